@@ -1,0 +1,65 @@
+/**
+ * What the caller should do about an error.
+ * - `config`: change the job, its options or the server, then run again.
+ * - `unsupported`: Tailrace does not do this; the message names an alternative where there is one.
+ * - `data`: the input holds something that cannot be processed.
+ * - `state`: the checkpoint and the outside world disagree, and a person must decide which is right.
+ * - `fenced`: a newer run took over this state. Nothing needs doing.
+ * - `transient`: may pass by itself. The engine retries these from the last checkpoint.
+ * - `user`: the job's own code threw; `cause` is what it threw.
+ */
+export type ErrorKind = 'config' | 'unsupported' | 'data' | 'state' | 'fenced' | 'transient' | 'user';
+
+export class TailraceError extends Error {
+  override readonly name = 'TailraceError';
+
+  constructor(
+    readonly kind: ErrorKind,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+export function unsupported(feature: string, remedy: string): TailraceError {
+  return new TailraceError('unsupported', `${feature} is not supported. ${remedy}`);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message || (codeOf(error) ?? error.name) : String(error);
+}
+
+/** The `code` of a system or driver error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === 'string' ? code : undefined;
+}
+
+const PASSING_CODES = new Set(
+  `EAGAIN EAI_AGAIN EBUSY ECONNABORTED ECONNREFUSED ECONNRESET EDQUOT EHOSTUNREACH EIO EMFILE
+   ENETDOWN ENETUNREACH ENFILE ENOSPC EPIPE ESTALE ETIMEDOUT`.split(/\s+/),
+);
+
+export function isTransient(error: unknown): boolean {
+  if (error instanceof TailraceError) return error.kind === 'transient';
+  return PASSING_CODES.has(codeOf(error) ?? '');
+}
+
+/** Says where an error from a step, source or sink arose, and keeps what the caller should do about it. */
+export function located(where: string, error: unknown): TailraceError {
+  const message = `${where}: ${messageOf(error)}`;
+  if (error instanceof TailraceError) return new TailraceError(error.kind, message, { cause: error.cause });
+  if (isTransient(error)) return new TailraceError('transient', message, { cause: error });
+  const refusedBySystem = error instanceof Error && 'syscall' in error;
+  return new TailraceError(refusedBySystem ? 'config' : 'user', message, { cause: error });
+}
+
+/** Runs `work`, naming `where` in any error. */
+export async function within<T>(where: string, work: () => T | Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    throw located(where, error);
+  }
+}

@@ -1,0 +1,63 @@
+import { TailraceError } from './errors.ts';
+
+/** Text such as `'500ms'`, `'5s'`, `'1m'`, `'2h'` or `'1d'`, or a number of milliseconds. */
+export type Duration = string | number;
+
+const DURATION_UNITS: [RegExp, number][] = [
+  [/^(|ms|millis?|milliseconds?)$/, 1],
+  [/^(s|secs?|seconds?)$/, 1000],
+  [/^(m|mins?|minutes?)$/, 60_000],
+  [/^(h|hours?)$/, 3_600_000],
+  [/^(d|days?)$/, 86_400_000],
+];
+
+const SIZE_UNITS: [RegExp, number][] = [
+  [/^(|b|bytes?)$/, 1],
+  [/^(k|ki?b|kibibytes)$/, 2 ** 10],
+  [/^(m|mi?b|mebibytes)$/, 2 ** 20],
+  [/^(g|gi?b|gibibytes)$/, 2 ** 30],
+];
+
+function parseQuantity(text: string, units: [RegExp, number][]): number {
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)\s*([a-z]*)$/.exec(text.trim().toLowerCase()) ?? [];
+  return Number(amount) * (units.find(([spelling]) => spelling.test(unit))?.[1] ?? NaN);
+}
+
+/** The longest delay of a Node timer; a longer one fires at once. */
+const MAX_INTERVAL_MS = 2 ** 31 - 1;
+
+/** Milliseconds of a duration that a timer will wait for. */
+export function parseInterval(duration: Duration, name: string): number {
+  const ms = parseQuantity(String(duration), DURATION_UNITS);
+  if (ms >= 1 && ms <= MAX_INTERVAL_MS) return ms;
+  throw new TailraceError(
+    'config',
+    `${name} is "${duration}". Give a duration between 1ms and 24d, such as 500ms, 5s or 1m.`,
+  );
+}
+
+export function parseSize(size: string, name: string): number {
+  const bytes = Math.round(parseQuantity(size, SIZE_UNITS));
+  if (bytes >= 1) return bytes;
+  throw new TailraceError('config', `${name} is "${size}". Give a size such as 512 kb or 64 mb.`);
+}
+
+export function parseInteger(text: string | number, name: string, min: number, max: number): number {
+  const value = /^[-+]?\d+$/.test(String(text).trim()) ? Number(text) : NaN;
+  if (value >= min && value <= max) return value;
+  throw new TailraceError('config', `${name} is "${text}". Give a whole number from ${min} to ${max}.`);
+}
+
+export function formatDuration(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)}ms`;
+  if (ms < 59_950) return `${Number((ms / 1000).toFixed(1))}s`;
+  const seconds = Math.round(ms / 1000);
+  if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
+  return `${Math.floor(seconds / 3600)}h ${Math.floor(seconds / 60) % 60}m`;
+}
+
+/** `1,234 rows`, `1 row`. */
+export function formatCount(count: number, noun: string): string {
+  const digits = String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
+  return `${digits} ${noun}${digits === '1' ? '' : 's'}`;
+}

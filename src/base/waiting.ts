@@ -1,0 +1,28 @@
+import { setTimeout } from 'node:timers/promises';
+
+/** Lets one loop sleep until something happens. A ring while it is awake is kept for its next wait. */
+export class Bell {
+  #rung = false;
+  #wake: (() => void) | undefined;
+
+  readonly ring = (): void => {
+    this.#rung = true;
+    this.#wake?.();
+  };
+
+  async wait(): Promise<void> {
+    if (!this.#rung) await new Promise<void>((resolve) => (this.#wake = resolve));
+    this.#rung = false;
+    this.#wake = undefined;
+  }
+}
+
+/** Waits, but no longer than until `signal` is aborted. */
+export async function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  await setTimeout(ms, undefined, { signal }).catch(() => undefined);
+}
+
+/** The wait after the given failure in a row: 200 ms, doubling up to 30 s. */
+export function backoffMs(failures: number): number {
+  return Math.min(100 * 2 ** failures, 30_000);
+}

@@ -1,0 +1,64 @@
+import { ColumnVector } from './column-vector.ts';
+import type { TableSchema } from './schema.ts';
+
+/** Row kinds, numbered as Paimon numbers them. */
+export const INSERT = 0;
+export const UPDATE_BEFORE = 1;
+export const UPDATE_AFTER = 2;
+export const DELETE = 3;
+export const KIND_NAMES = ['+I', '-U', '+U', '-D'] as const;
+
+export function removesRow(kind: number): boolean {
+  return kind === UPDATE_BEFORE || kind === DELETE;
+}
+
+/**
+ * Changes to one table, in order, column by column. This is the record type of a change stream.
+ *
+ * A -U row is followed at once by its +U row, and both have the same key bytes: a changed key is
+ * a -D and a +I. A batch without rows announces a table, which exists even if it stays empty.
+ */
+export class ChangeBatch {
+  readonly kinds: ColumnVector;
+  readonly columns: readonly ColumnVector[];
+
+  constructor(
+    readonly schema: TableSchema,
+    capacity?: number,
+  ) {
+    this.kinds = new ColumnVector({ name: 'TINYINT' }, capacity);
+    this.columns = schema.columns.map(({ type }) => new ColumnVector(type, capacity));
+  }
+
+  get length(): number {
+    return this.kinds.length;
+  }
+
+  get byteSize(): number {
+    return this.columns.reduce((sum, column) => sum + column.byteSize, this.kinds.byteSize);
+  }
+
+  append(from: ChangeBatch, start = 0, end = from.length): void {
+    this.kinds.append(from.kinds, start, end);
+    this.columns.forEach((column, index) => column.append(from.columns[index]!, start, end));
+  }
+
+  /** Adds the rows that `keep` accepts. */
+  appendWhere(from: ChangeBatch, keep: (row: number) => boolean): void {
+    let start = 0;
+    for (let row = 0; row <= from.length; row++) {
+      if (row < from.length && keep(row)) continue;
+      if (row > start) this.append(from, start, row);
+      start = row + 1;
+    }
+  }
+
+  /** Text that is equal for two rows of a table exactly when their key bytes are. */
+  keyOf(row: number): string {
+    const parts = this.schema.primaryKey.map((index) => {
+      const value = this.columns[index]!.get(row);
+      return Buffer.isBuffer(value) ? value.toString('hex') : Object.is(value, -0) ? '-0' : String(value);
+    });
+    return parts.join();
+  }
+}

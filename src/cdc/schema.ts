@@ -1,0 +1,41 @@
+/** The column types that change streams carry. They are Flink CDC's, and Paimon has the same ones. */
+export type ColumnType =
+  | { readonly name: 'BOOLEAN' | 'TINYINT' | 'SMALLINT' | 'INT' | 'BIGINT' | 'FLOAT' | 'DOUBLE' }
+  | { readonly name: 'DATE' | 'STRING' | 'BYTES' | 'ARRAY<STRING>' }
+  | { readonly name: 'CHAR' | 'VARCHAR' | 'BINARY' | 'VARBINARY'; readonly length: number }
+  | { readonly name: 'TIME' | 'TIMESTAMP' | 'TIMESTAMP_LTZ'; readonly precision: number }
+  | { readonly name: 'DECIMAL'; readonly precision: number; readonly scale: number };
+
+export interface Column {
+  readonly name: string;
+  readonly type: ColumnType;
+  readonly nullable: boolean;
+}
+
+export interface TableName {
+  readonly database: string;
+  readonly table: string;
+}
+
+export interface TableSchema extends TableName {
+  readonly columns: readonly Column[];
+  /** Indexes into `columns`, in key order. Never empty, never nullable and never an array. */
+  readonly primaryKey: readonly number[];
+}
+
+/** For messages. Names may hold dots, so use `tableId` to tell tables apart. */
+export function displayName({ database, table }: TableName): string {
+  return `${database}.${table}`;
+}
+
+export function tableId({ database, table }: TableName): string {
+  return JSON.stringify([database, table]);
+}
+
+/** Something that a check found. Errors stop a run before it starts. */
+export interface Finding {
+  readonly severity: 'error' | 'warning';
+  readonly message: string;
+  /** Statements or settings that mend it, ready to paste. */
+  readonly fix?: readonly string[];
+}

@@ -1,0 +1,41 @@
+import { TailraceError } from '../base/errors.ts';
+
+/** One entry of a pattern list. */
+export interface NamePattern {
+  readonly text: string;
+  /** The names it stands for, if it has no regular expression in it. */
+  readonly literal: readonly string[] | undefined;
+  matches(...names: string[]): boolean;
+}
+
+/**
+ * Flink CDC's patterns: a comma-separated list, each entry a regular expression for every one of
+ * `levels`. A bare dot separates the levels, and `\.` is the regular expression's wildcard.
+ */
+export function parsePatterns(list: string, option: string, levels: readonly string[]): NamePattern[] {
+  const example = [...levels.slice(0, -1), '\\.*'].join('.');
+  const refuse = (text: string, fault: string): TailraceError =>
+    new TailraceError(
+      'config',
+      `${option}: "${text}" ${fault}. Write ${levels.join('.')}, or ${example} for every ${levels.at(-1)}.`,
+    );
+  // A comma inside {} or [] belongs to the regular expression.
+  const entries = list.split(/,(?![^{[]*[}\]])/).map((entry) => entry.trim());
+  return entries
+    .filter((text, index) => text !== '' || index === 0)
+    .map((text) => {
+      const parts = text.split(/(?<!\\)\./).map((part) => part.replaceAll('\\.', '.'));
+      if (parts.length !== levels.length || parts.includes(''))
+        throw refuse(text, `does not have ${levels.length} parts`);
+      try {
+        const expressions = parts.map((part) => new RegExp(`^(?:${part})$`, 's'));
+        return {
+          text,
+          literal: parts.some((part) => /[\\^$.*+?()[\]{}|]/.test(part)) ? undefined : parts,
+          matches: (...names) => expressions.every((expression, level) => expression.test(names[level]!)),
+        };
+      } catch {
+        throw refuse(text, 'is not a regular expression');
+      }
+    });
+}

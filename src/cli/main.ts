@@ -1,0 +1,55 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command, Option } from 'commander';
+import { unsupported } from '../base/errors.ts';
+import { reportFailure } from './report.ts';
+import type { RunFlags } from './run.ts';
+
+const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+
+// Each command loads its own code, so that running a job loads no database client.
+const program = new Command('tailrace')
+  .description('Runs stream jobs, and copies MySQL into Apache Paimon, exactly once.')
+  .version(version)
+  .showHelpAfterError('Run with --help for the usage.');
+
+const run = program
+  .command('run')
+  .description('run a job or a pipeline, or resume it from its state')
+  .argument('<file>', 'job.ts, job.mjs or pipeline.yaml')
+  .option('--state <dir>', 'where checkpoints are kept (default: .tailrace/<job name>)')
+  .option('--checkpoint-interval <duration>', 'how often output is published (default: 5s)')
+  .option('--until-caught-up', 'stop once all that the sources held at the start is published')
+  .option('--retries <count>', 'restarts in a row after failures that can pass (default: 20)')
+  .addHelpText('after', '\nExample:\n  tailrace run pipeline.yaml --until-caught-up')
+  .action(async (file: string, flags: RunFlags) => (await import('./run.ts')).run(file, flags));
+
+const REFUSED_FLAGS = {
+  '--parallelism <n>': 'Jobs run on one thread; leave it out or give 1.',
+  '--resync': 'To copy a table again, start with a new state directory and an empty warehouse.',
+  '--ui [port]': 'Progress is written to standard error.',
+  '--flink [url]': 'Jobs run on this machine; leave it out.',
+  '--from-savepoint [path]': 'Resume from a state directory with --state.',
+};
+for (const [flags, remedy] of Object.entries(REFUSED_FLAGS)) {
+  const option = new Option(flags).hideHelp();
+  run.addOption(option).on(`option:${option.name()}`, (value: unknown) => {
+    if (option.name() !== 'parallelism' || value !== '1') throw unsupported(option.long!, remedy);
+  });
+}
+
+const REFUSED_COMMANDS = {
+  verify: 'Print the table with `tailrace read` to compare it.',
+  compact: "Run Paimon's own compaction job on the table.",
+};
+for (const [name, remedy] of Object.entries(REFUSED_COMMANDS)) {
+  program
+    .command(name, { hidden: true })
+    .allowUnknownOption()
+    .allowExcessArguments()
+    .action(() => {
+      throw unsupported(`tailrace ${name}`, remedy);
+    });
+}
+
+await program.parseAsync().catch(reportFailure);

@@ -1,0 +1,164 @@
+import { isUtf8 } from 'node:buffer';
+import fs, { type FileHandle } from 'node:fs/promises';
+import path from 'node:path';
+import { crc32 } from 'node:zlib';
+import { ByteWriter } from '../../base/byte-writer.ts';
+import { messageOf, TailraceError, unsupported } from '../../base/errors.ts';
+import type { Source, SourceBatch } from '../../runtime/source.ts';
+import { ifPresent } from '../../storage/disk.ts';
+import { parseLine } from './json-lines.ts';
+
+/** How far one file has been read. */
+interface FilePosition {
+  readonly version: 1;
+  readonly offset: number;
+  /** Line feeds before the offset. */
+  readonly lines: number;
+  /** CRC-32 of the bytes before the offset, to notice a file that was replaced or edited. */
+  readonly crc: number;
+}
+
+const READ_BYTES = 256 * 1024;
+const MAX_LINE_BYTES = 64 * 2 ** 20;
+const LINE_FEED = 10;
+
+export function fileSource<T>(pathOrGlob: string, options?: unknown): Source<T, FilePosition> {
+  if (typeof pathOrGlob !== 'string' || pathOrGlob === '') {
+    throw new TailraceError('config', 'files.read() needs a path or a glob, such as "in/*.jsonl".');
+  }
+  if (options !== undefined) throw unsupported('A second argument to files.read()', 'Remove it.');
+  return {
+    async open({ positions }) {
+      const batches = readFiles(await findFiles(pathOrGlob), positions);
+      return {
+        read: async () => ((await batches.next()).value as SourceBatch<T, FilePosition> | undefined) ?? 'end',
+        close: async () => void (await batches.return()),
+      };
+    },
+  };
+}
+
+async function findFiles(pathOrGlob: string): Promise<string[]> {
+  if (/^[a-z][a-z\d]+:\/\//i.test(pathOrGlob))
+    throw unsupported(`Reading ${pathOrGlob}`, 'Give a local path.');
+  const literal = await ifPresent(fs.stat(pathOrGlob));
+  if (literal?.isDirectory()) {
+    throw new TailraceError(
+      'config',
+      `${pathOrGlob} is a folder. Name its files: ${path.join(pathOrGlob, '*.jsonl')}`,
+    );
+  }
+  const { glob } = await import('tinyglobby');
+  const absolute = path.isAbsolute(pathOrGlob);
+  const found = literal
+    ? [path.normalize(pathOrGlob)]
+    : await glob(pathOrGlob, { absolute, expandDirectories: false });
+  if (found.length === 0) {
+    throw new TailraceError(
+      'config',
+      `no file matches ${pathOrGlob}, looking from ${process.cwd()}. Check the path.`,
+    );
+  }
+  const other = found.find((file) => /\.(csv|tsv|gz|zip|zst|parquet|xlsx)$/i.test(file));
+  if (other)
+    throw unsupported(`Reading ${path.extname(other)} files (${other})`, 'Convert them to JSON Lines.');
+  return found.sort();
+}
+
+async function* readFiles(
+  files: string[],
+  positions: ReadonlyMap<string, FilePosition>,
+): AsyncGenerator<SourceBatch<unknown, FilePosition>, void> {
+  // One file under two spellings is still one file, and must not be read again.
+  const splits = new Map([...positions.keys()].map((split) => [path.resolve(split), split]));
+  for (const file of files) {
+    const split = splits.get(path.resolve(file)) ?? file;
+    const handle = await fs.open(file);
+    try {
+      let position = positions.get(split) ?? { version: 1, offset: 0, lines: 0, crc: 0 };
+      await checkUnchanged(handle, file, position);
+      for (let bytes; (bytes = await readLines(handle, file, position)).length > 0;) {
+        const { records, lines } = parseLines(bytes, file, position);
+        position = {
+          version: 1,
+          offset: position.offset + bytes.length,
+          lines,
+          crc: crc32(bytes, position.crc),
+        };
+        yield { records, split, position };
+      }
+    } finally {
+      await handle.close();
+    }
+  }
+}
+
+async function checkUnchanged(handle: FileHandle, file: string, position: FilePosition): Promise<void> {
+  const block = Buffer.allocUnsafe(Math.min(READ_BYTES, position.offset));
+  let crc = 0;
+  let at = 0;
+  while (at < position.offset) {
+    const { bytesRead } = await handle.read(block, 0, Math.min(block.length, position.offset - at), at);
+    if (bytesRead === 0) break;
+    crc = crc32(block.subarray(0, bytesRead), crc);
+    at += bytesRead;
+  }
+  if (at === position.offset && crc === position.crc) return;
+  throw new TailraceError(
+    'state',
+    `${file} has changed within the ${position.offset} bytes that were already read. ` +
+      'Put it back, give the new content a new file name, or start with a new state directory.',
+  );
+}
+
+/** Whole lines from the position on; at the end of the file, also a last line without a line feed. */
+async function readLines(handle: FileHandle, file: string, position: FilePosition): Promise<Buffer> {
+  const read = new ByteWriter(READ_BYTES);
+  while (read.length <= MAX_LINE_BYTES) {
+    read.reserve(READ_BYTES);
+    const start = read.length;
+    const { bytesRead } = await handle.read(read.bytes, start, READ_BYTES, position.offset + start);
+    if (bytesRead === 0) return read.view();
+    read.length += bytesRead;
+    const last = read.view().subarray(start).lastIndexOf(LINE_FEED);
+    if (last >= 0) return read.bytes.subarray(0, start + last + 1);
+  }
+  throw badLine(
+    file,
+    position.lines,
+    'is longer than the limit of 64 MB. JSON Lines has one value on each line.',
+  );
+}
+
+function parseLines(bytes: Buffer, file: string, from: FilePosition): { records: unknown[]; lines: number } {
+  if (from.offset === 0 && (bytes[0]! >= 0xfe || bytes[0] === 0 || bytes[1] === 0)) {
+    throw unsupported(`UTF-16 (${file})`, 'Save the file as UTF-8.');
+  }
+  if (!isUtf8(bytes)) {
+    const index = bytes
+      .toString('latin1')
+      .split('\n')
+      .findIndex((line) => !isUtf8(Buffer.from(line, 'latin1')));
+    throw badLine(file, from.lines + index, 'is not UTF-8. Save the file as UTF-8.');
+  }
+  const lines = bytes.toString().split('\n');
+  const records: unknown[] = [];
+  for (let index = 0; index < lines.length; index++) {
+    // Trimming also takes a byte order mark and a carriage return.
+    const line = lines[index]!.trim();
+    try {
+      if (line !== '') records.push(parseLine(line));
+    } catch (error) {
+      throw badLine(
+        file,
+        from.lines + index,
+        `is not JSON (${messageOf(error)}). Each line must hold one whole value; correct it and run again.`,
+      );
+    }
+  }
+  return { records, lines: from.lines + lines.length - 1 };
+}
+
+function badLine(file: string, linesBefore: number, fault: string): TailraceError {
+  return new TailraceError('data', `${file}, line ${linesBefore + 1}, ${fault}`);
+}

@@ -1,0 +1,59 @@
+import { TailraceError } from '../../base/errors.ts';
+
+const LONG_DIGITS = /\d{16}/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** Like `JSON.parse`, but an integer that a number would round becomes a bigint. */
+export function parseLine(line: string): unknown {
+  const value: unknown = JSON.parse(line);
+  if (!LONG_DIGITS.test(line)) return value;
+  let found = false;
+  // Read a second time with those integers quoted: they are where the two readings differ in type.
+  const quoted = line.replace(STRING_OR_NUMBER, (token) => {
+    if (!/^-?\d+$/.test(token) || Number.isSafeInteger(Number(token))) return token;
+    found = true;
+    return `"${token}"`;
+  });
+  return found ? withBigints(value, JSON.parse(quoted)) : value;
+}
+
+function withBigints(rounded: unknown, quoted: unknown): unknown {
+  if (typeof rounded === 'number' && typeof quoted === 'string') return BigInt(quoted);
+  if (typeof rounded !== 'object' || rounded === null) return rounded;
+  const fields = rounded as Record<string, unknown>;
+  for (const name of Object.keys(fields)) {
+    fields[name] = withBigints(fields[name], (quoted as Record<string, unknown>)[name]);
+  }
+  return fields;
+}
+
+/** Like `JSON.stringify`, but writes a bigint's digits, and refuses what JSON would turn into `null` or `{}`. */
+export function formatLine(record: unknown): string {
+  let hasBigint = false;
+  const text = JSON.stringify(record, (field, value: unknown) => {
+    if (typeof value === 'bigint') {
+      hasBigint = true;
+      return 0;
+    }
+    if (typeof value === 'number' && !Number.isFinite(value)) throw unwritable(field, String(value));
+    if (value instanceof Map || value instanceof Set) throw unwritable(field, `a ${value.constructor.name}`);
+    return value;
+  }) as string | undefined;
+  if (text === undefined)
+    throw unwritable('', typeof record === 'undefined' ? 'undefined' : `a ${typeof record}`);
+  if (!hasBigint) return text;
+  // A run of marks longer than any in the text cannot be part of the user's own strings.
+  let mark = '#';
+  while (text.includes(mark)) mark += mark;
+  const marked = JSON.stringify(record, (_, value: unknown) =>
+    typeof value === 'bigint' ? mark + value : value,
+  );
+  return marked.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
+}
+
+function unwritable(field: string, what: string): TailraceError {
+  return new TailraceError(
+    'data',
+    `${field ? `the field "${field}" of a record` : 'a record'} is ${what}, which JSON cannot hold. Convert it in a map() before the sink.`,
+  );
+}

@@ -1,0 +1,83 @@
+import path from 'node:path';
+import { graphOf, type Job } from '../api/job.ts';
+import { isTransient, messageOf, TailraceError, unsupported, within } from '../base/errors.ts';
+import { type Logger, stderrLogger } from '../base/log.ts';
+import { pathSegment } from '../base/names.ts';
+import { type Duration, formatCount, formatDuration, parseInteger, parseInterval } from '../base/units.ts';
+import { backoffMs, pause } from '../base/waiting.ts';
+import { CheckpointLog } from '../runtime/checkpoint-log.ts';
+import { LocalStore } from '../storage/local-store.ts';
+import { type AttemptSettings, LocalAttempt } from './local-attempt.ts';
+
+export interface RunOptions {
+  /** The folder for checkpoints. Defaults to `.tailrace/<job name>`. */
+  readonly state?: string;
+  /** Output becomes visible at each checkpoint. Defaults to `'5s'`. */
+  readonly checkpointInterval?: Duration;
+  /** Stop once everything that the sources held at the start is published. */
+  readonly untilCaughtUp?: boolean;
+  /** How many times in a row to restart after a failure that can pass. Defaults to 20. */
+  readonly retries?: number;
+  /** Aborting it takes a last checkpoint, publishes, and stops. */
+  readonly signal?: AbortSignal;
+  /** Defaults to standard error. */
+  readonly log?: Logger;
+}
+
+export interface RunResult {
+  /** `finished` if every input ended or caught up; `stopped` if the signal came first. */
+  readonly status: 'finished' | 'stopped';
+}
+
+const OPTIONS = ['state', 'checkpointInterval', 'untilCaughtUp', 'retries', 'signal', 'log'];
+
+/** Runs a job, or resumes it from its state. When the promise settles, everything is closed. */
+export async function runJob(job: Job, options: RunOptions = {}): Promise<RunResult> {
+  const graph = graphOf(job);
+  const settings = settingsOf(options);
+  const { log, signal } = settings;
+  const retries = parseInteger(options.retries ?? 20, 'The number of retries', 0, Number.MAX_SAFE_INTEGER);
+  const store = new LocalStore(options.state ?? path.join('.tailrace', pathSegment(graph.name)));
+  const checkpoints = new CheckpointLog(store, graph);
+
+  for (let failures = 0; ;) {
+    let attempt: LocalAttempt | undefined;
+    try {
+      const restored = await within(`Job "${graph.name}"`, () => checkpoints.claim());
+      log.info(
+        `${restored.nodes.size > 0 ? 'Resuming' : 'Starting'} "${graph.name}" with its state in ${store.locate()}. ` +
+          `Output becomes visible at each checkpoint, every ${formatDuration(settings.checkpointIntervalMs)}.`,
+      );
+      attempt = new LocalAttempt(graph, checkpoints, restored, settings);
+      return { status: (await attempt.run()) ? 'finished' : 'stopped' };
+    } catch (thrown) {
+      const error = (await checkpoints.takeover()) ?? thrown;
+      if (!isTransient(error) || signal?.aborted) throw error;
+      failures = attempt?.madeProgress ? 1 : failures + 1;
+      if (failures > retries) {
+        const advice = `Gave up after ${formatCount(failures, 'attempt')}; run again to resume from the last checkpoint.`;
+        throw new TailraceError('transient', `${messageOf(error)}\n${advice}`, { cause: error });
+      }
+      const waitMs = backoffMs(failures);
+      log.warn(
+        `${messageOf(error)}\nRetry ${failures} of ${retries}, from the last checkpoint, in ${formatDuration(waitMs)}.`,
+      );
+      await pause(waitMs, signal);
+      if (signal?.aborted) return { status: 'stopped' };
+    }
+  }
+}
+
+function settingsOf(options: RunOptions): AttemptSettings {
+  const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
+  if (unknown) throw unsupported(`The option ${unknown} of runJob`, `Its options are ${OPTIONS.join(', ')}.`);
+  if (options.state !== undefined && /^$|^[a-z][a-z\d]+:\/\//i.test(options.state)) {
+    throw unsupported(`Keeping state in "${options.state}"`, 'Give a local folder.');
+  }
+  return {
+    checkpointIntervalMs: parseInterval(options.checkpointInterval ?? '5s', 'The checkpoint interval'),
+    untilCaughtUp: options.untilCaughtUp ?? false,
+    signal: options.signal,
+    log: options.log ?? stderrLogger,
+  };
+}

@@ -1,0 +1,10 @@
+export { defineJob, type Job, type JobBuilder } from './api/job.ts';
+export type { StepFunction, Stream } from './api/stream.ts';
+export { type ErrorKind, TailraceError } from './base/errors.ts';
+export type { Logger } from './base/log.ts';
+export type { Duration } from './base/units.ts';
+export { files } from './connectors/files/files.ts';
+export { runJob, type RunOptions, type RunResult } from './hosts/run-job.ts';
+export type { StepContext } from './operators/operator.ts';
+export type { Commit, Sink, SinkCommitter, SinkContext, SinkWriter, WriterContext } from './runtime/sink.ts';
+export type { Source, SourceBatch, SourceContext, SourceReader } from './runtime/source.ts';

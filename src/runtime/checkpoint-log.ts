@@ -1,0 +1,102 @@
+import { randomUUID } from 'node:crypto';
+import { TailraceError } from '../base/errors.ts';
+import { listNumbered, type ObjectStore } from '../storage/object-store.ts';
+import {
+  type Checkpoint,
+  checkRestorable,
+  decodeCheckpoint,
+  encodeCheckpoint,
+  type NodeState,
+} from './checkpoint.ts';
+import type { JobGraph } from './graph.ts';
+
+const FOLDER = 'checkpoints';
+const PREFIX = 'checkpoint-';
+const keyOf = (id: number): string => `${FOLDER}/${PREFIX}${id}`;
+
+/**
+ * One run's hold on a state directory. Checkpoints are numbered files, each created only if absent,
+ * and that is also the lock:
+ *
+ * 1. A has written checkpoint 7. B starts and claims 8, as a copy of 7.
+ * 2. A finds 8 taken, and stops.
+ * 3. If A was asleep so long that B has deleted 8 again, A's create succeeds. So every writer then
+ *    looks for a higher number, finds B's, and stops before it publishes anything.
+ */
+export class CheckpointLog {
+  readonly #runId = randomUUID();
+  #last: Checkpoint | undefined;
+
+  constructor(
+    private readonly store: ObjectStore,
+    private readonly graph: JobGraph,
+  ) {}
+
+  /** Starts an attempt: repeats the newest checkpoint under the next number, and returns that. */
+  async claim(): Promise<Checkpoint> {
+    for (;;) {
+      const newest = await this.#newest();
+      // Only a run's first attempt takes over. If retries did, two runs would oust each other for ever.
+      if (this.#last && newest?.runId !== this.#runId) throw this.#fenced();
+      if (newest) checkRestorable(newest, this.graph, this.store.locate());
+      const claim: Checkpoint = {
+        id: (newest?.id ?? 0) + 1,
+        job: this.graph.name,
+        stateId: newest?.stateId ?? randomUUID(),
+        runId: this.#runId,
+        nodes: newest?.nodes ?? new Map(),
+      };
+      if (await this.#tryAppend(claim)) return claim;
+    }
+  }
+
+  /** When this returns, the checkpoint is durable and its output may be published. */
+  async append(id: number, nodes: ReadonlyMap<string, NodeState>): Promise<void> {
+    if (id !== (this.#last?.id ?? NaN) + 1) throw new Error(`Checkpoint ${id} is out of order`);
+    if (!(await this.#tryAppend({ ...this.#last!, id, nodes }))) throw this.#fenced();
+  }
+
+  /** The error to report if another run has taken over, which explains any other failure of this one. */
+  async takeover(): Promise<TailraceError | undefined> {
+    const newest = this.#last && (await this.#newest().catch(() => undefined));
+    return newest && newest.runId !== this.#runId ? this.#fenced() : undefined;
+  }
+
+  async #tryAppend(checkpoint: Checkpoint): Promise<boolean> {
+    if (!(await this.store.create(keyOf(checkpoint.id), encodeCheckpoint(checkpoint)))) return false;
+    const ids = await listNumbered(this.store, FOLDER, PREFIX);
+    if (ids.at(-1) !== checkpoint.id) return false;
+    this.#last = checkpoint;
+    // A listing that races with the next create and delete must still see one file, so two are kept.
+    for (const id of ids.slice(0, -2)) await this.store.delete(keyOf(id));
+    return true;
+  }
+
+  async #newest(): Promise<Checkpoint | undefined> {
+    for (let missing: number | undefined; ;) {
+      const id = (await listNumbered(this.store, FOLDER, PREFIX)).at(-1);
+      if (id === undefined) return undefined;
+      const location = this.store.locate(keyOf(id));
+      const file = await this.store.read(keyOf(id));
+      if (!file && id !== missing) {
+        // A running job has replaced it since the listing.
+        missing = id;
+        continue;
+      }
+      const checkpoint = decodeCheckpoint(file ?? Buffer.alloc(0), location);
+      if (checkpoint.id === id) return checkpoint;
+      throw new TailraceError(
+        'state',
+        `${location} holds checkpoint ${checkpoint.id}, so it was renamed or copied. Put the original file back.`,
+      );
+    }
+  }
+
+  #fenced(): TailraceError {
+    return new TailraceError(
+      'fenced',
+      `This run is fenced: another run has taken over ${this.store.locate()}, or that folder was removed. ` +
+        'Nothing is published twice. To run two jobs, give each a state directory of its own.',
+    );
+  }
+}

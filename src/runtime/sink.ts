@@ -1,0 +1,56 @@
+import type { StepContext } from '../operators/operator.ts';
+
+/**
+ * An output that is published in two phases, so that it appears exactly once.
+ *
+ * 1. The writer stages records where no reader sees them. At each checkpoint `prepare` makes them
+ *    durable and describes them, and the checkpoint saves that description.
+ * 2. Once the checkpoint is durable, the committer publishes what was described.
+ *
+ * After a restart, whatever the restored checkpoint still has pending is committed before any writer opens.
+ * If an `open` method throws, it must itself release what it has acquired.
+ */
+export interface Sink<T, Staged = unknown, Receipt = unknown> {
+  openWriter(context: WriterContext<Receipt>): SinkWriter<T, Staged> | Promise<SinkWriter<T, Staged>>;
+  /** Without a committer, whatever `write` does is repeated after a failure: the sink is at-least-once. */
+  openCommitter?(
+    context: SinkContext,
+  ): SinkCommitter<Staged, Receipt> | Promise<SinkCommitter<Staged, Receipt>>;
+}
+
+export interface SinkContext extends StepContext {
+  /** Stays the same across restarts from one state directory, and differs for every fresh state. */
+  readonly stateId: string;
+  /** Higher than that of every earlier attempt on this state. */
+  readonly attempt: number;
+}
+
+export interface WriterContext<Receipt> extends SinkContext {
+  /** What the last commit returned. Compare it with the target to notice fresh or rewound state. */
+  readonly receipt: Receipt | undefined;
+}
+
+/** Calls on one writer never overlap. */
+export interface SinkWriter<T, Staged = unknown> {
+  /** The job waits for a returned promise. Other steps may share the array and the records: change neither. */
+  write(records: readonly T[]): void | Promise<void>;
+  /** Makes all that was written since the last call durable. Returns undefined if there is nothing to publish. */
+  prepare?(checkpointId: number): Staged | undefined | Promise<Staged | undefined>;
+  /** Called once. It may discard what is not prepared, but never what is: a later run may publish that. */
+  close?(): void | Promise<void>;
+}
+
+/** There is one committer for each sink. It runs while the writer goes on, and commits in checkpoint order. */
+export interface SinkCommitter<Staged = unknown, Receipt = unknown> {
+  /** Can be called again for the same checkpoint after a failure, so first look whether the target has it. */
+  commit(commit: Commit<Staged, Receipt>): Receipt | Promise<Receipt>;
+  close?(): void | Promise<void>;
+}
+
+export interface Commit<Staged, Receipt> {
+  readonly checkpointId: number;
+  /** One entry from each writer that staged something. Never empty. */
+  readonly staged: readonly Staged[];
+  /** What the commit before this one returned. */
+  readonly receipt: Receipt | undefined;
+}

@@ -1,0 +1,107 @@
+import { located, TailraceError, within } from '../base/errors.ts';
+import { decodeValue, encodeValue } from '../state/value-codec.ts';
+import type { SourceState } from './checkpoint.ts';
+import type { Closer } from './closer.ts';
+import { labelOf, type SourceNode } from './graph.ts';
+import { MAIN_SPLIT, type SourceBatch, type SourceContext, type SourceReader } from './source.ts';
+
+/**
+ * Drives one source, one read at a time. A position counts only once its batch is taken, so a
+ * checkpoint can be cut at any moment, whatever a waiting read is doing.
+ */
+export class SourceInput {
+  /** Nothing more will be read in this attempt. */
+  done = false;
+  /** The records taken so far end at no position, so a barrier must wait. */
+  midTransaction = false;
+  /** Encoded bytes, or a frozen position, which can wait for the checkpoint to be encoded. */
+  readonly #positions: Map<string, Uint8Array | { frozen: unknown }>;
+  #reading = false;
+  #arrived: { batch: unknown } | { error: unknown } | undefined;
+
+  private constructor(
+    readonly node: SourceNode,
+    private readonly reader: SourceReader<unknown>,
+    private readonly untilCaughtUp: boolean,
+    restored: SourceState | undefined,
+  ) {
+    this.#positions = new Map(restored?.positions);
+  }
+
+  static open(
+    node: SourceNode,
+    context: Omit<SourceContext<unknown>, 'positions'>,
+    restored: SourceState | undefined,
+    closer: Closer,
+  ): Promise<SourceInput> {
+    return within(labelOf(node), async () => {
+      const positions = new Map(
+        [...(restored?.positions ?? [])].map(([split, at]) => [split, decodeValue(at)]),
+      );
+      const reader = closer.add(labelOf(node), await node.source.open({ ...context, positions }));
+      return new SourceInput(node, reader, context.untilCaughtUp, restored);
+    });
+  }
+
+  /** The records that have arrived, if any. Otherwise it starts a read, which calls `wake` when it ends. */
+  poll(wake: () => void): readonly unknown[] | undefined {
+    const arrived = this.#arrived;
+    if (!arrived) {
+      if (!this.#reading) void this.#read().then(wake);
+      return undefined;
+    }
+    this.#arrived = undefined;
+    try {
+      if ('error' in arrived) throw arrived.error;
+      return this.#take(arrived.batch);
+    } catch (error) {
+      throw located(labelOf(this.node), error);
+    }
+  }
+
+  snapshot(): SourceState {
+    const positions = new Map<string, Uint8Array>();
+    for (const [split, at] of this.#positions) {
+      positions.set(split, 'frozen' in at ? encodeValue(at.frozen, `${labelOf(this.node)}: position`) : at);
+    }
+    return { kind: 'source', positions };
+  }
+
+  async #read(): Promise<void> {
+    this.#reading = true;
+    try {
+      this.#arrived = { batch: await this.reader.read() };
+    } catch (error) {
+      this.#arrived = { error };
+    }
+    this.#reading = false;
+  }
+
+  #take(result: unknown): readonly unknown[] {
+    if (result === 'end') {
+      if (this.midTransaction) throw breach('ended after a midTransaction batch');
+      this.done = true;
+      return [];
+    }
+    const batch = result as SourceBatch<unknown> | null | undefined;
+    if (!batch || !Array.isArray(batch.records)) throw breach('returned no batch');
+    this.midTransaction = 'midTransaction' in batch && batch.midTransaction;
+    if (this.midTransaction) return batch.records;
+    if (!('position' in batch) || batch.position === undefined)
+      throw breach('returned a batch without a position');
+    const { position, split = MAIN_SPLIT, caughtUp = false } = batch;
+    this.#positions.set(
+      split,
+      Object.isFrozen(position) ? { frozen: position } : encodeValue(position, 'position'),
+    );
+    this.done = caughtUp && this.untilCaughtUp;
+    return batch.records;
+  }
+}
+
+function breach(what: string): TailraceError {
+  return new TailraceError(
+    'config',
+    `read() ${what}. Return { records, position }, with no records if the input is quiet, and 'end' when it is over.`,
+  );
+}

@@ -1,0 +1,49 @@
+import type { StepContext } from '../operators/operator.ts';
+
+/**
+ * An input that can resume. It reads one or more named splits (files, partitions, a log) and says
+ * with each batch where that split goes on. The engine saves those positions in its checkpoints
+ * and hands them back after a restart.
+ */
+export interface Source<T, Position = unknown> {
+  /** Called once per attempt. If it throws, it must itself release what it has acquired. */
+  open(context: SourceContext<Position>): SourceReader<T, Position> | Promise<SourceReader<T, Position>>;
+}
+
+export interface SourceContext<Position> extends StepContext {
+  /** Where each split stood at the restored checkpoint. Empty in a first run. */
+  readonly positions: ReadonlyMap<string, Position>;
+  /** Aborted when the attempt ends, just before `close`. Waits inside `open` and `read` should heed it. */
+  readonly signal: AbortSignal;
+  /** Whether the job will stop once this source says `caughtUp`. */
+  readonly untilCaughtUp: boolean;
+}
+
+export interface SourceReader<T, Position = unknown> {
+  /**
+   * The next batch, or `'end'` once there will never be another; nothing else ends an input.
+   * It may wait as long as the input is quiet, and checkpoints go on meanwhile. It is called again
+   * only after the last batch has been processed.
+   */
+  read(): SourceBatch<T, Position> | 'end' | Promise<SourceBatch<T, Position> | 'end'>;
+  /** Called once, perhaps while a `read` is waiting. What that read returns is discarded. */
+  close?(): void | Promise<void>;
+}
+
+export type SourceBatch<T, Position = unknown> =
+  | {
+      readonly records: readonly T[];
+      /** Where the split goes on after these records. It is copied at once, unless it is frozen. */
+      readonly position: Position;
+      /** Defaults to `'main'`. */
+      readonly split?: string;
+      /** Everything that the input held when the source opened has now been given. */
+      readonly caughtUp?: boolean;
+    }
+  | {
+      readonly records: readonly T[];
+      /** The input cannot resume here. Checkpoints wait for the next batch that has a position. */
+      readonly midTransaction: true;
+    };
+
+export const MAIN_SPLIT = 'main';

@@ -1,0 +1,67 @@
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { codeOf, TailraceError } from '../base/errors.ts';
+import { ifPresent, makeFolder, syncFolder } from './disk.ts';
+import type { ObjectStore } from './object-store.ts';
+
+export class LocalStore implements ObjectStore {
+  readonly #root: string;
+
+  constructor(root: string) {
+    this.#root = path.resolve(root);
+  }
+
+  locate(key = ''): string {
+    const file = path.join(this.#root, key);
+    if (path.relative(this.#root, file).split(path.sep)[0] === '..') {
+      throw new TailraceError('data', `The name "${key}" points outside ${this.#root}, so it is not used.`);
+    }
+    return file;
+  }
+
+  read(key: string): Promise<Buffer | undefined> {
+    return ifPresent(fs.readFile(this.locate(key)));
+  }
+
+  write(key: string, bytes: Uint8Array): Promise<void> {
+    return this.#place(key, bytes, fs.rename);
+  }
+
+  async create(key: string, bytes: Uint8Array): Promise<boolean> {
+    try {
+      // Unlike rename, link refuses a name that is taken.
+      await this.#place(key, bytes, fs.link);
+      return true;
+    } catch (error) {
+      if (codeOf(error) === 'EEXIST' && (error as NodeJS.ErrnoException).syscall === 'link') return false;
+      throw error;
+    }
+  }
+
+  async list(folder: string): Promise<string[]> {
+    return (await ifPresent(fs.readdir(this.locate(folder)))) ?? [];
+  }
+
+  async delete(key: string): Promise<void> {
+    await ifPresent(fs.unlink(this.locate(key)));
+  }
+
+  async #place(
+    key: string,
+    bytes: Uint8Array,
+    name: (from: string, to: string) => Promise<void>,
+  ): Promise<void> {
+    const file = this.locate(key);
+    const folder = path.dirname(file);
+    const temporary = path.join(folder, `.${randomUUID()}.tmp`);
+    await makeFolder(folder);
+    try {
+      await fs.writeFile(temporary, bytes, { flush: true });
+      await name(temporary, file);
+    } finally {
+      await ifPresent(fs.unlink(temporary));
+    }
+    await syncFolder(folder);
+  }
+}
