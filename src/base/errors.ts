@@ -1,3 +1,5 @@
+import { inspect } from 'node:util';
+
 /**
  * What the caller should do about an error.
  * - `config`: change the job, its options or the server, then run again.
@@ -27,7 +29,8 @@ export function unsupported(feature: string, remedy: string): TailraceError {
 }
 
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message || (codeOf(error) ?? error.name) : String(error);
+  if (error instanceof Error) return error.message || (codeOf(error) ?? error.name);
+  return typeof error === 'string' ? error : inspect(error, { compact: true, breakLength: Infinity });
 }
 
 /** The `code` of a system or driver error, such as `ENOENT`. */

@@ -60,8 +60,11 @@ export class LocalAttempt {
       this.#bell.ring();
     }, checkpointIntervalMs);
     signal?.addEventListener('abort', this.#bell.ring);
+    let opened = false;
     try {
-      await this.#pump(await this.#open());
+      const task = await this.#openTask();
+      opened = await this.#openSources();
+      if (opened) await this.#pump(task);
     } catch (error) {
       this.#failure ??= { error };
     }
@@ -74,12 +77,12 @@ export class LocalAttempt {
       else this.#failure = { error };
     }
     if (this.#failure) throw this.#failure.error;
-    return this.#inputs.every((input) => input.done);
+    return opened && this.#inputs.every((input) => input.done);
   }
 
-  async #open(): Promise<Task> {
+  async #openTask(): Promise<Task> {
     const { graph, restored } = this;
-    const { log, untilCaughtUp } = this.settings;
+    const { log } = this.settings;
     const contextOf = (id: string): SinkContext => ({
       job: graph.name,
       id,
@@ -93,7 +96,7 @@ export class LocalAttempt {
       this.#publishers.set(node.id, publisher);
       await publisher.publishThrough(restored.id);
     }
-    const task = await Task.open(
+    return Task.open(
       graph.nodes.filter((node) => node.kind !== 'source'),
       {
         closer: this.#closer,
@@ -101,12 +104,27 @@ export class LocalAttempt {
         breathe: () => this.#breathe(),
       },
     );
-    for (const node of nodesOf(graph, 'source')) {
-      const context = { job: graph.name, id: node.id, log, untilCaughtUp, signal: this.#ended.signal };
-      const state = restored.nodes.get(node.id) as SourceState | undefined;
-      this.#inputs.push(await SourceInput.open(node, context, state, this.#closer));
+  }
+
+  /** False if a stop came first. Nothing has been read yet, so that ends the attempt without a checkpoint. */
+  async #openSources(): Promise<boolean> {
+    const { graph, restored } = this;
+    const { log, untilCaughtUp, signal } = this.settings;
+    const end = (): void => this.#ended.abort();
+    signal?.addEventListener('abort', end);
+    try {
+      for (const node of nodesOf(graph, 'source')) {
+        if (signal?.aborted) break;
+        const context = { job: graph.name, id: node.id, log, untilCaughtUp, signal: this.#ended.signal };
+        const state = restored.nodes.get(node.id) as SourceState | undefined;
+        this.#inputs.push(await SourceInput.open(node, context, state, this.#closer));
+      }
+    } catch (error) {
+      if (!signal?.aborted) throw error;
+    } finally {
+      signal?.removeEventListener('abort', end);
     }
-    return task;
+    return !signal?.aborted;
   }
 
   async #pump(task: Task): Promise<void> {

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { located, TailraceError } from '../base/errors.ts';
+import { isTransient, located, messageOf, TailraceError } from '../base/errors.ts';
 import { BATCH_RECORDS, type Operator, type StepContext } from './operator.ts';
 
 /** Set-up and clean-up for a user's function. Each runs once per attempt; `close` runs after a failure too. */
@@ -30,8 +30,11 @@ abstract class StatelessOperator implements Operator {
   }
 
   protected failure(record: unknown, error: unknown): TailraceError {
-    const shown = inspect(record, { breakLength: Infinity, depth: 2, maxStringLength: 100 }).slice(0, 500);
-    return located(`Step "${this.#id}" failed on the record ${shown}`, error);
+    const shown = inspect(record, { compact: true, breakLength: Infinity, depth: 2, maxStringLength: 100 });
+    const where = `Step "${this.#id}" failed on the record ${shown.slice(0, 500)}`;
+    if (error instanceof TailraceError || isTransient(error)) return located(where, error);
+    // Only the user's code runs here, so even a system error needs its stack.
+    return new TailraceError('user', `${where}: ${messageOf(error)}`, { cause: error });
   }
 }
 

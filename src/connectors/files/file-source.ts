@@ -21,6 +21,7 @@ interface FilePosition {
 const READ_BYTES = 256 * 1024;
 const MAX_LINE_BYTES = 64 * 2 ** 20;
 const LINE_FEED = 10;
+const ARRAY_REMEDY = "To make JSON Lines of an array, pass the file through `jq -c '.[]'`.";
 
 export function fileSource<T>(pathOrGlob: string, options?: unknown): Source<T, FilePosition> {
   if (typeof pathOrGlob !== 'string' || pathOrGlob === '') {
@@ -149,14 +150,24 @@ function parseLines(bytes: Buffer, file: string, from: FilePosition): { records:
     try {
       if (line !== '') records.push(parseLine(line));
     } catch (error) {
-      throw badLine(
-        file,
-        from.lines + index,
-        `is not JSON (${messageOf(error)}). Each line must hold one whole value; correct it and run again.`,
-      );
+      throw badLine(file, from.lines + index, `is not JSON (${messageOf(error)}). ${remedyFor(line)}`);
     }
   }
+  // In a .json file this is a list of records, and taking it for one record would go unnoticed.
+  if (from.offset === 0 && /\.json$/i.test(file) && Array.isArray(records[0])) {
+    throw badLine(
+      file,
+      0,
+      `holds a JSON array. ${ARRAY_REMEDY} If each line is a record, name the file .jsonl.`,
+    );
+  }
   return { records, lines: from.lines + lines.length - 1 };
+}
+
+function remedyFor(line: string): string {
+  if (line === '[') return ARRAY_REMEDY;
+  if (line.includes('\r')) return 'Its lines end with carriage returns; save the file with line feeds.';
+  return 'Each line must hold one whole value; correct it and run again.';
 }
 
 function badLine(file: string, linesBefore: number, fault: string): TailraceError {

@@ -30,13 +30,18 @@ function withBigints(rounded: unknown, quoted: unknown): unknown {
 /** Like `JSON.stringify`, but writes a bigint's digits, and refuses what JSON would turn into `null` or `{}`. */
 export function formatLine(record: unknown): string {
   let hasBigint = false;
-  const text = JSON.stringify(record, (field, value: unknown) => {
+  const text = JSON.stringify(record, function (this: Record<string, unknown>, field, value: unknown) {
     if (typeof value === 'bigint') {
       hasBigint = true;
       return 0;
     }
     if (typeof value === 'number' && !Number.isFinite(value)) throw unwritable(field, String(value));
-    if (value instanceof Map || value instanceof Set) throw unwritable(field, `a ${value.constructor.name}`);
+    if (typeof value !== 'object') return value;
+    // By now toJSON has made null of an invalid date.
+    if (value === null && this[field] instanceof Date) throw unwritable(field, 'an invalid Date');
+    if (value instanceof Map || value instanceof Set || value instanceof Promise) {
+      throw unwritable(field, `a ${value.constructor.name}`);
+    }
     return value;
   }) as string | undefined;
   if (text === undefined)
