@@ -1,0 +1,53 @@
+import { expect, test } from 'vitest';
+import { defineJob, files } from '../../src/index.ts';
+import { runCli } from '../support/cli.ts';
+import { failureOf, listSource, memorySink, project, run } from './harness.ts';
+
+const job = defineJob('j', (job) => job.from('in', listSource([1])).to('out', memorySink()));
+/** Calls what the types forbid, as JavaScript can. */
+const call = (target: object, method: string, ...args: unknown[]) =>
+  Reflect.apply(Reflect.get(target, method), target, args);
+
+test.each<[string, () => unknown]>([
+  ['keyBy', () => defineJob('j', (job) => call(job.from('in', listSource([])), 'keyBy', String))],
+  ['Event time', () => defineJob('j', (job) => call(job, 'from', 'in', listSource([]), { time: Number }))],
+  ['parallelism', () => run(job, { parallelism: 2 } as never)],
+  ['s3://bucket', () => run(job, { state: 's3://bucket' })],
+  ['s3://bucket', () => files.write('s3://bucket')],
+  ['second argument to files.read', () => call(files, 'read', 'a', { follow: true })],
+  ['second argument to files.write', () => call(files, 'write', 'a', { format: 'csv' })],
+])('the API refuses %s by name', async (name, attempt) => {
+  expect(await failureOf(attempt)).toMatchObject({
+    kind: 'unsupported',
+    message: expect.stringContaining(name),
+  });
+});
+
+const refusal = (name: string) => ({
+  code: 1,
+  stderr: expect.stringMatching(new RegExp(`^error: .*${name}.* is not supported\\. .+\\n$`)),
+});
+
+test.each([
+  ['run job.ts --parallelism 2', '--parallelism'],
+  ['run job.ts --resync', '--resync'],
+  ['run job.ts --ui 8081', '--ui'],
+  ['run job.ts --flink local', '--flink'],
+  ['run job.ts --from-savepoint saved', '--from-savepoint'],
+  ['verify pipeline.yaml --repair', 'tailrace verify'],
+  ['compact table', 'tailrace compact'],
+])('`tailrace %s` is refused by name', async (args, name) => {
+  expect(await runCli(args.split(' '), { cwd: project({}) })).toMatchObject(refusal(name));
+});
+
+test.each([
+  ['job.ts', 'tumbling', true],
+  ['job.mjs', 'sliding', true],
+  ['job.mjs', 'session', false],
+])(
+  '%s that imports %s is refused by name (tailrace installed beside it: %s)',
+  async (name, window, installed) => {
+    const cwd = project({ [name]: `import { ${window} } from 'tailrace';\n${window}('1m');` }, { installed });
+    expect(await runCli(['run', name], { cwd })).toMatchObject(refusal(window));
+  },
+);

@@ -1,0 +1,66 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { formatLine, parseLine } from '../../src/connectors/files/json-lines.ts';
+import { seeded } from '../support/scale.ts';
+
+const LONG = '9007199254740993';
+// Text that looks like what the bigint handling looks for.
+const text = fc.string({
+  unit: fc.constantFrom('#', '"', '\\', '-', '1', LONG, '\n', 'é', '\ud800', '__proto__'),
+});
+const unsafe = fc.bigInt({ min: 2n ** 53n, max: 10n ** 40n }).chain((n) => fc.constantFrom(n, -n));
+const number = fc
+  .oneof(fc.maxSafeInteger(), fc.double({ noNaN: true, noDefaultInfinity: true }))
+  .filter((n) => !Object.is(n, -0) && (Math.abs(n) < 2 ** 53 || Math.abs(n) >= 1e21));
+const { value } = fc.letrec((tie) => ({
+  value: fc.oneof(
+    { maxDepth: 3 },
+    fc.oneof(fc.constantFrom(null, true), text, number, unsafe),
+    fc.array(tie('value')),
+    fc.dictionary(text, tie('value'), { noNullPrototype: true }),
+  ),
+}));
+
+test('values with big integers anywhere survive a round trip, on one line', () => {
+  const property = fc.property(value, (record) => {
+    const line = formatLine(record);
+    expect(line).not.toContain('\n');
+    expect(parseLine(line)).toStrictEqual(record);
+  });
+  fc.assert(property, seeded(500));
+});
+
+test('without big integers, a line is what JSON.stringify gives', () => {
+  fc.assert(
+    fc.property(fc.jsonValue(), (record) => formatLine(record) === JSON.stringify(record)),
+    seeded(),
+  );
+});
+
+test.each([
+  ['9007199254740991', 9007199254740991],
+  ['9007199254740992', 9007199254740992n],
+  [`[ -${LONG} , "${LONG}" ]`, [-9007199254740993n, LONG]],
+  [`[0.${LONG},${LONG}e0,${LONG}.0]`, [Number(`0.${LONG}`), 2 ** 53, 2 ** 53]],
+  [`{"a":1,"a":${LONG}}`, { a: 9007199254740993n }],
+])('%s is read exactly', (line, expected) => {
+  expect(parseLine(line)).toStrictEqual(expected);
+});
+
+test('a date is written as ISO text, and an undefined field is left out', () => {
+  expect(formatLine({ at: new Date(0), gone: undefined, n: 1n })).toBe(
+    '{"at":"1970-01-01T00:00:00.000Z","n":1}',
+  );
+});
+
+test.each([
+  [undefined, 'a record is undefined'],
+  [{ a: NaN }, 'the field "a" of a record is NaN'],
+  [{ a: { b: -Infinity } }, '"b" of a record is -Infinity'],
+  [{ a: new Map() }, '"a" of a record is a Map'],
+  [new Set(), 'a record is a Set'],
+  [{ a: new Date('soon') }, '"a" of a record is an invalid Date'],
+  [{ a: Promise.resolve(1) }, '"a" of a record is a Promise'],
+])('what JSON would lose is refused: %o', (record, message) => {
+  expect(() => formatLine(record)).toThrow(message);
+});
