@@ -1,0 +1,61 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { codeOf, messageOf, TailraceError } from '../../base/errors.ts';
+import type { Finding, TableSchema } from '../../cdc/schema.ts';
+import { ifPresent } from '../../storage/disk.ts';
+import { TableProperties } from './options.ts';
+import type { PaimonSinkOptions } from './sink.ts';
+import { planTable } from './table-plan.ts';
+import { Warehouse } from './warehouse.ts';
+
+/** What the sink would refuse or warn of, apart from what depends on its state. Writes nothing. */
+export function checkWarehouse(
+  options: PaimonSinkOptions,
+  schemas: readonly TableSchema[],
+): Promise<Finding[]> {
+  return findingsOf(async () => {
+    const warehouse = new Warehouse(options.warehouse);
+    const properties = new TableProperties(options.tableProperties);
+    await requireWritable(warehouse.root);
+    const findings = properties.notices.map(warning);
+    for (const schema of schemas) {
+      const ofTable = await findingsOf(async () => {
+        const { folder, warnings } = await planTable(warehouse, properties, schema);
+        await requireWritable(folder.store.locate());
+        return warnings.map(warning);
+      });
+      findings.push(...ofTable);
+    }
+    return findings;
+  });
+}
+
+function warning(message: string): Finding {
+  return { severity: 'warning', message };
+}
+
+async function findingsOf(check: () => Promise<Finding[]>): Promise<Finding[]> {
+  try {
+    return await check();
+  } catch (error) {
+    if (!(error instanceof TailraceError) && !codeOf(error)) throw error;
+    return [{ severity: 'error', message: messageOf(error) }];
+  }
+}
+
+/** A folder that is absent will be created, so then its nearest parent decides. */
+async function requireWritable(folder: string): Promise<void> {
+  try {
+    let nearest = folder;
+    while (!(await ifPresent(fs.stat(nearest))) && nearest !== path.dirname(nearest)) {
+      nearest = path.dirname(nearest);
+    }
+    if (!(await fs.stat(nearest)).isDirectory()) throw new Error(`${nearest} is a file`);
+    await fs.access(nearest, fs.constants.W_OK | fs.constants.X_OK);
+  } catch (error) {
+    throw new TailraceError(
+      'config',
+      `${folder} is not a writable folder (${messageOf(error)}). Mend its permissions, or choose another warehouse.`,
+    );
+  }
+}

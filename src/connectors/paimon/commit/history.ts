@@ -1,0 +1,105 @@
+import { TailraceError } from '../../../base/errors.ts';
+import type { Snapshot } from '../format/metadata.ts';
+import type { TableFolder } from '../format/table-folder.ts';
+import type { CommitMark } from './messages.ts';
+
+/** The snapshot property that holds a commit's token. */
+export const TOKEN_PROPERTY = 'tailrace.commit-token';
+
+const COPY_AGAIN = 'to copy everything again, use a new state directory and an empty warehouse.';
+
+/** The newest snapshots of a table, as one state sees them. */
+export class History {
+  private constructor(
+    private readonly folder: TableFolder,
+    private readonly stateId: string,
+    readonly latest: Snapshot | undefined,
+    /** The newest snapshot that this state committed. */
+    readonly own: Snapshot | undefined,
+    /** A snapshot after that in which someone else changed rows. */
+    private readonly foreignWrite: Snapshot | undefined,
+  ) {}
+
+  static async read(folder: TableFolder, stateId: string): Promise<History> {
+    const latest = await folder.latestSnapshot();
+    let foreignWrite: Snapshot | undefined;
+    let snapshot = latest;
+    for (; snapshot && !isOf(stateId, snapshot); snapshot = await folder.snapshot(snapshot.id - 1)) {
+      if (changesRows(snapshot)) foreignWrite = snapshot;
+    }
+    return new History(folder, stateId, latest, snapshot, foreignWrite);
+  }
+
+  /** Whether the table has this very commit. It need not be the newest: several can be pending at once. */
+  async includes(commit: CommitMark): Promise<boolean> {
+    for (let snapshot = this.own; snapshot; snapshot = await this.folder.snapshot(snapshot.id - 1)) {
+      if (!isOf(this.stateId, snapshot)) continue;
+      if (snapshot.commitIdentifier <= commit.identifier) return matches(snapshot, commit);
+    }
+    return false;
+  }
+
+  /** Throws unless the table holds just what this state remembers having written. */
+  requireEndsWith(remembered: CommitMark | undefined): void {
+    const fault = this.#disagreement(remembered);
+    if (fault) throw new TailraceError('state', `the Paimon table at ${this.folder.store.locate()} ${fault}`);
+  }
+
+  #disagreement(remembered: CommitMark | undefined): string | undefined {
+    const { latest, own, foreignWrite } = this;
+    if (!own && !remembered) {
+      if (!latest || latest.totalRecordCount === 0) return undefined;
+      return (
+        `already holds rows, last committed by ${latest.commitUser}, and this state has written none of them. ` +
+        'The state is fresh, perhaps because the command ran from another folder. ' +
+        `Point --state at the state that wrote the table; or, ${COPY_AGAIN}`
+      );
+    }
+    if (!own || (remembered && own.commitIdentifier < remembered.identifier)) {
+      return (
+        `lacks the commit of checkpoint ${remembered!.identifier}, which this state made. The table was deleted, ` +
+        `replaced or rolled back, or that snapshot has expired. Put the table back; or, ${COPY_AGAIN}`
+      );
+    }
+    if (!remembered || own.commitIdentifier > remembered.identifier) {
+      return (
+        `has a commit of checkpoint ${own.commitIdentifier} that this state does not remember, so changes would ` +
+        'be published twice. The state was rewound, or a copy of it has run. ' +
+        `Point --state at the newest state; or, ${COPY_AGAIN}`
+      );
+    }
+    if (!matches(own, remembered)) {
+      return (
+        `has another commit of checkpoint ${own.commitIdentifier} than this state made: a copy of the state ` +
+        `has run. Point --state at that copy; or, ${COPY_AGAIN}`
+      );
+    }
+    return (
+      foreignWrite &&
+      `was changed by ${foreignWrite.commitUser} in snapshot ${foreignWrite.id} (${foreignWrite.commitKind}), ` +
+        `and a table can have only one writer. Roll it back to snapshot ${foreignWrite.id - 1}; or, ${COPY_AGAIN}`
+    );
+  }
+}
+
+export function tableGone(folder: TableFolder): TailraceError {
+  return new TailraceError(
+    'state',
+    `there is no Paimon table at ${folder.store.locate()}, where this state has one. It was deleted, or the ` +
+      `warehouse is another folder than before. Put the table back; or, ${COPY_AGAIN}`,
+  );
+}
+
+/** The prefix of the commit user may change between runs. */
+function isOf(stateId: string, { commitUser }: Snapshot): boolean {
+  return commitUser.endsWith(`-${stateId}`);
+}
+
+function matches({ commitIdentifier, properties }: Snapshot, { identifier, token }: CommitMark): boolean {
+  return commitIdentifier === identifier && properties?.[TOKEN_PROPERTY] === token;
+}
+
+function changesRows({ commitKind, deltaRecordCount }: Snapshot): boolean {
+  if (commitKind === 'APPEND') return deltaRecordCount !== 0;
+  return commitKind !== 'COMPACT' && commitKind !== 'ANALYZE';
+}

@@ -1,0 +1,59 @@
+import type { TypeJson } from './types.ts';
+
+export interface Field {
+  readonly id: number;
+  readonly name: string;
+  readonly type: TypeJson;
+}
+
+/** `schema/schema-<id>`. */
+export interface SchemaFile {
+  readonly version?: number;
+  readonly id: number;
+  readonly fields: readonly Field[];
+  readonly highestFieldId: number;
+  readonly partitionKeys: readonly string[];
+  readonly primaryKeys: readonly string[];
+  readonly options: Readonly<Record<string, string>>;
+  readonly timeMillis: number;
+}
+
+/** `snapshot/snapshot-<id>`. Java writes null for some of the optional fields. */
+export interface Snapshot {
+  readonly version: number;
+  readonly id: number;
+  readonly schemaId: number;
+  readonly baseManifestList: string;
+  readonly baseManifestListSize?: number;
+  readonly deltaManifestList: string;
+  readonly deltaManifestListSize?: number;
+  readonly changelogManifestList?: string | null;
+  readonly changelogManifestListSize?: number;
+  readonly indexManifest?: string | null;
+  readonly commitUser: string;
+  /** Rounded above 2^53, where batch jobs have theirs. Only our own are ever compared. */
+  readonly commitIdentifier: number;
+  readonly commitKind: 'APPEND' | 'COMPACT' | 'OVERWRITE' | 'ANALYZE';
+  readonly timeMillis: number;
+  readonly totalRecordCount: number;
+  readonly deltaRecordCount: number;
+  readonly changelogRecordCount?: number;
+  readonly properties?: Readonly<Record<string, string>> | null;
+}
+
+/** The columns that a data file of a primary-key table has before the table's own. */
+export const KEY_PREFIX = '_KEY_';
+export const KEY_FIELD_ID_BASE = 2 ** 30 - 1;
+export const SEQUENCE_FIELD = { id: 2 ** 31 - 2, name: '_SEQUENCE_NUMBER' };
+export const KIND_FIELD = { id: 2 ** 31 - 3, name: '_VALUE_KIND' };
+
+/** A table's options, with the defaults that older versions of the schema file had. */
+export function optionsOf({ version = 1, options }: SchemaFile): Map<string, string> {
+  return new Map(
+    Object.entries({
+      ...(version < 2 && { bucket: '1' }),
+      ...(version < 3 && { 'file.format': 'orc' }),
+      ...options,
+    }),
+  );
+}

@@ -1,0 +1,89 @@
+import type { ColumnType } from '../../../cdc/schema.ts';
+
+/** A type as a schema file holds it: SQL text, or an object for a nested type. */
+export type TypeJson = string | { readonly type: string; readonly element?: TypeJson };
+
+const NOT_NULL = ' NOT NULL';
+const UNBOUNDED = 2 ** 31 - 1;
+
+export function typeJson(type: ColumnType, nullable: boolean): TypeJson {
+  const suffix = nullable ? '' : NOT_NULL;
+  if (type.name === 'ARRAY<STRING>') return { type: `ARRAY${suffix}`, element: 'STRING' };
+  return typeText(type) + suffix;
+}
+
+export function typeText(type: ColumnType): string {
+  if (type.name === 'DECIMAL') return `DECIMAL(${type.precision}, ${type.scale})`;
+  if (type.name === 'TIMESTAMP_LTZ') return `TIMESTAMP(${type.precision}) WITH LOCAL TIME ZONE`;
+  if ('precision' in type) return `${type.name}(${type.precision})`;
+  if (!('length' in type)) return type.name;
+  if (type.length >= UNBOUNDED) return isText(type) ? 'STRING' : 'BYTES';
+  // MySQL allows a length of 0 and Paimon does not.
+  return `${type.name}(${Math.max(type.length, 1)})`;
+}
+
+/** One line for any type, known or not. */
+export function describeType(json: TypeJson): string {
+  if (typeof json === 'string') return json;
+  const { type, element } = json;
+  return element ? type.replace(/^\w+/, (name) => `${name}<${describeType(element)}>`) : type;
+}
+
+export function isNullable(json: TypeJson): boolean {
+  return !describeType(json).endsWith(NOT_NULL);
+}
+
+/** Undefined for a type that Tailrace does not have. */
+export function parseType(json: TypeJson): ColumnType | undefined {
+  const text = describeType(json).replace(/ NOT NULL$/, '');
+  const [, name, size, scale, zone] =
+    /^([A-Z<>]+)(?:\((\d+)(?:, ?(\d+))?\))?( WITH LOCAL TIME ZONE)?$/.exec(text) ?? [];
+  switch (name) {
+    case 'BOOLEAN':
+    case 'TINYINT':
+    case 'SMALLINT':
+    case 'INT':
+    case 'BIGINT':
+    case 'FLOAT':
+    case 'DOUBLE':
+    case 'DATE':
+    case 'STRING':
+    case 'BYTES':
+    case 'ARRAY<STRING>':
+      return { name };
+    case 'CHAR':
+    case 'VARCHAR':
+    case 'BINARY':
+    case 'VARBINARY':
+      return { name, length: Number(size ?? 1) };
+    case 'TIME':
+      return { name, precision: Number(size ?? 0) };
+    case 'TIMESTAMP':
+      return { name: zone ? 'TIMESTAMP_LTZ' : name, precision: Number(size ?? 6) };
+    case 'DECIMAL':
+      return { name, precision: Number(size ?? 10), scale: Number(scale ?? 0) };
+    default:
+      return undefined;
+  }
+}
+
+export function isText({ name }: ColumnType): boolean {
+  return name === 'CHAR' || name === 'VARCHAR' || name === 'STRING';
+}
+
+export function isBinary({ name }: ColumnType): boolean {
+  return name === 'BINARY' || name === 'VARBINARY' || name === 'BYTES';
+}
+
+/** The digits after the second, if this is a timestamp of either kind. */
+export function timestampPrecision(type: ColumnType): number | undefined {
+  return type.name === 'TIMESTAMP' || type.name === 'TIMESTAMP_LTZ' ? type.precision : undefined;
+}
+
+/** Paimon's order of floating-point keys, in which -0 comes before 0 and NaN comes last. */
+export function compareFloats(a: number, b: number): number {
+  if (a < b) return -1;
+  if (a > b) return 1;
+  if (Object.is(a, b)) return 0;
+  return Number.isNaN(a) || (a === b && Object.is(b, -0)) ? 1 : -1;
+}

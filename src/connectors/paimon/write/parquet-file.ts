@@ -1,0 +1,139 @@
+import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
+import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
+import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
+import type { Compress } from '../../../base/zstd.ts';
+import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import { PageBody } from './parquet-page.ts';
+import { type ColumnChunk, type ParquetField, type SchemaElement, schemaElements } from './parquet-schema.ts';
+import { type ColumnStats, columnStats, shortBounds } from './statistics.ts';
+
+/** The pages of one column. They name neither a field nor an offset, so a file can hold them twice. */
+export interface Chunk {
+  readonly parts: readonly Uint8Array[];
+  readonly valueCount: number;
+  readonly unpackedSize: number;
+  readonly stats: ColumnStats;
+}
+
+export interface FileColumn {
+  readonly field: ParquetField;
+  readonly chunk: Chunk;
+}
+
+const PAGE_BYTES = 2 ** 20;
+const MAGIC = Buffer.from('PAR1');
+/** Java's reader distrusts the statistics of a writer that does not name itself in this form. */
+const CREATED_BY = 'tailrace version 1';
+
+export class ChunkEncoder {
+  readonly #body = new PageBody();
+
+  constructor(
+    private readonly compress: Compress,
+    private readonly zstdLevel: number,
+  ) {}
+
+  encode(column: ColumnVector, rows: Int32Array, nullable: boolean): Chunk {
+    const stats = columnStats(column, rows);
+    const parts: Uint8Array[] = [];
+    let valueCount = 0;
+    let unpackedSize = 0;
+    for (let start = 0, end; start < rows.length; start = end) {
+      end = pageEnd(column, rows, start);
+      const body = this.#body.encode(column, rows.subarray(start, end), nullable, stats.nullCount > 0);
+      const packed = this.compress(body, this.zstdLevel);
+      const header = pageHeader(this.#body.valueCount, body.length, packed.length);
+      parts.push(header, packed);
+      valueCount += this.#body.valueCount;
+      unpackedSize += header.length + body.length;
+    }
+    return { parts, valueCount, unpackedSize, stats };
+  }
+}
+
+/** A page ends with the row that fills it, however large that is. */
+function pageEnd(column: ColumnVector, rows: Int32Array, start: number): number {
+  if (column.layout !== 'bytes') return Math.min(rows.length, start + PAGE_BYTES / (4 * column.width));
+  let end = start;
+  for (let size = 0; end < rows.length && size < PAGE_BYTES; end++) {
+    size += 4 + column.words[rows[end]!]! - column.start(rows[end]!);
+  }
+  return end;
+}
+
+function pageHeader(valueCount: number, unpackedSize: number, packedSize: number): Uint8Array {
+  const thrift = new ThriftBuffer(64);
+  writePageHeader(thrift, {
+    type: 'DATA_PAGE',
+    uncompressed_page_size: unpackedSize,
+    compressed_page_size: packedSize,
+    data_page_header: {
+      num_values: valueCount,
+      encoding: 'PLAIN',
+      definition_level_encoding: 'RLE',
+      repetition_level_encoding: 'RLE',
+    },
+  });
+  return thrift.getBytes();
+}
+
+/** A Parquet file of one row group. */
+export function parquetFile(columns: readonly FileColumn[], rowCount: number): Buffer {
+  const schema: SchemaElement[] = [{ name: 'table', num_children: columns.length }];
+  const described: ColumnChunk[] = [];
+  let offset = MAGIC.length;
+  for (const { field, chunk } of columns) {
+    const elements = schemaElements(field);
+    const size = chunk.parts.reduce((sum, part) => sum + part.length, 0);
+    schema.push(...elements);
+    described.push(describeChunk(elements, chunk, offset, size));
+    offset += size;
+  }
+  const footer = new ThriftBuffer();
+  writeMetadata(footer, {
+    version: 1,
+    created_by: CREATED_BY,
+    schema,
+    num_rows: BigInt(rowCount),
+    row_groups: [
+      {
+        columns: described,
+        num_rows: BigInt(rowCount),
+        total_byte_size: BigInt(columns.reduce((sum, { chunk }) => sum + chunk.unpackedSize, 0)),
+        file_offset: BigInt(MAGIC.length),
+        total_compressed_size: BigInt(offset - MAGIC.length),
+      },
+    ],
+    metadata_length: 0,
+  });
+  return Buffer.concat([MAGIC, ...columns.flatMap(({ chunk }) => chunk.parts), footer.getBytes(), MAGIC]);
+}
+
+function describeChunk(path: SchemaElement[], chunk: Chunk, offset: number, size: number): ColumnChunk {
+  const { stats } = chunk;
+  const [min, max] = shortBounds(stats);
+  const isCut = Buffer.isBuffer(min);
+  return {
+    file_offset: BigInt(offset),
+    meta_data: {
+      type: path.at(-1)!.type!,
+      encodings: ['PLAIN', 'RLE'],
+      path_in_schema: path.map(({ name }) => name),
+      codec: 'ZSTD',
+      num_values: BigInt(chunk.valueCount),
+      total_uncompressed_size: BigInt(chunk.unpackedSize),
+      total_compressed_size: BigInt(size),
+      data_page_offset: BigInt(offset),
+      // Ours describe whole arrays, where Parquet's would describe the elements.
+      statistics:
+        path.length > 1
+          ? undefined
+          : {
+              min_value: min ?? undefined,
+              max_value: max ?? undefined,
+              null_count: BigInt(stats.nullCount),
+              ...(isCut && { is_min_value_exact: false, is_max_value_exact: false }),
+            },
+    },
+  };
+}

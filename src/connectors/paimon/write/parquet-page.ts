@@ -1,0 +1,181 @@
+import { ByteWriter } from '../../../base/byte-writer.ts';
+import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import { putBigEndian } from '../format/binary-row.ts';
+import { physicalType } from './parquet-schema.ts';
+
+/** Up to this size, copying a value word by word is quicker than making a view of it. */
+const SHORT_VALUE_BYTES = 128;
+
+/** Gathers rows of a column into the body of a version 1 data page: levels, then PLAIN values. */
+export class PageBody {
+  readonly #out = new ByteWriter();
+  readonly #repetitions = new ByteWriter();
+  readonly #definitions = new ByteWriter();
+  /** The values of the last page, with nulls and empty arrays counted as one each. */
+  valueCount = 0;
+
+  /** The result is good until the next call. */
+  encode(column: ColumnVector, rows: Int32Array, nullable: boolean, hasNulls: boolean): Buffer {
+    this.#out.length = 0;
+    if (column.type.name === 'ARRAY<STRING>') this.#putArrays(column, rows, nullable);
+    else this.#putScalars(column, rows, nullable, hasNulls);
+    return this.#out.view();
+  }
+
+  #putScalars(column: ColumnVector, rows: Int32Array, nullable: boolean, hasNulls: boolean): void {
+    const out = this.#out;
+    this.valueCount = rows.length;
+    if (hasNulls) putPresence(out, column.nulls, rows);
+    else if (nullable) putAllPresent(out, rows.length);
+    const { type, type_length } = physicalType(column.type);
+    if (type === 'BYTE_ARRAY') putByteArrays(out, column, rows);
+    else if (type === 'INT64' || type === 'DOUBLE') putTwoWords(out, column, rows);
+    else if (type === 'INT32' || type === 'FLOAT') putOneWord(out, column, rows);
+    else if (type === 'BOOLEAN') putBooleans(out, column, rows);
+    else putWideDecimals(out, column, rows, type_length!);
+  }
+
+  #putArrays(column: ColumnVector, rows: Int32Array, nullable: boolean): void {
+    const { words, nulls } = column;
+    const { bytes } = column.data;
+    const repetitions = this.#repetitions;
+    const definitions = this.#definitions;
+    // One level above an empty array is a null element, which a vector cannot hold.
+    const empty = nullable ? 1 : 0;
+    const element = empty + 2;
+    repetitions.length = definitions.length = 0;
+    for (const row of rows) {
+      const start = column.start(row);
+      if (start === words[row]) {
+        repetitions.byte(0);
+        definitions.byte(nulls[row] ? 0 : empty);
+      }
+      for (let at = start; at < words[row]!; at += 4 + bytes.readInt32LE(at)) {
+        repetitions.byte(at === start ? 0 : 1);
+        definitions.byte(element);
+      }
+    }
+    this.valueCount = definitions.length;
+    putLevels(this.#out, repetitions.view(), 1);
+    putLevels(this.#out, definitions.view(), 2);
+    // A vector holds the elements just as PLAIN does.
+    for (const row of rows) this.#out.append(bytes, column.start(row), words[row]);
+  }
+}
+
+/** Starts a section of levels that is a single run: the section's length, then the run's header as a varint. */
+function startRun(out: ByteWriter, header: number, size: number): void {
+  out.int32(Math.ceil((32 - Math.clz32(header)) / 7) + size);
+  for (; header > 0x7f; header >>>= 7) out.byte((header & 0x7f) | 0x80);
+  out.byte(header);
+}
+
+/** Adds a bit-packed run of zeros, and returns where its bits start. */
+function startPackedRun(out: ByteWriter, count: number, bitWidth: number): number {
+  const groups = Math.ceil(count / 8);
+  const size = groups * bitWidth;
+  startRun(out, (groups << 1) | 1, size);
+  out.reserve(size);
+  out.bytes.fill(0, out.length, (out.length += size));
+  return out.length - size;
+}
+
+function putAllPresent(out: ByteWriter, count: number): void {
+  startRun(out, count << 1, 1);
+  out.byte(1);
+}
+
+function putPresence(out: ByteWriter, nulls: Uint8Array, rows: Int32Array): void {
+  const at = startPackedRun(out, rows.length, 1);
+  const { bytes } = out;
+  for (let i = 0; i < rows.length; i++) bytes[at + (i >> 3)]! |= (nulls[rows[i]!]! ^ 1) << (i & 7);
+}
+
+function putLevels(out: ByteWriter, levels: Uint8Array, bitWidth: 1 | 2): void {
+  const at = startPackedRun(out, levels.length, bitWidth);
+  const { bytes } = out;
+  for (let i = 0, bit = 0; i < levels.length; i++, bit += bitWidth) {
+    bytes[at + (bit >> 3)]! |= levels[i]! << (bit & 7);
+  }
+}
+
+function viewOf(bytes: Buffer): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+/** Also takes the low word of a decimal that Parquet holds in 32 bits. */
+function putOneWord(out: ByteWriter, { words, nulls, width }: ColumnVector, rows: Int32Array): void {
+  out.reserve(4 * rows.length);
+  const to = viewOf(out.bytes);
+  let at = out.length;
+  for (let i = 0; i < rows.length; i++) {
+    const row = rows[i]!;
+    if (nulls[row]) continue;
+    to.setInt32(at, words[row * width]!, true);
+    at += 4;
+  }
+  out.length = at;
+}
+
+function putTwoWords(out: ByteWriter, { words, nulls }: ColumnVector, rows: Int32Array): void {
+  out.reserve(8 * rows.length);
+  const to = viewOf(out.bytes);
+  let at = out.length;
+  for (let i = 0; i < rows.length; i++) {
+    const row = rows[i]!;
+    if (nulls[row]) continue;
+    to.setInt32(at, words[2 * row]!, true);
+    to.setInt32(at + 4, words[2 * row + 1]!, true);
+    at += 8;
+  }
+  out.length = at;
+}
+
+function putWideDecimals(
+  out: ByteWriter,
+  { words, nulls }: ColumnVector,
+  rows: Int32Array,
+  size: number,
+): void {
+  out.reserve(size * rows.length);
+  for (let i = 0; i < rows.length; i++) {
+    if (nulls[rows[i]!]) continue;
+    putBigEndian(words, 4 * rows[i]!, out.bytes, out.length, size);
+    out.length += size;
+  }
+}
+
+function putBooleans(out: ByteWriter, { words, nulls }: ColumnVector, rows: Int32Array): void {
+  let count = 0;
+  for (let i = 0; i < rows.length; i++) {
+    if (nulls[rows[i]!]) continue;
+    if ((count & 7) === 0) out.byte(0);
+    out.bytes[out.length - 1]! |= words[rows[i]!]! << (count++ & 7);
+  }
+}
+
+function putByteArrays(out: ByteWriter, column: ColumnVector, rows: Int32Array): void {
+  const { words, nulls } = column;
+  const source = column.data.bytes;
+  let total = 0;
+  for (let i = 0; i < rows.length; i++) total += 4 + words[rows[i]!]! - column.start(rows[i]!);
+  // The last word of a short value may reach up to three bytes past its end.
+  out.reserve(total + 3);
+  const from = viewOf(source);
+  const to = viewOf(out.bytes);
+  const lastWholeWord = source.length - 4;
+  let at = out.length;
+  for (let i = 0; i < rows.length; i++) {
+    const row = rows[i]!;
+    if (nulls[row]) continue;
+    const start = column.start(row);
+    const size = words[row]! - start;
+    to.setInt32(at, size, true);
+    at += 4;
+    if (size > SHORT_VALUE_BYTES || start + size > lastWholeWord)
+      source.copy(out.bytes, at, start, start + size);
+    else for (let j = 0; j < size; j += 4) to.setInt32(at + j, from.getInt32(start + j, true), true);
+    at += size;
+  }
+  out.length = at;
+}

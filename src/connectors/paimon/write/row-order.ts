@@ -1,0 +1,87 @@
+import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import { compareFloats } from '../format/types.ts';
+
+/** Orders two rows by their indexes. Neither may be null in a compared column. */
+export type RowOrder = (a: number, b: number) => number;
+
+/** Paimon's order of keys: field by field, numbers by value, text and bytes by their unsigned bytes. */
+export function keyOrder(columns: readonly ColumnVector[]): RowOrder {
+  return columns.map(columnOrder).reduceRight((rest, first) => (a, b) => first(a, b) || rest(a, b));
+}
+
+export function columnOrder(column: ColumnVector): RowOrder {
+  const { words, width } = column;
+  switch (column.layout) {
+    case 'int32':
+      return (a, b) => compareSigned(words[a]!, words[b]!);
+    case 'int64':
+      return (a, b) =>
+        compareSigned(words[2 * a + 1]!, words[2 * b + 1]!) || compareUnsigned(words[2 * a]!, words[2 * b]!);
+    case 'int128':
+      return (a, b) => {
+        let order = compareSigned(words[width * a + 3]!, words[width * b + 3]!);
+        for (let i = 2; i >= 0; i--) order ||= compareUnsigned(words[width * a + i]!, words[width * b + i]!);
+        return order;
+      };
+    case 'bytes': {
+      const { bytes } = column.data;
+      return (a, b) => compareBytes(bytes, column.start(a), words[a]!, column.start(b), words[b]!);
+    }
+    default: {
+      const floats = floatsOf(column);
+      return (a, b) => compareFloats(floats[a]!, floats[b]!);
+    }
+  }
+}
+
+export function floatsOf({ layout, words }: ColumnVector): Float32Array | Float64Array {
+  return layout === 'float32' ? new Float32Array(words.buffer) : new Float64Array(words.buffer);
+}
+
+function compareSigned(a: number, b: number): number {
+  return a < b ? -1 : a > b ? 1 : 0;
+}
+
+function compareUnsigned(a: number, b: number): number {
+  return compareSigned(a ^ 0x80000000, b ^ 0x80000000);
+}
+
+export function compareBytes(bytes: Uint8Array, a: number, aEnd: number, b: number, bEnd: number): number {
+  for (; a < aEnd && b < bEnd; a++, b++) if (bytes[a] !== bytes[b]) return bytes[a]! - bytes[b]!;
+  return aEnd - a - (bEnd - b);
+}
+
+/** Sorts in place. Rows with equal keys keep their order. */
+export function sortRows(rows: Int32Array, order: RowOrder): void {
+  const spare = new Int32Array((rows.length + 1) >> 1);
+  // A merge sort that skips halves already in order: changes mostly come as a few ascending runs.
+  const sort = (start: number, end: number): void => {
+    if (end - start < 2) return;
+    const middle = (start + end) >> 1;
+    sort(start, middle);
+    sort(middle, end);
+    if (order(rows[middle - 1]!, rows[middle]!) <= 0) return;
+    const leftCount = middle - start;
+    for (let i = 0; i < leftCount; i++) spare[i] = rows[start + i]!;
+    for (let left = 0, right = middle, to = start; left < leftCount; to++) {
+      rows[to] = right < end && order(rows[right]!, spare[left]!) < 0 ? rows[right++]! : spare[left++]!;
+    }
+  };
+  sort(0, rows.length);
+}
+
+/** Whether the rows are in order already, with no key twice. */
+export function isAscending(rows: Int32Array, order: RowOrder): boolean {
+  for (let i = 1; i < rows.length; i++) if (order(rows[i - 1]!, rows[i]!) >= 0) return false;
+  return true;
+}
+
+/** The last row of each key, from sorted rows. */
+export function lastOfEachKey(rows: Int32Array, order: RowOrder): Int32Array {
+  const kept = new Int32Array(rows.length);
+  let count = 0;
+  for (let i = 0; i < rows.length; i++) {
+    if (i === rows.length - 1 || order(rows[i]!, rows[i + 1]!) !== 0) kept[count++] = rows[i]!;
+  }
+  return kept.subarray(0, count);
+}

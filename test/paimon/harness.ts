@@ -1,0 +1,108 @@
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import { onTestFinished } from 'vitest';
+import { ChangeBatch, KIND_NAMES } from '../../src/cdc/change-batch.ts';
+import type { RawValue } from '../../src/cdc/column-vector.ts';
+import type { ColumnType, TableSchema } from '../../src/cdc/schema.ts';
+import type { Receipt, Staged } from '../../src/connectors/paimon/commit/messages.ts';
+import { paimonSink } from '../../src/connectors/paimon/sink.ts';
+import { decodeValue, encodeValue } from '../../src/state/value-codec.ts';
+import { checkAllTables } from '../support/paimon.ts';
+import { recordingLog, tempFolder } from '../support/workspace.ts';
+
+export type Kind = (typeof KIND_NAMES)[number];
+export type Input = RawValue | string | string[];
+export type Properties = Record<string, string>;
+
+/** A table whose first `keyCount` columns are its key. The others are nullable. */
+export function tableOf(table: string, columns: [string, ColumnType][], keyCount = 1): TableSchema {
+  return {
+    database: 'shop',
+    table,
+    columns: columns.map(([name, type], index) => ({ name, type, nullable: index >= keyCount })),
+    primaryKey: Array.from({ length: keyCount }, (_, index) => index),
+  };
+}
+
+export const ITEMS = tableOf('items', [
+  ['id', { name: 'INT' }],
+  ['name', { name: 'STRING' }],
+]);
+
+function rawValue(input: Input): RawValue {
+  if (typeof input === 'string') return Buffer.from(input);
+  if (!Array.isArray(input)) return input;
+  return Buffer.concat(
+    input.flatMap((text) => [Buffer.from(Int32Array.of(Buffer.byteLength(text)).buffer), Buffer.from(text)]),
+  );
+}
+
+export function batchOf(schema: TableSchema, changes: (readonly [Kind, ...Input[]])[] = []) {
+  const batch = new ChangeBatch(schema);
+  for (const [kind, ...values] of changes) {
+    batch.kinds.pushWord(KIND_NAMES.indexOf(kind));
+    values.forEach((value, index) => batch.columns[index].push(rawValue(value)));
+  }
+  return batch;
+}
+
+export const item = (id: number, name = `item ${id}`) => batchOf(ITEMS, [['+I', id, name]]);
+
+/** An empty warehouse. The second reader checks every table that is left in it when the test ends. */
+export function checkedWarehouse() {
+  const warehouse = tempFolder();
+  // These hooks run in reverse, so this one comes before the folder is removed.
+  onTestFinished(() => checkAllTables(warehouse));
+  return warehouse;
+}
+
+export const folderOf = (warehouse: string, { database, table }: TableSchema = ITEMS) =>
+  path.join(warehouse, `${database}.db`, table);
+
+export const readJson = (...parts: string[]) => JSON.parse(fs.readFileSync(path.join(...parts), 'utf8'));
+
+export function editJson(file: string, changes: object, to = file) {
+  fs.writeFileSync(to, JSON.stringify({ ...readJson(file), ...changes }));
+}
+
+/** What a state directory holds for the sink. Copy it to rewind or fork. */
+export interface State {
+  stateId: string;
+  checkpointId: number;
+  receipt?: Receipt;
+}
+
+export const freshState = (): State => ({ stateId: randomUUID(), checkpointId: 0 });
+
+const throughCheckpoint = <T>(value: T) => decodeValue(encodeValue(value, 'saved')) as T;
+
+/** Drives the sink as the engine does, with each step of a checkpoint in the test's hands. */
+export async function openSink(
+  warehouse: string,
+  properties: Properties = {},
+  state = freshState(),
+  commitUserPrefix?: string,
+) {
+  const sink = paimonSink({
+    warehouse,
+    tableProperties: new Map(Object.entries(properties)),
+    commitUserPrefix,
+  });
+  const context = { job: 'test', id: 'paimon', log: recordingLog(), stateId: state.stateId, attempt: 1 };
+  const committer = await sink.openCommitter!(context);
+  const writer = await sink.openWriter({ ...context, receipt: state.receipt });
+
+  const write = async (...batches: ChangeBatch[]) => writer.write(batches);
+  const prepare = async (...batches: ChangeBatch[]) => {
+    await write(...batches);
+    const checkpointId = ++state.checkpointId;
+    const staged = await writer.prepare!(checkpointId);
+    return staged && { checkpointId, staged: [throughCheckpoint<Staged>(staged)], receipt: state.receipt };
+  };
+  const commit = async (pending: Awaited<ReturnType<typeof prepare>>) => {
+    if (pending) state.receipt = throughCheckpoint(await committer.commit(pending));
+  };
+  const checkpoint = async (...batches: ChangeBatch[]) => commit(await prepare(...batches));
+  return { state, write, prepare, commit, checkpoint, close: async () => writer.close!() };
+}

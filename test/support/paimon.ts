@@ -1,0 +1,67 @@
+import { execFile } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { promisify } from 'node:util';
+import { KIND_NAMES } from '../../src/cdc/change-batch.ts';
+import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
+import type { Cell } from '../../src/connectors/paimon/read/display.ts';
+import { TableReader } from '../../src/connectors/paimon/read/table-reader.ts';
+import { LocalStore } from '../../src/storage/local-store.ts';
+
+/** A second reader that shares no code with ours. Without it, its checks are skipped. */
+export const PAIMON_CHECK = process.env.TAILRACE_PAIMON_CHECK;
+/** The folder of the tables that Java wrote. Without it, their tests are skipped. */
+export const PAIMON_DATA = process.env.TAILRACE_PAIMON_DATA;
+
+export type Row = Record<string, Cell>;
+
+const open = (tableDir: string) => TableReader.open(new TableFolder(new LocalStore(tableDir)));
+
+const asObject = ({ columns }: TableReader, cells: readonly Cell[]): Row =>
+  Object.fromEntries(columns.map(({ name }, index) => [name, cells[index]]));
+
+/** The merged rows in key order, with values as `tailrace read --format jsonl` prints them. */
+export async function tableRows(tableDir: string) {
+  const table = await open(tableDir);
+  const rows: Row[] = [];
+  for await (const batch of table?.rows() ?? []) rows.push(...batch.map((row) => asObject(table!, row)));
+  return rows;
+}
+
+/** Every change. Those of a table that Tailrace wrote are in the order in which its sink got them. */
+export async function tableChangelog(tableDir: string) {
+  const table = await open(tableDir);
+  const changes: { snapshot: number; kind: string; row: Row }[] = [];
+  for await (const batch of table?.changes() ?? []) {
+    for (const { snapshot, kind, row } of batch) {
+      changes.push({ snapshot, kind: KIND_NAMES[kind], row: asObject(table!, row) });
+    }
+  }
+  return changes;
+}
+
+const namesIn = (folder: string) =>
+  fs.statSync(folder, { throwIfNoEntry: false })?.isDirectory() ? fs.readdirSync(folder) : [];
+
+export function snapshotCount(tableDir: string) {
+  return namesIn(path.join(tableDir, 'snapshot')).filter((name) => /^snapshot-\d+$/.test(name)).length;
+}
+
+/** Rejects with the faults that the second reader finds. */
+export async function paimonCheck(verb: 'check' | 'exact', tableDir: string) {
+  if (!PAIMON_CHECK) return;
+  await promisify(execFile)(PAIMON_CHECK, [verb, tableDir]).catch((error) => {
+    throw new Error(`paimon-check ${verb} ${tableDir} failed:\n${error.stdout || error.message}`);
+  });
+}
+
+/** A folder with nothing but staged files is no table yet, and is passed over. */
+export async function checkAllTables(warehouse: string) {
+  for (const database of namesIn(warehouse).filter((name) => name.endsWith('.db'))) {
+    for (const table of namesIn(path.join(warehouse, database))) {
+      const tableDir = path.join(warehouse, database, table);
+      const hasSchema = namesIn(path.join(tableDir, 'schema')).some((name) => name.startsWith('schema-'));
+      if (hasSchema) await paimonCheck('check', tableDir);
+    }
+  }
+}
