@@ -58,7 +58,7 @@ export class GraphStream<T> implements Stream<T> {
         `to("${id}", ...) needs a sink, such as files.write(folder), as its second argument.`,
       );
     }
-    this.graph.add({ kind: 'sink', id, inputs: this.inputs, sink });
+    this.graph.add({ kind: 'sink', id, inputs: this.inputs, sink: sink as Sink<unknown> });
   }
 
   keyBy(): never {

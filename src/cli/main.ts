@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { unsupported } from '../base/errors.ts';
+import type { read } from './read.ts';
 import { reportFailure } from './report.ts';
 import type { RunFlags } from './run.ts';
 
@@ -23,6 +24,28 @@ const run = program
   .option('--retries <count>', 'restarts in a row after failures that can pass (default: 20)')
   .addHelpText('after', '\nExample:\n  tailrace run pipeline.yaml --until-caught-up')
   .action(async (file: string, flags: RunFlags) => (await import('./run.ts')).run(file, flags));
+
+program
+  .command('check')
+  .description('say whether the server, grants and tables will work, and what to change')
+  .argument('<pipeline.yaml>')
+  .addHelpText('after', '\nExample:\n  tailrace check pipeline.yaml')
+  .action(async (file: string) => (await import('./check.ts')).check(file));
+
+program
+  .command('read')
+  .description('print the rows or the changelog of a Paimon table')
+  .argument('<table dir>', 'such as warehouse/shop.db/orders')
+  .option('--snapshot <n>', 'read this snapshot (default: the newest)')
+  .option('--changelog', 'print the changes in place of the rows')
+  .addOption(
+    new Option('--format <format>', 'how to print').choices(['table', 'jsonl', 'csv']).default('table'),
+  )
+  .addOption(new Option('--follow').hideHelp())
+  .addHelpText('after', '\nExample:\n  tailrace read warehouse/shop.db/orders --changelog --format jsonl')
+  .action(async (folder: string, flags: Parameters<typeof read>[1]) =>
+    (await import('./read.ts')).read(folder, flags),
+  );
 
 const REFUSED_FLAGS = {
   '--parallelism <n>': 'Jobs run on one thread; leave it out or give 1.',

@@ -29,6 +29,7 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
 
 async function load(file: string): Promise<Job> {
   if (/\.[cm]?[jt]s$/.test(file)) return loadJob(file);
+  if (/\.ya?ml$/i.test(file)) return (await import('./check.ts')).loadPipeline(file);
   throw new TailraceError('config', `Cannot run ${file}. Give a job (.ts, .mjs, .js) or a pipeline (.yaml).`);
 }
 

@@ -29,6 +29,9 @@ export interface RunResult {
   readonly status: 'finished' | 'stopped';
 }
 
+/** An attempt that lasts this long ends a row of failures, also if its input was quiet. */
+const HEALTHY_MS = 15 * 60_000;
+
 const OPTIONS = ['state', 'checkpointInterval', 'untilCaughtUp', 'retries', 'signal', 'log'];
 
 /** Runs a job, or resumes it from its state. When the promise settles, everything is closed. */
@@ -42,6 +45,7 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
 
   for (let failures = 0; ;) {
     let attempt: LocalAttempt | undefined;
+    const startedMs = Date.now();
     try {
       const restored = await within(`Job "${graph.name}"`, () => checkpoints.claim());
       log.info(
@@ -53,7 +57,7 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
     } catch (thrown) {
       const error = (await checkpoints.takeover()) ?? thrown;
       if (!isTransient(error) || signal?.aborted) throw error;
-      failures = attempt?.madeProgress ? 1 : failures + 1;
+      failures = attempt?.madeProgress || Date.now() - startedMs > HEALTHY_MS ? 1 : failures + 1;
       if (failures > retries) {
         const advice = `Gave up after ${formatCount(failures, 'attempt')}; run again to resume from the last checkpoint.`;
         throw new TailraceError('transient', `${messageOf(error)}\n${advice}`, { cause: error });

@@ -33,7 +33,7 @@ export interface WriterContext<Receipt> extends SinkContext {
 /** Calls on one writer never overlap. */
 export interface SinkWriter<T, Staged = unknown> {
   /** The job waits for a returned promise. Other steps may share the array and the records: change neither. */
-  write(records: readonly T[]): void | Promise<void>;
+  readonly write: (records: readonly T[]) => void | Promise<void>;
   /** Makes all that was written since the last call durable. Returns undefined if there is nothing to publish. */
   prepare?(checkpointId: number): Staged | undefined | Promise<Staged | undefined>;
   /** Called once. It may discard what is not prepared, but never what is: a later run may publish that. */

@@ -51,6 +51,14 @@ test('a retry resumes from the last checkpoint, and published records restart th
   expect(waits()).toEqual([200, 200, 200]);
 });
 
+test('failures that lie far apart are not in a row', async () => {
+  let attempts = 0;
+  const clock = vi.spyOn(Date, 'now').mockImplementation(() => attempts * 3_600_000);
+  const open = () => (++attempts < 4 ? Promise.reject(passing()) : { read: () => 'end' as const });
+  await run(copy({ open }), { retries: 1 }).finally(() => clock.mockRestore());
+  expect(waits()).toEqual([200, 200, 200]);
+});
+
 test('a stop ends the wait for a retry', async () => {
   const real = await vi.importActual<{ pause: typeof pause }>('../../src/base/waiting.ts');
   vi.mocked(pause).mockImplementation((_, signal) => real.pause(3_600_000, signal));

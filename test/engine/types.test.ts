@@ -35,6 +35,8 @@ const job = defineJob('typed', (job) => {
   events.map((e) => e.city);
   // @ts-expect-error: this sink takes text
   logins.to('d', texts);
+  // @ts-expect-error: nor does it take null
+  logins.map((e) => e.city || null).to('e', texts);
   // @ts-expect-error: not iterable
   logins.flatMap((e) => e.city.length);
   // @ts-expect-error: a batch needs a position

@@ -1,0 +1,71 @@
+import { TailraceError } from '../../base/errors.ts';
+import type { ChangeBatch } from '../../cdc/change-batch.ts';
+import type { SourceBatch, SourceContext } from '../../runtime/source.ts';
+import { BinlogArchive } from './binlog/archive.ts';
+import { BinlogReader } from './binlog/binlog-reader.ts';
+import { Catalog } from './catalog/catalog.ts';
+import { GtidSet } from './gtid-set.ts';
+import type { CaptureOptions } from './options.ts';
+import { type MySqlPosition, positionOf, restorePosition } from './position.ts';
+import { Charsets } from './values/charsets.ts';
+import { Misfits } from './values/misfits.ts';
+
+/** Replays a folder of binlog files. There is no snapshot, and the files themselves define the tables. */
+export class ArchiveReader {
+  readonly snapshotStanding = undefined;
+
+  private constructor(
+    readonly catalog: Catalog,
+    readonly binlog: BinlogReader,
+    private readonly context: SourceContext<MySqlPosition>,
+  ) {}
+
+  static async open(
+    folder: string,
+    capture: CaptureOptions,
+    context: SourceContext<MySqlPosition>,
+  ): Promise<ArchiveReader> {
+    const saved = restorePosition(context, capture);
+    if (saved?.snapshot) {
+      throw new TailraceError(
+        'state',
+        'this state is in the middle of a snapshot. Finish it against the server first.',
+      );
+    }
+    const [charsets, misfits] = [new Charsets(), new Misfits(context.log)];
+    const catalog = new Catalog(
+      { capture, charsets, misfits, learnsFromLog: true, ignoresCase: false },
+      saved?.tables ?? [],
+    );
+    const archive = new BinlogArchive(folder);
+    const gtids = saved?.gtids === undefined ? undefined : GtidSet.parse(saved.gtids);
+    const binlog = new BinlogReader(catalog, archive, gtids, saved?.prepared ?? new Map());
+    // Another server's files have other names, and then the GTIDs alone say what is new.
+    const first = saved && (await archive.list()).includes(saved.file) ? saved.file : '';
+    binlog.attach(await archive.open(first, context.untilCaughtUp ? undefined : context.signal));
+    if (!context.untilCaughtUp) context.log.info(`Reading ${folder}, and then waiting for more files there.`);
+    return new ArchiveReader(catalog, binlog, context);
+  }
+
+  async read(): Promise<SourceBatch<ChangeBatch, MySqlPosition>> {
+    const { binlog, catalog } = this;
+    const caughtUp = !(await binlog.read());
+    const records = binlog.takeChanges();
+    if (caughtUp && binlog.midTransaction) {
+      throw new TailraceError(
+        'data',
+        `${binlog.place.file} ends in the middle of a transaction. Copy the whole file.`,
+      );
+    }
+    if (caughtUp && catalog.tables.length === 0 && !this.context.signal.aborted) {
+      this.context.log.warn('The archive has no rows of any table that `tables` selects.');
+    }
+    return binlog.midTransaction
+      ? { records, midTransaction: true }
+      : { records, position: positionOf(binlog, catalog), caughtUp };
+  }
+
+  close(): Promise<void> {
+    return this.binlog.detach();
+  }
+}

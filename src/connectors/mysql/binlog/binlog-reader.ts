@@ -1,0 +1,267 @@
+import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
+import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { Catalog } from '../catalog/catalog.ts';
+import type { LogOffset } from '../client/server-status.ts';
+import { Cursor, malformed } from '../cursor.ts';
+import { type Gtid, GtidSet } from '../gtid-set.ts';
+import { START_AGAIN } from '../options.ts';
+import { ChangeCollector } from './change-collector.ts';
+import { type BinlogFiles, type EventFeed, EventStream } from './event-stream.ts';
+import { type BinlogEvent, EVENT, hasRows, isHarmless, readGtid } from './events.ts';
+import { readStatement, type Statement } from './statement.ts';
+import { type HeldEvent, type Prepared, rereadPrepared, XaRecorder } from './xa.ts';
+
+/** A read ends at the first boundary after this much log, and inside a transaction after twice as much. */
+const READ_BYTES = 2 ** 20;
+
+interface Transaction {
+  readonly gtid: Gtid;
+  /** A transaction without BEGIN is a single statement. */
+  begun: boolean;
+  /** Row events of captured tables so far. */
+  rowEvents: number;
+  savepoints?: Map<string, number>;
+  xa?: XaRecorder;
+  /** The events of the XA transaction that this one commits. */
+  replay?: Iterator<readonly HeldEvent[], void> | AsyncIterator<readonly HeldEvent[], void>;
+}
+
+/** Follows a binlog transaction by transaction, and gathers the changes to captured tables. */
+export class BinlogReader {
+  /** The commit time of the last transaction, in epoch seconds; undefined while waiting for the next. */
+  readingAt: number | undefined;
+  readonly #changes: ChangeCollector;
+  #stream: EventStream | undefined;
+  #transaction: Transaction | undefined;
+  /** A transaction that a lost connection cut short, and how many of its row events were already decoded. */
+  #interrupted: { gtid: Gtid; rowEvents: number } | undefined;
+  /** Passing over a transaction that is in `gtids` already. */
+  #skipping = false;
+
+  constructor(
+    private readonly catalog: Catalog,
+    private readonly files: BinlogFiles,
+    /** The transactions read to their end. If undefined, the first file says what came before it. */
+    public gtids: GtidSet | undefined,
+    public prepared: Prepared,
+  ) {
+    this.#changes = new ChangeCollector(catalog);
+  }
+
+  get midTransaction(): boolean {
+    return this.#transaction !== undefined || this.#interrupted !== undefined;
+  }
+
+  get place(): LogOffset {
+    return this.#stream ?? { file: '', offset: 0 };
+  }
+
+  /** Goes on with a feed that starts again at, or before, the first transaction outside `gtids`. */
+  attach(feed: EventFeed): void {
+    this.#stream = new EventStream(feed);
+  }
+
+  /** Closes the feed. Changes that were decoded stay here, and are not decoded twice. */
+  async detach(): Promise<void> {
+    const [stream, transaction] = [this.#stream, this.#transaction];
+    this.#stream = this.#transaction = undefined;
+    if (transaction && transaction.rowEvents > (this.#interrupted?.rowEvents ?? 0))
+      this.#interrupted = transaction;
+    await stream?.feed.close();
+    await transaction?.replay?.return?.();
+  }
+
+  takeChanges(): ChangeBatch[] {
+    return this.#changes.take();
+  }
+
+  /** Reads at least one event and at most a few megabytes. False if the feed has ended. */
+  async read(): Promise<boolean> {
+    const stream = this.#stream!;
+    // Stopping at the end of a transaction that an earlier read began lets a waiting barrier through.
+    const enough = this.midTransaction ? 1 : READ_BYTES;
+    for (let bytes = 0; bytes < (this.midTransaction ? 2 * READ_BYTES : enough);) {
+      try {
+        if (this.#transaction?.replay) {
+          bytes += await this.#replay(this.#transaction);
+          continue;
+        }
+        const event = stream.next();
+        if (event) {
+          bytes += event.body.remaining + 1;
+          this.#handle(event);
+          continue;
+        }
+      } catch (error) {
+        if (isTransient(error) || stream.file === '') throw error;
+        const kind = error instanceof TailraceError ? error.kind : 'data';
+        throw new TailraceError(kind, `${messageOf(error)} (${stream.file}, offset ${stream.offset})`, {
+          cause: error,
+        });
+      }
+      if (!this.midTransaction && bytes > 0) break;
+      if (!this.midTransaction) this.readingAt = undefined;
+      if (!(await stream.feed.more())) return false;
+    }
+    return true;
+  }
+
+  #handle(event: BinlogEvent): void {
+    const transaction = this.#transaction;
+    if (event.type === EVENT.gtid || event.type === EVENT.taggedGtid) this.#begin(event);
+    else if (event.type === EVENT.previousGtids) this.#startFile(GtidSet.decode(event.body));
+    else if (event.type === EVENT.anonymousGtid)
+      throw stop('A transaction has no GTID', 'Keep gtid_mode = ON');
+    else if (this.#skipping || isHarmless(event)) return;
+    else if (!transaction) throw unreadable(event.type);
+    else if (event.type === EVENT.xaPrepare) this.#prepare(transaction, event.body.u8() === 1);
+    else if (transaction.xa) transaction.xa.add(event);
+    else this.#apply(transaction, event);
+  }
+
+  #startFile(previous: GtidSet): void {
+    this.gtids ??= previous;
+    if (this.gtids.contains(previous)) return;
+    throw new TailraceError(
+      'state',
+      `Transactions are missing before this binlog file: it follows ${previous.toString()}, and only ` +
+        `${this.gtids.toString() || 'nothing'} was read. Put the earlier files back, or ${START_AGAIN}.`,
+    );
+  }
+
+  #begin(event: BinlogEvent): void {
+    if (this.#transaction || !this.gtids)
+      throw malformed('A transaction or the head of a file is incomplete');
+    const gtid = readGtid(event);
+    this.readingAt = event.time;
+    this.#skipping = this.gtids.has(gtid);
+    if (this.#skipping) return;
+    const expected = this.#interrupted?.gtid;
+    if (expected && (expected.source !== gtid.source || expected.number !== gtid.number)) {
+      throw new OrderChanged(
+        'transient',
+        'After reconnecting, the server sent its transactions in another order.',
+      );
+    }
+    this.#transaction = { gtid, begun: false, rowEvents: 0 };
+  }
+
+  #end(transaction: Transaction): void {
+    this.gtids!.add(transaction.gtid);
+    this.#transaction = this.#interrupted = undefined;
+    this.#changes.endTransaction();
+  }
+
+  #apply(transaction: Transaction, { type, body }: Omit<BinlogEvent, 'time'>): void {
+    if (hasRows(type)) {
+      const decoder = this.#changes.decoderFor(body);
+      if (!decoder || ++transaction.rowEvents <= (this.#interrupted?.rowEvents ?? 0)) return;
+      decoder.decode(type, body, this.#changes.batchFor(decoder.table));
+    } else if (type === EVENT.tableMap) this.#changes.mapTable(body);
+    else if (type === EVENT.xid) this.#end(transaction);
+    else if (type === EVENT.query)
+      this.#execute(transaction, readStatement(body, this.catalog.settings.charsets));
+    else throw unreadable(type);
+  }
+
+  #execute(transaction: Transaction, statement: Statement): void {
+    switch (statement.kind) {
+      case 'begin':
+        transaction.begun = true;
+        return;
+      case 'commit':
+        return this.#end(transaction);
+      case 'savepoint':
+        (transaction.savepoints ??= new Map()).set(statement.name, transaction.rowEvents);
+        return;
+      case 'rollback':
+      case 'rollback-to': {
+        const kept = statement.kind === 'rollback-to' ? transaction.savepoints?.get(statement.name) : 0;
+        if (transaction.rowEvents === (kept ?? 0))
+          return statement.kind === 'rollback' ? this.#end(transaction) : undefined;
+        throw stop(
+          'Rows were logged and then rolled back, which MySQL does when a transaction also writes a MyISAM or MEMORY table',
+          'Convert that table to InnoDB',
+        );
+      }
+      case 'xa-start':
+        transaction.xa = new XaRecorder(statement.xid, this.prepared);
+        return;
+      case 'xa-commit':
+        return this.#startReplay(transaction, statement.xid, this.prepared.get(statement.xid));
+      case 'xa-rollback':
+        this.#forget(statement.xid);
+        break;
+      case 'dml':
+        throw statementLogging(statement.verb);
+      case 'ddl':
+        this.catalog.checkDdl(statement, statement.sql);
+    }
+    if (!transaction.begun) this.#end(transaction);
+  }
+
+  #prepare(transaction: Transaction, onePhase: boolean): void {
+    if (!transaction.xa) throw malformed('An XA transaction is prepared without having started');
+    const { xid, events } = transaction.xa;
+    if (onePhase) return this.#startReplay(transaction, xid, events);
+    if (events) this.prepared = new Map(this.prepared).set(xid, events);
+    this.#end(transaction);
+  }
+
+  #startReplay(transaction: Transaction, xid: string, held: readonly HeldEvent[] | undefined): void {
+    const { source, number } = transaction.gtid;
+    const isPast = (gtid: Gtid): boolean =>
+      this.gtids!.has(gtid) || (gtid.source === source && gtid.number === number);
+    transaction.begun = true;
+    transaction.replay = held
+      ? [held].values()
+      : rereadPrepared(this.files, this.catalog.settings.charsets, xid, isPast);
+    this.#forget(xid);
+  }
+
+  /** Applies some of the committed XA transaction, and returns how many bytes. */
+  async #replay(transaction: Transaction): Promise<number> {
+    const { value: events, done } = await transaction.replay!.next();
+    if (done) this.#end(transaction);
+    let bytes = 1;
+    for (const { type, flags, body } of events ?? []) {
+      const event = {
+        type,
+        flags,
+        time: 0,
+        body: new Cursor(Buffer.from(body.buffer, body.byteOffset, body.length)),
+      };
+      if (!isHarmless(event)) this.#apply(transaction, event);
+      bytes += body.length;
+    }
+    return bytes;
+  }
+
+  #forget(xid: string): void {
+    this.prepared = new Map([...this.prepared].filter(([held]) => held !== xid));
+  }
+}
+
+/** Reconnecting cannot mend this: the job must go back to its checkpoint. */
+export class OrderChanged extends TailraceError {}
+
+function stop(cause: string, remedy: string): TailraceError {
+  return new TailraceError('data', `${cause}. ${remedy}, and ${START_AGAIN}.`);
+}
+
+function statementLogging(verb: string): TailraceError {
+  return stop(
+    `Statement logging is on: the binlog has ${verb} as SQL text, without the rows it changed`,
+    "Set binlog_format = ROW for the server and for every writer's session",
+  );
+}
+
+function unreadable(type: number): TailraceError {
+  if (type === EVENT.beginLoadQuery) return statementLogging('LOAD DATA');
+  if (type === EVENT.incident)
+    return stop('The server logged an incident: it failed to log changes', 'See its error log');
+  return new TailraceError(
+    'unsupported',
+    `The binlog has an unknown event of type ${type}, which may carry rows. Upgrade Tailrace; nothing was skipped.`,
+  );
+}

@@ -1,0 +1,53 @@
+import { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { CapturedTable } from '../catalog/captured-table.ts';
+import type { Catalog } from '../catalog/catalog.ts';
+import { type Cursor, malformed } from '../cursor.ts';
+import { RowDecoder } from './rows.ts';
+import { readTableMap, readTableName } from './table-map.ts';
+
+const TABLE_ID_BYTES = 6;
+/** A server keeps giving out new table ids, so those it has finished with are forgotten now and then. */
+const MAX_REMEMBERED_MAPS = 10_000;
+
+/** Turns table maps and row events into a batch for each captured table. */
+export class ChangeCollector {
+  /** By table id. There is no decoder for a table that is not captured. */
+  readonly #maps = new Map<number, { bytes: Buffer; decoder: RowDecoder | undefined }>();
+  readonly #batches = new Map<CapturedTable, ChangeBatch>();
+
+  constructor(private readonly catalog: Catalog) {}
+
+  mapTable(body: Cursor): void {
+    const id = body.uint(TABLE_ID_BYTES);
+    // Every transaction repeats its table maps.
+    if (this.#maps.get(id)?.bytes.compare(body.bytes, body.at, body.end) === 0) return;
+    const bytes = Buffer.from(body.bytes.subarray(body.at, body.end));
+    const name = readTableName(body);
+    const { charsets, misfits } = this.catalog.settings;
+    const map = this.catalog.selects(name) ? readTableMap(name, body, charsets) : undefined;
+    this.#maps.set(id, { bytes, decoder: map && new RowDecoder(this.catalog.resolve(map), map, misfits) });
+  }
+
+  /** Reads a row event up to its rows, and returns their decoder if the table is captured. */
+  decoderFor(body: Cursor): RowDecoder | undefined {
+    const known = this.#maps.get(body.uint(TABLE_ID_BYTES));
+    if (!known) throw malformed('A row event comes without its table map');
+    return known.decoder;
+  }
+
+  batchFor(table: CapturedTable): ChangeBatch {
+    let batch = this.#batches.get(table);
+    if (!batch) this.#batches.set(table, (batch = new ChangeBatch(table.schema)));
+    return batch;
+  }
+
+  endTransaction(): void {
+    if (this.#maps.size > MAX_REMEMBERED_MAPS) this.#maps.clear();
+  }
+
+  take(): ChangeBatch[] {
+    const batches = [...this.#batches.values()];
+    this.#batches.clear();
+    return batches;
+  }
+}

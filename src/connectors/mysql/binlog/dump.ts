@@ -1,0 +1,110 @@
+import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { Connection } from '../client/connection.ts';
+import { isEnd, type PacketStream } from '../client/packet-stream.ts';
+import { addressOf, ERRNO, errnoOf } from '../client/server-error.ts';
+import type { Cursor } from '../cursor.ts';
+import type { GtidSet } from '../gtid-set.ts';
+import { type ServerOptions, START_AGAIN } from '../options.ts';
+import type { BinlogFiles, EventFeed } from './event-stream.ts';
+
+const [COM_BINLOG_DUMP, COM_BINLOG_DUMP_GTID] = [0x12, 0x1e];
+const DO_NOT_WAIT = 1;
+const FIRST_EVENT_OFFSET = 4;
+
+/** Every transaction outside `gtids`, and then each new one. Takes over the connection. */
+export function dumpAfter(connection: Connection, gtids: GtidSet): Promise<EventFeed> {
+  const set = gtids.encode();
+  // Command, flags, server id, an empty file name, an offset, the size of the set.
+  const request = Buffer.alloc(23);
+  request[0] = COM_BINLOG_DUMP_GTID;
+  request.writeUInt32LE(connection.server.serverId, 3);
+  request.writeUInt32LE(FIRST_EVENT_OFFSET, 11);
+  request.writeUInt32LE(set.length, 19);
+  return startDump(connection, request, set);
+}
+
+/** From the start of a file, or of the oldest if it is `''`, to the end of the log. Takes over the connection. */
+export function dumpFile(connection: Connection, file: string): Promise<EventFeed> {
+  // Command, offset, flags, and server id 0, which throws no other reader off.
+  const request = Buffer.alloc(11);
+  request[0] = COM_BINLOG_DUMP;
+  request.writeUInt32LE(FIRST_EVENT_OFFSET, 1);
+  request.writeUInt16LE(DO_NOT_WAIT, 5);
+  return startDump(connection, request, Buffer.from(file));
+}
+
+export function serverFiles(server: ServerOptions, signal: AbortSignal): BinlogFiles {
+  return {
+    async list() {
+      const connection = await Connection.open(server, signal);
+      const rows = await connection
+        .query<{ Log_name: string }>('SHOW BINARY LOGS')
+        .finally(() => connection.close());
+      return rows.map((row) => row.Log_name);
+    },
+    open: async (file) => dumpFile(await Connection.open(server, signal), file),
+  };
+}
+
+async function startDump(connection: Connection, ...request: Buffer[]): Promise<EventFeed> {
+  const heartbeatNs = Math.round(connection.server.heartbeatMs) * 1e6;
+  await connection.query(
+    `SET @source_binlog_checksum = 'CRC32', @master_binlog_checksum = 'CRC32',
+       @source_heartbeat_period = ${heartbeatNs}, @master_heartbeat_period = ${heartbeatNs}`,
+  );
+  const packets = connection.takeOver();
+  packets.send(...request);
+  return new DumpFeed(packets, connection.server);
+}
+
+class DumpFeed implements EventFeed {
+  #ended = false;
+
+  constructor(
+    private readonly packets: PacketStream,
+    private readonly server: ServerOptions,
+  ) {}
+
+  next(): Cursor | undefined {
+    try {
+      const packet = this.packets.next();
+      if (packet && isEnd(packet)) this.#ended = true;
+      if (!packet || this.#ended) return undefined;
+      packet.skip(1);
+      return packet;
+    } catch (error) {
+      throw errnoOf(error) === ERRNO.dumpFailed ? this.#explain(messageOf(error)) : error;
+    }
+  }
+
+  async more(): Promise<boolean> {
+    if (this.#ended) return false;
+    // A quiet server sends heartbeats, so silence means that the link is dead.
+    await this.packets.more(
+      Math.min(2 * this.server.heartbeatMs + this.server.connectTimeoutMs, 2 ** 31 - 1),
+    );
+    return true;
+  }
+
+  close(): void {
+    this.packets.close();
+  }
+
+  /** One error number covers several causes, and only the text tells them apart. */
+  #explain(message: string): TailraceError {
+    if (/purged/i.test(message)) {
+      return new TailraceError(
+        'state',
+        `${addressOf(this.server)} has purged binlog files that this pipeline has not read, so changes are missing. ` +
+          `Raise binlog_expire_logs_seconds, and ${START_AGAIN}.`,
+      );
+    }
+    if (/same server_uuid\/server_id/i.test(message)) {
+      return new TailraceError(
+        'transient',
+        `Another reader of ${addressOf(this.server)} took server-id ${this.server.serverId}. Give each its own.`,
+      );
+    }
+    return new TailraceError('state', `${message} If tailrace check finds nothing to mend, ${START_AGAIN}.`);
+  }
+}

@@ -1,0 +1,138 @@
+import { crc32 } from 'node:zlib';
+import { ByteWriter } from '../../../base/byte-writer.ts';
+import { messageOf } from '../../../base/errors.ts';
+import { unzstdPieces } from '../../../base/zstd.ts';
+import type { LogOffset } from '../client/server-status.ts';
+import { Cursor, malformed } from '../cursor.ts';
+import { type BinlogEvent, EVENT, HEADER_BYTES } from './events.ts';
+
+/** Whole events, from a server or from files. */
+export interface EventFeed {
+  /** The file being read, if the events themselves do not say. */
+  readonly file?: string;
+  /** The next event with its header, if it is here. Its bytes last until `more`. */
+  next(): Cursor | undefined;
+  /** Waits for more. False if there will be none. */
+  more(): Promise<boolean>;
+  close(): void | Promise<void>;
+}
+
+/** A binlog that can be read again, one file at a time. */
+export interface BinlogFiles {
+  /** Oldest first. */
+  list(): Promise<string[]>;
+  /** From the start of that file. It may run on into later files, and ends without waiting. */
+  open(file: string): Promise<EventFeed>;
+}
+
+const CHECKSUM_BYTES = 4;
+const FLAGS_AT = 17;
+const FILE_IN_USE = 1;
+const [END_OF_FIELDS, COMPRESSION_FIELD, ZSTD] = [0, 2, 0];
+
+/** Checks checksums, unpacks compressed transactions, and knows its place in the log. */
+export class EventStream implements LogOffset {
+  /** Where the last event ended. It wraps at 4 GB, but a file that large is closed at once, so order is kept. */
+  offset = 0;
+  #file = '';
+  /** Until a file's description says otherwise: a dump asks for them. */
+  #checksums = true;
+  #unpacked: Iterator<Cursor> | undefined;
+
+  constructor(readonly feed: EventFeed) {}
+
+  get file(): string {
+    return this.feed.file ?? this.#file;
+  }
+
+  /** The next event, if it is here. Its bytes last until the next call. */
+  next(): BinlogEvent | undefined {
+    if (this.#unpacked) {
+      const inner = this.#unpacked.next();
+      if (!inner.done) return eventOf(inner.value, 0);
+      this.#unpacked = undefined;
+    }
+    const raw = this.feed.next();
+    if (!raw) return undefined;
+    const { bytes, at } = raw;
+    if (raw.remaining < HEADER_BYTES) throw malformed('An event is shorter than its header');
+    const type = bytes[at + 4];
+    if (type === EVENT.formatDescription) {
+      this.#checksums = bytes[raw.end - CHECKSUM_BYTES - 1] !== 0;
+      // The server clears this flag when it closes the file, and leaves it out of the checksum.
+      bytes[at + FLAGS_AT]! &= ~FILE_IN_USE;
+    }
+    const end = raw.end - CHECKSUM_BYTES;
+    if (this.#checksums && crc32(bytes.subarray(at, end)) !== bytes.readUInt32LE(end)) {
+      throw malformed('An event does not match its checksum');
+    }
+    this.offset = bytes.readUInt32LE(at + 13) || this.offset;
+    const event = eventOf(raw, this.#checksums ? CHECKSUM_BYTES : 0);
+    if (type === EVENT.rotate) {
+      this.offset = Number(event.body.u64());
+      this.#file = event.body.text(event.body.remaining);
+    } else if (type === EVENT.compressed) {
+      this.#unpacked = unpack(event.body);
+      return this.next();
+    }
+    return event;
+  }
+}
+
+function eventOf({ bytes, at, end }: Cursor, trailer: number): BinlogEvent {
+  return {
+    type: bytes[at + 4]!,
+    flags: bytes[at + FLAGS_AT]!,
+    time: bytes.readUInt32LE(at),
+    body: new Cursor(bytes, at + HEADER_BYTES, end - trailer),
+  };
+}
+
+/** Cuts a run of bytes into events, by the length in each header. */
+export class EventSplitter {
+  readonly #buffer = new ByteWriter(0);
+  #consumed = 0;
+
+  /** Bytes of an event that is not whole yet. */
+  get leftover(): number {
+    return this.#buffer.length - this.#consumed;
+  }
+
+  /** Ends the life of the events given so far. */
+  add(bytes: Uint8Array): void {
+    const buffer = this.#buffer;
+    if (this.#consumed > 0) buffer.length = buffer.bytes.copy(buffer.bytes, 0, this.#consumed, buffer.length);
+    this.#consumed = 0;
+    buffer.append(bytes);
+  }
+
+  next(): Cursor | undefined {
+    if (this.leftover < HEADER_BYTES) return undefined;
+    const start = this.#consumed;
+    const size = this.#buffer.bytes.readUInt32LE(start + 9);
+    if (size < HEADER_BYTES || size > 2 ** 30 + 2 ** 20)
+      throw malformed(`An event claims to have ${size} bytes`);
+    if (size > this.leftover) return undefined;
+    this.#consumed += size;
+    return new Cursor(this.#buffer.bytes, start, this.#consumed);
+  }
+}
+
+/** The events inside a compressed transaction, a few at a time, so that its size does not matter. */
+function* unpack(payload: Cursor): Generator<Cursor> {
+  for (let field; (field = payload.packed()) !== END_OF_FIELDS;) {
+    const value = payload.section(payload.packed());
+    if (field === COMPRESSION_FIELD && value.packed() !== ZSTD)
+      throw malformed('A transaction is not compressed with zstd');
+  }
+  const splitter = new EventSplitter();
+  try {
+    for (const piece of unzstdPieces(payload.slice(payload.remaining))) {
+      splitter.add(piece);
+      for (let event; (event = splitter.next());) yield event;
+    }
+  } catch (error) {
+    throw malformed(`A compressed transaction cannot be unpacked (${messageOf(error)})`);
+  }
+  if (splitter.leftover > 0) throw malformed('A compressed transaction ends inside an event');
+}

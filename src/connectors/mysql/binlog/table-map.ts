@@ -1,0 +1,165 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { displayName, type TableName } from '../../../cdc/schema.ts';
+import type { ColumnDefinition, ColumnKind, ColumnStorage, TableDefinition } from '../catalog/definition.ts';
+import { type Cursor, malformed } from '../cursor.ts';
+import { charsetOfCollation, type Charsets, maxCharacterBytes } from '../values/charsets.ts';
+
+/** A table as the binlog describes it ahead of its rows. */
+export interface TableMap extends TableName {
+  readonly columns: readonly (ColumnStorage & Pick<ColumnDefinition, 'nullable' | 'unsigned'>)[];
+  /** Only with binlog_row_metadata=FULL. */
+  readonly definition: TableDefinition | undefined;
+}
+
+/** Reads a table map from after its table id, up to its columns. */
+export function readTableName(body: Cursor): TableName {
+  const name = (): string => body.text(body.u8() + 1).slice(0, -1);
+  body.skip(2);
+  return { database: name(), table: name() };
+}
+
+const FIELD = {
+  signs: 1,
+  defaultCharset: 2,
+  charsets: 3,
+  names: 4,
+  setLabels: 5,
+  enumLabels: 6,
+  key: 8,
+  prefixKey: 9,
+  defaultLabelCharset: 10,
+  labelCharsets: 11,
+};
+const SIGNED_KINDS: ColumnKind[] = ['integer', 'float', 'double', 'decimal', 'year'];
+
+/** Reads the rest of a table map, after `readTableName`. */
+export function readTableMap(name: TableName, body: Cursor, charsets: Charsets): TableMap {
+  const types = [...body.slice(body.packed())];
+  const details = body.section(body.packed());
+  const nullable = body.slice(Math.ceil(types.length / 8));
+  const fields = new Map<number, Cursor>();
+  while (body.remaining > 0) fields.set(body.u8(), body.section(body.packed()));
+
+  const signField = fields.get(FIELD.signs);
+  const signs = signField?.slice(signField.remaining);
+  let numbers = 0;
+  const columns = types.map((type, index) => {
+    const storage = readStorage(type, details, name);
+    const bit = SIGNED_KINDS.includes(storage.kind) ? numbers++ : -1;
+    return {
+      ...storage,
+      nullable: ((nullable[index >> 3]! >> (index & 7)) & 1) === 1,
+      unsigned: bit >= 0 && (((signs?.[bit >> 3] ?? 0) << (bit & 7)) & 0x80) !== 0,
+    };
+  });
+  return {
+    ...name,
+    columns,
+    definition: fields.has(FIELD.names) ? define(name, columns, fields, charsets) : undefined,
+  };
+}
+
+const INTEGER_BYTES: Record<number, number> = { 1: 1, 2: 2, 9: 3, 3: 4, 8: 8 };
+const SIZED_BY_ONE_BYTE: Record<number, ColumnKind> = {
+  17: 'timestamp',
+  18: 'datetime',
+  19: 'time',
+  242: 'blob',
+  245: 'json',
+  252: 'blob',
+  255: 'geometry',
+};
+
+function readStorage(type: number, details: Cursor, name: TableName): ColumnStorage {
+  const storage = (kind: ColumnKind, size = 0, scale = 0): ColumnStorage => ({ kind, size, scale });
+  if (type in INTEGER_BYTES) return storage('integer', INTEGER_BYTES[type]);
+  if (type in SIZED_BY_ONE_BYTE) return storage(SIZED_BY_ONE_BYTE[type]!, details.u8());
+  switch (type) {
+    case 4:
+    case 5:
+      details.skip(1);
+      return storage(type === 4 ? 'float' : 'double');
+    case 10:
+      return storage('date');
+    case 13:
+      return storage('year');
+    case 15:
+      return storage('varchar', details.u16());
+    case 16:
+      return storage('bit', details.u8() + details.u8() * 8);
+    case 246: {
+      const decimal = storage('decimal', details.u8(), details.u8());
+      if (decimal.scale > decimal.size) throw malformed('A decimal column has more scale than digits');
+      return decimal;
+    }
+    case 254: {
+      const [realType, size] = [details.u8(), details.u8()];
+      if (realType === 247 || realType === 248) return storage(realType === 247 ? 'enum' : 'set', size);
+      // The two high bits of a long CHAR's size are kept, flipped, in its type.
+      return storage('char', size | ((~realType & 0x30) << 4));
+    }
+    default:
+      throw new TailraceError(
+        'unsupported',
+        `${displayName(name)} has a column of binlog type ${type}, which is not supported. Name the table in tables.exclude.`,
+      );
+  }
+}
+
+function define(
+  name: TableName,
+  columns: TableMap['columns'],
+  fields: ReadonlyMap<number, Cursor>,
+  charsets: Charsets,
+): TableDefinition {
+  const field = (id: number): Cursor => {
+    if (!fields.has(id)) throw malformed(`The table map of ${displayName(name)} lacks its field ${id}`);
+    return fields.get(id)!;
+  };
+  const nextTextCharset = charsetReader(fields.get(FIELD.defaultCharset), () => field(FIELD.charsets));
+  const nextLabelCharset = charsetReader(fields.get(FIELD.defaultLabelCharset), () =>
+    field(FIELD.labelCharsets),
+  );
+  const names = field(FIELD.names);
+
+  const defined = columns.map((column): ColumnDefinition => {
+    const labelled = column.kind === 'enum' || column.kind === 'set';
+    const stringy = column.kind === 'char' || column.kind === 'varchar' || column.kind === 'blob';
+    const charset = labelled ? nextLabelCharset() : stringy ? nextTextCharset() : 'binary';
+    const members: string[] = [];
+    if (labelled) {
+      const labels = field(column.kind === 'enum' ? FIELD.enumLabels : FIELD.setLabels);
+      for (let left = labels.packed(); left > 0; left--)
+        members.push(charsets.decode(labels.slice(labels.packed()), charset));
+    }
+    const length = Math.floor(column.size / maxCharacterBytes(charset));
+    return {
+      ...column,
+      name: names.text(names.packed()),
+      hasDisplayWidth: false,
+      charset,
+      collation: '',
+      length,
+      members,
+    };
+  });
+
+  const key = [];
+  for (const parts = fields.get(FIELD.key) ?? fields.get(FIELD.prefixKey); parts?.remaining;) {
+    const column = parts.packed();
+    if (column >= columns.length) throw malformed(`The key of ${displayName(name)} names no column`);
+    key.push({ column, descending: false });
+    if (!fields.has(FIELD.key)) parts.packed();
+  }
+  return { ...name, columns: defined, key };
+}
+
+/** Collations come as a default with exceptions, or else as one for each column. */
+function charsetReader(withDefault: Cursor | undefined, each: () => Cursor): () => string {
+  if (!withDefault) return () => charsetOfCollation(each().packed());
+  const usual = withDefault.packed();
+  const exceptions = new Map<number, number>();
+  while (withDefault.remaining > 0) exceptions.set(withDefault.packed(), withDefault.packed());
+  let index = 0;
+  return () => charsetOfCollation(exceptions.get(index++) ?? usual);
+}

@@ -1,0 +1,107 @@
+import { TailraceError } from '../../../base/errors.ts';
+import type { Gtid } from '../gtid-set.ts';
+import { START_AGAIN } from '../options.ts';
+import type { Charsets } from '../values/charsets.ts';
+import { type BinlogFiles, EventStream } from './event-stream.ts';
+import { type BinlogEvent, EVENT, readGtid } from './events.ts';
+import { readStatement } from './statement.ts';
+
+// The rows of an XA transaction are logged when it is prepared, and count only once it commits.
+
+/** An event that outlives its stream. */
+export interface HeldEvent {
+  readonly type: number;
+  readonly flags: number;
+  readonly body: Uint8Array;
+}
+
+/** The events of prepared transactions, by XA id. */
+export type Prepared = ReadonlyMap<string, readonly HeldEvent[]>;
+
+/** What is held in memory and in checkpoints, in all. The rest stays in the binlog and is read again. */
+const MAX_HELD_BYTES = 8 * 2 ** 20;
+const REREAD_BATCH_BYTES = 2 ** 20;
+
+function hold({ type, flags, body }: BinlogEvent): HeldEvent {
+  return { type, flags, body: new Uint8Array(body.bytes.subarray(body.at, body.end)) };
+}
+
+/** Gathers the events between XA START and XA PREPARE, as long as there is room. */
+export class XaRecorder {
+  /** Undefined once the transaction has proved too large. */
+  events: HeldEvent[] | undefined = [];
+  #room = MAX_HELD_BYTES;
+
+  constructor(
+    readonly xid: string,
+    prepared: Prepared,
+  ) {
+    for (const events of prepared.values()) for (const { body } of events) this.#room -= body.length;
+  }
+
+  add(event: BinlogEvent): void {
+    this.#room -= event.body.remaining;
+    if (this.#room < 0) this.events = undefined;
+    this.events?.push(hold(event));
+  }
+}
+
+/**
+ * Reads a transaction's events again: it was too large to hold, or was prepared before the pipeline
+ * first started. An id can be used again, so it is the last one under that id that `isPast` accepts.
+ */
+export async function* rereadPrepared(
+  files: BinlogFiles,
+  charsets: Charsets,
+  xid: string,
+  isPast: (gtid: Gtid) => boolean,
+): AsyncGenerator<readonly HeldEvent[], void> {
+  async function* preparesIn(file: string): AsyncGenerator<[ordinal: number, event: BinlogEvent]> {
+    let [ordinal, past, inside] = [0, false, false];
+    for await (const event of eventsOf(files, file)) {
+      if (event.type === EVENT.gtid || event.type === EVENT.taggedGtid)
+        [past, inside] = [isPast(readGtid(event)), false];
+      else if (inside) yield [ordinal, event];
+      else if (past && event.type === EVENT.query) {
+        const statement = readStatement(event.body, charsets);
+        inside = statement.kind === 'xa-start' && statement.xid === xid;
+        if (inside) ordinal++;
+      }
+    }
+  }
+
+  for (const file of (await files.list()).reverse()) {
+    let last = 0;
+    for await (const [ordinal] of preparesIn(file)) last = ordinal;
+    if (last === 0) continue;
+    let [events, bytes] = [[] as HeldEvent[], 0];
+    for await (const [ordinal, event] of preparesIn(file)) {
+      if (ordinal < last) continue;
+      if (event.type === EVENT.xaPrepare) return yield events;
+      events.push(hold(event));
+      bytes += event.body.remaining;
+      if (bytes < REREAD_BATCH_BYTES) continue;
+      yield events;
+      [events, bytes] = [[], 0];
+    }
+    break;
+  }
+  throw new TailraceError(
+    'state',
+    `The XA transaction ${xid} commits here, and the binlog file that holds its rows is gone. Put it back, or ${START_AGAIN}.`,
+  );
+}
+
+async function* eventsOf(files: BinlogFiles, file: string): AsyncGenerator<BinlogEvent> {
+  const stream = new EventStream(await files.open(file));
+  try {
+    do {
+      for (let event; (event = stream.next());) {
+        if (stream.file !== file) return;
+        yield event;
+      }
+    } while (await stream.feed.more());
+  } finally {
+    await stream.feed.close();
+  }
+}

@@ -1,0 +1,47 @@
+import type { TableName } from '../../../cdc/schema.ts';
+
+/** How MySQL stores a column. `char`, `varchar` and `blob` are text unless their character set is `binary`. */
+export type ColumnKind =
+  | ('integer' | 'float' | 'double' | 'decimal' | 'bit')
+  | ('year' | 'date' | 'time' | 'datetime' | 'timestamp')
+  | ('char' | 'varchar' | 'blob' | 'enum' | 'set' | 'json' | 'geometry');
+
+/** What a table map always says of a column. */
+export interface ColumnStorage {
+  readonly kind: ColumnKind;
+  /**
+   * Bytes of an integer, enum or set; digits of a decimal or of a fraction of a second; bits of a
+   * bit; the most bytes of a char or varchar; bytes of the length of a blob, json or geometry.
+   */
+  readonly size: number;
+  readonly scale: number;
+}
+
+/** Plain data, because it is saved with the position. */
+export interface ColumnDefinition extends ColumnStorage {
+  readonly name: string;
+  readonly nullable: boolean;
+  readonly unsigned: boolean;
+  /** Declared as TINYINT(1) or FLOAT(p, s), which map to other types than TINYINT and FLOAT. */
+  readonly hasDisplayWidth: boolean;
+  readonly charset: string;
+  readonly collation: string;
+  /** Characters of a char or varchar. */
+  readonly length: number;
+  /** Labels of an enum or set; null where the server would not tell. */
+  readonly members: readonly (string | null)[];
+}
+
+export interface KeyPart {
+  readonly column: number;
+  readonly descending: boolean;
+}
+
+export interface TableDefinition extends TableName {
+  readonly columns: readonly ColumnDefinition[];
+  readonly key: readonly KeyPart[];
+}
+
+export function hasText({ kind, charset }: ColumnDefinition): boolean {
+  return (kind === 'char' || kind === 'varchar' || kind === 'blob') && charset !== 'binary';
+}

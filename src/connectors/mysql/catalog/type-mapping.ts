@@ -1,0 +1,71 @@
+import type { Column, ColumnType } from '../../../cdc/schema.ts';
+import { type ColumnDefinition, hasText } from './definition.ts';
+
+export interface MappingChoice {
+  readonly key: boolean;
+  /** Named by the `lossless-columns` option. */
+  readonly lossless: boolean;
+  readonly tinyint1AsBoolean: boolean;
+}
+
+const STRING: ColumnType = { name: 'STRING' };
+const BYTES: ColumnType = { name: 'BYTES' };
+const MAX_DECIMAL_DIGITS = 38;
+const TEMPORAL = ['date', 'time', 'datetime', 'timestamp'];
+
+/** Maps a column as Flink CDC does, except that keys and lossless columns get a type that holds every value. */
+export function mapColumn(column: ColumnDefinition, choice: MappingChoice): Column {
+  const type = mapType(column, choice);
+  const mayLoseValues = TEMPORAL.includes(column.kind) && type !== STRING;
+  return { name: column.name, type, nullable: column.nullable || mayLoseValues };
+}
+
+function mapType(column: ColumnDefinition, { key, lossless, tinyint1AsBoolean }: MappingChoice): ColumnType {
+  const { kind, size, scale, length } = column;
+  const whole = key || lossless;
+  if (whole && TEMPORAL.includes(kind)) return STRING;
+  if (lossless && hasText(column) && !column.charset.startsWith('utf8')) return BYTES;
+  switch (kind) {
+    case 'integer':
+      return column.hasDisplayWidth && tinyint1AsBoolean && !whole
+        ? { name: 'BOOLEAN' }
+        : integerType(column);
+    case 'year':
+      return { name: 'INT' };
+    case 'float':
+      return { name: column.hasDisplayWidth ? 'DOUBLE' : 'FLOAT' };
+    case 'double':
+      return { name: 'DOUBLE' };
+    case 'decimal':
+      return size > MAX_DECIMAL_DIGITS ? STRING : { name: 'DECIMAL', precision: size, scale };
+    case 'bit':
+      return size === 1 ? { name: 'BOOLEAN' } : { name: 'BINARY', length: Math.ceil(size / 8) };
+    case 'date':
+      return { name: 'DATE' };
+    case 'time':
+      return { name: 'TIME', precision: size };
+    case 'datetime':
+      return { name: 'TIMESTAMP', precision: size };
+    case 'timestamp':
+      return { name: 'TIMESTAMP_LTZ', precision: size };
+    case 'char':
+    case 'varchar':
+    case 'blob':
+      // Paimon has no type of length 0.
+      if (kind === 'blob' || length === 0) return hasText(column) ? STRING : BYTES;
+      if (hasText(column)) return { name: kind === 'char' ? 'CHAR' : 'VARCHAR', length };
+      return { name: kind === 'char' ? 'BINARY' : 'VARBINARY', length };
+    case 'set':
+      return key ? STRING : { name: 'ARRAY<STRING>' };
+    case 'enum':
+    case 'json':
+    case 'geometry':
+      return STRING;
+  }
+}
+
+function integerType({ size, unsigned }: ColumnDefinition): ColumnType {
+  const bits = size * 8 + (unsigned ? 1 : 0);
+  if (bits > 64) return { name: 'DECIMAL', precision: 20, scale: 0 };
+  return { name: bits > 32 ? 'BIGINT' : bits > 16 ? 'INT' : bits > 8 ? 'SMALLINT' : 'TINYINT' };
+}

@@ -1,0 +1,128 @@
+import { messageOf, TailraceError } from '../../../base/errors.ts';
+import type { Finding, TableSchema } from '../../../cdc/schema.ts';
+import { BinlogArchive } from '../binlog/archive.ts';
+import { dumpFile } from '../binlog/dump.ts';
+import { schemaOf } from '../catalog/captured-table.ts';
+import { Connection } from '../client/connection.ts';
+import { addressOf, ERRNO, errnoOf } from '../client/server-error.ts';
+import { queryEither, quoteName, readLogStatus } from '../client/server-status.ts';
+import type { CaptureOptions, MySqlOptions, ServerOptions } from '../options.ts';
+import { checkSettings, checkVersion, readVariables, type Variables } from './settings.ts';
+import { checkTables } from './tables.ts';
+
+export interface SourceCheck {
+  readonly findings: Finding[];
+  /** The tables that would be captured. An archive's are not known ahead. */
+  schemas: TableSchema[];
+}
+
+/** Finds all that would keep the source from working. It changes nothing. */
+export async function checkSource({ capture, from }: MySqlOptions): Promise<SourceCheck> {
+  const result: SourceCheck = { findings: [], schemas: [] };
+  const done = new AbortController();
+  try {
+    if ('archive' in from) await new BinlogArchive(from.archive).list();
+    else await checkServer(from, capture, done.signal, result);
+  } catch (error) {
+    if (!(error instanceof TailraceError)) throw error;
+    const advice =
+      error.kind === 'transient' ? ' Check hostname and port, and that the server is running.' : '';
+    result.findings.push({ severity: 'error', message: messageOf(error) + advice });
+  } finally {
+    done.abort();
+  }
+  return result;
+}
+
+async function checkServer(
+  server: ServerOptions,
+  capture: CaptureOptions,
+  signal: AbortSignal,
+  result: SourceCheck,
+): Promise<void> {
+  const { findings } = result;
+  const connection = await Connection.open(server, signal);
+  const variables = await readVariables(connection);
+  const tooOld = checkVersion(variables);
+  if (tooOld) return void findings.push(tooOld);
+  if (!connection.encrypted && server.tls.mode === 'PREFERRED') {
+    findings.push({
+      severity: 'warning',
+      message: `${addressOf(server)} offers no TLS, so the connection is not encrypted.`,
+    });
+  }
+  findings.push(...checkSettings(variables, server.serverId));
+
+  const account = await readAccount(connection);
+  const tables = await checkTables(connection, capture, { account, variables }, findings);
+  result.schemas = tables.map((table) => schemaOf(table, capture));
+
+  // Trying each privilege also covers those that come through roles.
+  const missing = [];
+  if (await isDenied(checkLogged(connection, variables, result))) missing.push('REPLICATION CLIENT');
+  if (await isDenied(tryDump(server, signal, variables))) missing.push('REPLICATION SLAVE');
+  if (missing.length > 0) {
+    const fix = [`GRANT ${missing.join(', ')} ON *.* TO ${account};`];
+    findings.push({
+      severity: 'error',
+      message: `${account} lacks ${missing.join(' and ')}, to read the binlog.`,
+      fix,
+    });
+  }
+  connection.close();
+}
+
+async function readAccount(connection: Connection): Promise<string> {
+  const [row] = await connection.query<{ account: string }>('SELECT CURRENT_USER() AS account');
+  const at = row!.account.lastIndexOf('@');
+  return `${quoteName(row!.account.slice(0, at))}@${quoteName(row!.account.slice(at + 1))}`;
+}
+
+async function isDenied(attempt: Promise<void>): Promise<boolean> {
+  try {
+    await attempt;
+    return false;
+  } catch (error) {
+    if (errnoOf(error) === ERRNO.needsPrivilege) return true;
+    throw error;
+  }
+}
+
+/** Looks for reasons why a change to a captured table would not reach this server's binlog. */
+async function checkLogged(
+  connection: Connection,
+  variables: Variables,
+  { findings, schemas }: SourceCheck,
+): Promise<void> {
+  const error = (message: string, fix: string): void =>
+    void findings.push({ severity: 'error', message, fix: [fix] });
+  const channels = await queryEither(connection, 'SHOW REPLICA STATUS', 'SHOW SLAVE STATUS');
+  if (variables.log_bin !== 'ON') return;
+  if (channels.length > 0 && (variables.log_replica_updates ?? variables.log_slave_updates) !== 'ON') {
+    error(
+      'This replica does not log what it replicates.',
+      '-- Set log_replica_updates = ON in my.cnf, and restart the server.',
+    );
+  }
+  const { onlyDatabases, ignoredDatabases } = await readLogStatus(connection);
+  for (const database of new Set(schemas.map((schema) => schema.database))) {
+    if (onlyDatabases.length > 0 ? onlyDatabases.includes(database) : !ignoredDatabases.includes(database))
+      continue;
+    error(
+      `The server leaves ${database} out of its binlog.`,
+      '-- Remove binlog-do-db and binlog-ignore-db from my.cnf, and restart the server.',
+    );
+  }
+}
+
+async function tryDump(server: ServerOptions, signal: AbortSignal, variables: Variables): Promise<void> {
+  const feed = await dumpFile(await Connection.open(server, signal), '');
+  try {
+    while (!feed.next() && (await feed.more()));
+  } catch (error) {
+    // With the binlog off the dump fails anyway, and that is reported already.
+    if (variables.log_bin === 'ON' || errnoOf(error) === ERRNO.needsPrivilege) throw error;
+  } finally {
+    await feed.close();
+  }
+}

@@ -1,0 +1,116 @@
+import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
+import type { TableDefinition } from '../catalog/definition.ts';
+import { describeTable, isSelected, listTables, quoteTable } from '../catalog/describe.ts';
+import type { Connection } from '../client/connection.ts';
+import { errnoOf } from '../client/server-error.ts';
+import { quoteName } from '../client/server-status.ts';
+import type { CaptureOptions } from '../options.ts';
+import type { Variables } from './settings.ts';
+
+/** Access to a database, a table or a column is denied. */
+const DENIED_ERRNOS = [1044, 1142, 1143];
+
+/** Adds what is wrong with the selected tables to `findings`, and returns those that can be captured. */
+export async function checkTables(
+  connection: Connection,
+  capture: CaptureOptions,
+  { account, variables }: { account: string; variables: Variables },
+  findings: Finding[],
+): Promise<TableDefinition[]> {
+  const visible = await listTables(connection);
+  const names = visible.filter((name) => isSelected(capture, name));
+  const unmatched = capture.tables.filter(
+    (pattern) => !visible.some(({ database, table }) => pattern.matches(database, table)),
+  );
+  for (const { text, literal } of unmatched) {
+    const database = /^[\w-]+(?=\.)/.exec(text)?.[0];
+    findings.push({
+      severity: literal || names.length === 0 ? 'error' : 'warning',
+      message: `tables: "${text}" matches no table that ${account} can see. Check its spelling and letter case, or grant access.`,
+      fix: [`GRANT SELECT ON ${database ? quoteName(database) : '*'}.* TO ${account};`],
+    });
+  }
+  if (names.length === 0 && unmatched.length === 0) {
+    findings.push({
+      severity: 'error',
+      message: 'Every table that `tables` matches is excluded or a system table. Select another.',
+    });
+  }
+
+  const definitions: TableDefinition[] = [];
+  for (const name of names) {
+    if (!(await maySelect(connection, name))) {
+      const fix = [`GRANT SELECT ON ${quoteTable(name)} TO ${account};`];
+      findings.push({
+        severity: 'error',
+        message: `${account} may not read all of ${displayName(name)}.`,
+        fix,
+      });
+      continue;
+    }
+    const described = await describeTable(connection, name);
+    if (Array.isArray(described)) findings.push(...described);
+    else definitions.push(described);
+  }
+  if (variables.binlog_row_metadata !== 'FULL') findings.push(...definitions.flatMap(checkLabels));
+  findings.push(
+    ...checkLosslessColumns(capture, definitions),
+    ...(await checkForeignKeys(connection, capture)),
+  );
+  return definitions;
+}
+
+async function maySelect(connection: Connection, name: TableName): Promise<boolean> {
+  try {
+    await connection.query(`SELECT * FROM ${quoteTable(name)} LIMIT 0`);
+    return true;
+  } catch (error) {
+    if (DENIED_ERRNOS.includes(errnoOf(error) ?? 0)) return false;
+    throw error;
+  }
+}
+
+function checkLabels(table: TableDefinition): Finding[] {
+  return table.columns
+    .filter(({ members }) => members.includes(null))
+    .map(({ name }) => ({
+      severity: 'error',
+      message:
+        `${displayName(table)}.${name} has a label with "?", which is also how MySQL describes an emoji. ` +
+        'The binlog can carry the true labels.',
+      fix: ["SET PERSIST binlog_row_metadata = 'FULL';"],
+    }));
+}
+
+function checkLosslessColumns(
+  { losslessColumns }: CaptureOptions,
+  tables: readonly TableDefinition[],
+): Finding[] {
+  return losslessColumns
+    .filter(
+      (pattern) =>
+        !tables.some((t) => t.columns.some(({ name }) => pattern.matches(t.database, t.table, name))),
+    )
+    .map(({ text }) => ({
+      severity: 'warning',
+      message: `lossless-columns: "${text}" matches no captured column.`,
+    }));
+}
+
+async function checkForeignKeys(connection: Connection, capture: CaptureOptions): Promise<Finding[]> {
+  const keys = await connection.query<TableName & { name: string; onUpdate: string; onDelete: string }>(
+    `SELECT constraint_schema AS \`database\`, table_name AS \`table\`, constraint_name AS name,
+       update_rule AS onUpdate, delete_rule AS onDelete FROM information_schema.referential_constraints`,
+  );
+  return keys
+    .filter((key) => isSelected(capture, key))
+    .flatMap((key): Finding[] => {
+      const rules = [`ON DELETE ${key.onDelete}`, `ON UPDATE ${key.onUpdate}`].filter((rule) =>
+        /CASCADE|SET/.test(rule),
+      );
+      const message =
+        `${displayName(key)} has the foreign key ${key.name} with ${rules.join(' and ')}. MySQL before 9.6 does not log ` +
+        'the rows that a cascade changes, so Paimon would keep them as they were. Change those rows with statements of their own.';
+      return rules.length > 0 ? [{ severity: 'warning', message }] : [];
+    });
+}

@@ -1,0 +1,55 @@
+import { codeOf, isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
+import type { ServerOptions } from '../options.ts';
+
+export const ERRNO = { accessDenied: 1045, syntax: 1064, needsPrivilege: 1227, dumpFailed: 1236 };
+
+/** Too many connections, shutdown, network faults, lock waits, a killed query, a table changed under a read. */
+const PASSING_ERRNOS = [
+  1040, 1053, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226, 1317, 1412, 3024, 3169, 4031,
+];
+const PASSING_CODES = ['PROTOCOL_CONNECTION_LOST', 'PROTOCOL_SEQUENCE_TIMEOUT', 'ENOTFOUND'];
+
+export function addressOf({ hostname, port }: ServerOptions): string {
+  return `MySQL at ${hostname}:${port}`;
+}
+
+/** MySQL's number for an error that `serverError` has explained. */
+export function errnoOf(error: unknown): number | undefined {
+  return ((error as Error).cause as { errno?: number } | undefined)?.errno;
+}
+
+export function lostConnection(server: ServerOptions, reason: string): TailraceError {
+  return new TailraceError('transient', `The connection to ${addressOf(server)} failed: ${reason}.`);
+}
+
+/** Explains an error of the driver or the server. The driver's own error is dropped: it can hold the statement. */
+export function serverError(server: ServerOptions, error: unknown): TailraceError {
+  if (error instanceof TailraceError) return error;
+  const { errno = 0 } = error as { errno?: number };
+  const message = messageOf(error).replace(/\.$/, '');
+  const explained = (advice: string): TailraceError =>
+    new TailraceError('config', `${addressOf(server)}: ${message}. ${advice}`.trimEnd(), {
+      cause: { errno },
+    });
+
+  const code = codeOf(error) ?? '';
+  const brokenLink = /closed state|socket disconnected|ECONNRESET|EPIPE/.test(message);
+  if (brokenLink || isTransient(error) || PASSING_ERRNOS.includes(errno) || PASSING_CODES.includes(code)) {
+    return lostConnection(server, message);
+  }
+  if (errno === ERRNO.accessDenied) return explained('Check username and password.');
+  if (code === 'HANDSHAKE_NO_SSL_SUPPORT') return explained('Turn TLS on there, or set ssl-mode: PREFERRED.');
+  if (code === 'HANDSHAKE_SSL_ERROR') {
+    return explained(
+      `With ssl-mode ${server.tls.mode}, check ssl-ca and that hostname is the one in the certificate.`,
+    );
+  }
+  if (message.includes('allowPublicKeyRetrieval')) {
+    return new TailraceError(
+      'config',
+      `${addressOf(server)} needs an encrypted connection for this user's first login. Turn TLS on, or set ` +
+        'jdbc.properties.allowPublicKeyRetrieval: true if you trust the network.',
+    );
+  }
+  return explained('');
+}

@@ -1,0 +1,80 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { GtidSet } from '../gtid-set.ts';
+import type { Connection } from './connection.ts';
+import { addressOf, ERRNO, errnoOf } from './server-error.ts';
+
+/** A place in one server's binlog. */
+export interface LogOffset {
+  readonly file: string;
+  readonly offset: number;
+}
+
+export interface LogStatus extends LogOffset {
+  readonly onlyDatabases: string[];
+  readonly ignoredDatabases: string[];
+}
+
+/** Orders binlog files by their number, which can outgrow its six digits. */
+export function compareFiles(a: string, b: string): number {
+  return a.length - b.length || (a < b ? -1 : a > b ? 1 : 0);
+}
+
+export function isAtOrPast(place: LogOffset, mark: LogOffset): boolean {
+  return (compareFiles(place.file, mark.file) || place.offset - mark.offset) >= 0;
+}
+
+/** Runs the first spelling of a statement that this server's version accepts. */
+export async function queryEither<Row>(
+  connection: Connection,
+  current: string,
+  older: string,
+): Promise<Row[]> {
+  try {
+    return await connection.query<Row>(current);
+  } catch (error) {
+    if (errnoOf(error) !== ERRNO.syntax) throw error;
+    return connection.query<Row>(older);
+  }
+}
+
+/** The end of the binlog. Everything that a reader can see by now lies before it. */
+export async function readLogStatus(connection: Connection): Promise<LogStatus> {
+  const [row] = await queryEither<{
+    File: string;
+    Position: number;
+    Binlog_Do_DB: string;
+    Binlog_Ignore_DB: string;
+  }>(connection, 'SHOW BINARY LOG STATUS', 'SHOW MASTER STATUS');
+  if (!row)
+    throw new TailraceError('config', `${addressOf(connection.server)} has no binlog. Run tailrace check.`);
+  const list = (text: string): string[] => text.split(',').filter(Boolean);
+  return {
+    file: row.File,
+    offset: row.Position,
+    onlyDatabases: list(row.Binlog_Do_DB),
+    ignoredDatabases: list(row.Binlog_Ignore_DB),
+  };
+}
+
+/** The transactions that every reader can see by now. */
+export async function readExecuted(connection: Connection): Promise<GtidSet> {
+  const [row] = await connection.query<{ gtids: string }>('SELECT @@global.gtid_executed AS gtids');
+  return GtidSet.parse(row!.gtids);
+}
+
+/** Whether all these transactions are visible, waiting a little for those that are only in the binlog so far. */
+export async function awaitVisible(
+  connection: Connection,
+  gtids: GtidSet,
+  seconds: number,
+): Promise<boolean> {
+  const [row] = await connection.query<{ late: number }>(
+    `SELECT WAIT_FOR_EXECUTED_GTID_SET(?, ${seconds}) AS late`,
+    [gtids.toString()],
+  );
+  return row!.late === 0;
+}
+
+export function quoteName(name: string): string {
+  return `\`${name.replaceAll('`', '``')}\``;
+}

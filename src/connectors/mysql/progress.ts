@@ -1,0 +1,52 @@
+import type { Logger } from '../../base/log.ts';
+import { formatCount, formatDuration } from '../../base/units.ts';
+
+/** What a source has done so far. */
+export interface Standing {
+  /** Rows and changes emitted in this attempt. */
+  readonly emitted: number;
+  /** While tables are being copied. */
+  readonly snapshot?: { readonly table: string; readonly rows: number; readonly estimatedRows: number };
+  /** When the transaction being read was committed; undefined while waiting for the next one. */
+  readonly readingAtMs: number | undefined;
+  readonly misfits: number;
+}
+
+const REPORT_MS = 2000;
+/** A pipeline that only follows the log reports on every fifth occasion. */
+const FOLLOWING_REPORTS = 5;
+
+/** Logs a line of progress now and then, unless nothing has happened. Returns a function that stops it. */
+export function reportProgress(log: Logger, standing: () => Standing): () => void {
+  let last = { standing: standing(), atMs: Date.now() };
+  let ticks = 0;
+  const timer = setInterval(() => {
+    const now = { standing: standing(), atMs: Date.now() };
+    if (!now.standing.snapshot && ++ticks % FOLLOWING_REPORTS !== 1) return;
+    const line = describeProgress(last.standing, now.standing, now.atMs - last.atMs, now.atMs);
+    if (line) log.info(line);
+    last = now;
+  }, REPORT_MS);
+  return () => clearInterval(timer);
+}
+
+export function describeProgress(
+  before: Standing,
+  now: Standing,
+  elapsedMs: number,
+  nowMs: number,
+): string | undefined {
+  const { snapshot, readingAtMs } = now;
+  const unfit = now.misfits > 0 ? `; ${formatCount(now.misfits, 'value')} did not fit` : '';
+  if (snapshot) {
+    const perMs = (snapshot.rows - (before.snapshot?.rows ?? 0)) / elapsedMs;
+    const rowsLeft = snapshot.estimatedRows - snapshot.rows;
+    const left =
+      perMs > 0 && rowsLeft > 0 ? `about ${formatDuration(rowsLeft / perMs)} left` : 'time left unknown';
+    return `Copying ${snapshot.table}: ${formatCount(snapshot.rows, 'row')} so far, ${formatCount(perMs * 1000, 'row')}/s, ${left}${unfit}`;
+  }
+  if (now.emitted === before.emitted && readingAtMs === undefined && !before.snapshot) return undefined;
+  const rate = formatCount(((now.emitted - before.emitted) * 1000) / elapsedMs, 'row');
+  const lag = readingAtMs === undefined ? '0s' : formatDuration(Math.max(0, nowMs - readingAtMs));
+  return `Following the binlog: ${formatCount(now.emitted, 'row')} read, ${rate}/s, lag ${lag}${unfit}`;
+}

@@ -1,0 +1,120 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { ChangeBatch, INSERT } from '../../../cdc/change-batch.ts';
+import { displayName } from '../../../cdc/schema.ts';
+import type { CapturedTable } from '../catalog/captured-table.ts';
+import { quoteTable } from '../catalog/describe.ts';
+import { ANSWER_TIMEOUT_MS, Connection } from '../client/connection.ts';
+import { isEnd, type PacketStream } from '../client/packet-stream.ts';
+import { quoteName } from '../client/server-status.ts';
+import type { Cursor } from '../cursor.ts';
+import { type ServerOptions, START_AGAIN } from '../options.ts';
+import { isAfter, type Key, literalsOf, orderBy } from './key-sql.ts';
+import { fitsResultType, resultDecoder } from './result-decoder.ts';
+
+/** A chunk of wide rows is cut short at this size. */
+export const MAX_CHUNK_BYTES = 32 * 2 ** 20;
+
+const [COM_STMT_PREPARE, COM_STMT_EXECUTE, COM_STMT_CLOSE] = [0x16, 0x17, 0x19];
+/** No cursor, and one iteration. */
+const EXECUTE_ONCE = Buffer.of(0, 1, 0, 0, 0);
+
+export interface ChunkRows {
+  readonly rows: ChangeBatch;
+  /** No row follows these. */
+  readonly last: boolean;
+}
+
+/** Reads ranges of a table over the binary protocol: as text, MySQL rounds a FLOAT. */
+export class ChunkQuery {
+  #packets: PacketStream | undefined;
+
+  constructor(
+    private readonly server: ServerOptions,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Up to `limit` rows in key order, in a transaction of their own that starts after this call. */
+  async select(table: CapturedTable, after: Key | undefined, limit: number): Promise<ChunkRows> {
+    try {
+      const packets = (this.#packets ??= await this.#connect());
+      packets.send(Buffer.of(COM_STMT_PREPARE), Buffer.from(selectSql(table, after, limit)));
+      const reply = await packets.read(ANSWER_TIMEOUT_MS);
+      const statement = Buffer.from(reply.slice(5).subarray(1));
+      await readColumnTypes(packets);
+      packets.send(Buffer.of(COM_STMT_EXECUTE), statement, EXECUTE_ONCE);
+      await packets.read(ANSWER_TIMEOUT_MS);
+      checkTypes(table, await readColumnTypes(packets));
+      const rows = new ChangeBatch(table.schema, Math.min(limit, 8192));
+      const whole = await readRows(packets, table, rows);
+      if (whole) packets.send(Buffer.of(COM_STMT_CLOSE), statement);
+      // Hanging up is the only way to stop the rest of a result.
+      else this.close();
+      return { rows, last: whole && rows.length < limit };
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+  }
+
+  close(): void {
+    this.#packets?.close();
+    this.#packets = undefined;
+  }
+
+  async #connect(): Promise<PacketStream> {
+    const connection = await Connection.open(this.server, this.signal);
+    // Text arrives as it is stored, as it does in the binlog, and goes through the same conversion.
+    await connection.query('SET character_set_results = NULL');
+    return connection.takeOver();
+  }
+}
+
+function selectSql(table: CapturedTable, after: Key | undefined, limit: number): string {
+  // Named one by one, because * leaves out invisible columns.
+  const columns = table.definition.columns.map(({ name, kind }) =>
+    kind === 'enum' || kind === 'set' ? `CONVERT(${quoteName(name)} USING utf8mb4)` : quoteName(name),
+  );
+  const where = after ? `WHERE ${isAfter(table, literalsOf(table, after))}` : '';
+  return `SELECT ${columns.join()} FROM ${quoteTable(table.definition)} ${where} ORDER BY ${orderBy(table)} LIMIT ${limit}`;
+}
+
+async function readColumnTypes(packets: PacketStream): Promise<number[]> {
+  const types: number[] = [];
+  for (let packet; !isEnd((packet = await packets.read(ANSWER_TIMEOUT_MS)));) {
+    // Six names, then a length, a collation and a width come before the type.
+    for (let i = 0; i < 6; i++) packet.skip(packet.packed());
+    packet.skip(7);
+    types.push(packet.u8());
+  }
+  return types;
+}
+
+function checkTypes({ definition }: CapturedTable, types: number[]): void {
+  const changed = definition.columns.find((column, index) => !fitsResultType(column, types[index]!));
+  if (!changed) return;
+  throw new TailraceError(
+    'unsupported',
+    `${displayName(definition)}.${changed.name} has changed its type. Following a schema change is not supported: ${START_AGAIN}.`,
+  );
+}
+
+/** False if it stopped before the end of the result. */
+async function readRows(packets: PacketStream, table: CapturedTable, into: ChangeBatch): Promise<boolean> {
+  const decoders = table.targets.map(resultDecoder);
+  // A row starts with one byte, and its null bitmap with two unused bits.
+  const headBytes = 1 + Math.ceil((decoders.length + 2) / 8);
+  const readRow = (packet: Cursor): void => {
+    const nulls = packet.skip(headBytes) + 1;
+    for (let index = 0; index < decoders.length; index++) {
+      if ((packet.bytes[nulls + ((index + 2) >> 3)]! >> ((index + 2) & 7)) & 1)
+        into.columns[index]!.pushNull();
+      else decoders[index]!(packet, into.columns[index]!);
+    }
+    into.kinds.pushWord(INSERT);
+  };
+  for (;;) {
+    for (let packet; (packet = packets.next()); readRow(packet)) if (isEnd(packet)) return true;
+    if (into.byteSize >= MAX_CHUNK_BYTES) return false;
+    await packets.more(ANSWER_TIMEOUT_MS);
+  }
+}

@@ -1,0 +1,89 @@
+import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { RawValue } from '../../../cdc/column-vector.ts';
+import type { CapturedTable, ColumnTarget } from '../catalog/captured-table.ts';
+import { hasText } from '../catalog/definition.ts';
+import { quoteName } from '../client/server-status.ts';
+import { formatDecimal } from '../values/decimal.ts';
+
+// Keys sort by collation, member number and direction, so every comparison of keys is left to the server.
+
+/** A key's values, in key order. */
+export type Key = readonly RawValue[];
+
+export function keyAt(batch: ChangeBatch, row: number): Key {
+  return batch.schema.primaryKey.map((index) => {
+    const value = batch.columns[index]!.get(row);
+    return Buffer.isBuffer(value) ? Buffer.from(value) : value;
+  });
+}
+
+/** For each key column, SQL that compares as the column does. Text goes in as hex, so it cannot be taken for SQL. */
+export function literalsOf({ definition, targets }: CapturedTable, key: Key): string[] {
+  return definition.key.map((part, index) => literalOf(targets[part.column]!, key[index]!));
+}
+
+function literalOf({ column, type }: ColumnTarget, value: RawValue): string {
+  const { kind, members } = column;
+  if (kind === 'float' || kind === 'double') return (value as number).toExponential();
+  if (!Buffer.isBuffer(value)) return formatDecimal(value!, column.scale);
+  const hex = `x'${value.toString('hex')}'`;
+  const text = value.toString();
+  switch (kind) {
+    case 'decimal':
+      return text;
+    case 'date':
+    case 'datetime':
+    case 'timestamp':
+      return `'${text}'`;
+    case 'time':
+      return `CAST('${text}' AS TIME(6))`;
+    case 'bit':
+      return String(value.reduceRight((sum, byte) => sum * 256n + BigInt(byte), 0n));
+    case 'enum':
+      return String(members.indexOf(text) + 1);
+    case 'set': {
+      const labels = text.split(',');
+      return String(
+        members.reduce(
+          (mask, label, bit) => (labels.includes(label!) ? mask | (1n << BigInt(bit)) : mask),
+          0n,
+        ),
+      );
+    }
+    default: {
+      if (!hasText(column)) return `_binary ${hex}`;
+      const source = type.name === 'BYTES' ? hex : `_utf8mb4 ${hex}`;
+      return `CONVERT(${source} USING ${quoteName(column.charset)}) COLLATE ${quoteName(column.collation)}`;
+    }
+  }
+}
+
+export function orderBy({ definition }: CapturedTable): string {
+  const { key, columns } = definition;
+  return key
+    .map(({ column, descending }) => quoteName(columns[column]!.name) + (descending ? ' DESC' : ''))
+    .join();
+}
+
+/**
+ * Whether `key`, or else the table's own row, comes after `bound`. It is spelled out column by
+ * column, because the server does not use the index for `(a, b) > (?, ?)`.
+ */
+export function isAfter(
+  { definition }: CapturedTable,
+  bound: readonly string[],
+  key?: readonly string[],
+): string {
+  return definition.key.reduceRight((ifEqual, { column, descending }, index) => {
+    const { name, kind, members } = definition.columns[column]!;
+    const [left, right] = [key?.[index] ?? quoteName(name), bound[index]!];
+    let beyond = `${left} ${descending ? '<' : '>'} ${right}`;
+    if (kind === 'enum' && !key) {
+      // Nor does it use the index for `>` on an ENUM.
+      const numbers = [0, ...members.map((_, member) => member + 1)];
+      const later = descending ? numbers.slice(0, Number(right)) : numbers.slice(Number(right) + 1);
+      beyond = later.length > 0 ? `${left} IN (${later.join()})` : 'FALSE';
+    }
+    return ifEqual ? `(${beyond} OR (${left} = ${right} AND ${ifEqual}))` : `(${beyond})`;
+  }, '');
+}

@@ -1,0 +1,142 @@
+import iconv from 'iconv-lite';
+import mysql from 'mysql2';
+import type { ByteWriter } from '../../../base/byte-writer.ts';
+import { unsupported } from '../../../base/errors.ts';
+import type { Connection } from '../client/connection.ts';
+import { quoteName } from '../client/server-status.ts';
+
+/** Writes text as UTF-8. False if the original bytes could not be recovered from it. */
+export type Transcode = (bytes: Buffer, start: number, end: number, into: ByteWriter) => boolean;
+
+/** By a character's bytes, read as a big-endian number. */
+type CodeTable = Map<number, { utf8: Buffer; exact: boolean }>;
+
+/** Sets that are too large to fetch as a table. */
+const COMPUTED: Record<string, string> = {
+  ucs2: 'utf-16be',
+  utf16: 'utf-16be',
+  utf16le: 'utf-16le',
+  utf32: 'utf-32be',
+  gb18030: 'gb18030',
+};
+
+/** Sets on which iconv agrees with MySQL. In the others it differs by 1 to 900 characters. */
+const AGREEING: Record<string, string> = {
+  ...Object.fromEntries(
+    'ascii cp1250 cp1251 cp1256 cp1257 cp850 cp852 euckr gbk koi8r'.split(' ').map((n) => [n, n]),
+  ),
+  latin2: 'iso-8859-2',
+  latin5: 'iso-8859-9',
+  latin7: 'iso-8859-13',
+  macce: 'maccenteuro',
+};
+
+const TWO_BYTE_SETS = ['big5', 'cp932', 'euckr', 'gb2312', 'gbk', 'sjis', 'ucs2'];
+const THREE_BYTE_SETS = ['eucjpms', 'ujis', 'utf8mb3'];
+
+export function maxCharacterBytes(charset: string): number {
+  if (TWO_BYTE_SETS.includes(charset)) return 2;
+  if (THREE_BYTE_SETS.includes(charset)) return 3;
+  return /^(utf|gb18030)/.test(charset) ? 4 : 1;
+}
+
+let charsetsById: Map<unknown, string> | undefined;
+
+export function charsetOfCollation(id: number): string {
+  charsetsById ??= new Map(
+    Object.entries(mysql.Charsets).map(([name, known]) => [known, name.split('_')[0]!]),
+  );
+  // Every collation from 255 up belongs to utf8mb4, and the driver does not list the newest of them.
+  const name = id >= 255 ? 'utf8mb4' : (charsetsById.get(id)?.toLowerCase() ?? `collation ${id}`);
+  return name === 'utf8' ? 'utf8mb3' : name;
+}
+
+/** Turns text into UTF-8 as MySQL itself would. */
+export class Charsets {
+  readonly #tables = new Map<string, CodeTable>([['latin1', latin1Table()]]);
+
+  /** Fetches the server's own table for a character set that needs one. */
+  async learn(connection: Connection, charset: string): Promise<void> {
+    if (isUtf8(charset) || charset in COMPUTED || this.#tables.has(charset)) return;
+    const [set, width] = [quoteName(charset), maxCharacterBytes(charset)];
+    const character = `CONVERT(CHAR(n) USING ${set})`;
+    // Longer characters start with a high byte, and those of three bytes with 0x8F.
+    const rows = await connection.query<{ code: number; utf8: Buffer; exact: number }>(
+      `WITH RECURSIVE byte (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM byte WHERE n < 255),
+         pair AS (SELECT a.n * 256 + b.n AS n FROM byte a, byte b WHERE a.n > 127),
+         code AS (SELECT n FROM byte UNION ALL SELECT n FROM pair WHERE ${width} > 1
+                  UNION ALL SELECT 9371648 + n FROM pair WHERE ${width} > 2)
+       SELECT n AS code, CAST(CONVERT(${character} USING utf8mb4) AS BINARY) AS utf8,
+         CAST(CONVERT(CONVERT(${character} USING utf8mb4) USING ${set}) AS BINARY) = CHAR(n) AS exact
+       FROM code WHERE CAST(${character} AS BINARY) = CHAR(n) AND CHAR_LENGTH(CONVERT(${character} USING utf8mb4)) = 1`,
+    );
+    this.#tables.set(
+      charset,
+      new Map(rows.map(({ code, utf8, exact }) => [code, { utf8, exact: exact === 1 }])),
+    );
+  }
+
+  /** Undefined for text that is UTF-8 already. `user` names what needs it, for the error. */
+  transcoder(charset: string, user: string): Transcode | undefined {
+    if (isUtf8(charset)) return undefined;
+    const table = this.#tables.get(charset);
+    if (table) return byTable(table);
+    const encoding = COMPUTED[charset] ?? AGREEING[charset];
+    if (encoding) return byIconv(encoding);
+    throw unsupported(
+      `Reading the character set ${charset} without a server (${user})`,
+      'Read from the server, or keep the bytes of that column with lossless-columns.',
+    );
+  }
+
+  /** For labels and statements. */
+  decode(bytes: Buffer, charset: string): string {
+    const encoding = COMPUTED[charset] ?? AGREEING[charset] ?? (charset === 'latin1' ? 'cp1252' : charset);
+    if (isUtf8(charset) || !iconv.encodingExists(encoding)) return bytes.toString();
+    return iconv.decode(bytes, encoding, { stripBOM: false });
+  }
+}
+
+function isUtf8(charset: string): boolean {
+  return charset.startsWith('utf8') || charset === 'binary';
+}
+
+/** MySQL's latin1 is cp1252, with the five gaps of that filled by control codes. */
+function latin1Table(): CodeTable {
+  const characters = [...iconv.decode(Buffer.from(Array.from({ length: 256 }, (_, code) => code)), 'cp1252')];
+  return new Map(
+    characters.map((character, code) => [
+      code,
+      { utf8: Buffer.from(character === '\ufffd' ? String.fromCharCode(code) : character), exact: true },
+    ]),
+  );
+}
+
+const UNKNOWN = { utf8: Buffer.from('?'), exact: false };
+
+function byTable(table: CodeTable): Transcode {
+  const singles = Array.from({ length: 256 }, (_, code) => table.get(code));
+  return (bytes, start, end, into) => {
+    let exact = true;
+    for (let at = start; at < end;) {
+      let character = singles[bytes[at]!];
+      let size = 1;
+      while (!character && size < 3 && at + size < end) character = table.get(bytes.readUIntBE(at, ++size));
+      at += character ? size : 1;
+      character ??= UNKNOWN;
+      into.append(character.utf8);
+      exact &&= character.exact;
+    }
+    return exact;
+  };
+}
+
+function byIconv(name: string): Transcode {
+  const encoding = name as iconv.Encoding;
+  return (bytes, start, end, into) => {
+    const original = bytes.subarray(start, end);
+    const text = iconv.decode(original, encoding, { stripBOM: false });
+    into.text(text);
+    return iconv.encode(text, encoding).equals(original);
+  };
+}

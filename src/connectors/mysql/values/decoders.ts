@@ -1,0 +1,65 @@
+import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { ColumnTarget } from '../catalog/captured-table.ts';
+import type { Cursor } from '../cursor.ts';
+
+// The parts of decoding that the binlog and the snapshot have in common.
+
+/** Reads one value that is not null, and adds it to its column. */
+export type Decode = (cursor: Cursor, into: ColumnVector) => void;
+
+/** `size` is the bytes on the wire, which for a MEDIUMINT differ between the two. */
+export function integerDecoder(target: ColumnTarget, size: number): Decode {
+  const { unsigned } = target.column;
+  if (target.type.name === 'BOOLEAN') {
+    return (cursor, into) => {
+      const value = cursor.u8();
+      if (value > 1) target.misfit('a TINYINT(1) other than 0 and 1, which is written as true');
+      into.pushWord(value === 0 ? 0 : 1);
+    };
+  }
+  if (size === 8) return eightBytes;
+  if (size === 4)
+    return target.type.name === 'BIGINT' ? (cursor, into) => into.pushWords(cursor.i32(), 0) : fourBytes;
+  const signShift = unsigned ? 0 : 32 - size * 8;
+  return (cursor, into) => into.pushWord((cursor.uint(size) << signShift) >> signShift);
+}
+
+const fourBytes: Decode = (cursor, into) => into.pushWord(cursor.i32());
+const eightBytes: Decode = (cursor, into) => into.pushWords(cursor.i32(), cursor.i32());
+
+export function floatDecoder({ column, type }: ColumnTarget): Decode {
+  if (column.kind === 'double') return eightBytes;
+  return type.name === 'FLOAT'
+    ? fourBytes
+    : (cursor, into) => into.push(cursor.bytes.readFloatLE(cursor.skip(4)));
+}
+
+/** MySQL sends the high byte first. Flink CDC writes the low byte first, and so do we. */
+export function pushBits(into: ColumnVector, cursor: Cursor, size: number): void {
+  const start = cursor.skip(size);
+  if (into.layout === 'int32') return into.pushWord(cursor.bytes[start]!);
+  for (let at = start + size - 1; at >= start; at--) into.data.byte(cursor.bytes[at]!);
+  into.endBytes();
+}
+
+/** For the text and binary types. */
+export function pushString(target: ColumnTarget, into: ColumnVector, cursor: Cursor, size: number): void {
+  const start = cursor.skip(size);
+  if (!target.transcode) return into.pushBytes(cursor.bytes, start, cursor.at);
+  if (!target.transcode(cursor.bytes, start, cursor.at, into.data)) {
+    target.misfit(
+      `${target.column.charset} bytes that have no Unicode character of their own, which are replaced`,
+    );
+  }
+  into.endBytes();
+}
+
+/** A SET: an array, or MySQL's own text where it is part of a key. */
+export function pushLabels(into: ColumnVector, labels: readonly string[]): void {
+  if (into.type.name === 'STRING') return into.pushText(labels.join());
+  for (const label of labels) {
+    into.data.int32(Buffer.byteLength(label));
+    into.data.text(label);
+  }
+  into.endBytes();
+}

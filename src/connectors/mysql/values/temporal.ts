@@ -1,0 +1,111 @@
+import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { ColumnTarget } from '../catalog/captured-table.ts';
+
+// A date is the number YYYYMMDD and a time of day is in seconds, so that no value needs an object.
+
+const DAY_SECONDS = 86_400;
+const MONTH_DAYS = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+const DAYS_BEFORE = MONTH_DAYS.map((_, month) =>
+  MONTH_DAYS.slice(0, month).reduce((sum, days) => sum + days, 0),
+);
+const DAYS_TO_1970 = 719_528;
+const BAD_DATE = 'a zero or invalid date, which is written as NULL';
+
+const pad = (value: number, digits: number): string => String(value).padStart(digits, '0');
+
+export function toDate(year: number, month: number, day: number): number {
+  return year * 10_000 + month * 100 + day;
+}
+
+/** Days since 1970 in the proleptic Gregorian calendar, or NaN if there is no such day. */
+function epochDay(date: number): number {
+  const year = (date / 10_000) | 0;
+  const month = ((date / 100) | 0) % 100;
+  const day = date % 100;
+  const leap = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 1 : 0;
+  if (day < 1 || day > (MONTH_DAYS[month] ?? 0) + (month === 2 ? leap : 0)) return NaN;
+  const earlierLeaps = ((year + 3) >> 2) - (((year + 99) / 100) | 0) + (((year + 399) / 400) | 0);
+  return year * 365 + earlierLeaps + DAYS_BEFORE[month]! + (month > 2 ? leap : 0) + day - 1 - DAYS_TO_1970;
+}
+
+export function formatDate(date: number): string {
+  return pad(date, 8).replace(/(\d\d)(\d\d)$/, '-$1-$2');
+}
+
+export function formatClock(seconds: number, micros: number, digits: number): string {
+  const parts = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60, seconds % 60];
+  return (
+    parts.map((part) => pad(part, 2)).join(':') + (digits > 0 ? `.${pad(micros, 6).slice(0, digits)}` : '')
+  );
+}
+
+/** For DATE, DATETIME, and a TIMESTAMP in UTC. */
+export function pushDateTime(
+  target: ColumnTarget,
+  into: ColumnVector,
+  date: number,
+  seconds: number,
+  micros: number,
+): void {
+  const { kind, size } = target.column;
+  if (into.layout === 'bytes') {
+    return into.pushText(
+      formatDate(date) + (kind === 'date' ? '' : ` ${formatClock(seconds, micros, size)}`),
+    );
+  }
+  const day = epochDay(date);
+  if (Number.isNaN(day)) {
+    target.misfit(BAD_DATE);
+    into.pushNull();
+  } else if (into.layout === 'int32') into.pushWord(day);
+  else pushInstant(into, day * DAY_SECONDS + seconds, micros, size);
+}
+
+/** For a TIMESTAMP as the binlog has it, where 0 is the zero date. */
+export function pushEpochSeconds(
+  target: ColumnTarget,
+  into: ColumnVector,
+  seconds: number,
+  micros: number,
+): void {
+  if (seconds === 0 && micros === 0) return pushDateTime(target, into, 0, 0, 0);
+  if (into.layout !== 'bytes') return pushInstant(into, seconds, micros, target.column.size);
+  const utc = new Date(seconds * 1000);
+  const date = toDate(utc.getUTCFullYear(), utc.getUTCMonth() + 1, utc.getUTCDate());
+  pushDateTime(target, into, date, seconds % DAY_SECONDS, micros);
+}
+
+function pushInstant(into: ColumnVector, seconds: number, micros: number, digits: number): void {
+  if (digits <= 3) into.pushInteger(seconds * 1000 + micros / 1000);
+  else if (Math.abs(seconds) < 9e9) into.pushInteger(seconds * 1e6 + micros);
+  else into.push(BigInt(seconds) * 1_000_000n + BigInt(micros));
+}
+
+export function pushTime(
+  target: ColumnTarget,
+  into: ColumnVector,
+  negative: boolean,
+  seconds: number,
+  micros: number,
+): void {
+  if (into.layout === 'bytes') {
+    return into.pushText((negative ? '-' : '') + formatClock(seconds, micros, target.column.size));
+  }
+  if (negative || seconds >= DAY_SECONDS) {
+    target.misfit('a time outside a day, which is written as NULL');
+    return into.pushNull();
+  }
+  if (micros % 1000 !== 0) target.misfit('a time finer than 1 ms, which is cut to the millisecond');
+  into.pushWord(seconds * 1000 + Math.floor(micros / 1000));
+}
+
+/** Seconds from MySQL's bit fields for hours, minutes and seconds. */
+export function unpackClock(packed: number): number {
+  return (packed >> 12) * 3600 + ((packed >> 6) & 63) * 60 + (packed & 63);
+}
+
+/** YYYYMMDD from MySQL's bit fields for year times 13 plus month, and day. */
+export function unpackDate(packed: number): number {
+  const months = packed >> 5;
+  return toDate((months / 13) | 0, months % 13, packed & 31);
+}

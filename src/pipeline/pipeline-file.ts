@@ -1,0 +1,82 @@
+import { isUtf8 } from 'node:buffer';
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { messageOf, TailraceError, unsupported } from '../base/errors.ts';
+import type { Finding } from '../cdc/schema.ts';
+import type { MySqlOptions } from '../connectors/mysql/options.ts';
+import type { PaimonSinkOptions } from '../connectors/paimon/sink.ts';
+import { readSourceOptions } from './source-options.ts';
+import { anyText, oneOf, someText, YamlSection } from './yaml-section.ts';
+
+export interface Pipeline {
+  readonly name: string;
+  readonly source: MySqlOptions;
+  readonly sink: PaimonSinkOptions;
+  /** About settings that are accepted without having their full effect. */
+  readonly notices: readonly Finding[];
+}
+
+const MAX_FILE_BYTES = 2 ** 20;
+const TABLE_PROPERTY = 'table.properties.';
+const REMEDIES: Record<string, string> = {
+  route: 'Each table keeps its MySQL name; remove the block.',
+  transform: 'Tables are copied whole; remove the block.',
+  'partition.key': 'Tables are written without partitions; remove it.',
+};
+const remedyFor = (key: string): string | undefined =>
+  Object.hasOwn(REMEDIES, key) ? REMEDIES[key] : undefined;
+
+/** Reads a pipeline in Flink CDC's YAML. Paths in it are relative to the file. */
+export async function readPipeline(file: string): Promise<Pipeline> {
+  const root = YamlSection.parse(await readText(file), file);
+  const [source, sink, pipeline] = ['source', 'sink', 'pipeline'].map((name) => root.section(name));
+  root.refuseOthers(remedyFor);
+  const folder = path.dirname(path.resolve(file));
+  return {
+    source: readSourceOptions(source!, folder),
+    sink: readSinkOptions(sink!, folder),
+    ...readSettings(pipeline!, path.parse(file).name),
+  };
+}
+
+async function readText(file: string): Promise<string> {
+  const refuse = (why: string): TailraceError => new TailraceError('config', `Cannot read ${file}: ${why}`);
+  const bytes = await fs
+    .stat(file)
+    .then(({ size }) => (size > MAX_FILE_BYTES ? undefined : fs.readFile(file)))
+    .catch((error: unknown) => Promise.reject(refuse(`${messageOf(error)}. Check the path.`)));
+  if (!bytes) throw refuse('it is over the limit of 1 MB. Is it a pipeline file?');
+  if (!isUtf8(bytes) || bytes.includes(0)) throw refuse('it is not UTF-8. Save it as UTF-8.');
+  return bytes.toString();
+}
+
+function readSinkOptions(sink: YamlSection, folder: string): PaimonSinkOptions {
+  sink.required('type', oneOf('paimon'));
+  sink.optional('name', anyText);
+  sink.optional('catalog.properties.metastore', oneOf('filesystem'));
+  const options = {
+    warehouse: sink.required('catalog.properties.warehouse', (text, name) => {
+      if (/^file:/i.test(text)) return fileURLToPath(text);
+      const scheme = /^[a-z][a-z\d]+:\/\//i.exec(text)?.[0];
+      if (scheme) throw unsupported(`A warehouse at ${scheme}`, 'Give a local folder.');
+      return path.resolve(folder, someText(text, name));
+    }),
+    commitUserPrefix: sink.optional('commit.user-prefix', someText),
+    tableProperties: new Map(
+      sink.keysUnder(TABLE_PROPERTY).map((key) => [key, sink.required(TABLE_PROPERTY + key, anyText)]),
+    ),
+  };
+  sink.refuseOthers(remedyFor);
+  return options;
+}
+
+function readSettings(pipeline: YamlSection, defaultName: string): Pick<Pipeline, 'name' | 'notices'> {
+  const name = pipeline.optional('name', someText) ?? defaultName;
+  pipeline.optional('parallelism', oneOf('1'));
+  const behaviors = oneOf('exception', 'evolve', 'try_evolve', 'lenient', 'ignore');
+  const behavior = pipeline.optional('schema.change.behavior', behaviors) ?? 'exception';
+  pipeline.refuseOthers();
+  const message = `schema.change.behavior: ${behavior} is not supported. As with "exception", a schema change stops the pipeline.`;
+  return { name, notices: behavior === 'exception' ? [] : [{ severity: 'warning', message }] };
+}

@@ -1,0 +1,65 @@
+import { createHash } from 'node:crypto';
+import path from 'node:path';
+import { expect, test } from 'vitest';
+import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
+import { TableReader } from '../../src/connectors/paimon/read/table-reader.ts';
+import { LocalStore } from '../../src/storage/local-store.ts';
+import { snapshotCount } from '../support/paimon.ts';
+import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
+import { scaled } from '../support/scale.ts';
+import { ROOT } from '../support/workspace.ts';
+
+const md5 = (text: unknown) => createHash('md5').update(String(text)).digest('hex');
+
+describeWithMySql('large rows and transactions', (server) => {
+  test('a 40 MB row arrives by snapshot and by binlog, and wide rows shorten a chunk', async () => {
+    const { sql, catchUp, rows } = await newPipeline(
+      server(),
+      `CREATE TABLE t (id INT PRIMARY KEY, v LONGTEXT);
+       INSERT INTO t VALUES (1, REPEAT('0123456789', 4 * 1024 * 1024)), (2, 'small'), (3, REPEAT('x', 16777215 - 10))`,
+      { sink: { 'table.properties.changelog-producer': 'none' } },
+    );
+    const expectSame = async () =>
+      expect((await rows('t')).map(({ id, v }) => ({ id, v: md5(v) }))).toEqual(
+        await sql('SELECT id, MD5(v) v FROM t'),
+      );
+    await catchUp();
+    await expectSame();
+    await sql("UPDATE t SET v = REPLACE(v, '5', 'é') WHERE id = 1; INSERT INTO t VALUES (4, 'after')");
+    await catchUp();
+    await expectSame();
+  });
+
+  test.each(['OFF', 'ON'])(
+    'a huge transaction is one commit, in bounded memory (compression %s)',
+    async (compression) => {
+      const count = scaled(200_000, 5_000_000);
+      const { sql, catchUp, start, tableDir } = await newPipeline(
+        server(),
+        'CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(200))',
+        {
+          sink: { 'table.properties.changelog-producer': 'none' },
+        },
+      );
+      await catchUp();
+      await sql(
+        `SET binlog_transaction_compression = ${compression}; INSERT INTO t SELECT n, LPAD(n, 100, 'x') FROM ${numbers(count)}`,
+      );
+      const env = { NODE_OPTIONS: `--import ${JSON.stringify(path.join(ROOT, 'test/support/usage.mjs'))}` };
+      const { code, stderr } = await start(['--until-caught-up', '--checkpoint-interval', '10ms'], { env })
+        .exit;
+      expect(code, stderr).toBe(0);
+      const { peakMb } = JSON.parse(/^usage: (.*)/m.exec(stderr)![1]);
+      console.info(`${count} rows in one transaction: ${Math.round(peakMb)} MB at the peak`);
+      expect(peakMb).toBeLessThan(400);
+      expect(snapshotCount(tableDir('t'))).toBe(1);
+
+      let next = 1;
+      const table = await TableReader.open(new TableFolder(new LocalStore(tableDir('t'))));
+      for await (const rows of table!.rows()) {
+        expect(rows.find(([id, v]) => id !== next++ || v !== String(id).padStart(100, 'x'))).toBeUndefined();
+      }
+      expect(next - 1).toBe(count);
+    },
+  );
+});

@@ -1,0 +1,130 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { inspect } from 'node:util';
+import fc from 'fast-check';
+import { expect, test, vi } from 'vitest';
+import { parsePatterns } from '../../src/cdc/table-pattern.ts';
+import type { ServerOptions } from '../../src/connectors/mysql/options.ts';
+import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
+import { seeded } from '../support/scale.ts';
+import { tempFolder } from '../support/workspace.ts';
+
+const YAML = String.raw`source:
+  type: mysql
+  hostname: 127.0.0.1
+  username: cdc
+  password: s3cret
+  tables: shop.\.*
+sink:
+  type: paimon
+  catalog.properties.warehouse: lake
+pipeline:
+  name: Shop to lake
+`;
+
+function read(text: string | Buffer, folder = tempFolder()) {
+  fs.writeFileSync(path.join(folder, 'shop.yaml'), text);
+  return readPipeline(path.join(folder, 'shop.yaml'));
+}
+const serverOf = async (text: string) => (await read(text)).source.from as ServerOptions;
+const withSource = (line: string) => YAML.replace('sink:', `  ${line}\nsink:`);
+const withSink = (line: string) => YAML.replace('pipeline:', `  ${line}\npipeline:`);
+
+test('defaults, and paths relative to the file', async () => {
+  const folder = tempFolder();
+  const pipeline = await read(YAML.replace(/pipeline:[^]*/, ''), folder);
+  expect(pipeline).toMatchObject({
+    name: 'shop',
+    source: { from: { port: 3306, chunkRows: 8096, heartbeatMs: 30_000, tls: { mode: 'PREFERRED' } } },
+    sink: { warehouse: path.join(folder, 'lake') },
+    notices: [],
+  });
+  expect(inspect(pipeline, { depth: null })).not.toContain('s3cret');
+});
+
+test('files as people save them', async () => {
+  const saved = `\ufeff---\n${withSource('port: "3307" # quoted\n  server-id: 5400-5404\n  connect.timeout: 1 min')}`;
+  expect(await serverOf(saved.replaceAll('\n', '\r\n'))).toMatchObject({
+    port: 3307,
+    serverId: 5400,
+    connectTimeoutMs: 60_000,
+  });
+  const { sink } = await read(
+    withSink('table.properties.bucket: 8').replace('lake', 'file:///data/my%20lake'),
+  );
+  expect(sink).toMatchObject({ warehouse: '/data/my lake', tableProperties: new Map([['bucket', '8']]) });
+});
+
+test.each([
+  ['007', '007'],
+  ['1e3', '1e3'],
+  ['', ''],
+  ['"a: #b"', 'a: #b'],
+  ['${TAILRACE_TEST_PASSWORD}', 'from the environment'],
+  ['a$${b}', 'a${b}'],
+])('password: %s', async (typed, expected) => {
+  vi.stubEnv('TAILRACE_TEST_PASSWORD', 'from the environment');
+  expect((await serverOf(YAML.replace('s3cret', () => typed))).password()).toBe(expected);
+});
+
+test.each([
+  [`${YAML}route:\n  - source-table: a.b`, /shop.yaml:12: route is not supported/],
+  [`${YAML}transform: []`, /transform is not supported/],
+  [`${YAML}  parallelism: 4`, /pipeline.parallelism: "4" is not supported/],
+  [`${YAML}  user-defined-function: []`, /pipeline.user-defined-function is not supported/],
+  [
+    withSource('scan.startup.mode: latest-offset'),
+    /scan.startup.mode: "latest-offset" is not supported. Give initial/,
+  ],
+  [withSource('hostnam: x'), /:7: source.hostnam is not supported.*spelling.*hostname/],
+  [withSource('port: 70000'), /source.port is "70000". Give a whole number from 1 to 65535/],
+  [withSource('ssl-mode: VERIFY_CA'), /VERIFY_CA needs ssl-ca/],
+  [
+    withSource('binlog-archive: logs'),
+    /source.hostname is not supported. With binlog-archive no server is used/,
+  ],
+  [withSink('partition.key: a.b:c'), /sink.partition.key is not supported/],
+  [withSink('catalog.properties.metastore: hive'), /"hive" is not supported/],
+  [YAML.replace('lake', 's3://key:s3cret@bucket'), /A warehouse at s3:\/\/ is not supported/],
+  [YAML.replace('paimon', 'doris'), /sink.type: "doris" is not supported/],
+  [YAML.replace('shop.\\.*', 'orders'), /"orders" does not have 2 parts/],
+  [
+    YAML.replace('shop.\\.*', 'shop.*'),
+    /"shop.\*" is not a regular expression. Write database.table, or database.\\.\*/,
+  ],
+  [YAML.replace('  username: cdc\n', ''), /source.username is missing/],
+  [YAML.replace('s3cret', '${TAILRACE_UNSET}'), /TAILRACE_UNSET is not set/],
+  [YAML.replace('s3cret', '@s3cret'), /:5:\d+: this is not valid YAML/],
+  [YAML.replace('s3cret', '!s3cret'), /not valid YAML/],
+  [YAML.replace('s3cret', '*s3cret'), /put it in quotes/],
+  [YAML.replace('password: ', 'password:'), /not valid YAML/],
+  [YAML.replace('  password', '\tpassword'), /Indent with spaces/],
+  [Buffer.from(`\ufeff${YAML}`, 'utf16le'), /Save it as UTF-8/],
+  [YAML + '#'.repeat(2 ** 20), /over the limit of 1 MB/],
+  ['', /source.type is missing/],
+])('refusal %#, by name and without the password', async (text, message) => {
+  const error = await read(text).then(String, (thrown: Error) => thrown.message);
+  expect(error).toMatch(message);
+  expect(error).not.toContain('s3cret');
+});
+
+test('a schema.change.behavior that cannot be kept is announced', async () => {
+  const { notices } = await read(`${YAML}  schema.change.behavior: EVOLVE`);
+  expect(notices).toMatchObject([{ message: expect.stringContaining('evolve is not supported') }]);
+});
+
+test('table patterns are Flink CDC’s', () => {
+  const selects = (list: string, name: string) =>
+    parsePatterns(list, 'tables', ['database', 'table']).some((pattern) =>
+      pattern.matches(...name.split('.')),
+    );
+  expect(selects('a.b, c.user_[0-9]{1,2}', 'c.user_12')).toBe(true);
+  expect(selects('[app|web]+.order_\\.*', 'web.order_x')).toBe(true);
+  expect(['a.bb', 'aa.b', 'A.b'].filter((name) => selects('a.b', name))).toEqual([]);
+  fc.assert(
+    fc.property(fc.string({ unit: 'binary' }), (table) =>
+      parsePatterns('a.\\.*', '', ['d', 't'])[0].matches('a', table),
+    ),
+    seeded(),
+  );
+});

@@ -1,0 +1,35 @@
+import type { TestProject } from 'vitest/node';
+import { findMysqld, MAIN_VERSION, OTHER_VERSIONS } from './mysql-install.ts';
+
+declare module 'vitest' {
+  interface ProvidedContext {
+    /** By version. */
+    mysqld: Record<string, string | undefined>;
+  }
+}
+
+/** Finds what the suites need, and says loudly what is missing. In CI nothing may be. */
+export default function setup(project: TestProject) {
+  const mysqld = Object.fromEntries(
+    [MAIN_VERSION, ...OTHER_VERSIONS].map((version) => [version, findMysqld(version)]),
+  );
+  project.provide('mysqld', mysqld);
+
+  const skipped = [
+    !mysqld[MAIN_VERSION] &&
+      'the suites of test/mysql and test/pipeline that use a server: set TAILRACE_MYSQLD, or install micromamba, mamba or conda',
+    OTHER_VERSIONS.some((version) => !mysqld[version]) &&
+      'test/mysql/versions.test.ts, on MySQL 8.0 and 9: install micromamba, mamba or conda',
+    !process.env.TAILRACE_PAIMON_DATA &&
+      'the tests of test/paimon on tables that Java wrote: set TAILRACE_PAIMON_DATA',
+    !process.env.TAILRACE_PAIMON_CHECK &&
+      'the check of every written table by a second reader: set TAILRACE_PAIMON_CHECK',
+  ].filter(Boolean);
+  if (skipped.length === 0) return;
+  const notice = ['', '!'.repeat(80), ...skipped.map((what) => `SKIPPED ${what}`), '!'.repeat(80), ''].join(
+    '\n',
+  );
+  if (process.env.CI === 'true') throw new Error(`No suite may be skipped in CI.${notice}`);
+  console.error(notice);
+  return () => console.error(notice);
+}

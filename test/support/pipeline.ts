@@ -1,0 +1,125 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { afterAll, beforeAll, describe, expect, inject, onTestFinished } from 'vitest';
+import { stringify } from 'yaml';
+import { type CliOptions, startCli } from './cli.ts';
+import { MAIN_VERSION } from './mysql-install.ts';
+import { CDC_USER, MySqlServer } from './mysql-server.ts';
+import { checkAllTables, paimonCheck, tableChangelog, tableRows } from './paimon.ts';
+import { tempFolder } from './workspace.ts';
+
+/** A suite with a server of its own. It is skipped if there is no MySQL. */
+export function describeWithMySql(
+  name: string,
+  body: (server: () => MySqlServer) => void,
+  { version = MAIN_VERSION, flags = [] as string[] } = {},
+) {
+  const mysqld = inject('mysqld')[version];
+  describe.skipIf(!mysqld)(name, () => {
+    let server: MySqlServer;
+    beforeAll(async () => void (server = await MySqlServer.start(mysqld!, flags)));
+    afterAll(() => server?.remove());
+    body(() => server);
+  });
+}
+
+export type Settings = Partial<Record<'source' | 'sink' | 'pipeline', Record<string, unknown>>>;
+
+let databases = 0;
+
+/** A new database, and a pipeline that copies all of it with a changelog. Every table it writes is checked at the end. */
+export async function newPipeline(server: MySqlServer, setUp: string, settings: Settings = {}) {
+  const database = `db${++databases}`;
+  await server.sql(`CREATE DATABASE ${database}`);
+  const session = await server.connect(database);
+  const sql = async <Row = Record<string, unknown>>(statements: string, values?: unknown[]) =>
+    (await session.query(statements, values))[0] as Row[];
+  if (setUp) await sql(setUp);
+  onTestFinished(() => session.destroy());
+
+  const login = { hostname: '127.0.0.1', port: server.port, ...CDC_USER };
+  const files = pipelineFiles(database, { ...settings, source: { ...login, ...settings.source } });
+
+  /** The table equals MySQL, and its changelog replays into it. For integer, text and decimal columns. */
+  async function expectMirror(table: string) {
+    const lines = (rows: object[]) =>
+      rows.map((row) => JSON.stringify(Object.values(row).map((v) => v && String(v)))).sort();
+    expect(lines(await files.rows(table))).toEqual(lines(await sql('SELECT * FROM ??', [table])));
+    await files.expectExact(table);
+  }
+  return { ...files, database, sql, expectMirror };
+}
+
+/** A pipeline that replays binlog files, which are copied into its archive. */
+export function newArchivePipeline(database: string, binlogs: string[], source: Settings['source'] = {}) {
+  const files = pipelineFiles(database, { source: { 'binlog-archive': 'archive', ...source } });
+  const archive = path.join(files.folder, 'archive');
+  const add = (file: string) => fs.copyFileSync(file, path.join(archive, path.basename(file)));
+  fs.mkdirSync(archive);
+  binlogs.forEach(add);
+  return { ...files, archive, add };
+}
+
+function pipelineFiles(database: string, settings: Settings) {
+  const folder = tempFolder();
+  const file = path.join(folder, 'pipeline.yaml');
+  const warehouse = path.join(folder, 'warehouse');
+  const tableDir = (table: string) => path.join(warehouse, `${database}.db`, table);
+  onTestFinished(() => checkAllTables(warehouse));
+
+  /** Rewrites the file with these settings on top of the first ones. */
+  const configure = (more: Settings = {}) =>
+    fs.writeFileSync(
+      file,
+      stringify({
+        source: { type: 'mysql', tables: `${database}.\\.*`, ...settings.source, ...more.source },
+        sink: {
+          type: 'paimon',
+          'catalog.properties.warehouse': 'warehouse',
+          'table.properties.changelog-producer': 'input',
+          ...settings.sink,
+          ...more.sink,
+        },
+        pipeline: { name: 'copy', ...settings.pipeline, ...more.pipeline },
+      }),
+    );
+  configure();
+
+  const start = (flags = ['--checkpoint-interval', '50ms'], options: CliOptions = {}) =>
+    startCli(['run', file, ...flags], { cwd: folder, ...options });
+  const finish = async (command: ReturnType<typeof start>, code: number) => {
+    const result = await command.exit;
+    expect(result.code, result.stdout + result.stderr).toBe(code);
+    expect(result.stdout + result.stderr).not.toContain(CDC_USER.password);
+    expect(result.stderr).not.toMatch(/\n\s+at /);
+    return result.stdout + result.stderr;
+  };
+  return {
+    folder,
+    file,
+    warehouse,
+    tableDir,
+    configure,
+    start,
+    state: path.join(folder, '.tailrace/copy'),
+    /** Runs until caught up, and returns the log. */
+    catchUp: (options?: CliOptions) => finish(start(['--until-caught-up'], options), 0),
+    /** Runs, expects a failure, and returns the log. */
+    failure: (options?: CliOptions) => finish(start(['--until-caught-up', '--retries', '0'], options), 1),
+    check: (code: number) => finish(startCli(['check', file]), code),
+    expectExact: (table: string) => paimonCheck('exact', tableDir(table)),
+    rows: (table: string) => tableRows(tableDir(table)),
+    /** Each change as its kind and values, such as `+I 1 a`. */
+    changes: async (table: string) =>
+      (await tableChangelog(tableDir(table))).map(({ kind, row }) => [kind, ...Object.values(row)].join(' ')),
+  };
+}
+
+/** A subquery with the numbers from 1 to `count` in its column `n`. */
+export function numbers(count: number) {
+  const digits =
+    '(SELECT 0 d UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5 UNION SELECT 6 UNION SELECT 7 UNION SELECT 8 UNION SELECT 9)';
+  const places = [...String(count - 1)].map((_, place) => place);
+  const sum = places.map((place) => `d${place}.d * ${10 ** place}`).join(' + ');
+  return `(SELECT 1 + ${sum} AS n FROM ${places.map((place) => `${digits} d${place}`).join()} HAVING n <= ${count}) numbers`;
+}
