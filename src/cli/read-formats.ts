@@ -56,7 +56,8 @@ async function* formatGrid(
     const texts = mapBatches(rows, (batch) =>
       batch.map((row) => row.map((cell) => plainText(cell) ?? 'NULL')),
     );
-    return yield* alignedTable(headings, texts);
+    yield* alignedTable(headings, texts);
+    return;
   }
   const holdsText = [...ours.map(() => false), ...columns.map(({ type }) => isText(type))];
   yield csvLines([all.map(({ name }) => name)], () => true);

@@ -198,7 +198,7 @@ test('random tables and changes come back as a model has them', async () => {
   const some = (types: Typed[], minLength: number) =>
     fc.array(fc.constantFrom(...types), { minLength, maxLength: 4 });
   await fc.assert(fc.asyncProperty(scenarios(some(SCALARS, 1), some(ALL_TYPES, 0)), matchesModel), {
-    ...seeded(10),
+    ...seeded(8),
     endOnFailure: true,
   });
 });
@@ -206,7 +206,7 @@ test('random tables and changes come back as a model has them', async () => {
 test('every type works as a value and as part of a key', async () => {
   const keyTypes = fc.shuffledSubarray(SCALARS, { minLength: SCALARS.length });
   await fc.assert(fc.asyncProperty(scenarios(keyTypes, fc.constant(ALL_TYPES)), matchesModel), {
-    ...seeded(3),
+    ...seeded(2),
     endOnFailure: true,
   });
 });

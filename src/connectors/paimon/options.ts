@@ -7,6 +7,7 @@ export const BUCKET = 'bucket';
 export const BUCKET_KEY = 'bucket-key';
 export const CHANGELOG_PRODUCER = 'changelog-producer';
 const ZSTD_LEVEL = 'file.compression.zstd-level';
+const PARQUET_VERSION = 'parquet.writer.version';
 const WRITE_BUFFER_SIZE = 'write-buffer-size';
 const WRITE_ONLY = 'write-only';
 
@@ -57,15 +58,29 @@ const NEVER = [
 const COMPACTION =
   /^(compaction\.|full-compaction\.|num-sorted-run\.|num-levels$|commit\.force-compact$|lookup-compact)/;
 
-const ACTED_ON = new Set([BUCKET, BUCKET_KEY, CHANGELOG_PRODUCER, ZSTD_LEVEL, WRITE_BUFFER_SIZE, WRITE_ONLY]);
+const ACTED_ON = new Set([
+  BUCKET,
+  BUCKET_KEY,
+  CHANGELOG_PRODUCER,
+  ZSTD_LEVEL,
+  PARQUET_VERSION,
+  WRITE_BUFFER_SIZE,
+  WRITE_ONLY,
+]);
+
+/** These may differ from one file of a table to the next. */
+export interface FileSettings {
+  readonly zstdLevel: number;
+  /** Whether integers may be delta-encoded, which Parquet's first version and some older readers lack. */
+  readonly packsIntegers: boolean;
+}
 
 /** What a table's options ask of its writer. */
-export interface WriteSettings {
+export interface WriteSettings extends FileSettings {
   readonly bucketCount: number;
   /** Undefined stands for the primary key. */
   readonly bucketKey: readonly string[] | undefined;
   readonly writesChangelog: boolean;
-  readonly zstdLevel: number;
 }
 
 /** Refuses options that we cannot honour. `label` turns an option's name into where the user finds it. */
@@ -86,7 +101,12 @@ export function writeSettings(options: Options, label: (name: string) => string)
   if (producer !== 'none' && producer !== 'input') {
     throw unsupported(`${label(CHANGELOG_PRODUCER)} = ${producer}`, 'Use input, which gives every change.');
   }
+  const version = options.get(PARQUET_VERSION) ?? 'v2';
+  if (!/^(v[12]|PARQUET_[12]_0)$/.test(version)) {
+    throw new TailraceError('config', `${label(PARQUET_VERSION)} is "${version}". Give v1 or v2.`);
+  }
   return {
+    packsIntegers: version.includes('2'),
     bucketCount: parseInteger(buckets, label(BUCKET), 1, MAX_BUCKETS),
     bucketKey: options.get(BUCKET_KEY)?.trim() ? options.get(BUCKET_KEY)!.split(',') : undefined,
     writesChangelog: producer === 'input',
@@ -118,9 +138,11 @@ export class TableProperties {
     refuseCompaction(this.given);
   }
 
-  /** The level is the writer's own business, so the user's wins over an existing table's. */
-  zstdLevelFor(table: WriteSettings): number {
-    return this.given.has(ZSTD_LEVEL) ? this.settings.zstdLevel : table.zstdLevel;
+  /** An existing table's settings, in which the user has the last word on how files are encoded. */
+  applyTo(table: WriteSettings): WriteSettings {
+    const { zstdLevel } = this.given.has(ZSTD_LEVEL) ? this.settings : table;
+    const { packsIntegers } = this.given.has(PARQUET_VERSION) ? this.settings : table;
+    return { ...table, zstdLevel, packsIntegers };
   }
 
   /** The options that are there for other engines. */

@@ -74,7 +74,7 @@ export async function planTable(
   return { source, folder, schema, exists: existing !== undefined, settings, warnings };
 }
 
-export function keyNames({ columns, primaryKey }: TableSchema): string[] {
+function keyNames({ columns, primaryKey }: TableSchema): string[] {
   return primaryKey.map((index) => columns[index]!.name);
 }
 
@@ -173,5 +173,5 @@ function adoptSettings(properties: TableProperties, existing: SchemaFile, where:
       `${propertyLabel(name)} is ${wanted[name]}, but it is ${actual} in ${where}. ${ANOTHER_WAREHOUSE}`,
     );
   }
-  return { ...table, zstdLevel: properties.zstdLevelFor(table) };
+  return properties.applyTo(table);
 }

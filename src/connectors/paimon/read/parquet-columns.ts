@@ -7,6 +7,11 @@ import { fromBigEndian, type Value } from './values.ts';
 
 const READABLE_CODECS = new Set(['ZSTD', 'SNAPPY', 'UNCOMPRESSED']);
 
+/** hyparquet loses the day of an INT96 whose time of day is negative, as Java's is before 1970. */
+const INT96_AS_BYTES = { type: 'FIXED_LEN_BYTE_ARRAY', type_length: 12 } as const;
+const JULIAN_DAY_OF_EPOCH = 2_440_588;
+const NANOS_PER_DAY = 86_400_000_000_000n;
+
 /** The named columns of a Parquet file, whole. */
 export async function readColumns(
   bytes: Buffer,
@@ -17,6 +22,7 @@ export async function readColumns(
   const metadata = parquetMetadata(file);
   if (Number(metadata.num_rows) !== rowCount) throw new Error(`its manifest gives it ${rowCount} rows`);
   for (const { meta_data } of metadata.row_groups.flatMap((group) => group.columns)) {
+    if (meta_data?.type === 'INT96') meta_data.type = INT96_AS_BYTES.type;
     if (!meta_data || READABLE_CODECS.has(meta_data.codec)) continue;
     throw unreadable(`A data file compressed with ${meta_data.codec}`);
   }
@@ -28,8 +34,6 @@ export async function readColumns(
     columns: [...types.keys()],
     utf8: false,
     compressors: { ZSTD: (packed, size) => unzstd(packed, new Uint8Array(size)) },
-    // INT96 has no annotation to take away.
-    parsers: { timestampFromNanoseconds: (nanos) => nanos },
     onChunk: (chunk) => void chunks.push(chunk),
   });
   chunks.sort((a, b) => a.rowStart - b.rowStart);
@@ -54,6 +58,7 @@ export async function readColumns(
 
 /** hyparquet would turn decimals into doubles and timestamps into Dates. */
 function withoutLossyAnnotation(element: SchemaElement): SchemaElement {
+  if (element.type === 'INT96') return { ...element, ...INT96_AS_BYTES };
   const isTextOrGroup = !element.type || element.converted_type === 'UTF8';
   return isTextOrGroup ? element : { ...element, converted_type: undefined, logical_type: undefined };
 }
@@ -66,9 +71,14 @@ function converter(
     return (value) => (value instanceof Uint8Array ? fromBigEndian(value) : BigInt(value as number | bigint));
   }
   const precision = timestampPrecision(type);
-  if (precision === undefined || element?.type === 'INT96') return undefined;
+  if (precision === undefined) return undefined;
+  if (element?.type === 'INT96') return (value) => int96Nanos(Buffer.from(value as Uint8Array));
   const logical = element?.logical_type;
   const unit = logical?.type === 'TIMESTAMP' ? logical.unit : precision <= 3 ? 'MILLIS' : 'MICROS';
   const nanosPerUnit = { MILLIS: 1_000_000n, MICROS: 1000n, NANOS: 1n }[unit];
   return (value) => (value as bigint) * nanosPerUnit;
+}
+
+function int96Nanos(bytes: Buffer): bigint {
+  return BigInt(bytes.readInt32LE(8) - JULIAN_DAY_OF_EPOCH) * NANOS_PER_DAY + bytes.readBigInt64LE(0);
 }

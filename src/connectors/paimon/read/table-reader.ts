@@ -89,9 +89,9 @@ export class TableReader {
 
   /** The changes of the chosen snapshot, or else of all that the table still has, oldest first. */
   async *changes(): AsyncGenerator<Change[]> {
-    if (this.chosen) return yield* this.#changesOf(this.chosen);
-    for (const id of await this.folder.snapshotIds())
+    for (const id of this.chosen ? [this.chosen.id] : await this.folder.snapshotIds()) {
       yield* this.#changesOf(await requireSnapshot(this.folder, id));
+    }
   }
 
   #merged(entries: readonly ManifestEntry[]): AsyncGenerator<Value[][]> {

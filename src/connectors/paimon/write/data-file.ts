@@ -12,7 +12,7 @@ import {
   SEQUENCE_FIELD,
 } from '../format/metadata.ts';
 import { isNullable } from '../format/types.ts';
-import { type ChunkEncoder, type FileColumn, parquetFile } from './parquet-file.ts';
+import { type ChunkEncoder, type FileColumn, parquetFile, type Selection } from './parquet-file.ts';
 import type { ParquetField } from './parquet-schema.ts';
 import { manifestStats } from './statistics.ts';
 
@@ -48,15 +48,16 @@ export class DataFileEncoder {
   /** `rows` are in key order, and there is at least one. */
   encode(rows: Int32Array): EncodedFile {
     const { batch, schema } = this;
+    const selection = { inKeyOrder: rows, inBufferOrder: rows.toSorted() };
     const values = schema.fields.map(({ id, name, type }) =>
-      this.#column({ id, name, nullable: isNullable(type) }, this.vectorOf(name), rows),
+      this.#column({ id, name, nullable: isNullable(type) }, this.vectorOf(name), selection),
     );
     const keys = schema.primaryKeys.map((name) => {
       const { field, chunk } = values.find((value) => value.field.name === name)!;
       return { field: { ...field, id: KEY_FIELD_ID_BASE + field.id, name: KEY_PREFIX + name }, chunk };
     });
-    const sequence = this.#column({ ...SEQUENCE_FIELD, nullable: false }, this.#sequences, rows);
-    const kind = this.#column({ ...KIND_FIELD, nullable: false }, batch.kinds, rows);
+    const sequence = this.#column({ ...SEQUENCE_FIELD, nullable: false }, this.#sequences, selection);
+    const kind = this.#column({ ...KIND_FIELD, nullable: false }, batch.kinds, selection);
     const bytes = parquetFile([...keys, sequence, kind, ...values], rows.length);
     const keyEncoder = new BinaryRowEncoder(schema.primaryKeys.map((name) => this.vectorOf(name)));
     return {
@@ -80,7 +81,7 @@ export class DataFileEncoder {
     };
   }
 
-  #column(field: Omit<ParquetField, 'type'>, vector: ColumnVector, rows: Int32Array): FileColumn {
+  #column(field: Omit<ParquetField, 'type'>, vector: ColumnVector, rows: Selection): FileColumn {
     const chunk = this.chunks.encode(vector, rows, field.nullable);
     if (!field.nullable && chunk.stats.nullCount > 0) {
       throw new TailraceError(

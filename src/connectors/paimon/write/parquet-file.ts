@@ -3,13 +3,15 @@ import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import type { Compress } from '../../../base/zstd.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
-import { PageBody } from './parquet-page.ts';
+import type { FileSettings } from '../options.ts';
+import { type Page, PageEncoder } from './parquet-page.ts';
 import { type ColumnChunk, type ParquetField, type SchemaElement, schemaElements } from './parquet-schema.ts';
-import { type ColumnStats, columnStats, shortBounds } from './statistics.ts';
+import { type ColumnStats, columnStats } from './statistics.ts';
 
 /** The pages of one column. They name neither a field nor an offset, so a file can hold them twice. */
 export interface Chunk {
   readonly parts: readonly Uint8Array[];
+  readonly encodings: ReadonlySet<Page['encoding']>;
   readonly valueCount: number;
   readonly unpackedSize: number;
   readonly stats: ColumnStats;
@@ -25,29 +27,60 @@ const MAGIC = Buffer.from('PAR1');
 /** Java's reader distrusts the statistics of a writer that does not name itself in this form. */
 const CREATED_BY = 'tailrace version 1';
 
+/** The rows of one file. */
+export interface Selection {
+  readonly inKeyOrder: Int32Array;
+  /** The same rows as they lie in memory, which is much quicker to scan where order does not matter. */
+  readonly inBufferOrder: Int32Array;
+}
+
+/** Encodes the columns of one batch, which must not change meanwhile. */
 export class ChunkEncoder {
-  readonly #body = new PageBody();
+  readonly #pages: PageEncoder;
+  readonly #hasNulls = new Map<ColumnVector, boolean>();
+  #present = new Int32Array(0);
 
   constructor(
     private readonly compress: Compress,
-    private readonly zstdLevel: number,
-  ) {}
+    private readonly settings: FileSettings,
+  ) {
+    this.#pages = new PageEncoder(settings.packsIntegers);
+  }
 
-  encode(column: ColumnVector, rows: Int32Array, nullable: boolean): Chunk {
-    const stats = columnStats(column, rows);
+  encode(column: ColumnVector, { inKeyOrder: rows, inBufferOrder }: Selection, nullable: boolean): Chunk {
+    const stats = columnStats(column, this.#presentRows(column, inBufferOrder), rows.length);
     const parts: Uint8Array[] = [];
+    const encodings = new Set<Page['encoding']>();
     let valueCount = 0;
     let unpackedSize = 0;
     for (let start = 0, end; start < rows.length; start = end) {
       end = pageEnd(column, rows, start);
-      const body = this.#body.encode(column, rows.subarray(start, end), nullable, stats.nullCount > 0);
-      const packed = this.compress(body, this.zstdLevel);
-      const header = pageHeader(this.#body.valueCount, body.length, packed.length);
+      const ofPage = rows.subarray(start, end);
+      const page = this.#pages.encode(column, ofPage, this.#presentRows(column, ofPage), nullable);
+      const packed = this.compress(page.body, this.settings.zstdLevel);
+      const header = pageHeader(page, packed.length);
       parts.push(header, packed);
-      valueCount += this.#body.valueCount;
-      unpackedSize += header.length + body.length;
+      encodings.add(page.encoding);
+      valueCount += page.valueCount;
+      unpackedSize += header.length + page.body.length;
     }
-    return { parts, valueCount, unpackedSize, stats };
+    return { parts, encodings, valueCount, unpackedSize, stats };
+  }
+
+  /** The rows that are not null: `rows` itself, or an array that is good until the next call. */
+  #presentRows(column: ColumnVector, rows: Int32Array): Int32Array {
+    const { nulls, length } = column;
+    if (!this.#hasNulls.has(column))
+      this.#hasNulls.set(column, Buffer.from(nulls.buffer, 0, length).includes(1));
+    if (!this.#hasNulls.get(column)) return rows;
+    if (this.#present.length < rows.length) this.#present = new Int32Array(rows.length);
+    const present = this.#present;
+    let count = 0;
+    for (let i = 0; i < rows.length; i++) {
+      present[count] = rows[i]!;
+      count += nulls[rows[i]!]! ^ 1;
+    }
+    return present.subarray(0, count);
   }
 }
 
@@ -61,15 +94,15 @@ function pageEnd(column: ColumnVector, rows: Int32Array, start: number): number 
   return end;
 }
 
-function pageHeader(valueCount: number, unpackedSize: number, packedSize: number): Uint8Array {
+function pageHeader({ body, encoding, valueCount }: Page, packedSize: number): Uint8Array {
   const thrift = new ThriftBuffer(64);
   writePageHeader(thrift, {
     type: 'DATA_PAGE',
-    uncompressed_page_size: unpackedSize,
+    uncompressed_page_size: body.length,
     compressed_page_size: packedSize,
     data_page_header: {
       num_values: valueCount,
-      encoding: 'PLAIN',
+      encoding,
       definition_level_encoding: 'RLE',
       repetition_level_encoding: 'RLE',
     },
@@ -110,14 +143,13 @@ export function parquetFile(columns: readonly FileColumn[], rowCount: number): B
 }
 
 function describeChunk(path: SchemaElement[], chunk: Chunk, offset: number, size: number): ColumnChunk {
-  const { stats } = chunk;
-  const [min, max] = shortBounds(stats);
+  const { min, max, nullCount } = chunk.stats;
   const isCut = Buffer.isBuffer(min);
   return {
     file_offset: BigInt(offset),
     meta_data: {
       type: path.at(-1)!.type!,
-      encodings: ['PLAIN', 'RLE'],
+      encodings: [...chunk.encodings, 'RLE'],
       path_in_schema: path.map(({ name }) => name),
       codec: 'ZSTD',
       num_values: BigInt(chunk.valueCount),
@@ -131,7 +163,7 @@ function describeChunk(path: SchemaElement[], chunk: Chunk, offset: number, size
           : {
               min_value: min ?? undefined,
               max_value: max ?? undefined,
-              null_count: BigInt(stats.nullCount),
+              null_count: BigInt(nullCount),
               ...(isCut && { is_min_value_exact: false, is_max_value_exact: false }),
             },
     },

@@ -1,38 +1,42 @@
 import { ByteWriter } from '../../../base/byte-writer.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import { putBigEndian } from '../format/binary-row.ts';
+import { putVarint, tryPutDeltas } from './parquet-delta.ts';
 import { physicalType } from './parquet-schema.ts';
+import { viewOf } from './row-order.ts';
 
 /** Up to this size, copying a value word by word is quicker than making a view of it. */
 const SHORT_VALUE_BYTES = 128;
 
-/** Gathers rows of a column into the body of a version 1 data page: levels, then PLAIN values. */
-export class PageBody {
+/** The body of a version 1 data page: levels, then values. */
+export interface Page {
+  readonly body: Buffer;
+  readonly encoding: 'PLAIN' | 'DELTA_BINARY_PACKED';
+  /** Nulls and empty arrays count as one value each. */
+  readonly valueCount: number;
+}
+
+/** Gathers rows of a column into pages. */
+export class PageEncoder {
   readonly #out = new ByteWriter();
   readonly #repetitions = new ByteWriter();
   readonly #definitions = new ByteWriter();
-  /** The values of the last page, with nulls and empty arrays counted as one each. */
-  valueCount = 0;
 
-  /** The result is good until the next call. */
-  encode(column: ColumnVector, rows: Int32Array, nullable: boolean, hasNulls: boolean): Buffer {
-    this.#out.length = 0;
-    if (column.type.name === 'ARRAY<STRING>') this.#putArrays(column, rows, nullable);
-    else this.#putScalars(column, rows, nullable, hasNulls);
-    return this.#out.view();
-  }
+  constructor(private readonly packsIntegers: boolean) {}
 
-  #putScalars(column: ColumnVector, rows: Int32Array, nullable: boolean, hasNulls: boolean): void {
+  /** `present` are those of `rows` that are not null. The page's body is good until the next call. */
+  encode(column: ColumnVector, rows: Int32Array, present: Int32Array, nullable: boolean): Page {
     const out = this.#out;
-    this.valueCount = rows.length;
-    if (hasNulls) putPresence(out, column.nulls, rows);
+    out.length = 0;
+    if (column.type.name === 'ARRAY<STRING>') {
+      this.#putArrays(column, rows, nullable);
+      return { body: out.view(), encoding: 'PLAIN', valueCount: this.#definitions.length };
+    }
+    if (present.length < rows.length) putPresence(out, column.nulls, rows);
     else if (nullable) putAllPresent(out, rows.length);
-    const { type, type_length } = physicalType(column.type);
-    if (type === 'BYTE_ARRAY') putByteArrays(out, column, rows);
-    else if (type === 'INT64' || type === 'DOUBLE') putTwoWords(out, column, rows);
-    else if (type === 'INT32' || type === 'FLOAT') putOneWord(out, column, rows);
-    else if (type === 'BOOLEAN') putBooleans(out, column, rows);
-    else putWideDecimals(out, column, rows, type_length!);
+    const packed = this.packsIntegers && tryPutDeltas(out, column, present);
+    if (!packed) putPlain(out, column, present);
+    return { body: out.view(), encoding: packed ? 'DELTA_BINARY_PACKED' : 'PLAIN', valueCount: rows.length };
   }
 
   #putArrays(column: ColumnVector, rows: Int32Array, nullable: boolean): void {
@@ -55,7 +59,6 @@ export class PageBody {
         definitions.byte(element);
       }
     }
-    this.valueCount = definitions.length;
     putLevels(this.#out, repetitions.view(), 1);
     putLevels(this.#out, definitions.view(), 2);
     // A vector holds the elements just as PLAIN does.
@@ -66,8 +69,7 @@ export class PageBody {
 /** Starts a section of levels that is a single run: the section's length, then the run's header as a varint. */
 function startRun(out: ByteWriter, header: number, size: number): void {
   out.int32(Math.ceil((32 - Math.clz32(header)) / 7) + size);
-  for (; header > 0x7f; header >>>= 7) out.byte((header & 0x7f) | 0x80);
-  out.byte(header);
+  putVarint(out, header);
 }
 
 /** Adds a bit-packed run of zeros, and returns where its bits start. */
@@ -99,63 +101,51 @@ function putLevels(out: ByteWriter, levels: Uint8Array, bitWidth: 1 | 2): void {
   }
 }
 
-function viewOf(bytes: Buffer): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+function putPlain(out: ByteWriter, column: ColumnVector, rows: Int32Array): void {
+  const { type, type_length } = physicalType(column.type);
+  if (type === 'BYTE_ARRAY') putByteArrays(out, column, rows);
+  else if (type === 'INT64' || type === 'DOUBLE') putTwoWords(out, column, rows);
+  else if (type === 'INT32' || type === 'FLOAT') putOneWord(out, column, rows);
+  else if (type === 'BOOLEAN') putBooleans(out, column, rows);
+  else putWideDecimals(out, column, rows, type_length!);
 }
 
 /** Also takes the low word of a decimal that Parquet holds in 32 bits. */
-function putOneWord(out: ByteWriter, { words, nulls, width }: ColumnVector, rows: Int32Array): void {
-  out.reserve(4 * rows.length);
-  const to = viewOf(out.bytes);
-  let at = out.length;
-  for (let i = 0; i < rows.length; i++) {
-    const row = rows[i]!;
-    if (nulls[row]) continue;
-    to.setInt32(at, words[row * width]!, true);
-    at += 4;
-  }
-  out.length = at;
+function putOneWord(out: ByteWriter, { words, width }: ColumnVector, rows: Int32Array): void {
+  const to = extend(out, 4 * rows.length);
+  for (let i = 0; i < rows.length; i++) to.setInt32(4 * i, words[rows[i]! * width]!, true);
 }
 
-function putTwoWords(out: ByteWriter, { words, nulls }: ColumnVector, rows: Int32Array): void {
-  out.reserve(8 * rows.length);
-  const to = viewOf(out.bytes);
-  let at = out.length;
+function putTwoWords(out: ByteWriter, { words }: ColumnVector, rows: Int32Array): void {
+  const to = extend(out, 8 * rows.length);
   for (let i = 0; i < rows.length; i++) {
-    const row = rows[i]!;
-    if (nulls[row]) continue;
-    to.setInt32(at, words[2 * row]!, true);
-    to.setInt32(at + 4, words[2 * row + 1]!, true);
-    at += 8;
+    to.setInt32(8 * i, words[2 * rows[i]!]!, true);
+    to.setInt32(8 * i + 4, words[2 * rows[i]! + 1]!, true);
   }
-  out.length = at;
 }
 
-function putWideDecimals(
-  out: ByteWriter,
-  { words, nulls }: ColumnVector,
-  rows: Int32Array,
-  size: number,
-): void {
+/** Adds bytes that the caller must fill. */
+function extend(out: ByteWriter, size: number): DataView {
+  out.reserve(size);
+  return viewOf(out.bytes.subarray(out.length, (out.length += size)));
+}
+
+function putWideDecimals(out: ByteWriter, { words }: ColumnVector, rows: Int32Array, size: number): void {
   out.reserve(size * rows.length);
-  for (let i = 0; i < rows.length; i++) {
-    if (nulls[rows[i]!]) continue;
+  for (let i = 0; i < rows.length; i++, out.length += size) {
     putBigEndian(words, 4 * rows[i]!, out.bytes, out.length, size);
-    out.length += size;
   }
 }
 
-function putBooleans(out: ByteWriter, { words, nulls }: ColumnVector, rows: Int32Array): void {
-  let count = 0;
+function putBooleans(out: ByteWriter, { words }: ColumnVector, rows: Int32Array): void {
   for (let i = 0; i < rows.length; i++) {
-    if (nulls[rows[i]!]) continue;
-    if ((count & 7) === 0) out.byte(0);
-    out.bytes[out.length - 1]! |= words[rows[i]!]! << (count++ & 7);
+    if ((i & 7) === 0) out.byte(0);
+    out.bytes[out.length - 1]! |= words[rows[i]!]! << (i & 7);
   }
 }
 
 function putByteArrays(out: ByteWriter, column: ColumnVector, rows: Int32Array): void {
-  const { words, nulls } = column;
+  const { words } = column;
   const source = column.data.bytes;
   let total = 0;
   for (let i = 0; i < rows.length; i++) total += 4 + words[rows[i]!]! - column.start(rows[i]!);
@@ -166,14 +156,12 @@ function putByteArrays(out: ByteWriter, column: ColumnVector, rows: Int32Array):
   const lastWholeWord = source.length - 4;
   let at = out.length;
   for (let i = 0; i < rows.length; i++) {
-    const row = rows[i]!;
-    if (nulls[row]) continue;
-    const start = column.start(row);
-    const size = words[row]! - start;
+    const start = column.start(rows[i]!);
+    const end = words[rows[i]!]!;
+    const size = end - start;
     to.setInt32(at, size, true);
     at += 4;
-    if (size > SHORT_VALUE_BYTES || start + size > lastWholeWord)
-      source.copy(out.bytes, at, start, start + size);
+    if (size > SHORT_VALUE_BYTES || end > lastWholeWord) source.copy(out.bytes, at, start, end);
     else for (let j = 0; j < size; j += 4) to.setInt32(at + j, from.getInt32(start + j, true), true);
     at += size;
   }

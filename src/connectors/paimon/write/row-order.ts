@@ -1,5 +1,6 @@
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import { compareFloats } from '../format/types.ts';
+import { holdsIntegers, radixSort } from './radix-sort.ts';
 
 /** Orders two rows by their indexes. Neither may be null in a compared column. */
 export type RowOrder = (a: number, b: number) => number;
@@ -15,8 +16,7 @@ export function columnOrder(column: ColumnVector): RowOrder {
     case 'int32':
       return (a, b) => compareSigned(words[a]!, words[b]!);
     case 'int64':
-      return (a, b) =>
-        compareSigned(words[2 * a + 1]!, words[2 * b + 1]!) || compareUnsigned(words[2 * a]!, words[2 * b]!);
+      return (a, b) => compareInt64(words, a, b);
     case 'int128':
       return (a, b) => {
         let order = compareSigned(words[width * a + 3]!, words[width * b + 3]!);
@@ -24,7 +24,7 @@ export function columnOrder(column: ColumnVector): RowOrder {
         return order;
       };
     case 'bytes': {
-      const { bytes } = column.data;
+      const bytes = viewOf(column.data.bytes);
       return (a, b) => compareBytes(bytes, column.start(a), words[a]!, column.start(b), words[b]!);
     }
     default: {
@@ -46,15 +46,38 @@ function compareUnsigned(a: number, b: number): number {
   return compareSigned(a ^ 0x80000000, b ^ 0x80000000);
 }
 
-export function compareBytes(bytes: Uint8Array, a: number, aEnd: number, b: number, bEnd: number): number {
-  for (; a < aEnd && b < bEnd; a++, b++) if (bytes[a] !== bytes[b]) return bytes[a]! - bytes[b]!;
+export function compareInt64(words: Int32Array, a: number, b: number): number {
+  return compareSigned(words[2 * a + 1]!, words[2 * b + 1]!) || compareUnsigned(words[2 * a]!, words[2 * b]!);
+}
+
+export function viewOf(bytes: Uint8Array): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
+export function compareBytes(bytes: DataView, a: number, aEnd: number, b: number, bEnd: number): number {
+  for (; a + 4 <= aEnd && b + 4 <= bEnd; a += 4, b += 4) {
+    const order = compareUnsigned(bytes.getInt32(a), bytes.getInt32(b));
+    if (order !== 0) return order;
+  }
+  for (; a < aEnd && b < bEnd; a++, b++) {
+    const order = bytes.getUint8(a) - bytes.getUint8(b);
+    if (order !== 0) return order;
+  }
   return aEnd - a - (bEnd - b);
 }
 
+/** Below this, setting up the radix sort's tables costs more than comparing. */
+const RADIX_SORT_MIN_ROWS = 256;
+
 /** Sorts in place. Rows with equal keys keep their order. */
-export function sortRows(rows: Int32Array, order: RowOrder): void {
+export function sortRows(rows: Int32Array, key: readonly ColumnVector[]): void {
+  if (rows.length >= RADIX_SORT_MIN_ROWS && key.every(holdsIntegers)) radixSort(rows, key);
+  else mergeSort(rows, keyOrder(key));
+}
+
+function mergeSort(rows: Int32Array, order: RowOrder): void {
   const spare = new Int32Array((rows.length + 1) >> 1);
-  // A merge sort that skips halves already in order: changes mostly come as a few ascending runs.
+  // Halves that are in order already are not merged: changes mostly come as a few ascending runs.
   const sort = (start: number, end: number): void => {
     if (end - start < 2) return;
     const middle = (start + end) >> 1;

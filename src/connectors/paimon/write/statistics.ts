@@ -2,8 +2,8 @@ import { ColumnVector, type RawValue } from '../../../cdc/column-vector.ts';
 import type { ColumnType } from '../../../cdc/schema.ts';
 import { BinaryRowEncoder } from '../format/binary-row.ts';
 import type { Stats } from '../format/manifests.ts';
-import { isBinary, isText } from '../format/types.ts';
-import { columnOrder, compareBytes, floatsOf } from './row-order.ts';
+import { isText } from '../format/types.ts';
+import { columnOrder, compareBytes, compareInt64, floatsOf, viewOf } from './row-order.ts';
 
 /** Readers skip files by these, so a bound may be loose or null (unknown), but never too tight. */
 export interface ColumnStats {
@@ -19,61 +19,53 @@ const UNKNOWN: Bounds = [null, null];
 const TEXT_BOUND_CHARS = 16;
 const MAX_CHAR_BYTES = 4;
 
-export function columnStats(column: ColumnVector, rows: Int32Array): ColumnStats {
-  const present = presentRows(column, rows);
+/** `present` are the rows, out of `rowCount`, that are not null. */
+export function columnStats(column: ColumnVector, present: Int32Array, rowCount: number): ColumnStats {
   const [min, max] = present.length === 0 ? UNKNOWN : boundsOf(column, present);
-  return { type: column.type, min, max, nullCount: rows.length - present.length };
+  return { type: column.type, min, max, nullCount: rowCount - present.length };
 }
 
-function presentRows({ nulls }: ColumnVector, rows: Int32Array): Int32Array {
-  let firstNull = 0;
-  while (firstNull < rows.length && !nulls[rows[firstNull]!]) firstNull++;
-  if (firstNull === rows.length) return rows;
-  let count = 0;
-  const present = new Int32Array(rows.length);
-  for (let i = 0; i < rows.length; i++) if (!nulls[rows[i]!]) present[count++] = rows[i]!;
-  return present.subarray(0, count);
-}
-
-// Every value passes through one of these loops, so the common layouts have one without a call in it.
+// Every value passes through one of these loops, so the common layouts each have their own.
 function boundsOf(column: ColumnVector, rows: Int32Array): Bounds {
-  switch (column.layout) {
-    case 'int32':
-      return int32Bounds(column, rows);
-    case 'int64':
-      return int64Bounds(column, rows);
-    case 'int128':
-      return orderedBounds(column, rows);
-    case 'bytes':
-      return column.type.name === 'ARRAY<STRING>' ? UNKNOWN : bytesBounds(column, rows);
-    default:
-      return floatBounds(floatsOf(column), rows);
-  }
+  const { layout, type } = column;
+  if (layout === 'float32' || layout === 'float64') return floatBounds(floatsOf(column), rows);
+  // Java keeps no bounds for binary data and arrays either.
+  if (layout === 'bytes' && !isText(type)) return UNKNOWN;
+  const [min, max] = EXTREMES[layout](column, rows);
+  const bounds = [column.get(min), column.get(max)] as const;
+  return isText(type) ? shortened(bounds[0] as Buffer, bounds[1] as Buffer) : bounds;
 }
 
-function int32Bounds({ words }: ColumnVector, rows: Int32Array): Bounds {
-  let min = words[rows[0]!]!;
+/** The rows that hold the least and the greatest value. */
+type Extremes = readonly [min: number, max: number];
+
+const EXTREMES = {
+  int32: int32Extremes,
+  int64: int64Extremes,
+  int128: orderedExtremes,
+  bytes: bytesExtremes,
+};
+
+function int32Extremes({ words }: ColumnVector, rows: Int32Array): Extremes {
+  let min = rows[0]!;
   let max = min;
   for (let i = 1; i < rows.length; i++) {
-    const value = words[rows[i]!]!;
-    if (value < min) min = value;
-    if (value > max) max = value;
+    const row = rows[i]!;
+    if (words[row]! < words[min]!) min = row;
+    if (words[row]! > words[max]!) max = row;
   }
   return [min, max];
 }
 
-function int64Bounds(column: ColumnVector, rows: Int32Array): Bounds {
-  const { words } = column;
-  let min = 2 * rows[0]!;
+function int64Extremes({ words }: ColumnVector, rows: Int32Array): Extremes {
+  let min = rows[0]!;
   let max = min;
   for (let i = 1; i < rows.length; i++) {
-    const at = 2 * rows[i]!;
-    const low = words[at]! >>> 0;
-    const high = words[at + 1]!;
-    if (high === words[min + 1] ? low < words[min]! >>> 0 : high < words[min + 1]!) min = at;
-    if (high === words[max + 1] ? low > words[max]! >>> 0 : high > words[max + 1]!) max = at;
+    const row = rows[i]!;
+    if (compareInt64(words, row, max) > 0) max = row;
+    else if (compareInt64(words, row, min) < 0) min = row;
   }
-  return [column.get(min / 2), column.get(max / 2)];
+  return [min, max];
 }
 
 function floatBounds(floats: Float32Array | Float64Array, rows: Int32Array): Bounds {
@@ -90,9 +82,9 @@ function floatBounds(floats: Float32Array | Float64Array, rows: Int32Array): Bou
   return [min === 0 ? -0 : min, max === 0 ? 0 : max];
 }
 
-function bytesBounds(column: ColumnVector, rows: Int32Array): Bounds {
+function bytesExtremes(column: ColumnVector, rows: Int32Array): Extremes {
   const { words } = column;
-  const { bytes } = column.data;
+  const bytes = viewOf(column.data.bytes);
   let min = rows[0]!;
   let max = min;
   for (let i = 1; i < rows.length; i++) {
@@ -101,10 +93,10 @@ function bytesBounds(column: ColumnVector, rows: Int32Array): Bounds {
     if (compareBytes(bytes, start, words[row]!, column.start(max), words[max]!) > 0) max = row;
     else if (compareBytes(bytes, start, words[row]!, column.start(min), words[min]!) < 0) min = row;
   }
-  return [column.get(min), column.get(max)];
+  return [min, max];
 }
 
-function orderedBounds(column: ColumnVector, rows: Int32Array): Bounds {
+function orderedExtremes(column: ColumnVector, rows: Int32Array): Extremes {
   const order = columnOrder(column);
   let min = rows[0]!;
   let max = min;
@@ -112,15 +104,13 @@ function orderedBounds(column: ColumnVector, rows: Int32Array): Bounds {
     if (order(rows[i]!, max) > 0) max = rows[i]!;
     else if (order(rows[i]!, min) < 0) min = rows[i]!;
   }
-  return [column.get(min), column.get(max)];
+  return [min, max];
 }
 
-/** Bounds that are small enough for metadata: text is cut short, and binary data has none, as in Java. */
-export function shortBounds({ type, min, max }: ColumnStats): Bounds {
-  if (isBinary(type)) return UNKNOWN;
-  if (!isText(type) || min === null) return [min, max];
-  const ceiling = textCeiling(max as Buffer);
-  return ceiling ? [Buffer.from(leadingChars(min as Buffer).join('')), ceiling] : UNKNOWN;
+/** Bounds of text that are small enough for metadata. */
+function shortened(min: Buffer, max: Buffer): Bounds {
+  const ceiling = textCeiling(max);
+  return ceiling ? [Buffer.from(leadingChars(min).join('')), ceiling] : UNKNOWN;
 }
 
 function leadingChars(text: Buffer): string[] {
@@ -141,9 +131,10 @@ function textCeiling(text: Buffer): Buffer | undefined {
 }
 
 export function manifestStats(columns: readonly ColumnStats[]): Stats {
-  const bounds = columns.map((stats) => {
-    const vector = new ColumnVector(stats.type, 2);
-    for (const bound of shortBounds(stats)) vector.push(bound);
+  const bounds = columns.map(({ type, min, max }) => {
+    const vector = new ColumnVector(type, 2);
+    vector.push(min);
+    vector.push(max);
     return vector;
   });
   const encoder = new BinaryRowEncoder(bounds);

@@ -44,19 +44,19 @@ export class TableWriter {
     this.#buffer.append(batch);
   }
 
-  /** Writes a data file for each bucket that has changes, and lets go of the buffer. */
+  /** Writes a data file for each bucket that has changes; there is at least one. The buffer keeps its memory. */
   async flush(): Promise<void> {
     const batch = this.#buffer;
-    if (batch.length === 0) return;
-    const { schema, settings, source } = this.plan;
-    const chunks = new ChunkEncoder(this.compress, settings.zstdLevel);
+    const { schema, settings } = this.plan;
+    const chunks = new ChunkEncoder(this.compress, settings);
     const files = new DataFileEncoder(batch, schema, this.nextSequence, chunks);
-    const order = keyOrder(schema.primaryKeys.map((name) => files.vectorOf(name)));
+    const key = schema.primaryKeys.map((name) => files.vectorOf(name));
+    const order = keyOrder(key);
     const bucketKey = (settings.bucketKey ?? schema.primaryKeys).map((name) => files.vectorOf(name));
     for (const [bucket, rows] of rowsByBucket(bucketKey, settings.bucketCount)) {
       let newest = rows;
       if (!isAscending(rows, order)) {
-        sortRows(rows, order);
+        sortRows(rows, key);
         newest = lastOfEachKey(rows, order);
       }
       const data = files.encode(newest);
@@ -66,7 +66,14 @@ export class TableWriter {
       this.#changelog.push(await this.#stage('changelog', bucket, changelog));
     }
     this.nextSequence += batch.length;
-    this.#buffer = new ChangeBatch(source);
+    for (const vector of [batch.kinds, ...batch.columns]) vector.length = vector.data.length = 0;
+  }
+
+  /** Lets go of the memory that the buffered rows do not need. */
+  shrink(): void {
+    const rows = this.#buffer;
+    this.#buffer = new ChangeBatch(this.plan.source);
+    this.#buffer.append(rows);
   }
 
   /** Hands over all that was staged since the last call. Undefined if there is nothing to commit. */

@@ -16,6 +16,8 @@ import { TableWriter } from './table-writer.ts';
 export class PaimonWriter implements SinkWriter<ChangeBatch, Staged> {
   readonly #tables = new Map<string, TableWriter>();
   #bufferedBytes = 0;
+  /** The one table that keeps its memory after a flush, for as long as no other gets rows: regrowing is costly. */
+  #refilling: TableWriter | undefined;
 
   constructor(
     private readonly warehouse: Warehouse,
@@ -29,6 +31,7 @@ export class PaimonWriter implements SinkWriter<ChangeBatch, Staged> {
   async write(batches: readonly ChangeBatch[]): Promise<void> {
     for (const batch of batches) {
       const table = this.#tables.get(tableId(batch.schema)) ?? (await this.#open(batch.schema));
+      if (table !== this.#refilling) this.#keepMemoryOf(undefined);
       table.append(batch);
       this.#bufferedBytes += batch.byteSize;
       while (this.#bufferedBytes >= this.properties.writeBufferBytes) await this.#flushLargest();
@@ -36,8 +39,13 @@ export class PaimonWriter implements SinkWriter<ChangeBatch, Staged> {
   }
 
   async prepare(): Promise<Staged | undefined> {
+    if (this.#bufferedBytes === 0) this.#keepMemoryOf(undefined);
     // All flushes come first, so that `close` can still discard every file if one of them fails.
-    for (const table of this.#tables.values()) await table.flush();
+    for (const table of this.#tables.values()) {
+      if (table.bufferedBytes === 0) continue;
+      await table.flush();
+      if (table !== this.#refilling) table.shrink();
+    }
     this.#bufferedBytes = 0;
     const tables: StagedTable[] = [...this.#tables.values()].flatMap((table) => table.takeStaged() ?? []);
     return tables.length === 0 ? undefined : { version: 1, token: randomUUID(), tables };
@@ -51,6 +59,12 @@ export class PaimonWriter implements SinkWriter<ChangeBatch, Staged> {
     const largest = [...this.#tables.values()].reduce((a, b) => (b.bufferedBytes > a.bufferedBytes ? b : a));
     this.#bufferedBytes -= largest.bufferedBytes;
     await largest.flush();
+    this.#keepMemoryOf(largest);
+  }
+
+  #keepMemoryOf(table: TableWriter | undefined): void {
+    if (table !== this.#refilling) this.#refilling?.shrink();
+    this.#refilling = table;
   }
 
   async #open(source: TableSchema): Promise<TableWriter> {

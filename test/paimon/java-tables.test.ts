@@ -1,0 +1,132 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { ColumnVector, type RawValue } from '../../src/cdc/column-vector.ts';
+import type { ColumnType } from '../../src/cdc/schema.ts';
+import { BinaryRowEncoder } from '../../src/connectors/paimon/format/binary-row.ts';
+import { MANIFEST_LIST_SCHEMA, MANIFEST_SCHEMA } from '../../src/connectors/paimon/format/manifests.ts';
+import {
+  isBinary,
+  isText,
+  parseType,
+  timestampPrecision,
+  typeJson,
+} from '../../src/connectors/paimon/format/types.ts';
+import { displayValue } from '../../src/connectors/paimon/read/display.ts';
+import { decodeStoredRow, type Value } from '../../src/connectors/paimon/read/values.ts';
+import { PAIMON_DATA, tableChangelog, tableRows } from '../support/paimon.ts';
+import { readJson } from './harness.ts';
+
+const data = (...parts: string[]) => path.join(PAIMON_DATA!, ...parts);
+const jsonLines = (...parts: string[]) =>
+  fs
+    .readFileSync(data(...parts), 'utf8')
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+const unordered = (items: unknown[]) =>
+  items
+    .map((item) => JSON.stringify(item, (_, value) => (typeof value === 'bigint' ? `${value}n` : value)))
+    .sort();
+
+function columnTypes(table: string): ColumnType[] {
+  const newest = fs.readdirSync(data(table, 'schema')).sort().at(-1)!;
+  return readJson(data(table, 'schema', newest)).fields.map(({ type }: { type: string }) => parseType(type));
+}
+
+/** A value of the files that Java wrote, as our reader holds it. */
+function fromJava(value: Value, type: ColumnType): Value {
+  if (typeof value !== 'string' || isText(type))
+    return type.name === 'FLOAT' && value ? Math.fround(+value) : value;
+  return isBinary(type) ? Buffer.from(value, 'hex') : BigInt(value);
+}
+
+const shown = (row: Value[], types: ColumnType[]) =>
+  row.map((value, index) => displayValue(fromJava(value, types[index]), types[index]));
+
+describe.skipIf(!PAIMON_DATA)('against Paimon’s Java core', () => {
+  test('row bytes, hashes and buckets are the same', () => {
+    for (const vector of readJson(data('bucket-vectors.json')).vectors) {
+      const types: ColumnType[] = vector.types.map(parseType);
+      const values = types.map((type, index) => fromJava(vector.values[index], type));
+      const columns = values.map((value, index) => {
+        const column = new ColumnVector(types[index]);
+        const precision = timestampPrecision(types[index]);
+        if (value === null) column.pushNull();
+        else if (typeof value === 'string') column.pushText(value);
+        else if (precision !== undefined)
+          column.push((value as bigint) / (precision > 3 ? 1000n : 1_000_000n));
+        else column.push(typeof value === 'boolean' ? Number(value) : (value as RawValue));
+        return column;
+      });
+      const encoder = new BinaryRowEncoder(columns);
+      const buckets = Object.keys(vector.buckets).map((count) => [count, encoder.bucket(0, Number(count))]);
+      expect({
+        ...vector,
+        rowHex: encoder.stored(0).toString('hex', 4),
+        hash: encoder.hash(0),
+        buckets: Object.fromEntries(buckets),
+      }).toEqual(vector);
+      expect(decodeStoredRow(encoder.stored(0), types)).toEqual(values);
+    }
+  });
+
+  test.each([
+    'all_types_changelog',
+    'append_complex_data',
+    'append_with_multiple_ts_precision_and_timezone',
+    'escaped_partitions',
+    'pk_table_scan_and_read_mor',
+    'schema_evolution',
+  ])('%s has the rows that Java reads', async (table) => {
+    const expected = jsonLines(table, 'expected-java.jsonl').map((row) => shown(row, columnTypes(table)));
+    expect(unordered((await tableRows(data(table))).map(Object.values))).toEqual(unordered(expected));
+  });
+
+  test.each(['all_types_changelog', 'append_complex_data', 'append_with_multiple_ts_precision_and_timezone'])(
+    '%s is shown as pypaimon shows it, but for trailing zeros and the spelling of UTC',
+    async (table) => {
+      const plain = (row: object) =>
+        JSON.stringify(row)
+          .replaceAll('+00:00', 'Z')
+          .replace(/(:\d\d\.\d*?)0*(Z?")/g, '$1$2')
+          .replace(/\.(Z?")/g, '$1');
+      expect((await tableRows(data(table))).map(plain).sort()).toEqual(
+        jsonLines(table, 'expected.jsonl').map(plain).sort(),
+      );
+    },
+  );
+
+  test('the changelog is the one that Java streams, in the same order for each key', async () => {
+    const table = 'all_types_changelog';
+    const byKey = (changes: { row: unknown[] }[]) =>
+      changes.toSorted((a, b) => +(a.row[0]! > b.row[0]!) - +(a.row[0]! < b.row[0]!));
+    const expected = jsonLines(table, 'expected-changelog.jsonl').map((change) => ({
+      ...change,
+      row: shown(change.row, columnTypes(table)),
+    }));
+    const changes = (await tableChangelog(data(table))).map((change) => ({
+      ...change,
+      row: Object.values(change.row),
+    }));
+    expect(byKey(changes)).toEqual(byKey(expected));
+  });
+
+  test('deletion vectors are refused by name', async () => {
+    await expect(tableRows(data('pk_table_with_alter_table'))).rejects.toThrow(
+      /deletion-vectors.enabled = true is not supported/,
+    );
+  });
+
+  test('types and manifest schemas are spelled as Java spells them', () => {
+    for (const { type } of readJson(data('all_types_changelog/schema/schema-0')).fields) {
+      expect(typeJson(parseType(type)!, !type.endsWith('NOT NULL'))).toBe(type);
+    }
+    const folder = data('all_types_changelog/manifest');
+    const files = fs.readdirSync(folder).map((name) => fs.readFileSync(path.join(folder, name), 'latin1'));
+    const withoutNamespaces = (text: string) => text.replaceAll(/"namespace":"[\w.]+",/g, '');
+    for (const schema of [MANIFEST_SCHEMA, MANIFEST_LIST_SCHEMA]) {
+      expect(files.some((file) => withoutNamespaces(file).includes(withoutNamespaces(schema)))).toBe(true);
+    }
+  });
+});
