@@ -77,7 +77,7 @@ export async function* rereadPrepared(
     let [events, bytes] = [[] as HeldEvent[], 0];
     for await (const [ordinal, event] of preparesIn(file)) {
       if (ordinal < last) continue;
-      if (event.type === EVENT.xaPrepare) return yield events;
+      if (event.type === EVENT.xaPrepare) return void (yield events);
       events.push(hold(event));
       bytes += event.body.remaining;
       if (bytes < REREAD_BATCH_BYTES) continue;

@@ -20,7 +20,7 @@ const COMPUTED: Record<string, string> = {
   gb18030: 'gb18030',
 };
 
-/** Sets on which iconv agrees with MySQL. In the others it differs by 1 to 900 characters. */
+/** Sets on which iconv agrees with MySQL. */
 const AGREEING: Record<string, string> = {
   ...Object.fromEntries(
     'ascii cp1250 cp1251 cp1256 cp1257 cp850 cp852 euckr gbk koi8r'.split(' ').map((n) => [n, n]),
