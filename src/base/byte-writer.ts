@@ -1,10 +1,21 @@
+const SHORT_COPY_BYTES = 128;
+
+export function viewOf(bytes: Uint8Array): DataView {
+  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+}
+
 /** A growing buffer. `bytes` is replaced when it grows, so read it after `reserve`. */
 export class ByteWriter {
   bytes: Buffer;
   length = 0;
+  #view: DataView;
+  /** Short values nearly always come from the same buffer as the one before. */
+  #source: Uint8Array;
+  #sourceView: DataView;
 
   constructor(capacity = 256) {
-    this.bytes = Buffer.allocUnsafe(capacity);
+    this.#source = this.bytes = Buffer.allocUnsafe(capacity);
+    this.#sourceView = this.#view = viewOf(this.bytes);
   }
 
   /** Makes room for `count` more bytes, without adding them. */
@@ -13,6 +24,7 @@ export class ByteWriter {
     const grown = Buffer.allocUnsafe(Math.max(this.length + count, this.bytes.length * 2));
     this.bytes.copy(grown, 0, 0, this.length);
     this.bytes = grown;
+    this.#view = viewOf(grown);
   }
 
   byte(value: number): void {
@@ -22,22 +34,28 @@ export class ByteWriter {
 
   int32(value: number): void {
     this.reserve(4);
-    const { bytes, length } = this;
-    bytes[length] = value;
-    bytes[length + 1] = value >> 8;
-    bytes[length + 2] = value >> 16;
-    bytes[length + 3] = value >> 24;
-    this.length = length + 4;
+    this.#view.setInt32(this.length, value, true);
+    this.length += 4;
   }
 
   append(from: Uint8Array, start = 0, end = from.length): void {
     const count = end - start;
     this.reserve(count);
     const { bytes, length } = this;
-    // A native copy needs a view of the source, which costs more than a short loop.
-    if (count > 64) bytes.set(new Uint8Array(from.buffer, from.byteOffset + start, count), length);
-    else for (let i = 0; i < count; i++) bytes[length + i] = from[start + i]!;
     this.length = length + count;
+    // A native copy needs a new view of the source, which costs more than a short loop.
+    if (count > SHORT_COPY_BYTES)
+      return bytes.set(new Uint8Array(from.buffer, from.byteOffset + start, count), length);
+    if (count < 4) {
+      for (let i = 0; i < count; i++) bytes[length + i] = from[start + i]!;
+      return;
+    }
+    if (from !== this.#source) [this.#source, this.#sourceView] = [from, viewOf(from)];
+    const source = this.#sourceView;
+    const target = this.#view;
+    const last = count - 4;
+    for (let i = 0; i < last; i += 4) target.setInt32(length + i, source.getInt32(start + i, true), true);
+    target.setInt32(length + last, source.getInt32(start + last, true), true);
   }
 
   text(value: string): void {

@@ -38,6 +38,20 @@ export class ChangeBatch {
     return this.columns.reduce((sum, column) => sum + column.byteSize, this.kinds.byteSize);
   }
 
+  /** An empty batch with room for a little more than this one holds, which saves growing it step by step. */
+  successor(): ChangeBatch {
+    const next = new ChangeBatch(this.schema, Math.ceil(this.length * 1.1));
+    this.columns.forEach(({ data }, index) =>
+      next.columns[index]!.data.reserve(Math.ceil(data.length * 1.1)),
+    );
+    return next;
+  }
+
+  /** Removes the rows and keeps their memory. */
+  clear(): void {
+    for (const vector of [this.kinds, ...this.columns]) vector.clear();
+  }
+
   append(from: ChangeBatch, start = 0, end = from.length): void {
     this.kinds.append(from.kinds, start, end);
     this.columns.forEach((column, index) => column.append(from.columns[index]!, start, end));

@@ -181,6 +181,12 @@ export class ColumnVector {
     this.length += end - start;
   }
 
+  clear(): void {
+    this.words.fill(0, 0, this.length * this.width);
+    this.nulls.fill(0, 0, this.length);
+    this.length = this.data.length = 0;
+  }
+
   /** May replace `words` and `nulls`, so call it before reading either. */
   #addRow(): number {
     if (this.length === this.nulls.length) this.#reserve(1);

@@ -149,7 +149,9 @@ function checkShape(source: TableSchema, existing: SchemaFile, where: string): v
   if (differences.length === 0) return;
   throw new TailraceError(
     'config',
-    `${displayName(source)} does not match ${where}: ${differences.join('; ')}. ${ANOTHER_WAREHOUSE}`,
+    `${displayName(source)} does not match ${where}: ${differences.join('; ')}. ` +
+      'Following a schema change (DDL) is not supported. Name the table in tables.exclude, or write to another ' +
+      'warehouse with a new state directory.',
   );
 }
 

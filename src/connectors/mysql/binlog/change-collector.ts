@@ -13,7 +13,8 @@ const MAX_REMEMBERED_MAPS = 10_000;
 export class ChangeCollector {
   /** By table id. There is no decoder for a table that is not captured. */
   readonly #maps = new Map<number, { bytes: Buffer; decoder: RowDecoder | undefined }>();
-  readonly #batches = new Map<CapturedTable, ChangeBatch>();
+  #batches = new Map<CapturedTable, ChangeBatch>();
+  #lastTaken = this.#batches;
 
   constructor(private readonly catalog: Catalog) {}
 
@@ -37,7 +38,10 @@ export class ChangeCollector {
 
   batchFor(table: CapturedTable): ChangeBatch {
     let batch = this.#batches.get(table);
-    if (!batch) this.#batches.set(table, (batch = new ChangeBatch(table.schema)));
+    if (!batch) {
+      batch = this.#lastTaken.get(table)?.successor() ?? new ChangeBatch(table.schema);
+      this.#batches.set(table, batch);
+    }
     return batch;
   }
 
@@ -46,8 +50,8 @@ export class ChangeCollector {
   }
 
   take(): ChangeBatch[] {
-    const batches = [...this.#batches.values()];
-    this.#batches.clear();
-    return batches;
+    this.#lastTaken = this.#batches;
+    this.#batches = new Map();
+    return [...this.#lastTaken.values()];
   }
 }

@@ -27,6 +27,7 @@ export interface ChunkRows {
 /** Reads ranges of a table over the binary protocol: as text, MySQL rounds a FLOAT. */
 export class ChunkQuery {
   #packets: PacketStream | undefined;
+  #lastRows: ChangeBatch | undefined;
 
   constructor(
     private readonly server: ServerOptions,
@@ -44,7 +45,9 @@ export class ChunkQuery {
       packets.send(Buffer.of(COM_STMT_EXECUTE), statement, EXECUTE_ONCE);
       await packets.read(ANSWER_TIMEOUT_MS);
       checkTypes(table, await readColumnTypes(packets));
-      const rows = new ChangeBatch(table.schema, Math.min(limit, 8192));
+      const last = this.#lastRows;
+      const rows = (this.#lastRows =
+        last?.schema === table.schema ? last.successor() : new ChangeBatch(table.schema));
       const whole = await readRows(packets, table, rows);
       if (whole) packets.send(Buffer.of(COM_STMT_CLOSE), statement);
       // Hanging up is the only way to stop the rest of a result.
@@ -58,7 +61,7 @@ export class ChunkQuery {
 
   close(): void {
     this.#packets?.close();
-    this.#packets = undefined;
+    this.#packets = this.#lastRows = undefined;
   }
 
   async #connect(): Promise<PacketStream> {

@@ -1,4 +1,4 @@
-import type { ByteWriter } from '../../../base/byte-writer.ts';
+import { type ByteWriter, viewOf } from '../../../base/byte-writer.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import { physicalType } from './parquet-schema.ts';
 
@@ -27,7 +27,7 @@ export function tryPutDeltas(out: ByteWriter, column: ColumnVector, present: Int
   out.byte(Number(zigzag));
 
   out.reserve(Math.ceil(present.length / BLOCK_VALUES) * MAX_BLOCK_BYTES);
-  const to = new DataView(out.bytes.buffer, out.bytes.byteOffset, out.bytes.length);
+  const to = viewOf(out.bytes);
   for (let from = 1; from < present.length; from += BLOCK_VALUES) {
     const count = Math.min(BLOCK_VALUES, present.length - from);
     if (!gatherSteps(column, present, from, count)) {

@@ -1,12 +1,8 @@
-import { ByteWriter } from '../../../base/byte-writer.ts';
+import { ByteWriter, viewOf } from '../../../base/byte-writer.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import { putBigEndian } from '../format/binary-row.ts';
 import { putVarint, tryPutDeltas } from './parquet-delta.ts';
 import { physicalType } from './parquet-schema.ts';
-import { viewOf } from './row-order.ts';
-
-/** Up to this size, copying a value word by word is quicker than making a view of it. */
-const SHORT_VALUE_BYTES = 128;
 
 /** The body of a version 1 data page: levels, then values. */
 export interface Page {
@@ -145,25 +141,11 @@ function putBooleans(out: ByteWriter, { words }: ColumnVector, rows: Int32Array)
 }
 
 function putByteArrays(out: ByteWriter, column: ColumnVector, rows: Int32Array): void {
-  const { words } = column;
-  const source = column.data.bytes;
-  let total = 0;
-  for (let i = 0; i < rows.length; i++) total += 4 + words[rows[i]!]! - column.start(rows[i]!);
-  // The last word of a short value may reach up to three bytes past its end.
-  out.reserve(total + 3);
-  const from = viewOf(source);
-  const to = viewOf(out.bytes);
-  const lastWholeWord = source.length - 4;
-  let at = out.length;
+  const { words, data } = column;
   for (let i = 0; i < rows.length; i++) {
     const start = column.start(rows[i]!);
     const end = words[rows[i]!]!;
-    const size = end - start;
-    to.setInt32(at, size, true);
-    at += 4;
-    if (size > SHORT_VALUE_BYTES || end > lastWholeWord) source.copy(out.bytes, at, start, end);
-    else for (let j = 0; j < size; j += 4) to.setInt32(at + j, from.getInt32(start + j, true), true);
-    at += size;
+    out.int32(end - start);
+    out.append(data.bytes, start, end);
   }
-  out.length = at;
 }

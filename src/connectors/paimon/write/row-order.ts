@@ -1,3 +1,4 @@
+import { viewOf } from '../../../base/byte-writer.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import { compareFloats } from '../format/types.ts';
 import { holdsIntegers, radixSort } from './radix-sort.ts';
@@ -48,10 +49,6 @@ function compareUnsigned(a: number, b: number): number {
 
 export function compareInt64(words: Int32Array, a: number, b: number): number {
   return compareSigned(words[2 * a + 1]!, words[2 * b + 1]!) || compareUnsigned(words[2 * a]!, words[2 * b]!);
-}
-
-export function viewOf(bytes: Uint8Array): DataView {
-  return new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
 export function compareBytes(bytes: DataView, a: number, aEnd: number, b: number, bEnd: number): number {

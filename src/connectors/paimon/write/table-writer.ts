@@ -66,7 +66,7 @@ export class TableWriter {
       this.#changelog.push(await this.#stage('changelog', bucket, changelog));
     }
     this.nextSequence += batch.length;
-    for (const vector of [batch.kinds, ...batch.columns]) vector.length = vector.data.length = 0;
+    batch.clear();
   }
 
   /** Lets go of the memory that the buffered rows do not need. */
