@@ -48,6 +48,24 @@ describeWithMySql('connections', (server) => {
     expect(run.output.stderr).toMatch(/it was silent for .* Reconnecting/);
   });
 
+  test('a stop in the middle of a query leaves nothing that keeps the process alive', async () => {
+    const { start, tableDir, catchUp, configure, expectMirror } = await newPipeline(
+      server(),
+      `${TABLE} INSERT INTO t SELECT n, 'a' FROM ${numbers(20_000)}`,
+      { source: { 'scan.incremental.snapshot.chunk.size': 1 } },
+    );
+    // With chunks of one row, a query is under way for most of the time.
+    for (let stops = 0; stops < 8; stops++) {
+      const published = snapshotCount(tableDir('t'));
+      const run = start();
+      await run.waitFor('it has published', () => snapshotCount(tableDir('t')) > published);
+      expect((await run.kill('SIGTERM')).code).toBe(0);
+    }
+    configure({ source: { 'scan.incremental.snapshot.chunk.size': 5000 } });
+    await catchUp();
+    await expectMirror('t');
+  });
+
   test('a server that is down for longer than the reconnects is waited for', async () => {
     const pipeline = await newPipeline(server(), TABLE, { source: { 'connect.max-retries': 1 } });
     const run = pipeline.start();

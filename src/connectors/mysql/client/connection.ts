@@ -82,9 +82,16 @@ export class Connection {
   /** Values are escaped into the `?` marks. */
   query<Row>(sql: string, values?: string[]): Promise<Row[]> {
     return new Promise((resolve, reject) => {
-      this.driver.query({ sql, values, timeout: ANSWER_TIMEOUT_MS }, (error, rows) =>
-        error ? reject(serverError(this.server, error)) : resolve(rows as Row[]),
-      );
+      // The driver's own timeout outlives a connection that ends, and would keep the process alive.
+      const timer = setTimeout(() => {
+        reject(lostConnection(this.server, 'a query went unanswered'));
+        this.close();
+      }, ANSWER_TIMEOUT_MS);
+      this.driver.query(sql, values, (error, rows) => {
+        clearTimeout(timer);
+        if (error) reject(serverError(this.server, error));
+        else resolve(rows as Row[]);
+      });
     });
   }
 

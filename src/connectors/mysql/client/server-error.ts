@@ -7,7 +7,7 @@ export const ERRNO = { accessDenied: 1045, syntax: 1064, needsPrivilege: 1227, d
 const PASSING_ERRNOS = [
   1040, 1053, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226, 1317, 1412, 3024, 3169, 4031,
 ];
-const PASSING_CODES = ['PROTOCOL_CONNECTION_LOST', 'PROTOCOL_SEQUENCE_TIMEOUT', 'ENOTFOUND'];
+const PASSING_CODES = ['PROTOCOL_CONNECTION_LOST', 'ENOTFOUND'];
 
 export function addressOf({ hostname, port }: ServerOptions): string {
   return `MySQL at ${hostname}:${port}`;
