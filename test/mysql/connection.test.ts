@@ -1,10 +1,13 @@
 import { execFileSync } from 'node:child_process';
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { snapshotCount } from '../support/paimon.ts';
+import { runJob } from '../../src/index.ts';
+import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
+import { pipelineJob } from '../../src/pipeline/pipeline.ts';
+import { checkAllTables, snapshotCount } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { startProxy } from '../support/proxy.ts';
-import { tempFolder } from '../support/workspace.ts';
+import { recordingLog, tempFolder, until } from '../support/workspace.ts';
 
 const TABLE = 'CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(200));';
 
@@ -31,6 +34,8 @@ describeWithMySql('connections', (server) => {
       `${TABLE} INSERT INTO t SELECT n, REPEAT('x', 200) FROM ${numbers(20_000)}`,
       { source: { port: proxy.port } },
     );
+    // Otherwise the check's trial dump could use up these bytes.
+    await server().purgeBinlogs();
     proxy.cutAfter(2.5e6);
     expect(await catchUp()).toContain('Reconnecting');
     await expectMirror('t');
@@ -48,22 +53,32 @@ describeWithMySql('connections', (server) => {
     expect(run.output.stderr).toMatch(/it was silent for .* Reconnecting/);
   });
 
-  test('a stop in the middle of a query leaves nothing that keeps the process alive', async () => {
-    const { start, tableDir, catchUp, configure, expectMirror } = await newPipeline(
-      server(),
-      `${TABLE} INSERT INTO t SELECT n, 'a' FROM ${numbers(20_000)}`,
-      { source: { 'scan.incremental.snapshot.chunk.size': 1 } },
-    );
-    // With chunks of one row, a query is under way for most of the time.
-    for (let stops = 0; stops < 8; stops++) {
-      const published = snapshotCount(tableDir('t'));
-      const run = start();
-      await run.waitFor('it has published', () => snapshotCount(tableDir('t')) > published);
-      expect((await run.kill('SIGTERM')).code).toBe(0);
+  test('a stop while any one request is unanswered ends the run, and leaves no timer or socket', async () => {
+    const proxy = await startProxy(server().port);
+    const { file, folder } = await newPipeline(server(), `${TABLE} INSERT INTO t VALUES (1, 'a')`, {
+      source: { port: proxy.port },
+    });
+    const pipeline = await readPipeline(file);
+    const handles = () =>
+      process.getActiveResourcesInfo().filter((kind) => /Timeout|TCPSocket/.test(kind)).length;
+    const before = handles();
+    let requests = 0;
+    for (let status; status !== 'finished';) {
+      const stop = new AbortController();
+      proxy.withhold(++requests, () => stop.abort());
+      const job = pipelineJob({
+        ...pipeline,
+        sink: { ...pipeline.sink, warehouse: path.join(folder, `w${requests}`) },
+      });
+      const options = { state: path.join(folder, `s${requests}`), untilCaughtUp: true, log: recordingLog() };
+      ({ status } = await runJob(job, { ...options, signal: stop.signal }));
+      await until(
+        `nothing is left of the run that stopped at request ${requests}`,
+        () => handles() <= before,
+      );
     }
-    configure({ source: { 'scan.incremental.snapshot.chunk.size': 5000 } });
-    await catchUp();
-    await expectMirror('t');
+    expect(requests).toBeGreaterThan(20);
+    await checkAllTables(path.join(folder, `w${requests}`));
   });
 
   test('a server that is down for longer than the reconnects is waited for', async () => {

@@ -6,6 +6,7 @@ import { onTestFinished } from 'vitest';
 export async function startProxy(serverPort: number) {
   const links = new Set<{ client: net.Socket; server: net.Socket; silent: boolean }>();
   let cutAfterBytes = Infinity;
+  let withheld = { after: Infinity, notify: () => {} };
   const proxy = net.createServer((client) => {
     const link = { client, server: net.connect(serverPort, '127.0.0.1'), silent: false };
     links.add(link);
@@ -13,7 +14,10 @@ export async function startProxy(serverPort: number) {
       socket.setNoDelay().on('error', () => undefined);
       socket.on('close', () => link.silent || cut(link));
     }
-    client.pipe(link.server);
+    client.on('data', (chunk) => {
+      if (--withheld.after === 0) withheld.notify();
+      else link.server.write(chunk);
+    });
     link.server.on('data', (chunk) => {
       cutAfterBytes -= chunk.length;
       if (cutAfterBytes < 0) {
@@ -35,6 +39,8 @@ export async function startProxy(serverPort: number) {
     port: (proxy.address() as net.AddressInfo).port,
     /** Once the server has sent this much more, the connection that carries it is closed. */
     cutAfter: (bytes: number) => void (cutAfterBytes = bytes),
+    /** Does not pass on what clients send for the `after`th time from now, and calls `notify` then. */
+    withhold: (after: number, notify: () => void) => void (withheld = { after, notify }),
     /** The open connections stay open, and carry nothing more. */
     silence: () => links.forEach((link) => (link.silent = true)),
   };
