@@ -62,7 +62,8 @@ export class YamlSection {
   optional<T>(key: string, parse: (text: string, name: string) => T): T | undefined {
     const value = this.#valueOf(key);
     if (value === undefined) return undefined;
-    if (!isScalar(value))
+    // Text that starts with & is read as an anchor on nothing.
+    if (!isScalar(value) || (value.anchor && value.value === ''))
       throw this.error(key, `${this.#pathOf(key)} must be a single value. If it is one, put it in quotes.`);
     try {
       return parse(expand(String(value.value ?? '')), this.#pathOf(key));

@@ -81,6 +81,18 @@ describeWithMySql('connections', (server) => {
     await checkAllTables(path.join(folder, `w${requests}`));
   });
 
+  test('a second reader with the same server-id ends the first, with the cause', async () => {
+    const settings = { source: { 'server-id': 5400 } };
+    const [first, second] = [
+      await newPipeline(server(), TABLE, settings),
+      await newPipeline(server(), TABLE, settings),
+    ];
+    const run = first.start();
+    await run.logged(/Read 0 rows/);
+    await second.catchUp();
+    expect(await run.exit).toMatchObject({ code: 1, stderr: expect.stringContaining('took server-id 5400') });
+  });
+
   test('a server that is down for longer than the reconnects is waited for', async () => {
     const pipeline = await newPipeline(server(), TABLE, { source: { 'connect.max-retries': 1 } });
     const run = pipeline.start();

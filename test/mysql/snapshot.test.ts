@@ -104,6 +104,66 @@ describeWithMySql('the chunked snapshot', (server) => {
     await expectMirror('t');
   });
 
+  test('a transaction larger than a chunk may hold passes while that chunk waits', async () => {
+    const { sql, start, catchUp, tableDir, configure, expectMirror } = await newPipeline(
+      server(),
+      `CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t SELECT n, REPEAT(MD5(n), 20) FROM ${numbers(30_000)}`,
+      { source: { 'scan.incremental.snapshot.chunk.size': 1 } },
+    );
+    const run = start();
+    await run.waitFor('some rows are published', () => snapshotCount(tableDir('t')) > 0);
+    await run.kill('SIGKILL');
+    await sql('UPDATE t SET v = UPPER(v); DELETE FROM t WHERE id % 10 > 0');
+    configure({ source: { 'scan.incremental.snapshot.chunk.size': 50_000 } });
+    await catchUp();
+    await expectMirror('t');
+  });
+
+  test('a key with an empty label is refused, and elsewhere such a label reads the same both ways', async () => {
+    const keyed = await newPipeline(server(), "CREATE TABLE t (k ENUM('b', '', 'a') PRIMARY KEY)");
+    expect(await keyed.failure()).toContain("key column k of the unsupported type enum('b','','a')");
+
+    const insert = (from: number) => `INSERT INTO t SELECT n + ${from}, n - 1 FROM ${numbers(8)}`;
+    const { sql, catchUp, rows } = await newPipeline(
+      server(),
+      `CREATE TABLE t (id INT PRIMARY KEY, s SET('a', '', 'b')); ${insert(0)}`,
+    );
+    await catchUp();
+    await sql(insert(10));
+    await catchUp();
+    const sets = [[], ['a'], [], ['a'], ['b'], ['a', 'b'], ['b'], ['a', 'b']];
+    expect((await rows('t')).map((row) => row.s)).toEqual([...sets, ...sets]);
+  });
+
+  test('a key on a prefix is warned of, and works with wide rows', async () => {
+    const { catchUp, expectMirror } = await newPipeline(
+      server(),
+      `CREATE TABLE t (k VARCHAR(255), j JSON, PRIMARY KEY (k(40)));
+       INSERT INTO t SELECT n, JSON_ARRAY(REPEAT('x', 400000)) FROM ${numbers(4)}`,
+    );
+    expect(await catchUp()).toContain('.t has a key on a prefix');
+    await expectMirror('t');
+  });
+
+  test("the server's defaults for a session change nothing", async () => {
+    const { catchUp, changes } = await newPipeline(
+      server(),
+      `SET sql_generate_invisible_primary_key = ON; CREATE TABLE é (ü CHAR(3)); INSERT INTO é VALUES ('a'), ('ß')`,
+    );
+    const defaults = {
+      init_connect: "'SET NAMES latin1'",
+      sql_mode: "'ANSI,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH'",
+      sql_select_limit: 1,
+      autocommit: 0,
+      show_gipk_in_create_table_and_information_schema: 'OFF',
+    };
+    await server().sql(`SET ${Object.entries(defaults).map(([name, value]) => `GLOBAL ${name} = ${value}`)}`);
+    await catchUp().finally(() =>
+      server().sql(`SET ${Object.keys(defaults).map((name) => `GLOBAL ${name} = DEFAULT`)}`),
+    );
+    expect(await changes('é')).toEqual(['+I 1 a', '+I 2 ß']);
+  });
+
   test('DDL during the snapshot is named, and no row of the new shape is written', async () => {
     const { sql, start, tableDir, rows } = await newPipeline(
       server(),

@@ -96,6 +96,7 @@ test.each([
   [YAML.replace('s3cret', '${TAILRACE_UNSET}'), /TAILRACE_UNSET is not set/],
   [YAML.replace('s3cret', '@s3cret'), /:5:\d+: this is not valid YAML/],
   [YAML.replace('s3cret', '!s3cret'), /not valid YAML/],
+  [YAML.replace('s3cret', '&s3cret'), /put it in quotes/],
   [YAML.replace('s3cret', '*s3cret'), /put it in quotes/],
   [YAML.replace('password: ', 'password:'), /not valid YAML/],
   [YAML.replace('  password', '\tpassword'), /Indent with spaces/],

@@ -101,7 +101,7 @@ class DumpFeed implements EventFeed {
     }
     if (/same server_uuid\/server_id/i.test(message)) {
       return new TailraceError(
-        'transient',
+        'config',
         `Another reader of ${addressOf(this.server)} took server-id ${this.server.serverId}. Give each its own.`,
       );
     }

@@ -91,7 +91,7 @@ class Tokens {
 
   /** Moves past the next token if it is one of these words. */
   take(...words: string[]): boolean {
-    const found = words.includes(this.all[this.#at]?.word ?? '');
+    const found = this.#at < this.all.length && words.includes(this.all[this.#at]!.word);
     if (found) this.#at++;
     return found;
   }
@@ -119,7 +119,8 @@ class Tokens {
     let depth = 0;
     for (const token of this.all.slice(this.#at)) {
       depth += token.word === '(' ? 1 : token.word === ')' ? -1 : 0;
-      if (depth === 0 && token.word === ',') clauses.push([]);
+      // A clause on partitions comes last, and lists them with commas.
+      if (depth === 0 && token.word === ',' && clauses.at(-1)![1]?.word !== 'PARTITION') clauses.push([]);
       else clauses.at(-1)!.push(token);
     }
     return clauses.map((clause) => new Tokens(clause, this.database));
@@ -184,19 +185,24 @@ function ddlEffect(verb: string, tokens: Tokens): Partial<DdlEffect> | undefined
   }
 }
 
-/** Clauses that leave columns, key and rows as they are, unless they mention PRIMARY. */
+/** Clauses that leave columns, key and rows as they are, unless they are also risky. */
 const HARMLESS_CLAUSE = new RegExp(
   '^(?:(?:ADD|DROP|RENAME) (?:INDEX|KEY|UNIQUE|FULLTEXT|SPATIAL|FOREIGN|CHECK|CONSTRAINT)' +
     '|(?:ADD|ANALYZE|OPTIMIZE|REBUILD|REORGANIZE|COALESCE) PARTITION|ENGINE (?:= )?INNODB|STATS_\\w+' +
     '|ALTER|ALGORITHM|LOCK|COMMENT|AUTO_INCREMENT|DISABLE|ENABLE|FORCE|ROW_FORMAT|KEY_BLOCK_SIZE)(?: |$)|^;?$',
 );
+/** It touches the key, or redefines list partitions, which drops the rows of any value that it leaves out. */
+const RISKY_CLAUSE = / PRIMARY(?: |$)|^REORGANIZE .* VALUES IN /;
 
 function alterEffect(table: TableName, clauses: Tokens[]): Partial<DdlEffect> {
   const changed: TableName[] = [];
   const renamedTo: TableName[] = [];
   for (const clause of clauses) {
-    const words = clause.all.map(({ word, text }) => word || `'${text.toUpperCase()}'`).join(' ');
-    if (HARMLESS_CLAUSE.test(words) && !/\bPRIMARY\b/.test(words)) continue;
+    // Quoted text counts for nothing, except as the name of the primary key's index.
+    const words = clause.all
+      .map(({ word, text }) => word || (text.toUpperCase() === 'PRIMARY' ? 'PRIMARY' : '?'))
+      .join(' ');
+    if (HARMLESS_CLAUSE.test(words) && !RISKY_CLAUSE.test(words)) continue;
     changed.push(table);
     if (clause.take('RENAME') && !clause.take('COLUMN')) renamedTo.push(clause.skip('TO', 'AS', '=').table());
     if (clause.take('EXCHANGE') && clause.take('PARTITION')) {

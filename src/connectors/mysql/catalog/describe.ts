@@ -85,7 +85,9 @@ export async function describeTable(
   }
   rows.forEach((row, index) => {
     const inKey = key.some((part) => part.column === index);
-    if (columns[index] && !(inKey && columns[index].members.includes(null))) return;
+    // An empty label reads like no member at all, so it would neither tell keys apart nor bound a chunk.
+    const unclearLabel = columns[index]?.members.some((label) => !label);
+    if (columns[index] && !(inKey && unclearLabel)) return;
     const role = inKey ? 'key column' : 'column';
     refuse(
       `has the ${role} ${row.name} of the unsupported type ${row.declared}. Name the table in tables.exclude.`,

@@ -22,11 +22,12 @@ export async function checkTables(
   const unmatched = capture.tables.filter(
     (pattern) => !visible.some(({ database, table }) => pattern.matches(database, table)),
   );
+  const folded = variables.lower_case_table_names === '1' ? ' (on this server, names are in lower case)' : '';
   for (const { text, literal } of unmatched) {
     const database = /^[\w-]+(?=\.)/.exec(text)?.[0];
     findings.push({
       severity: literal || names.length === 0 ? 'error' : 'warning',
-      message: `tables: "${text}" matches no table that ${account} can see. Check its spelling and letter case, or grant access.`,
+      message: `tables: "${text}" matches no table that ${account} can see. Check its spelling and letter case${folded}, or grant access.`,
       fix: [`GRANT SELECT ON ${database ? quoteName(database) : '*'}.* TO ${account};`],
     });
   }
@@ -56,6 +57,7 @@ export async function checkTables(
   findings.push(
     ...checkLosslessColumns(capture, definitions),
     ...(await checkForeignKeys(connection, capture)),
+    ...(await checkPrefixKeys(connection, capture)),
   );
   return definitions;
 }
@@ -113,4 +115,19 @@ async function checkForeignKeys(connection: Connection, capture: CaptureOptions)
         'the rows that a cascade changes, so Paimon would keep them as they were. Change those rows with statements of their own.';
       return rules.length > 0 ? [{ severity: 'warning', message }] : [];
     });
+}
+
+async function checkPrefixKeys(connection: Connection, capture: CaptureOptions): Promise<Finding[]> {
+  const tables = await connection.query<TableName>(
+    `SELECT DISTINCT table_schema AS \`database\`, table_name AS \`table\` FROM information_schema.statistics
+     WHERE index_name = 'PRIMARY' AND sub_part IS NOT NULL`,
+  );
+  return tables
+    .filter((name) => isSelected(capture, name))
+    .map((name) => ({
+      severity: 'warning',
+      message:
+        `${displayName(name)} has a key on a prefix of a column, so MySQL sorts the rest of the table for each chunk. ` +
+        'If the table is large, raise scan.incremental.snapshot.chunk.size.',
+    }));
 }

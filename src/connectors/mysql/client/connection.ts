@@ -9,9 +9,10 @@ import { lostConnection, serverError } from './server-error.ts';
 export const ANSWER_TIMEOUT_MS = 600_000;
 
 /** Overrides every server default that could change what a query returns. */
-const SESSION = `SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1,
+const SESSION = `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1,
   transaction_isolation = 'REPEATABLE-READ', sql_select_limit = 18446744073709551615, sql_big_selects = 1,
-  max_execution_time = 0, max_sort_length = 16384, net_write_timeout = 600`;
+  max_execution_time = 0, max_sort_length = 16384, sort_buffer_size = 67108864, net_write_timeout = 600
+  /*!80030 , show_gipk_in_create_table_and_information_schema = ON */`;
 
 /** A logged-in connection. The driver does the login, TLS and ordinary queries. */
 export class Connection {

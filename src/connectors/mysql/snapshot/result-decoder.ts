@@ -72,7 +72,7 @@ export function resultDecoder(target: ColumnTarget): Decode {
       return (cursor, into) => {
         const text = cursor.text(cursor.packed());
         if (kind === 'enum') into.pushText(text);
-        else pushLabels(into, text === '' ? [] : text.split(','));
+        else pushLabels(into, text.split(','));
       };
     case 'geometry':
       return (cursor, into) => into.pushText(printGeometry(cursor.section(cursor.packed())));

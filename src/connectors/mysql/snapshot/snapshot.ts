@@ -1,5 +1,6 @@
-import { isTransient, TailraceError } from '../../../base/errors.ts';
+import { isTransient, located, TailraceError } from '../../../base/errors.ts';
 import { ChangeBatch, INSERT, removesRow } from '../../../cdc/change-batch.ts';
+import { displayName } from '../../../cdc/schema.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Connection } from '../client/connection.ts';
 import { awaitVisible, isAtOrPast, type LogOffset, readLogStatus } from '../client/server-status.ts';
@@ -74,7 +75,7 @@ export class Snapshot {
       .select(table, this.progress.after, this.#limit)
       .catch((error: unknown) => {
         if (isTransient(error)) throw error;
-        return { error };
+        return { error: located(`Reading ${displayName(table.schema)}`, error) };
       });
     const end = 'rows' in result && !result.last ? keyAt(result.rows, result.rows.length - 1) : undefined;
     this.#chunk = {

@@ -58,6 +58,8 @@ export function pushString(target: ColumnTarget, into: ColumnVector, cursor: Cur
 export function pushLabels(into: ColumnVector, labels: readonly string[]): void {
   if (into.type.name === 'STRING') return into.pushText(labels.join());
   for (const label of labels) {
+    // MySQL's text for a SET, which the snapshot reads, does not always show an empty label.
+    if (label === '') continue;
     into.data.int32(Buffer.byteLength(label));
     into.data.text(label);
   }
