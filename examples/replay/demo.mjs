@@ -1,4 +1,4 @@
-// Replays a recorded binlog into Paimon in a temporary folder, with a kill -9 on the way.
+// Replays a recorded binlog into Paimon, with a kill -9 on the way. To keep the result: npm start -- <folder>
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -8,7 +8,9 @@ import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 
 const example = fileURLToPath(new URL('.', import.meta.url));
-const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'tailrace-demo-'));
+const keepIn = process.argv[2];
+if (keepIn) fs.mkdirSync(keepIn, { recursive: true });
+const folder = fs.mkdtempSync(path.resolve(keepIn ?? os.tmpdir(), 'tailrace-demo-'));
 const TABLE = 'warehouse/shop.db/orders';
 
 const say = (text) => console.log(`\n# ${text}`);
@@ -55,5 +57,5 @@ try {
   say('Its changelog: every change, once.');
   await finish('read', TABLE, '--changelog');
 } finally {
-  fs.rmSync(folder, { recursive: true, force: true });
+  if (!keepIn) fs.rmSync(folder, { recursive: true, force: true });
 }

@@ -78,7 +78,7 @@ describeWithMySql('connections', (server) => {
       );
     }
     expect(requests).toBeGreaterThan(20);
-    await checkAllTables(path.join(folder, `w${requests}`));
+    for (let run = 1; run <= requests; run++) await checkAllTables(path.join(folder, `w${run}`));
   });
 
   test('a second reader with the same server-id ends the first, with the cause', async () => {

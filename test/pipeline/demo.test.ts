@@ -1,12 +1,16 @@
 import { execFile } from 'node:child_process';
+import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { ROOT } from '../support/workspace.ts';
+import { paimonCheck } from '../support/paimon.ts';
+import { ROOT, tempFolder } from '../support/workspace.ts';
 
 test('the demo of npm start is killed, resumes, and prints the table and each change once', async () => {
+  const folder = tempFolder();
   const { stdout, stderr } = await promisify(execFile)(process.execPath, [
     path.join(ROOT, 'examples/replay/demo.mjs'),
+    folder,
   ]);
   expect(stderr).toContain('Resuming "replay"');
   const [, table, changelog] = stdout.split(/# The table\.|# Its changelog/);
@@ -22,4 +26,7 @@ test('the demo of npm start is killed, resumes, and prints the table and each ch
       .join()
       .replaceAll(' ', ''),
   ).toBe('+I1,+I2,+I3,-U1,+U1,+I4,-D2,-U1,+U1,+I5');
+  const orders = path.join(folder, fs.readdirSync(folder)[0], 'warehouse/shop.db/orders');
+  await paimonCheck('check', orders);
+  await paimonCheck('exact', orders);
 });

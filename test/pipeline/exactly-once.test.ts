@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { runCli } from '../support/cli.ts';
-import { snapshotCount } from '../support/paimon.ts';
+import { checkAllTables, snapshotCount } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { dice, scaled } from '../support/scale.ts';
 import { tempFolder } from '../support/workspace.ts';
@@ -55,7 +55,7 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
     ['a later commit', true],
   ])('kill -9 at each step of %s', async (_, later) => {
     const pipeline = await newPipeline(server(), TEN_ROWS, { sink: { 'table.properties.bucket': 1 } });
-    const { folder, start, catchUp, changes, rows } = pipeline;
+    const { folder, start, catchUp, changes } = pipeline;
     if (later) {
       await catchUp();
       await pipeline.sql(THREE_STATEMENTS);
@@ -79,8 +79,7 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
       expect([expected.slice(0, later ? 10 : 0), expected], steps.at(-1)).toContainEqual(await changes('t'));
       await catchUp();
       expect(await changes('t'), steps.at(-1)).toEqual(expected);
-      expect(await rows('t')).toHaveLength(10);
-      await pipeline.expectMirror('t');
+      await Promise.all([pipeline.expectMirror('t'), checkAllTables(pipeline.warehouse)]);
     }
     for (const file of [
       '/data-',
