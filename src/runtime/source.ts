@@ -1,3 +1,4 @@
+import { MAIN_SPLIT, type SplitNews } from '../operators/time/event-time.ts';
 import type { StepContext } from '../operators/operator.ts';
 
 /**
@@ -17,9 +18,16 @@ export interface SourceContext<Position> extends StepContext {
   readonly signal: AbortSignal;
   /** Whether the job will stop once this source says `caughtUp`. */
   readonly untilCaughtUp: boolean;
+  /** Whether the job takes event time from these records. If not, nothing about watermarks matters. */
+  readonly eventTime: boolean;
 }
 
 export interface SourceReader<T, Position = unknown> {
+  /**
+   * The splits that have more to give. Each holds the watermark back from the start, and not only from
+   * its first batch on. The `first` record of an unread split tells how far back.
+   */
+  readonly splits?: readonly { readonly name: string; readonly first?: T }[];
   /**
    * The next batch, or `'end'` once there will never be another; nothing else ends an input.
    * It may wait as long as the input is quiet, and checkpoints go on meanwhile. It is called again
@@ -30,20 +38,18 @@ export interface SourceReader<T, Position = unknown> {
   close?(): void | Promise<void>;
 }
 
-export type SourceBatch<T, Position = unknown> =
-  | {
-      readonly records: readonly T[];
-      /** Where the split goes on after these records. It is copied at once, unless it is frozen. */
-      readonly position: Position;
-      /** Defaults to `'main'`. */
-      readonly split?: string;
-      /** Everything that the input held when the source opened has now been given. */
-      readonly caughtUp?: boolean;
-    }
-  | {
-      readonly records: readonly T[];
-      /** The input cannot resume here. Checkpoints wait for the next batch that has a position. */
-      readonly midTransaction: true;
-    };
+export type SourceBatch<T, Position = unknown> = SplitNews<T> &
+  (
+    | {
+        /** Where the split goes on after these records. It is copied at once, unless it is frozen. */
+        readonly position: Position;
+        /** Everything that the input held when the source opened has now been given. */
+        readonly caughtUp?: boolean;
+      }
+    | {
+        /** The input cannot resume here. Checkpoints wait for the next batch that has a position. */
+        readonly midTransaction: true;
+      }
+  );
 
-export const MAIN_SPLIT = 'main';
+export { MAIN_SPLIT };
