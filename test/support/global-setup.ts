@@ -1,10 +1,12 @@
 import type { TestProject } from 'vitest/node';
+import { findFlink, type Flink, HOW_TO_GET_FLINK } from './flink-install.ts';
 import { findMysqld, MAIN_VERSION, OTHER_VERSIONS } from './mysql-install.ts';
 
 declare module 'vitest' {
   interface ProvidedContext {
     /** By version. */
     mysqld: Record<string, string | undefined>;
+    flink: Flink | undefined;
   }
 }
 
@@ -14,12 +16,15 @@ export default function setup(project: TestProject) {
     [MAIN_VERSION, ...OTHER_VERSIONS].map((version) => [version, findMysqld(version)]),
   );
   project.provide('mysqld', mysqld);
+  const flink = findFlink();
+  project.provide('flink', flink);
 
   const skipped = [
     !mysqld[MAIN_VERSION] &&
       'the suites of test/mysql and test/pipeline that use a server: set TAILRACE_MYSQLD, or install micromamba, mamba or conda',
     OTHER_VERSIONS.some((version) => !mysqld[version]) &&
       'test/mysql/versions.test.ts, on MySQL 8.0 and 9: install micromamba, mamba or conda',
+    !flink && `test/flink/oracle.test.ts, the comparison with real Flink: ${HOW_TO_GET_FLINK}`,
     !process.env.TAILRACE_PAIMON_DATA &&
       'the tests of test/paimon on tables that Java wrote: set TAILRACE_PAIMON_DATA',
     !process.env.TAILRACE_PAIMON_CHECK &&

@@ -1,9 +1,8 @@
-import { execFileSync, spawnSync } from 'node:child_process';
 import fs from 'node:fs';
-import os from 'node:os';
 import path from 'node:path';
+import { installFromConda } from './conda.ts';
 
-export const CACHE = path.join(process.env.XDG_CACHE_HOME ?? path.join(os.homedir(), '.cache'), 'tailrace');
+export { CACHE } from './conda.ts';
 export const MAIN_VERSION = '8.4';
 export const OTHER_VERSIONS = ['8.0', '9'];
 
@@ -14,29 +13,6 @@ export function findMysqld(version = MAIN_VERSION): string | undefined {
     if (!fs.existsSync(named)) throw new Error(`TAILRACE_MYSQLD names ${named}, which does not exist.`);
     return path.resolve(named);
   }
-  const prefix = path.join(CACHE, `mysql-${version}`);
-  const ready = path.join(prefix, '.ready');
-  if (!fs.existsSync(ready)) {
-    const conda = ['micromamba', 'mamba', 'conda'].find(
-      (tool) => spawnSync(tool, ['--version']).status === 0,
-    );
-    if (!conda) return undefined;
-    console.error(`Installing MySQL ${version} from conda-forge into ${prefix}`);
-    fs.rmSync(prefix, { recursive: true, force: true });
-    const packages = [`mysql-server=${version}`, `mysql-client=${version}`];
-    const args = [
-      'create',
-      '-y',
-      '-q',
-      '-p',
-      prefix,
-      '--override-channels',
-      '-c',
-      'conda-forge',
-      ...packages,
-    ];
-    execFileSync(conda, args, { stdio: ['ignore', 2, 2] });
-    fs.writeFileSync(ready, '');
-  }
-  return path.join(prefix, 'bin/mysqld');
+  const prefix = installFromConda(`mysql-${version}`, [`mysql-server=${version}`, `mysql-client=${version}`]);
+  return prefix && path.join(prefix, 'bin/mysqld');
 }
