@@ -12,6 +12,14 @@ export function removesRow(kind: number): boolean {
   return kind === UPDATE_BEFORE || kind === DELETE;
 }
 
+/** Where in a log some rows came from. Rows that were logged together share one. */
+export interface Origin {
+  /** Rises along the log, across tables. It is not kept over a restart. */
+  readonly sequence: number;
+  /** When the transaction committed, in epoch milliseconds. */
+  readonly committedAt: number;
+}
+
 /**
  * Changes to one table, in order, column by column. This is the record type of a change stream.
  *
@@ -21,6 +29,8 @@ export function removesRow(kind: number): boolean {
 export class ChangeBatch {
   readonly kinds: ColumnVector;
   readonly columns: readonly ColumnVector[];
+  /** One for each row, if the source was asked for them. Rows of a snapshot have none. */
+  readonly origins: Origin[] = [];
 
   constructor(
     readonly schema: TableSchema,
@@ -50,11 +60,14 @@ export class ChangeBatch {
   /** Removes the rows and keeps their memory. */
   clear(): void {
     for (const vector of [this.kinds, ...this.columns]) vector.clear();
+    this.origins.length = 0;
   }
 
   append(from: ChangeBatch, start = 0, end = from.length): void {
     this.kinds.append(from.kinds, start, end);
     this.columns.forEach((column, index) => column.append(from.columns[index]!, start, end));
+    if (from.origins.length === 0) return;
+    for (let row = start; row < end; row++) this.origins.push(from.origins[row]!);
   }
 
   /** Adds the rows that `keep` accepts. */

@@ -1,17 +1,31 @@
-import { randomInt } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { parseInteger, parseInterval } from '../base/units.ts';
 import { type NamePattern, parsePatterns } from '../cdc/table-pattern.ts';
 import {
   type MySqlOptions,
+  type OptionNames,
+  randomServerId,
+  SERVER_DEFAULTS,
+  SERVER_RANGES,
   type ServerOptions,
+  settleTls,
   TLS_MODES,
   type TlsOptions,
 } from '../connectors/mysql/options.ts';
 import { anyText, boolean, oneOf, someText, type YamlSection } from './yaml-section.ts';
 
-const MAX_SERVER_ID = 2 ** 32 - 1;
+const NAMES: OptionNames = {
+  exclude: 'tables.exclude',
+  lossless: 'lossless-columns',
+  serverId: 'server-id',
+  chunkRows: 'scan.incremental.snapshot.chunk.size',
+  allowPublicKeyRetrieval: 'jdbc.properties.allowPublicKeyRetrieval',
+  'tls.mode': 'ssl-mode',
+  'tls.ca': 'ssl-ca',
+  'tls.cert': 'ssl-cert',
+  'tls.key': 'ssl-key',
+};
 
 const integer = (min: number, max: number) => (text: string, name: string) =>
   parseInteger(text, name, min, max);
@@ -25,10 +39,12 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
   source.required('type', oneOf('mysql'));
   source.optional('name', anyText);
   const capture = {
+    names: NAMES,
     tables: source.required('tables', patterns('database', 'table')),
-    exclude: source.optional('tables.exclude', patterns('database', 'table')) ?? [],
-    losslessColumns: source.optional('lossless-columns', patterns('database', 'table', 'column')) ?? [],
+    exclude: source.optional(NAMES.exclude, patterns('database', 'table')) ?? [],
+    losslessColumns: source.optional(NAMES.lossless, patterns('database', 'table', 'column')) ?? [],
     tinyint1AsBoolean: source.optional('treat-tinyint1-as-boolean.enabled', boolean) ?? true,
+    forObjects: false,
   };
   // Every TIMESTAMP is read in UTC, so this has nothing to change.
   source.optional('server-time-zone', anyText);
@@ -44,48 +60,39 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
 
 function readServer(source: YamlSection, folder: string): ServerOptions {
   const hostname = source.required('hostname', someText);
-  const port = source.optional('port', integer(1, 65_535)) ?? 3306;
+  const port = source.optional('port', integer(...SERVER_RANGES.port)) ?? SERVER_DEFAULTS.port;
   const username = source.required('username', someText);
   const password = source.required('password', anyText);
   source.optional('scan.startup.mode', oneOf('initial'));
   return {
+    names: NAMES,
     hostname,
     port,
     username,
     password: () => password,
     tls: readTls(source, folder),
-    allowPublicKeyRetrieval: source.optional('jdbc.properties.allowPublicKeyRetrieval', boolean) ?? false,
+    allowPublicKeyRetrieval:
+      source.optional(NAMES.allowPublicKeyRetrieval, boolean) ?? SERVER_DEFAULTS.allowPublicKeyRetrieval,
     // Of a range such as 5400-5408, one reader needs only the first.
     serverId:
-      source.optional('server-id', (text, name) =>
-        integer(1, MAX_SERVER_ID)(text.replace(/(?<=\d)-\d+$/, ''), name),
-      ) ?? randomInt(2 ** 20, 2 ** 31),
-    connectTimeoutMs: source.optional('connect.timeout', parseInterval) ?? 30_000,
-    maxRetries: source.optional('connect.max-retries', integer(0, 1e6)) ?? 3,
-    heartbeatMs: source.optional('heartbeat.interval', parseInterval) ?? 30_000,
-    chunkRows: source.optional('scan.incremental.snapshot.chunk.size', integer(1, 2 ** 31 - 1)) ?? 8096,
+      source.optional(NAMES.serverId, (text, name) =>
+        integer(...SERVER_RANGES.serverId)(text.replace(/(?<=\d)-\d+$/, ''), name),
+      ) ?? randomServerId(),
+    connectTimeoutMs: source.optional('connect.timeout', parseInterval) ?? SERVER_DEFAULTS.connectTimeoutMs,
+    maxRetries:
+      source.optional('connect.max-retries', integer(...SERVER_RANGES.maxRetries)) ??
+      SERVER_DEFAULTS.maxRetries,
+    heartbeatMs: source.optional('heartbeat.interval', parseInterval) ?? SERVER_DEFAULTS.heartbeatMs,
+    chunkRows:
+      source.optional(NAMES.chunkRows, integer(...SERVER_RANGES.chunkRows)) ?? SERVER_DEFAULTS.chunkRows,
   };
 }
 
 function readTls(source: YamlSection, folder: string): TlsOptions {
-  const [ca, cert, key] = ['ssl-ca', 'ssl-cert', 'ssl-key'].map((name) =>
+  const [ca, cert, key] = [NAMES['tls.ca'], NAMES['tls.cert'], NAMES['tls.key']].map((name) =>
     source.optional(name, (file) => fs.readFileSync(path.resolve(folder, file), 'utf8')),
   );
   const modes = oneOf(...TLS_MODES);
-  // As in MySQL's own client, naming a CA means checking against it.
-  const mode =
-    source.optional('ssl-mode', modes) ??
-    source.optional('jdbc.properties.sslMode', modes) ??
-    (ca ? 'VERIFY_CA' : 'PREFERRED');
-  if (mode === 'VERIFY_CA' && !ca)
-    throw source.error('ssl-mode', "VERIFY_CA needs ssl-ca. Give the path of the CA's PEM file.");
-  if (ca && !mode.startsWith('VERIFY')) {
-    throw source.error(
-      'ssl-ca',
-      `ssl-mode ${mode} does not check ssl-ca. Use VERIFY_CA or VERIFY_IDENTITY, or remove it.`,
-    );
-  }
-  if (!cert !== !key)
-    throw source.error(cert ? 'ssl-cert' : 'ssl-key', 'ssl-cert and ssl-key go together. Give both.');
-  return { mode, ca, cert, key };
+  const mode = source.optional(NAMES['tls.mode'], modes) ?? source.optional('jdbc.properties.sslMode', modes);
+  return settleTls({ mode, ca, cert, key }, NAMES, (option, message) => source.error(option, message));
 }

@@ -6,13 +6,14 @@ import { newArchivePipeline, newPipeline, type Settings } from '../support/pipel
 
 const SCRIPT = fs.readFileSync(path.join(import.meta.dirname, 'fixtures/all-types.sql'), 'utf8');
 const FIRST_ROW = SCRIPT.indexOf('INSERT INTO');
+export const ALL_TYPES = { table: SCRIPT.slice(0, FIRST_ROW), rows: SCRIPT.slice(FIRST_ROW) };
 
 /** The rows of all-types.sql as they arrive by snapshot, by binlog and from an archive. */
 export async function copyAllTypes(server: MySqlServer, source: Settings['source'] = {}) {
-  const live = await newPipeline(server, SCRIPT.slice(0, FIRST_ROW), { source });
+  const live = await newPipeline(server, ALL_TYPES.table, { source });
   await live.catchUp();
   await server.sql('SET GLOBAL binlog_row_metadata = MINIMAL');
-  await live.sql(SCRIPT.slice(FIRST_ROW));
+  await live.sql(ALL_TYPES.rows);
   const binlogLog = await live.catchUp({ env: { TZ: 'Pacific/Chatham' } });
 
   await server.sql('SET GLOBAL binlog_row_metadata = FULL');

@@ -4,12 +4,13 @@ import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { TailraceError } from '../../src/base/errors.ts';
-import { parsePatterns } from '../../src/cdc/table-pattern.ts';
 import { EVENT } from '../../src/connectors/mysql/binlog/events.ts';
 import { mysqlSource } from '../../src/connectors/mysql/source.ts';
+import { mysql } from '../../src/mysql.ts';
+import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
 import { newArchivePipeline } from '../support/pipeline.ts';
 import { seeded } from '../support/scale.ts';
-import { recordingLog, ROOT, tempFolder } from '../support/workspace.ts';
+import { recordingLog, ROOT } from '../support/workspace.ts';
 
 const FILES = [1, 2, 3].map((n) => path.join(ROOT, `examples/replay/binlog/binlog.00000${n}`));
 const KINDS = ['+I 1', '+I 2', '+I 3', '-U 1', '+U 1', '+I 4', '-D 2', '-U 1', '+U 1', '+I 5'];
@@ -111,18 +112,14 @@ test('an empty folder is refused', async () => {
 });
 
 test('damaged events with good checksums give rows or a clear error, never a hang', async () => {
-  const archive = tempFolder();
-  const tables = parsePatterns('\\.*.\\.*', 'tables', ['database', 'table']);
-  const source = mysqlSource({
-    capture: { tables, exclude: [], losslessColumns: [], tinyint1AsBoolean: true },
-    from: { archive },
-  });
+  const { archive, file } = newArchivePipeline('\\.*', []);
+  const sources = [mysqlSource((await readPipeline(file)).source), mysql.changes({ archive, tables: [/./] })];
   const context = { job: 'j', id: 's', log: recordingLog(), positions: new Map(), untilCaughtUp: true };
   const damage = fc.array(fc.tuple(fc.nat(), fc.nat(), fc.nat(255)), { minLength: 1, maxLength: 3 });
   let refused = 0;
   await fc.assert(
-    fc.asyncProperty(fc.constantFrom(...FILES), damage, async (file, edits) => {
-      const bytes = rewrite(file, (events) => {
+    fc.asyncProperty(fc.constantFrom(...FILES), damage, fc.nat(1), async (binlog, edits, source) => {
+      const bytes = rewrite(binlog, (events) => {
         for (const [which, at, value] of edits) {
           const event = events[which % events.length];
           event[at % event.length] = value;
@@ -130,7 +127,7 @@ test('damaged events with good checksums give rows or a clear error, never a han
         return events;
       });
       fs.writeFileSync(path.join(archive, 'binlog.000001'), bytes);
-      const reader = await source.open({ ...context, signal: new AbortController().signal });
+      const reader = await sources[source].open({ ...context, signal: new AbortController().signal });
       try {
         while (!((await reader.read()) as { caughtUp?: boolean }).caughtUp);
       } catch (error) {

@@ -144,7 +144,7 @@ describeWithMySql('following the binlog', (server) => {
     [
       'a new table',
       'CREATE TABLE u (id INT PRIMARY KEY)',
-      /\.u [^]*Adding a table to a pipeline that has started/,
+      /\.u [^]*Adding a table to a job that has started/,
     ],
     [
       'DDL that was not logged',
@@ -183,7 +183,7 @@ describeWithMySql('following the binlog', (server) => {
     await sql("INSERT INTO t VALUES (1, 'a')");
     await server().purgeBinlogs();
     await sql("INSERT INTO t VALUES (2, 'b')");
-    expect(await failure()).toContain('has purged binlog files that this pipeline has not read');
+    expect(await failure()).toContain('has purged binlog files that this job has not read');
     expect(await rows('t')).toEqual([]);
   });
 
@@ -191,6 +191,6 @@ describeWithMySql('following the binlog', (server) => {
     const { catchUp, failure } = await newPipeline(server(), TABLE);
     await catchUp();
     await server().sql('RESET BINARY LOGS AND GTIDS');
-    expect(await failure()).toContain('lacks transactions that this pipeline has already read');
+    expect(await failure()).toContain('lacks transactions that this job has already read');
   });
 });

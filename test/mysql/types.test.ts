@@ -59,7 +59,9 @@ describeWithMySql(
       expect(column('pt')[0]).toBe('{"coordinates":[-179.5,-90],"type":"Point","srid":4326}');
 
       const warned = (log: string) =>
-        [...log.matchAll(/^warning: .*"lossless-columns: \w+\.all_types\.(\w+)"/gm)].map((m) => m[1]).sort();
+        [...log.matchAll(/^warning: \w+\.all_types\.(\w+) holds .* name it in lossless-columns/gm)]
+          .map((m) => m[1])
+          .sort();
       expect(warned(snapshotLog)).toEqual('bool1 d dt0 dt3 dt6 t0 t1 t3 t6 ts0 ts6'.split(' '));
       expect(warned(binlogLog)).toEqual(warned(snapshotLog));
       expect(snapshotLog).toMatch(/values did not fit: .*all_types\.d 3\b/);

@@ -32,7 +32,7 @@ export class ArchiveReader {
         'this state is in the middle of a snapshot. Finish it against the server first.',
       );
     }
-    const [charsets, misfits] = [new Charsets(), new Misfits(context.log)];
+    const [charsets, misfits] = [new Charsets(capture.names), new Misfits(context.log, capture.names)];
     const catalog = new Catalog(
       { capture, charsets, misfits, learnsFromLog: true, ignoresCase: false },
       saved?.tables ?? [],

@@ -9,13 +9,14 @@ import { dumpAfter, serverFiles } from './binlog/dump.ts';
 import type { Catalog } from './catalog/catalog.ts';
 import { Connection } from './client/connection.ts';
 import { addressOf, lostConnection } from './client/server-error.ts';
-import { awaitVisible } from './client/server-status.ts';
+import { awaitVisible, readExecuted } from './client/server-status.ts';
 import { GtidSet } from './gtid-set.ts';
 import type { LiveStart } from './live-start.ts';
 import { type ServerOptions, START_AGAIN } from './options.ts';
 import { type MySqlPosition, positionOf } from './position.ts';
 import type { Standing } from './progress.ts';
 import { ChunkQuery } from './snapshot/chunk-query.ts';
+import { keyTypesOf } from './snapshot/key-sql.ts';
 import { Snapshot } from './snapshot/snapshot.ts';
 
 type Batch = SourceBatch<ChangeBatch, MySqlPosition>;
@@ -32,6 +33,12 @@ export class LiveReader {
   #control: Connection | undefined;
   /** Decoded and not yet returned. They wait here if the server is lost before it has placed their keys. */
   #decoded: ChangeBatch[] = [];
+  /** What must be read to have caught up. After an outage, the next connection tells. */
+  #goal: GtidSet | undefined;
+  /** The position of the last batch, if that said `caughtUp`. */
+  #caughtUpAt: MySqlPosition | undefined;
+  /** Lost connections in a row. */
+  #failures = 0;
 
   constructor(
     private readonly server: ServerOptions,
@@ -41,6 +48,7 @@ export class LiveReader {
     const { catalog, position } = start;
     const { remaining = [], after, rows = 0 } = position.snapshot ?? {};
     this.catalog = catalog;
+    this.#goal = start.executed;
     const files = serverFiles(server, context.signal);
     this.binlog = new BinlogReader(catalog, files, GtidSet.parse(position.gtids ?? ''), position.prepared);
     const progress = { remaining: remaining.map((name) => catalog.find(name)!), after, rows };
@@ -60,17 +68,26 @@ export class LiveReader {
 
   async read(): Promise<Batch> {
     const { signal, log } = this.context;
-    for (let failures = 1; ; failures++) {
+    for (;;) {
+      if (this.#failures > 0) await pause(backoffMs(this.#failures), signal);
       try {
-        return await this.#step();
+        const batch = await this.#step();
+        this.#failures = 0;
+        this.#caughtUpAt = 'position' in batch && batch.caughtUp ? batch.position : undefined;
+        return batch;
       } catch (error) {
+        const failures = ++this.#failures;
         const giveUp =
           !isTransient(error) || error instanceof OrderChanged || failures > this.server.maxRetries;
         if (giveUp || signal.aborted) throw error;
         await this.close();
         log.warn(`${messageOf(error)} Reconnecting in ${formatDuration(backoffMs(failures))}.`);
-        await pause(backoffMs(failures), signal);
       }
+      // An outage must not pass for a quiet input, during which event time may move on with the clock.
+      const position = this.#caughtUpAt;
+      if (!position) continue;
+      this.#goal = this.#caughtUpAt = undefined;
+      return { records: [], position, caughtUp: false };
     }
   }
 
@@ -98,15 +115,21 @@ export class LiveReader {
     }
     const records = await snapshot.admit(control, this.#decoded);
     this.#decoded = [];
-    if (binlog.midTransaction) return { records, midTransaction: true };
+    const holdWatermark = !snapshot.finished;
+    if (binlog.midTransaction) return { records, holdWatermark, midTransaction: true };
     if (chunkReady()) records.push(this.#releaseChunk());
 
     const { remaining, after, rows } = snapshot.progress;
     const saved = snapshot.finished
       ? undefined
-      : { remaining: remaining.map((table) => table.definition), after, rows };
-    const caughtUp = snapshot.finished && binlog.gtids!.contains(this.start.executed);
-    return { records, position: positionOf(binlog, this.catalog, saved), caughtUp };
+      : {
+          remaining: remaining.map((table) => table.definition),
+          after,
+          keyTypes: keyTypesOf(remaining[0]!),
+          rows,
+        };
+    const caughtUp = snapshot.finished && binlog.gtids!.contains(this.#goal!);
+    return { records, holdWatermark, position: positionOf(binlog, this.catalog, saved), caughtUp };
   }
 
   #releaseChunk(): ChangeBatch {
@@ -127,10 +150,11 @@ export class LiveReader {
     if (!(await awaitVisible(control, binlog.gtids!, CATCH_UP_SECONDS))) {
       throw new TailraceError(
         'state',
-        `${addressOf(server)} lacks transactions that this pipeline has already read (${binlog.gtids!.toString()}). ` +
+        `${addressOf(server)} lacks transactions that this job has already read (${binlog.gtids!.toString()}). ` +
           `It is another server, a replica that is behind, or was reset. Connect to the right server, or ${START_AGAIN}.`,
       );
     }
+    this.#goal ??= await readExecuted(control);
     binlog.attach(await dumpAfter(await Connection.open(server, this.context.signal), binlog.gtids!));
     return control;
   }

@@ -1,14 +1,16 @@
 import { TailraceError } from '../../base/errors.ts';
 import { formatCount } from '../../base/units.ts';
+import { displayName } from '../../cdc/schema.ts';
 import type { SourceContext } from '../../runtime/source.ts';
-import { Catalog, newTable } from './catalog/catalog.ts';
+import { Catalog } from './catalog/catalog.ts';
 import { hasText, type TableDefinition } from './catalog/definition.ts';
 import { describeTable, estimateRows, isSelected, listTables } from './catalog/describe.ts';
 import { Connection } from './client/connection.ts';
 import { readExecuted } from './client/server-status.ts';
 import type { GtidSet } from './gtid-set.ts';
 import type { CaptureOptions, ServerOptions } from './options.ts';
-import { type MySqlPosition, restorePosition } from './position.ts';
+import { type MySqlPosition, restorePosition, type SavedSnapshot } from './position.ts';
+import { keyTypesOf } from './snapshot/key-sql.ts';
 import { Charsets } from './values/charsets.ts';
 import { Misfits } from './values/misfits.ts';
 
@@ -39,18 +41,20 @@ export async function startLive(
       tables.push(described);
     }
 
-    const charsets = new Charsets();
+    const charsets = new Charsets(capture.names);
     for (const column of tables.flatMap((table) => table.columns).filter(hasText)) {
       await charsets.learn(connection, column.charset);
     }
     const [row] = await connection.query<{ folding: number }>('SELECT @@lower_case_table_names AS folding');
-    const misfits = new Misfits(context.log);
+    const misfits = new Misfits(context.log, capture.names);
     const catalog = new Catalog(
       { capture, charsets, misfits, learnsFromLog: false, ignoresCase: row!.folding !== 0 },
       tables,
     );
     const added = names.find((name) => !catalog.find(name));
-    if (added) throw newTable(added, 'is selected now, and was not when the pipeline first ran');
+    if (added) throw catalog.newTable(added, 'is selected now, and was not when the job first ran');
+
+    checkSavedKey(saved?.snapshot, catalog);
 
     const snapshot = { remaining: tables, after: undefined, rows: 0 };
     const position = saved ?? { gtids: executed.toString(), prepared: new Map(), snapshot };
@@ -66,4 +70,15 @@ export async function startLive(
   } finally {
     connection.close();
   }
+}
+
+function checkSavedKey(snapshot: SavedSnapshot | undefined, catalog: Catalog): void {
+  if (!snapshot?.after || snapshot.keyTypes === undefined) return;
+  const table = catalog.find(snapshot.remaining[0]!)!;
+  if (snapshot.keyTypes === keyTypesOf(table)) return;
+  throw new TailraceError(
+    'config',
+    `${catalog.settings.capture.names.lossless} has changed the type of the key of ${displayName(table.schema)} in the ` +
+      'middle of its snapshot. Undo that change until the table is copied.',
+  );
 }

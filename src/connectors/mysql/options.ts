@@ -1,9 +1,20 @@
+import { randomInt } from 'node:crypto';
 import type { NamePattern } from '../../cdc/table-pattern.ts';
 
 export const TLS_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'] as const;
 
+export type TlsMode = (typeof TLS_MODES)[number];
+
+/** How the user spells the options that messages mention. A pipeline file and a job differ in that. */
+export type OptionNames = Readonly<
+  Record<
+    'exclude' | 'lossless' | 'serverId' | 'chunkRows' | 'allowPublicKeyRetrieval' | `tls.${keyof TlsOptions}`,
+    string
+  >
+>;
+
 export interface TlsOptions {
-  readonly mode: (typeof TLS_MODES)[number];
+  readonly mode: TlsMode;
   /** PEM text. */
   readonly ca?: string;
   readonly cert?: string;
@@ -11,6 +22,7 @@ export interface TlsOptions {
 }
 
 export interface ServerOptions {
+  readonly names: OptionNames;
   readonly hostname: string;
   readonly port: number;
   readonly username: string;
@@ -27,10 +39,13 @@ export interface ServerOptions {
 }
 
 export interface CaptureOptions {
+  readonly names: OptionNames;
   readonly tables: readonly NamePattern[];
   readonly exclude: readonly NamePattern[];
   readonly losslessColumns: readonly NamePattern[];
   readonly tinyint1AsBoolean: boolean;
+  /** The rows will become objects. Every date and number is then kept whole, and changes get their `origins`. */
+  readonly forObjects: boolean;
 }
 
 export interface MySqlOptions {
@@ -39,5 +54,48 @@ export interface MySqlOptions {
   readonly from: ServerOptions | { readonly archive: string };
 }
 
+export const SERVER_DEFAULTS = {
+  port: 3306,
+  allowPublicKeyRetrieval: false,
+  connectTimeoutMs: 30_000,
+  maxRetries: 3,
+  heartbeatMs: 30_000,
+  chunkRows: 8096,
+} as const;
+
+/** The lowest and highest value of each whole number. */
+export const SERVER_RANGES = {
+  port: [1, 65_535],
+  serverId: [1, 2 ** 32 - 1],
+  maxRetries: [0, 1e6],
+  chunkRows: [1, 2 ** 31 - 1],
+} as const;
+
+export function randomServerId(): number {
+  return randomInt(2 ** 20, 2 ** 31);
+}
+
+/** Fills in the mode, and throws what `refuse` makes of options that contradict each other. */
+export function settleTls(
+  given: Partial<TlsOptions>,
+  names: OptionNames,
+  refuse: (option: string, message: string) => Error,
+): TlsOptions {
+  // As in MySQL's own client, naming a CA means checking against it.
+  const { ca, cert, key, mode = ca ? 'VERIFY_CA' : 'PREFERRED' } = given;
+  const { 'tls.mode': modeName, 'tls.ca': caName, 'tls.cert': certName, 'tls.key': keyName } = names;
+  if (mode === 'VERIFY_CA' && !ca)
+    throw refuse(modeName, `VERIFY_CA needs ${caName}. Give the CA's PEM file.`);
+  if (ca && !mode.startsWith('VERIFY')) {
+    throw refuse(
+      caName,
+      `${modeName} ${mode} does not check ${caName}. Use VERIFY_CA or VERIFY_IDENTITY, or remove it.`,
+    );
+  }
+  if (!cert !== !key)
+    throw refuse(cert ? certName : keyName, `${certName} and ${keyName} go together. Give both.`);
+  return { mode, ca, cert, key };
+}
+
 /** The way out of most dead ends. */
-export const START_AGAIN = 'copy the tables again, with a new state directory and an empty warehouse';
+export const START_AGAIN = 'copy the tables again, with a new state directory and an empty destination';

@@ -29,6 +29,8 @@ export interface SavedSnapshot {
   readonly remaining: readonly TableName[];
   /** The last key that was emitted of the first remaining table. */
   readonly after: Key | undefined;
+  /** What `keyTypesOf` said of that table. Not every position of this version has it. */
+  readonly keyTypes?: string;
   readonly rows: number;
 }
 
@@ -62,7 +64,7 @@ export function restorePosition(
   const selected = (name: TableName): boolean => isSelected(capture, name);
   for (const { database, table } of saved.tables.filter((name) => !selected(name))) {
     log.warn(
-      `${database}.${table} is not selected any more. Its Paimon table stays as it is, and is not updated.`,
+      `${database}.${table} is not selected any more. What was written of it stays as it is, and is not updated.`,
     );
   }
   const snapshot = saved.snapshot && {

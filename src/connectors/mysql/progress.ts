@@ -13,7 +13,7 @@ export interface Standing {
 }
 
 const REPORT_MS = 2000;
-/** A pipeline that only follows the log reports on every fifth occasion. */
+/** A source that only follows the log reports on every fifth occasion. */
 const FOLLOWING_REPORTS = 5;
 
 /** Logs a line of progress now and then, unless nothing has happened. Returns a function that stops it. */

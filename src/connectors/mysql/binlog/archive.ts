@@ -24,7 +24,7 @@ export class BinlogArchive implements BinlogFiles {
     throw new TailraceError(
       'config',
       stems.size === 0
-        ? `${this.folder} holds no binlog file. Point binlog-archive at a folder of files named like binlog.000001.`
+        ? `${this.folder} holds no binlog file. Give a folder of files named like binlog.000001.`
         : `${this.folder} holds the files of several logs (${[...stems].join(', ')}). Keep one log in a folder.`,
     );
   }

@@ -7,7 +7,7 @@ import { type Gtid, GtidSet } from '../gtid-set.ts';
 import { START_AGAIN } from '../options.ts';
 import { ChangeCollector } from './change-collector.ts';
 import { type BinlogFiles, type EventFeed, EventStream } from './event-stream.ts';
-import { type BinlogEvent, EVENT, hasRows, isHarmless, readGtid } from './events.ts';
+import { type BinlogEvent, EVENT, hasRows, isHarmless, readCommitTime, readGtid } from './events.ts';
 import { readStatement, type Statement } from './statement.ts';
 import { type HeldEvent, type Prepared, rereadPrepared, XaRecorder } from './xa.ts';
 
@@ -16,6 +16,8 @@ const READ_BYTES = 2 ** 20;
 
 interface Transaction {
   readonly gtid: Gtid;
+  /** In epoch milliseconds, if changes need their origins. The rows of an XA transaction get that of its commit. */
+  readonly committedAt: number | undefined;
   /** A transaction without BEGIN is a single statement. */
   begun: boolean;
   /** Row events of captured tables so far. */
@@ -143,7 +145,8 @@ export class BinlogReader {
         'After reconnecting, the server sent its transactions in another order.',
       );
     }
-    this.#transaction = { gtid, begun: false, rowEvents: 0 };
+    const committedAt = this.catalog.settings.capture.forObjects ? readCommitTime(event) : undefined;
+    this.#transaction = { gtid, committedAt, begun: false, rowEvents: 0 };
   }
 
   #end(transaction: Transaction): void {
@@ -156,7 +159,7 @@ export class BinlogReader {
     if (hasRows(type)) {
       const decoder = this.#changes.decoderFor(body);
       if (!decoder || ++transaction.rowEvents <= (this.#interrupted?.rowEvents ?? 0)) return;
-      decoder.decode(type, body, this.#changes.batchFor(decoder.table));
+      this.#changes.decode(decoder, type, body, transaction.committedAt);
     } else if (type === EVENT.tableMap) this.#changes.mapTable(body);
     else if (type === EVENT.xid) this.#end(transaction);
     else if (type === EVENT.query)

@@ -15,6 +15,7 @@ export class ChangeCollector {
   readonly #maps = new Map<number, { bytes: Buffer; decoder: RowDecoder | undefined }>();
   #batches = new Map<CapturedTable, ChangeBatch>();
   #lastTaken = this.#batches;
+  #sequence = 0;
 
   constructor(private readonly catalog: Catalog) {}
 
@@ -36,7 +37,16 @@ export class ChangeCollector {
     return known.decoder;
   }
 
-  batchFor(table: CapturedTable): ChangeBatch {
+  /** Adds the rows of an event. With a commit time, they also get an origin. */
+  decode(decoder: RowDecoder, type: number, body: Cursor, committedAt: number | undefined): void {
+    const batch = this.#batchFor(decoder.table);
+    decoder.decode(type, body, batch);
+    if (committedAt === undefined) return;
+    const origin = { sequence: this.#sequence++, committedAt };
+    while (batch.origins.length < batch.length) batch.origins.push(origin);
+  }
+
+  #batchFor(table: CapturedTable): ChangeBatch {
     let batch = this.#batches.get(table);
     if (!batch) {
       batch = this.#lastTaken.get(table)?.successor() ?? new ChangeBatch(table.schema);

@@ -95,16 +95,19 @@ class DumpFeed implements EventFeed {
     if (/purged/i.test(message)) {
       return new TailraceError(
         'state',
-        `${addressOf(this.server)} has purged binlog files that this pipeline has not read, so changes are missing. ` +
+        `${addressOf(this.server)} has purged binlog files that this job has not read, so changes are missing. ` +
           `Raise binlog_expire_logs_seconds, and ${START_AGAIN}.`,
       );
     }
     if (/same server_uuid\/server_id/i.test(message)) {
       return new TailraceError(
         'config',
-        `Another reader of ${addressOf(this.server)} took server-id ${this.server.serverId}. Give each its own.`,
+        `Another reader of ${addressOf(this.server)} took ${this.server.names.serverId} ${this.server.serverId}. Give each its own.`,
       );
     }
-    return new TailraceError('state', `${message} If tailrace check finds nothing to mend, ${START_AGAIN}.`);
+    return new TailraceError(
+      'state',
+      `${message} If the checks at the next start find nothing to mend, ${START_AGAIN}.`,
+    );
   }
 }

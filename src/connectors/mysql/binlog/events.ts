@@ -69,21 +69,49 @@ export function readGtid({ type, body }: BinlogEvent): Gtid {
   return { source: lastUuid.text, number: body.u64() };
 }
 
+/**
+ * When the transaction committed on the server that first ran it, in epoch milliseconds. It goes on where
+ * `readGtid` ended. The time in an event's header will not do: it is when a statement began, in seconds.
+ */
+export function readCommitTime({ type, body }: BinlogEvent): number {
+  const [here, original] = type === EVENT.taggedGtid ? readTaggedCommitMicros(body) : readCommitMicros(body);
+  // The original is left out if it is the same, and is 0 if that server was too old to tell.
+  return Number((original || here) / 1000n);
+}
+
+type CommitMicros = [here: bigint, original?: bigint];
+
+function readCommitMicros(body: Cursor): CommitMicros {
+  const sevenBytes = (): bigint => BigInt(body.uint(4)) | (BigInt(body.uint(3)) << 32n);
+  // A type and two numbers, by which replicas schedule the transaction.
+  body.skip(17);
+  const flagged = sevenBytes();
+  const here = BigInt.asUintN(55, flagged);
+  // The highest bit says that the original follows.
+  return here === flagged ? [here] : [here, sevenBytes()];
+}
+
+function readTaggedCommitMicros(body: Cursor): CommitMicros {
+  for (const id of [4, 5]) readField(body, id);
+  const here = readField(body, 6);
+  return readVarint(body) === 7n ? [here, readVarint(body)] : [here];
+}
+
+/** The first number of a field. */
+function readField(body: Cursor, id: number): bigint {
+  if (readVarint(body) !== BigInt(id)) throw malformed(`A tagged GTID lacks its field ${id}`);
+  return readVarint(body);
+}
+
 /** After a version, a size and the last field that must be understood come numbered fields. */
 function readTaggedGtid(body: Cursor): Gtid {
-  const field = (id: number): void => {
-    if (readVarint(body) !== BigInt(id)) throw malformed(`A tagged GTID lacks its field ${id}`);
-  };
   for (let i = 0; i < 3; i++) readVarint(body);
-  field(0);
-  readVarint(body);
-  field(1);
-  const uuid = formatUuid(Buffer.from(Array.from({ length: 16 }, () => Number(readVarint(body)))));
-  field(2);
+  readField(body, 0);
+  const uuidBytes = [readField(body, 1), ...Array.from({ length: 15 }, () => readVarint(body))];
+  const uuid = formatUuid(Buffer.from(uuidBytes.map(Number)));
   // The lowest bit is the sign.
-  const number = readVarint(body) >> 1n;
-  field(3);
-  const tag = body.text(Number(readVarint(body)));
+  const number = readField(body, 2) >> 1n;
+  const tag = body.text(Number(readField(body, 3)));
   return { source: tag ? `${uuid}:${tag}` : uuid, number };
 }
 

@@ -101,7 +101,7 @@ function readStorage(type: number, details: Cursor, name: TableName): ColumnStor
     default:
       throw new TailraceError(
         'unsupported',
-        `${displayName(name)} has a column of binlog type ${type}, which is not supported. Name the table in tables.exclude.`,
+        `${displayName(name)} has a column of binlog type ${type}, which is not supported. Exclude the table.`,
       );
   }
 }

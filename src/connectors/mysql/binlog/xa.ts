@@ -47,7 +47,7 @@ export class XaRecorder {
 }
 
 /**
- * Reads a transaction's events again: it was too large to hold, or was prepared before the pipeline
+ * Reads a transaction's events again: it was too large to hold, or was prepared before the job
  * first started. An id can be used again, so it is the last one under that id that `isPast` accepts.
  */
 export async function* rereadPrepared(

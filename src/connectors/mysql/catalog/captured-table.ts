@@ -32,6 +32,7 @@ export function schemaOf(definition: TableDefinition, options: CaptureOptions): 
       key: primaryKey.includes(index),
       lossless: options.losslessColumns.some((pattern) => pattern.matches(database, table, column.name)),
       tinyint1AsBoolean: options.tinyint1AsBoolean,
+      forObjects: options.forObjects,
     }),
   );
   return { database, table, columns, primaryKey };
@@ -58,7 +59,7 @@ export function captureTable(
         throw new TailraceError(
           'data',
           `The key column ${label} holds ${column.charset} bytes that have no Unicode character of their own, so two ` +
-            `keys could become one. Set lossless-columns: ${label} to keep the bytes, and ${START_AGAIN}.`,
+            `keys could become one. Name the column in ${options.names.lossless} to keep the bytes, and ${START_AGAIN}.`,
         );
       },
     };

@@ -60,7 +60,7 @@ export class Catalog {
       );
     };
     if (map.columns.length === columns.length && map.columns.every(same)) return table;
-    throw schemaChange(map, 'has other columns in the binlog than when it was first read');
+    throw this.#schemaChange(map, 'has other columns in the binlog than when it was first read');
   }
 
   checkDdl({ changed, created, renamedTo, droppedDatabase }: DdlEffect, sql: string): void {
@@ -69,15 +69,31 @@ export class Catalog {
       ({ database }) => this.#fold(database) === this.#fold(droppedDatabase ?? ''),
     );
     const hit = [...changed, ...dropped].find((name) => this.find(name));
-    if (hit) throw schemaChange(hit, `was changed ${quoted}`);
+    if (hit) throw this.#schemaChange(hit, `was changed ${quoted}`);
     const newNames = this.settings.learnsFromLog ? renamedTo : [...created, ...renamedTo];
     const added = newNames.find((name) => this.selects(name) && !this.find(name));
-    if (added) throw newTable(added, `was created ${quoted}`);
+    if (added) throw this.newTable(added, `was created ${quoted}`);
+  }
+
+  newTable(name: TableName, what: string): TailraceError {
+    return this.#refusal(name, what, 'Adding a table to a job that has started');
+  }
+
+  #schemaChange(name: TableName, what: string): TailraceError {
+    return this.#refusal(name, what, 'Following a schema change (DDL)');
+  }
+
+  #refusal(name: TableName, what: string, feature: string): TailraceError {
+    return new TailraceError(
+      'unsupported',
+      `${displayName(name)} ${what}${what.endsWith('\n') ? '' : '. '}${feature} is not supported. To go on with the ` +
+        `other tables, name this one in ${this.settings.capture.names.exclude}. To have it too, ${START_AGAIN}.`,
+    );
   }
 
   #learn(map: TableMap): CapturedTable {
     if (!this.settings.learnsFromLog)
-      throw newTable(map, 'has rows in the binlog, but was not visible at the start');
+      throw this.newTable(map, 'has rows in the binlog, but was not visible at the start');
     if (!map.definition) {
       throw new TailraceError(
         'config',
@@ -85,7 +101,10 @@ export class Catalog {
       );
     }
     if (map.definition.key.length === 0) {
-      throw new TailraceError('config', `${displayName(map)} has no primary key. Name it in tables.exclude.`);
+      throw new TailraceError(
+        'config',
+        `${displayName(map)} has no primary key. Name it in ${this.settings.capture.names.exclude}.`,
+      );
     }
     return this.#add(map.definition);
   }
@@ -101,20 +120,4 @@ export class Catalog {
   #fold(name: string): string {
     return this.settings.ignoresCase ? name.toLowerCase() : name;
   }
-}
-
-function refusal(name: TableName, what: string, feature: string): TailraceError {
-  return new TailraceError(
-    'unsupported',
-    `${displayName(name)} ${what}${what.endsWith('\n') ? '' : '. '}${feature} is not supported. To go on with the ` +
-      `other tables, name this one in tables.exclude. To have it too, ${START_AGAIN}.`,
-  );
-}
-
-function schemaChange(name: TableName, what: string): TailraceError {
-  return refusal(name, what, 'Following a schema change (DDL)');
-}
-
-export function newTable(name: TableName, what: string): TailraceError {
-  return refusal(name, what, 'Adding a table to a pipeline that has started');
 }

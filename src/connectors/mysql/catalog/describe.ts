@@ -74,12 +74,13 @@ export async function describeTable(
   }));
   const columns = rows.map(defineColumn);
 
+  const { exclude } = connection.server.names;
   const faults: Finding[] = [];
   const refuse = (fault: string, ...fix: string[]): void =>
     void faults.push({ severity: 'error', message: `${displayName(name)} ${fault}`, fix });
   if (key.length === 0) {
     refuse(
-      'has no primary key. Add one, or name the table in tables.exclude.',
+      `has no primary key. Add one, or name the table in ${exclude}.`,
       `ALTER TABLE ${quoteTable(name)} ADD COLUMN my_row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY;`,
     );
   }
@@ -90,7 +91,7 @@ export async function describeTable(
     if (columns[index] && !(inKey && unclearLabel)) return;
     const role = inKey ? 'key column' : 'column';
     refuse(
-      `has the ${role} ${row.name} of the unsupported type ${row.declared}. Name the table in tables.exclude.`,
+      `has the ${role} ${row.name} of the unsupported type ${row.declared}. Name the table in ${exclude}.`,
     );
   });
   return faults.length > 0 ? faults : { database, table, columns: columns as ColumnDefinition[], key };

@@ -3,9 +3,10 @@ import { type ColumnDefinition, hasText } from './definition.ts';
 
 export interface MappingChoice {
   readonly key: boolean;
-  /** Named by the `lossless-columns` option. */
+  /** Named by the option that keeps a column whole. */
   readonly lossless: boolean;
   readonly tinyint1AsBoolean: boolean;
+  readonly forObjects: boolean;
 }
 
 const STRING: ColumnType = { name: 'STRING' };
@@ -13,18 +14,20 @@ const BYTES: ColumnType = { name: 'BYTES' };
 const MAX_DECIMAL_DIGITS = 38;
 const TEMPORAL = ['date', 'time', 'datetime', 'timestamp'];
 
-/** Maps a column as Flink CDC does, except that keys and lossless columns get a type that holds every value. */
+/** Maps a column as Flink CDC does, but keys, lossless columns and those for objects get a type that holds every value. */
 export function mapColumn(column: ColumnDefinition, choice: MappingChoice): Column {
   const type = mapType(column, choice);
   const mayLoseValues = TEMPORAL.includes(column.kind) && type !== STRING;
   return { name: column.name, type, nullable: column.nullable || mayLoseValues };
 }
 
-function mapType(column: ColumnDefinition, { key, lossless, tinyint1AsBoolean }: MappingChoice): ColumnType {
+function mapType(column: ColumnDefinition, choice: MappingChoice): ColumnType {
+  const { key, lossless, tinyint1AsBoolean, forObjects } = choice;
   const { kind, size, scale, length } = column;
-  const whole = key || lossless;
+  const whole = key || lossless || forObjects;
   if (whole && TEMPORAL.includes(kind)) return STRING;
-  if (lossless && hasText(column) && !column.charset.startsWith('utf8')) return BYTES;
+  // A Paimon STRING holds any bytes of a UTF-8 column, and a JavaScript string does not.
+  if (lossless && hasText(column) && (forObjects || !column.charset.startsWith('utf8'))) return BYTES;
   switch (kind) {
     case 'integer':
       return column.hasDisplayWidth && tinyint1AsBoolean && !whole

@@ -14,19 +14,25 @@ export interface SourceCheck {
   readonly findings: Finding[];
   /** The tables that would be captured. An archive's are not known ahead. */
   schemas: TableSchema[];
+  /** The check ended early for a cause that may pass, which is its last finding. */
+  interruption?: TailraceError;
 }
 
 /** Finds all that would keep the source from working. It changes nothing. */
-export async function checkSource({ capture, from }: MySqlOptions): Promise<SourceCheck> {
+export async function checkSource(
+  { capture, from }: MySqlOptions,
+  signal?: AbortSignal,
+): Promise<SourceCheck> {
   const result: SourceCheck = { findings: [], schemas: [] };
   const done = new AbortController();
+  const ended = AbortSignal.any(signal ? [signal, done.signal] : [done.signal]);
   try {
     if ('archive' in from) await new BinlogArchive(from.archive).list();
-    else await checkServer(from, capture, done.signal, result);
+    else await checkServer(from, capture, ended, result);
   } catch (error) {
     if (!(error instanceof TailraceError)) throw error;
-    const advice =
-      error.kind === 'transient' ? ' Check hostname and port, and that the server is running.' : '';
+    if (error.kind === 'transient') result.interruption = error;
+    const advice = result.interruption ? ' Check hostname and port, and that the server is running.' : '';
     result.findings.push({ severity: 'error', message: messageOf(error) + advice });
   } finally {
     done.abort();
@@ -51,7 +57,7 @@ async function checkServer(
       message: `${addressOf(server)} offers no TLS, so the connection is not encrypted.`,
     });
   }
-  findings.push(...checkSettings(variables, server.serverId));
+  findings.push(...checkSettings(variables, server));
 
   const account = await readAccount(connection);
   const tables = await checkTables(connection, capture, { account, variables }, findings);

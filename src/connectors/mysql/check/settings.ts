@@ -1,5 +1,6 @@
 import type { Finding } from '../../../cdc/schema.ts';
 import type { Connection } from '../client/connection.ts';
+import type { ServerOptions } from '../options.ts';
 
 export type Variables = Readonly<Record<string, string | undefined>>;
 
@@ -27,7 +28,7 @@ export function checkVersion({ version = '' }: Variables): Finding | undefined {
   };
 }
 
-export function* checkSettings(variables: Variables, serverId: number): Generator<Finding> {
+export function* checkSettings(variables: Variables, { serverId, names }: ServerOptions): Generator<Finding> {
   const error = (message: string, ...fix: string[]): Finding => ({ severity: 'error', message, fix });
   if (variables.log_bin !== 'ON') {
     yield error(
@@ -57,12 +58,12 @@ export function* checkSettings(variables: Variables, serverId: number): Generato
     );
   }
   if (Number(variables.server_id) === serverId)
-    yield error(`server-id ${serverId} is the server's own. Choose another.`);
+    yield error(`${names.serverId} ${serverId} is the server's own. Choose another.`);
   const keptSeconds = Number(variables.binlog_expire_logs_seconds);
   if (keptSeconds > 0 && keptSeconds < DAY_SECONDS) {
     yield {
       severity: 'warning',
-      message: `The binlog is kept for only ${keptSeconds} seconds. A pipeline that stands still for longer cannot resume.`,
+      message: `The binlog is kept for only ${keptSeconds} seconds. A job that stands still for longer cannot resume.`,
       fix: [`SET PERSIST binlog_expire_logs_seconds = ${7 * DAY_SECONDS};`],
     };
   }

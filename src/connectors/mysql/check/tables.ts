@@ -19,9 +19,10 @@ export async function checkTables(
 ): Promise<TableDefinition[]> {
   const visible = await listTables(connection);
   const names = visible.filter((name) => isSelected(capture, name));
-  const unmatched = capture.tables.filter(
-    (pattern) => !visible.some(({ database, table }) => pattern.matches(database, table)),
-  );
+  const unmatched = capture.tables
+    .filter((pattern) => !visible.some(({ database, table }) => pattern.matches(database, table)))
+    // Excluding a table is the way to go on after it was dropped.
+    .filter(({ literal }) => !literal || !capture.exclude.some((pattern) => pattern.matches(...literal)));
   const folded = variables.lower_case_table_names === '1' ? ' (on this server, names are in lower case)' : '';
   for (const { text, literal } of unmatched) {
     const database = /^[\w-]+(?=\.)/.exec(text)?.[0];
@@ -85,7 +86,7 @@ function checkLabels(table: TableDefinition): Finding[] {
 }
 
 function checkLosslessColumns(
-  { losslessColumns }: CaptureOptions,
+  { losslessColumns, names }: CaptureOptions,
   tables: readonly TableDefinition[],
 ): Finding[] {
   return losslessColumns
@@ -95,7 +96,7 @@ function checkLosslessColumns(
     )
     .map(({ text }) => ({
       severity: 'warning',
-      message: `lossless-columns: "${text}" matches no captured column.`,
+      message: `${names.lossless}: "${text}" matches no captured column.`,
     }));
 }
 
@@ -112,7 +113,7 @@ async function checkForeignKeys(connection: Connection, capture: CaptureOptions)
       );
       const message =
         `${displayName(key)} has the foreign key ${key.name} with ${rules.join(' and ')}. MySQL before 9.6 does not log ` +
-        'the rows that a cascade changes, so Paimon would keep them as they were. Change those rows with statements of their own.';
+        'the rows that a cascade changes, so those changes would be missed. Change those rows with statements of their own.';
       return rules.length > 0 ? [{ severity: 'warning', message }] : [];
     });
 }
@@ -128,6 +129,6 @@ async function checkPrefixKeys(connection: Connection, capture: CaptureOptions):
       severity: 'warning',
       message:
         `${displayName(name)} has a key on a prefix of a column, so MySQL sorts the rest of the table for each chunk. ` +
-        'If the table is large, raise scan.incremental.snapshot.chunk.size.',
+        `If the table is large, raise ${capture.names.chunkRows}.`,
     }));
 }

@@ -32,23 +32,25 @@ export function serverError(server: ServerOptions, error: unknown): TailraceErro
       cause: { errno },
     });
 
+  const { names } = server;
   const code = codeOf(error) ?? '';
   const brokenLink = /closed state|socket disconnected|ECONNRESET|EPIPE/.test(message);
   if (brokenLink || isTransient(error) || PASSING_ERRNOS.includes(errno) || PASSING_CODES.includes(code)) {
     return lostConnection(server, message);
   }
   if (errno === ERRNO.accessDenied) return explained('Check username and password.');
-  if (code === 'HANDSHAKE_NO_SSL_SUPPORT') return explained('Turn TLS on there, or set ssl-mode: PREFERRED.');
+  if (code === 'HANDSHAKE_NO_SSL_SUPPORT')
+    return explained(`Turn TLS on there, or set ${names['tls.mode']} to PREFERRED.`);
   if (code === 'HANDSHAKE_SSL_ERROR') {
     return explained(
-      `With ssl-mode ${server.tls.mode}, check ssl-ca and that hostname is the one in the certificate.`,
+      `With ${names['tls.mode']} ${server.tls.mode}, check ${names['tls.ca']} and that hostname is the one in the certificate.`,
     );
   }
   if (message.includes('allowPublicKeyRetrieval')) {
     return new TailraceError(
       'config',
       `${addressOf(server)} needs an encrypted connection for this user's first login. Turn TLS on, or set ` +
-        'jdbc.properties.allowPublicKeyRetrieval: true if you trust the network.',
+        `${names.allowPublicKeyRetrieval}: true if you trust the network.`,
     );
   }
   return explained('');

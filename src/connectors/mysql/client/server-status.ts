@@ -46,7 +46,10 @@ export async function readLogStatus(connection: Connection): Promise<LogStatus> 
     Binlog_Ignore_DB: string;
   }>(connection, 'SHOW BINARY LOG STATUS', 'SHOW MASTER STATUS');
   if (!row)
-    throw new TailraceError('config', `${addressOf(connection.server)} has no binlog. Run tailrace check.`);
+    throw new TailraceError(
+      'config',
+      `${addressOf(connection.server)} has no binlog. Turn it on, and restart the server.`,
+    );
   const list = (text: string): string[] => text.split(',').filter(Boolean);
   return {
     file: row.File,

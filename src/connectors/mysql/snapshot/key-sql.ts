@@ -17,6 +17,11 @@ export function keyAt(batch: ChangeBatch, row: number): Key {
   });
 }
 
+/** The types that a key's values are held in. Options can change them, and a saved key then means another. */
+export function keyTypesOf({ schema }: CapturedTable): string {
+  return schema.primaryKey.map((index) => schema.columns[index]!.type.name).join();
+}
+
 /** For each key column, SQL that compares as the column does. Text goes in as hex, so it cannot be taken for SQL. */
 export function literalsOf({ definition, targets }: CapturedTable, key: Key): string[] {
   return definition.key.map((part, index) => literalOf(targets[part.column]!, key[index]!));

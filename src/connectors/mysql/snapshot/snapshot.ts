@@ -161,5 +161,6 @@ function overlay(rows: ChangeBatch, changes: ChangeBatch): ChangeBatch {
   merged.appendWhere(rows, (row) => !lastChange.has(rows.keyOf(row)));
   merged.appendWhere(changes, (row) => winners.has(row) && !removesRow(changes.kinds.words[row]!));
   merged.kinds.words.fill(INSERT);
+  merged.origins.length = 0;
   return merged;
 }

@@ -4,6 +4,7 @@ import type { ByteWriter } from '../../../base/byte-writer.ts';
 import { unsupported } from '../../../base/errors.ts';
 import type { Connection } from '../client/connection.ts';
 import { quoteName } from '../client/server-status.ts';
+import type { OptionNames } from '../options.ts';
 
 /** Writes text as UTF-8. False if the original bytes could not be recovered from it. */
 export type Transcode = (bytes: Buffer, start: number, end: number, into: ByteWriter) => boolean;
@@ -55,6 +56,8 @@ export function charsetOfCollation(id: number): string {
 export class Charsets {
   readonly #tables = new Map<string, CodeTable>([['latin1', latin1Table()]]);
 
+  constructor(private readonly names: OptionNames) {}
+
   /** Fetches the server's own table for a character set that needs one. */
   async learn(connection: Connection, charset: string): Promise<void> {
     if (isUtf8(charset) || charset in COMPUTED || this.#tables.has(charset)) return;
@@ -85,7 +88,7 @@ export class Charsets {
     if (encoding) return byIconv(encoding);
     throw unsupported(
       `Reading the character set ${charset} without a server (${user})`,
-      'Read from the server, or keep the bytes of that column with lossless-columns.',
+      `Read from the server, or keep the bytes of that column with ${this.names.lossless}.`,
     );
   }
 

@@ -1,13 +1,17 @@
 import type { Logger } from '../../../base/log.ts';
 import { formatCount } from '../../../base/units.ts';
+import type { OptionNames } from '../options.ts';
 
-/** Counts the values that their Paimon type cannot hold, and warns once for each column. */
+/** Counts the values that their type cannot hold, and warns once for each column. */
 export class Misfits {
   /** Off while a before image is read: its value was counted when it was written. */
   counting = true;
   readonly #counts = new Map<string, number>();
 
-  constructor(private readonly log: Logger) {}
+  constructor(
+    private readonly log: Logger,
+    private readonly names: OptionNames,
+  ) {}
 
   report(column: string, outcome: string): void {
     if (!this.counting) return;
@@ -15,7 +19,7 @@ export class Misfits {
     this.#counts.set(column, count + 1);
     if (count > 0) return;
     this.log.warn(
-      `${column} holds ${outcome}. To keep the column whole, set "lossless-columns: ${column}" in the source ` +
+      `${column} holds ${outcome}. To keep the column whole, name it in ${this.names.lossless} ` +
         'before the table is first copied.',
     );
   }

@@ -1,4 +1,5 @@
 import type { ColumnType } from '../../../cdc/schema.ts';
+import { shortestFloat } from '../../../cdc/shortest-float.ts';
 import type { Value } from './values.ts';
 
 /** A value for people and other programs. A bigint stands only for a BIGINT that a number cannot hold. */
@@ -27,15 +28,6 @@ export function displayValue(value: Value, type: ColumnType): Cell {
     default:
       return value instanceof Uint8Array ? Buffer.from(value).toString('hex') : (value as Cell);
   }
-}
-
-/** The number with the fewest digits that rounds to the same 32 bits: 0.1, not 0.10000000149011612. */
-function shortestFloat(value: number): number {
-  for (let digits = 1; value !== 0 && digits <= 9; digits++) {
-    const short = Number(value.toPrecision(digits));
-    if (Math.fround(short) === value) return short;
-  }
-  return value;
 }
 
 function decimalText(unscaled: bigint, scale: number): string {

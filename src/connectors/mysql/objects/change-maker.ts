@@ -1,0 +1,113 @@
+import { type ChangeBatch, DELETE, type Origin, UPDATE_BEFORE } from '../../../cdc/change-batch.ts';
+import { displayName, type TableSchema } from '../../../cdc/schema.ts';
+import type { CapturedTable } from '../catalog/captured-table.ts';
+import type { Catalog } from '../catalog/catalog.ts';
+import { cellReader, type ReadCell } from './cells.ts';
+import type { Change } from './change.ts';
+
+/** Objects take many times the memory of their columns, so only this many are made at once. */
+const PIECE_CHANGES = 4096;
+
+/** Rows of one batch that are next to each other in the binlog, or those of a snapshot. */
+interface Run {
+  readonly batch: ChangeBatch;
+  readonly origin: Origin | undefined;
+  start: number;
+  end: number;
+}
+
+/** Turns the batches of a read, one for each table, into objects in the binlog's order. */
+export class ChangeMaker {
+  readonly #tables = new Map<TableSchema, TableObjects>();
+  /** The next one is last. */
+  #runs: Run[] = [];
+
+  constructor(private readonly catalog: Catalog) {}
+
+  get isEmpty(): boolean {
+    return this.#runs.length === 0;
+  }
+
+  /** Takes the next read's batches, once it `isEmpty`. */
+  load(batches: readonly ChangeBatch[]): void {
+    // A chunk of the snapshot shows its rows as of the end of the read, so it comes after the changes.
+    const place = ({ origin }: Run): number => origin?.sequence ?? Number.MAX_SAFE_INTEGER;
+    this.#runs = batches
+      .flatMap(runsOf)
+      .sort((a, b) => place(a) - place(b))
+      .reverse();
+  }
+
+  nextPiece(): Change[] {
+    const changes: Change[] = [];
+    for (let run; changes.length < PIECE_CHANGES && (run = this.#runs.at(-1));) {
+      const objects = this.#objectsOf(run.batch.schema);
+      while (run.start < run.end && changes.length < PIECE_CHANGES) {
+        const change = objects.changeAt(run.batch, run.start, run.origin);
+        run.start += change.op === 'update' ? 2 : 1;
+        changes.push(change);
+      }
+      if (run.start === run.end) this.#runs.pop();
+    }
+    return changes;
+  }
+
+  #objectsOf(schema: TableSchema): TableObjects {
+    let objects = this.#tables.get(schema);
+    if (!objects) this.#tables.set(schema, (objects = new TableObjects(this.catalog.find(schema)!)));
+    return objects;
+  }
+}
+
+function runsOf(batch: ChangeBatch): Run[] {
+  const runs: Run[] = [];
+  for (let row = 0, run: Run | undefined; row < batch.length; row++) {
+    const origin = batch.origins[row];
+    if (run && run.origin === origin) run.end++;
+    else runs.push((run = { batch, origin, start: row, end: row + 1 }));
+  }
+  return runs;
+}
+
+type Row = Record<string, unknown>;
+
+/** Makes the objects of one table. */
+class TableObjects {
+  readonly #table: string;
+  readonly #names: string[];
+  readonly #readers: ReadCell[];
+  /** Copying it gives every row one shape, and makes even a column named `__proto__` an ordinary field. */
+  readonly #nullRow: Row;
+
+  constructor({ schema, targets }: CapturedTable) {
+    this.#table = displayName(schema);
+    this.#names = schema.columns.map(({ name }) => name);
+    this.#readers = targets.map(cellReader);
+    this.#nullRow = Object.fromEntries(this.#names.map((name) => [name, null]));
+  }
+
+  /** An update takes this row and the next. */
+  changeAt(batch: ChangeBatch, index: number, origin: Origin | undefined): Change {
+    const table = this.#table;
+    const row = this.#rowAt(batch, index);
+    if (!origin) return { table, op: 'snapshot', before: null, after: row, committedAt: null };
+    const { committedAt } = origin;
+    switch (batch.kinds.words[index]) {
+      case UPDATE_BEFORE:
+        return { table, op: 'update', before: row, after: this.#rowAt(batch, index + 1), committedAt };
+      case DELETE:
+        return { table, op: 'delete', before: row, after: null, committedAt };
+      default:
+        return { table, op: 'insert', before: null, after: row, committedAt };
+    }
+  }
+
+  #rowAt({ columns }: ChangeBatch, index: number): Row {
+    const row = { ...this.#nullRow };
+    for (let column = 0; column < columns.length; column++) {
+      const vector = columns[column]!;
+      if (vector.nulls[index] === 0) row[this.#names[column]!] = this.#readers[column]!(vector, index);
+    }
+    return row;
+  }
+}

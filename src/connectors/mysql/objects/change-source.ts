@@ -1,0 +1,75 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { formatCount } from '../../../base/units.ts';
+import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { Finding } from '../../../cdc/schema.ts';
+import type { Source, SourceBatch, SourceReader } from '../../../runtime/source.ts';
+import { checkSource } from '../check/check.ts';
+import type { MySqlOptions } from '../options.ts';
+import type { MySqlPosition } from '../position.ts';
+import { type BatchReader, openBatchReader } from '../source.ts';
+import { ChangeMaker } from './change-maker.ts';
+import type { Change } from './change.ts';
+
+/** The source of pipelines, after the same checks, with an object for each change. */
+export function changeSource(options: MySqlOptions): Source<Change, MySqlPosition> {
+  const warned = new Set<string>();
+  let hasOpened = false;
+  return {
+    async open(context) {
+      const { findings, interruption } = await checkSource(options, context.signal);
+      // A server that has never answered is more likely misnamed than down, so that is not retried.
+      if (interruption && hasOpened) throw interruption;
+      for (const warning of findings.filter(({ severity }) => severity === 'warning')) {
+        if (!warned.has(warning.message)) context.log.warn(describeFindings([warning]));
+        warned.add(warning.message);
+      }
+      const errors = findings.filter(({ severity }) => severity === 'error');
+      if (errors.length > 0) {
+        const count = errors.length > 1 ? `${formatCount(errors.length, 'problem')} must be mended.\n` : '';
+        throw new TailraceError('config', count + describeFindings(errors));
+      }
+      hasOpened = true;
+      return new ChangeReader(await openBatchReader(options, context));
+    },
+  };
+}
+
+function describeFindings(findings: readonly Finding[]): string {
+  const fixes = new Set(findings.flatMap(({ fix = [] }) => fix));
+  const advice = fixes.size > 0 ? ['-- To mend this, run as a MySQL administrator:', ...fixes] : [];
+  return [...findings.map(({ message }) => message), ...advice].join('\n');
+}
+
+/** Gives each read in pieces. Only the last piece has its position. */
+class ChangeReader implements SourceReader<Change, MySqlPosition> {
+  readonly #maker: ChangeMaker;
+  /** The read that is being given. */
+  #current: SourceBatch<ChangeBatch, MySqlPosition> | undefined;
+
+  constructor(private readonly batches: BatchReader) {
+    this.#maker = new ChangeMaker(batches.catalog);
+  }
+
+  async read(): Promise<SourceBatch<Change, MySqlPosition>> {
+    if (!this.#current) {
+      this.#current = await this.batches.read();
+      this.#maker.load(this.#current.records);
+    }
+    const current = this.#current;
+    const { holdWatermark } = current;
+    const records = this.#maker.nextPiece();
+    if (!this.#maker.isEmpty) return { records, holdWatermark, midTransaction: true };
+    const endsSnapshot = holdWatermark && 'position' in current && !current.position.snapshot;
+    if (!endsSnapshot) {
+      this.#current = undefined;
+      return { ...current, records };
+    }
+    // An empty batch follows, to let the watermark go: the server may be quiet from now on, or the job may stop.
+    this.#current = { ...current, holdWatermark: false };
+    return { ...current, records, caughtUp: false };
+  }
+
+  close(): Promise<void> {
+    return this.batches.close();
+  }
+}
