@@ -12,6 +12,9 @@ const DAYS_TO_1970 = 719_528;
 const BAD_DATE = 'a zero or invalid date, which is written as NULL';
 
 const pad = (value: number, digits: number): string => String(value).padStart(digits, '0');
+const PAIRS = Array.from({ length: 100 }, (_, value) => pad(value, 2));
+/** At least two digits. A job gets every date as text, so this is called often. */
+const pair = (value: number): string => PAIRS[value] ?? String(value);
 
 export function toDate(year: number, month: number, day: number): number {
   return year * 10_000 + month * 100 + day;
@@ -29,14 +32,12 @@ function epochDay(date: number): number {
 }
 
 export function formatDate(date: number): string {
-  return pad(date, 8).replace(/(\d\d)(\d\d)$/, '-$1-$2');
+  return `${pad((date / 10_000) | 0, 4)}-${pair(((date / 100) | 0) % 100)}-${pair(date % 100)}`;
 }
 
 export function formatClock(seconds: number, micros: number, digits: number): string {
-  const parts = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60, seconds % 60];
-  return (
-    parts.map((part) => pad(part, 2)).join(':') + (digits > 0 ? `.${pad(micros, 6).slice(0, digits)}` : '')
-  );
+  const clock = `${pair((seconds / 3600) | 0)}:${pair(((seconds / 60) | 0) % 60)}:${pair(seconds % 60)}`;
+  return digits > 0 ? `${clock}.${pad(micros, 6).slice(0, digits)}` : clock;
 }
 
 /** For DATE, DATETIME, and a TIMESTAMP in UTC. */
