@@ -14,7 +14,9 @@ const LAYERS = [
   'cdc',
   'connectors',
   'pipeline',
+  'testing',
   'index.ts',
+  'mysql.ts',
   'cli',
 ];
 const SOURCE = path.join(import.meta.dirname, 'src');

@@ -1,10 +1,28 @@
 export { defineJob, type Job, type JobBuilder } from './api/job.ts';
+export type { KeyedStream } from './api/keyed-stream.ts';
+export { type KeyedContext, type ProcessContext, sideOutput } from './api/process.ts';
 export type { StepFunction, Stream } from './api/stream.ts';
+export type { WindowResult } from './api/windowed-stream.ts';
 export { type ErrorKind, TailraceError } from './base/errors.ts';
 export type { Logger } from './base/log.ts';
 export type { Duration } from './base/units.ts';
 export { files } from './connectors/files/files.ts';
 export { runJob, type RunOptions, type RunResult } from './hosts/run-job.ts';
 export type { StepContext } from './operators/operator.ts';
+export type { Timer } from './operators/timers.ts';
+export {
+  calendarDays,
+  countWindow,
+  globalWindow,
+  session,
+  sliding,
+  tumbling,
+} from './operators/window/assigners.ts';
+export { type Evictor, evictors } from './operators/window/evictors.ts';
+export { type Trigger, triggers } from './operators/window/triggers.ts';
 export type { Commit, Sink, SinkCommitter, SinkContext, SinkWriter, WriterContext } from './runtime/sink.ts';
 export type { Source, SourceBatch, SourceContext, SourceReader } from './runtime/source.ts';
+export { registerClass } from './state/classes.ts';
+export { state } from './state/declarations.ts';
+export type { Aggregate } from './state/fold.ts';
+export type { Key } from './state/keys.ts';

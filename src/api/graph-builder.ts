@@ -1,8 +1,11 @@
 import { TailraceError } from '../base/errors.ts';
-import { type GraphNode, type JobGraph, labelOf } from '../runtime/graph.ts';
+import { MAIN_PORT } from '../operators/batch.ts';
+import { edgesFrom, type GraphNode, type JobGraph, labelOf } from '../runtime/graph.ts';
 
 export class GraphBuilder {
   readonly #nodes: GraphNode[] = [];
+  /** By node, the outputs that must lead to a sink, where that is not just the main one. */
+  readonly #required = new Map<string, readonly string[]>();
   #finished = false;
 
   constructor(readonly name: string) {}
@@ -21,6 +24,11 @@ export class GraphBuilder {
     this.#nodes.push(node);
   }
 
+  /** A step with side outputs may leave its main one unused. */
+  requireSinks(id: string, sideOutputs: readonly string[]): void {
+    if (sideOutputs.length > 0) this.#required.set(id, sideOutputs);
+  }
+
   /** A name for a step that has no state, and so needs none from the user. */
   nextId(operator: string): string {
     return `${operator}#${this.#nodes.filter((node) => node.kind === 'step' && node.operator === operator).length + 1}`;
@@ -29,14 +37,17 @@ export class GraphBuilder {
   finish(): JobGraph {
     this.#finished = true;
     if (this.#nodes.length === 0) throw this.misuse('it is empty. Start with job.from(name, source).');
-    const consumed = new Set(this.#nodes.flatMap((node) => (node.kind === 'source' ? [] : node.inputs)));
-    const loose = this.#nodes.find((node) => node.kind !== 'sink' && !consumed.has(node.id));
-    if (loose) {
+    const graph = { name: this.name, nodes: this.#nodes };
+    for (const node of graph.nodes.filter(({ kind }) => kind !== 'sink')) {
+      const consumed = edgesFrom(graph, node.id).map(({ port }) => port);
+      const loose = (this.#required.get(node.id) ?? [MAIN_PORT]).find((port) => !consumed.includes(port));
+      if (loose === undefined) continue;
+      const what = loose === MAIN_PORT ? labelOf(node) : `the side output ${loose} of "${node.id}"`;
       throw this.misuse(
-        `${labelOf(loose)} leads to no sink, so its records would be lost. End it with .to(name, sink).`,
+        `${what} leads to no sink, so its records would be lost. End it with .to(name, sink).`,
       );
     }
-    return { name: this.name, nodes: this.#nodes };
+    return graph;
   }
 
   misuse(message: string): TailraceError {

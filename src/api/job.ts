@@ -1,9 +1,13 @@
-import { TailraceError, unsupported } from '../base/errors.ts';
+import { TailraceError } from '../base/errors.ts';
 import { checkName } from '../base/names.ts';
+import { REJECTED_PORT } from '../operators/batch.ts';
 import type { JobGraph } from '../runtime/graph.ts';
 import type { Source } from '../runtime/source.ts';
+import { flowFrom } from './flow.ts';
 import { GraphBuilder } from './graph-builder.ts';
-import { GraphStream, type Stream } from './stream.ts';
+import { GraphStream } from './graph-stream.ts';
+import type { Stream } from './stream.ts';
+import { type TimeOptions, timeSettings } from './time-options.ts';
 
 /** What `defineJob` returns. Export it as the default for `tailrace run`, or pass it to `runJob`. */
 export interface Job {
@@ -13,6 +17,12 @@ export interface Job {
 export interface JobBuilder {
   /** `id` names the source's state, so keep it the same from run to run. */
   from<T, Position>(id: string, source: Source<T, Position>): Stream<T>;
+  /** The records get event time. `rejected` has those whose time is invalid or too far ahead. */
+  from<T, Position>(
+    id: string,
+    source: Source<T, Position>,
+    options: TimeOptions<T>,
+  ): Stream<T> & { readonly rejected: Stream<T> };
 }
 
 const GRAPH = Symbol.for('tailrace.graph');
@@ -22,18 +32,27 @@ export function defineJob(name: string, build: (job: JobBuilder) => void): Job {
   checkName(name, 'defineJob()');
   const graph = new GraphBuilder(name);
   const result: unknown = build({
-    from<T, Position>(id: string, source: Source<T, Position>, options?: unknown): Stream<T> {
+    from(id: string, source: Source<unknown>, options?: TimeOptions<never>): never {
       checkName(id, 'from()');
-      if (options !== undefined) {
-        throw unsupported('Event time (the time and maxDelay options of from)', 'Remove the third argument.');
-      }
       if (typeof source?.open !== 'function') {
         throw graph.misuse(
           `from("${id}", ...) needs a source, such as files.read(path), as its second argument.`,
         );
       }
-      graph.add({ kind: 'source', id, source });
-      return new GraphStream(graph, [id]);
+      const time = options === undefined ? undefined : timeSettings(options);
+      graph.add({ kind: 'source', id, source, time });
+      if (!time)
+        return new GraphStream(
+          flowFrom(
+            graph,
+            id,
+            `the source "${id}" has none. Give it as from("${id}", source, { time: (record) => ... })`,
+          ),
+        ) as never;
+      const rejected = new GraphStream(
+        flowFrom(graph, id, `the rejected records of "${id}" have none`, REJECTED_PORT),
+      );
+      return Object.assign(new GraphStream(flowFrom(graph, id, undefined)), { rejected }) as never;
     },
   });
   if (result instanceof Promise) {

@@ -19,7 +19,7 @@ const SIZE_UNITS: [RegExp, number][] = [
 ];
 
 function parseQuantity(text: string, units: [RegExp, number][]): number {
-  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)\s*([a-z]*)$/.exec(text.trim().toLowerCase()) ?? [];
+  const [, amount, unit = ''] = /^(-?\d+(?:\.\d+)?)\s*([a-z]*)$/.exec(text.trim().toLowerCase()) ?? [];
   return Number(amount) * (units.find(([spelling]) => spelling.test(unit))?.[1] ?? NaN);
 }
 
@@ -33,6 +33,21 @@ export function parseInterval(duration: Duration, name: string): number {
   throw new TailraceError(
     'config',
     `${name} is "${duration}". Give a duration between 1ms and 24d, such as 500ms, 5s or 1m.`,
+  );
+}
+
+const MAX_DURATION_MS = 365_000 * 86_400_000;
+
+/** Whole milliseconds of a span of time. `least` is -Infinity for one that may be negative. */
+export function parseDuration(duration: Duration, name: string, least: number = 1): number {
+  const ms = typeof duration === 'number' ? duration : parseQuantity(String(duration), DURATION_UNITS);
+  // 1.1s is not quite 1100 in binary.
+  const whole = Math.round(ms);
+  if (whole >= least && Math.abs(whole) <= MAX_DURATION_MS && Math.abs(ms - whole) < 1e-6) return whole;
+  const range = least === -Infinity ? 'within 1,000 years' : `from ${least}ms to 1,000 years`;
+  throw new TailraceError(
+    'config',
+    `${name} is "${duration}". Give a duration in whole milliseconds ${range}, such as 500ms, 5s, 1m, 2h or 1d.`,
   );
 }
 

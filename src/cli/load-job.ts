@@ -1,17 +1,12 @@
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs/promises';
+import { createRequire } from 'node:module';
 import path from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { isJob, type Job } from '../api/job.ts';
-import { codeOf, messageOf, TailraceError, unsupported, within } from '../base/errors.ts';
+import { codeOf, messageOf, TailraceError, within } from '../base/errors.ts';
 
 type JobModule = { default?: unknown };
-
-const WINDOWS = ['tumbling', 'sliding', 'session'];
-
-function refuseWindow(name: string): never {
-  throw unsupported(`The window ${name}()`, 'Use map, filter, flatMap and union.');
-}
 
 /** The default export of a TypeScript or JavaScript module. */
 export async function loadJob(file: string): Promise<Job> {
@@ -41,8 +36,6 @@ async function importModule(file: string): Promise<JobModule> {
 }
 
 function explainSyntaxError(file: string, { message }: SyntaxError): void {
-  const [, missing = ''] = /'tailrace' does not provide an export named '(\w+)'/.exec(message) ?? [];
-  if (WINDOWS.includes(missing)) refuseWindow(missing);
   // Node prints where a module fails to parse, but does not put that in the error.
   const { stderr } = spawnSync(process.execPath, ['--check', file], { encoding: 'utf8' });
   const end = stderr?.indexOf(`SyntaxError: ${message}`);
@@ -52,9 +45,15 @@ function explainSyntaxError(file: string, { message }: SyntaxError): void {
 async function importCompiled(file: string): Promise<JobModule> {
   process.setSourceMapsEnabled(true);
   const { createJiti } = await import('jiti');
-  // Compiled code gets undefined for a missing export, and would fail with "not a function".
-  const refused = Object.fromEntries(WINDOWS.map((name) => [name, () => refuseWindow(name)]));
   // The job gets this very copy of the package, wherever its file lies.
-  const virtualModules = { tailrace: { ...refused, ...(await import('../index.ts')) } };
+  const virtualModules = {
+    tailrace: await import('../index.ts'),
+    // A getter, so that a job without a database loads no client for one.
+    get 'tailrace/mysql'(): unknown {
+      return createRequire(import.meta.url)(
+        fileURLToPath(new URL('../mysql.js', import.meta.url)),
+      ) as unknown;
+    },
+  };
   return createJiti(file, { sourceMaps: true, virtualModules }).import(file);
 }

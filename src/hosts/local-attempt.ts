@@ -1,16 +1,12 @@
-import { setImmediate } from 'node:timers/promises';
-import { within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
-import { Bell } from '../base/waiting.ts';
-import type { Checkpoint, NodeState, SinkState, SourceState } from '../runtime/checkpoint.ts';
+import type { Checkpoint, SourceState } from '../runtime/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoint-log.ts';
 import { Closer } from '../runtime/closer.ts';
-import { Coordinator } from '../runtime/coordinator.ts';
+import { type Cut, Execution } from '../runtime/execution.ts';
 import { type JobGraph, nodesOf } from '../runtime/graph.ts';
-import { Publisher } from '../runtime/publisher.ts';
-import type { SinkContext } from '../runtime/sink.ts';
 import { SourceInput } from '../runtime/source-input.ts';
-import { Task } from '../runtime/task.ts';
+import type { Task } from '../runtime/task.ts';
+import { SystemClock } from './system-clock.ts';
 
 export interface AttemptSettings {
   readonly checkpointIntervalMs: number;
@@ -19,57 +15,51 @@ export interface AttemptSettings {
   readonly log: Logger;
 }
 
-/** How long work may go on before timers and I/O get a turn. */
-const WORK_SLICE_MS = 10;
-
 /** Runs a job on this thread, from a claimed checkpoint until it ends, is stopped or fails. */
 export class LocalAttempt {
   /** Whether new records got through a checkpoint and its commit. Failures before that count as in a row. */
   madeProgress = false;
   readonly #closer = new Closer();
-  readonly #bell = new Bell();
+  readonly #clock = new SystemClock();
   readonly #ended = new AbortController();
   readonly #inputs: SourceInput[] = [];
-  readonly #publishers = new Map<string, Publisher>();
-  readonly #coordinator: Coordinator<NodeState>;
-  #lastId: number;
+  readonly #execution: Execution;
   #checkpointDue = false;
   #sawRecords = false;
-  #sliceEndMs = 0;
   /** The last checkpoint, while it is being stored and published behind the flow of records. */
   #completing: Promise<boolean> | undefined;
   #failure: { error: unknown } | undefined;
 
   constructor(
     private readonly graph: JobGraph,
-    private readonly checkpoints: CheckpointLog,
+    checkpoints: CheckpointLog,
     private readonly restored: Checkpoint,
     private readonly settings: AttemptSettings,
   ) {
-    this.#lastId = restored.id;
-    this.#coordinator = new Coordinator(
-      new Set(graph.nodes.filter(({ kind }) => kind !== 'step').map(({ id }) => id)),
-    );
+    const clock = this.#clock;
+    const host = { closer: this.#closer, log: settings.log, clock, breathe: () => clock.breathe() };
+    this.#execution = new Execution(graph, checkpoints, restored, host);
   }
 
   /** Resolves to whether every input was read to its end, or caught up. */
   async run(): Promise<boolean> {
     const { signal, checkpointIntervalMs, log } = this.settings;
+    const { wake } = this.#clock;
     const timer = setInterval(() => {
       this.#checkpointDue = true;
-      this.#bell.ring();
+      wake();
     }, checkpointIntervalMs);
-    signal?.addEventListener('abort', this.#bell.ring);
+    signal?.addEventListener('abort', wake);
     let opened = false;
     try {
-      const task = await this.#openTask();
+      const task = await this.#execution.open();
       opened = await this.#openSources();
       if (opened) await this.#pump(task);
     } catch (error) {
       this.#failure ??= { error };
     }
     clearInterval(timer);
-    signal?.removeEventListener('abort', this.#bell.ring);
+    signal?.removeEventListener('abort', wake);
     await this.#completing;
     this.#ended.abort();
     for (const error of await this.#closer.closeAll()) {
@@ -78,32 +68,6 @@ export class LocalAttempt {
     }
     if (this.#failure) throw this.#failure.error;
     return opened && this.#inputs.every((input) => input.done);
-  }
-
-  async #openTask(): Promise<Task> {
-    const { graph, restored } = this;
-    const { log } = this.settings;
-    const contextOf = (id: string): SinkContext => ({
-      job: graph.name,
-      id,
-      log,
-      stateId: restored.stateId,
-      attempt: restored.id,
-    });
-    for (const node of nodesOf(graph, 'sink')) {
-      const state = restored.nodes.get(node.id) as SinkState | undefined;
-      const publisher = await Publisher.open(node, contextOf(node.id), state, this.#closer);
-      this.#publishers.set(node.id, publisher);
-      await publisher.publishThrough(restored.id);
-    }
-    return Task.open(
-      graph.nodes.filter((node) => node.kind !== 'source'),
-      {
-        closer: this.#closer,
-        contextOf: (id) => ({ ...contextOf(id), receipt: this.#publishers.get(id)?.receipt }),
-        breathe: () => this.#breathe(),
-      },
-    );
   }
 
   /** False if a stop came first. Nothing has been read yet, so that ends the attempt without a checkpoint. */
@@ -115,7 +79,15 @@ export class LocalAttempt {
     try {
       for (const node of nodesOf(graph, 'source')) {
         if (signal?.aborted) break;
-        const context = { job: graph.name, id: node.id, log, untilCaughtUp, signal: this.#ended.signal };
+        const eventTime = node.time !== undefined;
+        const context = {
+          job: graph.name,
+          id: node.id,
+          log,
+          untilCaughtUp,
+          eventTime,
+          signal: this.#ended.signal,
+        };
         const state = restored.nodes.get(node.id) as SourceState | undefined;
         this.#inputs.push(await SourceInput.open(node, context, state, this.#closer));
       }
@@ -128,78 +100,62 @@ export class LocalAttempt {
   }
 
   async #pump(task: Task): Promise<void> {
+    for (const { node, splits } of this.#inputs) await task.start(node.id, splits);
     while (!this.#failure) {
       const ending = this.settings.signal?.aborted || this.#inputs.every((input) => input.done);
       const barrier = ending || (this.#checkpointDue && !this.#completing);
       // A barrier holds back every input that stands at a position, until the others reach one too.
       const flowing = this.#inputs.filter((input) => !input.done && (!barrier || input.midTransaction));
       if (flowing.length > 0) await this.#read(flowing, task);
-      else if (ending) return this.#finish(task);
-      else await this.#checkpoint(task);
+      else if (ending) return this.#finish();
+      else await this.#checkpoint();
     }
   }
 
   async #read(inputs: SourceInput[], task: Task): Promise<void> {
+    const clock = this.#clock;
     let idle = true;
     for (const input of inputs) {
-      const records = input.poll(this.#bell.ring);
-      if (!records) continue;
+      const news = input.poll(clock.wake);
+      if (!news) continue;
       idle = false;
-      this.#sawRecords ||= records.length > 0;
-      await task.deliver(input.node.id, records);
+      this.#sawRecords ||= news !== 'end' && news.records.length > 0;
+      await clock.busy(() => task.deliver(input.node.id, news));
     }
-    if (idle) await this.#bell.wait();
+    const { wakeAt } = task;
+    if (wakeAt <= clock.now()) await clock.busy(() => task.tick(clock.now()));
+    else if (idle) await clock.sleepUntil(wakeAt);
   }
 
-  async #finish(task: Task): Promise<void> {
+  async #finish(): Promise<void> {
     await this.#completing;
     if (this.#failure) return;
-    await this.#checkpoint(task);
+    await this.#checkpoint();
     // One more checkpoint leaves nothing pending, so that finished output may be moved away.
-    if (await this.#completing) await this.#checkpoint(task);
+    if (await this.#completing) await this.#checkpoint();
   }
 
-  async #checkpoint(task: Task): Promise<void> {
-    const id = ++this.#lastId;
-    const coordinator = this.#coordinator;
-    let parts: ReadonlyMap<string, NodeState> | undefined;
-    coordinator.begin(id);
-    try {
-      for (const input of this.#inputs) parts = coordinator.acknowledge(id, input.node.id, input.snapshot());
-      for (const [sinkId, publisher] of this.#publishers) {
-        parts = coordinator.acknowledge(id, sinkId, publisher.stage(id, await task.prepare(sinkId, id)));
-      }
-    } catch (error) {
-      coordinator.abort(id);
-      throw error;
-    }
+  async #checkpoint(): Promise<void> {
+    const positionsOf = (id: string): SourceState['positions'] =>
+      this.#inputs.find(({ node }) => node.id === id)!.positions();
+    const cut = await this.#clock.busy(() => this.#execution.cut(positionsOf));
     // Cleared last, so that records flow between checkpoints that take longer than their interval.
     this.#checkpointDue = false;
-    this.#completing = this.#complete(id, parts!);
+    this.#completing = this.#complete(cut);
   }
 
   /** Resolves to whether anything was published. A failure ends the attempt. */
-  async #complete(id: number, parts: ReadonlyMap<string, NodeState>): Promise<boolean> {
+  async #complete(cut: Cut): Promise<boolean> {
     const sawRecords = this.#sawRecords;
     let published = false;
     try {
-      await within(`Checkpoint ${id}`, () => this.checkpoints.append(id, parts));
-      if (this.#coordinator.complete(id)) {
-        for (const publisher of this.#publishers.values())
-          if (await publisher.publishThrough(id)) published = true;
-      }
+      published = await this.#execution.complete(cut);
       this.madeProgress ||= sawRecords;
     } catch (error) {
-      this.#coordinator.abort(id);
       this.#failure ??= { error };
     }
     this.#completing = undefined;
-    this.#bell.ring();
+    this.#clock.wake();
     return published;
-  }
-
-  #breathe(): Promise<void> | undefined {
-    if (performance.now() < this.#sliceEndMs) return undefined;
-    return setImmediate().then(() => void (this.#sliceEndMs = performance.now() + WORK_SLICE_MS));
   }
 }

@@ -5,6 +5,7 @@ import { type Logger, stderrLogger } from '../base/log.ts';
 import { pathSegment } from '../base/names.ts';
 import { type Duration, formatCount, formatDuration, parseInteger, parseInterval } from '../base/units.ts';
 import { backoffMs, pause } from '../base/waiting.ts';
+import type { NodeState } from '../runtime/checkpoint.ts';
 import { CheckpointLog } from '../runtime/checkpoint-log.ts';
 import { LocalStore } from '../storage/local-store.ts';
 import { type AttemptSettings, LocalAttempt } from './local-attempt.ts';
@@ -27,6 +28,10 @@ export interface RunOptions {
 export interface RunResult {
   /** `finished` if every input ended or caught up; `stopped` if the signal came first. */
   readonly status: 'finished' | 'stopped';
+  /** By step, how many records have been late since the state was new. Absent if none has. */
+  readonly late?: Readonly<Record<string, number>>;
+  /** The same by source, for records whose time was refused. */
+  readonly rejected?: Readonly<Record<string, number>>;
 }
 
 /** An attempt that lasts this long ends a row of failures, also if its input was quiet. */
@@ -53,7 +58,8 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
           `Output becomes visible at each checkpoint, every ${formatDuration(settings.checkpointIntervalMs)}.`,
       );
       attempt = new LocalAttempt(graph, checkpoints, restored, settings);
-      return { status: (await attempt.run()) ? 'finished' : 'stopped' };
+      const status = (await attempt.run()) ? 'finished' : 'stopped';
+      return { status, ...reportStrays(checkpoints.nodes, log) };
     } catch (thrown) {
       const error = (await checkpoints.takeover()) ?? thrown;
       if (!isTransient(error) || signal?.aborted) throw error;
@@ -67,9 +73,24 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
         `${messageOf(error)}\nRetry ${failures} of ${retries}, from the last checkpoint, in ${formatDuration(waitMs)}.`,
       );
       await pause(waitMs, signal);
-      if (signal?.aborted) return { status: 'stopped' };
+      if (signal?.aborted) return { status: 'stopped', ...reportStrays(checkpoints.nodes, log) };
     }
   }
+}
+
+function reportStrays(nodes: ReadonlyMap<string, NodeState>, log: Logger): Omit<RunResult, 'status'> {
+  const counts: { late?: Record<string, number>; rejected?: Record<string, number> } = {};
+  for (const [id, node] of nodes) {
+    if (node.kind === 'sink') continue;
+    const [kind, count] =
+      node.kind === 'step'
+        ? (['late', node.progress.late] as const)
+        : (['rejected', node.time?.rejected] as const);
+    if (!count) continue;
+    counts[kind] = { ...counts[kind], [id]: count };
+    log.info(`"${id}" has had ${formatCount(count, `${kind} record`)} in all.`);
+  }
+  return counts;
 }
 
 function settingsOf(options: RunOptions): AttemptSettings {

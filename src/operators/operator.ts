@@ -1,4 +1,5 @@
 import type { Logger } from '../base/log.ts';
+import type { Batch } from './batch.ts';
 
 /** What every step, source and sink is told when it opens. */
 export interface StepContext {
@@ -8,19 +9,50 @@ export interface StepContext {
   readonly log: Logger;
 }
 
+/** Set-up and clean-up for a user's function. Each runs once per attempt; `close` runs after a failure too. */
+export interface Lifecycle {
+  open?(context: StepContext): void | Promise<void>;
+  close?(): void | Promise<void>;
+}
+
+/** Time as the host keeps it, which may be virtual. */
+export interface HostClock {
+  /** Processing time. It never goes back. */
+  now(): number;
+  /** Milliseconds in which the job was ready for input. A slow sink must not make a source look quiet. */
+  listening(): number;
+  pause(ms: number, signal: AbortSignal): Promise<void>;
+  /** Makes the host look at `wakeAt` again. */
+  wake(): void;
+}
+
+export interface OperatorContext {
+  readonly step: StepContext;
+  readonly clock: HostClock;
+  /** The outputs that something consumes. */
+  readonly ports: ReadonlySet<string>;
+}
+
+/** A batch for the step's consumers, or something that the task must wait for before it asks for more. */
+export type Emission = Batch | Promise<void>;
+
 /**
  * One running step. Its task calls `open` once, `process` for each batch, and `close` once, also
  * after a failure, including a failure of `open`. A retry builds a new operator.
  *
  * `process` is synchronous and does no I/O. Its input may be shared with other steps, so it changes
- * neither the array nor the records. It yields its output in batches of bounded size, and the task
+ * neither the arrays nor the records. It yields its output in batches of bounded size, and the task
  * delivers each one before it asks for the next: that is how a slow sink holds back a prolific step.
+ *
+ * Every mark of the input goes to every consumed output, after the records that it causes.
  */
-export interface Operator<In = unknown, Out = unknown> {
-  open(context: StepContext): void | Promise<void>;
-  process(records: readonly In[]): Iterable<readonly Out[]>;
+export interface Operator {
+  open(): void | Promise<void>;
+  /** `side` tells the inputs of a step with two apart. Marks are those of all inputs together. */
+  process(batch: Batch, side: number): Iterable<Emission>;
+  /** When processing time reaches this, the task calls `process` with an empty batch. */
+  readonly wakeAt?: number;
+  /** Called before a checkpoint, to hand on what the step holds and cannot save. */
+  drain?(): Iterable<Emission>;
   close(): void | Promise<void>;
 }
-
-/** The most records that an operator adds to one batch. */
-export const BATCH_RECORDS = 4096;

@@ -1,28 +1,21 @@
-import { inspect } from 'node:util';
-import { isTransient, located, messageOf, TailraceError } from '../base/errors.ts';
-import { BATCH_RECORDS, type Operator, type StepContext } from './operator.ts';
-
-/** Set-up and clean-up for a user's function. Each runs once per attempt; `close` runs after a failure too. */
-export interface Lifecycle {
-  open?(context: StepContext): void | Promise<void>;
-  close?(): void | Promise<void>;
-}
+import type { TailraceError } from '../base/errors.ts';
+import { iterable, settled, show, userFailure } from '../base/user-code.ts';
+import { type Batch, BatchBuilder, MAIN_PORT } from './batch.ts';
+import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
 
 export type RecordFunction = (record: unknown) => unknown;
 
 abstract class StatelessOperator implements Operator {
-  #id = '';
-
   constructor(
+    private readonly context: OperatorContext,
     protected readonly apply: RecordFunction,
     private readonly lifecycle: Lifecycle,
   ) {}
 
-  abstract process(records: readonly unknown[]): Iterable<readonly unknown[]>;
+  abstract process(batch: Batch): Iterable<Batch>;
 
-  open(context: StepContext): void | Promise<void> {
-    this.#id = context.id;
-    return this.lifecycle.open?.(context);
+  open(): void | Promise<void> {
+    return this.lifecycle.open?.(this.context.step);
   }
 
   close(): void | Promise<void> {
@@ -30,81 +23,62 @@ abstract class StatelessOperator implements Operator {
   }
 
   protected failure(record: unknown, error: unknown): TailraceError {
-    const shown = inspect(record, { compact: true, breakLength: Infinity, depth: 2, maxStringLength: 100 });
-    const where = `Step "${this.#id}" failed on the record ${shown.slice(0, 500)}`;
-    if (error instanceof TailraceError || isTransient(error)) return located(where, error);
-    // Only the user's code runs here, so even a system error needs its stack.
-    return new TailraceError('user', `${where}: ${messageOf(error)}`, { cause: error });
+    return userFailure(`Step "${this.context.step.id}" failed on the record ${show(record)}`, error);
   }
-}
-
-function settled(result: unknown): unknown {
-  if (result instanceof Promise) {
-    // The job is stopping for this very reason; its rejection must not also end the process.
-    result.catch(() => undefined);
-    throw new TailraceError(
-      'config',
-      'its function returned a promise. Steps are synchronous: remove `async`.',
-    );
-  }
-  return result;
 }
 
 class MapOperator extends StatelessOperator {
-  process(records: readonly unknown[]): Iterable<readonly unknown[]> {
+  process({ records, times, marks }: Batch): Iterable<Batch> {
     const { apply } = this;
-    const output: unknown[] = [];
+    const output = new Array<unknown>(records.length);
     let index = 0;
     try {
-      for (; index < records.length; index++) output.push(settled(apply(records[index])));
+      for (; index < records.length; index++) output[index] = settled(apply(records[index]));
     } catch (error) {
       throw this.failure(records[index], error);
     }
-    return [output];
+    return [{ port: MAIN_PORT, records: output, times, marks }];
   }
 }
 
 class FilterOperator extends StatelessOperator {
-  process(records: readonly unknown[]): Iterable<readonly unknown[]> {
+  process({ records, times, marks }: Batch): Iterable<Batch> {
     const { apply } = this;
-    const output: unknown[] = [];
+    const output = new BatchBuilder(MAIN_PORT, times !== undefined);
     let index = 0;
+    let nextMark = 0;
     try {
-      for (; index < records.length; index++) if (settled(apply(records[index]))) output.push(records[index]);
+      for (; index < records.length; index++) {
+        if (!settled(apply(records[index]))) continue;
+        nextMark = output.carryMarks(marks, nextMark, index);
+        output.add(records[index], times ? times[index]! : NaN);
+      }
     } catch (error) {
       throw this.failure(records[index], error);
     }
-    return [output];
+    output.carryMarks(marks, nextMark, index);
+    return [output.take()];
   }
 }
 
 class FlatMapOperator extends StatelessOperator {
-  *process(records: readonly unknown[]): Iterable<readonly unknown[]> {
-    let output: unknown[] = [];
-    for (const record of records) {
-      try {
-        for (const item of iterable(settled(this.apply(record)))) {
-          if (output.push(settled(item)) < BATCH_RECORDS) continue;
-          yield output;
-          output = [];
+  *process({ records, times, marks }: Batch): Iterable<Batch> {
+    const output = new BatchBuilder(MAIN_PORT, times !== undefined);
+    let index = 0;
+    let nextMark = 0;
+    try {
+      for (; index < records.length; index++) {
+        nextMark = output.carryMarks(marks, nextMark, index);
+        for (const item of iterable(this.apply(records[index]))) {
+          if (output.add(settled(item), times ? times[index]! : NaN)) yield output.take();
         }
-      } catch (error) {
-        throw this.failure(record, error);
       }
+    } catch (error) {
+      throw this.failure(records[index], error);
     }
-    yield output;
+    output.carryMarks(marks, nextMark, index);
+    yield output.take();
   }
-}
-
-function iterable(result: unknown): Iterable<unknown> {
-  // A string is iterable, but one record for each character is never what was meant.
-  if (typeof result === 'object' && result !== null && Symbol.iterator in result) {
-    return result as Iterable<unknown>;
-  }
-  throw new TailraceError(
-    'config',
-    `its function returned ${inspect(result, { depth: 0, maxStringLength: 40 })}. Return an array or another synchronous iterable; [] gives no record.`,
-  );
 }
 
 export const STATELESS_OPERATORS = { map: MapOperator, filter: FilterOperator, flatMap: FlatMapOperator };

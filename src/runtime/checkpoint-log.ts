@@ -12,6 +12,7 @@ import type { JobGraph } from './graph.ts';
 
 const FOLDER = 'checkpoints';
 const PREFIX = 'checkpoint-';
+const STATE_FOLDER = 'state';
 const keyOf = (id: number): string => `${FOLDER}/${PREFIX}${id}`;
 
 /**
@@ -26,11 +27,18 @@ const keyOf = (id: number): string => `${FOLDER}/${PREFIX}${id}`;
 export class CheckpointLog {
   readonly #runId = randomUUID();
   #last: Checkpoint | undefined;
+  /** The state files that this run may delete: its own, and those that were there before it took over. */
+  #stateFiles = new Set<string>();
 
   constructor(
     private readonly store: ObjectStore,
     private readonly graph: JobGraph,
   ) {}
+
+  /** What this run's newest checkpoint holds. */
+  get nodes(): ReadonlyMap<string, NodeState> {
+    return this.#last?.nodes ?? new Map<string, NodeState>();
+  }
 
   /** Starts an attempt: repeats the newest checkpoint under the next number, and returns that. */
   async claim(): Promise<Checkpoint> {
@@ -39,6 +47,7 @@ export class CheckpointLog {
       // Only a run's first attempt takes over. If retries did, two runs would oust each other for ever.
       if (this.#last && newest?.runId !== this.#runId) throw this.#fenced();
       if (newest) checkRestorable(newest, this.graph, this.store.locate());
+      const inherited = await this.store.list(STATE_FOLDER);
       const claim: Checkpoint = {
         id: (newest?.id ?? 0) + 1,
         job: this.graph.name,
@@ -46,14 +55,35 @@ export class CheckpointLog {
         runId: this.#runId,
         nodes: newest?.nodes ?? new Map(),
       };
-      if (await this.#tryAppend(claim)) return claim;
+      if (!(await this.#tryAppend(claim))) continue;
+      this.#stateFiles = new Set(inherited);
+      return claim;
     }
   }
 
   /** When this returns, the checkpoint is durable and its output may be published. */
-  async append(id: number, nodes: ReadonlyMap<string, NodeState>): Promise<void> {
+  async append(
+    id: number,
+    nodes: ReadonlyMap<string, NodeState>,
+    files: ReadonlyMap<string, Uint8Array>,
+  ): Promise<void> {
     if (id !== (this.#last?.id ?? NaN) + 1) throw new Error(`Checkpoint ${id} is out of order`);
+    for (const [name, bytes] of files) {
+      this.#stateFiles.add(name);
+      await this.store.write(`${STATE_FOLDER}/${name}`, bytes);
+    }
     if (!(await this.#tryAppend({ ...this.#last!, id, nodes }))) throw this.#fenced();
+    const needed = new Set(
+      [...nodes.values()].flatMap((node) => (node.kind === 'step' ? node.files.map(({ name }) => name) : [])),
+    );
+    for (const name of this.#stateFiles)
+      if (!needed.has(name)) await this.store.delete(`${STATE_FOLDER}/${name}`);
+    this.#stateFiles = needed;
+  }
+
+  async readStateFile(name: string): Promise<{ bytes: Buffer | undefined; location: string }> {
+    const key = `${STATE_FOLDER}/${name}`;
+    return { bytes: await this.store.read(key), location: this.store.locate(key) };
   }
 
   /** The error to report if another run has taken over, which explains any other failure of this one. */

@@ -1,7 +1,9 @@
-import { crc32 } from 'node:zlib';
 import { TailraceError } from '../base/errors.ts';
-import { decodeValue, encodeValue } from '../state/value-codec.ts';
-import type { JobGraph } from './graph.ts';
+import type { Progress } from '../operators/stateful.ts';
+import type { SavedTime } from '../operators/time/event-time.ts';
+import type { SavedTable } from '../state/store.ts';
+import { isStateful, type JobGraph } from './graph.ts';
+import { seal, unseal } from './sealed-file.ts';
 
 /** Everything that a job needs to resume. */
 export interface Checkpoint {
@@ -14,12 +16,30 @@ export interface Checkpoint {
   readonly nodes: ReadonlyMap<string, NodeState>;
 }
 
-export type NodeState = SourceState | SinkState;
+export type NodeState = SourceState | StepState | SinkState;
 
 export interface SourceState {
   readonly kind: 'source';
   /** An encoded position for each split. */
   readonly positions: ReadonlyMap<string, Uint8Array>;
+  readonly time?: SavedTime;
+}
+
+export interface StepState {
+  readonly kind: 'step';
+  readonly operator: string;
+  readonly progress: Progress;
+  readonly tables: readonly SavedTable[];
+  /** The files of a whole snapshot, then those of what has changed since, oldest first. */
+  readonly files: readonly StateFile[];
+  /** How many of the files the whole snapshot has, and how many entries. */
+  readonly base: { readonly files: number; readonly entries: number };
+}
+
+export interface StateFile {
+  readonly name: string;
+  readonly bytes: number;
+  readonly checksum: number;
 }
 
 export interface SinkState {
@@ -36,40 +56,25 @@ export interface PendingCommit {
   readonly staged: readonly Uint8Array[];
 }
 
-// A file is "TRCK", the CRC-32 of all that follows it, the format version, then the encoded checkpoint.
-const MAGIC = 'TRCK';
-const VERSION = 1;
-const HEADER_BYTES = 12;
+// Version 1 is version 2 without steps and event time.
+const FORMAT = { name: 'checkpoint', magic: 'TRCK', version: 2 };
 
 export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
-  const file = Buffer.concat([Buffer.alloc(HEADER_BYTES), encodeValue(checkpoint, 'checkpoint')]);
-  file.write(MAGIC);
-  file.writeUInt32LE(VERSION, 8);
-  file.writeUInt32LE(crc32(file.subarray(8)), 4);
-  return file;
+  return seal(FORMAT, checkpoint);
 }
 
 export function decodeCheckpoint(file: Buffer, location: string): Checkpoint {
-  const whole =
-    file.length > HEADER_BYTES &&
-    file.toString('latin1', 0, 4) === MAGIC &&
-    file.readUInt32LE(4) === crc32(file.subarray(8));
-  if (!whole) {
-    throw new TailraceError(
-      'state',
-      `The newest checkpoint, ${location}, is damaged: its checksum does not match. Resuming from an older one ` +
-        'would publish some output twice. Restore this file from a backup, or start again with a new state ' +
-        'directory and an empty output.',
-    );
-  }
-  const version = file.readUInt32LE(8);
-  if (version !== VERSION) {
-    throw new TailraceError(
-      'state',
-      `${location} has checkpoint format version ${version}, and this Tailrace reads version ${VERSION}. Upgrade Tailrace.`,
-    );
-  }
-  return decodeValue(file.subarray(HEADER_BYTES)) as Checkpoint;
+  const checkpoint = unseal(FORMAT, file, location) as Checkpoint | undefined;
+  if (checkpoint) return checkpoint;
+  throw damaged(`The newest checkpoint, ${location}, is damaged: its checksum does not match`);
+}
+
+export function damaged(what: string): TailraceError {
+  return new TailraceError(
+    'state',
+    `${what}. Resuming from an older one would publish some output twice. Restore this file from a backup, ` +
+      'or start again with a new state directory and an empty output.',
+  );
 }
 
 /** Refuses a checkpoint of which the job would leave something behind. */
@@ -80,12 +85,24 @@ export function checkRestorable(checkpoint: Checkpoint, graph: JobGraph, locatio
       `${location} holds the state of the job "${checkpoint.job}", not of "${graph.name}". Give each job a state directory of its own.`,
     );
   }
-  for (const [id, { kind }] of checkpoint.nodes) {
-    if (graph.nodes.some((node) => node.id === id && node.kind === kind)) continue;
-    throw new TailraceError(
-      'state',
-      `${location} holds state for the ${kind} "${id}", and the job has no ${kind} of that name. ` +
-        'Give it its name back, or start with a new state directory.',
+  for (const [id, saved] of checkpoint.nodes) {
+    const { kind } = saved;
+    const node = graph.nodes.find(
+      (node) => node.id === id && node.kind === kind && (kind !== 'step' || isStateful(node)),
     );
+    if (!node) {
+      throw new TailraceError(
+        'state',
+        `${location} holds state for the ${kind} "${id}", and the job has no ${kind} of that name. ` +
+          'Give it its name back, or start with a new state directory.',
+      );
+    }
+    if (saved.kind === 'step' && node.kind === 'step' && saved.operator !== node.operator) {
+      throw new TailraceError(
+        'state',
+        `${location} holds state for "${id}" as a ${saved.operator} step, and it is now a ${node.operator} step. ` +
+          'Change it back, or start with a new state directory.',
+      );
+    }
   }
 }

@@ -1,4 +1,5 @@
-import type { Lifecycle, RecordFunction, STATELESS_OPERATORS } from '../operators/stateless.ts';
+import type { Operator, OperatorContext } from '../operators/operator.ts';
+import type { TimeSettings } from '../operators/time/event-time.ts';
 import type { Sink } from './sink.ts';
 import type { Source } from './source.ts';
 
@@ -14,22 +15,33 @@ export interface SourceNode {
   readonly kind: 'source';
   readonly id: string;
   readonly source: Source<unknown>;
+  readonly time: TimeSettings | undefined;
 }
+
+/** One output of a node, on its way into another. An edge that is there twice delivers twice. */
+export interface Edge {
+  readonly from: string;
+  readonly port: string;
+  /** Which input it is, for a step with two. */
+  readonly side: number;
+}
+
+const STATEFUL_SORTS = ['process', 'reduce', 'window', 'intervalJoin'] as const;
+export type StatefulSort = (typeof STATEFUL_SORTS)[number];
 
 export interface StepNode {
   readonly kind: 'step';
   readonly id: string;
-  /** The ids of the nodes that feed this one. An id that is there twice delivers twice. */
-  readonly inputs: readonly string[];
-  readonly operator: keyof typeof STATELESS_OPERATORS;
-  readonly apply: RecordFunction;
-  readonly lifecycle: Lifecycle;
+  readonly inputs: readonly Edge[];
+  /** What sort of step it is. One sort's state is refused by another. */
+  readonly operator: 'map' | 'filter' | 'flatMap' | 'mapAsync' | StatefulSort;
+  create(context: OperatorContext): Operator;
 }
 
 export interface SinkNode {
   readonly kind: 'sink';
   readonly id: string;
-  readonly inputs: readonly string[];
+  readonly inputs: readonly Edge[];
   readonly sink: Sink<unknown>;
 }
 
@@ -38,6 +50,17 @@ export function nodesOf<Kind extends GraphNode['kind']>(
   kind: Kind,
 ): Extract<GraphNode, { kind: Kind }>[] {
   return graph.nodes.filter((node): node is Extract<GraphNode, { kind: Kind }> => node.kind === kind);
+}
+
+export function isStateful(node: GraphNode): node is StepNode {
+  return node.kind === 'step' && (STATEFUL_SORTS as readonly string[]).includes(node.operator);
+}
+
+/** The edges that leave a node, each with the node that it enters. */
+export function edgesFrom(graph: JobGraph, id: string): (Edge & { readonly to: StepNode | SinkNode })[] {
+  return graph.nodes.flatMap((to) =>
+    to.kind === 'source' ? [] : to.inputs.filter(({ from }) => from === id).map((edge) => ({ ...edge, to })),
+  );
 }
 
 /** How messages name a node. */

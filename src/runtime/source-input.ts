@@ -1,4 +1,5 @@
 import { located, TailraceError, within } from '../base/errors.ts';
+import type { SplitNews } from '../operators/time/source-head.ts';
 import { decodeValue, encodeValue } from '../state/value-codec.ts';
 import type { SourceState } from './checkpoint.ts';
 import type { Closer } from './closer.ts';
@@ -43,8 +44,12 @@ export class SourceInput {
     });
   }
 
-  /** The records that have arrived, if any. Otherwise it starts a read, which calls `wake` when it ends. */
-  poll(wake: () => void): readonly unknown[] | undefined {
+  get splits(): SourceReader<unknown>['splits'] {
+    return this.reader.splits;
+  }
+
+  /** What has arrived, if anything. Otherwise it starts a read, which calls `wake` when it ends. */
+  poll(wake: () => void): SplitNews<unknown> | 'end' | undefined {
     const arrived = this.#arrived;
     if (!arrived) {
       if (!this.#reading) void this.#read().then(wake);
@@ -59,12 +64,12 @@ export class SourceInput {
     }
   }
 
-  snapshot(): SourceState {
+  positions(): SourceState['positions'] {
     const positions = new Map<string, Uint8Array>();
     for (const [split, at] of this.#positions) {
       positions.set(split, 'frozen' in at ? encodeValue(at.frozen, `${labelOf(this.node)}: position`) : at);
     }
-    return { kind: 'source', positions };
+    return positions;
   }
 
   async #read(): Promise<void> {
@@ -77,16 +82,16 @@ export class SourceInput {
     this.#reading = false;
   }
 
-  #take(result: unknown): readonly unknown[] {
+  #take(result: unknown): SplitNews<unknown> | 'end' {
     if (result === 'end') {
       if (this.midTransaction) throw breach('ended after a midTransaction batch');
       this.done = true;
-      return [];
+      return result;
     }
     const batch = result as SourceBatch<unknown> | null | undefined;
     if (!batch || !Array.isArray(batch.records)) throw breach('returned no batch');
     this.midTransaction = 'midTransaction' in batch && batch.midTransaction;
-    if (this.midTransaction) return batch.records;
+    if (this.midTransaction) return batch;
     if (!('position' in batch) || batch.position === undefined)
       throw breach('returned a batch without a position');
     const { position, split = MAIN_SPLIT, caughtUp = false } = batch;
@@ -95,7 +100,7 @@ export class SourceInput {
       Object.isFrozen(position) ? { frozen: position } : encodeValue(position, 'position'),
     );
     this.done = caughtUp && this.untilCaughtUp;
-    return batch.records;
+    return batch;
   }
 }
 

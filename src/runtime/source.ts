@@ -1,5 +1,5 @@
-import { MAIN_SPLIT, type SplitNews } from '../operators/time/event-time.ts';
 import type { StepContext } from '../operators/operator.ts';
+import { type KnownSplit, MAIN_SPLIT, type SplitNews } from '../operators/time/source-head.ts';
 
 /**
  * An input that can resume. It reads one or more named splits (files, partitions, a log) and says
@@ -23,11 +23,8 @@ export interface SourceContext<Position> extends StepContext {
 }
 
 export interface SourceReader<T, Position = unknown> {
-  /**
-   * The splits that have more to give. Each holds the watermark back from the start, and not only from
-   * its first batch on. The `first` record of an unread split tells how far back.
-   */
-  readonly splits?: readonly { readonly name: string; readonly first?: T }[];
+  /** The splits that have more to give. Each holds the watermark back from the start, not only from its first batch. */
+  readonly splits?: readonly KnownSplit<T>[];
   /**
    * The next batch, or `'end'` once there will never be another; nothing else ends an input.
    * It may wait as long as the input is quiet, and checkpoints go on meanwhile. It is called again
@@ -43,8 +40,6 @@ export type SourceBatch<T, Position = unknown> = SplitNews<T> &
     | {
         /** Where the split goes on after these records. It is copied at once, unless it is frozen. */
         readonly position: Position;
-        /** Everything that the input held when the source opened has now been given. */
-        readonly caughtUp?: boolean;
       }
     | {
         /** The input cannot resume here. Checkpoints wait for the next batch that has a position. */

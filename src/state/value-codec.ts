@@ -1,67 +1,116 @@
 import v8 from 'node:v8';
 import { TailraceError } from '../base/errors.ts';
+import { registeredName, registeredPrototype } from './classes.ts';
 
-const VERSION = 1;
+/** V8's serialisation of the value. */
+const PLAIN_VERSION = 1;
+/** The same of `[value, instances]`. V8 keeps identity, so the instances are those inside the value. */
+const CLASSES_VERSION = 2;
 const MAX_DEPTH = 200;
 
+/** Objects of registered classes, with the names of those. */
+type Instances = Map<object, string>;
+
 /**
- * Saves plain data, `Date`, `Map`, `Set`, `bigint` and bytes. Anything else is refused by its
- * field name, because V8 would bring an instance of a class back without its methods.
+ * Saves plain data, `Date`, `Map`, `Set`, `bigint`, bytes and registered classes. Anything else is refused
+ * by its field name, because V8 would bring an instance of a class back without its methods.
  */
 export function encodeValue(value: unknown, name: string): Buffer {
-  checkStorable(value, [name], new Set());
-  return Buffer.concat([Buffer.of(VERSION), v8.serialize(value)]);
+  const inspection = new Inspection();
+  const fault = inspection.faultIn(value, 1);
+  if (fault) {
+    const path = [name, ...fault.path.reverse().slice(0, fault.path.length < MAX_DEPTH ? undefined : 2)];
+    throw new TailraceError(
+      'config',
+      `${path.join('.')} is ${fault.what}, which a checkpoint cannot hold. ` +
+        'Use plain objects, arrays, Date, Map, Set, bigint, bytes, or a class given to registerClass().',
+    );
+  }
+  const { instances } = inspection;
+  return instances.size === 0
+    ? Buffer.concat([Buffer.of(PLAIN_VERSION), v8.serialize(value)])
+    : Buffer.concat([Buffer.of(CLASSES_VERSION), v8.serialize([value, instances])]);
 }
 
 export function decodeValue(bytes: Uint8Array): unknown {
-  if (bytes[0] !== VERSION) {
+  const version = bytes[0];
+  if (version !== PLAIN_VERSION && version !== CLASSES_VERSION) {
     throw new TailraceError(
       'state',
-      `A saved value has format version ${bytes[0]}, and this Tailrace reads version ${VERSION}. Upgrade Tailrace.`,
+      `A saved value has format version ${version}, and this Tailrace reads up to version ${CLASSES_VERSION}. Upgrade Tailrace.`,
     );
   }
   // Restored byte arrays are views of their input, so each caller gets an input of its own.
-  return v8.deserialize(Buffer.from(bytes.subarray(1)));
+  const decoded: unknown = v8.deserialize(Buffer.from(bytes.subarray(1)));
+  if (version === PLAIN_VERSION) return decoded;
+  const [value, instances] = decoded as [unknown, Instances];
+  for (const [instance, name] of instances) Object.setPrototypeOf(instance, registeredPrototype(name));
+  return value;
 }
 
-function checkStorable(value: unknown, path: string[], seen: Set<unknown>): void {
-  if (typeof value === 'function' || typeof value === 'symbol') throw refusal(path, `a ${typeof value}`);
-  if (typeof value !== 'object' || value === null || seen.has(value)) return;
-  if (path.length > MAX_DEPTH) throw refusal(path.slice(0, 3), `nested over ${MAX_DEPTH} levels deep`);
-  seen.add(value);
-  for (const [field, child] of childrenOf(value, path)) {
-    path.push(String(field));
-    checkStorable(child, path, seen);
-    path.pop();
+interface Fault {
+  readonly what: string;
+  /** Innermost field first. */
+  readonly path: (string | number)[];
+}
+
+class Inspection {
+  readonly instances: Instances = new Map();
+  /** Only objects that hold others can be in a cycle, so flat records never come here. */
+  readonly #containers = new Set<object>();
+
+  faultIn(value: unknown, depth: number): Fault | undefined {
+    if (typeof value === 'function' || typeof value === 'symbol')
+      return { what: `a ${typeof value}`, path: [] };
+    if (typeof value !== 'object' || value === null) return undefined;
+    if (depth > MAX_DEPTH) return { what: `nested over ${MAX_DEPTH} levels deep`, path: [] };
+    const children = this.#childrenOf(value);
+    if (!children) return { what: `an instance of ${value.constructor?.name || 'a class'}`, path: [] };
+    for (let index = 0, entered = false; index < children.length; index++) {
+      const child = children[index];
+      if (typeof child === 'number' || typeof child === 'string') continue;
+      if (typeof child === 'object' && child !== null && !entered) {
+        if (this.#containers.has(value)) break;
+        this.#containers.add(value);
+        entered = true;
+      }
+      const fault = this.faultIn(child, depth + 1);
+      if (!fault) continue;
+      fault.path.push(fieldName(value, children, index));
+      return fault;
+    }
+    return undefined;
+  }
+
+  /** Undefined for an object that cannot be saved. */
+  #childrenOf(value: object): readonly unknown[] | undefined {
+    const prototype = Object.getPrototypeOf(value) as object | null;
+    switch (prototype) {
+      case Array.prototype:
+        return value as unknown[];
+      case Object.prototype:
+      case null:
+        return Object.values(value) as unknown[];
+      case Set.prototype:
+        return [...(value as Set<unknown>)];
+      case Map.prototype:
+        return [...(value as Map<unknown, unknown>)].flat();
+      case Date.prototype:
+      case Buffer.prototype:
+      case Uint8Array.prototype:
+        return [];
+    }
+    const name = registeredName(prototype);
+    if (name === undefined) return undefined;
+    this.instances.set(value, name);
+    return Object.values(value) as unknown[];
   }
 }
 
-function childrenOf(value: object, path: string[]): Iterable<[string | number, unknown]> {
-  const prototype: unknown = Object.getPrototypeOf(value);
-  switch (prototype) {
-    case null:
-    case Object.prototype:
-      return Object.entries(value);
-    case Array.prototype:
-    case Set.prototype:
-      return [...(value as Iterable<unknown>)].entries();
-    case Map.prototype:
-      return [...(value as Map<unknown, unknown>)].flatMap(([key, child], index): [string, unknown][] => [
-        [`key ${index}`, key],
-        [typeof key === 'string' ? key : `value ${index}`, child],
-      ]);
-    case Date.prototype:
-    case Buffer.prototype:
-    case Uint8Array.prototype:
-      return [];
-    default:
-      throw refusal(path, `an instance of ${value.constructor?.name || 'a class'}`);
-  }
-}
-
-function refusal(path: string[], what: string): TailraceError {
-  return new TailraceError(
-    'config',
-    `${path.join('.')} is ${what}, which a checkpoint cannot hold. Use plain objects, arrays, Date, Map, Set, bigint or bytes.`,
-  );
+function fieldName(parent: object, children: readonly unknown[], index: number): string | number {
+  if (Array.isArray(parent) || parent instanceof Set) return index;
+  if (!(parent instanceof Map)) return Object.keys(parent)[index]!;
+  if (index % 2 === 0) return `key ${index / 2}`;
+  const key = children[index - 1];
+  return typeof key === 'string' ? key : `value ${(index - 1) / 2}`;
 }

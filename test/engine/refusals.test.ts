@@ -9,8 +9,7 @@ const call = (target: object, method: string, ...args: unknown[]) =>
   Reflect.apply(Reflect.get(target, method), target, args);
 
 test.each<[string, () => unknown]>([
-  ['keyBy', () => defineJob('j', (job) => call(job.from('in', listSource([])), 'keyBy', String))],
-  ['Event time', () => defineJob('j', (job) => call(job, 'from', 'in', listSource([]), { time: Number }))],
+  ['match', () => defineJob('j', (job) => call(job.from('in', listSource([])).keyBy(String), 'match'))],
   ['parallelism', () => run(job, { parallelism: 2 } as never)],
   ['s3://bucket', () => run(job, { state: 's3://bucket' })],
   ['s3://bucket', () => files.write('s3://bucket')],
@@ -39,15 +38,3 @@ test.each([
 ])('`tailrace %s` is refused by name', async (args, name) => {
   expect(await runCli(args.split(' '), { cwd: project({}) })).toMatchObject(refusal(name));
 });
-
-test.each([
-  ['job.ts', 'tumbling', true],
-  ['job.mjs', 'sliding', true],
-  ['job.mjs', 'session', false],
-])(
-  '%s that imports %s is refused by name (tailrace installed beside it: %s)',
-  async (name, window, installed) => {
-    const cwd = project({ [name]: `import { ${window} } from 'tailrace';\n${window}('1m');` }, { installed });
-    expect(await runCli(['run', name], { cwd })).toMatchObject(refusal(window));
-  },
-);

@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { defineJob, type JobBuilder, type Stream } from '../../src/index.ts';
-import { BATCH_RECORDS } from '../../src/operators/operator.ts';
+import { BATCH_RECORDS } from '../../src/operators/batch.ts';
 import { seeded } from '../support/scale.ts';
 import { until } from '../support/workspace.ts';
 import { failureOf, listSource, memorySink, range, run, start } from './harness.ts';

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { crc32 } from 'node:zlib';
 import { ByteWriter } from '../../base/byte-writer.ts';
 import { messageOf, TailraceError, unsupported } from '../../base/errors.ts';
+import type { KnownSplit } from '../../operators/time/source-head.ts';
 import type { Source, SourceBatch } from '../../runtime/source.ts';
 import { ifPresent } from '../../storage/disk.ts';
 import { parseLine } from './json-lines.ts';
@@ -18,6 +19,13 @@ interface FilePosition {
   readonly crc: number;
 }
 
+interface InputFile {
+  readonly file: string;
+  readonly split: string;
+  readonly from: FilePosition;
+}
+
+const START: FilePosition = { version: 1, offset: 0, lines: 0, crc: 0 };
 const READ_BYTES = 256 * 1024;
 const MAX_LINE_BYTES = 64 * 2 ** 20;
 const LINE_FEED = 10;
@@ -29,9 +37,16 @@ export function fileSource<T>(pathOrGlob: string, options?: unknown): Source<T, 
   }
   if (options !== undefined) throw unsupported('A second argument to files.read()', 'Remove it.');
   return {
-    async open({ positions }) {
-      const batches = readFiles(await findFiles(pathOrGlob), positions);
+    async open({ positions, eventTime }) {
+      // One file under two spellings is still one file, and must not be read again.
+      const known = new Map([...positions.keys()].map((split) => [path.resolve(split), split]));
+      const inputs = (await findFiles(pathOrGlob)).map((file): InputFile => {
+        const split = known.get(path.resolve(file)) ?? file;
+        return { file, split, from: positions.get(split) ?? START };
+      });
+      const batches = readFiles(inputs, eventTime);
       return {
+        splits: eventTime ? ((await unreadSplits(inputs)) as KnownSplit<T>[]) : undefined,
         read: async () => ((await batches.next()).value as SourceBatch<T, FilePosition> | undefined) ?? 'end',
         close: async () => void (await batches.return()),
       };
@@ -66,17 +81,40 @@ async function findFiles(pathOrGlob: string): Promise<string[]> {
   return found.sort();
 }
 
+/**
+ * Files are read one after another, so those that wait must hold the watermark back, or their records would be
+ * late. Their first records say how far: files of successive days hold nothing up, and overlapping ones do.
+ */
+async function unreadSplits(inputs: readonly InputFile[]): Promise<KnownSplit<unknown>[]> {
+  const splits: KnownSplit<unknown>[] = [];
+  for (const [index, { file, split, from }] of inputs.entries()) {
+    if ((await fs.stat(file)).size <= from.offset) continue;
+    splits.push({ name: split, first: index > 0 && from.offset === 0 ? await firstRecord(file) : undefined });
+  }
+  return splits;
+}
+
+async function firstRecord(file: string): Promise<unknown> {
+  const handle = await fs.open(file);
+  try {
+    const [line] = /\S.*/.exec((await readLines(handle, file, START)).toString()) ?? [];
+    return line === undefined ? undefined : parseLine(line.trim());
+  } catch {
+    // A bad line fails again when its turn comes, and is reported then.
+    return undefined;
+  } finally {
+    await handle.close();
+  }
+}
+
 async function* readFiles(
-  files: string[],
-  positions: ReadonlyMap<string, FilePosition>,
+  inputs: readonly InputFile[],
+  eventTime: boolean,
 ): AsyncGenerator<SourceBatch<unknown, FilePosition>, void> {
-  // One file under two spellings is still one file, and must not be read again.
-  const splits = new Map([...positions.keys()].map((split) => [path.resolve(split), split]));
-  for (const file of files) {
-    const split = splits.get(path.resolve(file)) ?? file;
+  for (const { file, split, from } of inputs) {
     const handle = await fs.open(file);
     try {
-      let position = positions.get(split) ?? { version: 1, offset: 0, lines: 0, crc: 0 };
+      let position = from;
       await checkUnchanged(handle, file, position);
       for (let bytes; (bytes = await readLines(handle, file, position)).length > 0;) {
         const { records, lines } = parseLines(bytes, file, position);
@@ -88,6 +126,7 @@ async function* readFiles(
         };
         yield { records, split, position };
       }
+      if (eventTime && position !== from) yield { records: [], split, position, idle: true };
     } finally {
       await handle.close();
     }

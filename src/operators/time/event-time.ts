@@ -1,14 +1,228 @@
-export const MAIN_SPLIT = 'main';
+import { formatTime } from '../../base/clock.ts';
+import { TailraceError } from '../../base/errors.ts';
+import { show, userFailure } from '../../base/user-code.ts';
+import { type Batch, BatchBuilder, END, IDLE, REJECTED_PORT } from '../batch.ts';
+import type { OperatorContext } from '../operator.ts';
+import { Tally } from '../tally.ts';
+import { type KnownSplit, MAIN_SPLIT, type SourceHead, type SplitNews } from './source-head.ts';
+import { millisecondsOf } from './timestamps.ts';
+import { type GateInput, WatermarkGate } from './watermark-gate.ts';
 
-/** Records of one split, and what the source knows of its progress. */
-export interface SplitNews<T> {
-  readonly records: readonly T[];
-  /** Defaults to `'main'`. */
-  readonly split?: string;
-  /** The records are in no order of time, as in a table scan. The watermark waits for a batch without this. */
-  readonly holdWatermark?: boolean;
-  /** After these records, the split will give none with this time or an earlier one. */
-  readonly watermark?: number;
-  /** The split has no more for now, and stops holding the watermark back until it has. */
-  readonly idle?: boolean;
+/** Limits that are off are `Infinity`. */
+export interface TimeSettings {
+  readonly time: (record: unknown) => unknown;
+  readonly maxDelayMs: number;
+  readonly idleTimeoutMs: number;
+  readonly advanceWhenQuietMs: number;
+  readonly maxAheadMs: number;
+}
+
+export interface SavedTime {
+  readonly watermark: number;
+  readonly rejected: number;
+  readonly splits: ReadonlyMap<string, { watermark: number; earned: number; held: boolean }>;
+}
+
+interface Split {
+  readonly input: GateInput;
+  /** The watermark that its records allow. The gate has less while it is held. */
+  earned: number;
+  held: boolean;
+  /** The listening time of its last record. Infinity for one that is known to have records waiting. */
+  heardAt: number;
+}
+
+/** How often event time moves while it follows the clock. */
+const QUIET_STEP_MS = 100;
+
+/** Gives a source's records their times, and derives the watermark from them, split by split. */
+export class EventTime implements SourceHead {
+  readonly #main = new BatchBuilder();
+  readonly #rejected: BatchBuilder | undefined;
+  readonly #gate = new WatermarkGate({ mark: (mark) => this.#mark(mark) });
+  readonly #splits = new Map<string, Split>();
+  readonly #tally: Tally;
+  readonly #label: string;
+  /** The listening time at which the source last had records, or said that it was behind. */
+  #busyAt = 0;
+  /** The watermark at that moment, once the input is quiet. */
+  #quietBase: number | undefined;
+  #tickedAt = -Infinity;
+  #ended = false;
+
+  constructor(
+    private readonly context: OperatorContext,
+    private readonly settings: TimeSettings,
+    private readonly restored: SavedTime | undefined,
+  ) {
+    this.#label = `Source "${context.step.id}"`;
+    this.#tally = new Tally(context, this.#label, 'rejected');
+    this.#tally.count = restored?.rejected ?? 0;
+    this.#rejected = context.ports.has(REJECTED_PORT) ? new BatchBuilder(REJECTED_PORT, false) : undefined;
+  }
+
+  start(known: readonly KnownSplit<unknown>[] | undefined): Batch[] {
+    const names = known && new Set(known.map(({ name }) => name));
+    // An idle split is active again after a restart, since it may have a backlog by now.
+    for (const [name, { watermark, earned, held }] of this.restored?.splits ?? []) {
+      Object.assign(this.#addSplit(name, watermark, names && !names.has(name) ? 'idle' : 'active'), {
+        earned,
+        held,
+      });
+    }
+    for (const { name, first } of known ?? []) {
+      const split = this.#splits.get(name) ?? this.#addSplit(name, this.#watermarkBefore(first), 'active');
+      if (first !== undefined) split.heardAt = Infinity;
+    }
+    this.#busyAt = this.context.clock.listening();
+    this.#gate.raise(this.restored?.watermark ?? -Infinity);
+    if (this.#splits.size > 0) this.#gate.settle();
+    return this.#take();
+  }
+
+  accept({
+    records,
+    split: name = MAIN_SPLIT,
+    holdWatermark = false,
+    watermark,
+    idle,
+    caughtUp,
+  }: SplitNews<unknown>): Batch[] {
+    const split =
+      this.#splits.get(name) ?? this.#addSplit(name, -Infinity, this.#gate.idle ? 'idle' : 'active');
+    const released = split.held && !holdWatermark;
+    split.held = holdWatermark;
+    if (records.length > 0 || caughtUp === false || holdWatermark || released) {
+      split.heardAt = this.#busyAt = this.context.clock.listening();
+      this.#quietBase = undefined;
+      this.#gate.accept(split.input, holdWatermark ? -Infinity : split.earned);
+    }
+    this.#stamp(records, split);
+    if (watermark !== undefined) this.#earn(split, checkedWatermark(watermark, this.#label));
+    if (idle) this.#gate.accept(split.input, IDLE);
+    return this.#take();
+  }
+
+  end(): Batch[] {
+    // The gate never sees this, so a later run with more input goes on from the last real watermark.
+    this.#mark(END);
+    this.#ended = true;
+    return this.#take();
+  }
+
+  get wakeAt(): number {
+    const { idleTimeoutMs, advanceWhenQuietMs } = this.settings;
+    if (this.#ended || Math.min(idleTimeoutMs, advanceWhenQuietMs) === Infinity) return Infinity;
+    const { clock } = this.context;
+    let dueAt = Math.max(this.#busyAt + advanceWhenQuietMs, this.#tickedAt + QUIET_STEP_MS);
+    if (this.#splits.size === 0 && !this.#gate.idle) dueAt = Math.min(dueAt, this.#busyAt + idleTimeoutMs);
+    for (const split of this.#splits.values()) dueAt = Math.min(dueAt, this.#idleAt(split));
+    return clock.now() + dueAt - clock.listening();
+  }
+
+  tick(): Batch[] {
+    const { idleTimeoutMs, advanceWhenQuietMs } = this.settings;
+    const listened = (this.#tickedAt = this.context.clock.listening());
+    const splits = [...this.#splits.values()];
+    const silent = splits.filter((split) => listened >= this.#idleAt(split));
+    for (const { input } of silent) input.status = 'idle';
+    const quietMs = listened - this.#busyAt;
+    if (silent.length > 0 || (splits.length === 0 && quietMs >= idleTimeoutMs)) this.#gate.settle();
+    if (quietMs >= advanceWhenQuietMs && !splits.some(({ held }) => held)) {
+      this.#quietBase ??= splits.reduce(
+        (highest, { earned }) => Math.max(highest, earned),
+        this.#gate.watermark,
+      );
+      this.#gate.raise(this.#quietBase + Math.floor(quietMs));
+    }
+    return this.#take();
+  }
+
+  snapshot(): SavedTime {
+    const splits = Array.from(
+      this.#splits,
+      ([name, { input, earned, held }]) => [name, { watermark: input.watermark, earned, held }] as const,
+    );
+    return { watermark: this.#gate.watermark, rejected: this.#tally.count, splits: new Map(splits) };
+  }
+
+  #stamp(records: readonly unknown[], split: Split): void {
+    const { time, maxDelayMs, maxAheadMs } = this.settings;
+    const latestAllowed = this.context.clock.now() + maxAheadMs;
+    let index = 0;
+    try {
+      for (; index < records.length; index++) {
+        const record = records[index];
+        const timestamp = time(record);
+        const ms = millisecondsOf(timestamp);
+        if (ms <= latestAllowed) {
+          this.#main.add(record, ms);
+          if (ms - maxDelayMs - 1 > split.earned) this.#earn(split, ms - maxDelayMs - 1);
+        } else this.#reject(record, timestamp, ms);
+      }
+    } catch (error) {
+      throw userFailure(`${this.#label} failed on the record ${show(records[index])}`, error);
+    }
+  }
+
+  #earn(split: Split, watermark: number): void {
+    split.earned = Math.max(split.earned, watermark);
+    if (!split.held) this.#gate.accept(split.input, split.earned);
+  }
+
+  #reject(record: unknown, timestamp: unknown, ms: number): void {
+    if (Number.isNaN(ms) && !this.#rejected) {
+      throw new TailraceError(
+        'data',
+        `its time is ${show(timestamp)}. Return milliseconds since 1970, a Date, or ISO 8601 text with a zone; ` +
+          "or send the source's .rejected stream to a sink, to set such records aside.",
+      );
+    }
+    this.#rejected?.add(record, NaN);
+    this.#tally.add(
+      record,
+      () => `its time, ${formatTime(ms)}, is further ahead of the clock than maxAhead allows.`,
+    );
+  }
+
+  /** The watermark that a split will have after its first record, so nothing in it can be later for this. */
+  #watermarkBefore(first: unknown): number {
+    const { time, maxDelayMs, maxAheadMs } = this.settings;
+    try {
+      const ms = first === undefined ? NaN : millisecondsOf(time(first));
+      if (ms <= this.context.clock.now() + maxAheadMs) return ms - maxDelayMs - 1;
+    } catch {
+      // The record fails again when its turn comes, and is reported then.
+    }
+    return -Infinity;
+  }
+
+  #addSplit(name: string, watermark: number, status: GateInput['status']): Split {
+    const input = this.#gate.add(watermark, status);
+    const split = { input, earned: watermark, held: false, heardAt: this.context.clock.listening() };
+    this.#splits.set(name, split);
+    return split;
+  }
+
+  #idleAt({ input, held, heardAt }: Split): number {
+    return input.status === 'active' && !held ? heardAt + this.settings.idleTimeoutMs : Infinity;
+  }
+
+  #mark(mark: number): void {
+    this.#main.mark(mark);
+    this.#rejected?.mark(mark);
+  }
+
+  #take(): Batch[] {
+    return this.#rejected ? [this.#main.take(), this.#rejected.take()] : [this.#main.take()];
+  }
+}
+
+function checkedWatermark(watermark: number, label: string): number {
+  const ms = millisecondsOf(watermark);
+  if (!Number.isNaN(ms)) return ms;
+  throw new TailraceError(
+    'config',
+    `${label} gave the watermark ${show(watermark)}. Give milliseconds since 1970.`,
+  );
 }

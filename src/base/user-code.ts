@@ -1,0 +1,51 @@
+import { inspect } from 'node:util';
+import { isTransient, located, messageOf, TailraceError } from './errors.ts';
+
+/** A user's value on one line, cut short. */
+export function show(value: unknown): string {
+  return inspect(value, { compact: true, breakLength: Infinity, depth: 2, maxStringLength: 100 }).slice(
+    0,
+    500,
+  );
+}
+
+/** Says where the user's code failed, and keeps what it threw. */
+export function userFailure(where: string, error: unknown): TailraceError {
+  if (error instanceof TailraceError || isTransient(error)) return located(where, error);
+  // Only the user's code runs here, so even a system error needs its stack.
+  return new TailraceError('user', `${where}: ${messageOf(error)}`, { cause: error });
+}
+
+/** What a user's function returned, unless it is a promise. */
+export function settled<T>(result: T): T {
+  if (
+    typeof result === 'object' &&
+    result !== null &&
+    typeof (result as { then?: unknown }).then === 'function'
+  ) {
+    // The job is stopping for this very reason; its rejection must not also end the process.
+    if (result instanceof Promise) result.catch(() => undefined);
+    throw asynchronous('a promise');
+  }
+  return result;
+}
+
+/** What a user's function returned, which must be its output records. */
+export function iterable(result: unknown): Iterable<unknown> {
+  // A string is iterable, but one record for each character is never what was meant.
+  if (typeof result === 'object' && result !== null) {
+    if (Symbol.iterator in result) return result as Iterable<unknown>;
+    if (Symbol.asyncIterator in result) throw asynchronous('an async iterable');
+  }
+  throw new TailraceError(
+    'config',
+    `its function returned ${inspect(settled(result), { depth: 0, maxStringLength: 40 })}. Return an array or another synchronous iterable; [] gives no record.`,
+  );
+}
+
+function asynchronous(what: string): TailraceError {
+  return new TailraceError(
+    'config',
+    `its function returned ${what}. Only mapAsync waits: do the waiting in a mapAsync step, and remove \`async\` here.`,
+  );
+}

@@ -1,0 +1,47 @@
+import { setImmediate } from 'node:timers/promises';
+import { Bell, pause } from '../base/waiting.ts';
+import type { HostClock } from '../operators/operator.ts';
+
+/** How long work may go on before timers and I/O get a turn. */
+const WORK_SLICE_MS = 10;
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+/** Real time for one attempt, and the waiting of its loop. */
+export class SystemClock implements HostClock {
+  readonly #bell = new Bell();
+  #now = -Infinity;
+  #stalledMs = 0;
+  #sliceEndMs = 0;
+
+  readonly wake = this.#bell.ring;
+  readonly pause = pause;
+
+  now(): number {
+    return (this.#now = Math.max(this.#now, Date.now()));
+  }
+
+  listening(): number {
+    return Math.floor(performance.now() - this.#stalledMs);
+  }
+
+  /** Runs work during which no source is read. A brief spell counts as listening, or a busy job would never listen. */
+  async busy<T>(work: () => Promise<T>): Promise<T> {
+    const startMs = performance.now();
+    const result = await work();
+    this.#stalledMs += Math.max(0, performance.now() - startMs - WORK_SLICE_MS);
+    return result;
+  }
+
+  /** Waits for `wake`, or until the given time. */
+  async sleepUntil(time: number): Promise<void> {
+    const alarm =
+      time < Infinity ? setTimeout(this.wake, Math.min(time - this.now(), MAX_TIMEOUT_MS)) : undefined;
+    await this.#bell.wait();
+    clearTimeout(alarm);
+  }
+
+  breathe(): Promise<void> | undefined {
+    if (performance.now() < this.#sliceEndMs) return undefined;
+    return setImmediate().then(() => void (this.#sliceEndMs = performance.now() + WORK_SLICE_MS));
+  }
+}

@@ -1,0 +1,212 @@
+import type { Clock } from '../base/clock.ts';
+import { TailraceError } from '../base/errors.ts';
+import { settled, show } from '../base/user-code.ts';
+import { copyValue } from '../state/copy-value.ts';
+import type { StateDeclaration } from '../state/declarations.ts';
+import { NO_ENTRY } from '../state/entry-trees.ts';
+import { outsideCallback } from '../state/key-slots.ts';
+import { type Key, precedes } from '../state/keys.ts';
+import type { Scope } from '../state/store.ts';
+import type { Table } from '../state/table.ts';
+import type { Lifecycle, OperatorContext } from './operator.ts';
+import { type KeySelectors, StatefulOperator } from './stateful.ts';
+import { checkTimer, type Timer, TimerGuard } from './timers.ts';
+
+export type Declarations = Readonly<Record<string, StateDeclaration<unknown>>>;
+type Callback<Subject> = (subject: Subject, context: ProcessContext) => unknown;
+
+export interface ProcessPlan {
+  readonly selectors: KeySelectors;
+  /** One for each side. */
+  readonly callbacks: readonly Callback<unknown>[];
+  readonly onTimer: Callback<Timer> | undefined;
+  readonly broadcastSide: number | undefined;
+  readonly state: Declarations;
+  readonly operatorState: Declarations;
+  readonly broadcastState: Declarations;
+  readonly outputs: readonly string[];
+  readonly hasEventTime: boolean;
+  readonly lifecycle: Lifecycle;
+}
+
+/** The property of a step, and of its context, that holds the state of each scope. */
+export const STATE_PROPERTIES = {
+  key: 'state',
+  operator: 'operatorState',
+  broadcast: 'broadcastState',
+} as const;
+
+/** Runs the user's own callbacks, with one or two inputs, keyed or not. */
+export class ProcessOperator extends StatefulOperator {
+  // A timer far in the future must not make a later run's timers fire at once.
+  protected override readonly closesForGood = false;
+  readonly #context: ProcessContext;
+  readonly #timers: Record<Clock, Table<0>>;
+  readonly #guard: TimerGuard;
+  readonly #expiring: { table: Table<unknown>; ttlMs: number | undefined }[] = [];
+  readonly #hasState: boolean;
+  #onBroadcastSide = false;
+
+  constructor(
+    context: OperatorContext,
+    private readonly plan: ProcessPlan,
+  ) {
+    super(context, plan.selectors, plan.lifecycle);
+    this.#context = new ProcessContext(
+      this,
+      this.#declare('key'),
+      this.#declare('operator'),
+      this.#declare('broadcast'),
+    );
+    this.#hasState = this.store.tables.size > 0;
+    this.#timers = { event: this.#timerTable('event'), processing: this.#timerTable('processing') };
+    this.#guard = new TimerGuard(this, plan.hasEventTime);
+  }
+
+  override open(): void | Promise<void> {
+    // A ttl may have been added or taken away since the state was saved.
+    const now = this.context.clock.now();
+    for (const { table, ttlMs } of this.#expiring) {
+      table.forEach((entry) => {
+        const expires = table.schedule.timeOf(entry) !== undefined;
+        if (expires !== (ttlMs !== undefined)) table.setDue(entry, ttlMs && now + ttlMs);
+      });
+    }
+    return super.open();
+  }
+
+  protected onRecord(record: unknown, side: number): void {
+    this.#onBroadcastSide = side === this.plan.broadcastSide;
+    this.emitAll(this.plan.callbacks[side]!(record, this.#context), this.time);
+  }
+
+  protected override detach(record: unknown): unknown {
+    return this.#hasState ? copyValue(record) : record;
+  }
+
+  setTimer(time: number, clock: Clock): void {
+    if (!this.plan.onTimer) throw new TailraceError('config', 'it set a timer and has no onTimer. Add one.');
+    if (!this.#guard.admit(time, clock, true)) return;
+    const table = this.#timers[clock];
+    if (table.find(time) === NO_ENTRY) table.setDue(table.insert(time, 0), time);
+  }
+
+  deleteTimer(time: number, clock: Clock): void {
+    checkTimer(time, clock);
+    const table = this.#timers[clock];
+    table.remove(table.find(time));
+  }
+
+  emitSide(output: string, record: unknown): void {
+    if (!this.running) throw outsideCallback();
+    if (!this.plan.outputs.includes(output)) {
+      throw new TailraceError(
+        'config',
+        `it has no side output ${show(output)}. Declare it under outputs, with sideOutput().`,
+      );
+    }
+    this.emitTo(output, this.detach(settled(record)));
+  }
+
+  forEachKey(visit: (context: ProcessContext) => void): void {
+    const { keys } = this.store;
+    if (!this.#onBroadcastSide)
+      throw new TailraceError(
+        'config',
+        'it called forEachKey outside onBroadcast. Only that can reach every key.',
+      );
+    // Sorted, since the order of the slots does not survive a restore.
+    for (const [, key] of keys.ids().sort(([a], [b]) => (precedes(a, b) ? -1 : 1))) {
+      keys.select(key);
+      settled(visit(this.#context));
+    }
+    keys.deselect();
+  }
+
+  #declare(scope: Scope): object {
+    const property = STATE_PROPERTIES[scope];
+    const handles = Object.entries(this.plan[property]).map(([name, declaration]) => {
+      const { kind, ttl } = declaration;
+      const table = this.store.table<never>({ name: `${property}.${name}`, kind, scope });
+      const checkWritable = scope === 'broadcast' ? () => this.#checkBroadcastSide(name) : undefined;
+      this.#expiring.push({ table, ttlMs: ttl?.ms });
+      if (ttl)
+        this.addAgenda({
+          table,
+          clock: 'processing',
+          noun: 'expiry',
+          outlivesInput: true,
+          onDue: (entry) => table.remove(entry),
+        });
+      return [name, declaration.open({ table, ttl, step: this, checkWritable })];
+    });
+    return Object.freeze(Object.fromEntries(handles) as object);
+  }
+
+  #checkBroadcastSide(name: string): void {
+    if (this.#onBroadcastSide) return;
+    throw new TailraceError(
+      'config',
+      `it changed broadcastState.${name} outside onBroadcast. Use state or operatorState for that.`,
+    );
+  }
+
+  #timerTable(clock: Clock): Table<0> {
+    // Without onTimer the table has another shape, so that saved timers are not passed over.
+    const shape = this.plan.onTimer ? 'an onTimer' : 'no onTimer';
+    const table = this.store.table<0>({ name: `${clock}-time timers`, kind: 'timer', shape });
+    this.addAgenda({
+      table,
+      clock,
+      noun: 'timer',
+      onDue: (entry, time) => {
+        table.remove(entry);
+        this.#onBroadcastSide = false;
+        this.emitAll(this.plan.onTimer!({ time, clock }, this.#context), this.time);
+      },
+    });
+    return table;
+  }
+}
+
+/** The `ctx` of every callback of one step. `api/process.ts` has its public types. */
+export class ProcessContext {
+  readonly #step: ProcessOperator;
+
+  constructor(
+    step: ProcessOperator,
+    readonly state: object,
+    readonly operatorState: object,
+    readonly broadcastState: object,
+  ) {
+    this.#step = step;
+  }
+
+  get key(): Key {
+    const { key } = this.#step.store.keys;
+    if (key === undefined) throw outsideCallback();
+    return key;
+  }
+
+  get time(): number {
+    if (Number.isFinite(this.#step.time)) return this.#step.time;
+    throw new TailraceError(
+      'config',
+      'it read ctx.time, and there is no event time. Give the source a time option, or use ctx.now.',
+    );
+  }
+
+  get watermark(): number {
+    return this.#step.watermark;
+  }
+
+  get now(): number {
+    return this.#step.now;
+  }
+
+  // Arrow functions, so that they can be destructured.
+  readonly setTimer = (time: number, clock: Clock = 'event'): void => this.#step.setTimer(time, clock);
+  readonly deleteTimer = (time: number, clock: Clock = 'event'): void => this.#step.deleteTimer(time, clock);
+  readonly emit = (output: string, record: unknown): void => this.#step.emitSide(output, record);
+  readonly forEachKey = (visit: (context: ProcessContext) => void): void => this.#step.forEachKey(visit);
+}

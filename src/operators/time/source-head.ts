@@ -1,0 +1,49 @@
+import { type Batch, EMPTY_BATCH, END, IDLE } from '../batch.ts';
+import type { SavedTime } from './event-time.ts';
+
+export const MAIN_SPLIT = 'main';
+
+/** Records of one split, and what the source knows of its progress. */
+export interface SplitNews<T> {
+  readonly records: readonly T[];
+  /** Defaults to `'main'`. */
+  readonly split?: string;
+  /**
+   * True once everything that the input held when the source opened has been given. While it is false,
+   * the source is not taken for idle or quiet.
+   */
+  readonly caughtUp?: boolean;
+  /** The records are in no order of time, as in a table scan. The watermark waits for a batch without this. */
+  readonly holdWatermark?: boolean;
+  /** After these records, the split will give none with this time or an earlier one. */
+  readonly watermark?: number;
+  /** The split has no more for now, and stops holding the watermark back until it has. */
+  readonly idle?: boolean;
+}
+
+export interface KnownSplit<T> {
+  readonly name: string;
+  /** The first record of a split from which nothing has been read. It tells how far back the split reaches. */
+  readonly first?: T;
+}
+
+/** Makes batches of what a source reads. */
+export interface SourceHead {
+  start(splits: readonly KnownSplit<unknown>[] | undefined): Batch[];
+  accept(news: SplitNews<unknown>): Batch[];
+  end(): Batch[];
+  /** When processing time reaches this, the task calls `tick`. */
+  readonly wakeAt: number;
+  tick(): Batch[];
+  snapshot(): SavedTime | undefined;
+}
+
+/** A source without event time is idle all along, so it holds no watermark back. */
+export const UNTIMED: SourceHead = {
+  start: () => [{ ...EMPTY_BATCH, marks: [0, IDLE] }],
+  accept: ({ records }) => [{ ...EMPTY_BATCH, records }],
+  end: () => [{ ...EMPTY_BATCH, marks: [0, END] }],
+  wakeAt: Infinity,
+  tick: () => [],
+  snapshot: () => undefined,
+};

@@ -1,0 +1,75 @@
+import { END, IDLE } from '../batch.ts';
+
+export interface GateInput {
+  /** The highest that it has sent, short of `END`. */
+  watermark: number;
+  status: 'active' | 'idle' | 'ended';
+}
+
+/**
+ * One watermark for several inputs, be they the splits of a source or the streams into a step: the lowest
+ * of the active ones. With none active it is the highest, so the order in which they fell idle does not matter.
+ */
+export class WatermarkGate {
+  watermark = -Infinity;
+  idle = false;
+  readonly #inputs: GateInput[] = [];
+  /** Marks come in runs from one input, so what the others allow is worked out once for each run. */
+  #focus: GateInput | undefined;
+  #lowestOther = END;
+
+  constructor(private readonly output: { mark(mark: number): void }) {}
+
+  add(watermark = -Infinity, status: GateInput['status'] = 'active'): GateInput {
+    const input = { watermark, status };
+    this.#inputs.push(input);
+    this.#focus = undefined;
+    return input;
+  }
+
+  accept(input: GateInput, mark: number): void {
+    input.status = mark === END ? 'ended' : Number.isNaN(mark) ? 'idle' : 'active';
+    if (input.status !== 'active') return this.settle();
+    if (mark > input.watermark) input.watermark = mark;
+    if (input !== this.#focus) {
+      this.#focus = input;
+      this.#lowestOther = this.#lowestActive(input);
+    }
+    this.#publish(Math.min(input.watermark, this.#lowestOther), false);
+  }
+
+  /** Sends whatever the inputs allow as they stand. */
+  settle(): void {
+    this.#focus = undefined;
+    const inputs = this.#inputs;
+    const lowest = this.#lowestActive(undefined);
+    const ended = inputs.length > 0 && inputs.every(({ status }) => status === 'ended');
+    if (lowest !== END || ended) this.#publish(lowest, false);
+    else
+      this.#publish(
+        inputs.reduce((highest, { watermark }) => Math.max(highest, watermark), -Infinity),
+        true,
+      );
+  }
+
+  /** Moves the watermark whatever the inputs say. */
+  raise(watermark: number): void {
+    this.#publish(watermark, this.idle);
+  }
+
+  #lowestActive(except: GateInput | undefined): number {
+    let lowest = END;
+    for (const input of this.#inputs) {
+      if (input !== except && input.status === 'active' && input.watermark < lowest) lowest = input.watermark;
+    }
+    return lowest;
+  }
+
+  #publish(watermark: number, idle: boolean): void {
+    const rises = watermark > this.watermark;
+    if (rises) this.watermark = watermark;
+    if (rises || (this.idle && !idle)) this.output.mark(this.watermark);
+    if (idle && (rises || !this.idle)) this.output.mark(IDLE);
+    this.idle = idle;
+  }
+}

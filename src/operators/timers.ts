@@ -1,0 +1,53 @@
+import { checkClock, type Clock } from '../base/clock.ts';
+import { TailraceError } from '../base/errors.ts';
+import { show } from '../base/user-code.ts';
+import { END } from './batch.ts';
+import type { StatefulOperator } from './stateful.ts';
+
+export interface Timer {
+  readonly time: number;
+  readonly clock: Clock;
+}
+
+/** How many timers may be set after the end of input: this many, and 100 for each entry that the step then had. */
+const TIMERS_AFTER_END = 1_000_000;
+
+/** Checks the timers that a user's code sets. */
+export class TimerGuard {
+  #allowance: number | undefined;
+
+  constructor(
+    private readonly step: StatefulOperator,
+    private readonly hasEventTime: boolean,
+  ) {}
+
+  /** False for a timer that is not to be set. `unbounded` is for one that no window's end will clear. */
+  admit(time: number, clock: Clock, unbounded: boolean): boolean {
+    checkTimer(time, clock);
+    if (clock === 'event' && !this.hasEventTime && time !== END) {
+      throw new TailraceError(
+        'config',
+        "it set an event-time timer, and its input has no event time. Give the source a time option, or set the timer on the 'processing' clock.",
+      );
+    }
+    if (unbounded && this.step.watermark === END) this.#spend();
+    return this.step.admitTimer(time, clock);
+  }
+
+  #spend(): void {
+    this.#allowance ??= this.step.store
+      .describe()
+      .reduce((sum, { entries }) => sum + 100 * entries, TIMERS_AFTER_END);
+    if (this.#allowance-- > 0) return;
+    throw new TailraceError(
+      'config',
+      'its timers keep setting new ones after the end of input, so the job would never finish. Set none when ctx.watermark is Infinity.',
+    );
+  }
+}
+
+export function checkTimer(time: number, clock: Clock): void {
+  checkClock(clock);
+  if (typeof time === 'number' && !Number.isNaN(time)) return;
+  throw new TailraceError('config', `a timer's time is ${show(time)}. Give milliseconds since 1970.`);
+}

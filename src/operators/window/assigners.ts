@@ -1,0 +1,127 @@
+import { checkClock, type Clock } from '../../base/clock.ts';
+import { TailraceError } from '../../base/errors.ts';
+import { checkOptions } from '../../base/options.ts';
+import { type Duration, parseDuration, parseInteger } from '../../base/units.ts';
+import { settled } from '../../base/user-code.ts';
+import { Calendar } from './calendar.ts';
+import { type Evictor, evictors } from './evictors.ts';
+import { type Trigger, triggers } from './triggers.ts';
+
+/** Windows that are the same for every key, and follow from a time alone. */
+export interface Grid {
+  /** The start of the last window that starts at or before the time. */
+  lastStart(time: number): number;
+  endOf(start: number): number;
+  /** Set if a time can lie in several windows, or in none. */
+  readonly sliding?: { readonly sizeMs: number; readonly slideMs: number };
+}
+
+/** What `tumbling()` and the like return. Its fields are the engine's own. */
+export interface Windows<T = unknown, Bounded extends boolean = boolean> {
+  /** Saved windows make sense only under the same shape. */
+  readonly shape: string;
+  /** Whether windows have a start and an end. */
+  readonly bounded: Bounded;
+  readonly clock: Clock;
+  readonly layout: Grid | { readonly gapOf: (record: T) => number };
+  /** Set by windows that are defined by them. */
+  readonly trigger?: Trigger<unknown>;
+  readonly evictor?: Evictor<unknown>;
+}
+
+export interface ClockOption {
+  /** Defaults to `'event'`. */
+  readonly clock?: Clock;
+}
+
+export interface GridOptions extends ClockOption {
+  /** Windows start at multiples of their slide since 1970, plus this. It may be negative. */
+  readonly offset?: Duration;
+}
+
+/** Windows of one size, end to end. */
+export function tumbling(size: Duration, options: GridOptions = {}): Windows<unknown, true> {
+  const sizeMs = parseDuration(size, 'The size of tumbling()');
+  return gridWindows('tumbling()', sizeMs, sizeMs, options);
+}
+
+/** The most windows that one record may lie in. */
+const MAX_OVERLAP = 1_000_000;
+
+/** Windows of one size, a new one every `slide`. */
+export function sliding(size: Duration, slide: Duration, options: GridOptions = {}): Windows<unknown, true> {
+  const sizeMs = parseDuration(size, 'The size of sliding()');
+  const slideMs = parseDuration(slide, 'The slide of sliding()');
+  if (sizeMs / slideMs > MAX_OVERLAP) {
+    throw new TailraceError(
+      'config',
+      `sliding(${size}, ${slide}) puts each record in over a million windows. Give a longer slide.`,
+    );
+  }
+  return gridWindows('sliding()', sizeMs, slideMs, options);
+}
+
+function gridWindows(
+  owner: string,
+  sizeMs: number,
+  slideMs: number,
+  options: GridOptions,
+): Windows<unknown, true> {
+  checkOptions(options, ['offset', 'clock'], owner);
+  const clock = checkClock(options.clock ?? 'event');
+  const givenMs = parseDuration(options.offset ?? 0, `The offset of ${owner}`, -Infinity);
+  const offsetMs = ((givenMs % slideMs) + slideMs) % slideMs;
+  return {
+    shape: `${clock}-time windows of ${sizeMs}ms every ${slideMs}ms, offset by ${offsetMs}ms`,
+    bounded: true,
+    clock,
+    layout: {
+      lastStart: (time) => Math.floor((time - offsetMs) / slideMs) * slideMs + offsetMs,
+      endOf: (start) => start + sizeMs,
+      sliding: sizeMs === slideMs ? undefined : { sizeMs, slideMs },
+    },
+  };
+}
+
+/** A window for each burst of a key's records. It ends when none has come for `gap`, which may depend on the record. */
+export function session<T = unknown>(
+  gap: Duration | ((record: T) => Duration),
+  options: ClockOption = {},
+): Windows<T, true> {
+  checkOptions(options, ['clock'], 'session()');
+  const clock = checkClock(options.clock ?? 'event');
+  const parse = (duration: Duration): number => parseDuration(duration, 'The gap of session()');
+  const fixedMs = typeof gap === 'function' ? NaN : parse(gap);
+  const gapOf = typeof gap === 'function' ? (record: T) => parse(settled(gap(record))) : () => fixedMs;
+  return { shape: `${clock}-time sessions`, bounded: true, clock, layout: { gapOf } };
+}
+
+/** A window from each midnight to the next in a zone such as `'Europe/Berlin'`, however long that day is. */
+export function calendarDays(zone: string, options: ClockOption = {}): Windows<unknown, true> {
+  checkOptions(options, ['clock'], 'calendarDays()');
+  const clock = checkClock(options.clock ?? 'event');
+  return { shape: `${clock}-time days in ${zone}`, bounded: true, clock, layout: new Calendar(zone) };
+}
+
+/** One endless window for each key. It needs a trigger. */
+export function globalWindow(): Windows<unknown, false> {
+  return {
+    shape: 'a global window',
+    bounded: false,
+    clock: 'event',
+    layout: { lastStart: () => -Infinity, endOf: () => Infinity },
+  };
+}
+
+/** A window for every `size` records of a key; or, with `slide`, its last `size` records after every `slide`. */
+export function countWindow(size: number, slide?: number): Windows<unknown, false> {
+  const parse = (count: number, name: string): number =>
+    parseInteger(count, `The ${name} of countWindow()`, 1, Number.MAX_SAFE_INTEGER);
+  return slide === undefined
+    ? { ...globalWindow(), trigger: triggers.purging(triggers.count(parse(size, 'size'))) }
+    : {
+        ...globalWindow(),
+        trigger: triggers.count(parse(slide, 'slide')),
+        evictor: evictors.count(parse(size, 'size')),
+      };
+}

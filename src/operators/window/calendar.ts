@@ -1,0 +1,74 @@
+import { MAX_TIME_MS } from '../../base/clock.ts';
+import { TailraceError } from '../../base/errors.ts';
+import { show } from '../../base/user-code.ts';
+
+const DAY_MS = 86_400_000;
+const REMEMBERED_DAYS = 100_000;
+
+/**
+ * The days of a time zone. A day starts at the first moment that has its date, which is not 00:00 where the
+ * clocks skip midnight. `Intl` takes microseconds to answer, so each start is worked out once.
+ */
+export class Calendar {
+  readonly #format: Intl.DateTimeFormat;
+  /** By the number of the date, counted from 1 January 1970. */
+  readonly #starts = new Map<number, number>();
+
+  constructor(zone: string) {
+    try {
+      // Undefined would stand for the machine's own zone.
+      this.#format = new Intl.DateTimeFormat('en-US', { timeZone: zone ?? '', timeZoneName: 'longOffset' });
+    } catch {
+      throw new TailraceError(
+        'config',
+        `calendarDays() knows no time zone ${show(zone)}. Give a name such as Europe/Berlin or UTC.`,
+      );
+    }
+  }
+
+  lastStart(time: number): number {
+    return this.#startOf(this.#dateOf(time));
+  }
+
+  endOf(start: number): number {
+    return this.#startOf(this.#dateOf(start) + 1);
+  }
+
+  #dateOf(time: number): number {
+    let date = Math.floor(time / DAY_MS) + 1;
+    while (this.#startOf(date) > time) date--;
+    return date;
+  }
+
+  #startOf(date: number): number {
+    let start = this.#starts.get(date);
+    if (start === undefined) {
+      if (this.#starts.size >= REMEMBERED_DAYS) this.#starts.clear();
+      this.#starts.set(date, (start = this.#findStart(date * DAY_MS)));
+    }
+    return start;
+  }
+
+  /** `midnight` is the local time, written as if it were UTC. */
+  #findStart(midnight: number): number {
+    const before = this.#offsetAt(midnight - DAY_MS);
+    const after = this.#offsetAt(midnight + DAY_MS);
+    // Where the clocks go back, midnight may come twice; the earlier offset then gives the first.
+    for (const offset of [before, after])
+      if (this.#offsetAt(midnight - offset) === offset) return midnight - offset;
+    // They jump over midnight, so the day starts with the jump.
+    let [low, high] = [midnight - after, midnight - before];
+    while (high - low > 1) {
+      const middle = low + Math.floor((high - low) / 2);
+      if (this.#offsetAt(middle) === before) low = middle;
+      else high = middle;
+    }
+    return high;
+  }
+
+  #offsetAt(time: number): number {
+    const text = this.#format.format(Math.max(-MAX_TIME_MS, Math.min(time, MAX_TIME_MS)));
+    const [, sign, hours = 0, minutes = 0, seconds = 0] = /GMT(?:([-+−])(\d+):(\d+)(?::(\d+))?)?/.exec(text)!;
+    return (sign === '+' ? 1000 : -1000) * (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
+  }
+}

@@ -1,0 +1,119 @@
+import { TailraceError } from '../../base/errors.ts';
+import { settled, show } from '../../base/user-code.ts';
+import { copyValue } from '../../state/copy-value.ts';
+import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
+import { type Fold, foldInto } from '../../state/fold.ts';
+import type { StateStore } from '../../state/store.ts';
+import type { Table } from '../../state/table.ts';
+import type { Evictor, TimedRecord } from './evictors.ts';
+
+/** What the windows of a step hold, each under its start. A window that is empty has no entry. */
+export interface Contents {
+  readonly table: Table<unknown>;
+  /** `entry` is what the table has for the start. */
+  add(entry: Entry, start: number, record: unknown, time: number): void;
+  merge(earlier: unknown, later: unknown): unknown;
+  /**
+   * The result of the fold, or without one the records. Unless this is the `last` time, it shares nothing
+   * that the window will change. `NOTHING` if there is no result.
+   */
+  fire(entry: Entry, last: boolean): unknown;
+}
+
+export const NOTHING = Symbol('nothing');
+
+export function createContents(
+  store: StateStore,
+  windows: string,
+  fold: Fold | undefined,
+  evictor: Evictor<unknown> | undefined,
+): Contents {
+  const name = 'window contents';
+  if (fold && !evictor)
+    return new Accumulators(
+      store.table({ name, kind: fold.kind, shape: `${fold.name} over ${windows}` }),
+      fold,
+    );
+  const table = store.table({
+    name,
+    kind: 'list',
+    shape: `${windows} ${evictor ? 'with' : 'without'} an evictor`,
+  });
+  return evictor ? new EvictedRecords(table, fold, evictor) : new Records(table);
+}
+
+class Accumulators implements Contents {
+  constructor(
+    readonly table: Table<unknown>,
+    private readonly fold: Fold,
+  ) {}
+
+  add(entry: Entry, start: number, record: unknown): void {
+    foldInto(this.table, entry, start, this.fold, record);
+  }
+
+  merge(earlier: unknown, later: unknown): unknown {
+    return this.fold.merge!(earlier, later);
+  }
+
+  fire(entry: Entry, last: boolean): unknown {
+    const result = this.fold.result(this.table.read(entry));
+    return last ? result : copyValue(result);
+  }
+}
+
+class Records implements Contents {
+  constructor(readonly table: Table<unknown>) {}
+
+  add(entry: Entry, start: number, record: unknown): void {
+    appendTo(this.table, entry, start, record);
+  }
+
+  readonly merge = concatenate;
+
+  fire(entry: Entry, last: boolean): unknown {
+    const records = this.table.peek(entry) as unknown[];
+    return last ? records : records.slice();
+  }
+}
+
+/** An evictor needs the records themselves, so a fold waits until the window fires. */
+class EvictedRecords implements Contents {
+  constructor(
+    readonly table: Table<unknown>,
+    private readonly fold: Fold | undefined,
+    private readonly evictor: Evictor<unknown>,
+  ) {}
+
+  readonly merge = concatenate;
+
+  add(entry: Entry, start: number, record: unknown, time: number): void {
+    appendTo(this.table, entry, start, { record, time });
+  }
+
+  fire(entry: Entry): unknown {
+    const { table, fold, evictor } = this;
+    const all = table.peek(entry) as TimedRecord<unknown>[];
+    const kept = settled(evictor.keep(all.slice()));
+    if (!Array.isArray(kept))
+      throw new TailraceError('config', `its evictor returned ${show(kept)}. Return the records that stay.`);
+    if (kept.length === 0) table.remove(entry);
+    else table.write(entry, kept.slice());
+
+    const records = (evictor.after ? all : (kept as typeof all)).map(({ record }) => record);
+    if (records.length === 0) return NOTHING;
+    if (!fold) return records;
+    return fold.result(
+      records.slice(1).reduce((folded, record) => fold.add(folded, record), fold.first(records[0])),
+    );
+  }
+}
+
+function appendTo(table: Table<unknown>, entry: Entry, start: number, item: unknown): void {
+  if (entry === NO_ENTRY) table.insert(start, [item]);
+  else table.append(entry, item);
+}
+
+function concatenate(earlier: unknown, later: unknown): unknown {
+  return (earlier as unknown[]).concat(later);
+}

@@ -1,0 +1,123 @@
+import { copyValue } from '../../state/copy-value.ts';
+import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
+import { type Fold, foldInto } from '../../state/fold.ts';
+import type { Table } from '../../state/table.ts';
+import type { OperatorContext } from '../operator.ts';
+import { StatefulOperator } from '../stateful.ts';
+import type { Grid } from './assigners.ts';
+import { dueTime, requireTime } from './trigger-runner.ts';
+import type { WindowPlan } from './window-operator.ts';
+
+/** Whether `PaneOperator` can run these windows. */
+export function sharesPanes({ windows: { layout }, fold, trigger, evictor }: WindowPlan): boolean {
+  const overlap =
+    'sliding' in layout && layout.sliding !== undefined && layout.sliding.slideMs < layout.sliding.sizeMs;
+  // A reducer need not be associative, so only a `merge` allows this.
+  return overlap && fold?.kind === 'aggregating' && fold.merge !== undefined && !trigger && !evictor;
+}
+
+/**
+ * Sliding windows at the cost of tumbling ones. Time is cut into panes wherever a window starts or ends. A
+ * record is added to its one pane, and a window merges its panes when it fires.
+ */
+export class PaneOperator extends StatefulOperator {
+  readonly #grid: Grid;
+  readonly #sizeMs: number;
+  readonly #slideMs: number;
+  readonly #fold: Fold;
+  /** By their end, windows that are waiting to fire. One that fires puts the next in, if they share a pane. */
+  readonly #firings: Table<0>;
+  /** By their start, each due when its last window closes. */
+  readonly #panes: Table<unknown>;
+
+  constructor(
+    context: OperatorContext,
+    private readonly plan: WindowPlan,
+  ) {
+    super(context, plan.selectors);
+    const { layout, clock, shape } = plan.windows;
+    this.#grid = layout as Grid;
+    ({ sizeMs: this.#sizeMs, slideMs: this.#slideMs } = this.#grid.sliding!);
+    this.#fold = plan.fold!;
+    this.#firings = this.store.table({ name: 'waiting windows', kind: 'window', shape });
+    this.#panes = this.store.table({
+      name: 'panes',
+      kind: 'aggregating',
+      shape: `${this.#fold.name} over ${shape}`,
+    });
+    this.addAgenda({ table: this.#firings, clock, noun: 'window', onDue: (entry) => this.#onFiring(entry) });
+    this.addAgenda({
+      table: this.#panes,
+      clock,
+      noun: 'pane',
+      onDue: (entry, due) => this.#onPaneDue(entry, due),
+    });
+  }
+
+  protected onRecord(record: unknown): void {
+    const { latenessMs, windows } = this.plan;
+    const slideMs = this.#slideMs;
+    const time = windows.clock === 'event' ? requireTime(this.time) : this.now;
+    const passed = windows.clock === 'event' ? this.watermark : -Infinity;
+    const lastStart = this.#grid.lastStart(time);
+    const lastEnd = lastStart + this.#sizeMs;
+    if (lastEnd - 1 + latenessMs <= passed) return this.emitLate(record);
+
+    const firstEnd = this.#firstEndAfter(time);
+    const paneStart = Math.max(lastStart, firstEnd - slideMs);
+    const found = this.#panes.find(paneStart);
+    const pane = foldInto(this.#panes, found, paneStart, this.#fold, record);
+    if (found === NO_ENTRY) {
+      this.#panes.setDue(pane, this.#closingOf(paneStart));
+      const nextEnd = firstEnd - 1 > passed ? firstEnd : this.#firstEndAfter(passed + 1);
+      if (nextEnd <= lastEnd) this.#await(nextEnd);
+    }
+    if (firstEnd - 1 > passed) return;
+    for (let end = lastEnd; end >= firstEnd && end - 1 + latenessMs > passed; end -= slideMs) {
+      if (end - 1 <= passed) this.#fire(end);
+    }
+  }
+
+  #firstEndAfter(time: number): number {
+    return this.#grid.lastStart(time - this.#sizeMs) + this.#slideMs + this.#sizeMs;
+  }
+
+  #closingOf(paneStart: number): number {
+    return dueTime(
+      this.#grid.lastStart(paneStart) + this.#sizeMs - 1 + this.plan.latenessMs,
+      this.plan.windows.clock,
+    );
+  }
+
+  #await(end: number): void {
+    if (this.#firings.find(end) !== NO_ENTRY) return;
+    this.#firings.setDue(this.#firings.insert(end, 0), dueTime(end - 1, this.plan.windows.clock));
+  }
+
+  #onFiring(entry: Entry): void {
+    const end = this.#firings.namespaceOf(entry) as number;
+    this.#firings.remove(entry);
+    if (this.#fire(end) >= end - this.#sizeMs + this.#slideMs) this.#await(end + this.#slideMs);
+  }
+
+  #onPaneDue(entry: Entry, due: number): void {
+    // The allowed lateness may have grown since the pane was saved.
+    const closing = this.#closingOf(this.#panes.namespaceOf(entry) as number);
+    if (closing > due) this.#panes.setDue(entry, closing);
+    else this.#panes.remove(entry);
+  }
+
+  /** Returns the start of the window's last pane. */
+  #fire(end: number): number {
+    const panes = this.#panes;
+    const start = end - this.#sizeMs;
+    const entries = panes.between(start, end);
+    // `merge` may change or keep either argument, and the panes live on.
+    let merged = copyValue(panes.peek(entries[0]!));
+    for (let index = 1; index < entries.length; index++)
+      merged = this.#fold.merge!(merged, copyValue(panes.peek(entries[index]!)));
+    const time = this.plan.windows.clock === 'event' ? end - 1 : this.time;
+    this.emit({ key: this.store.keys.key, start, end, value: this.#fold.result(merged) }, time);
+    return panes.namespaceOf(entries.at(-1)!) as number;
+  }
+}

@@ -1,0 +1,190 @@
+import type { Clock } from '../../base/clock.ts';
+import { TailraceError } from '../../base/errors.ts';
+import { settled, show } from '../../base/user-code.ts';
+import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
+import type { Key } from '../../state/keys.ts';
+import type { Table } from '../../state/table.ts';
+import type { StatefulOperator } from '../stateful.ts';
+import { checkTimer, TimerGuard } from '../timers.ts';
+import type { Trigger, TriggerAction, TriggerContext } from './triggers.ts';
+
+/** What a trigger needs from the step whose windows it rules. */
+export interface TriggerOwner {
+  readonly step: StatefulOperator;
+  readonly clock: Clock;
+  readonly latenessMs: number;
+  readonly hasEventTime: boolean;
+  endOf(start: number): number;
+  act(action: TriggerAction, start: number, end: number): void;
+}
+
+/** A window's millisecond has passed on the processing clock only once the next has begun. */
+export function dueTime(time: number, clock: Clock): number {
+  return clock === 'event' ? time : time + 1;
+}
+
+const ACTIONS: unknown[] = [undefined, 'fire', 'purge', 'fire-and-purge'];
+
+/** Runs a trigger, and keeps its state and timers for each window, under the window's start. It is also its `ctx`. */
+export class TriggerRunner implements TriggerContext<unknown> {
+  start = NaN;
+  end = NaN;
+  readonly #trigger: Trigger<unknown>;
+  readonly #owner: TriggerOwner;
+  readonly #states: Table<unknown>;
+  /** The times of a window's timers, ascending. The entry is due at the first. */
+  readonly #timers: Record<Clock, Table<number[]>>;
+  readonly #guard: TimerGuard;
+
+  constructor(trigger: Trigger<unknown>, owner: TriggerOwner) {
+    this.#trigger = trigger;
+    this.#owner = owner;
+    const shape = `the trigger "${trigger.name ?? 'unnamed'}"`;
+    this.#states = owner.step.store.table({ name: 'trigger state', kind: 'value', shape });
+    this.#timers = {
+      event: this.#timerTable('event', shape),
+      processing: this.#timerTable('processing', shape),
+    };
+    this.#guard = new TimerGuard(owner.step, owner.hasEventTime);
+  }
+
+  get key(): Key {
+    return this.#owner.step.store.keys.key!;
+  }
+
+  get clock(): Clock {
+    return this.#owner.clock;
+  }
+
+  get time(): number {
+    return requireTime(this.#owner.step.time);
+  }
+
+  get watermark(): number {
+    return this.#owner.step.watermark;
+  }
+
+  get now(): number {
+    return this.#owner.step.now;
+  }
+
+  get state(): unknown {
+    const entry = this.#states.find(this.start);
+    return entry === NO_ENTRY ? undefined : this.#states.read(entry);
+  }
+
+  set state(state: unknown) {
+    if (state === undefined) this.#states.remove(this.#states.find(this.start));
+    else this.#states.put(this.start, state);
+  }
+
+  readonly setTimer = (time: number, clock: Clock = this.clock): void => {
+    if (!this.#trigger.onTimer)
+      throw new TailraceError('config', 'its trigger set a timer and has no onTimer. Add one.');
+    const endless = this.end === Infinity;
+    if (!this.#guard.admit(time, clock, endless)) return;
+    // The trigger is called at the window's last moment anyway, and never after it.
+    if (!endless && clock === this.clock && time >= this.end - 1 + this.#owner.latenessMs) return;
+    const times = this.#timesOf(clock);
+    if (!times.includes(time))
+      this.#setTimes(
+        clock,
+        [...times, time].sort((a, b) => a - b),
+      );
+  };
+
+  readonly deleteTimer = (time: number, clock: Clock = this.clock): void => {
+    checkTimer(time, clock);
+    const times = this.#timesOf(clock);
+    if (times.includes(time))
+      this.#setTimes(
+        clock,
+        times.filter((other) => other !== time),
+      );
+  };
+
+  onRecord(record: unknown, start: number, end: number): void {
+    this.start = start;
+    this.end = end;
+    this.#act(this.#trigger.onRecord(record, this));
+  }
+
+  /** The window's last moment. */
+  onClose(time: number, start: number, end: number): void {
+    this.start = start;
+    this.end = end;
+    this.#act(this.#trigger.onTimer?.({ time, clock: this.clock }, this));
+    this.state = undefined;
+    this.#cancelTimers();
+  }
+
+  /** The session at `from` becomes part of the one at `into`, which starts earlier. */
+  absorb(from: number, into: number): void {
+    this.start = from;
+    const later = this.state;
+    this.state = undefined;
+    this.#cancelTimers();
+    this.start = into;
+    const earlier = this.state;
+    this.state =
+      earlier === undefined || later === undefined
+        ? earlier === undefined
+          ? later
+          : earlier
+        : settled(this.#trigger.merge!(earlier, later));
+  }
+
+  onMerge(start: number, end: number): void {
+    this.start = start;
+    this.end = end;
+    this.#cancelTimers();
+    settled(this.#trigger.onMerge?.(this));
+  }
+
+  #act(action: TriggerAction): void {
+    if (ACTIONS.includes(settled(action))) return this.#owner.act(action, this.start, this.end);
+    throw new TailraceError(
+      'config',
+      `its trigger returned ${show(action)}. Return 'fire', 'purge', 'fire-and-purge' or nothing.`,
+    );
+  }
+
+  #timerTable(clock: Clock, shape: string): Table<number[]> {
+    const { step } = this.#owner;
+    const table = step.store.table<number[]>({ name: `${clock}-time trigger timers`, kind: 'timer', shape });
+    const onDue = (entry: Entry): void => {
+      const [time, ...rest] = table.peek(entry);
+      this.start = table.namespaceOf(entry) as number;
+      this.end = this.#owner.endOf(this.start);
+      this.#setTimes(clock, rest);
+      this.#act(this.#trigger.onTimer?.({ time: time!, clock }, this));
+    };
+    step.addAgenda({ table, clock, noun: 'trigger timer', onDue });
+    return table;
+  }
+
+  #timesOf(clock: Clock): readonly number[] {
+    const table = this.#timers[clock];
+    const entry = table.find(this.start);
+    return entry === NO_ENTRY ? [] : table.peek(entry);
+  }
+
+  #setTimes(clock: Clock, times: number[]): void {
+    const table = this.#timers[clock];
+    if (times.length === 0) table.remove(table.find(this.start));
+    else table.setDue(table.put(this.start, times), dueTime(times[0]!, clock));
+  }
+
+  #cancelTimers(): void {
+    this.#setTimes('event', []);
+    this.#setTimes('processing', []);
+  }
+}
+
+export function requireTime(time: number): number {
+  if (Number.isFinite(time)) return time;
+  throw new TailraceError(
+    'config',
+    "it needs event time, and there is none. Give the source a time option, or use the 'processing' clock.",
+  );
+}

@@ -1,0 +1,42 @@
+import { crc32 } from 'node:zlib';
+import { TailraceError } from '../base/errors.ts';
+import { decodeValue, encodeValue } from '../state/value-codec.ts';
+
+// A file is four letters, the CRC-32 of all that follows it, the format version, then one saved value.
+export interface Format {
+  readonly name: string;
+  readonly magic: string;
+  /** What is written. Every earlier version is read too. */
+  readonly version: number;
+}
+
+const HEADER_BYTES = 12;
+
+export function seal(format: Format, value: unknown): Buffer {
+  const file = Buffer.concat([Buffer.alloc(HEADER_BYTES), encodeValue(value, format.name)]);
+  file.write(format.magic);
+  file.writeUInt32LE(format.version, 8);
+  file.writeUInt32LE(crc32(file.subarray(8)), 4);
+  return file;
+}
+
+export function checksumOf(file: Buffer): number {
+  return file.readUInt32LE(4);
+}
+
+/** Undefined if the file is damaged. */
+export function unseal(format: Format, file: Buffer, location: string): unknown {
+  const whole =
+    file.length > HEADER_BYTES &&
+    file.toString('latin1', 0, 4) === format.magic &&
+    checksumOf(file) === crc32(file.subarray(8));
+  if (!whole) return undefined;
+  const version = file.readUInt32LE(8);
+  if (version < 1 || version > format.version) {
+    throw new TailraceError(
+      'state',
+      `${location} has ${format.name} format version ${version}, and this Tailrace reads up to version ${format.version}. Upgrade Tailrace.`,
+    );
+  }
+  return decodeValue(file.subarray(HEADER_BYTES));
+}

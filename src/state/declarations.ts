@@ -1,0 +1,78 @@
+import { checkFunction, checkOptions } from '../base/options.ts';
+import { type Duration, parseDuration } from '../base/units.ts';
+import { type Aggregate, aggregateFold, type Reducer, reducerFold } from './fold.ts';
+import {
+  type Backing,
+  FoldingHandle,
+  type FoldingState,
+  ListHandle,
+  type ListState,
+  MapHandle,
+  type MapState,
+  type TimeToLive,
+  ValueHandle,
+  type ValueState,
+} from './handles.ts';
+import type { Key } from './keys.ts';
+import type { TableKind } from './store.ts';
+
+export interface StateOptions {
+  /** How long after its last write, in processing time, a value, list item or map entry is removed. */
+  readonly ttl?: Duration;
+  /** A read starts the `ttl` again too. */
+  readonly renewOnRead?: boolean;
+}
+
+/** What `state.value()` and the like return. Its fields are the engine's own. */
+export interface StateDeclaration<Handle> {
+  readonly kind: TableKind;
+  readonly ttl: TimeToLive | undefined;
+  open(backing: Backing<never>): Handle;
+}
+
+function declare<Value, Handle>(
+  kind: TableKind,
+  options: StateOptions,
+  open: (backing: Backing<Value>) => Handle,
+): StateDeclaration<Handle> {
+  checkOptions(options, ['ttl', 'renewOnRead'], `state.${kind}()`);
+  const { ttl, renewOnRead = false } = options;
+  const expires = ttl !== undefined || renewOnRead;
+  return { kind, ttl: expires ? { ms: parseDuration(ttl!, 'The ttl'), renewOnRead } : undefined, open };
+}
+
+/** With `init`, `get` gives its result in place of undefined. */
+function value<T>(options: StateOptions & { init(): T }): StateDeclaration<ValueState<T, never>>;
+function value<T>(options?: StateOptions): StateDeclaration<ValueState<T>>;
+function value<T>(options: StateOptions & { init?(): T } = {}): StateDeclaration<ValueState<T>> {
+  checkOptions(options, ['init', 'ttl', 'renewOnRead'], 'state.value()');
+  const { init, ...rest } = options;
+  if (init !== undefined) checkFunction(init, 'The init of state.value()');
+  return declare('value', rest, (backing: Backing<T>) => new ValueHandle(backing, init));
+}
+
+/** Declares the state of a `process` step. */
+export const state = {
+  value,
+
+  list<T>(options: StateOptions = {}): StateDeclaration<ListState<T>> {
+    return declare('list', options, (backing: Backing<T[]>) => new ListHandle(backing));
+  },
+
+  map<K extends Key, V>(options: StateOptions = {}): StateDeclaration<MapState<K, V>> {
+    return declare('map', options, (backing: Backing<[K, V]>) => new MapHandle(backing));
+  },
+
+  reducing<T>(reducer: Reducer<T>, options: StateOptions = {}): StateDeclaration<FoldingState<T, T>> {
+    const fold = reducerFold(reducer);
+    return declare('reducing', options, (backing) => new FoldingHandle(backing, fold));
+  },
+
+  aggregating<In, Accumulator, Out = Accumulator>(
+    aggregate: Aggregate<In, Accumulator, Out>,
+    options: StateOptions = {},
+  ): StateDeclaration<FoldingState<In, Out>> {
+    const fold = aggregateFold(aggregate);
+    return declare('aggregating', options, (backing) => new FoldingHandle(backing, fold));
+  },
+};

@@ -1,0 +1,100 @@
+import { TailraceError } from '../base/errors.ts';
+import { withRoom } from './grow.ts';
+import { keptKey, type Key, keyId, type KeyId } from './keys.ts';
+
+/** What a `Map` holds, less the room that it needs for deleted entries. */
+const MAX_KEYS = 16_000_000;
+
+/**
+ * Numbers the keys that have state, and knows the current one. A record costs one hash lookup, here;
+ * from the key's slot, every table finds its entries by array index. A key with no entry has no slot.
+ */
+export class KeySlots {
+  /** The current key. Undefined between callbacks. */
+  key: Key | undefined;
+  #id: KeyId = 0;
+  /** Slot 0 stands for any key without state. */
+  #slot = 0;
+  readonly #slots = new Map<KeyId, number>();
+  readonly #keys: Key[] = [0];
+  readonly #free: number[] = [];
+  #tables = 0;
+  /** For each slot, the root entry in each table. */
+  #roots = new Int32Array(0);
+
+  get size(): number {
+    return this.#slots.size;
+  }
+
+  /** Returns the table's number. Tables come before the first key. */
+  addTable(): number {
+    if (this.#keys.length > 1) throw new Error('A table was added to state that is in use');
+    this.#roots = withRoom(this.#roots, this.#tables);
+    return this.#tables++;
+  }
+
+  select(key: unknown): void {
+    this.#slot = this.#slots.get((this.#id = keyId(key))) ?? 0;
+    this.key = key as Key;
+  }
+
+  selectSlot(slot: number): void {
+    this.#id = keyId((this.key = this.#keys[slot]!));
+    this.#slot = slot;
+  }
+
+  deselect(): void {
+    this.key = undefined;
+    this.#slot = 0;
+  }
+
+  keyOf(slot: number): Key {
+    return this.#keys[slot]!;
+  }
+
+  ids(): [id: KeyId, key: Key][] {
+    return Array.from(this.#slots, ([id, slot]) => [id, this.#keys[slot]!]);
+  }
+
+  root(table: number): number {
+    if (this.#slot === 0 && this.key === undefined) throw outsideCallback();
+    return this.#roots[this.#slot * this.#tables + table]!;
+  }
+
+  /** The current key's slot, which it gets now if it has none. */
+  claim(): number {
+    if (this.#slot !== 0) return this.#slot;
+    if (this.key === undefined) throw outsideCallback();
+    if (this.#slots.size >= MAX_KEYS) {
+      throw new TailraceError(
+        'config',
+        `it holds state for ${MAX_KEYS / 1e6} million keys, the limit of one step. Clear state, or give it a ttl.`,
+      );
+    }
+    const slot = this.#free.pop() ?? this.#keys.length;
+    this.#keys[slot] = keptKey(this.key);
+    this.#slots.set(this.#id, slot);
+    this.#roots = withRoom(this.#roots, (slot + 1) * this.#tables);
+    return (this.#slot = slot);
+  }
+
+  /** The current key gives up its slot when this leaves it no entry. */
+  setRoot(table: number, entry: number): void {
+    const roots = this.#roots;
+    const first = this.#slot * this.#tables;
+    roots[first + table] = entry;
+    if (entry !== 0) return;
+    for (let at = first; at < first + this.#tables; at++) if (roots[at] !== 0) return;
+    this.#slots.delete(this.#id);
+    this.#keys[this.#slot] = 0;
+    this.#free.push(this.#slot);
+    this.#slot = 0;
+  }
+}
+
+export function outsideCallback(): TailraceError {
+  return new TailraceError(
+    'config',
+    'state or a context was used outside the callback that it was given to. Use it before the callback returns.',
+  );
+}

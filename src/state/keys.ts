@@ -1,0 +1,70 @@
+import { TailraceError } from '../base/errors.ts';
+import { settled, show } from '../base/user-code.ts';
+
+type KeyPart = string | number | bigint | boolean;
+
+/** What state is kept by. `1` and `1n` are the same key; `'1'` and `[1]` are two others. */
+export type Key = KeyPart | readonly KeyPart[];
+
+/** A key in its one spelling, so that equal keys are `===`. */
+export type KeyId = KeyPart;
+
+export const KEY_GROUPS = 128;
+
+/** Starts the id of a tuple, and is doubled at the start of a string. */
+const ESCAPE = '\0';
+
+export function keyId(key: unknown): KeyId {
+  if (typeof key === 'number' && (key | 0) === key) return key | 0;
+  if (typeof key === 'string') return key.startsWith(ESCAPE) ? ESCAPE + key : key;
+  if (!Array.isArray(key)) return partId(key, key);
+  return `${ESCAPE}[${Array.from(key, (part: unknown) => textOf(partId(part, key))).join()}]`;
+}
+
+function partId(part: unknown, key: unknown): KeyPart {
+  if (typeof part === 'string' || typeof part === 'boolean') return part;
+  if (typeof part === 'bigint') return Number.isSafeInteger(Number(part)) ? Number(part) : part;
+  if (typeof part === 'number' && !Number.isNaN(part)) {
+    return Number.isInteger(part) && !Number.isSafeInteger(part) ? BigInt(part) : part;
+  }
+  settled(part);
+  throw new TailraceError(
+    'data',
+    `${show(key)} cannot be a key. Give a string, number, bigint or boolean, or an array of them.`,
+  );
+}
+
+function textOf(part: KeyPart): string {
+  return typeof part === 'string' ? JSON.stringify(part) : String(part);
+}
+
+/** A key that stays as it is, whatever the user does with their array. */
+export function keptKey<K extends Key>(key: K): K {
+  return typeof key === 'object' ? (Object.freeze([...key]) as Key as K) : key;
+}
+
+/** Booleans come first, then numbers, then strings. Each kind is in its natural order. */
+export function precedes(a: KeyId, b: KeyId): boolean {
+  if (typeof a === typeof b) return a < b;
+  return rankOf(a) === rankOf(b) ? a < b : rankOf(a) < rankOf(b);
+}
+
+function rankOf(id: KeyId): number {
+  return typeof id === 'boolean' ? 0 : typeof id === 'string' ? 2 : 1;
+}
+
+/** Saved state is split by this number, so it must never change. */
+export function keyGroup(id: KeyId): number {
+  if (typeof id === 'number' && (id | 0) === id) return scramble(id) % KEY_GROUPS;
+  const text = String(id);
+  let hash = text.length;
+  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
+  return scramble(hash) % KEY_GROUPS;
+}
+
+/** Spreads 32 bits over 31, so the result is never negative. */
+export function scramble(bits: number): number {
+  bits = Math.imul(bits ^ (bits >>> 16), 0x85ebca6b);
+  bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
+  return (bits ^ (bits >>> 16)) >>> 1;
+}

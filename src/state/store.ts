@@ -1,0 +1,141 @@
+import { TailraceError } from '../base/errors.ts';
+import { show } from '../base/user-code.ts';
+import { KeySlots } from './key-slots.ts';
+import { type Key, keyGroup, keyId } from './keys.ts';
+import { type Changes, Table } from './table.ts';
+import { decodeValue, encodeValue } from './value-codec.ts';
+
+const KINDS = ['value', 'list', 'map', 'reducing', 'aggregating', 'timer', 'window'] as const;
+export type TableKind = (typeof KINDS)[number];
+
+/** State without a key is saved beside the key groups, under numbers that no group has. */
+const KEYLESS_PARTS = { operator: -1, broadcast: -2 };
+export type Scope = 'key' | keyof typeof KEYLESS_PARTS;
+
+export interface TableDefinition {
+  /** Messages show it as it is. */
+  readonly name: string;
+  readonly kind: TableKind;
+  readonly scope?: Scope;
+  /** What else the entries depend on, such as the size of a window. It may change while there are none. */
+  readonly shape?: string;
+}
+
+export interface SavedTable extends TableDefinition {
+  readonly entries: number;
+}
+
+/** Opaque bytes for each key group that has any. */
+export type StateParts = ReadonlyMap<number, Uint8Array>;
+
+/** All the state of one step. */
+export class StateStore {
+  readonly keys = new KeySlots();
+  readonly tables = new Map<string, { definition: TableDefinition; table: Table<unknown> }>();
+  readonly #keyless = new KeySlots();
+
+  constructor() {
+    this.#keyless.select(0);
+  }
+
+  table<Value>(definition: TableDefinition): Table<Value> {
+    const table = new Table<Value>((definition.scope ?? 'key') === 'key' ? this.keys : this.#keyless);
+    this.tables.set(definition.name, { definition, table: table as Table<unknown> });
+    return table;
+  }
+
+  describe(): SavedTable[] {
+    return Array.from(this.tables.values(), ({ definition, table }) => ({
+      ...definition,
+      entries: table.size,
+    }));
+  }
+
+  /** What has changed since the last snapshot, or everything. */
+  snapshot(everything: boolean): StateParts {
+    const parts = new Map<number, Map<string, Changes>>();
+    for (const [name, { definition, table }] of this.tables) {
+      const { scope = 'key' } = definition;
+      const byPart = new Map<number, Changes>();
+      table.takeChanges(everything, (key) => {
+        const part = scope === 'key' ? keyGroup(keyId(key)) : KEYLESS_PARTS[scope];
+        return byPart.get(part) ?? byPart.set(part, noChanges()).get(part)!;
+      });
+      for (const [part, changes] of byPart)
+        parts.set(part, (parts.get(part) ?? new Map<string, Changes>()).set(name, changes));
+    }
+    return new Map(Array.from(parts, ([part, tables]) => [part, encodePart(part, tables)]));
+  }
+
+  /** Refuses saved tables that these ones would misread or leave behind. */
+  checkRestorable(saved: readonly SavedTable[]): void {
+    for (const { name, kind, shape, entries } of saved) {
+      const now = this.tables.get(name)?.definition;
+      if (!KINDS.includes(kind)) {
+        throw new TailraceError(
+          'state',
+          `its ${name} is saved as the unknown kind ${show(kind)}. Upgrade Tailrace.`,
+        );
+      }
+      if (now && now.kind !== kind)
+        throw mismatch(`its ${name} is saved as ${kind} state, and is now ${now.kind} state`);
+      if (entries === 0) continue;
+      if (!now) throw mismatch(`its ${name} is saved, and the step no longer has it`);
+      if (now.shape !== shape)
+        throw mismatch(`its ${name} is saved for ${shape}, and the step now has ${now.shape}`);
+    }
+  }
+
+  /** Applies one snapshot on top of those before it. */
+  replay(parts: StateParts): void {
+    for (const bytes of parts.values()) {
+      // A table that is gone was empty in the end, or `checkRestorable` would have refused.
+      const known = [...(decodeValue(bytes) as Map<string, Changes>)].filter(([name]) =>
+        this.tables.has(name),
+      );
+      for (const [name, changes] of known) this.tables.get(name)!.table.replayRemovals(changes);
+      for (const [name, changes] of known) this.tables.get(name)!.table.replayWrites(changes);
+    }
+    this.keys.deselect();
+  }
+
+  /** Ends a restore, and checks that it gave back as much as was saved. */
+  finishReplay(saved: readonly SavedTable[]): void {
+    for (const [name, { table }] of this.tables) {
+      const entries = saved.find((was) => was.name === name)?.entries ?? 0;
+      if (table.size !== entries)
+        throw new Error(`${name} had ${entries} entries, and was restored with ${table.size}`);
+      table.markSaved();
+    }
+  }
+}
+
+function noChanges(): Changes {
+  return {
+    removedKeys: [],
+    removedNamespaces: [],
+    keys: [],
+    namespaces: [],
+    values: [],
+    appended: [],
+    due: [],
+  };
+}
+
+function encodePart(part: number, tables: Map<string, Changes>): Uint8Array {
+  try {
+    return encodeValue(tables, 'state');
+  } catch (error) {
+    // Once more value by value, for a message that names the key.
+    for (const [name, { keys, values }] of tables) {
+      const owner = (key: Key): string =>
+        part < 0 ? `in its ${name}` : `in its ${name} of the key ${show(key)}`;
+      values.forEach((value, row) => encodeValue(value, `${owner(keys[row]!)}, value`));
+    }
+    throw error;
+  }
+}
+
+function mismatch(what: string): TailraceError {
+  return new TailraceError('state', `${what}. Change the step back, or start with a new state directory.`);
+}

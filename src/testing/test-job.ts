@@ -1,0 +1,275 @@
+import { graphOf, type Job } from '../api/job.ts';
+import { TailraceError } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
+import { checkOptions } from '../base/options.ts';
+import { type Duration, parseDuration } from '../base/units.ts';
+import { show } from '../base/user-code.ts';
+import type { HostClock } from '../operators/operator.ts';
+import type { StatefulOperator } from '../operators/stateful.ts';
+import type { SplitNews } from '../operators/time/source-head.ts';
+import { millisecondsOf, type Timestamp } from '../operators/time/timestamps.ts';
+import { CheckpointLog } from '../runtime/checkpoint-log.ts';
+import { Closer } from '../runtime/closer.ts';
+import { Execution } from '../runtime/execution.ts';
+import { type GraphNode, isStateful, type JobGraph, nodesOf } from '../runtime/graph.ts';
+import type { Sink } from '../runtime/sink.ts';
+import type { Task } from '../runtime/task.ts';
+import { copyValue } from '../state/copy-value.ts';
+import type { Key } from '../state/keys.ts';
+import { declaredState, entriesOf, type StateEntry } from './inspection.ts';
+import { MemoryStore } from './memory-store.ts';
+import { RecordingSink } from './recording-sink.ts';
+
+export interface TestOptions {
+  /** Where the virtual clock starts. Defaults to 0. */
+  readonly now?: Timestamp;
+  /** By source, the splits that hold the watermark back from the start. */
+  readonly splits?: Readonly<Record<string, readonly string[]>>;
+}
+
+/** Runs a job's steps on virtual time. Its sources and sinks are never opened: the test stands in for them. */
+export async function testJob(job: Job, options: TestOptions = {}): Promise<JobTest> {
+  checkOptions(options, ['now', 'splits'], 'testJob()');
+  return JobTest.start(graphOf(job), options);
+}
+
+type Input = readonly [source: string, news: SplitNews<unknown> | 'end'];
+
+/** Await each call before the next. After one has failed, `crash` starts the job again. */
+export class JobTest {
+  /** What the job has logged. */
+  readonly logs: string[] = [];
+  readonly #store = new MemoryStore();
+  readonly #sinks = new Map<string, RecordingSink>();
+  readonly #closer = new Closer();
+  #now: number;
+  #execution!: Execution;
+  #task!: Task;
+  /** What a real source would give again after a crash. */
+  #sinceCheckpoint: Input[] = [];
+  #ended = new Set<string>();
+  #status: 'ready' | 'busy' | 'failed' | 'closed' = 'ready';
+
+  private constructor(
+    private graph: JobGraph,
+    private readonly options: TestOptions,
+  ) {
+    this.#now = checkedTime(options.now ?? 0, 'The now of testJob()');
+  }
+
+  /** @internal */
+  static async start(graph: JobGraph, options: TestOptions): Promise<JobTest> {
+    const test = new JobTest(graph, options);
+    for (const source of Object.keys(options.splits ?? {})) test.#find(source, 'source');
+    await test.#open().catch(async (error: unknown) => {
+      await test.#closer.closeAll();
+      throw error;
+    });
+    return test;
+  }
+
+  /** The virtual clock. */
+  get now(): number {
+    return this.#now;
+  }
+
+  /** Gives one batch of records from a source. */
+  async feed(
+    source: string,
+    records: readonly unknown[],
+    options: { readonly split?: string } = {},
+  ): Promise<void> {
+    checkOptions(options, ['split'], 'feed()');
+    if (!Array.isArray(records)) throw misuse(`feed() got ${show(records)}. Give an array of records.`);
+    await this.#give([[source, { records: copyValue(records), split: options.split }]]);
+  }
+
+  /** Moves a source's watermark forward to a time. */
+  async watermark(source: string, time: Timestamp, options: { readonly split?: string } = {}): Promise<void> {
+    checkOptions(options, ['split'], 'watermark()');
+    const node = this.#find(source, 'source');
+    if (node.kind === 'source' && !node.time)
+      throw misuse(`The source "${source}" has no event time. Give it a time option.`);
+    await this.#give([
+      [source, { records: [], watermark: checkedTime(time, 'The watermark'), split: options.split }],
+    ]);
+  }
+
+  /** Lets processing time pass. Timers, expiry and idle timeouts each take effect at their own moment. */
+  async advance(duration: Duration): Promise<void> {
+    const until = this.#now + parseDuration(duration, 'The duration of advance()', 0);
+    await this.#act(() => this.#runUntil(until));
+  }
+
+  /** Ends the input of one source, or of all. When none is left, a checkpoint publishes everything. */
+  async end(source?: string): Promise<void> {
+    const open = (): string[] =>
+      nodesOf(this.graph, 'source').flatMap(({ id }) => (this.#ended.has(id) ? [] : [id]));
+    await this.#give((source === undefined ? open() : [source]).map((id) => [id, 'end']));
+    if (open().length > 0) return;
+    await this.checkpoint();
+  }
+
+  /** Takes a checkpoint, which publishes the output so far. */
+  checkpoint(): Promise<void> {
+    return this.#act(async () => {
+      await this.#execution.complete(await this.#execution.cut(() => new Map()));
+      // A source that has ended says so again after a restart, unless the whole job has finished.
+      const finished = this.#ended.size === nodesOf(this.graph, 'source').length;
+      this.#sinceCheckpoint = finished ? [] : Array.from(this.#ended, (id) => [id, 'end']);
+    });
+  }
+
+  /**
+   * Loses all state and output since the last checkpoint, restores that, and gives the input since then
+   * again, as a source would. With a job, that one resumes in place of the old.
+   */
+  async crash(job?: Job): Promise<void> {
+    if (this.#status === 'failed') this.#status = 'ready';
+    const replay = this.#sinceCheckpoint;
+    await this.#act(async () => {
+      await this.#closer.closeAll();
+      if (job) this.graph = graphOf(job);
+      await this.#open();
+      for (const input of replay) await this.#deliver(input);
+    });
+  }
+
+  /** Stops with a checkpoint and starts again. After `end`, this is a later run that takes more input. */
+  async restart(job?: Job): Promise<void> {
+    await this.checkpoint();
+    await this.crash(job);
+  }
+
+  /** All that a sink has been given, published or not. */
+  output<T = unknown>(sink: string): T[] {
+    return this.#sinks.get(this.#find(sink, 'sink').id)!.records.slice() as T[];
+  }
+
+  /** What a reader of the sink would see. */
+  published<T = unknown>(sink: string): T[] {
+    return this.output<T>(sink).slice(0, this.#sinks.get(sink)!.published);
+  }
+
+  /** The `state` of one key of a `process` step by name; without a key, its operator and broadcast state. */
+  state(step: string, key?: Key): Record<string, unknown> {
+    return declaredState(this.#operator(step).store, key);
+  }
+
+  /** Everything that a stateful step holds, timers and windows too. */
+  entries(step: string): StateEntry[] {
+    return entriesOf(this.#operator(step).store);
+  }
+
+  /** Calls the `close` of every step. */
+  async close(): Promise<void> {
+    this.#status = 'closed';
+    const [failure] = await this.#closer.closeAll();
+    if (failure) throw failure;
+  }
+
+  async #open(): Promise<void> {
+    const nodes = this.graph.nodes.map((node): GraphNode => {
+      if (node.kind !== 'sink') return node;
+      if (!this.#sinks.has(node.id)) this.#sinks.set(node.id, new RecordingSink());
+      return { ...node, sink: this.#sinks.get(node.id) as Sink<unknown> };
+    });
+    const graph = { ...this.graph, nodes };
+    const log: Logger = {
+      info: (line) => this.logs.push(line),
+      warn: (line) => this.logs.push(`warning: ${line}`),
+    };
+    // A mapAsync retries at once, since nothing would move the clock while a call of the test waits for it.
+    const clock: HostClock = {
+      now: () => this.#now,
+      listening: () => this.#now,
+      pause: async () => {},
+      wake: () => {},
+    };
+    const checkpoints = new CheckpointLog(this.#store, graph);
+    const host = { closer: this.#closer, log, clock, breathe: () => undefined };
+    this.#execution = new Execution(graph, checkpoints, await checkpoints.claim(), host);
+    this.#task = await this.#execution.open();
+    this.#ended = new Set();
+    const splits = new Map(Object.entries(this.options.splits ?? {}));
+    for (const { id } of nodesOf(graph, 'source'))
+      await this.#task.start(
+        id,
+        splits.get(id)?.map((name) => ({ name })),
+      );
+    await this.#runUntil(this.#now);
+  }
+
+  async #give(inputs: Input[]): Promise<void> {
+    for (const [source] of inputs) {
+      this.#find(source, 'source');
+      if (this.#ended.has(source))
+        throw misuse(`The source "${source}" has ended. For a later run with more input, call restart().`);
+    }
+    await this.#act(async () => {
+      this.#sinceCheckpoint.push(...inputs);
+      for (const input of inputs) await this.#deliver(input);
+    });
+  }
+
+  async #deliver([source, news]: Input): Promise<void> {
+    if (news === 'end') this.#ended.add(source);
+    await this.#task.deliver(source, copyValue(news));
+    await this.#runUntil(this.#now);
+  }
+
+  async #runUntil(time: number): Promise<void> {
+    const task = this.#task;
+    for (await task.drain(); task.wakeAt <= time; await task.drain()) {
+      this.#now = Math.max(this.#now, task.wakeAt);
+      await task.tick(this.#now);
+    }
+    this.#now = time;
+  }
+
+  async #act(work: () => Promise<void>): Promise<void> {
+    if (this.#status !== 'ready') throw misuse(NOT_READY[this.#status]);
+    this.#status = 'busy';
+    try {
+      await work();
+      this.#status = 'ready';
+    } catch (error) {
+      this.#status = 'failed';
+      throw error;
+    }
+  }
+
+  #operator(step: string): StatefulOperator {
+    return this.#execution.operators.get(this.#find(step, 'stateful step').id) as StatefulOperator;
+  }
+
+  #find(id: string, kind: 'source' | 'sink' | 'stateful step'): GraphNode {
+    const candidates = this.graph.nodes.filter((node) =>
+      kind === 'stateful step' ? isStateful(node) : node.kind === kind,
+    );
+    const found = candidates.find((node) => node.id === id);
+    if (found) return found;
+    throw misuse(
+      `The job has no ${kind} ${show(id)}. It has: ${candidates.map((node) => node.id).join(', ') || 'none'}.`,
+    );
+  }
+}
+
+const NOT_READY = {
+  busy: 'The last call on this test has not finished. Await each one.',
+  failed: 'The job has failed. Call crash() to restore it from its last checkpoint.',
+  closed: 'This test is closed. Start another with testJob().',
+};
+
+function checkedTime(time: Timestamp, name: string): number {
+  const ms = millisecondsOf(time);
+  if (Number.isNaN(ms))
+    throw misuse(
+      `${name} is ${show(time)}. Give milliseconds since 1970, a Date, or ISO 8601 text with a zone.`,
+    );
+  return ms;
+}
+
+function misuse(message: string): TailraceError {
+  return new TailraceError('config', message);
+}
