@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { OTHER_VERSIONS } from '../support/mysql-install.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
 import { copyAllTypes } from './all-types.ts';
+import * as objects from './change-reading.ts';
 
 for (const version of OTHER_VERSIONS) {
   describeWithMySql(
@@ -30,6 +31,15 @@ for (const version of OTHER_VERSIONS) {
           UPDATE t SET j = JSON_SET(j, '$.n', 2) WHERE k = 'a'; UPDATE t SET k = 'b' WHERE k = 'B'`);
         await catchUp();
         await expectMirror('t');
+      });
+
+      test('changes for a job have their commit times', async () => {
+        const { sql, source } = await objects.newDatabase(server(), 'CREATE TABLE t (id INT PRIMARY KEY)');
+        const { position } = await objects.catchUp(source());
+        await sql(`${objects.committingAt(1000)} INSERT INTO t VALUES (1)`);
+        expect((await objects.catchUp(source(), position)).changes).toMatchObject([
+          { op: 'insert', after: { id: 1 }, committedAt: 1000 },
+        ]);
       });
 
       if (version === '9') {

@@ -18,10 +18,10 @@ export type Change<Tables extends RowTypes<Tables> = AnyTables> = {
     | ChangeOf<Name, 'delete', Tables[Name], null, number>;
 }[keyof Tables & string];
 
-export interface ChangeOf<Table, Op, Before, After, Time> {
+type ChangeOf<Table, Op, Before, After, Time> = {
   readonly table: Table;
   readonly op: Op;
   readonly before: Before;
   readonly after: After;
   readonly committedAt: Time;
-}
+};
