@@ -1,0 +1,25 @@
+import { describe, expect, test } from 'vitest';
+import { CASES, isTimeAssigner, type Step } from './cases.ts';
+import { type Feeding, runOnTailrace } from './run-on-tailrace.ts';
+
+const OTHER_FEEDINGS: Feeding[] = [{ batchSize: 1 }, { batchSize: 7 }, { batchSize: 1, restore: true }];
+
+/** Time ends a time window and an interval join. Other steps keep their state for good. */
+const cleansUp = (step: Step) =>
+  step.kind === 'interval-join' || ('assigner' in step && isTimeAssigner(step.assigner));
+
+describe.each(Object.entries(CASES))('%s', (_family, cases) => {
+  test('batches of 1, 7 and 1,000 and a restore after every record give the same output and state', async () => {
+    for (const testCase of cases) {
+      const whole = await runOnTailrace(testCase, { batchSize: 1000 });
+      if (cleansUp(testCase.step)) expect(whole.leftOver, JSON.stringify(testCase)).toEqual([]);
+      for (const feeding of OTHER_FEEDINGS) {
+        const { outputs, leftOver } = await runOnTailrace(testCase, feeding);
+        const context = JSON.stringify({ ...feeding, ...testCase });
+        expect(outputs, context).toEqual(whole.outputs);
+        expect(leftOver, context).toHaveLength(whole.leftOver.length);
+        expect(leftOver, context).toEqual(expect.arrayContaining(whole.leftOver));
+      }
+    }
+  });
+});

@@ -1,0 +1,101 @@
+import { beforeAll, describe, expect, inject, test } from 'vitest';
+import { scaled } from '../support/scale.ts';
+import { type Case, CASES, isJoin } from './cases.ts';
+import { type FlinkReport, runOnFlink } from './run-on-flink.ts';
+import { runOnTailrace } from './run-on-tailrace.ts';
+import type { Seen } from './tailrace-job.ts';
+
+const flink = inject('flink');
+
+const BOUNDARIES = [
+  'record at the start of a window',
+  'record at the end of a window',
+  'timer on the watermark',
+  'window across zero',
+  'window below zero',
+];
+const LATENESS = ['late output', 'late firing', 'record for a window that ends on the watermark'];
+const MERGES = ['session that grows', 'record that bridges sessions'];
+
+/** What Flink must have met in each family, or else agreeing with it would prove little. */
+const MUST_REACH: Record<string, string[]> = {
+  'tumbling windows': [...BOUNDARIES, ...LATENESS],
+  'sliding windows': [...BOUNDARIES, ...LATENESS],
+  sessions: [...BOUNDARIES, ...LATENESS, ...MERGES],
+  'sessions with a gap for each record': [...BOUNDARIES, ...LATENESS, ...MERGES],
+  triggers: [...BOUNDARIES, ...LATENESS, ...MERGES, 'early firing'],
+  evictors: [...BOUNDARIES, ...LATENESS, ...MERGES, 'early firing'],
+  'a window after a window': [...BOUNDARIES, ...LATENESS],
+  'state and timers': [
+    'side output',
+    'timer set twice',
+    'timer deleted',
+    'timer in the past',
+    'timer set by a timer',
+  ],
+  'interval joins': ['pair on a bound'],
+  'window joins': BOUNDARIES,
+  'co-groups': BOUNDARIES,
+};
+
+describe.skipIf(!flink)('real Flink', () => {
+  let reports: Map<Case, FlinkReport>;
+  beforeAll(
+    async () => {
+      reports = await runOnFlink(flink!, Object.values(CASES).flat());
+    },
+    scaled(600_000, 3_600_000),
+  );
+
+  describe.each(Object.entries(CASES))('%s', (family, cases) => {
+    test('the cases reach what they are meant to', () => {
+      const reached = cases
+        .map((testCase) => reports.get(testCase)!)
+        .flatMap(({ reached, results }) => [...reached, ...results.map(({ output }) => `${output} output`)]);
+      const required = ['main output', ...(MUST_REACH[family] ?? [])];
+      expect(required.filter((situation) => !reached.includes(situation))).toEqual([]);
+    });
+
+    test('Tailrace gives the same results, with the same timestamps, at the same watermarks', async () => {
+      for (const testCase of cases) {
+        const { outputs } = await runOnTailrace(testCase, { batchSize: 1000 });
+        const { results } = reports.get(testCase)!;
+        for (const name of new Set([...Object.keys(outputs), ...results.map(({ output }) => output)])) {
+          const theirs = results.filter(({ output }) => output === name);
+          const turns = theirs.map(({ turn }) => turn);
+          const expected = theirs.map(({ seen }) => seen);
+          expect(
+            comparable(outputs[name], turns, testCase),
+            `"${name}" of ${JSON.stringify(testCase)}`,
+          ).toEqual(comparable(expected, turns, testCase));
+        }
+      }
+    });
+  });
+});
+
+/** Takes out what Flink leaves to chance, and nothing else. */
+function comparable(results: Seen[], turns: (number | null)[], { step }: Case) {
+  // With two inputs, the watermark behind a step depends on how Flink interleaves them.
+  const rows = isJoin(step) ? results.map(({ record, time }) => ({ record, time })) : results;
+  // So does the order of an interval join. That of a session's pairs comes from a hash.
+  if (step.kind === 'interval-join') return sortBy(rows, ({ record }) => [record.left, record.right]);
+  const pairsInAnyOrder = step.kind === 'window-join' && step.sorted;
+
+  const groups: (typeof rows)[] = [];
+  rows.forEach((row, index) => {
+    if (typeof turns[index] === 'number' && turns[index] === turns[index - 1]) groups.at(-1)!.push(row);
+    else groups.push([row]);
+  });
+  // The sort is stable, so the results of one key and window stay in their order.
+  return groups.flatMap((group) =>
+    sortBy(group, ({ record: { key, start, end, left, right } }) => [
+      [key, start, end],
+      pairsInAnyOrder && [left, right],
+    ]),
+  );
+}
+
+function sortBy<T>(items: T[], rank: (item: T) => unknown) {
+  return items.toSorted((a, b) => JSON.stringify(rank(a)).localeCompare(JSON.stringify(rank(b))));
+}
