@@ -65,7 +65,7 @@ export class CheckpointLog {
   async append(
     id: number,
     nodes: ReadonlyMap<string, NodeState>,
-    files: ReadonlyMap<string, Uint8Array>,
+    files: ReadonlyMap<string, Uint8Array> = new Map(),
   ): Promise<void> {
     if (id !== (this.#last?.id ?? NaN) + 1) throw new Error(`Checkpoint ${id} is out of order`);
     for (const [name, bytes] of files) {

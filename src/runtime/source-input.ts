@@ -91,7 +91,7 @@ export class SourceInput {
     const batch = result as SourceBatch<unknown> | null | undefined;
     if (!batch || !Array.isArray(batch.records)) throw breach('returned no batch');
     this.midTransaction = 'midTransaction' in batch && batch.midTransaction;
-    if (this.midTransaction) return batch;
+    if (this.midTransaction) return { ...batch, caughtUp: false };
     if (!('position' in batch) || batch.position === undefined)
       throw breach('returned a batch without a position');
     const { position, split = MAIN_SPLIT, caughtUp = false } = batch;

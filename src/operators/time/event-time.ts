@@ -28,7 +28,7 @@ interface Split {
   /** The watermark that its records allow. The gate has less while it is held. */
   earned: number;
   held: boolean;
-  /** The listening time of its last record. Infinity for one that is known to have records waiting. */
+  /** The listening time of its last record. Infinity while it is known to have more, so it is not silent. */
   heardAt: number;
 }
 
@@ -43,9 +43,8 @@ export class EventTime implements SourceHead {
   readonly #splits = new Map<string, Split>();
   readonly #tally: Tally;
   readonly #label: string;
-  /** The listening time at which the source last had records, or said that it was behind. */
-  #busyAt = 0;
-  /** The watermark at that moment, once the input is quiet. */
+  #startedAt = 0;
+  /** The watermark at the moment when the input fell quiet. */
   #quietBase: number | undefined;
   #tickedAt = -Infinity;
   #ended = false;
@@ -68,13 +67,14 @@ export class EventTime implements SourceHead {
       Object.assign(this.#addSplit(name, watermark, names && !names.has(name) ? 'idle' : 'active'), {
         earned,
         held,
+        ...(held && { heardAt: Infinity }),
       });
     }
     for (const { name, first } of known ?? []) {
       const split = this.#splits.get(name) ?? this.#addSplit(name, this.#watermarkBefore(first), 'active');
       if (first !== undefined) split.heardAt = Infinity;
     }
-    this.#busyAt = this.context.clock.listening();
+    this.#startedAt = this.context.clock.listening();
     this.#gate.raise(this.restored?.watermark ?? -Infinity);
     if (this.#splits.size > 0) this.#gate.settle();
     return this.#take();
@@ -90,10 +90,10 @@ export class EventTime implements SourceHead {
   }: SplitNews<unknown>): Batch[] {
     const split =
       this.#splits.get(name) ?? this.#addSplit(name, -Infinity, this.#gate.idle ? 'idle' : 'active');
-    const released = split.held && !holdWatermark;
+    const behind = holdWatermark || caughtUp === false;
     split.held = holdWatermark;
-    if (records.length > 0 || caughtUp === false || holdWatermark || released) {
-      split.heardAt = this.#busyAt = this.context.clock.listening();
+    if (records.length > 0 || behind || split.heardAt === Infinity) {
+      split.heardAt = behind ? Infinity : this.context.clock.listening();
       this.#quietBase = undefined;
       this.#gate.accept(split.input, holdWatermark ? -Infinity : split.earned);
     }
@@ -114,8 +114,8 @@ export class EventTime implements SourceHead {
     const { idleTimeoutMs, advanceWhenQuietMs } = this.settings;
     if (this.#ended || Math.min(idleTimeoutMs, advanceWhenQuietMs) === Infinity) return Infinity;
     const { clock } = this.context;
-    let dueAt = Math.max(this.#busyAt + advanceWhenQuietMs, this.#tickedAt + QUIET_STEP_MS);
-    if (this.#splits.size === 0 && !this.#gate.idle) dueAt = Math.min(dueAt, this.#busyAt + idleTimeoutMs);
+    let dueAt = Math.max(this.#quietSince() + advanceWhenQuietMs, this.#tickedAt + QUIET_STEP_MS);
+    if (this.#splits.size === 0 && !this.#gate.idle) dueAt = Math.min(dueAt, this.#startedAt + idleTimeoutMs);
     for (const split of this.#splits.values()) dueAt = Math.min(dueAt, this.#idleAt(split));
     return clock.now() + dueAt - clock.listening();
   }
@@ -126,9 +126,9 @@ export class EventTime implements SourceHead {
     const splits = [...this.#splits.values()];
     const silent = splits.filter((split) => listened >= this.#idleAt(split));
     for (const { input } of silent) input.status = 'idle';
-    const quietMs = listened - this.#busyAt;
+    const quietMs = listened - this.#quietSince();
     if (silent.length > 0 || (splits.length === 0 && quietMs >= idleTimeoutMs)) this.#gate.settle();
-    if (quietMs >= advanceWhenQuietMs && !splits.some(({ held }) => held)) {
+    if (quietMs >= advanceWhenQuietMs) {
       this.#quietBase ??= splits.reduce(
         (highest, { earned }) => Math.max(highest, earned),
         this.#gate.watermark,
@@ -204,8 +204,14 @@ export class EventTime implements SourceHead {
     return split;
   }
 
-  #idleAt({ input, held, heardAt }: Split): number {
-    return input.status === 'active' && !held ? heardAt + this.settings.idleTimeoutMs : Infinity;
+  #quietSince(): number {
+    let since = this.#startedAt;
+    for (const { heardAt } of this.#splits.values()) since = Math.max(since, heardAt);
+    return since;
+  }
+
+  #idleAt({ input, heardAt }: Split): number {
+    return input.status === 'active' ? heardAt + this.settings.idleTimeoutMs : Infinity;
   }
 
   #mark(mark: number): void {

@@ -1,5 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { registerClass } from '../../src/index.ts';
+import { copyValue } from '../../src/state/copy-value.ts';
 import { decodeValue, encodeValue } from '../../src/state/value-codec.ts';
 import { seeded } from '../support/scale.ts';
 
@@ -72,4 +74,55 @@ test('version 1 stays readable, and an unknown version is refused', () => {
   const saved = Buffer.from('01ff0f6f2201615a1007000000000000007b01', 'hex');
   expect(decodeValue(saved)).toEqual({ a: 7n });
   expect(() => decodeValue(saved.with(0, 9))).toThrow(/format version 9/);
+});
+
+test('a registered class comes back with its methods, and a copy keeps them too', () => {
+  class Basket {
+    items = new Map([['tea', [new Date(0)]]]);
+    count() {
+      return this.items.size;
+    }
+  }
+  registerClass('Basket', Basket);
+  const value = { baskets: [new Basket()] };
+  for (const again of [decodeValue(encodeValue(value, 'v')) as typeof value, copyValue(value)]) {
+    expect(again).toStrictEqual(value);
+    expect(again.baskets[0].count()).toBe(1);
+    expect(again.baskets[0].items).not.toBe(value.baskets[0].items);
+  }
+  const renamed = Buffer.from(
+    encodeValue(value, 'v').toString('latin1').replace('Basket', 'Bucket'),
+    'latin1',
+  );
+  expect(() => decodeValue(renamed)).toThrow('Call registerClass("Bucket", ...)');
+  expect(() => registerClass('Basket', class Other {})).toThrow('the name "Basket" is taken');
+});
+
+test('a class that would come back incomplete cannot be registered', () => {
+  class Secretive {
+    #count = 0;
+    next() {
+      return this.#count++;
+    }
+  }
+  expect(() => registerClass('a', class extends Secretive {})).toThrow('#private members cannot be saved');
+  expect(() => registerClass('b', class extends Map {})).toThrow('extends a built-in class');
+});
+
+test('a copy is equal, and shares no object with its original', () => {
+  const objectsIn = (value: unknown): unknown[] => {
+    if (typeof value !== 'object' || value === null) return [];
+    const children = value instanceof Map || value instanceof Set ? [...value].flat() : Object.values(value);
+    return [value, ...children.flatMap(objectsIn)];
+  };
+  const property = fc.property(storable, (value) => {
+    const copy = copyValue(value);
+    expect(copy).toStrictEqual(value);
+    expect(objectsIn(copy).filter((object) => objectsIn(value).includes(object))).toEqual([]);
+  });
+  fc.assert(property, seeded());
+  const cycle: { self?: unknown } = {};
+  cycle.self = cycle;
+  const copy = copyValue(cycle);
+  expect([copy.self === copy, copy === cycle]).toEqual([true, false]);
 });

@@ -1,0 +1,128 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { StateStore, type StateParts } from '../../src/state/store.ts';
+import type { Table } from '../../src/state/table.ts';
+import { range } from '../engine/harness.ts';
+import { seeded } from '../support/scale.ts';
+
+function newStore() {
+  const store = new StateStore();
+  return { store, tables: ['a', 'b'].map((name) => store.table<number[]>({ name, kind: 'list' })) };
+}
+
+type Row = { table: number; key: number; namespace: number; value: number[]; due?: number; turn?: number };
+
+/** Empties a table's schedule, and lists it in the order of firing. */
+function drain(table: Table<number[]>) {
+  const fired = [];
+  while (!Number.isNaN(table.schedule.nextTime)) {
+    const { next, nextTime } = table.schedule;
+    table.selectKeyOf(next);
+    fired.push([nextTime, table.keys.key, table.namespaceOf(next)]);
+    table.remove(next);
+  }
+  return fired;
+}
+
+const command = fc.record({
+  action: fc.constantFrom(
+    'put',
+    'put',
+    'append',
+    'change in place',
+    'remove',
+    'due',
+    'due',
+    'not due',
+    'save',
+    'fold',
+    'restore',
+  ),
+  table: fc.nat(1),
+  key: fc.nat(2),
+  namespace: fc.integer({ min: -6, max: 6 }),
+  n: fc.nat(4),
+});
+
+test('tables act like a plain list of rows, through snapshots of changes and restores', () => {
+  const property = fc.property(
+    fc.array(command, { minLength: 50, maxLength: 400, size: 'max' }),
+    (commands) => {
+      let { store, tables } = newStore();
+      let rows: Row[] = [];
+      let chain: StateParts[] = [];
+      commands.forEach(({ action, table: index, key, namespace, n }, turn) => {
+        const table = tables[index];
+        store.keys.select(key);
+        const entry = table.find(namespace);
+        const row = rows.find((row) => row.table === index && row.key === key && row.namespace === namespace);
+        expect(entry === 0 ? undefined : table.peek(entry)).toEqual(row?.value);
+        if (action === 'put') {
+          table.put(namespace, [n]);
+          if (row) row.value = [n];
+          else rows.push({ table: index, key, namespace, value: [n] });
+        } else if (action === 'fold') chain = [store.snapshot(true)];
+        else if (action === 'save' || action === 'restore') chain.push(store.snapshot(false));
+        else if (row && action === 'remove') {
+          table.remove(entry);
+          rows = rows.filter((other) => other !== row);
+        } else if (row && action.endsWith('due')) {
+          Object.assign(row, { due: action === 'due' ? n : undefined, turn });
+          table.setDue(entry, row.due);
+        } else if (row && action === 'append') {
+          table.append(entry, n);
+          row.value.push(n);
+        } else if (row) table.read(entry)[0] = row.value[0] = -n;
+
+        const namespaces = (keep: (at: number) => boolean) =>
+          rows
+            .flatMap((row) =>
+              row.table === index && row.key === key && keep(row.namespace) ? [row.namespace] : [],
+            )
+            .sort((a, b) => a - b);
+        const at = (entry: number) => (entry === 0 ? undefined : table.namespaceOf(entry));
+        expect([
+          table.entries().map(at),
+          table.count(),
+          at(table.floor(n)),
+          at(table.ceiling(n)),
+          table.between(namespace, n).map(at),
+        ]).toEqual([
+          namespaces(() => true),
+          namespaces(() => true).length,
+          namespaces((at) => at <= n).at(-1),
+          namespaces((at) => at >= n)[0],
+          namespaces((at) => at >= namespace && at < n),
+        ]);
+        if (action === 'restore') {
+          const saved = store.describe();
+          ({ store, tables } = newStore());
+          for (const parts of chain) store.replay(parts);
+          store.finishReplay(saved);
+        }
+      });
+      expect(store.keys.size).toBe(new Set(rows.map(({ key }) => key)).size);
+      tables.forEach((table, index) => {
+        const due = rows.filter((row) => row.table === index && row.due !== undefined);
+        due.sort((a, b) => a.due! - b.due! || a.turn! - b.turn!);
+        expect(drain(table)).toEqual(due.map(({ due, key, namespace }) => [due, key, namespace]));
+      });
+    },
+  );
+  fc.assert(property, seeded(60));
+});
+
+test('one key holds 200,000 entries that come in order, which would make a plain tree a list', () => {
+  const { store, tables } = newStore();
+  store.keys.select('hot');
+  for (const n of range(200_000)) tables[0].setDue(tables[0].insert(n, []), -n);
+  expect(drain(tables[0]).every(([, , namespace], index) => namespace === 199_999 - index)).toBe(true);
+  expect(store.keys.size).toBe(0);
+});
+
+test('a saved table of an unknown kind is refused', () => {
+  const saved = [{ name: 'a', kind: 'sketch' as never, entries: 1 }];
+  expect(() => newStore().store.checkRestorable(saved)).toThrow(
+    "its a is saved as the unknown kind 'sketch'. Upgrade",
+  );
+});
