@@ -7,33 +7,38 @@ import { runCli } from '../support/cli.ts';
 import { ROOT, tempFolder } from '../support/workspace.ts';
 import { project, published, typeErrors } from './harness.ts';
 
-const page = fs.readFileSync(path.join(ROOT, 'docs/jobs.md'), 'utf8');
-const blocks = [...page.matchAll(/^```(\w*)\n([^]*?)^```$/gm)].map(([, language, text]) => ({
-  language,
-  text,
-}));
-const sessions = blocks.filter(({ language }) => language === 'console').map(({ text }) => text);
-// Every other block is a file, and names itself in its first line.
-const sources = Object.fromEntries(
-  blocks
-    .filter(({ language }) => language !== 'console')
-    .map(({ text }) => [/^\/\/ (\S+)\n/.exec(text)![1], text]),
-);
+const PAGES = ['jobs', 'state', 'time', 'windows', 'testing'].map((name) => `docs/${name}.md`);
 const EXAMPLE = path.join(ROOT, 'examples/jobs/orders.ts');
 
-test('the commands in docs/jobs.md print what the page shows', async () => {
-  const cwd = project(sources);
-  const env = { ...process.env, NODE: process.execPath, MAIN: path.join(ROOT, 'dist/cli/main.js') };
+function blocksOf(page: string) {
+  const matches = fs.readFileSync(path.join(ROOT, page), 'utf8').matchAll(/^```(\w*)\n([^]*?)^```$/gm);
+  return [...matches].map(([, language, text]) => ({ language, text }));
+}
+
+/** Every block but a console session is a file, and names itself in its first line. */
+function sourcesOf(page: string) {
+  const files = blocksOf(page).filter(({ language }) => language !== 'console');
+  return Object.fromEntries(files.map(({ text }) => [/^\/\/ (\S+)\n/.exec(text)![1], text]));
+}
+
+test.each(PAGES)('the commands in %s print what the page shows', async (page) => {
+  const cwd = project(sourcesOf(page));
+  const env = { ...process.env, NO_COLOR: '1', FORCE_COLOR: undefined, NODE: process.execPath, ROOT };
+  const tools = [
+    'tailrace() { "$NODE" "$ROOT/dist/cli/main.js" "$@"; }',
+    'npx() { "$ROOT/node_modules/.bin/$@"; }',
+  ];
+  const sessions = blocksOf(page).filter(({ language }) => language === 'console');
   expect(sessions.length).toBeGreaterThan(0);
-  for (const session of sessions) {
-    const commands = session.match(/(?<=^\$ ).*/gm)!;
-    const script = ['tailrace() { "$NODE" "$MAIN" "$@"; }', ...commands].join('\n');
+  for (const { text } of sessions) {
+    const script = [...tools, ...text.match(/(?<=^\$ ).*/gm)!].join('\n');
     const { stdout } = await promisify(execFile)('sh', ['-ec', script], { cwd, env });
-    expect(stdout).toBe(session.replace(/^\$ .*\n/gm, ''));
+    expect(stdout).toBe(text.replace(/^\$ .*\n/gm, ''));
   }
 });
 
-test('the TypeScript in docs/jobs.md and examples/jobs type-checks', async () => {
+test('the TypeScript in those pages and in examples/jobs type-checks', async () => {
+  const sources = Object.assign({}, ...PAGES.map(sourcesOf));
   const typescript = Object.keys(sources).filter((name) => name.endsWith('.ts'));
   expect(await typeErrors(project(sources), [...typescript, EXAMPLE])).toBe('');
 });

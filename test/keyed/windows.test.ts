@@ -82,11 +82,9 @@ test('panes give what separate windows give, on either clock', async () => {
           const sums = byUser
             .window(windows, { allowedLateness: inEventTime ? lateness : 0 })
             .aggregate('w', { init: () => 0, add: (sum, e) => sum + e.n, merge });
-          return sums
-            .union(sums.late)
-            .process('seen', {
-              onRecord: (result, { watermark, now }) => [JSON.stringify([now, watermark, result])],
-            });
+          return sums.union(sums.late).process('seen', {
+            onRecord: (result, { watermark, now }) => [JSON.stringify([now, watermark, result])],
+          });
         });
         for (const [index, { user, at, wait }] of steps.entries()) {
           await t.feed('in', [event(user, at + index, 2 ** index)]);

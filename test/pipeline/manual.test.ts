@@ -53,10 +53,13 @@ test('the job of the README runs', async () => {
   const cwd = tempFolder();
   fs.writeFileSync(path.join(cwd, 'job.ts'), blockOf('README.md', 'ts'));
   fs.mkdirSync(path.join(cwd, 'in'));
-  fs.writeFileSync(path.join(cwd, 'in/1.jsonl'), '{"user":"ada","cents":1250}\n{"user":"bo","cents":99}\n');
+  fs.writeFileSync(
+    path.join(cwd, 'in/1.jsonl'),
+    '{"user":"ada","at":9,"cents":1250}\n{"user":"ada","at":5,"cents":99}\n',
+  );
   expect(await runCli(['run', 'job.ts'], { cwd })).toMatchObject({ code: 0 });
   const parts = fs
     .readdirSync(path.join(cwd, 'out'))
     .map((part) => fs.readFileSync(path.join(cwd, 'out', part), 'utf8'));
-  expect(parts).toEqual(['{"user":"ada","cents":1250}\n']);
+  expect(parts).toEqual(['{"key":"ada","start":0,"end":60000,"value":1349}\n']);
 });
