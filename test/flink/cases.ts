@@ -104,7 +104,7 @@ function events(disorder: number, inputs: Event['input'][]): Event[] {
   const stride = between(1, 5);
   let clock = pick([0, -15, -40, -1000, 1_767_225_600_000]);
   let input = 0;
-  return Array.from({ length: between(12, 48) }, (_, index) => {
+  const all = Array.from({ length: between(12, 48) }, (_, index) => {
     clock += oneIn(12) ? between(8, 30) : between(0, stride);
     // Each input gets one of the first records, so that none is empty.
     if (index < inputs.length || oneIn(4)) input = (input + 1) % inputs.length;
@@ -117,6 +117,22 @@ function events(disorder: number, inputs: Event['input'][]): Event[] {
       gap: between(1, 9),
     };
   });
+  all.forEach((event, index) => {
+    while (mayEqualSession(event, all.slice(0, index))) event.gap++;
+  });
+  return all;
+}
+
+/**
+ * Flink forgets what a session holds if it has grown, and a record's own window has just its bounds. That
+ * takes a gap for each record. The random cases avoid it, and oracle.test.ts shows it.
+ */
+function mayEqualSession({ key, time, gap }: Event, earlier: Event[]) {
+  const others = earlier.filter((other) => other.key === key);
+  return (
+    others.some((other) => other.time === time) &&
+    others.some((other) => other.time + other.gap === time + gap)
+  );
 }
 
 const offsetBelow = (period: number) => (oneIn(3) ? 0 : between(1 - period, period - 1));
@@ -134,6 +150,7 @@ function sliding(): TimeAssigner {
 
 const session = (): TimeAssigner => ({ kind: 'session', gap: between(1, 9) });
 const dynamicSession = (): TimeAssigner => ({ kind: 'dynamic-session' });
+const fixedAssigner = () => pick([tumbling, sliding, session])();
 const timeAssigner = () => pick([tumbling, sliding, sliding, session, dynamicSession])();
 
 function trigger(assigner: Assigner): TriggerSpec {
@@ -187,7 +204,7 @@ function twoInputs(step: JoinStep): Case {
 }
 
 function windowJoin(kind: 'window-join' | 'co-group'): Case {
-  const assigner = pick([tumbling, sliding, session])();
+  const assigner = fixedAssigner();
   return twoInputs({ kind, assigner, sorted: isSession(assigner) });
 }
 
@@ -212,7 +229,7 @@ const FAMILIES: Record<string, [number, () => Case]> = {
   evictors: [6, () => oneInput(evicting(timeAssigner()))],
   'a window after a window': [
     4,
-    () => oneInput({ ...window(timeAssigner(), 'sum'), next: window(timeAssigner(), pick(STATISTICS)) }),
+    () => oneInput({ ...window(timeAssigner(), 'sum'), next: window(fixedAssigner(), pick(STATISTICS)) }),
   ],
   'state and timers': [
     6,

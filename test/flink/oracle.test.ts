@@ -38,14 +38,35 @@ const MUST_REACH: Record<string, string[]> = {
   'co-groups': BOUNDARIES,
 };
 
+const RECORD_THAT_EQUALS_ITS_SESSION: Case = {
+  step: { kind: 'window', assigner: { kind: 'dynamic-session' }, function: 'reduce', sorted: true },
+  maxDelay: 0,
+  events: [5, 6, 6].map((gap, index) => ({
+    input: 'left',
+    name: `e${index}`,
+    key: 1,
+    time: 0,
+    value: 0,
+    gap,
+  })),
+};
+
 describe.skipIf(!flink)('real Flink', () => {
   let reports: Map<Case, FlinkReport>;
   beforeAll(
     async () => {
-      reports = await runOnFlink(flink!, Object.values(CASES).flat());
+      reports = await runOnFlink(flink!, [...Object.values(CASES).flat(), RECORD_THAT_EQUALS_ITS_SESSION]);
     },
     scaled(600_000, 3_600_000),
   );
+
+  test('a record whose window equals a grown session makes Flink lose the earlier ones, and not Tailrace', async () => {
+    const { outputs } = await runOnTailrace(RECORD_THAT_EQUALS_ITS_SESSION, { batchSize: 1000 });
+    const { results } = reports.get(RECORD_THAT_EQUALS_ITS_SESSION)!;
+    const session = { key: 1, start: 0, end: 6 };
+    expect(results.map(({ seen }) => seen.record)).toEqual([{ ...session, value: 'e2' }]);
+    expect(outputs.main.map(({ record }) => record)).toEqual([{ ...session, value: 'e0 e1 e2' }]);
+  });
 
   describe.each(Object.entries(CASES))('%s', (family, cases) => {
     test('the cases reach what they are meant to', () => {

@@ -86,10 +86,7 @@ function window(events: Keyed, step: WindowStep, id: string): Outputs {
   const lateNames = late.map(({ name }) => ({ name }));
   if (!step.next) return { main: results, late: lateNames };
   const together = results
-    .map(
-      ({ key, start, end, value }) =>
-        ({ name: `${JSON.stringify(key)}@${start}`, value, gap: end! - start! }) as Event,
-    )
+    .map(({ key, start, value }) => ({ name: `${JSON.stringify(key)}@${start}`, value }) as Event)
     .keyBy<Key>(() => 0);
   return { ...window(together, step.next, 'next'), 'first-late': lateNames };
 }

@@ -131,7 +131,6 @@ final class Windows {
     event.name = json.get("key") + "@" + json.get("start");
     event.key = "0";
     event.value = json.get("value").asLong();
-    event.gap = json.get("end").asLong() - json.get("start").asLong();
     return event;
   }
 
