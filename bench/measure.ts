@@ -9,22 +9,32 @@ export interface Usage {
   peakMb: number;
 }
 
-export function timeCommand(command: string, args: string[], cwd?: string) {
+export function timeCommand(
+  command: string,
+  args: string[],
+  cwd?: string,
+  output: 'ignore' | 'pipe' = 'ignore',
+) {
   const startedMs = performance.now();
-  const { status, stderr, error } = spawnSync(command, args, {
+  const { status, stdout, stderr, error } = spawnSync(command, args, {
     cwd,
     encoding: 'utf8',
-    stdio: ['ignore', 'ignore', 'pipe'],
+    stdio: ['ignore', output, 'pipe'],
   });
   if (status !== 0) throw error ?? new Error(`${command} ${args.join(' ')} failed:\n${stderr}`);
-  return { wallSeconds: (performance.now() - startedMs) / 1000, stderr };
+  return { wallSeconds: (performance.now() - startedMs) / 1000, stdout, stderr };
 }
 
 /** Measures a whole Node process, from its start to its exit, with all its threads. */
-export function measureNode(args: string[], cwd?: string): Usage {
+export function measureNode(args: string[], cwd?: string): Usage & { stdout: string } {
   const preload = path.join(ROOT, 'test/support/usage.mjs');
-  const { wallSeconds, stderr } = timeCommand(process.execPath, ['--import', preload, ...args], cwd);
-  return { wallSeconds, ...JSON.parse(/^usage: (.*)/m.exec(stderr)![1]) };
+  const { wallSeconds, stdout, stderr } = timeCommand(
+    process.execPath,
+    ['--import', preload, ...args],
+    cwd,
+    'pipe',
+  );
+  return { wallSeconds, stdout, ...JSON.parse(/^usage: (.*)/m.exec(stderr)![1]) };
 }
 
 export function median(values: number[]) {
