@@ -55,7 +55,7 @@ export class GraphStream implements Stream<never> {
       retryIf,
       onError: onError as AsyncPlan['onError'],
     };
-    return this.#step('mapAsync', (context) => new MapAsyncOperator(context, plan));
+    return this.#step('mapAsync', (context) => new MapAsyncOperator(context, plan), 4 * plan.concurrency);
   }
 
   union(...others: Stream<unknown>[]): Stream<never> {
@@ -112,10 +112,10 @@ export class GraphStream implements Stream<never> {
     return this.#step(operator, (context) => new STATELESS_OPERATORS[operator](context, apply, fn));
   }
 
-  #step(operator: StepNode['operator'], create: StepNode['create']): Stream<never> {
+  #step(operator: StepNode['operator'], create: StepNode['create'], maxRecords?: number): Stream<never> {
     const { graph, untimed } = this.flow;
     const id = graph.nextId(operator);
-    graph.add({ kind: 'step', id, inputs: edgesOf([this.flow]), operator, create });
+    graph.add({ kind: 'step', id, inputs: edgesOf([this.flow]), operator, create, maxRecords });
     return new GraphStream(flowFrom(graph, id, untimed));
   }
 

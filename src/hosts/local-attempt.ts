@@ -3,7 +3,7 @@ import type { Checkpoint, SourceState } from '../runtime/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoint-log.ts';
 import { Closer } from '../runtime/closer.ts';
 import { type Cut, Execution } from '../runtime/execution.ts';
-import { type JobGraph, nodesOf } from '../runtime/graph.ts';
+import { type JobGraph, maxRecordsAfter, nodesOf } from '../runtime/graph.ts';
 import { SourceInput } from '../runtime/source-input.ts';
 import type { Task } from '../runtime/task.ts';
 import { SystemClock } from './system-clock.ts';
@@ -86,6 +86,7 @@ export class LocalAttempt {
           log,
           untilCaughtUp,
           eventTime,
+          maxRecords: maxRecordsAfter(graph, node.id),
           signal: this.#ended.signal,
         };
         const state = restored.nodes.get(node.id) as SourceState | undefined;

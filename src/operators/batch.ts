@@ -4,7 +4,7 @@ export interface Batch {
   readonly port: string;
   readonly records: readonly unknown[];
   /** One for each record. Undefined, or NaN, where there is no event time. */
-  readonly times: readonly number[] | undefined;
+  readonly times: ArrayLike<number> | undefined;
   /**
    * Pairs of a position and a mark, which comes before the record at that position. A mark is a
    * watermark, `IDLE` or `END`. None is ever merged with the next, so batch sizes change no result.

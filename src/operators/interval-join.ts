@@ -26,7 +26,14 @@ export class IntervalJoinOperator extends StatefulOperator {
     const shape = `the interval from ${interval.fromMs}ms to ${interval.toMs}ms`;
     this.#buckets = ['left', 'right'].map((side) => {
       const table = this.store.table<unknown[]>({ name: `${side} records`, kind: 'list', shape });
-      this.addAgenda({ table, clock: 'event', noun: 'clean-up', onDue: (entry) => table.remove(entry) });
+      // A later run with more input may still bring partners.
+      this.addAgenda({
+        table,
+        clock: 'event',
+        noun: 'clean-up',
+        outlivesInput: true,
+        onDue: (entry) => table.remove(entry),
+      });
       return table;
     });
   }
@@ -34,7 +41,7 @@ export class IntervalJoinOperator extends StatefulOperator {
   protected onRecord(record: unknown, side: number): void {
     const { time } = this;
     const isLeft = side === 0;
-    if (time < this.watermark) return this.emitLate(sided(record, side));
+    if (time < this.watermark || time === -Infinity) return this.emitLate(sided(record, side));
     const { fromMs, toMs } = this.interval;
     const width = toMs - fromMs + 1;
     const reach = isLeft ? toMs : -fromMs;

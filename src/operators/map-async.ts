@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { messageOf, TailraceError } from '../base/errors.ts';
 import { formatCount, formatDuration } from '../base/units.ts';
 import { show, userFailure } from '../base/user-code.ts';
@@ -28,6 +29,7 @@ interface Call {
   readonly marks: number[];
   settled: Promise<void> | undefined;
   outcome: { result: unknown } | undefined;
+  next?: Call;
 }
 
 const MAX_RETRY_DELAY_MS = 30_000;
@@ -37,7 +39,10 @@ const MAX_RETRY_DELAY_MS = 30_000;
  * records. It saves nothing: a checkpoint waits for the calls that are under way.
  */
 export class MapAsyncOperator implements Operator {
-  readonly #calls: Call[] = [];
+  /** The calls under way, as a linked list. */
+  #first: Call | undefined;
+  #last: Call | undefined;
+  #count = 0;
   readonly #output = new BatchBuilder();
   readonly #closed = new AbortController();
   readonly #tries = new Set<AbortController>();
@@ -48,7 +53,10 @@ export class MapAsyncOperator implements Operator {
   constructor(
     private readonly context: OperatorContext,
     private readonly plan: AsyncPlan,
-  ) {}
+  ) {
+    // Every call may be waiting for its retry.
+    setMaxListeners(0, this.#closed.signal);
+  }
 
   open(): void | Promise<void> {
     return this.plan.lifecycle.open?.(this.context.step);
@@ -61,18 +69,17 @@ export class MapAsyncOperator implements Operator {
   }
 
   get wakeAt(): number {
-    return this.#failure || this.#calls[0]?.outcome ? -Infinity : Infinity;
+    return this.#failure || this.#first?.outcome ? -Infinity : Infinity;
   }
 
   *process({ records, times, marks }: Batch): Iterable<Emission> {
     for (let index = 0, next = 0; index <= records.length; index++) {
       for (; next < marks.length && marks[next] === index; next += 2) {
-        const last = this.#calls.at(-1);
-        if (last) last.marks.push(marks[next + 1]!);
+        if (this.#first) this.#last!.marks.push(marks[next + 1]!);
         else this.#output.mark(marks[next + 1]!);
       }
       if (index === records.length) break;
-      if (this.#calls.length >= this.plan.concurrency) yield* this.#shrinkTo(this.plan.concurrency - 1);
+      if (this.#count >= this.plan.concurrency) yield* this.#shrinkTo(this.plan.concurrency - 1);
       const call: Call = {
         time: times ? times[index]! : NaN,
         marks: [],
@@ -80,7 +87,9 @@ export class MapAsyncOperator implements Operator {
         outcome: undefined,
       };
       call.settled = this.#run(records[index], call);
-      this.#calls.push(call);
+      if (this.#count++ === 0) this.#first = call;
+      else this.#last!.next = call;
+      this.#last = call;
     }
     yield* this.#shrinkTo(Infinity);
   }
@@ -91,13 +100,14 @@ export class MapAsyncOperator implements Operator {
 
   /** Hands on the results whose turn has come, and waits for more until at most `count` calls remain. */
   *#shrinkTo(count: number): Iterable<Emission> {
-    for (let first; (first = this.#calls[0]);) {
+    for (let first; (first = this.#first);) {
       if (this.#failure) throw this.#failure;
       if (first.outcome) {
-        this.#calls.shift();
+        this.#first = first.next;
+        this.#count--;
         this.#output.add(first.outcome.result, first.time);
         for (const mark of first.marks) this.#output.mark(mark);
-      } else if (this.#calls.length <= count) break;
+      } else if (this.#count <= count) break;
       else {
         const { settled } = first;
         yield new Promise<void>((resolve) => {
@@ -161,7 +171,11 @@ export class MapAsyncOperator implements Operator {
           'transient',
           `it gave no result within ${formatDuration(timeoutMs)}. Raise its timeout option if that is too short.`,
         );
-      timer = setTimeout(() => running.abort(late()), timeoutMs);
+      // If the thread was busy, the answer may have come meanwhile. It gets one turn of I/O.
+      timer = setTimeout(
+        () => setImmediate(() => this.#tries.has(running) && running.abort(late())),
+        timeoutMs,
+      );
       running.signal.addEventListener('abort', () => reject(running.signal.reason as Error));
       Promise.resolve(apply(record, { signal: running.signal, attempt })).then(resolve, reject);
     }).finally(() => {

@@ -5,7 +5,7 @@ import { copyValue } from '../state/copy-value.ts';
 import type { StateDeclaration } from '../state/declarations.ts';
 import { NO_ENTRY } from '../state/entry-trees.ts';
 import { outsideCallback } from '../state/key-slots.ts';
-import { type Key, precedes } from '../state/keys.ts';
+import { type Key, keyId, precedes } from '../state/keys.ts';
 import type { Scope } from '../state/store.ts';
 import type { Table } from '../state/table.ts';
 import type { Lifecycle, OperatorContext } from './operator.ts';
@@ -38,8 +38,6 @@ export const STATE_PROPERTIES = {
 
 /** Runs the user's own callbacks, with one or two inputs, keyed or not. */
 export class ProcessOperator extends StatefulOperator {
-  // A timer far in the future must not make a later run's timers fire at once.
-  protected override readonly closesForGood = false;
   readonly #context: ProcessContext;
   readonly #timers: Record<Clock, Table<0>>;
   readonly #guard: TimerGuard;
@@ -116,7 +114,7 @@ export class ProcessOperator extends StatefulOperator {
         'it called forEachKey outside onBroadcast. Only that can reach every key.',
       );
     // Sorted, since the order of the slots does not survive a restore.
-    for (const [, key] of keys.ids().sort(([a], [b]) => (precedes(a, b) ? -1 : 1))) {
+    for (const key of keys.all().sort((a, b) => (precedes(keyId(a), keyId(b)) ? -1 : 1))) {
       keys.select(key);
       settled(visit(this.#context));
     }
@@ -189,11 +187,7 @@ export class ProcessContext {
   }
 
   get time(): number {
-    if (Number.isFinite(this.#step.time)) return this.#step.time;
-    throw new TailraceError(
-      'config',
-      'it read ctx.time, and there is no event time. Give the source a time option, or use ctx.now.',
-    );
+    return this.#step.eventTime;
   }
 
   get watermark(): number {

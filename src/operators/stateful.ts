@@ -3,6 +3,7 @@ import { TailraceError } from '../base/errors.ts';
 import { iterable, settled, show, userFailure } from '../base/user-code.ts';
 import type { Entry } from '../state/entry-trees.ts';
 import type { Key } from '../state/keys.ts';
+import { LOOKAHEAD, Lookahead } from '../state/lookahead.ts';
 import { StateStore } from '../state/store.ts';
 import type { Table } from '../state/table.ts';
 import { type Batch, BATCH_RECORDS, BatchBuilder, EMPTY_BATCH, END, LATE_PORT, MAIN_PORT } from './batch.ts';
@@ -34,6 +35,9 @@ export interface Progress {
   readonly watermark: number;
   readonly latest: number;
   readonly late: number;
+  /** For windows. */
+  readonly closedThrough?: number;
+  readonly closedEarly?: readonly number[];
 }
 
 /**
@@ -51,8 +55,6 @@ export abstract class StatefulOperator implements Operator {
   running = false;
   /** The end of input is making entries due on this clock. */
   #finishing: Clock | undefined;
-  /** Whether what fires at the end of input stays closed to a later run with more input. */
-  protected readonly closesForGood: boolean = true;
   readonly #main: BatchBuilder | undefined;
   readonly #outputs: Map<string, BatchBuilder>;
   readonly #builders: BatchBuilder[];
@@ -67,6 +69,9 @@ export abstract class StatefulOperator implements Operator {
   /** Something must be handed on or fired before the next record. */
   #interrupted = false;
   #index = 0;
+  readonly #lookahead = new Lookahead(this.store);
+  /** The records up to here have their keys in the lookahead. */
+  #aheadUntil = 0;
   #firing: { agenda: Agenda; time: number } | undefined;
 
   constructor(
@@ -101,6 +106,15 @@ export abstract class StatefulOperator implements Operator {
     this.#late.count = late;
   }
 
+  /** `time`, for the user's code. */
+  get eventTime(): number {
+    if (Number.isFinite(this.time)) return this.time;
+    throw new TailraceError(
+      'config',
+      'it read ctx.time, and there is no event time. Give the source a time option, or use ctx.now.',
+    );
+  }
+
   get wakeAt(): number {
     return earliest(this.#agendas.processing, Infinity)?.table.schedule.nextTime ?? Infinity;
   }
@@ -109,7 +123,7 @@ export abstract class StatefulOperator implements Operator {
     const { records, marks } = batch;
     const { event, processing } = this.#agendas;
     this.now = this.context.clock.now();
-    this.#index = 0;
+    this.#index = this.#aheadUntil = 0;
     this.running = true;
     try {
       if (earliest(processing, this.now)) yield* this.#fire(processing, this.now);
@@ -186,11 +200,17 @@ export abstract class StatefulOperator implements Operator {
 
   protected emitLate(record: unknown): void {
     this.emitTo(LATE_PORT, record);
-    this.#late.add(
-      record,
-      () =>
-        `its time is ${formatTime(this.time)}, and the watermark had reached ${formatTime(this.watermark)}. A higher maxDelay waits longer.`,
-    );
+    this.#late.add(record, () => this.#whyLate());
+  }
+
+  #whyLate(): string {
+    const { time, watermark } = this;
+    if (time === -Infinity) return 'it was emitted before its step had seen any event time.';
+    const cause =
+      time > watermark
+        ? "the end of an earlier run's input closed its window."
+        : `the watermark had reached ${formatTime(watermark)}. A higher maxDelay waits longer.`;
+    return `its time is ${formatTime(time)}, and ${cause}`;
   }
 
   /** Runs records up to `until`. Returns true if it stopped early, with the index still at the last one run. */
@@ -201,12 +221,26 @@ export abstract class StatefulOperator implements Operator {
       const record = records[this.#index];
       const time = (this.time = times ? times[this.#index]! : NaN);
       if (time > this.#latest) this.#latest = time;
-      if (keyOf) keys.select(keyOf(record));
+      if (keyOf) this.#selectKey(records, keyOf);
       else keys.deselect();
       this.onRecord(record, side);
       if (this.#interrupted) return true;
     }
     return false;
+  }
+
+  #selectKey(records: readonly unknown[], keyOf: (record: unknown) => Key): void {
+    const lookahead = this.#lookahead;
+    if (this.#index === this.#aheadUntil) {
+      const first = this.#index;
+      this.#aheadUntil = Math.min(first + LOOKAHEAD, records.length);
+      // The index moves along, so that an error names its record.
+      for (; this.#index < this.#aheadUntil; this.#index++)
+        lookahead.set(this.#index - first, keyOf(records[this.#index]));
+      lookahead.preload(this.#aheadUntil - first);
+      this.#index = first;
+    }
+    lookahead.select(this.#index % LOOKAHEAD);
   }
 
   *#fire(agendas: readonly Agenda[], through: number): Iterable<Batch> {
@@ -223,8 +257,6 @@ export abstract class StatefulOperator implements Operator {
     for (let agenda, count = 1; (agenda = earliest(agendas, through)); count++) {
       const { next: entry, nextTime: time } = agenda.table.schedule;
       const inEventTime = agenda.clock === 'event' && Number.isFinite(time);
-      if (inEventTime && this.#finishing && this.closesForGood)
-        this.#resumeAt = Math.max(this.#resumeAt, time);
       this.time = inEventTime ? time : this.#latest;
       this.#firing = { agenda, time };
       agenda.table.selectKeyOf(entry);
@@ -236,13 +268,14 @@ export abstract class StatefulOperator implements Operator {
 
   /** Nothing more will come, so whatever waits for either clock fires now. */
   *#finish(): Iterable<Batch> {
-    const { event, processing } = this.#agendas;
-    const waiting = processing.filter(({ outlivesInput }) => !outlivesInput);
-    while (earliest([...event, ...waiting], END)) {
+    const ending = (clock: Clock): Agenda[] =>
+      this.#agendas[clock].filter(({ outlivesInput }) => !outlivesInput);
+    const [event, processing] = [ending('event'), ending('processing')];
+    while (earliest([...event, ...processing], END)) {
       this.#finishing = 'event';
       yield* this.#fire(event, END);
       this.#finishing = 'processing';
-      yield* this.#fire(waiting, END);
+      yield* this.#fire(processing, END);
     }
     this.#finishing = undefined;
   }
@@ -251,7 +284,7 @@ export abstract class StatefulOperator implements Operator {
     for (const { items, time } of this.#unread) {
       for (const record of items) {
         this.emit(this.detach(settled(record)), time);
-        if (this.#main!.full) yield this.#main!.take();
+        for (const builder of this.#builders) if (builder.full) yield builder.take();
       }
     }
     this.#unread.length = 0;

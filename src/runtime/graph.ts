@@ -35,6 +35,8 @@ export interface StepNode {
   readonly inputs: readonly Edge[];
   /** What sort of step it is. One sort's state is refused by another. */
   readonly operator: 'map' | 'filter' | 'flatMap' | 'mapAsync' | StatefulSort;
+  /** The most records that it should be given at once, for a step that takes long over each. */
+  readonly maxRecords?: number;
   create(context: OperatorContext): Operator;
 }
 
@@ -61,6 +63,14 @@ export function edgesFrom(graph: JobGraph, id: string): (Edge & { readonly to: S
   return graph.nodes.flatMap((to) =>
     to.kind === 'source' ? [] : to.inputs.filter(({ from }) => from === id).map((edge) => ({ ...edge, to })),
   );
+}
+
+/** The smallest `maxRecords` of the steps behind a node. */
+export function maxRecordsAfter(graph: JobGraph, id: string): number {
+  const limits = edgesFrom(graph, id).map(({ to }) =>
+    to.kind === 'step' ? Math.min(to.maxRecords ?? Infinity, maxRecordsAfter(graph, to.id)) : Infinity,
+  );
+  return Math.min(...limits);
 }
 
 /** How messages name a node. */

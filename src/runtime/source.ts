@@ -20,6 +20,8 @@ export interface SourceContext<Position> extends StepContext {
   readonly untilCaughtUp: boolean;
   /** Whether the job takes event time from these records. If not, nothing about watermarks matters. */
   readonly eventTime: boolean;
+  /** A checkpoint waits for a whole batch, so a job with slow steps asks for batches of at most this size. */
+  readonly maxRecords: number;
 }
 
 export interface SourceReader<T, Position = unknown> {

@@ -1,32 +1,59 @@
 import { withRoom } from './grow.ts';
 import { type KeyId, precedes, scramble } from './keys.ts';
 
-/** An index into the columns of a table. */
+/** The number of an entry in its table. */
 export type Entry = number;
 export const NO_ENTRY: Entry = 0;
 
+// The four integers of an entry. The count of a whole tree is kept at its root.
+const LEFT = 0;
+const RIGHT = 1;
+const COUNT = 2;
+const SLOT = 3;
+
 /**
- * For each key, its entries in one table, as a search tree by namespace. The trees share columns, so a
+ * The entries of one table, as a search tree by namespace for each key. The trees share two arrays, so a
  * key with one entry costs no object, and one with a million is searched in logarithmic time. They are
  * treaps: an entry's scrambled number is its priority, which keeps them balanced without bookkeeping.
  */
-export class EntryTrees {
-  readonly namespaces: KeyId[] = [0];
-  #left = new Int32Array(0);
-  #right = new Int32Array(0);
-  /** Of the whole tree, kept at its root. */
-  #counts = new Int32Array(0);
+export class EntryTrees<Value> {
+  /** A namespace and a value for each entry. Free places hold 0, so that V8 can keep numbers unboxed. */
+  readonly #cells: unknown[] = [0, 0];
+  #nodes = new Int32Array(4);
+  readonly #free: Entry[] = [];
+
+  /** One more than the highest entry there has been. */
+  get limit(): number {
+    return this.#cells.length / 2;
+  }
+
+  namespaceOf(entry: Entry): KeyId {
+    return this.#cells[2 * entry] as KeyId;
+  }
+
+  valueAt(entry: Entry): Value {
+    return this.#cells[2 * entry + 1] as Value;
+  }
+
+  setValue(entry: Entry, value: Value): void {
+    this.#cells[2 * entry + 1] = value;
+  }
+
+  /** That of the entry's key, or 0 if the entry is free. */
+  slotOf(entry: Entry): number {
+    return this.#nodes[4 * entry + SLOT]!;
+  }
 
   count(root: Entry): number {
-    return root === NO_ENTRY ? 0 : this.#counts[root]!;
+    return this.#nodes[4 * root + COUNT]!;
   }
 
   find(root: Entry, namespace: KeyId): Entry {
     let entry = root;
     while (entry !== NO_ENTRY) {
-      const here = this.namespaces[entry]!;
+      const here = this.namespaceOf(entry);
       if (here === namespace) break;
-      entry = (precedes(namespace, here) ? this.#left : this.#right)[entry]!;
+      entry = this.#child(entry, precedes(namespace, here) ? LEFT : RIGHT);
     }
     return entry;
   }
@@ -35,8 +62,8 @@ export class EntryTrees {
   floor(root: Entry, namespace: number): Entry {
     let found = NO_ENTRY;
     for (let entry = root; entry !== NO_ENTRY;) {
-      if ((this.namespaces[entry] as number) > namespace) entry = this.#left[entry]!;
-      else entry = this.#right[(found = entry)]!;
+      if ((this.namespaceOf(entry) as number) > namespace) entry = this.#child(entry, LEFT);
+      else entry = this.#child((found = entry), RIGHT);
     }
     return found;
   }
@@ -45,80 +72,93 @@ export class EntryTrees {
   ceiling(root: Entry, namespace: number): Entry {
     let found = NO_ENTRY;
     for (let entry = root; entry !== NO_ENTRY;) {
-      if ((this.namespaces[entry] as number) < namespace) entry = this.#right[entry]!;
-      else entry = this.#left[(found = entry)]!;
+      if ((this.namespaceOf(entry) as number) < namespace) entry = this.#child(entry, RIGHT);
+      else entry = this.#child((found = entry), LEFT);
     }
     return found;
   }
 
   /** Appends all entries in order. */
   collect(root: Entry, into: Entry[]): Entry[] {
-    for (let entry = root; entry !== NO_ENTRY; entry = this.#right[entry]!) {
-      this.collect(this.#left[entry]!, into).push(entry);
+    for (let entry = root; entry !== NO_ENTRY; entry = this.#child(entry, RIGHT)) {
+      this.collect(this.#child(entry, LEFT), into).push(entry);
     }
     return into;
   }
 
   /** Appends, in order, the entries from one number up to, but without, another. */
   collectBetween(root: Entry, from: number, until: number, into: Entry[]): Entry[] {
-    for (let entry = root; entry !== NO_ENTRY; entry = this.#right[entry]!) {
-      const here = this.namespaces[entry] as number;
-      if (here > from) this.collectBetween(this.#left[entry]!, from, until, into);
+    for (let entry = root; entry !== NO_ENTRY; entry = this.#child(entry, RIGHT)) {
+      const here = this.namespaceOf(entry) as number;
+      if (here > from) this.collectBetween(this.#child(entry, LEFT), from, until, into);
       if (here >= until) break;
       if (here >= from) into.push(entry);
     }
     return into;
   }
 
+  /** An entry that is in no tree yet. */
+  create(slot: number, namespace: KeyId, value: Value): Entry {
+    const entry = this.#free.pop() ?? this.limit;
+    const nodes = (this.#nodes = withRoom(this.#nodes, 4 * entry + SLOT));
+    nodes[4 * entry + LEFT] = nodes[4 * entry + RIGHT] = NO_ENTRY;
+    nodes[4 * entry + SLOT] = slot;
+    this.#cells[2 * entry] = namespace;
+    this.setValue(entry, value);
+    return entry;
+  }
+
   /** Returns the new root. */
-  add(root: Entry, entry: Entry, namespace: KeyId): Entry {
-    this.#left = withRoom(this.#left, entry);
-    this.#right = withRoom(this.#right, entry);
-    this.#counts = withRoom(this.#counts, entry);
-    this.#left[entry] = this.#right[entry] = NO_ENTRY;
-    this.namespaces[entry] = namespace;
+  add(root: Entry, entry: Entry): Entry {
     return this.#counted(this.count(root) + 1, this.#insert(root, entry));
   }
 
-  /** Returns the new root. */
+  /** Frees the entry, and returns the new root. */
   remove(root: Entry, entry: Entry): Entry {
-    return this.#counted(this.count(root) - 1, this.#detach(root, entry));
+    const newRoot = this.#counted(this.count(root) - 1, this.#detach(root, entry));
+    this.#cells[2 * entry] = this.#cells[2 * entry + 1] = this.#nodes[4 * entry + SLOT] = 0;
+    this.#free.push(entry);
+    return newRoot;
   }
 
   #counted(count: number, root: Entry): Entry {
-    this.#counts[root] = count;
+    this.#nodes[4 * root + COUNT] = count;
     return root;
   }
 
-  #detach(root: Entry, entry: Entry): Entry {
-    if (root === entry) {
-      this.namespaces[entry] = 0;
-      return this.#join(this.#left[entry]!, this.#right[entry]!);
-    }
-    const side = precedes(this.namespaces[entry]!, this.namespaces[root]!) ? this.#left : this.#right;
-    side[root] = this.#detach(side[root]!, entry);
-    return root;
+  #child(entry: Entry, side: number): Entry {
+    return this.#nodes[4 * entry + side]!;
+  }
+
+  /** Returns the parent. */
+  #hang(parent: Entry, side: number, child: Entry): Entry {
+    this.#nodes[4 * parent + side] = child;
+    return parent;
+  }
+
+  #sideOf(entry: Entry, root: Entry): number {
+    return precedes(this.namespaceOf(entry), this.namespaceOf(root)) ? LEFT : RIGHT;
   }
 
   #insert(root: Entry, entry: Entry): Entry {
     if (root === NO_ENTRY) return entry;
-    const toLeft = precedes(this.namespaces[entry]!, this.namespaces[root]!);
-    const near = toLeft ? this.#left : this.#right;
-    const child = (near[root] = this.#insert(near[root]!, entry));
-    if (scramble(child) <= scramble(root)) return root;
-    const far = toLeft ? this.#right : this.#left;
-    near[root] = far[child]!;
-    far[child] = root;
-    return child;
+    const near = this.#sideOf(entry, root);
+    const far = LEFT + RIGHT - near;
+    const child = this.#insert(this.#child(root, near), entry);
+    if (scramble(child) <= scramble(root)) return this.#hang(root, near, child);
+    return this.#hang(child, far, this.#hang(root, near, this.#child(child, far)));
+  }
+
+  #detach(root: Entry, entry: Entry): Entry {
+    if (root === entry) return this.#join(this.#child(entry, LEFT), this.#child(entry, RIGHT));
+    const side = this.#sideOf(entry, root);
+    return this.#hang(root, side, this.#detach(this.#child(root, side), entry));
   }
 
   #join(low: Entry, high: Entry): Entry {
     if (low === NO_ENTRY || high === NO_ENTRY) return low + high;
-    if (scramble(low) > scramble(high)) {
-      this.#right[low] = this.#join(this.#right[low]!, high);
-      return low;
-    }
-    this.#left[high] = this.#join(low, this.#left[high]!);
-    return high;
+    return scramble(low) > scramble(high)
+      ? this.#hang(low, RIGHT, this.#join(this.#child(low, RIGHT), high))
+      : this.#hang(high, LEFT, this.#join(low, this.#child(high, LEFT)));
   }
 }

@@ -28,20 +28,19 @@ export interface Fold {
   result(accumulator: unknown): unknown;
 }
 
-export function aggregateFold<In, Accumulator, Out>(
-  aggregate: Aggregate<In, Accumulator, Out>,
-  name = 'aggregate',
-): Fold {
+export function aggregateFold<In, Accumulator, Out>(aggregate: Aggregate<In, Accumulator, Out>): Fold {
   const own = aggregate as Aggregate<unknown, unknown, unknown>;
   checkFunction(own?.init, "An aggregate's init");
   checkFunction(own.add, "An aggregate's add");
   if (own.merge !== undefined) checkFunction(own.merge, "An aggregate's merge");
   if (own.result !== undefined) checkFunction(own.result, "An aggregate's result");
+  const add = (accumulator: unknown, record: unknown): unknown =>
+    returned(own.add(accumulator, record), 'add');
   return {
     kind: 'aggregating',
-    name,
-    first: (record) => returned(own.add(settled(own.init()), record), 'add'),
-    add: (accumulator, record) => returned(own.add(accumulator, record), 'add'),
+    name: 'aggregate',
+    first: (record) => add(settled(own.init()), copyValue(record)),
+    add: (accumulator, record) => addSafely(add, accumulator, record),
     merge: own.merge && ((earlier, later) => returned(own.merge!(earlier, later), 'merge')),
     result: (accumulator) => (own.result ? settled(own.result(accumulator)) : accumulator),
   };
@@ -54,15 +53,18 @@ export function reducerFold<T>(reducer: Reducer<T>): Fold {
   return {
     kind: 'reducing',
     name: 'reduce',
-    // Other steps share the record, and the reducer may change what it has reduced so far.
     first: copyValue,
-    add(reduced, record) {
-      const result = reduce(reduced, record);
-      return result === record ? copyValue(result) : result;
-    },
+    add: (reduced, record) => addSafely(reduce, reduced, record),
     merge: reduce,
     result: (reduced) => reduced,
   };
+}
+
+/** Other steps and windows share the record, so an accumulator that is changed in place must hold no part of it. */
+function addSafely(add: Fold['add'], accumulator: unknown, record: unknown): unknown {
+  return typeof accumulator === 'object'
+    ? add(accumulator, copyValue(record))
+    : copyValue(add(accumulator, record));
 }
 
 /** Folds a record into what `find` gave for the namespace. */

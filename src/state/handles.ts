@@ -12,7 +12,8 @@ export interface ValueState<T, Absent = undefined> {
 }
 
 export interface ListState<T> {
-  /** Oldest first. The items may be changed in place; the array may not. */
+  readonly size: number;
+  /** Oldest first. The items may be changed in place. Whether the array shows a later `add` is not defined. */
   get(): readonly T[];
   add(item: T): void;
   set(items: Iterable<T>): void;
@@ -95,7 +96,11 @@ export class ValueHandle<T> extends Handle<T> implements ValueState<T> {
 
   get(): T | undefined {
     const entry = this.table.find(ONLY);
-    if (entry !== NO_ENTRY) return this.read(entry);
+    if (entry !== NO_ENTRY) {
+      // An object from `init` is there to be changed in place, which is a write that nobody announces.
+      if (this.init && typeof this.table.peek(entry) === 'object') this.renew(entry);
+      return this.read(entry);
+    }
     const initial = this.init && settled(this.init());
     // Only an object can be changed in place, so only an object has to be kept.
     if (typeof initial === 'object' && initial !== null) this.set(initial);
@@ -110,10 +115,14 @@ export class ValueHandle<T> extends Handle<T> implements ValueState<T> {
 
 /** A list is kept in runs of items that expire together. Without a time to live, that is one run. */
 export class ListHandle<T> extends Handle<T[]> implements ListState<T> {
+  get size(): number {
+    return this.table.entries().reduce((sum, entry) => sum + this.table.peek(entry).length, 0);
+  }
+
   get(): readonly T[] {
     const runs = this.table.entries().map((entry) => this.read(entry));
-    // Frozen, since a change to this copy would be lost without a word.
-    return Object.freeze(runs.length === 1 ? runs[0]!.slice() : runs.flat());
+    // A copy is frozen, since a change to it would be lost without a word.
+    return runs.length === 1 ? runs[0]! : Object.freeze(runs.flat());
   }
 
   add(item: T): void {

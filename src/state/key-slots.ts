@@ -1,6 +1,7 @@
 import { TailraceError } from '../base/errors.ts';
 import { withRoom } from './grow.ts';
 import { keptKey, type Key, keyId, type KeyId } from './keys.ts';
+import { SlotIndex } from './slot-index.ts';
 
 /** What a `Map` holds, less the room that it needs for deleted entries. */
 const MAX_KEYS = 16_000_000;
@@ -15,7 +16,7 @@ export class KeySlots {
   #id: KeyId = 0;
   /** Slot 0 stands for any key without state. */
   #slot = 0;
-  readonly #slots = new Map<KeyId, number>();
+  readonly #slots = new SlotIndex();
   readonly #keys: Key[] = [0];
   readonly #free: number[] = [];
   #tables = 0;
@@ -33,8 +34,8 @@ export class KeySlots {
     return this.#tables++;
   }
 
-  select(key: unknown): void {
-    this.#slot = this.#slots.get((this.#id = keyId(key))) ?? 0;
+  select(key: unknown, id: KeyId = keyId(key)): void {
+    this.#slot = this.#slots.get((this.#id = id));
     this.key = key as Key;
   }
 
@@ -52,8 +53,17 @@ export class KeySlots {
     return this.#keys[slot]!;
   }
 
-  ids(): [id: KeyId, key: Key][] {
-    return Array.from(this.#slots, ([id, slot]) => [id, this.#keys[slot]!]);
+  /** The keys that have state, in no order. */
+  all(): Key[] {
+    return this.#keys.filter((key, slot) => slot !== 0 && this.#slots.get(keyId(key)) === slot);
+  }
+
+  slotsOf(ids: readonly KeyId[], count: number, slots: Int32Array): void {
+    this.#slots.getMany(ids, count, slots);
+  }
+
+  rootsOf(table: number, slots: Int32Array, count: number, roots: Int32Array): void {
+    for (let at = 0; at < count; at++) roots[at] = this.#roots[slots[at]! * this.#tables + table]!;
   }
 
   root(table: number): number {
@@ -73,7 +83,7 @@ export class KeySlots {
     }
     const slot = this.#free.pop() ?? this.#keys.length;
     this.#keys[slot] = keptKey(this.key);
-    this.#slots.set(this.#id, slot);
+    this.#slots.add(this.#id, slot);
     this.#roots = withRoom(this.#roots, (slot + 1) * this.#tables);
     return (this.#slot = slot);
   }

@@ -1,9 +1,10 @@
 import { TailraceError } from '../base/errors.ts';
 import { show } from '../base/user-code.ts';
+import { type Changes, decodeChanges, encodeChanges, noChanges } from './changes.ts';
 import { KeySlots } from './key-slots.ts';
-import { type Key, keyGroup, keyId } from './keys.ts';
-import { type Changes, Table } from './table.ts';
-import { decodeValue, encodeValue } from './value-codec.ts';
+import { type Key, KEY_GROUPS, keyGroup, keyId } from './keys.ts';
+import { Table } from './table.ts';
+import { encodeValue } from './value-codec.ts';
 
 const KINDS = ['value', 'list', 'map', 'reducing', 'aggregating', 'timer', 'window'] as const;
 export type TableKind = (typeof KINDS)[number];
@@ -56,13 +57,12 @@ export class StateStore {
     const parts = new Map<number, Map<string, Changes>>();
     for (const [name, { definition, table }] of this.tables) {
       const { scope = 'key' } = definition;
-      const byPart = new Map<number, Changes>();
-      table.takeChanges(everything, (key) => {
-        const part = scope === 'key' ? keyGroup(keyId(key)) : KEYLESS_PARTS[scope];
-        return byPart.get(part) ?? byPart.set(part, noChanges()).get(part)!;
+      const byGroup = new Array<Changes | undefined>(KEY_GROUPS);
+      table.takeChanges(everything, (key) => (byGroup[keyGroup(keyId(key))] ??= noChanges()));
+      byGroup.forEach((changes, group) => {
+        const part = scope === 'key' ? group : KEYLESS_PARTS[scope];
+        parts.set(part, (parts.get(part) ?? new Map<string, Changes>()).set(name, changes!));
       });
-      for (const [part, changes] of byPart)
-        parts.set(part, (parts.get(part) ?? new Map<string, Changes>()).set(name, changes));
     }
     return new Map(Array.from(parts, ([part, tables]) => [part, encodePart(part, tables)]));
   }
@@ -90,9 +90,7 @@ export class StateStore {
   replay(parts: StateParts): void {
     for (const bytes of parts.values()) {
       // A table that is gone was empty in the end, or `checkRestorable` would have refused.
-      const known = [...(decodeValue(bytes) as Map<string, Changes>)].filter(([name]) =>
-        this.tables.has(name),
-      );
+      const known = [...decodeChanges(bytes)].filter(([name]) => this.tables.has(name));
       for (const [name, changes] of known) this.tables.get(name)!.table.replayRemovals(changes);
       for (const [name, changes] of known) this.tables.get(name)!.table.replayWrites(changes);
     }
@@ -110,21 +108,9 @@ export class StateStore {
   }
 }
 
-function noChanges(): Changes {
-  return {
-    removedKeys: [],
-    removedNamespaces: [],
-    keys: [],
-    namespaces: [],
-    values: [],
-    appended: [],
-    due: [],
-  };
-}
-
 function encodePart(part: number, tables: Map<string, Changes>): Uint8Array {
   try {
-    return encodeValue(tables, 'state');
+    return encodeChanges(tables);
   } catch (error) {
     // Once more value by value, for a message that names the key.
     for (const [name, { keys, values }] of tables) {

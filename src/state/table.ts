@@ -1,25 +1,17 @@
+import type { Changes } from './changes.ts';
 import { type Entry, EntryTrees, NO_ENTRY } from './entry-trees.ts';
 import { withRoom } from './grow.ts';
 import type { KeySlots } from './key-slots.ts';
 import type { Key, KeyId } from './keys.ts';
 import { Schedule } from './schedule.ts';
 
-/** What changed in one table and key group, column by column. */
-export interface Changes {
-  readonly removedKeys: Key[];
-  readonly removedNamespaces: KeyId[];
-  readonly keys: Key[];
-  readonly namespaces: KeyId[];
-  readonly values: unknown[];
-  /** Pairs of a row and a count: that row's value is the rest of a list, of which so many items are saved. */
-  readonly appended: number[];
-  /** Triples of a row, its due time and its turn. */
-  readonly due: number[];
-}
-
-/** In `unsavedFrom`: nothing has changed. */
-const SAVED = -1;
-const FREE_SLOT = 0;
+// An entry's status. An entry that is in no snapshot is NEW whatever happens to it, and its removal need not be saved.
+const SAVED = 0;
+const GROWN = 1;
+const CHANGED = 3;
+const NEW = 7;
+/** So few stay in the processor's cache anyway. */
+export const CACHED_ENTRIES = 2000;
 
 /**
  * The one state primitive: entries of (key, namespace, value), each with an optional due time. A timer is
@@ -30,15 +22,11 @@ export class Table<Value> {
   size = 0;
   readonly schedule = new Schedule();
   readonly #number: number;
-  readonly #trees = new EntryTrees();
-  // Free places hold 0, so that V8 keeps a column of numbers unboxed.
-  readonly #values = [0 as Value];
-  readonly #free: Entry[] = [];
-  #slots = new Int32Array(0);
-  /** 0 if the whole value has changed. For a list that has only grown, how many of its items are saved. */
-  #unsavedFrom = new Int32Array(0);
-  /** Whether a snapshot has the entry, so that its removal must be saved too. */
-  #inSnapshot = new Uint8Array(0);
+  readonly #trees = new EntryTrees<Value>();
+  #status = new Uint8Array(0);
+  /** For each list that has only grown, how many of its items are saved. */
+  readonly #savedItems = new Map<Entry, number>();
+  #searches = 0;
   #removedKeys: Key[] = [];
   #removedNamespaces: KeyId[] = [];
 
@@ -47,10 +35,12 @@ export class Table<Value> {
   }
 
   find(namespace: KeyId): Entry {
+    this.#searches = (this.#searches + 1) | 0;
     return this.#trees.find(this.keys.root(this.#number), namespace);
   }
 
   floor(namespace: number): Entry {
+    this.#searches = (this.#searches + 1) | 0;
     return this.#trees.floor(this.keys.root(this.#number), namespace);
   }
 
@@ -72,46 +62,40 @@ export class Table<Value> {
   }
 
   namespaceOf(entry: Entry): KeyId {
-    return this.#trees.namespaces[entry]!;
+    return this.#trees.namespaceOf(entry);
   }
 
   /** For a value that the caller will not change. */
   peek(entry: Entry): Value {
-    return this.#values[entry]!;
+    return this.#trees.valueAt(entry);
   }
 
   /** An object may be changed in place, so it is saved again. */
   read(entry: Entry): Value {
-    const value = this.#values[entry]!;
-    if (typeof value === 'object') this.#unsavedFrom[entry] = 0;
+    const value = this.#trees.valueAt(entry);
+    if (typeof value === 'object') this.#status[entry]! |= CHANGED;
     return value;
   }
 
   write(entry: Entry, value: Value): void {
-    this.#values[entry] = value;
-    this.#unsavedFrom[entry] = 0;
+    this.#trees.setValue(entry, value);
+    this.#status[entry]! |= CHANGED;
   }
 
   /** Adds to a value that is a list. A snapshot then holds only the new items. */
   append(entry: Entry, item: unknown): void {
-    const list = this.#values[entry] as unknown[];
-    if (this.#unsavedFrom[entry] === SAVED) this.#unsavedFrom[entry] = list.length;
+    const list = this.peek(entry) as unknown[];
+    if (this.#status[entry] === SAVED) this.#savedItems.set(entry, list.length);
+    this.#status[entry]! |= GROWN;
     list.push(item);
   }
 
   /** The namespace must be free. */
   insert(namespace: KeyId, value: Value): Entry {
-    const slot = this.keys.claim();
-    const entry = this.#free.pop() ?? this.#values.length;
-    if (entry >= this.#slots.length) {
-      this.#slots = withRoom(this.#slots, entry);
-      this.#unsavedFrom = withRoom(this.#unsavedFrom, entry);
-      this.#inSnapshot = withRoom(this.#inSnapshot, entry);
-    }
-    this.#slots[entry] = slot;
-    this.#inSnapshot[entry] = 0;
-    this.write(entry, value);
-    this.keys.setRoot(this.#number, this.#trees.add(this.keys.root(this.#number), entry, namespace));
+    const entry = this.#trees.create(this.keys.claim(), namespace, value);
+    this.#status = withRoom(this.#status, entry);
+    this.#status[entry] = NEW;
+    this.keys.setRoot(this.#number, this.#trees.add(this.keys.root(this.#number), entry));
     this.size++;
     return entry;
   }
@@ -126,33 +110,45 @@ export class Table<Value> {
   /** Does nothing for `NO_ENTRY`. */
   remove(entry: Entry): void {
     if (entry === NO_ENTRY) return;
-    if (this.#inSnapshot[entry] === 1) {
-      this.#removedKeys.push(this.keys.keyOf(this.#slots[entry]!));
+    if (this.#status[entry] !== NEW) {
+      this.#removedKeys.push(this.keys.keyOf(this.#trees.slotOf(entry)));
       this.#removedNamespaces.push(this.namespaceOf(entry));
     }
     this.schedule.cancel(entry);
     this.keys.setRoot(this.#number, this.#trees.remove(this.keys.root(this.#number), entry));
-    this.#values[entry] = 0 as Value;
-    this.#slots[entry] = FREE_SLOT;
-    this.#free.push(entry);
     this.size--;
   }
 
   setDue(entry: Entry, time: number | undefined): void {
     if (time === undefined) this.schedule.cancel(entry);
     else this.schedule.set(entry, time);
-    this.#unsavedFrom[entry] = 0;
+    this.#status[entry]! |= CHANGED;
+  }
+
+  /** Reads what the keys in these slots will need, if most records use this table. See `Lookahead`. */
+  preload(slots: Int32Array, count: number, roots: Int32Array): number {
+    const popular = this.#searches * 4 > count;
+    this.#searches = 0;
+    if (!popular || this.size < CACHED_ENTRIES) return 0;
+    this.keys.rootsOf(this.#number, slots, count, roots);
+    // First the entries, then the objects in them. The sum is returned so that the compiler keeps the reads.
+    let sum = 0;
+    for (let at = 0; at < count; at++)
+      sum += this.#status[roots[at]!]! + (this.namespaceOf(roots[at]!) === -1 ? 1 : 0);
+    for (let at = 0; at < count; at++) sum += typeof this.peek(roots[at]!) === 'function' ? 1 : 0;
+    return sum;
   }
 
   /** Makes an entry's key the current one. */
   selectKeyOf(entry: Entry): void {
-    this.keys.selectSlot(this.#slots[entry]!);
+    this.keys.selectSlot(this.#trees.slotOf(entry));
   }
 
   /** Calls back with every entry of every key, whichever key is current. */
   forEach(visit: (entry: Entry, key: Key) => void): void {
-    for (let entry = 1; entry < this.#values.length; entry++) {
-      if (this.#slots[entry] !== FREE_SLOT) visit(entry, this.keys.keyOf(this.#slots[entry]!));
+    for (let entry = 1; entry < this.#trees.limit; entry++) {
+      const slot = this.#trees.slotOf(entry);
+      if (slot !== 0) visit(entry, this.keys.keyOf(slot));
     }
   }
 
@@ -166,11 +162,12 @@ export class Table<Value> {
       });
     }
     this.forEach((entry, key) => {
-      const from = everything ? 0 : this.#unsavedFrom[entry]!;
-      if (from === SAVED) return;
+      const status = everything ? NEW : this.#status[entry];
+      if (status === SAVED) return;
+      const from = status === GROWN ? this.#savedItems.get(entry)! : 0;
       const changes = changesOf(key);
       const row = changes.keys.push(key) - 1;
-      const value = this.#values[entry];
+      const value = this.peek(entry);
       const time = this.schedule.timeOf(entry);
       changes.namespaces.push(this.namespaceOf(entry));
       changes.values.push(from === 0 ? value : (value as unknown[]).slice(from));
@@ -181,8 +178,8 @@ export class Table<Value> {
   }
 
   markSaved(): void {
-    this.#unsavedFrom.fill(SAVED);
-    this.#inSnapshot.fill(1);
+    this.#status.fill(SAVED);
+    this.#savedItems.clear();
     this.#removedKeys = [];
     this.#removedNamespaces = [];
   }

@@ -8,8 +8,8 @@ const PLAIN_VERSION = 1;
 const CLASSES_VERSION = 2;
 const MAX_DEPTH = 200;
 
-/** Objects of registered classes, with the names of those. */
-type Instances = Map<object, string>;
+/** Objects of registered classes, with the names of those; null for an object without a prototype. */
+type Instances = Map<object, string | null>;
 
 /**
  * Saves plain data, `Date`, `Map`, `Set`, `bigint`, bytes and registered classes. Anything else is refused
@@ -44,7 +44,8 @@ export function decodeValue(bytes: Uint8Array): unknown {
   const decoded: unknown = v8.deserialize(Buffer.from(bytes.subarray(1)));
   if (version === PLAIN_VERSION) return decoded;
   const [value, instances] = decoded as [unknown, Instances];
-  for (const [instance, name] of instances) Object.setPrototypeOf(instance, registeredPrototype(name));
+  for (const [instance, name] of instances)
+    Object.setPrototypeOf(instance, name === null ? null : registeredPrototype(name));
   return value;
 }
 
@@ -64,6 +65,7 @@ class Inspection {
       return { what: `a ${typeof value}`, path: [] };
     if (typeof value !== 'object' || value === null) return undefined;
     if (depth > MAX_DEPTH) return { what: `nested over ${MAX_DEPTH} levels deep`, path: [] };
+    if (isFlatRecord(value)) return undefined;
     const children = this.#childrenOf(value);
     if (!children) return { what: `an instance of ${value.constructor?.name || 'a class'}`, path: [] };
     for (let index = 0, entered = false; index < children.length; index++) {
@@ -89,7 +91,6 @@ class Inspection {
       case Array.prototype:
         return value as unknown[];
       case Object.prototype:
-      case null:
         return Object.values(value) as unknown[];
       case Set.prototype:
         return [...(value as Set<unknown>)];
@@ -100,11 +101,21 @@ class Inspection {
       case Uint8Array.prototype:
         return [];
     }
-    const name = registeredName(prototype);
+    const name = prototype && registeredName(prototype);
     if (name === undefined) return undefined;
     this.instances.set(value, name);
     return Object.values(value) as unknown[];
   }
+}
+
+/** Most state is, and this finds out without making a list of the fields. */
+function isFlatRecord(value: object): boolean {
+  if (Object.getPrototypeOf(value) !== Object.prototype) return false;
+  for (const name in value) {
+    const type = typeof (value as Record<string, unknown>)[name];
+    if (type !== 'number' && type !== 'string') return false;
+  }
+  return true;
 }
 
 function fieldName(parent: object, children: readonly unknown[], index: number): string | number {

@@ -42,6 +42,8 @@ export class JobTest {
   readonly #store = new MemoryStore();
   readonly #sinks = new Map<string, RecordingSink>();
   readonly #closer = new Closer();
+  /** By source, the splits that are declared or have been fed. */
+  readonly #splits: Map<string, Set<string | undefined>>;
   #now: number;
   #execution!: Execution;
   #task!: Task;
@@ -55,6 +57,9 @@ export class JobTest {
     private readonly options: TestOptions,
   ) {
     this.#now = checkedTime(options.now ?? 0, 'The now of testJob()');
+    this.#splits = new Map(
+      Object.entries(options.splits ?? {}).map(([source, names]) => [source, new Set(names)]),
+    );
   }
 
   /** @internal */
@@ -84,15 +89,16 @@ export class JobTest {
     await this.#give([[source, { records: copyValue(records), split: options.split }]]);
   }
 
-  /** Moves a source's watermark forward to a time. */
+  /** Moves the watermark of one split, or of all that a source has, forward to a time. */
   async watermark(source: string, time: Timestamp, options: { readonly split?: string } = {}): Promise<void> {
     checkOptions(options, ['split'], 'watermark()');
     const node = this.#find(source, 'source');
     if (node.kind === 'source' && !node.time)
       throw misuse(`The source "${source}" has no event time. Give it a time option.`);
-    await this.#give([
-      [source, { records: [], watermark: checkedTime(time, 'The watermark'), split: options.split }],
-    ]);
+    const watermark = checkedTime(time, 'The watermark');
+    const splits =
+      options.split === undefined ? [...(this.#splits.get(source) ?? [undefined])] : [options.split];
+    await this.#give(splits.map((split) => [source, { records: [], watermark, split }]));
   }
 
   /** Lets processing time pass. Timers, expiry and idle timeouts each take effect at their own moment. */
@@ -214,6 +220,7 @@ export class JobTest {
 
   async #deliver([source, news]: Input): Promise<void> {
     if (news === 'end') this.#ended.add(source);
+    else this.#splits.set(source, (this.#splits.get(source) ?? new Set()).add(news.split));
     await this.#task.deliver(source, copyValue(news));
     await this.#runUntil(this.#now);
   }

@@ -4,9 +4,8 @@ import { type Feeding, runOnTailrace } from './run-on-tailrace.ts';
 
 const OTHER_FEEDINGS: Feeding[] = [{ batchSize: 1 }, { batchSize: 7 }, { batchSize: 1, restore: true }];
 
-/** Time ends a time window and an interval join. Other steps keep their state for good. */
-const cleansUp = (step: Step) =>
-  step.kind === 'interval-join' || ('assigner' in step && isTimeAssigner(step.assigner));
+/** The end of input empties time windows. Other steps keep their state for a later run. */
+const cleansUp = (step: Step) => 'assigner' in step && isTimeAssigner(step.assigner);
 
 describe.each(Object.entries(CASES))('%s', (_family, cases) => {
   test('batches of 1, 7 and 1,000 and a restore after every record give the same output and state', async () => {

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { defineJob, files, type Source, tumbling } from '../../src/index.ts';
 import { testJob } from '../../src/testing/index.ts';
@@ -290,4 +291,47 @@ test('a later run with a new file opens new windows, and never fires a closed on
     [10, 1],
     [20, 2],
   ]);
+});
+
+test('a file that waits for its turn is not idle', async () => {
+  const [cwd, state, sink] = [
+    project({ '1.jsonl': jsonLines(at(1)), '2.jsonl': jsonLines(at(2)) }),
+    tempFolder(),
+    memorySink(),
+  ];
+  // Small batches that take time let the timeout pass while the first file is read.
+  const build: Build = (_, events, job) => {
+    const slow = events.mapAsync((e) => setTimeout(2, e), { concurrency: 1 });
+    return counts(
+      slow.keyBy((e) => e.user),
+      slow,
+      job,
+    );
+  };
+  const job = jobOf(build, { idleTimeout: 1 }, files.read<Event>(path.join(cwd, '*.jsonl')), sink);
+  await run(job, { state });
+  for (const name of ['1.jsonl', '2.jsonl'])
+    fs.appendFileSync(path.join(cwd, name), jsonLines(at(...range(30).map((n) => 10 + n))));
+  expect(await run(job, { state })).toEqual({ status: 'finished' });
+  expect(sink.published()).toEqual([
+    [0, 2],
+    [10, 20],
+    [20, 20],
+    [30, 20],
+  ]);
+});
+
+test('what onBroadcast emits before there is any event time is late, and stops nothing', async () => {
+  const t = await testOf((byUser, events, job) => {
+    const echoed = byUser
+      .connect(job.from('rules', none<Event>()).broadcast())
+      .process('p', { onRecord() {}, onBroadcast: (rule) => [rule] });
+    return counts(
+      echoed.keyBy((e) => e.user),
+      events,
+      job,
+    );
+  });
+  await t.feed('rules', at(0));
+  expect(t.logs).toEqual([expect.stringContaining('emitted before its step had seen any event time')]);
 });

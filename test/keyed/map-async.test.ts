@@ -1,8 +1,19 @@
+import path from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { defineJob, type Stream } from '../../src/index.ts';
+import { defineJob, files, type Stream } from '../../src/index.ts';
 import { testJob } from '../../src/testing/index.ts';
-import { failureOf, listSource, manualSource, memorySink, range, run, start } from '../engine/harness.ts';
+import {
+  failureOf,
+  jsonLines,
+  listSource,
+  manualSource,
+  memorySink,
+  project,
+  range,
+  run,
+  start,
+} from '../engine/harness.ts';
 import { until } from '../support/workspace.ts';
 
 type Step = (numbers: Stream<number>) => Stream<unknown>;
@@ -111,4 +122,18 @@ test('a failure does not wait for earlier calls, aborts them, and keeps its caus
     cause,
   });
   expect(events).toEqual(['open', 'abort 0', 'abort 1', 'close']);
+});
+
+test('a file is read in small batches, so that checkpoints need not wait long for slow calls', async () => {
+  const [cwd, sizes] = [project({ 'in.jsonl': jsonLines(range(100)) }), [] as number[]];
+  const job = defineJob('j', (job) => {
+    const numbers = job.from('in', files.read<number>(path.join(cwd, 'in.jsonl')));
+    numbers
+      .map(String)
+      .mapAsync(async (text) => text, { concurrency: 10 })
+      .to('out', memorySink());
+    numbers.to('sizes', { openWriter: () => ({ write: (records) => void sizes.push(records.length) }) });
+  });
+  await run(job);
+  expect(sizes).toEqual([40, 40, 20]);
 });

@@ -108,7 +108,7 @@ test.each<[string, (s: Handles) => { n: number }]>([
   expect(await under('a', (s) => objectIn(s).n)).toBe(42);
 });
 
-test('a map keeps the type of its keys, and a list refuses a change that it would lose', async () => {
+test('a map keeps the type of its keys, and a list knows its size', async () => {
   const { t, under } = await bench();
   await under('a', (s) => (s.map.set(['x', 1n], { n: 1 }), s.map.set(3, { n: 3 }), s.list.set([{ n: 1 }])));
   await t.restart();
@@ -118,7 +118,7 @@ test('a map keeps the type of its keys, and a list refuses a change that it woul
     true,
     false,
   ]);
-  await expect(under('a', (s) => (s.list.get() as unknown[]).push(1))).rejects.toThrow('not extensible');
+  expect(await under('a', (s) => (s.list.add({ n: 2 }), s.list.size))).toBe(2);
 });
 
 test('each value, list item and map entry lives from its own last write, across a restore', async () => {
@@ -221,4 +221,15 @@ test.each<[string, Build]>([
   expect(t.entries('s')).toEqual([]);
   await t.restart();
   expect(t.entries('s')).toEqual([]);
+});
+
+test('an object from init that is changed in place lives on', async () => {
+  const t = await testOf((byUser) =>
+    byUser.process('p', {
+      state: { seen: state.value({ init: () => ({ n: 0 }), ttl: 10 }) },
+      onRecord: (_, ctx) => [++ctx.state.seen.get().n],
+    }),
+  );
+  for (const wait of [9, 9, 10, 0]) await t.feed('in', [event('a', 0)]).then(() => t.advance(wait));
+  expect(t.output('out')).toEqual([1, 2, 3, 1]);
 });

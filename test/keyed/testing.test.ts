@@ -66,3 +66,15 @@ test('a wrong use of the harness is named', async () => {
   expect(() => t.output('r')).toThrow("no sink 'r'. It has: out.");
   expect(() => t.state('r', 'a')).toThrow('entries() shows all');
 });
+
+test('a watermark without a split moves those of all splits', async () => {
+  const t = await testOf(
+    (_, events) => events.process('p', { onRecord: (_, ctx) => [ctx.watermark] }),
+    {},
+    { splits: { in: ['a'] } },
+  );
+  await t.feed('in', [event('a', 0)], { split: 'b' });
+  await t.watermark('in', 7);
+  await t.feed('in', [event('a', 0)], { split: 'b' });
+  expect(t.output('out')).toEqual([-Infinity, 7]);
+});

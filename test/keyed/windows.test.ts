@@ -264,3 +264,26 @@ test('in every zone, a day holds its time, and starts where the date changes', (
   );
   fc.assert(property, seeded(500));
 });
+
+test.each<[string, (windows: ReturnType<Parameters<Build>[0]['window']>) => ReturnType<Build>]>([
+  [
+    'keeps the record',
+    (w) =>
+      w.aggregate('w', {
+        init: (): Event | null => null,
+        add: (sum, e) => (sum ? ((sum.n += e.n), sum) : e),
+        result: (sum) => sum!.n,
+      }),
+  ],
+  [
+    'keeps a part of it',
+    (w) =>
+      w
+        .reduce('w', (a, b) => (a.user === 'a' ? { ...b, user: 'b' } : (Reflect.get(a, 'tags').push(0), a)))
+        .map((r) => ({ ...r, value: Reflect.get(r.value, 'tags').length + 1 })),
+  ],
+])('overlapping windows do not disturb each other through a function that %s', async (_, compute) => {
+  const events = range(3).map(() => ({ ...event('a', 0), tags: [0] }));
+  const output = await outputOf((byUser) => compute(byUser.window(sliding(2, 1))), events);
+  expect(output.map((result) => Reflect.get(result as object, 'value'))).toEqual([3, 3]);
+});

@@ -126,3 +126,10 @@ test('a copy is equal, and shares no object with its original', () => {
   const copy = copyValue(cycle);
   expect([copy.self === copy, copy === cycle]).toEqual([true, false]);
 });
+
+test('an object without a prototype comes back without one', () => {
+  const { counts } = decodeValue(
+    encodeValue({ counts: Object.assign(Object.create(null), { a: 1 }) }, 'v'),
+  ) as { counts: object };
+  expect([Object.getPrototypeOf(counts), { ...counts }]).toEqual([null, { a: 1 }]);
+});

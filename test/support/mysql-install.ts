@@ -2,7 +2,6 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { installFromConda } from './conda.ts';
 
-export { CACHE } from './conda.ts';
 export const MAIN_VERSION = '8.4';
 export const OTHER_VERSIONS = ['8.0', '9'];
 

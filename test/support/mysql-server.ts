@@ -8,7 +8,7 @@ import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import mysql from 'mysql2/promise';
-import { CACHE } from './mysql-install.ts';
+import { CACHE } from './conda.ts';
 
 /** It has only the three privileges that Tailrace asks for. */
 export const CDC_USER = { username: 'cdc', password: 'pa55-never-logged' };

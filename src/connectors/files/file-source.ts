@@ -37,14 +37,14 @@ export function fileSource<T>(pathOrGlob: string, options?: unknown): Source<T, 
   }
   if (options !== undefined) throw unsupported('A second argument to files.read()', 'Remove it.');
   return {
-    async open({ positions, eventTime }) {
+    async open({ positions, eventTime, maxRecords }) {
       // One file under two spellings is still one file, and must not be read again.
       const known = new Map([...positions.keys()].map((split) => [path.resolve(split), split]));
       const inputs = (await findFiles(pathOrGlob)).map((file): InputFile => {
         const split = known.get(path.resolve(file)) ?? file;
         return { file, split, from: positions.get(split) ?? START };
       });
-      const batches = readFiles(inputs, eventTime);
+      const batches = readFiles(inputs, eventTime, maxRecords);
       return {
         splits: eventTime ? ((await unreadSplits(inputs)) as KnownSplit<T>[]) : undefined,
         read: async () => ((await batches.next()).value as SourceBatch<T, FilePosition> | undefined) ?? 'end',
@@ -89,7 +89,11 @@ async function unreadSplits(inputs: readonly InputFile[]): Promise<KnownSplit<un
   const splits: KnownSplit<unknown>[] = [];
   for (const [index, { file, split, from }] of inputs.entries()) {
     if ((await fs.stat(file)).size <= from.offset) continue;
-    splits.push({ name: split, first: index > 0 && from.offset === 0 ? await firstRecord(file) : undefined });
+    splits.push({
+      name: split,
+      caughtUp: false,
+      first: index > 0 && from.offset === 0 ? await firstRecord(file) : undefined,
+    });
   }
   return splits;
 }
@@ -110,13 +114,14 @@ async function firstRecord(file: string): Promise<unknown> {
 async function* readFiles(
   inputs: readonly InputFile[],
   eventTime: boolean,
+  maxLines: number,
 ): AsyncGenerator<SourceBatch<unknown, FilePosition>, void> {
   for (const { file, split, from } of inputs) {
     const handle = await fs.open(file);
     try {
       let position = from;
       await checkUnchanged(handle, file, position);
-      for (let bytes; (bytes = await readLines(handle, file, position)).length > 0;) {
+      for (let bytes; (bytes = firstLines(await readLines(handle, file, position), maxLines)).length > 0;) {
         const { records, lines } = parseLines(bytes, file, position);
         position = {
           version: 1,
@@ -124,7 +129,7 @@ async function* readFiles(
           lines,
           crc: crc32(bytes, position.crc),
         };
-        yield { records, split, position };
+        yield { records, split, position, caughtUp: false };
       }
       if (eventTime && position !== from) yield { records: [], split, position, idle: true };
     } finally {
@@ -168,6 +173,13 @@ async function readLines(handle: FileHandle, file: string, position: FilePositio
     position.lines,
     'is longer than the limit of 64 MB. JSON Lines has one value on each line.',
   );
+}
+
+function firstLines(bytes: Buffer, count: number): Buffer {
+  if (count >= bytes.length) return bytes;
+  let end = 0;
+  for (let line = 0; line < count; line++) if ((end = bytes.indexOf(LINE_FEED, end) + 1) === 0) return bytes;
+  return bytes.subarray(0, end);
 }
 
 function parseLines(bytes: Buffer, file: string, from: FilePosition): { records: unknown[]; lines: number } {

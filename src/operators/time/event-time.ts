@@ -1,7 +1,7 @@
 import { formatTime } from '../../base/clock.ts';
 import { TailraceError } from '../../base/errors.ts';
 import { show, userFailure } from '../../base/user-code.ts';
-import { type Batch, BatchBuilder, END, IDLE, REJECTED_PORT } from '../batch.ts';
+import { type Batch, BatchBuilder, EMPTY_BATCH, END, IDLE, MAIN_PORT, REJECTED_PORT } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';
 import { Tally } from '../tally.ts';
 import { type KnownSplit, MAIN_SPLIT, type SourceHead, type SplitNews } from './source-head.ts';
@@ -37,7 +37,9 @@ const QUIET_STEP_MS = 100;
 
 /** Gives a source's records their times, and derives the watermark from them, split by split. */
 export class EventTime implements SourceHead {
-  readonly #main = new BatchBuilder();
+  /** The marks of the batch in the making, and how many records it has. */
+  #marks: number[] = [];
+  #position = 0;
   readonly #rejected: BatchBuilder | undefined;
   readonly #gate = new WatermarkGate({ mark: (mark) => this.#mark(mark) });
   readonly #splits = new Map<string, Split>();
@@ -70,9 +72,9 @@ export class EventTime implements SourceHead {
         ...(held && { heardAt: Infinity }),
       });
     }
-    for (const { name, first } of known ?? []) {
+    for (const { name, first, caughtUp } of known ?? []) {
       const split = this.#splits.get(name) ?? this.#addSplit(name, this.#watermarkBefore(first), 'active');
-      if (first !== undefined) split.heardAt = Infinity;
+      if (caughtUp === false) split.heardAt = Infinity;
     }
     this.#startedAt = this.context.clock.listening();
     this.#gate.raise(this.restored?.watermark ?? -Infinity);
@@ -97,10 +99,10 @@ export class EventTime implements SourceHead {
       this.#quietBase = undefined;
       this.#gate.accept(split.input, holdWatermark ? -Infinity : split.earned);
     }
-    this.#stamp(records, split);
+    const stamped = this.#stamp(records, split);
     if (watermark !== undefined) this.#earn(split, checkedWatermark(watermark, this.#label));
     if (idle) this.#gate.accept(split.input, IDLE);
-    return this.#take();
+    return this.#take(stamped);
   }
 
   end(): Batch[] {
@@ -146,9 +148,12 @@ export class EventTime implements SourceHead {
     return { watermark: this.#gate.watermark, rejected: this.#tally.count, splits: new Map(splits) };
   }
 
-  #stamp(records: readonly unknown[], split: Split): void {
+  /** The records go on in their own array, unless one is rejected. */
+  #stamp(records: readonly unknown[], split: Split): Pick<Batch, 'records' | 'times'> {
     const { time, maxDelayMs, maxAheadMs } = this.settings;
     const latestAllowed = this.context.clock.now() + maxAheadMs;
+    const times = new Float64Array(records.length);
+    let kept: unknown[] | undefined;
     let index = 0;
     try {
       for (; index < records.length; index++) {
@@ -156,13 +161,18 @@ export class EventTime implements SourceHead {
         const timestamp = time(record);
         const ms = millisecondsOf(timestamp);
         if (ms <= latestAllowed) {
-          this.#main.add(record, ms);
+          kept?.push(record);
+          times[this.#position++] = ms;
           if (ms - maxDelayMs - 1 > split.earned) this.#earn(split, ms - maxDelayMs - 1);
-        } else this.#reject(record, timestamp, ms);
+        } else {
+          kept ??= records.slice(0, index);
+          this.#reject(record, timestamp, ms);
+        }
       }
     } catch (error) {
       throw userFailure(`${this.#label} failed on the record ${show(records[index])}`, error);
     }
+    return { records: kept ?? records, times };
   }
 
   #earn(split: Split, watermark: number): void {
@@ -215,12 +225,15 @@ export class EventTime implements SourceHead {
   }
 
   #mark(mark: number): void {
-    this.#main.mark(mark);
+    this.#marks.push(this.#position, mark);
     this.#rejected?.mark(mark);
   }
 
-  #take(): Batch[] {
-    return this.#rejected ? [this.#main.take(), this.#rejected.take()] : [this.#main.take()];
+  #take({ records, times }: Pick<Batch, 'records' | 'times'> = EMPTY_BATCH): Batch[] {
+    const main = { port: MAIN_PORT, records, times, marks: this.#marks };
+    this.#marks = [];
+    this.#position = 0;
+    return this.#rejected ? [main, this.#rejected.take()] : [main];
   }
 }
 

@@ -23,6 +23,8 @@ export interface SplitNews<T> {
 
 export interface KnownSplit<T> {
   readonly name: string;
+  /** False if it is known to have records waiting, as in a batch. */
+  readonly caughtUp?: boolean;
   /** The first record of a split from which nothing has been read. It tells how far back the split reaches. */
   readonly first?: T;
 }

@@ -2,11 +2,11 @@ import { copyValue } from '../../state/copy-value.ts';
 import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
 import { type Fold, foldInto } from '../../state/fold.ts';
 import type { Table } from '../../state/table.ts';
+import { END } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';
-import { StatefulOperator } from '../stateful.ts';
 import type { Grid } from './assigners.ts';
-import { dueTime, requireTime } from './trigger-runner.ts';
-import type { WindowPlan } from './window-operator.ts';
+import { dueTime } from './trigger-runner.ts';
+import { type WindowPlan, WindowStepOperator } from './window-step.ts';
 
 /** Whether `PaneOperator` can run these windows. */
 export function sharesPanes({ windows: { layout }, fold, trigger, evictor }: WindowPlan): boolean {
@@ -20,7 +20,7 @@ export function sharesPanes({ windows: { layout }, fold, trigger, evictor }: Win
  * Sliding windows at the cost of tumbling ones. Time is cut into panes wherever a window starts or ends. A
  * record is added to its one pane, and a window merges its panes when it fires.
  */
-export class PaneOperator extends StatefulOperator {
+export class PaneOperator extends WindowStepOperator {
   readonly #grid: Grid;
   readonly #sizeMs: number;
   readonly #slideMs: number;
@@ -30,11 +30,8 @@ export class PaneOperator extends StatefulOperator {
   /** By their start, each due when its last window closes. */
   readonly #panes: Table<unknown>;
 
-  constructor(
-    context: OperatorContext,
-    private readonly plan: WindowPlan,
-  ) {
-    super(context, plan.selectors);
+  constructor(context: OperatorContext, plan: WindowPlan) {
+    super(context, plan);
     const { layout, clock, shape } = plan.windows;
     this.#grid = layout as Grid;
     ({ sizeMs: this.#sizeMs, slideMs: this.#slideMs } = this.#grid.sliding!);
@@ -55,26 +52,26 @@ export class PaneOperator extends StatefulOperator {
   }
 
   protected onRecord(record: unknown): void {
-    const { latenessMs, windows } = this.plan;
     const slideMs = this.#slideMs;
-    const time = windows.clock === 'event' ? requireTime(this.time) : this.now;
-    const passed = windows.clock === 'event' ? this.watermark : -Infinity;
+    const time = this.plan.windows.clock === 'event' ? this.time : this.now;
     const lastStart = this.#grid.lastStart(time);
     const lastEnd = lastStart + this.#sizeMs;
-    if (lastEnd - 1 + latenessMs <= passed) return this.emitLate(record);
-
     const firstEnd = this.#firstEndAfter(time);
+    let lastOpen = lastEnd;
+    while (lastOpen >= firstEnd && this.isClosedEarly(lastOpen)) lastOpen -= slideMs;
+    if (!(lastOpen >= firstEnd) || this.isClosed(lastOpen)) return this.emitLate(record);
+
     const paneStart = Math.max(lastStart, firstEnd - slideMs);
     const found = this.#panes.find(paneStart);
     const pane = foldInto(this.#panes, found, paneStart, this.#fold, record);
+    const behind = this.hasPassed(firstEnd - 1);
     if (found === NO_ENTRY) {
       this.#panes.setDue(pane, this.#closingOf(paneStart));
-      const nextEnd = firstEnd - 1 > passed ? firstEnd : this.#firstEndAfter(passed + 1);
+      const nextEnd = behind ? this.#firstEndAfter(this.watermark + 1) : firstEnd;
       if (nextEnd <= lastEnd) this.#await(nextEnd);
     }
-    if (firstEnd - 1 > passed) return;
-    for (let end = lastEnd; end >= firstEnd && end - 1 + latenessMs > passed; end -= slideMs) {
-      if (end - 1 <= passed) this.#fire(end);
+    for (let end = lastEnd; behind && end >= firstEnd; end -= slideMs) {
+      if (this.hasPassed(end - 1) && !this.isClosed(end)) this.#fire(end);
     }
   }
 
@@ -97,18 +94,23 @@ export class PaneOperator extends StatefulOperator {
   #onFiring(entry: Entry): void {
     const end = this.#firings.namespaceOf(entry) as number;
     this.#firings.remove(entry);
-    if (this.#fire(end) >= end - this.#sizeMs + this.#slideMs) this.#await(end + this.#slideMs);
+    // A window that an earlier run closed still passes the turn on.
+    if (!this.isClosedEarly(end)) this.#fire(end);
+    const lastPane = this.#panes.namespaceOf(this.#panes.floor(end - 1)) as number;
+    if (lastPane >= end - this.#sizeMs + this.#slideMs) this.#await(end + this.#slideMs);
   }
 
   #onPaneDue(entry: Entry, due: number): void {
+    const start = this.#panes.namespaceOf(entry) as number;
     // The allowed lateness may have grown since the pane was saved.
-    const closing = this.#closingOf(this.#panes.namespaceOf(entry) as number);
-    if (closing > due) this.#panes.setDue(entry, closing);
-    else this.#panes.remove(entry);
+    if (this.#closingOf(start) > due) return this.#panes.setDue(entry, this.#closingOf(start));
+    this.#panes.remove(entry);
+    const lastEnd = this.#grid.lastStart(start) + this.#sizeMs;
+    const firstEnd = this.watermark === END ? this.#firstEndAfter(start) : lastEnd;
+    for (let end = lastEnd; end >= firstEnd; end -= this.#slideMs) this.closeForGood(end);
   }
 
-  /** Returns the start of the window's last pane. */
-  #fire(end: number): number {
+  #fire(end: number): void {
     const panes = this.#panes;
     const start = end - this.#sizeMs;
     const entries = panes.between(start, end);
@@ -118,6 +120,5 @@ export class PaneOperator extends StatefulOperator {
       merged = this.#fold.merge!(merged, copyValue(panes.peek(entries[index]!)));
     const time = this.plan.windows.clock === 'event' ? end - 1 : this.time;
     this.emit({ key: this.store.keys.key, start, end, value: this.#fold.result(merged) }, time);
-    return panes.namespaceOf(entries.at(-1)!) as number;
   }
 }

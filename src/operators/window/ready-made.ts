@@ -1,13 +1,35 @@
 import { TailraceError } from '../../base/errors.ts';
 import { checkFunction } from '../../base/options.ts';
 import { settled, show } from '../../base/user-code.ts';
-import { aggregateFold, type Fold } from '../../state/fold.ts';
+import type { Fold } from '../../state/fold.ts';
 
 export type Amount = number | bigint;
 type AmountOf = (record: never) => Amount;
 
+/** A fold whose accumulators are never changed in place, and so need no copies. */
+function readyMade<Part>(
+  name: string,
+  partOf: (record: unknown) => Part,
+  merge: (a: Part, b: Part) => Part,
+  result = (folded: Part): unknown => folded,
+): Fold {
+  const add = (folded: unknown, record: unknown): Part => merge(folded as Part, partOf(record));
+  return {
+    kind: 'aggregating',
+    name,
+    first: partOf,
+    add,
+    merge: merge as Fold['merge'],
+    result: result as Fold['result'],
+  };
+}
+
 export function countFold(): Fold {
-  return aggregateFold({ init: () => 0, add: (count) => count + 1, merge: (a, b) => a + b }, 'count');
+  return readyMade(
+    'count',
+    () => 1,
+    (a, b) => a + b,
+  );
 }
 
 const COMBINERS = {
@@ -17,28 +39,16 @@ const COMBINERS = {
 };
 
 export function amountFold(name: keyof typeof COMBINERS, select: AmountOf): Fold {
-  const amountOf = checked(name, select);
-  const combine = COMBINERS[name];
-  return {
-    kind: 'aggregating',
-    name,
-    first: amountOf,
-    add: (folded, record) => combine(folded as Amount, amountOf(record)),
-    merge: (earlier, later) => combine(earlier as Amount, later as Amount),
-    result: (folded) => folded,
-  };
+  return readyMade(name, checked(name, select), COMBINERS[name]);
 }
 
 export function meanFold(select: AmountOf): Fold {
   const amountOf = checked('mean', select);
-  return aggregateFold(
-    {
-      init: () => ({ sum: 0 as Amount, count: 0 }),
-      add: ({ sum, count }, record) => ({ sum: plus(sum, amountOf(record)), count: count + 1 }),
-      merge: (a, b) => ({ sum: plus(a.sum, b.sum), count: a.count + b.count }),
-      result: ({ sum, count }) => Number(sum) / count,
-    },
+  return readyMade(
     'mean',
+    (record) => ({ sum: amountOf(record), count: 1 }),
+    (a, b) => ({ sum: plus(a.sum, b.sum), count: a.count + b.count }),
+    ({ sum, count }) => Number(sum) / count,
   );
 }
 

@@ -57,7 +57,7 @@ export class TriggerRunner implements TriggerContext<unknown> {
   }
 
   get time(): number {
-    return requireTime(this.#owner.step.time);
+    return this.#owner.step.eventTime;
   }
 
   get watermark(): number {
@@ -86,21 +86,15 @@ export class TriggerRunner implements TriggerContext<unknown> {
     // The trigger is called at the window's last moment anyway, and never after it.
     if (!endless && clock === this.clock && time >= this.end - 1 + this.#owner.latenessMs) return;
     const times = this.#timesOf(clock);
-    if (!times.includes(time))
-      this.#setTimes(
-        clock,
-        [...times, time].sort((a, b) => a - b),
-      );
+    const place = placeOf(time, times);
+    if (times[place] !== time) this.#splice(clock, times, place, 0, time);
   };
 
   readonly deleteTimer = (time: number, clock: Clock = this.clock): void => {
     checkTimer(time, clock);
     const times = this.#timesOf(clock);
-    if (times.includes(time))
-      this.#setTimes(
-        clock,
-        times.filter((other) => other !== time),
-      );
+    const place = placeOf(time, times);
+    if (times[place] === time) this.#splice(clock, times, place, 1);
   };
 
   onRecord(record: unknown, start: number, end: number): void {
@@ -153,38 +147,42 @@ export class TriggerRunner implements TriggerContext<unknown> {
     const { step } = this.#owner;
     const table = step.store.table<number[]>({ name: `${clock}-time trigger timers`, kind: 'timer', shape });
     const onDue = (entry: Entry): void => {
-      const [time, ...rest] = table.peek(entry);
+      const times = table.peek(entry);
+      const time = times[0]!;
       this.start = table.namespaceOf(entry) as number;
       this.end = this.#owner.endOf(this.start);
-      this.#setTimes(clock, rest);
-      this.#act(this.#trigger.onTimer?.({ time: time!, clock }, this));
+      this.#splice(clock, times, 0, 1);
+      this.#act(this.#trigger.onTimer?.({ time, clock }, this));
     };
     step.addAgenda({ table, clock, noun: 'trigger timer', onDue });
     return table;
   }
 
-  #timesOf(clock: Clock): readonly number[] {
+  #timesOf(clock: Clock): number[] {
     const table = this.#timers[clock];
     const entry = table.find(this.start);
     return entry === NO_ENTRY ? [] : table.peek(entry);
   }
 
-  #setTimes(clock: Clock, times: number[]): void {
+  #splice(clock: Clock, times: number[], place: number, removed: number, ...added: number[]): void {
+    times.splice(place, removed, ...added);
     const table = this.#timers[clock];
     if (times.length === 0) table.remove(table.find(this.start));
     else table.setDue(table.put(this.start, times), dueTime(times[0]!, clock));
   }
 
   #cancelTimers(): void {
-    this.#setTimes('event', []);
-    this.#setTimes('processing', []);
+    for (const table of [this.#timers.event, this.#timers.processing]) table.remove(table.find(this.start));
   }
 }
 
-export function requireTime(time: number): number {
-  if (Number.isFinite(time)) return time;
-  throw new TailraceError(
-    'config',
-    "it needs event time, and there is none. Give the source a time option, or use the 'processing' clock.",
-  );
+/** The index of the first of the ascending `times` that is not before `time`. */
+function placeOf(time: number, times: readonly number[]): number {
+  let [low, high] = [0, times.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (times[middle]! < time) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }

@@ -1,42 +1,25 @@
 import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
-import type { Fold } from '../../state/fold.ts';
 import type { Table } from '../../state/table.ts';
 import type { OperatorContext } from '../operator.ts';
-import { type KeySelectors, sided, StatefulOperator } from '../stateful.ts';
-import type { Grid, Windows } from './assigners.ts';
+import { sided } from '../stateful.ts';
+import type { Grid } from './assigners.ts';
 import { type Contents, createContents, NOTHING } from './contents.ts';
-import type { Evictor } from './evictors.ts';
-import { dueTime, requireTime, TriggerRunner } from './trigger-runner.ts';
-import type { Trigger, TriggerAction } from './triggers.ts';
-
-export interface WindowPlan {
-  readonly selectors: KeySelectors;
-  readonly windows: Windows;
-  readonly latenessMs: number;
-  readonly hasEventTime: boolean;
-  /** Undefined for the time trigger, which needs no state of its own. */
-  readonly trigger: Trigger<unknown> | undefined;
-  readonly evictor: Evictor<unknown> | undefined;
-  /** A fold, or a function of all of a window's records. */
-  readonly fold: Fold | undefined;
-  readonly whole: ((records: readonly unknown[], window: object) => unknown) | undefined;
-}
+import { dueTime, TriggerRunner } from './trigger-runner.ts';
+import type { TriggerAction } from './triggers.ts';
+import { type WindowPlan, WindowStepOperator } from './window-step.ts';
 
 /**
  * Windows of every kind. A window is known by its start, and its last millisecond is `end - 1`. It fires
  * when its clock passes that, and it closes once the allowed lateness has passed too.
  */
-export class WindowOperator extends StatefulOperator {
+export class WindowOperator extends WindowStepOperator {
   readonly #contents: Contents;
   readonly #trigger: TriggerRunner | undefined;
   /** The end of each open window, due when the window fires or closes. A global window has none. */
   readonly #ends: Table<number>;
 
-  constructor(
-    context: OperatorContext,
-    private readonly plan: WindowPlan,
-  ) {
-    super(context, plan.selectors);
+  constructor(context: OperatorContext, plan: WindowPlan) {
+    super(context, plan);
     const { windows, trigger, latenessMs, hasEventTime } = plan;
     const { clock } = windows;
     this.#contents = createContents(this.store, windows.shape, plan.fold, plan.evictor);
@@ -63,30 +46,34 @@ export class WindowOperator extends StatefulOperator {
   protected onRecord(input: unknown, side: number): void {
     const record = this.plan.selectors.length === 1 ? input : sided(input, side);
     const { layout, clock, bounded } = this.plan.windows;
-    const time = clock === 'event' && (bounded || this.plan.hasEventTime) ? requireTime(this.time) : this.now;
+    const time = clock === 'event' && this.plan.hasEventTime ? this.time : this.now;
+    if (time === -Infinity && bounded) return this.emitLate(record);
     const accepted =
       'gapOf' in layout
         ? this.#addToSession(record, time, time + layout.gapOf(record))
         : this.#addToGrid(record, time, layout);
-    if (!accepted && this.#hasPassed(time + this.plan.latenessMs)) this.emitLate(record);
+    if (!accepted) this.emitLate(record);
   }
 
+  /** False if the record is late. One that lies between two windows is not, until the watermark has passed it. */
   #addToGrid(record: unknown, time: number, grid: Grid): boolean {
-    let accepted = false;
+    let accepted: boolean | undefined;
     for (
       let start = grid.lastStart(time), end;
       (end = grid.endOf(start)) > time;
       start -= grid.sliding.slideMs
     ) {
-      if (this.#hasPassed(end - 1 + this.plan.latenessMs)) break;
       const entry = this.#contents.table.find(start);
-      if (entry === NO_ENTRY && end < Infinity && this.#ends.find(start) === NO_ENTRY)
-        this.#open(this.#ends.insert(start, end), end);
-      this.#add(entry, record, time, start, end);
-      accepted = true;
+      const isNew = entry === NO_ENTRY && end < Infinity && this.#ends.find(start) === NO_ENTRY;
+      if (isNew && this.isClosed(end)) accepted ??= false;
+      else {
+        if (isNew) this.#open(this.#ends.insert(start, end), end);
+        this.#add(entry, record, time, start, end);
+        accepted = true;
+      }
       if (!grid.sliding) break;
     }
-    return accepted;
+    return accepted ?? !this.hasPassed(time + this.plan.latenessMs);
   }
 
   /** Sessions that touch become one, so those of a key lie apart, in the order of their starts. */
@@ -106,7 +93,7 @@ export class WindowOperator extends StatefulOperator {
       end = Math.max(end, ends.peek(next));
       this.#absorb(next, start);
     }
-    if (!joins && !merged && this.#hasPassed(end - 1 + this.plan.latenessMs)) return false;
+    if (!joins && !merged && this.hasPassed(end - 1 + this.plan.latenessMs)) return false;
     if (end > oldEnd) this.#open(ends.put(start, end), end);
     if (merged) this.#trigger?.onMerge(start, end);
     this.#add(this.#contents.table.find(start), record, time, start, end);
@@ -132,7 +119,7 @@ export class WindowOperator extends StatefulOperator {
   }
 
   #open(entry: Entry, end: number): void {
-    const firesAtEnd = !this.#trigger && !this.#hasPassed(end - 1);
+    const firesAtEnd = !this.#trigger && !this.hasPassed(end - 1);
     this.#ends.setDue(
       entry,
       dueTime(firesAtEnd ? end - 1 : end - 1 + this.plan.latenessMs, this.plan.windows.clock),
@@ -142,7 +129,7 @@ export class WindowOperator extends StatefulOperator {
   #add(entry: Entry, record: unknown, time: number, start: number, end: number): void {
     this.#contents.add(entry, start, record, time);
     if (this.#trigger) this.#trigger.onRecord(record, start, end);
-    else if (this.#hasPassed(end - 1)) this.#act('fire', start, end);
+    else if (this.hasPassed(end - 1)) this.#act('fire', start, end);
   }
 
   #onDue(entry: Entry, due: number): void {
@@ -156,6 +143,7 @@ export class WindowOperator extends StatefulOperator {
     if (!closes) return this.#ends.setDue(entry, lastMoment);
     this.#trigger?.onClose(lastMoment, start, end);
     this.#act('purge', start, end);
+    if (!('gapOf' in this.plan.windows.layout)) this.closeForGood(end);
     this.#ends.remove(entry);
   }
 
@@ -183,10 +171,5 @@ export class WindowOperator extends StatefulOperator {
       ),
       time,
     );
-  }
-
-  /** On the processing clock a record's windows are always open. */
-  #hasPassed(time: number): boolean {
-    return time <= this.watermark && this.plan.windows.clock === 'event';
   }
 }

@@ -1,0 +1,75 @@
+import type { Fold } from '../../state/fold.ts';
+import { END } from '../batch.ts';
+import type { OperatorContext } from '../operator.ts';
+import { type KeySelectors, type Progress, StatefulOperator } from '../stateful.ts';
+import type { Windows } from './assigners.ts';
+import type { Evictor } from './evictors.ts';
+import type { Trigger } from './triggers.ts';
+
+export interface WindowPlan {
+  readonly selectors: KeySelectors;
+  readonly windows: Windows;
+  readonly latenessMs: number;
+  readonly hasEventTime: boolean;
+  /** Undefined for the time trigger, which needs no state of its own. */
+  readonly trigger: Trigger<unknown> | undefined;
+  readonly evictor: Evictor<unknown> | undefined;
+  /** A fold, or a function of all of a window's records. */
+  readonly fold: Fold | undefined;
+  readonly whole: ((records: readonly unknown[], window: object) => unknown) | undefined;
+}
+
+/**
+ * Knows which windows take no more records. Mostly the watermark says. But a window that has been emptied must
+ * not open again for a later run with more input, or with a longer lateness: its result would be wrong.
+ */
+export abstract class WindowStepOperator extends StatefulOperator {
+  /** The highest end of a window that the watermark has closed. */
+  #closedThrough = -Infinity;
+  /** The ends of those that the end of input has closed. */
+  #closedEarly = new Set<number>();
+
+  constructor(
+    context: OperatorContext,
+    protected readonly plan: WindowPlan,
+  ) {
+    super(context, plan.selectors);
+  }
+
+  override get progress(): Progress {
+    const progress = super.progress;
+    for (const end of this.#closedEarly) {
+      if (end - 1 + this.plan.latenessMs > progress.watermark) continue;
+      this.#closedEarly.delete(end);
+      this.#closedThrough = Math.max(this.#closedThrough, end);
+    }
+    return { ...progress, closedThrough: this.#closedThrough, closedEarly: [...this.#closedEarly] };
+  }
+
+  override resume(progress: Progress): void {
+    super.resume(progress);
+    this.#closedThrough = progress.closedThrough!;
+    this.#closedEarly = new Set(progress.closedEarly);
+  }
+
+  /** On the processing clock a record's windows are always ahead. */
+  protected hasPassed(time: number): boolean {
+    return time <= this.watermark && this.plan.windows.clock === 'event';
+  }
+
+  protected isClosed(end: number): boolean {
+    return (
+      this.hasPassed(end - 1 + this.plan.latenessMs) || end <= this.#closedThrough || this.isClosedEarly(end)
+    );
+  }
+
+  protected isClosedEarly(end: number): boolean {
+    return this.#closedEarly.size > 0 && this.#closedEarly.has(end);
+  }
+
+  protected closeForGood(end: number): void {
+    if (this.plan.windows.clock === 'processing') return;
+    if (this.watermark === END) this.#closedEarly.add(end);
+    else if (end > this.#closedThrough) this.#closedThrough = end;
+  }
+}
