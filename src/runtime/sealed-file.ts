@@ -13,7 +13,7 @@ export interface Format {
 const HEADER_BYTES = 12;
 
 export function seal(format: Format, value: unknown): Buffer {
-  const file = Buffer.concat([Buffer.alloc(HEADER_BYTES), encodeValue(value, format.name)]);
+  const file = encodeValue(value, format.name, HEADER_BYTES);
   file.write(format.magic);
   file.writeUInt32LE(format.version, 8);
   file.writeUInt32LE(crc32(file.subarray(8)), 4);

@@ -21,7 +21,7 @@ export class NewStateFiles {
   save(store: StateStore, previous: SavedStore | undefined): SavedStore {
     const tables = store.describe();
     const entries = tables.reduce((sum, table) => sum + table.entries, 0);
-    const kept = previous && !isWorthFolding(previous, entries) ? previous : undefined;
+    const kept = previous && !isWorthFolding(previous, entries, store.removals) ? previous : undefined;
     const added = splitBySize(store.snapshot(!kept)).map((parts) => this.#add(parts));
     return {
       tables,
@@ -40,10 +40,10 @@ export class NewStateFiles {
 }
 
 /** Folding once the changes outweigh the base keeps the bytes written within a small multiple of those changed. */
-function isWorthFolding({ files, base }: SavedStore, entries: number): boolean {
+function isWorthFolding({ files, base }: SavedStore, entries: number, removals: number): boolean {
   const bytesOf = (some: readonly StateFile[]): number => some.reduce((sum, { bytes }) => sum + bytes, 0);
   const changes = files.slice(base.files);
-  const shrunk = entries === 0 || entries < base.entries / 2;
+  const shrunk = entries === 0 || entries < base.entries / 2 || removals > entries / 2;
   return (
     shrunk || changes.length >= MAX_CHANGE_FILES || bytesOf(changes) >= bytesOf(files.slice(0, base.files))
   );

@@ -1,65 +1,103 @@
-import type { Key, KeyId } from './keys.ts';
-import { decodeValue, encodeValue } from './value-codec.ts';
+import { type Key, KEY_GROUPS, keyGroup, keyId, type KeyId } from './keys.ts';
 
-/** What changed in one table and key group, column by column. */
+/** Values as they are, or numbers in the fewest bytes: one for all rows, 32-bit integers or doubles. */
+type SavedColumn = unknown[] | number | { readonly ints: Uint8Array } | { readonly doubles: Uint8Array };
+
+export interface SavedRows {
+  readonly count: number;
+  readonly columns: readonly SavedColumn[];
+}
+
+/** What changed in one table and key group. */
 export interface Changes {
-  readonly removedKeys: Key[];
-  readonly removedNamespaces: KeyId[];
-  readonly keys: Key[];
-  readonly namespaces: KeyId[];
-  readonly values: unknown[];
-  /** Pairs of a row and a count: that row's value is the rest of a list, of which so many items are saved. */
-  readonly appended: number[];
-  /** Triples of a row, its due time and its turn. */
-  readonly due: number[];
+  /** Key, namespace. */
+  readonly removed: SavedRows | undefined;
+  /** Key, namespace, value, how many items of a list are saved already, due time or NaN, turn. */
+  readonly written: SavedRows | undefined;
 }
 
-export function noChanges(): Changes {
-  return {
-    removedKeys: [],
-    removedNamespaces: [],
-    keys: [],
-    namespaces: [],
-    values: [],
-    appended: [],
-    due: [],
-  };
-}
+export type Removal = [Key, KeyId];
+export type Write = [Key, KeyId, unknown, number, number, number];
 
-type Column = unknown[] | Uint8Array;
+/**
+ * Sorts rows by key group as they come, into columns that are made once. A checkpoint may take millions of
+ * rows, and growing arrays for each group cost several times as much.
+ */
+export class GroupedRows {
+  readonly columns: readonly Column[];
+  readonly #groups: Uint8Array;
+  /** By group, where its rows start, and where its next one goes. */
+  readonly #starts = new Int32Array(KEY_GROUPS + 1);
+  readonly #next: Int32Array;
 
-/** The changes of one key group, by table. A column of numbers is saved as their bytes, which is many times quicker. */
-export function encodeChanges(tables: ReadonlyMap<string, Changes>): Uint8Array {
-  return encodeValue(mapColumns(tables as ReadonlyMap<string, object>, pack), 'state');
-}
-
-export function decodeChanges(bytes: Uint8Array): Map<string, Changes> {
-  return mapColumns(decodeValue(bytes) as Map<string, object>, unpack) as Map<string, Changes>;
-}
-
-function pack(column: Column): Column {
-  if (column.length < 16 || typeof column[0] !== 'number') return column;
-  const numbers = new Float64Array(column.length);
-  for (let row = 0; row < column.length; row++) {
-    const item = column[row];
-    if (typeof item !== 'number') return column;
-    numbers[row] = item;
+  constructor(count: number, keyAt: (row: number) => Key, width: number) {
+    this.columns = Array.from({ length: width }, () => new Column(count));
+    this.#groups = new Uint8Array(count);
+    for (let row = 0; row < count; row++)
+      this.#starts[(this.#groups[row] = keyGroup(keyId(keyAt(row)))) + 1]!++;
+    for (let group = 0; group < KEY_GROUPS; group++) this.#starts[group + 1]! += this.#starts[group]!;
+    this.#next = this.#starts.slice();
   }
-  return new Uint8Array(numbers.buffer);
+
+  /** Where a row's fields go in the columns. Ask once for each row. */
+  placeOf(row: number): number {
+    return this.#next[this.#groups[row]!]!++;
+  }
+
+  of(group: number): SavedRows | undefined {
+    const [start, end] = [this.#starts[group]!, this.#starts[group + 1]!];
+    return start === end
+      ? undefined
+      : { count: end - start, columns: this.columns.map((column) => column.slice(start, end)) };
+  }
 }
 
-function unpack(column: Column): Column {
-  // The bytes are copied, since numbers must be aligned.
-  return Array.isArray(column) ? column : Array.from(new Float64Array(new Uint8Array(column).buffer));
+/** Holds nothing while all its values are one number, then numbers, then anything. */
+class Column {
+  #only: number | undefined;
+  #numbers: Float64Array | undefined;
+  #values: unknown[] | undefined;
+
+  constructor(private readonly length: number) {}
+
+  set(place: number, value: unknown): void {
+    if (this.#values) this.#values[place] = value;
+    else if (typeof value !== 'number') {
+      this.#values = this.#numbers
+        ? Array.from(this.#numbers)
+        : new Array<unknown>(this.length).fill(this.#only);
+      this.#values[place] = value;
+    } else if (this.#numbers) this.#numbers[place] = value;
+    else if (!Object.is((this.#only ??= value), value)) {
+      this.#numbers = new Float64Array(this.length).fill(this.#only);
+      this.#numbers[place] = value;
+    }
+  }
+
+  slice(start: number, end: number): SavedColumn {
+    if (this.#values) return this.#values.slice(start, end);
+    if (!this.#numbers) return this.#only!;
+    const doubles = this.#numbers.subarray(start, end);
+    const ints = new Int32Array(doubles);
+    for (let at = 0; at < ints.length; at++)
+      if (!Object.is(ints[at], doubles[at])) return { doubles: bytesOf(doubles) };
+    return { ints: bytesOf(ints) };
+  }
 }
 
-function mapColumns(
-  tables: ReadonlyMap<string, object>,
-  convert: (column: Column) => Column,
-): Map<string, object> {
-  const converted = (columns: Record<string, Column>): object =>
-    Object.fromEntries(Object.entries(columns).map(([name, column]) => [name, convert(column)]));
-  return new Map(
-    Array.from(tables, ([table, columns]) => [table, converted(columns as Record<string, Column>)]),
-  );
+function bytesOf({ buffer, byteOffset, byteLength }: Int32Array | Float64Array): Uint8Array {
+  return new Uint8Array(buffer, byteOffset, byteLength);
+}
+
+export function* rowsOf<Row extends Removal | Write>(rows: SavedRows | undefined): Iterable<Row> {
+  if (!rows) return;
+  const columns = rows.columns.map((column): ArrayLike<unknown> => {
+    if (Array.isArray(column)) return column;
+    if (typeof column === 'number') return new Array<number>(rows.count).fill(column);
+    // The bytes are copied, since numbers must be aligned.
+    return 'ints' in column
+      ? new Int32Array(new Uint8Array(column.ints).buffer)
+      : new Float64Array(new Uint8Array(column.doubles).buffer);
+  });
+  for (let row = 0; row < rows.count; row++) yield columns.map((column) => column[row]) as Row;
 }

@@ -1,16 +1,17 @@
 import { TailraceError } from '../base/errors.ts';
 import { show } from '../base/user-code.ts';
-import { type Changes, decodeChanges, encodeChanges, noChanges } from './changes.ts';
+import { type Changes, rowsOf, type Write } from './changes.ts';
 import { KeySlots } from './key-slots.ts';
-import { type Key, KEY_GROUPS, keyGroup, keyId } from './keys.ts';
+import { KEY_GROUPS, keyGroup } from './keys.ts';
 import { Table } from './table.ts';
-import { encodeValue } from './value-codec.ts';
+import { decodeValue, encodeValue } from './value-codec.ts';
 
 const KINDS = ['value', 'list', 'map', 'reducing', 'aggregating', 'timer', 'window'] as const;
 export type TableKind = (typeof KINDS)[number];
 
 /** State without a key is saved beside the key groups, under numbers that no group has. */
 const KEYLESS_PARTS = { operator: -1, broadcast: -2 };
+const KEYLESS = 0;
 export type Scope = 'key' | keyof typeof KEYLESS_PARTS;
 
 export interface TableDefinition {
@@ -36,7 +37,7 @@ export class StateStore {
   readonly #keyless = new KeySlots();
 
   constructor() {
-    this.#keyless.select(0);
+    this.#keyless.select(KEYLESS);
   }
 
   table<Value>(definition: TableDefinition): Table<Value> {
@@ -54,17 +55,27 @@ export class StateStore {
 
   /** What has changed since the last snapshot, or everything. */
   snapshot(everything: boolean): StateParts {
-    const parts = new Map<number, Map<string, Changes>>();
-    for (const [name, { definition, table }] of this.tables) {
-      const { scope = 'key' } = definition;
-      const byGroup = new Array<Changes | undefined>(KEY_GROUPS);
-      table.takeChanges(everything, (key) => (byGroup[keyGroup(keyId(key))] ??= noChanges()));
-      byGroup.forEach((changes, group) => {
-        const part = scope === 'key' ? group : KEYLESS_PARTS[scope];
-        parts.set(part, (parts.get(part) ?? new Map<string, Changes>()).set(name, changes!));
-      });
-    }
-    return new Map(Array.from(parts, ([part, tables]) => [part, encodePart(part, tables)]));
+    const taken = Array.from(this.tables.values(), ({ definition, table }) => ({
+      ...definition,
+      changesIn: table.takeChanges(everything),
+    }));
+    const parts = new Map<number, Uint8Array>();
+    const add = (part: number, group: number, wanted: Scope): void => {
+      const tables = new Map<string, Changes>();
+      for (const { name, scope = 'key', changesIn } of taken) {
+        const changes = scope === wanted ? changesIn(group) : undefined;
+        if (changes?.removed || changes?.written) tables.set(name, changes);
+      }
+      if (tables.size > 0) parts.set(part, encodePart(part, tables));
+    };
+    for (let group = 0; group < KEY_GROUPS; group++) add(group, group, 'key');
+    for (const [scope, part] of Object.entries(KEYLESS_PARTS)) add(part, keyGroup(KEYLESS), scope as Scope);
+    return parts;
+  }
+
+  /** How many removals the next snapshot of changes must hold. */
+  get removals(): number {
+    return [...this.tables.values()].reduce((sum, { table }) => sum + table.removals, 0);
   }
 
   /** Refuses saved tables that these ones would misread or leave behind. */
@@ -90,7 +101,9 @@ export class StateStore {
   replay(parts: StateParts): void {
     for (const bytes of parts.values()) {
       // A table that is gone was empty in the end, or `checkRestorable` would have refused.
-      const known = [...decodeChanges(bytes)].filter(([name]) => this.tables.has(name));
+      const known = [...(decodeValue(bytes) as Map<string, Changes>)].filter(([name]) =>
+        this.tables.has(name),
+      );
       for (const [name, changes] of known) this.tables.get(name)!.table.replayRemovals(changes);
       for (const [name, changes] of known) this.tables.get(name)!.table.replayWrites(changes);
     }
@@ -110,13 +123,13 @@ export class StateStore {
 
 function encodePart(part: number, tables: Map<string, Changes>): Uint8Array {
   try {
-    return encodeChanges(tables);
+    return encodeValue(tables, 'state');
   } catch (error) {
     // Once more value by value, for a message that names the key.
-    for (const [name, { keys, values }] of tables) {
-      const owner = (key: Key): string =>
-        part < 0 ? `in its ${name}` : `in its ${name} of the key ${show(key)}`;
-      values.forEach((value, row) => encodeValue(value, `${owner(keys[row]!)}, value`));
+    for (const [name, { written }] of tables) {
+      for (const [key, , value] of rowsOf<Write>(written)) {
+        encodeValue(value, `in its ${name}${part < 0 ? '' : ` of the key ${show(key)}`}, value`);
+      }
     }
     throw error;
   }

@@ -1,4 +1,4 @@
-import type { Changes } from './changes.ts';
+import { type Changes, GroupedRows, type Removal, rowsOf, type Write } from './changes.ts';
 import { type Entry, EntryTrees, NO_ENTRY } from './entry-trees.ts';
 import { withRoom } from './grow.ts';
 import type { KeySlots } from './key-slots.ts';
@@ -152,29 +152,52 @@ export class Table<Value> {
     }
   }
 
-  /** Hands over what has changed, or everything. The values are live, so encode them before going on. */
-  takeChanges(everything: boolean, changesOf: (key: Key) => Changes): void {
-    if (!everything) {
-      this.#removedKeys.forEach((key, index) => {
-        const changes = changesOf(key);
-        changes.removedKeys.push(key);
-        changes.removedNamespaces.push(this.#removedNamespaces[index]!);
-      });
-    }
-    this.forEach((entry, key) => {
-      const status = everything ? NEW : this.#status[entry];
-      if (status === SAVED) return;
-      const from = status === GROWN ? this.#savedItems.get(entry)! : 0;
-      const changes = changesOf(key);
-      const row = changes.keys.push(key) - 1;
-      const value = this.peek(entry);
-      const time = this.schedule.timeOf(entry);
-      changes.namespaces.push(this.namespaceOf(entry));
-      changes.values.push(from === 0 ? value : (value as unknown[]).slice(from));
-      if (from > 0) changes.appended.push(row, from);
-      if (time !== undefined) changes.due.push(row, time, this.schedule.turnOf(entry));
-    });
+  /** How many removals the next snapshot of changes must hold. */
+  get removals(): number {
+    return this.#removedKeys.length;
+  }
+
+  /** Gives what has changed, or everything, by key group. The values are live, so encode them before going on. */
+  takeChanges(everything: boolean): (group: number) => Changes {
+    const removed = this.#takeRemovals(everything ? 0 : this.removals);
+    const written = this.#takeWrites(everything);
     this.markSaved();
+    return (group) => ({ removed: removed.of(group), written: written.of(group) });
+  }
+
+  #takeRemovals(count: number): GroupedRows {
+    const rows = new GroupedRows(count, (row) => this.#removedKeys[row]!, 2);
+    for (let row = 0; row < count; row++) {
+      const place = rows.placeOf(row);
+      rows.columns[0]!.set(place, this.#removedKeys[row]);
+      rows.columns[1]!.set(place, this.#removedNamespaces[row]);
+    }
+    return rows;
+  }
+
+  #takeWrites(everything: boolean): GroupedRows {
+    const entries = new Int32Array(this.size);
+    let count = 0;
+    for (let entry = 1; entry < this.#trees.limit; entry++) {
+      if ((everything || this.#status[entry] !== SAVED) && this.#trees.slotOf(entry) !== 0)
+        entries[count++] = entry;
+    }
+    const keyAt = (row: number): Key => this.keys.keyOf(this.#trees.slotOf(entries[row]!));
+    const rows = new GroupedRows(count, keyAt, 6);
+    const [keys, namespaces, values, savedItems, times, turns] = rows.columns;
+    for (let row = 0; row < count; row++) {
+      const entry = entries[row]!;
+      const place = rows.placeOf(row);
+      const from = !everything && this.#status[entry] === GROWN ? this.#savedItems.get(entry)! : 0;
+      const time = this.schedule.timeOf(entry);
+      keys!.set(place, keyAt(row));
+      namespaces!.set(place, this.namespaceOf(entry));
+      values!.set(place, from === 0 ? this.peek(entry) : (this.peek(entry) as unknown[]).slice(from));
+      savedItems!.set(place, from);
+      times!.set(place, time ?? NaN);
+      turns!.set(place, time === undefined ? 0 : this.schedule.turnOf(entry));
+    }
+    return rows;
   }
 
   markSaved(): void {
@@ -184,29 +207,23 @@ export class Table<Value> {
     this.#removedNamespaces = [];
   }
 
-  replayRemovals({ removedKeys, removedNamespaces }: Changes): void {
-    removedKeys.forEach((key, row) => {
+  replayRemovals({ removed }: Changes): void {
+    for (const [key, namespace] of rowsOf<Removal>(removed)) {
       this.keys.select(key);
-      this.remove(this.find(removedNamespaces[row]!));
-    });
+      this.remove(this.find(namespace));
+    }
   }
 
-  replayWrites({ keys, namespaces, values, appended, due }: Changes): void {
-    for (let row = 0, nextAppended = 0, nextDue = 0; row < keys.length; row++) {
-      this.keys.select(keys[row]);
-      let value = values[row] as Value;
-      if (appended[nextAppended] === row) {
-        const list = this.peek(this.find(namespaces[row]!)) as unknown[];
-        if (list.length !== appended[nextAppended + 1]) throw new Error('A saved list has a gap');
-        for (const item of value as unknown[]) list.push(item);
-        value = list as Value;
-        nextAppended += 2;
+  replayWrites({ written }: Changes): void {
+    for (const [key, namespace, value, savedItems, time, turn] of rowsOf<Write>(written)) {
+      this.keys.select(key);
+      const entry = savedItems === 0 ? this.put(namespace, value as Value) : this.find(namespace);
+      if (savedItems > 0) {
+        if ((this.peek(entry) as unknown[]).length !== savedItems) throw new Error('A saved list has a gap');
+        for (const item of value as unknown[]) this.append(entry, item);
       }
-      const entry = this.put(namespaces[row]!, value);
-      if (due[nextDue] === row) {
-        this.schedule.set(entry, due[nextDue + 1]!, due[nextDue + 2]);
-        nextDue += 3;
-      } else this.schedule.cancel(entry);
+      if (Number.isNaN(time)) this.schedule.cancel(entry);
+      else this.schedule.set(entry, time, turn);
     }
   }
 }

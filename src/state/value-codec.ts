@@ -14,8 +14,9 @@ type Instances = Map<object, string | null>;
 /**
  * Saves plain data, `Date`, `Map`, `Set`, `bigint`, bytes and registered classes. Anything else is refused
  * by its field name, because V8 would bring an instance of a class back without its methods.
+ * `headerBytes` are left free at the start.
  */
-export function encodeValue(value: unknown, name: string): Buffer {
+export function encodeValue(value: unknown, name: string, headerBytes = 0): Buffer {
   const inspection = new Inspection();
   const fault = inspection.faultIn(value, 1);
   if (fault) {
@@ -27,9 +28,13 @@ export function encodeValue(value: unknown, name: string): Buffer {
     );
   }
   const { instances } = inspection;
-  return instances.size === 0
-    ? Buffer.concat([Buffer.of(PLAIN_VERSION), v8.serialize(value)])
-    : Buffer.concat([Buffer.of(CLASSES_VERSION), v8.serialize([value, instances])]);
+  // Written in one go, since a copy of a large value costs as much again.
+  const serializer = new v8.DefaultSerializer();
+  serializer.writeRawBytes(Buffer.alloc(headerBytes));
+  serializer.writeRawBytes(Buffer.of(instances.size === 0 ? PLAIN_VERSION : CLASSES_VERSION));
+  serializer.writeHeader();
+  serializer.writeValue(instances.size === 0 ? value : [value, instances]);
+  return serializer.releaseBuffer();
 }
 
 export function decodeValue(bytes: Uint8Array): unknown {

@@ -126,3 +126,26 @@ test('a saved table of an unknown kind is refused', () => {
     "its a is saved as the unknown kind 'sketch'. Upgrade",
   );
 });
+
+test('keys and values of any mix of types come back as they were', () => {
+  const number = fc.oneof(fc.constantFrom(0, -0, 7, NaN, 2 ** 31, -(2 ** 31)), fc.double());
+  const values = fc.oneof(
+    fc.array(fc.constant(NaN)),
+    fc.array(fc.integer()),
+    fc.array(number),
+    fc.array(fc.oneof(number, fc.string(), fc.constant(undefined))),
+  );
+  const property = fc.property(values, fc.boolean(), (values, textKeys) => {
+    const [before, after] = [newStore(), newStore()];
+    const keyOf = (row: number) => (textKeys && row % 3 === 2 ? `${row}` : row % 4);
+    values.forEach(
+      (value, row) => (before.store.keys.select(keyOf(row)), before.tables[0].put(row, value as never)),
+    );
+    after.store.replay(before.store.snapshot(false));
+    const [table] = after.tables;
+    expect(
+      values.map((_, row) => (after.store.keys.select(keyOf(row)), table.peek(table.find(row)))),
+    ).toStrictEqual([...values]);
+  });
+  fc.assert(property, seeded(500));
+});
