@@ -4,8 +4,8 @@ import { edgesFrom, type GraphNode, type JobGraph, labelOf } from '../runtime/gr
 
 export class GraphBuilder {
   readonly #nodes: GraphNode[] = [];
-  /** By node, the outputs that must lead to a sink, where that is not just the main one. */
-  readonly #required = new Map<string, readonly string[]>();
+  /** By node, its outputs that must lead to a sink: one of each list. The default is the main one. */
+  readonly #required = new Map<string, readonly (readonly string[])[]>();
   #finished = false;
 
   constructor(readonly name: string) {}
@@ -24,9 +24,8 @@ export class GraphBuilder {
     this.#nodes.push(node);
   }
 
-  /** A step with side outputs may leave its main one unused. */
-  requireSinks(id: string, sideOutputs: readonly string[]): void {
-    if (sideOutputs.length > 0) this.#required.set(id, sideOutputs);
+  requireSinks(id: string, choices: readonly (readonly string[])[]): void {
+    this.#required.set(id, choices);
   }
 
   /** A name for a step that has no state, and so needs none from the user. */
@@ -40,7 +39,8 @@ export class GraphBuilder {
     const graph = { name: this.name, nodes: this.#nodes };
     for (const node of graph.nodes.filter(({ kind }) => kind !== 'sink')) {
       const consumed = edgesFrom(graph, node.id).map(({ port }) => port);
-      const loose = (this.#required.get(node.id) ?? [MAIN_PORT]).find((port) => !consumed.includes(port));
+      const required = this.#required.get(node.id) ?? [[MAIN_PORT]];
+      const loose = required.find((ports) => !ports.some((port) => consumed.includes(port)))?.[0];
       if (loose === undefined) continue;
       const what = loose === MAIN_PORT ? labelOf(node) : `the side output ${loose} of "${node.id}"`;
       throw this.misuse(

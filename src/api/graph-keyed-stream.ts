@@ -1,4 +1,3 @@
-import { unsupported } from '../base/errors.ts';
 import { checkName } from '../base/names.ts';
 import { checkOptions } from '../base/options.ts';
 import { parseDuration } from '../base/units.ts';
@@ -11,6 +10,7 @@ import { addStatefulStep, type Flow, flowFrom, untimedOf } from './flow.ts';
 import { flowOf, GraphStream, withLate } from './graph-stream.ts';
 import { GraphWindowedPair, GraphWindowedStream, WindowStep } from './graph-windowed-stream.ts';
 import type { IntervalOptions, KeyedPair, KeyedStream, KeyedWithBroadcast } from './keyed-stream.ts';
+import { addMatch } from './match-step.ts';
 import { addProcess } from './process-step.ts';
 import type { Broadcast, Stream } from './stream.ts';
 
@@ -48,8 +48,8 @@ export class GraphKeyedStream implements KeyedStream<never, never> {
     return connected as never;
   }
 
-  match(): never {
-    throw unsupported('Pattern matching with match()', 'Use process() with state and timers.');
+  match(id: string, pattern: (start: never) => unknown, options?: object): never {
+    return addMatch(this, id, pattern, options);
   }
 }
 

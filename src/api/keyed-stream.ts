@@ -1,6 +1,7 @@
 import type { Duration } from '../base/units.ts';
 import type { Windows } from '../operators/window/assigners.ts';
 import type { Reducer } from '../state/fold.ts';
+import type { Finished, Matches, MatchOptions, PatternStart } from './pattern.ts';
 import type {
   Broadcasting,
   Emitted,
@@ -38,6 +39,12 @@ export interface KeyedStream<K, T> {
     windows: Windows<T, Bounded>,
     options?: WindowOptions<T, State>,
   ): WindowedStream<K, T, Bounded>;
+  /** Finds sequences of a key's events. */
+  match<Steps, Names extends string>(
+    id: string,
+    pattern: (p: PatternStart<T>) => Finished<Steps, Names>,
+    options?: MatchOptions<NoInfer<Steps>>,
+  ): Matches<T, Steps>;
   /** This stream becomes the left input, and the other the right. */
   connect<Right>(right: KeyedStream<K, Right>): KeyedPair<K, T, Right>;
   connect<Rule>(rules: Broadcast<Rule>): KeyedWithBroadcast<K, T, Rule>;

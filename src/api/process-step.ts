@@ -77,7 +77,12 @@ export function addProcess(
     lifecycle: step,
   };
   addStatefulStep(sides, id, 'process', (context) => new ProcessOperator(context, plan));
-  graph.requireSinks(id, outputs);
+  // A step with side outputs may leave its main one unused.
+  if (outputs.length > 0)
+    graph.requireSinks(
+      id,
+      outputs.map((name) => [name]),
+    );
   const untimed = untimedOf(sides.slice(0, broadcastSide));
   const streams = outputs.map((name) => [name, new GraphStream(flowFrom(graph, id, untimed, name))]);
   // The interfaces that call this give the types.

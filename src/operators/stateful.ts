@@ -148,7 +148,7 @@ export abstract class StatefulOperator implements Operator {
         for (const builder of this.#builders) builder.mark(mark);
       }
     } catch (error) {
-      throw userFailure(`Step "${this.context.step.id}" failed on ${this.#subject(records)}`, error);
+      throw userFailure(`Step "${this.context.step.id}" failed on ${this.subject(records)}`, error);
     }
     this.running = false;
     this.store.keys.deselect();
@@ -292,7 +292,8 @@ export abstract class StatefulOperator implements Operator {
     for (const builder of this.#builders) if (builder.full) yield builder.take();
   }
 
-  #subject(records: readonly unknown[]): string {
+  /** What failed, for the message. */
+  protected subject(records: readonly unknown[]): string {
     if (!this.#firing) return `the record ${show(records[this.#index])}`;
     const { agenda, time } = this.#firing;
     return `the ${agenda.noun} of the key ${show(this.store.keys.key)} that is due at ${formatTime(time)}`;

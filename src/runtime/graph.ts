@@ -26,7 +26,7 @@ export interface Edge {
   readonly side: number;
 }
 
-const STATEFUL_SORTS = ['process', 'reduce', 'window', 'intervalJoin'] as const;
+const STATEFUL_SORTS = ['process', 'reduce', 'window', 'intervalJoin', 'match'] as const;
 export type StatefulSort = (typeof STATEFUL_SORTS)[number];
 
 export interface StepNode {

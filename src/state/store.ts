@@ -35,12 +35,18 @@ export class StateStore {
   readonly keys = new KeySlots();
   readonly tables = new Map<string, { definition: TableDefinition; table: Table<unknown> }>();
   readonly #keyless = new KeySlots();
+  readonly #onOtherShape = new Map<string, (saved: string | undefined) => void>();
 
   constructor() {
     this.#keyless.select(KEYLESS);
   }
 
-  table<Value>(definition: TableDefinition): Table<Value> {
+  /** `onOtherShape` replaces the refusal of entries that were saved for another shape. */
+  table<Value>(
+    definition: TableDefinition,
+    onOtherShape?: (saved: string | undefined) => void,
+  ): Table<Value> {
+    if (onOtherShape) this.#onOtherShape.set(definition.name, onOtherShape);
     const table = new Table<Value>((definition.scope ?? 'key') === 'key' ? this.keys : this.#keyless);
     this.tables.set(definition.name, { definition, table: table as Table<unknown> });
     return table;
@@ -92,8 +98,11 @@ export class StateStore {
         throw mismatch(`its ${name} is saved as ${kind} state, and is now ${now.kind} state`);
       if (entries === 0) continue;
       if (!now) throw mismatch(`its ${name} is saved, and the step no longer has it`);
-      if (now.shape !== shape)
+      if (now.shape === shape) continue;
+      const onOtherShape = this.#onOtherShape.get(name);
+      if (!onOtherShape)
         throw mismatch(`its ${name} is saved for ${shape}, and the step now has ${now.shape}`);
+      onOtherShape(shape);
     }
   }
 

@@ -9,7 +9,6 @@ const call = (target: object, method: string, ...args: unknown[]) =>
   Reflect.apply(Reflect.get(target, method), target, args);
 
 test.each<[string, () => unknown]>([
-  ['match', () => defineJob('j', (job) => call(job.from('in', listSource([])).keyBy(String), 'match'))],
   ['parallelism', () => run(job, { parallelism: 2 } as never)],
   ['s3://bucket', () => run(job, { state: 's3://bucket' })],
   ['s3://bucket', () => files.write('s3://bucket')],

@@ -1,0 +1,232 @@
+import type { Clock } from '../../base/clock.ts';
+import { TailraceError } from '../../base/errors.ts';
+import { show } from '../../base/user-code.ts';
+import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
+import type { Table } from '../../state/table.ts';
+import { END, MAIN_PORT } from '../batch.ts';
+import type { OperatorContext } from '../operator.ts';
+import { type KeySelectors, StatefulOperator } from '../stateful.ts';
+import { Matcher, type Partial } from './matcher.ts';
+import { labelOf, type PatternData, shapeOf } from './pattern.ts';
+import { resumeOrder, type Skip } from './skip.ts';
+import { compact, type Link, matchOf, type Trail } from './trail.ts';
+
+export const TIMED_OUT_PORT = 'timedOut';
+
+export interface MatchPlan {
+  readonly selectors: KeySelectors;
+  readonly pattern: PatternData;
+  readonly clock: Clock;
+  readonly skip: Skip;
+  readonly maxPartialMatches: number;
+  readonly discardIfChanged: boolean;
+}
+
+/** What a key has while any of its events may still be part of a match. */
+interface Matching {
+  /** How many events it has seen since then. */
+  events: number;
+  partials: Partial[];
+  /** Matches that wait for a partial one that began earlier, since that might skip them. In order of their first events. */
+  held: Trail[];
+  /** The number of links at which those that nothing reaches are dropped. */
+  compactAt: number;
+}
+
+const FIRST_COMPACTION = 16;
+const NO_LINKS: readonly Link[] = [];
+const ONLY = 0;
+
+/** Finds a pattern in each key's events, which it first puts in order of time. */
+export class MatchOperator extends StatefulOperator {
+  readonly #matcher: Matcher;
+  /** Due at the key's next deadline. */
+  readonly #matching: Table<Matching>;
+  readonly #links: Table<Link[]>;
+  /** By time, the events that the watermark has not reached. */
+  readonly #waiting: Table<unknown[]>;
+  /** Since the current event or deadline began. */
+  readonly #completed: Trail[] = [];
+  #offered: { record: unknown } | undefined;
+  #patternChanged = false;
+
+  constructor(
+    context: OperatorContext,
+    private readonly plan: MatchPlan,
+  ) {
+    super(context, plan.selectors);
+    const { pattern, clock } = plan;
+    this.#matcher = new Matcher(pattern, {
+      addLink: (link) => this.#addLink(link),
+      complete: (trail) => void this.#completed.push(trail),
+      timeOut: (trail) => this.#emitMatch(TIMED_OUT_PORT, trail),
+    });
+    const shape = `${shapeOf(pattern.parts)} in ${clock} time`;
+    this.#matching = this.store.table({ name: 'partial matches', kind: 'value', shape }, (saved) =>
+      this.#onOtherPattern(saved, shape),
+    );
+    this.#links = this.store.table({ name: 'matched events', kind: 'list' });
+    this.#waiting = this.store.table({ name: 'waiting events', kind: 'list' });
+    // An event that comes exactly at a deadline is too late for it.
+    this.addAgenda({
+      table: this.#matching,
+      clock,
+      noun: 'deadline',
+      onDue: (entry, time) => this.#onDeadline(entry, time),
+    });
+    this.addAgenda({
+      table: this.#waiting,
+      clock,
+      noun: 'event',
+      onDue: (entry, time) => this.#onEvents(entry, time),
+    });
+  }
+
+  override open(): void {
+    let discarded = 0;
+    this.#matching.forEach((entry) => {
+      const matching = this.#matching.peek(entry);
+      this.#matching.selectKeyOf(entry);
+      if (this.#patternChanged)
+        discarded += matching.partials.splice(0).length + matching.held.splice(0).length;
+      // The durations may have changed too.
+      this.#keep(entry, matching);
+    });
+    this.store.keys.deselect();
+    const { id, log } = this.context.step;
+    if (discarded > 0)
+      log.warn(`The pattern of "${id}" has changed. Partial matches discarded: ${discarded}.`);
+  }
+
+  protected onRecord(record: unknown): void {
+    if (this.plan.clock === 'processing') return this.#offer(record, this.now);
+    const { time } = this;
+    if (time <= this.watermark) return this.emitLate(record);
+    const entry = this.#waiting.find(time);
+    if (entry === NO_ENTRY) this.#waiting.setDue(this.#waiting.insert(time, [record]), time);
+    else this.#waiting.append(entry, record);
+  }
+
+  protected override subject(records: readonly unknown[]): string {
+    if (!this.#offered) return super.subject(records);
+    const { asking } = this.#matcher.conditions;
+    return `the record ${show(this.#offered.record)}${asking ? `, in a condition of ${labelOf(asking)}` : ''}`;
+  }
+
+  #onEvents(entry: Entry, time: number): void {
+    for (const record of this.#waiting.peek(entry)) this.#offer(record, time);
+    this.#waiting.remove(entry);
+  }
+
+  #offer(record: unknown, time: number): void {
+    const entry = this.#matching.find(ONLY);
+    const known = entry === NO_ENTRY ? undefined : this.#matching.read(entry);
+    try {
+      const partials = this.#matcher.offer(
+        known?.partials ?? [],
+        known ? this.#linkList() : NO_LINKS,
+        record,
+        known?.events ?? 0,
+        time,
+      );
+      if (!known && partials.length === 0 && this.#completed.length === 0) return;
+      const matching = known ?? { events: 0, partials, held: [], compactAt: FIRST_COMPACTION };
+      matching.events++;
+      matching.partials = partials;
+      this.#release(matching, false);
+      this.#checkLimit(matching);
+      this.#keep(entry, matching);
+    } catch (error) {
+      this.#offered = { record };
+      throw error;
+    }
+  }
+
+  #onDeadline(entry: Entry, time: number): void {
+    const matching = this.#matching.read(entry);
+    if (time < END) matching.partials = this.#matcher.expire(matching.partials, time);
+    // Nothing will complete the partial matches that have no deadline, so no match need wait for them.
+    this.#release(matching, time === END);
+    this.#keep(entry, matching);
+  }
+
+  /** Emits the matches whose turn has come, and discards what they skip. */
+  #release(matching: Matching, atEnd: boolean): void {
+    if (this.#completed.length === 0 && matching.held.length === 0) return;
+    const { skip } = this.plan;
+    const { steps } = this.#matcher;
+    const links = this.#linkList();
+    const completed = this.#completed.splice(0).map(({ first, last, lasts }) => ({ first, last, lasts }));
+    const held = matching.held.concat(completed).sort((a, b) => a.first - b.first);
+    const { partials } = matching;
+    let nextMatch = 0;
+    let nextPartial = 0;
+    while (nextMatch < held.length) {
+      const match = held[nextMatch]!;
+      if (skip !== 'none' && !atEnd && match.first > (partials[nextPartial]?.first ?? Infinity)) break;
+      this.#emitMatch(MAIN_PORT, match);
+      nextMatch++;
+      if (skip === 'none') continue;
+      const order = resumeOrder(skip, match, steps, links);
+      while (nextMatch < held.length && held[nextMatch]!.first < order) nextMatch++;
+      while (nextPartial < partials.length && partials[nextPartial]!.first < order) nextPartial++;
+    }
+    matching.held = held.slice(nextMatch);
+    partials.splice(0, nextPartial);
+  }
+
+  /** Stores what a key has, with its next deadline, or removes it if that is nothing. */
+  #keep(entry: Entry, matching: Matching): void {
+    const { partials, held } = matching;
+    const linksEntry = this.#links.find(ONLY);
+    if (partials.length === 0 && held.length === 0) {
+      this.#links.remove(linksEntry);
+      return this.#matching.remove(entry);
+    }
+    if (entry === NO_ENTRY) entry = this.#matching.insert(ONLY, matching);
+    if (this.#links.peek(linksEntry).length >= matching.compactAt) {
+      const links = compact(this.#links.peek(linksEntry), [...partials, ...held]);
+      this.#links.write(linksEntry, links);
+      matching.compactAt = Math.max(FIRST_COMPACTION, 2 * links.length);
+    }
+    const deadline = this.#matcher.nextDeadline(partials);
+    const due = deadline < Infinity || held.length > 0 ? deadline : undefined;
+    if (due !== this.#matching.schedule.timeOf(entry)) this.#matching.setDue(entry, due);
+  }
+
+  #linkList(): readonly Link[] {
+    return this.#links.peek(this.#links.find(ONLY));
+  }
+
+  #addLink(link: Link): number {
+    const entry = this.#links.find(ONLY);
+    if (entry === NO_ENTRY) return this.#links.peek(this.#links.insert(ONLY, [link])).length - 1;
+    this.#links.append(entry, link);
+    return this.#links.peek(entry).length - 1;
+  }
+
+  #emitMatch(port: string, trail: Trail): void {
+    if (this.context.ports.has(port))
+      this.emitTo(port, matchOf(this.#matcher.steps, this.#linkList(), trail));
+  }
+
+  #checkLimit({ partials, held }: Matching): void {
+    const { maxPartialMatches } = this.plan;
+    if (partials.length + held.length <= maxPartialMatches) return;
+    throw new TailraceError(
+      'data',
+      `the key ${show(this.store.keys.key)} has more partial matches than the limit of ${maxPartialMatches}. ` +
+        'Raise the option maxPartialMatches and run again, or make the pattern end them sooner: with within(), until(), greedy() or a skip strategy.',
+    );
+  }
+
+  #onOtherPattern(saved: string | undefined, now: string): void {
+    this.#patternChanged = true;
+    if (this.plan.discardIfChanged) return;
+    throw new TailraceError(
+      'state',
+      `its partial matches are saved for the pattern ${saved}, which is now ${now}. Change it back, or give match() ` +
+        'the option discardIfChanged: true, which drops those partial matches and keeps all other state.',
+    );
+  }
+}

@@ -1,0 +1,203 @@
+import { Conditions, type Test } from './conditions.ts';
+import { isPositive, type Part, type PatternData, type Positive } from './pattern.ts';
+import { type Link, NO_LINK, type Trail } from './trail.ts';
+import { type OpenWay, openWaysAfter, type Step, type Way, Ways, withRounds } from './ways.ts';
+
+/** Some events that fit so far, and every way in which they may still become a match. */
+export interface Partial extends Trail {
+  readonly startedAt: number;
+  readonly lastAt: number;
+  /** In the order of their indexes. Never empty. */
+  readonly ways: OpenWay[];
+}
+
+/** What an event or a deadline does to a key, besides changing its partial matches. */
+export interface Effects {
+  /** Returns the link's index. */
+  addLink(link: Link): number;
+  complete(trail: Trail): void;
+  timeOut(trail: Trail): void;
+}
+
+/** The conditions on one way. */
+interface Checks {
+  readonly fits: Test | undefined;
+  readonly notNext: Test[];
+  readonly notFollowedBy: Test[];
+  /** An `until` that closes the way, and one that only keeps the event out of a loop that has not begun. */
+  readonly closes: Test[];
+  readonly bars: Test[];
+}
+
+/** Moves a key's partial matches through a pattern. They stay in the order of their first events, longest first. */
+export class Matcher {
+  readonly steps: readonly Step[];
+  readonly conditions: Conditions;
+  readonly #ways: readonly Way[];
+  readonly #checks: readonly Checks[];
+  readonly #opening: OpenWay[];
+  readonly #nothing: Partial;
+  #order = 0;
+  #time = 0;
+
+  constructor(
+    private readonly pattern: PatternData,
+    private readonly effects: Effects,
+  ) {
+    const { steps, all, opening } = new Ways(pattern.parts);
+    this.steps = steps;
+    this.conditions = new Conditions(steps);
+    this.#ways = all;
+    this.#checks = this.#prepareChecks();
+    this.#opening = opening.map((way) => withRounds(way, []));
+    this.#nothing = {
+      first: NaN,
+      last: NaN,
+      lasts: steps.map(() => NO_LINK),
+      startedAt: NaN,
+      lastAt: NaN,
+      ways: this.#opening,
+    };
+  }
+
+  /** `order` is one higher than for the key's event before. Returns the partial matches that remain. */
+  offer(
+    partials: readonly Partial[],
+    links: readonly Link[],
+    record: unknown,
+    order: number,
+    time: number,
+  ): Partial[] {
+    const remaining: Partial[] = [];
+    this.#order = order;
+    this.#time = time;
+    this.conditions.begin(record, links);
+    for (const partial of partials) this.#advance(partial, record, remaining);
+    this.#advance(this.#nothing, record, remaining);
+    return remaining;
+  }
+
+  /** `Infinity` if none has one. */
+  nextDeadline(partials: readonly Partial[]): number {
+    let earliest = Infinity;
+    for (const partial of partials)
+      for (const way of partial.ways) earliest = Math.min(earliest, this.#deadline(partial, way));
+    return earliest;
+  }
+
+  /** Closes the ways whose deadline is `time`. Returns the partial matches that remain. */
+  expire(partials: readonly Partial[], time: number): Partial[] {
+    return partials.flatMap((partial) => {
+      const expired = partial.ways.filter((way) => this.#deadline(partial, way) <= time);
+      if (expired.length === 0) return partial;
+      const waited = expired.filter((way) => this.#ways[way[0]!]!.to === 'deadline');
+      if (waited.length > 0) this.effects.complete(partial);
+      if (waited.length < expired.length) this.effects.timeOut(partial);
+      const ways = partial.ways.filter((way) => !expired.includes(way));
+      return ways.length > 0 ? { ...partial, ways } : [];
+    });
+  }
+
+  #deadline({ startedAt, lastAt }: Partial, way: OpenWay): number {
+    return Math.min(startedAt + this.pattern.withinMs, lastAt + this.#ways[way[0]!]!.gapMs);
+  }
+
+  /** Every way takes the event, lets it pass, does both, or closes. */
+  #advance(partial: Partial, record: unknown, remaining: Partial[]): void {
+    const { conditions } = this;
+    const { ways } = partial;
+    const begun = partial !== this.#nothing;
+    let taken: Map<Step, OpenWay[]> | undefined;
+    let forbidden = false;
+    let waiting = 0;
+    for (let at = 0, greedy: Way | undefined; at < ways.length; at++) {
+      const open = ways[at]!;
+      const way = this.#ways[open[0]!]!;
+      const checks = this.#checks[way.index]!;
+      if (greedy && way !== greedy && way.index < greedy.overrules) continue;
+      if (partial.last === this.#order - 1 && conditions.anyHolds(checks.notNext, partial)) {
+        forbidden = true;
+        continue;
+      }
+      forbidden ||= conditions.anyHolds(checks.notFollowedBy, partial);
+      if (typeof way.to === 'string') {
+        if (way.to === 'next') this.effects.complete(partial);
+        else ways[waiting++] = open;
+        continue;
+      }
+      if (conditions.anyHolds(checks.closes, partial)) continue;
+      const fits = conditions.holds(checks.fits!, partial);
+      if (fits && !conditions.anyHolds(checks.bars, partial)) {
+        taken ??= new Map();
+        openWaysAfter(way.to, open, taken.get(way.to) ?? taken.set(way.to, []).get(way.to)!);
+        if (way.overrules > way.index) greedy = way;
+      }
+      if (begun && (way.link === 'followedByAny' || (way.link === 'followedBy' && !fits)))
+        ways[waiting++] = open;
+    }
+    // A forbidden event may still be the last of a match: it does not lie between two of its events.
+    if (taken)
+      for (const [step, onward] of taken)
+        this.#extend(partial, step, record, onward, forbidden ? undefined : remaining);
+    if (waiting === 0 || forbidden) return;
+    if (waiting < ways.length) ways.length = waiting;
+    remaining.push(partial);
+  }
+
+  #extend(
+    partial: Partial,
+    step: Step,
+    record: unknown,
+    onward: OpenWay[],
+    remaining: Partial[] | undefined,
+  ): void {
+    const order = this.#order;
+    const begun = partial !== this.#nothing;
+    const link = this.effects.addLink({ record, order, previous: partial.lasts[step.index]! });
+    const ways = onward.filter((way) => this.#ways[way[0]!]!.to !== 'now');
+    const longer: Partial = {
+      first: begun ? partial.first : order,
+      last: order,
+      lasts: partial.lasts.with(step.index, link),
+      startedAt: begun ? partial.startedAt : this.#time,
+      lastAt: this.#time,
+      ways: ways.length > 1 ? ways.sort((a, b) => a[0]! - b[0]!) : ways,
+    };
+    if (ways.length < onward.length) this.effects.complete(longer);
+    if (ways.length > 0) remaining?.push(longer);
+  }
+
+  #prepareChecks(): Checks[] {
+    const own = new Map<Part, Test>();
+    const untils = new Map<Part, Test>();
+    const prepare = (parts: readonly Part[], groups: readonly Positive[]): void => {
+      for (const part of parts) {
+        if (part.kind === 'group') prepare(part.parts, [...groups, part]);
+        else own.set(part, this.conditions.prepare(part, part.condition, groups));
+        if (isPositive(part) && part.loop?.until)
+          untils.set(part, this.conditions.prepare(part, part.loop.until, groups));
+      }
+    };
+    prepare(this.pattern.parts, []);
+
+    return this.#ways.map(({ to, absences, repeats, depth }) => {
+      const path = typeof to === 'string' ? [] : to.path;
+      const testsOf = (tests: Map<Part, Test>, parts: readonly Part[]): Test[] =>
+        parts.flatMap((part) => tests.get(part) ?? []);
+      const running = repeats && depth === path.length - 1 ? path.length : path.length - 1;
+      return {
+        fits: own.get(path.at(-1)!),
+        notNext: testsOf(
+          own,
+          absences.filter(({ kind }) => kind === 'notNext'),
+        ),
+        notFollowedBy: testsOf(
+          own,
+          absences.filter(({ kind }) => kind === 'notFollowedBy'),
+        ),
+        closes: testsOf(untils, path.slice(0, running)),
+        bars: testsOf(untils, path.slice(running)),
+      };
+    });
+  }
+}

@@ -1,0 +1,21 @@
+import { firstLinkOf, type Link, type Trail } from './trail.ts';
+import type { Step } from './ways.ts';
+
+/** After a match, which other matches and partial matches are discarded. */
+export type Skip<Name extends string = string> =
+  'none' | 'to-next' | 'past-last' | { readonly toFirst: Name } | { readonly toLast: Name };
+
+/** Whatever began with an earlier event than this one is discarded. */
+export function resumeOrder(
+  skip: Exclude<Skip, 'none'>,
+  match: Trail,
+  steps: readonly Step[],
+  links: readonly Link[],
+): number {
+  if (skip === 'to-next') return match.first + 1;
+  if (skip === 'past-last') return match.last + 1;
+  const name = 'toFirst' in skip ? skip.toFirst : skip.toLast;
+  const last = match.lasts[steps.findIndex(({ part }) => part.name === name)]!;
+  // An optional step that took nothing skips nothing.
+  return ('toFirst' in skip ? firstLinkOf(links, last) : links[last])?.order ?? -Infinity;
+}

@@ -1,0 +1,198 @@
+import {
+  type AbsencePart,
+  type Contiguity,
+  isPositive,
+  isSkippable,
+  type Part,
+  type Positive,
+  type StepPart,
+} from './pattern.ts';
+
+/** A step that takes events, and where a match can go from it. */
+export interface Step {
+  readonly index: number;
+  readonly part: StepPart;
+  /** The groups around it, outermost first, and then itself. A partial match counts the rounds of each. */
+  readonly path: readonly Positive[];
+  readonly onward: Way[];
+}
+
+/** When a match that needs no more events is complete: at once, once one more has come, or at its deadline. */
+export type Ending = 'now' | 'next' | 'deadline';
+
+/** One way for a partial match to go on. */
+export interface Way {
+  /** Its place among all ways. Saved state refers to it, so their order must never change. */
+  readonly index: number;
+  readonly to: Step | Ending;
+  readonly link: Contiguity;
+  readonly gapMs: number;
+  /** The place in the last step's path that goes round again, or else is left. All deeper ones are left. */
+  readonly depth: number;
+  readonly repeats: boolean;
+  /** The absences that it passes. */
+  readonly absences: readonly AbsencePart[];
+  /** If it takes an event, the ways after it and before this index give up: that is all there is to greed. */
+  overrules: number;
+}
+
+/** A pattern as a table of ways. Loops are not unrolled, so its size does not depend on their counts. */
+export class Ways {
+  readonly steps: Step[] = [];
+  readonly all: Way[] = [];
+  readonly opening: Way[];
+
+  constructor(private readonly parts: readonly Part[]) {
+    this.#collectSteps(parts, []);
+    this.#enterFrom(parts, 0, { depth: 0, repeats: false, absences: [] });
+    this.#closeGreed(0);
+    this.opening = [...this.all];
+    for (const step of this.steps) {
+      const first = this.all.length;
+      this.#leave(step.path, []);
+      this.#closeGreed(first);
+      step.onward.push(...this.all.slice(first));
+    }
+  }
+
+  #collectSteps(parts: readonly Part[], outer: readonly Positive[]): void {
+    for (const part of parts.filter(isPositive)) {
+      const path = [...outer, part];
+      if (part.kind === 'group') this.#collectSteps(part.parts, path);
+      else this.steps.push({ index: this.steps.length, part, path, onward: [] });
+    }
+  }
+
+  /** Adds the ways on from the end of a round of the path's last part. */
+  #leave(path: readonly Positive[], passed: readonly AbsencePart[]): void {
+    const depth = path.length - 1;
+    const part = path[depth]!;
+    const parent = path[depth - 1];
+    const siblings = parent?.kind === 'group' ? parent.parts : this.parts;
+    const next = siblings.indexOf(part) + 1;
+    if (part.loop) {
+      // What must not follow a loop must not come between its rounds either.
+      const absences = [
+        ...passed,
+        ...absencesAt(siblings, next).filter(({ kind }) => kind === 'notFollowedBy'),
+      ];
+      this.#enter(part, { depth, repeats: true, absences }, part.loop);
+    }
+    const absences = this.#enterFrom(siblings, next, { depth, repeats: false, absences: passed });
+    if (absences && parent) this.#leave(path.slice(0, -1), absences);
+    else if (absences) this.#addEnding(absences);
+  }
+
+  /** Adds the ways into the parts from `start` on. If they can all be skipped, returns the absences passed by then. */
+  #enterFrom(
+    parts: readonly Part[],
+    start: number,
+    route: Route,
+    entry?: Entry,
+  ): readonly AbsencePart[] | undefined {
+    let { absences } = route;
+    for (const [index, part] of parts.entries()) {
+      if (index < start) continue;
+      if (isPositive(part))
+        this.#enter(part, { ...route, absences }, index === 0 && entry ? entry : tighter(part, entry));
+      if (!isSkippable(part)) return undefined;
+      if (!isPositive(part)) absences = [...absences, part];
+    }
+    return absences;
+  }
+
+  #enter(part: Positive, route: Route, entry: Entry): void {
+    const first = this.all.length;
+    if (part.kind === 'group') {
+      this.#enterFrom(part.parts, 0, route, entry);
+      // A step's greed concerns the ways past it, not those around its group.
+      if (route.repeats || !part.parts.every(isSkippable)) this.#closeGreed(first);
+      return;
+    }
+    const to = this.steps.find((step) => step.part === part)!;
+    const greedy = part.loop?.greedy && (entry === part.loop || part.optional);
+    this.all.push({
+      ...route,
+      index: first,
+      to,
+      link: entry.link,
+      gapMs: entry.gapMs,
+      overrules: greedy ? Infinity : 0,
+    });
+  }
+
+  #addEnding(absences: readonly AbsencePart[]): void {
+    const last = lastOf(this.parts);
+    const waits =
+      last.kind === 'notFollowedBy' ||
+      (last.kind === 'notNext' && absences.some(({ kind }) => kind === 'notFollowedBy'));
+    const to =
+      waits && absences.includes(last)
+        ? 'deadline'
+        : absences.some(({ kind }) => kind === 'notNext')
+          ? 'next'
+          : 'now';
+    const gapMs = to === 'now' || isPositive(last) ? Infinity : last.gapMs;
+    this.all.push({
+      index: this.all.length,
+      to,
+      link: 'followedByAny',
+      gapMs,
+      depth: 0,
+      repeats: false,
+      absences,
+      overrules: 0,
+    });
+  }
+
+  #closeGreed(first: number): void {
+    for (const way of this.all.slice(first)) way.overrules = Math.min(way.overrules, this.all.length);
+  }
+}
+
+type Route = Pick<Way, 'depth' | 'repeats' | 'absences'>;
+type Entry = Pick<Way, 'link' | 'gapMs'>;
+
+/** A part that opens its group, because those before it are skipped, must also meet the group's time limit. */
+function tighter(part: Positive, entry: Entry | undefined): Entry {
+  return { link: part.link, gapMs: Math.min(part.gapMs, entry?.gapMs ?? Infinity) };
+}
+
+function absencesAt(parts: readonly Part[], start: number): AbsencePart[] {
+  const end = parts.findIndex((part, index) => index >= start && isPositive(part));
+  return parts.slice(start, end < 0 ? undefined : end) as AbsencePart[];
+}
+
+export function lastOf(parts: readonly Part[]): StepPart | AbsencePart {
+  const last = parts.at(-1)!;
+  return last.kind === 'group' ? lastOf(last.parts) : last;
+}
+
+/** A way that is open to a partial match: its index, then the rounds that the match will have begun once it takes it. */
+export type OpenWay = readonly number[];
+
+/** Adds the ways that are open after a step has taken an event, by the way `taken`. */
+export function openWaysAfter(step: Step, taken: OpenWay, into: OpenWay[]): void {
+  const { path } = step;
+  for (const way of step.onward) {
+    let allowed = !way.repeats || taken[way.depth + 1]! < path[way.depth]!.loop!.max;
+    for (let depth = way.repeats ? way.depth + 1 : way.depth; allowed && depth < path.length; depth++) {
+      allowed = taken[depth + 1]! >= (path[depth]!.loop?.min ?? 1);
+    }
+    if (!allowed) continue;
+    const open = withRounds(way, taken);
+    if (!into.some((other) => other.every((item, at) => item === open[at]))) into.push(open);
+  }
+}
+
+export function withRounds(way: Way, before: OpenWay): OpenWay {
+  const open = [way.index];
+  if (typeof way.to === 'string') return open;
+  for (const [depth, { loop }] of way.to.path.entries()) {
+    if (depth < way.depth) open.push(before[depth + 1]!);
+    else if (depth > way.depth || !way.repeats) open.push(1);
+    // Past its minimum, an endless loop need not count. Ways that differ only in that become one.
+    else open.push(Math.min(before[depth + 1]! + 1, loop!.max === Infinity ? loop!.min : Infinity));
+  }
+  return open;
+}
