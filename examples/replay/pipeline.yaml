@@ -2,7 +2,7 @@
 source:
   type: mysql
   binlog-archive: binlog
-  tables: shop.orders
+  tables: shop.\.*
 
 sink:
   type: paimon

@@ -1,0 +1,9 @@
+CREATE DATABASE IF NOT EXISTS shop;
+CREATE TABLE shop.activity (
+  id INT UNSIGNED AUTO_INCREMENT PRIMARY KEY,
+  user VARCHAR(40) NOT NULL,
+  kind ENUM('login', 'password-change', 'payment', 'withdrawal') NOT NULL,
+  cents INT NOT NULL DEFAULT 0,
+  city VARCHAR(40) NOT NULL,
+  at TIMESTAMP(3) NOT NULL DEFAULT CURRENT_TIMESTAMP(3)
+);
