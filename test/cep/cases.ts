@@ -33,8 +33,9 @@ export const isSkippable = (part: Part): boolean =>
 export const allParts = (parts: Part[]): Part[] =>
   parts.flatMap((part) => [part, ...allParts(part.group ?? [])]);
 
-/** An event of a key of its own, which takes the watermark past every deadline. */
-export const closing = (time: number): Letter => ({ name: 'z', key: 'closing', time: time + 30, value: 0 });
+/** Events that fit no step. They take each key past every deadline, and then the watermark past themselves. */
+export const closing = (time: number): Letter[] =>
+  ['k', 'other', 'closing'].map((key, index) => ({ name: 'z', key, time: time + 20 + 5 * index, value: 0 }));
 
 /** An endless supply of valid cases. */
 export function* randomCases(stream: number): Generator<Case> {
@@ -92,14 +93,14 @@ export function* randomCases(stream: number): Generator<Case> {
 
   /** Times are close, so that many events lie on a deadline, or share their time. Some are late. */
   function randomEvents(): Letter[] {
-    let time = pick(0, 0, -7, 1_767_225_600_000);
+    let time = pick(0, -7, 10, 10, 10, 10, 10, 1_767_225_600_000);
     const events = range(8 + roll(14)).map((index) => ({
       name: `${pick(...'aaabbbcccd')}${index}`,
       key: pick('k', 'k', 'k', 'k', 'other'),
       time: (time += index === 0 ? 0 : pick(0, 1, 1, 1, 2)) - (index > 0 && roll(8) === 0 ? roll(5) : 0),
       value: roll(4),
     }));
-    return [...events, closing(time)];
+    return [...events, ...closing(time)];
   }
 
   for (;;) {

@@ -1,5 +1,8 @@
 import { expect, test } from 'vitest';
 import { defineJob } from '../../src/index.ts';
+import type { PatternStart } from '../../src/api/pattern.ts';
+import { buildPattern } from '../../src/api/pattern-builder.ts';
+import { Ways } from '../../src/operators/cep/ways.ts';
 import { testJob } from '../../src/testing/index.ts';
 import { failureOf, memorySink, range } from '../engine/harness.ts';
 import { event, jobOf, none, testOf } from '../keyed/harness.ts';
@@ -355,4 +358,30 @@ test('random patterns give the same output in any batches and with a restore aft
     if (testCase.within) expect(t.entries('match'), context).toEqual([]);
   }
   expect(matches).toBeGreaterThan(250);
+});
+
+test('the order of the ways never changes, since saved partial matches refer to them by number', () => {
+  const pattern = buildPattern((p) =>
+    (p as PatternStart<unknown>)
+      .begin('a')
+      .optional()
+      .followedBy((g) => g.begin('b').oneOrMore().next('c').optional())
+      .times(2)
+      .notFollowedBy('d'),
+  );
+  const ways = new Ways(pattern.parts).all.map(
+    ({ to, depth, repeats }) =>
+      `${typeof to === 'string' ? to : to.part.name}${repeats ? ` again at ${depth}` : ''}`,
+  );
+  expect(ways).toEqual([
+    'a',
+    'b',
+    'b',
+    'b again at 1',
+    'c',
+    'b again at 0',
+    'deadline',
+    'b again at 0',
+    'deadline',
+  ]);
 });
