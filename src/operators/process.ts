@@ -1,7 +1,6 @@
 import type { Clock } from '../base/clock.ts';
 import { TailraceError } from '../base/errors.ts';
 import { settled, show } from '../base/user-code.ts';
-import { copyValue } from '../state/copy-value.ts';
 import type { StateDeclaration } from '../state/declarations.ts';
 import { NO_ENTRY } from '../state/entry-trees.ts';
 import { outsideCallback } from '../state/key-slots.ts';
@@ -42,7 +41,6 @@ export class ProcessOperator extends StatefulOperator {
   readonly #timers: Record<Clock, Table<0>>;
   readonly #guard: TimerGuard;
   readonly #expiring: { table: Table<unknown>; ttlMs: number | undefined }[] = [];
-  readonly #hasState: boolean;
   #onBroadcastSide = false;
 
   constructor(
@@ -56,7 +54,7 @@ export class ProcessOperator extends StatefulOperator {
       this.#declare('operator'),
       this.#declare('broadcast'),
     );
-    this.#hasState = this.store.tables.size > 0;
+    this.outputs.copies = this.store.tables.size > 0;
     this.#timers = { event: this.#timerTable('event'), processing: this.#timerTable('processing') };
     this.#guard = new TimerGuard(this, plan.hasEventTime);
   }
@@ -76,10 +74,6 @@ export class ProcessOperator extends StatefulOperator {
   protected onRecord(record: unknown, side: number): void {
     this.#onBroadcastSide = side === this.plan.broadcastSide;
     this.emitAll(this.plan.callbacks[side]!(record, this.#context), this.time);
-  }
-
-  protected override detach(record: unknown): unknown {
-    return this.#hasState ? copyValue(record) : record;
   }
 
   setTimer(time: number, clock: Clock): void {
@@ -103,7 +97,7 @@ export class ProcessOperator extends StatefulOperator {
         `it has no side output ${show(output)}. Declare it under outputs, with sideOutput().`,
       );
     }
-    this.emitTo(output, this.detach(settled(record)));
+    this.emitTo(output, this.outputs.fromUser(record));
   }
 
   forEachKey(visit: (context: ProcessContext) => void): void {

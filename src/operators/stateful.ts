@@ -1,13 +1,13 @@
 import { type Clock, formatTime } from '../base/clock.ts';
 import { TailraceError } from '../base/errors.ts';
-import { iterable, settled, show, userFailure } from '../base/user-code.ts';
-import type { Entry } from '../state/entry-trees.ts';
+import { show, userFailure } from '../base/user-code.ts';
 import type { Key } from '../state/keys.ts';
 import { LOOKAHEAD, Lookahead } from '../state/lookahead.ts';
 import { StateStore } from '../state/store.ts';
-import type { Table } from '../state/table.ts';
-import { type Batch, BATCH_RECORDS, BatchBuilder, EMPTY_BATCH, END, LATE_PORT, MAIN_PORT } from './batch.ts';
+import { type Agenda, earliest } from './agenda.ts';
+import { type Batch, BATCH_RECORDS, EMPTY_BATCH, END, LATE_PORT } from './batch.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
+import { StepOutputs } from './step-outputs.ts';
 import { Tally } from './tally.ts';
 
 /** For each side of a step, what gives a record's key. Undefined for a side that has none. */
@@ -16,18 +16,6 @@ export type KeySelectors = readonly (((record: never) => Key) | undefined)[];
 /** A record of a step with two inputs, where it must say which it came from. */
 export function sided(record: unknown, side: number): object {
   return side === 0 ? { left: record } : { right: record };
-}
-
-/** A table whose entries fall due. */
-export interface Agenda {
-  readonly table: Table<unknown>;
-  readonly clock: Clock;
-  /** What messages call an entry. */
-  readonly noun: string;
-  /** The end of input makes every entry due, unless this is set. */
-  readonly outlivesInput?: boolean;
-  /** Called under the entry's key. It must remove the entry, or set another due time. */
-  onDue(entry: Entry, time: number): void;
 }
 
 /** What a step saves beside its tables. */
@@ -55,19 +43,13 @@ export abstract class StatefulOperator implements Operator {
   running = false;
   /** The end of input is making entries due on this clock. */
   #finishing: Clock | undefined;
-  readonly #main: BatchBuilder | undefined;
-  readonly #outputs: Map<string, BatchBuilder>;
-  readonly #builders: BatchBuilder[];
+  protected readonly outputs: StepOutputs;
   readonly #late: Tally;
   readonly #agendas: Record<Clock, Agenda[]> = { event: [], processing: [] };
   /** The watermark that a later run starts from. Never `END`. */
   #resumeAt = -Infinity;
   /** The furthest that event time has come, for output that has no time of its own. */
   #latest = -Infinity;
-  /** Generators that callbacks returned. They are read before anything else happens. */
-  readonly #unread: { items: Iterable<unknown>; time: number }[] = [];
-  /** Something must be handed on or fired before the next record. */
-  #interrupted = false;
   #index = 0;
   readonly #lookahead = new Lookahead(this.store);
   /** The records up to here have their keys in the lookahead. */
@@ -79,9 +61,7 @@ export abstract class StatefulOperator implements Operator {
     private readonly selectors: KeySelectors,
     private readonly lifecycle: Lifecycle = {},
   ) {
-    this.#outputs = new Map(Array.from(context.ports, (port) => [port, new BatchBuilder(port)]));
-    this.#builders = [...this.#outputs.values()];
-    this.#main = this.#outputs.get(MAIN_PORT);
+    this.outputs = new StepOutputs(context.ports);
     this.#late = new Tally(context, `Step "${context.step.id}"`, 'late');
   }
 
@@ -130,7 +110,7 @@ export abstract class StatefulOperator implements Operator {
       for (let next = 0; next <= marks.length; next += 2) {
         const until = next < marks.length ? marks[next]! : records.length;
         while (this.#feed(batch, until, side)) {
-          yield* this.#handOn();
+          yield* this.outputs.handOn();
           this.#index++;
           if (earliest(processing, this.now)) yield* this.#fire(processing, this.now);
         }
@@ -145,14 +125,14 @@ export abstract class StatefulOperator implements Operator {
             if (earliest(event, mark)) yield* this.#fire(event, mark);
           }
         }
-        for (const builder of this.#builders) builder.mark(mark);
+        this.outputs.mark(mark);
       }
     } catch (error) {
       throw userFailure(`Step "${this.context.step.id}" failed on ${this.subject(records)}`, error);
     }
     this.running = false;
     this.store.keys.deselect();
-    for (const builder of this.#builders) if (!builder.empty) yield builder.take();
+    yield* this.outputs.takeRest();
   }
 
   /** At equal times, agendas take turns in the order in which they were added. */
@@ -162,40 +142,26 @@ export abstract class StatefulOperator implements Operator {
 
   /** Says whether a timer may be set, and sees to it that one whose time has come does not wait for the next batch. */
   admitTimer(time: number, clock: Clock): boolean {
-    if (clock === 'processing' && time <= this.now) this.#interrupted = true;
+    if (clock === 'processing' && time <= this.now) this.outputs.congested = true;
     // A heartbeat would never let the job finish.
     return !(clock === 'processing' && this.#finishing === 'processing');
   }
 
   protected emit(record: unknown, time: number): void {
-    if (!this.#main) {
-      throw new TailraceError(
-        'config',
-        'it returned a record, and its main output leads to no sink. Add .to(name, sink).',
-      );
-    }
-    if (this.#main.add(record, Number.isFinite(time) ? time : this.#latest)) this.#interrupted = true;
+    this.outputs.add(record, this.#orLatest(time));
   }
 
   protected emitTo(port: string, record: unknown): void {
-    const time = Number.isFinite(this.time) ? this.time : this.#latest;
-    if (this.#outputs.get(port)?.add(record, time)) this.#interrupted = true;
+    this.outputs.addTo(port, record, this.#orLatest(this.time));
   }
 
-  /** Emits what a user's callback returned. A generator is read only as fast as the consumers accept. */
+  /** Emits what a user's callback returned. */
   protected emitAll(returned: unknown, time: number): void {
-    if (returned === undefined) return;
-    if (Array.isArray(returned) && this.#unread.length === 0) {
-      for (const record of returned) this.emit(this.detach(settled(record)), time);
-    } else {
-      this.#unread.push({ items: iterable(returned), time });
-      this.#interrupted = true;
-    }
+    if (returned !== undefined) this.outputs.addReturned(returned, this.#orLatest(time));
   }
 
-  /** Makes a record of the user's independent of the step's state. */
-  protected detach(record: unknown): unknown {
-    return record;
+  #orLatest(time: number): number {
+    return Number.isFinite(time) ? time : this.#latest;
   }
 
   protected emitLate(record: unknown): void {
@@ -224,7 +190,7 @@ export abstract class StatefulOperator implements Operator {
       if (keyOf) this.#selectKey(records, keyOf);
       else keys.deselect();
       this.onRecord(record, side);
-      if (this.#interrupted) return true;
+      if (this.outputs.congested) return true;
     }
     return false;
   }
@@ -246,7 +212,7 @@ export abstract class StatefulOperator implements Operator {
   *#fire(agendas: readonly Agenda[], through: number): Iterable<Batch> {
     while (this.#fireSome(agendas, through)) {
       // Entries that give no output must let the host breathe too.
-      if (this.#interrupted) yield* this.#handOn();
+      if (this.outputs.congested) yield* this.outputs.handOn();
       else yield EMPTY_BATCH;
     }
     this.#firing = undefined;
@@ -261,7 +227,7 @@ export abstract class StatefulOperator implements Operator {
       this.#firing = { agenda, time };
       agenda.table.selectKeyOf(entry);
       agenda.onDue(entry, time);
-      if (this.#interrupted || count === BATCH_RECORDS) return true;
+      if (this.outputs.congested || count === BATCH_RECORDS) return true;
     }
     return false;
   }
@@ -280,35 +246,10 @@ export abstract class StatefulOperator implements Operator {
     this.#finishing = undefined;
   }
 
-  *#handOn(): Iterable<Batch> {
-    for (const { items, time } of this.#unread) {
-      for (const record of items) {
-        this.emit(this.detach(settled(record)), time);
-        for (const builder of this.#builders) if (builder.full) yield builder.take();
-      }
-    }
-    this.#unread.length = 0;
-    this.#interrupted = false;
-    for (const builder of this.#builders) if (builder.full) yield builder.take();
-  }
-
   /** What failed, for the message. */
   protected subject(records: readonly unknown[]): string {
     if (!this.#firing) return `the record ${show(records[this.#index])}`;
     const { agenda, time } = this.#firing;
     return `the ${agenda.noun} of the key ${show(this.store.keys.key)} that is due at ${formatTime(time)}`;
   }
-}
-
-/** The agenda with the first entry that is due by `time`. */
-function earliest(agendas: readonly Agenda[], time: number): Agenda | undefined {
-  let found: Agenda | undefined;
-  for (const agenda of agendas) {
-    const { nextTime } = agenda.table.schedule;
-    if (nextTime < time || (nextTime === time && !found)) {
-      found = agenda;
-      time = nextTime;
-    }
-  }
-  return found;
 }

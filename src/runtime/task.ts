@@ -1,5 +1,5 @@
 import { within } from '../base/errors.ts';
-import { type Batch, BATCH_RECORDS, EMPTY_BATCH, oneByOne } from '../operators/batch.ts';
+import { type Batch, BATCH_RECORDS, EMPTY_BATCH, oneByOne, REJECTED_PORT } from '../operators/batch.ts';
 import type { Emission, Operator } from '../operators/operator.ts';
 import type { KnownSplit, SourceHead, SplitNews } from '../operators/time/source-head.ts';
 import { WatermarkGate } from '../operators/time/watermark-gate.ts';
@@ -35,12 +35,17 @@ export class Task {
   /** Small batches for each sink, gathered so that delivery one by one does not reach it. */
   readonly #gathered = new Map<SinkNode, unknown[]>();
   #gathers = false;
+  /** The sources whose rejected records meet their others again. */
+  readonly #partedSources = new Set<string>();
 
   constructor(
     private readonly graph: JobGraph,
     private readonly parts: TaskParts,
   ) {
     for (const node of nodesOf(graph, 'step')) this.#connectStep(node);
+    for (const { id } of nodesOf(graph, 'source')) {
+      if (this.#outlets.get(id)?.has(REJECTED_PORT) && rejoins(graph, id)) this.#partedSources.add(id);
+    }
     for (const node of nodesOf(graph, 'sink')) {
       for (const { from, port } of node.inputs)
         this.#outlet(from, port).consumers.push((batch) => this.#write(node, batch.records));
@@ -53,7 +58,10 @@ export class Task {
 
   async deliver(sourceId: string, news: SplitNews<unknown> | 'end'): Promise<void> {
     const head = this.parts.heads.get(sourceId)!;
-    await this.#run(this.#route(sourceId, news === 'end' ? head.end() : head.accept(news)));
+    if (news === 'end') return this.#run(this.#route(sourceId, head.end()));
+    const pieces =
+      this.#partedSources.has(sourceId) && news.records.length > 1 ? recordByRecord(news) : [news];
+    for (const piece of pieces) await this.#run(this.#route(sourceId, head.accept(piece)));
   }
 
   /** The processing time at which `tick` next has something to do. */
@@ -139,6 +147,13 @@ export class Task {
   #hand(sink: SinkNode, records: readonly unknown[]): Promise<void> {
     return within(labelOf(sink), () => this.parts.writers.get(sink.id)!.write(records));
   }
+}
+
+function recordByRecord({ records, watermark, idle, ...common }: SplitNews<unknown>): SplitNews<unknown>[] {
+  return [
+    ...records.map((record) => ({ ...common, records: [record] })),
+    { ...common, records: [], watermark, idle },
+  ];
 }
 
 /** For each input of a step, makes a function that replaces a batch's marks with those of all inputs together. */

@@ -335,3 +335,17 @@ test('what onBroadcast emits before there is any event time is late, and stops n
   await t.feed('rules', at(0));
   expect(t.logs).toEqual([expect.stringContaining('emitted before its step had seen any event time')]);
 });
+
+test('rejected records that meet the others again keep their place among them', async () => {
+  const t = await testJob(
+    defineJob('j', (job) => {
+      const events = job.from('in', none<Event>(), { time: (e) => e.at });
+      events
+        .union(events.rejected)
+        .process('p', { onRecord: (e) => [e.at] })
+        .to('out', memorySink());
+    }),
+  );
+  await t.feed('in', at(1, NaN, 2));
+  expect(t.output('out')).toEqual([1, NaN, 2]);
+});

@@ -227,3 +227,24 @@ test.each<[string, (produced: () => number) => Build, number]>([
   );
   expect([written, furthestAhead]).toEqual([50_000, BATCH_RECORDS]);
 });
+
+test("two inputs share each key's state and timers, and the slower holds the timers back", async () => {
+  const t = await testOf((orders, _, job) =>
+    orders
+      .connect(job.from('payments', none<Event>(), { time: (e) => e.at }).keyBy((e) => e.user))
+      .process('p', {
+        state: { owed: state.value<number>() },
+        onLeft: (order, ctx) => (ctx.state.owed.set(order.n), ctx.setTimer(10)),
+        onRight: (payment, ctx) => (
+          ctx.deleteTimer(10),
+          [`${ctx.key} paid ${payment.n} of ${ctx.state.owed.get()}`]
+        ),
+        onTimer: (_, ctx) => [`${ctx.key} owes ${ctx.state.owed.get()}`],
+      }),
+  );
+  await t.feed('in', [event('a', 1, 5), event('b', 2, 7), event('c', 99)]);
+  await t.restart();
+  await t.feed('payments', [event('a', 3, 4)]);
+  await t.watermark('payments', 10);
+  expect(t.output('out')).toEqual(['a paid 4 of 5', 'b owes 7', 'c owes 1']);
+});

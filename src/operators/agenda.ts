@@ -1,0 +1,28 @@
+import type { Clock } from '../base/clock.ts';
+import type { Entry } from '../state/entry-trees.ts';
+import type { Table } from '../state/table.ts';
+
+/** A table whose entries fall due. */
+export interface Agenda {
+  readonly table: Table<unknown>;
+  readonly clock: Clock;
+  /** What messages call an entry. */
+  readonly noun: string;
+  /** The end of input makes every entry due, unless this is set. */
+  readonly outlivesInput?: boolean;
+  /** Called under the entry's key. It must remove the entry, or set another due time. */
+  onDue(entry: Entry, time: number): void;
+}
+
+/** The agenda with the first entry that is due by `time`. */
+export function earliest(agendas: readonly Agenda[], time: number): Agenda | undefined {
+  let found: Agenda | undefined;
+  for (const agenda of agendas) {
+    const { nextTime } = agenda.table.schedule;
+    if (nextTime < time || (nextTime === time && !found)) {
+      found = agenda;
+      time = nextTime;
+    }
+  }
+  return found;
+}
