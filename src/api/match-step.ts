@@ -52,6 +52,8 @@ function planOf(
       `it needs event time, and ${flow.untimed}. To go by the order of arrival, give it { clock: 'processing' }`,
     );
   }
+  if (typeof discardIfChanged !== 'boolean')
+    throw refusal(`its discardIfChanged is ${show(discardIfChanged)}. Give true or false`);
   checkDeadlines(pattern);
   checkSkip(skip, pattern);
   const limit = parseInteger(maxPartialMatches, 'The maxPartialMatches', 1, Number.MAX_SAFE_INTEGER);

@@ -117,6 +117,12 @@ class PatternBuilder implements PatternData {
     return this.#withLast({ ...last, gapMs: Math.min(ms, last.gapMs) });
   }
 
+  where(): never {
+    throw refusal(
+      `${labelOf(this.parts.at(-1)!)} has no where(). Give the condition after the step's name, as its second argument`,
+    );
+  }
+
   #positive(link: Contiguity, name: string | Build, condition: Condition | undefined): PatternBuilder {
     const plain = { link, gapMs: Infinity, optional: false, loop: undefined };
     if (typeof name === 'function' && condition === undefined) {
@@ -216,7 +222,8 @@ function named(
   condition: Condition | undefined,
 ): { name: string; condition: Condition | undefined } {
   checkName(name, 'A step of a pattern');
-  if (name === '__proto__') throw refusal('a match cannot have a step named "__proto__". Rename it');
+  if (name in Object.prototype)
+    throw refusal(`a match cannot have a step named "${name}", which every object has. Rename it`);
   if (condition !== undefined) checkFunction(condition, `The condition of the step "${name}"`);
   return { name, condition };
 }

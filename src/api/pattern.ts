@@ -114,7 +114,7 @@ interface Pattern<T, Outer, Steps, Last, Used extends string> extends Sequence<T
   consecutive(): this;
   /** The loop may also pass over events that fit. */
   allowCombinations(): this;
-  /** The loop takes neither an event that fits this, nor any after it. */
+  /** The loop takes no event that fits this, and once it has begun, none after such an event. */
   until(condition: (event: T, matched: Matched<Outer & Steps & Optional<Last>>) => unknown): this;
 }
 

@@ -59,6 +59,7 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
       );
       attempt = new LocalAttempt(graph, checkpoints, restored, settings);
       const status = (await attempt.run()) ? 'finished' : 'stopped';
+      if (status === 'finished') reportWaiting(checkpoints.nodes, log);
       return { status, ...reportStrays(checkpoints.nodes, log) };
     } catch (thrown) {
       const error = (await checkpoints.takeover()) ?? thrown;
@@ -76,6 +77,17 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
       if (signal?.aborted) return { status: 'stopped', ...reportStrays(checkpoints.nodes, log) };
     }
   }
+}
+
+/** A job that has caught up has not reached the end of time, so its output may look incomplete. */
+function reportWaiting(nodes: ReadonlyMap<string, NodeState>, log: Logger): void {
+  const ids = [...nodes].flatMap(([id, node]) =>
+    node.kind === 'step' && node.progress.waiting ? [`"${id}"`] : [],
+  );
+  if (ids.length === 0) return;
+  log.info(
+    `Windows, timers or events of ${ids.join(', ')} wait for event time to move on. They are saved for the next run.`,
+  );
 }
 
 function reportStrays(nodes: ReadonlyMap<string, NodeState>, log: Logger): Omit<RunResult, 'status'> {

@@ -23,6 +23,8 @@ export interface Progress {
   readonly watermark: number;
   readonly latest: number;
   readonly late: number;
+  /** Whether anything waits for the watermark. Only for telling the user. */
+  readonly waiting: boolean;
   /** For windows. */
   readonly closedThrough?: number;
   readonly closedEarly?: readonly number[];
@@ -76,7 +78,10 @@ export abstract class StatefulOperator implements Operator {
   }
 
   get progress(): Progress {
-    return { watermark: this.#resumeAt, latest: this.#latest, late: this.#late.count };
+    const waiting = this.#agendas.event.some(
+      ({ table, outlivesInput }) => !outlivesInput && table.schedule.nextTime <= END,
+    );
+    return { watermark: this.#resumeAt, latest: this.#latest, late: this.#late.count, waiting };
   }
 
   /** Called after the tables are restored, and before `open`. */

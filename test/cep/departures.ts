@@ -144,6 +144,12 @@ export const DEPARTURES: Record<string, Departure> = {
         [],
         ['a b1 b2'],
       ],
+      [
+        { parts: [c, group('followedBy', [step('next', 'a', { optional: true }), step('next', 'b')])] },
+        'c d b',
+        ['c b'],
+        [],
+      ],
       [{ parts: [a, group('followedBy', [group('next', [b])])] }, 'a d b', ['a b'], []],
     ],
   },

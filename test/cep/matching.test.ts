@@ -385,3 +385,62 @@ test('the order of the ways never changes, since saved partial matches refer to 
     'deadline',
   ]);
 });
+
+test('a loop whose condition looks back only now and then is not copied either', async () => {
+  const arrays = new Set<unknown>();
+  const t = await testOf((k) =>
+    k
+      .match('m', (p) =>
+        p
+          .begin('a', (e) => e.n === 0)
+          .next('b', (e, m) => e.n % 3 || (arrays.add(m.b), m.b.length === e.n - 1))
+          .times(3000),
+      )
+      .map(({ b }) => b.length),
+  );
+  await t.feed(
+    'in',
+    range(3001).map((n) => event('k', n, n)),
+  );
+  await t.end();
+  expect([t.output('out'), arrays.size]).toEqual([[3000], 1]);
+});
+
+test('a pattern that begins with a loop has one link for each event, however many partial matches begin in it', async () => {
+  const t = await testOf(
+    described((k) =>
+      k.match('m', (p) => p.begin('a', is('a')).oneOrMore().greedy().followedBy('b', is('b')).within(400)),
+    ),
+  );
+  const names = range(1000).map((n) => `a${n}`);
+  await t.feed('in', letters(`${names.join(' ')} b`));
+  await t.restart();
+  expect(
+    (t.entries('m').find(({ name }) => name === 'matched events')!.value as unknown[]).length,
+  ).toBeLessThan(850);
+  await t.end();
+  const matches = t.output<string>('out').filter((line) => !line.startsWith('timeout'));
+  expect(matches).toEqual(range(399).map((n) => `${names.slice(601 + n).join(' ')} b`));
+});
+
+test('held matches come out when the skip strategy is taken away, and another clock is refused while events wait', async () => {
+  const job = (options: object) =>
+    jobOf(
+      described((k) =>
+        k.match(
+          'm',
+          (p) => p.begin('a', is('a')).followedBy('b', (e, { a }) => e.name === `b${a.name[1]}`),
+          options,
+        ),
+      ),
+    );
+  const t = await testJob(job({ skip: 'past-last' }));
+  await t.feed('in', letters('a1 a2 b2 x'));
+  await t.restart(job({}));
+  await t.watermark('in', 3);
+  expect(t.output('out')).toEqual(['a2 b2']);
+  await t.feed('in', letters('x@9'));
+  await expect(t.restart(job({ clock: 'processing', discardIfChanged: true }))).rejects.toThrow(
+    'waiting events is saved for event time',
+  );
+});

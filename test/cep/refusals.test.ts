@@ -75,6 +75,9 @@ test.each<[(p: P) => unknown, string, object?]>([
   [(p) => p.begin('a').within('soon'), 'The within() after the step "a" is "soon"'],
   [(p) => p.begin('a', true), 'The condition of the step "a" is true'],
   [(p) => p.begin('__proto__'), 'cannot have a step named "__proto__"'],
+  [(p) => p.begin('constructor'), 'cannot have a step named "constructor"'],
+  [(p) => p.begin('a').where(() => true), 'the step "a" has no where()'],
+  [(p) => p.begin('a'), "its discardIfChanged is 'false'", { discardIfChanged: 'false' }],
   [(p) => void p.begin('a'), 'Return the pattern'],
 ])('a pattern that cannot work is refused when the job is built: %#', async (pattern, message, options) => {
   const error = await failureOf(() => jobOf((k) => k.match('m', pattern as never, options)));

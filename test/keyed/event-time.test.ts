@@ -349,3 +349,12 @@ test('rejected records that meet the others again keep their place among them', 
   await t.feed('in', at(1, NaN, 2));
   expect(t.output('out')).toEqual([1, NaN, 2]);
 });
+
+test('a job that has caught up says which steps still wait for event time', async () => {
+  const source = { open: () => ({ read: () => ({ records: at(1), position: 1, caughtUp: true }) }) };
+  const { result, log } = start(jobOf(counts, {}, source), { untilCaughtUp: true });
+  await result;
+  expect(log.lines.slice(1)).toEqual([
+    'Windows, timers or events of "w" wait for event time to move on. They are saved for the next run.',
+  ]);
+});

@@ -1,6 +1,6 @@
 import { settled } from '../../base/user-code.ts';
 import type { Condition, Part, Positive } from './pattern.ts';
-import { type Link, NO_LINK, recordsOf, type Trail } from './trail.ts';
+import { type Link, linksUpTo, NO_LINK, type Trail } from './trail.ts';
 import type { Step } from './ways.ts';
 
 /** A condition of the user's, with its view of the steps and its last answer. */
@@ -21,8 +21,8 @@ export class Conditions {
   #links: readonly Link[] = [];
   #trail: Trail | undefined;
   #looked = false;
-  /** A loop's events, by its last link. The next link takes the array over, so a growing loop is not copied. */
-  readonly #arrays = new WeakMap<Link, unknown[]>();
+  /** By partial match and step, the events that a condition has been shown. */
+  readonly #arrays = new WeakMap<Trail, unknown[][]>();
   readonly #parts = new Map<Test, Part>();
 
   constructor(private readonly steps: readonly Step[]) {}
@@ -69,21 +69,24 @@ export class Conditions {
     return false;
   }
 
-  #look(step: Step, many: boolean): unknown {
+  /** A longer partial match takes over the arrays of the one that it came from, and only adds to them. */
+  handOver(from: Trail, to: Trail): void {
+    const arrays = this.#arrays.get(from);
+    if (!arrays) return;
+    this.#arrays.delete(from);
+    this.#arrays.set(to, arrays);
+  }
+
+  #look({ index }: Step, many: boolean): unknown {
     this.#looked = true;
-    const last = this.#trail!.lasts[step.index]!;
+    const trail = this.#trail!;
+    const last = trail.lasts[index]!;
     if (last === NO_LINK) return many ? [] : undefined;
-    const link = this.#links[last]!;
-    if (!many) return link.record;
-    let records = this.#arrays.get(link);
-    if (records) return records;
-    const previous = this.#links[link.previous];
-    records = previous && this.#arrays.get(previous);
-    if (records) {
-      this.#arrays.delete(previous!);
-      records.push(link.record);
-    } else records = recordsOf(this.#links, last);
-    this.#arrays.set(link, records);
+    if (!many) return this.#links[last]!.record;
+    const arrays = this.#arrays.get(trail) ?? this.#arrays.set(trail, []).get(trail)!;
+    const records = (arrays[index] ??= []);
+    for (const { record } of linksUpTo(this.#links, last, trail.counts[index]! - records.length))
+      records.push(record);
     return records;
   }
 }

@@ -66,7 +66,7 @@ export class MatchOperator extends StatefulOperator {
       this.#onOtherPattern(saved, shape),
     );
     this.#links = this.store.table({ name: 'matched events', kind: 'list' });
-    this.#waiting = this.store.table({ name: 'waiting events', kind: 'list' });
+    this.#waiting = this.store.table({ name: 'waiting events', kind: 'list', shape: `${clock} time` });
     // An event that comes exactly at a deadline is too late for it.
     this.addAgenda({
       table: this.#matching,
@@ -156,7 +156,9 @@ export class MatchOperator extends StatefulOperator {
     const { skip } = this.plan;
     const { steps } = this.#matcher;
     const links = this.#linkList();
-    const completed = this.#completed.splice(0).map(({ first, last, lasts }) => ({ first, last, lasts }));
+    const completed = this.#completed
+      .splice(0)
+      .map(({ first, last, lasts, counts }) => ({ first, last, lasts, counts }));
     const held = matching.held.concat(completed).sort((a, b) => a.first - b.first);
     const { partials } = matching;
     let nextMatch = 0;
@@ -189,7 +191,10 @@ export class MatchOperator extends StatefulOperator {
       this.#links.write(linksEntry, links);
       matching.compactAt = Math.max(FIRST_COMPACTION, 2 * links.length);
     }
-    const deadline = this.#matcher.nextDeadline(partials);
+    // Without a skip, matches are held only if an earlier run had one.
+    const overdue = held.length > 0 && this.plan.skip === 'none';
+    const soon = this.plan.clock === 'event' ? this.watermark + 1 : this.now;
+    const deadline = Math.min(this.#matcher.nextDeadline(partials), overdue ? soon : Infinity);
     const due = deadline < Infinity || held.length > 0 ? deadline : undefined;
     if (due !== this.#matching.schedule.timeOf(entry)) this.#matching.setDue(entry, due);
   }
@@ -215,8 +220,9 @@ export class MatchOperator extends StatefulOperator {
     if (partials.length + held.length <= maxPartialMatches) return;
     throw new TailraceError(
       'data',
-      `the key ${show(this.store.keys.key)} has more partial matches than the limit of ${maxPartialMatches}. ` +
-        'Raise the option maxPartialMatches and run again, or make the pattern end them sooner: with within(), until(), greedy() or a skip strategy.',
+      `the key ${show(this.store.keys.key)} has more partial matches than the limit of ${maxPartialMatches}` +
+        (held.length > 0 ? `, with ${held.length} matches that wait for an earlier one to end. ` : '. ') +
+        'Raise the option maxPartialMatches and run again, or make the pattern end them sooner: with within(), until() or greedy().',
     );
   }
 

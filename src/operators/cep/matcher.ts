@@ -37,6 +37,8 @@ export class Matcher {
   readonly #checks: readonly Checks[];
   readonly #opening: OpenWay[];
   readonly #nothing: Partial;
+  /** The links of the current event, by step and previous link. */
+  readonly #newLinks = new Map<number, number>();
   #order = 0;
   #time = 0;
 
@@ -54,6 +56,7 @@ export class Matcher {
       first: NaN,
       last: NaN,
       lasts: steps.map(() => NO_LINK),
+      counts: steps.map(() => 0),
       startedAt: NaN,
       lastAt: NaN,
       ways: this.#opening,
@@ -71,6 +74,7 @@ export class Matcher {
     const remaining: Partial[] = [];
     this.#order = order;
     this.#time = time;
+    if (this.#newLinks.size > 0) this.#newLinks.clear();
     this.conditions.begin(record, links);
     for (const partial of partials) this.#advance(partial, record, remaining);
     this.#advance(this.#nothing, record, remaining);
@@ -153,18 +157,31 @@ export class Matcher {
   ): void {
     const order = this.#order;
     const begun = partial !== this.#nothing;
-    const link = this.effects.addLink({ record, order, previous: partial.lasts[step.index]! });
+    const link = this.#linkFor(step, record, partial.lasts[step.index]!);
     const ways = onward.filter((way) => this.#ways[way[0]!]!.to !== 'now');
     const longer: Partial = {
       first: begun ? partial.first : order,
       last: order,
       lasts: partial.lasts.with(step.index, link),
+      counts: partial.counts.with(step.index, partial.counts[step.index]! + 1),
       startedAt: begun ? partial.startedAt : this.#time,
       lastAt: this.#time,
       ways: ways.length > 1 ? ways.sort((a, b) => a[0]! - b[0]!) : ways,
     };
     if (ways.length < onward.length) this.effects.complete(longer);
     if (ways.length > 0) remaining?.push(longer);
+    this.conditions.handOver(partial, longer);
+  }
+
+  /** Partial matches that take an event after the same link share the new one. One that begins the step can use any. */
+  #linkFor(step: Step, record: unknown, previous: number): number {
+    const keyOf = (after: number): number => after * this.steps.length + step.index;
+    let link = this.#newLinks.get(keyOf(previous));
+    if (link === undefined) {
+      link = this.effects.addLink({ record, order: this.#order, previous });
+      this.#newLinks.set(keyOf(previous), link).set(keyOf(NO_LINK), link);
+    }
+    return link;
   }
 
   #prepareChecks(): Checks[] {

@@ -1,4 +1,4 @@
-import { firstLinkOf, type Link, type Trail } from './trail.ts';
+import { type Link, linksUpTo, type Trail } from './trail.ts';
 import type { Step } from './ways.ts';
 
 /** After a match, which other matches and partial matches are discarded. */
@@ -15,7 +15,10 @@ export function resumeOrder(
   if (skip === 'to-next') return match.first + 1;
   if (skip === 'past-last') return match.last + 1;
   const name = 'toFirst' in skip ? skip.toFirst : skip.toLast;
-  const last = match.lasts[steps.findIndex(({ part }) => part.name === name)]!;
+  const step = steps.findIndex(({ part }) => part.name === name);
+  const last = match.lasts[step]!;
   // An optional step that took nothing skips nothing.
-  return ('toFirst' in skip ? firstLinkOf(links, last) : links[last])?.order ?? -Infinity;
+  return (
+    ('toFirst' in skip ? linksUpTo(links, last, match.counts[step]!)[0] : links[last])?.order ?? -Infinity
+  );
 }

@@ -1,8 +1,8 @@
 import type { Step } from './ways.ts';
 
 /**
- * One event, as one step took it. A key's links are in one list, which its partial matches share: each
- * points at the last link of every step, and a link at the one before. Nothing is nested or ever changed,
+ * One event, as one step took it. A key's links are in one list, which its partial matches share: each has the
+ * last link of every step, and how many links back from there are its own. Nothing is nested or ever changed,
  * so a long loop costs no stack, and dropping one partial match cannot harm another.
  */
 export interface Link {
@@ -20,28 +20,25 @@ export interface Trail {
   /** The `order` of its first event and of its last. */
   readonly first: number;
   readonly last: number;
-  /** By step, the index of its last link. */
+  /** By step, the index of its last link, and the number of its events. */
   lasts: readonly number[];
+  readonly counts: readonly number[];
 }
 
-export function recordsOf(links: readonly Link[], last: number): unknown[] {
-  const records: unknown[] = [];
-  for (let at = last; at !== NO_LINK; at = links[at]!.previous) records.push(links[at]!.record);
-  return records.reverse();
-}
-
-export function firstLinkOf(links: readonly Link[], last: number): Link | undefined {
-  let link = links[last];
-  while (link && link.previous !== NO_LINK) link = links[link.previous];
-  return link;
+/** So many links up to the last one, oldest first. */
+export function linksUpTo(links: readonly Link[], last: number, count: number): Link[] {
+  const found: Link[] = [];
+  for (let at = last; found.length < count; at = links[at]!.previous) found.push(links[at]!);
+  return found.reverse();
 }
 
 /** What the user gets: an array for a step that repeats, else its event if it has one. */
-export function matchOf(steps: readonly Step[], links: readonly Link[], { lasts }: Trail): object {
+export function matchOf(steps: readonly Step[], links: readonly Link[], { lasts, counts }: Trail): object {
   const match: Record<string, unknown> = {};
   for (const { index, part, path } of steps) {
     const last = lasts[index]!;
-    if (path.some(({ loop }) => loop)) match[part.name] = recordsOf(links, last);
+    if (path.some(({ loop }) => loop))
+      match[part.name] = linksUpTo(links, last, counts[index]!).map(({ record }) => record);
     else if (last !== NO_LINK) match[part.name] = links[last]!.record;
   }
   return match;
@@ -49,17 +46,18 @@ export function matchOf(steps: readonly Step[], links: readonly Link[], { lasts 
 
 /** The links that these trails still reach. The trails are changed to point into the new list. */
 export function compact(links: readonly Link[], trails: readonly Trail[]): Link[] {
+  // By link, how many are needed from it backwards. A link comes after the one that it points at.
+  const needed = new Int32Array(links.length);
+  const need = (at: number, count: number): void =>
+    void (count > 0 && (needed[at] = Math.max(needed[at]!, count)));
+  for (const { lasts, counts } of trails) lasts.forEach((last, step) => need(last, counts[step]!));
+  for (let at = links.length - 1; at >= 0; at--) need(links[at]!.previous, needed[at]! - 1);
+
   const places = new Int32Array(links.length).fill(NO_LINK);
-  for (const { lasts } of trails) {
-    for (let at of lasts)
-      for (; at !== NO_LINK && places[at] === NO_LINK; at = links[at]!.previous) places[at] = 0;
-  }
   const placeOf = (at: number): number => (at === NO_LINK ? NO_LINK : places[at]!);
   const kept: Link[] = [];
   links.forEach((link, at) => {
-    if (places[at] === NO_LINK) return;
-    const previous = placeOf(link.previous);
-    places[at] = kept.push(previous === link.previous ? link : { ...link, previous }) - 1;
+    if (needed[at]! > 0) places[at] = kept.push({ ...link, previous: placeOf(link.previous) }) - 1;
   });
   for (const trail of trails) trail.lasts = trail.lasts.map(placeOf);
   return kept;

@@ -94,7 +94,7 @@ export class Ways {
     for (const [index, part] of parts.entries()) {
       if (index < start) continue;
       if (isPositive(part))
-        this.#enter(part, { ...route, absences }, index === 0 && entry ? entry : tighter(part, entry));
+        this.#enter(part, { ...route, absences }, index === 0 && entry ? entry : entryOf(part, entry));
       if (!isSkippable(part)) return undefined;
       if (!isPositive(part)) absences = [...absences, part];
     }
@@ -153,9 +153,9 @@ export class Ways {
 type Route = Pick<Way, 'depth' | 'repeats' | 'absences'>;
 type Entry = Pick<Way, 'link' | 'gapMs'>;
 
-/** A part that opens its group, because those before it are skipped, must also meet the group's time limit. */
-function tighter(part: Positive, entry: Entry | undefined): Entry {
-  return { link: part.link, gapMs: Math.min(part.gapMs, entry?.gapMs ?? Infinity) };
+/** A part that opens its group, because those before it are skipped, is linked as the group is. */
+function entryOf(part: Positive, entry: Entry | undefined): Entry {
+  return { link: (entry ?? part).link, gapMs: Math.min(part.gapMs, entry?.gapMs ?? Infinity) };
 }
 
 function absencesAt(parts: readonly Part[], start: number): AbsencePart[] {
