@@ -117,10 +117,35 @@ export const DEPARTURES: Record<string, Departure> = {
       ],
     ],
   },
-  'a greedy loop that can take no more': {
-    applies: ({ part: { loop }, after }) =>
-      loop?.greedy && after && (loop.max || loop.until || (loop.link === 'next' && after.link !== 'next')),
+  'notFollowedBy before times with a range': {
+    applies: ({ part, following }) => {
+      const required = following.findIndex((later) => !isSkippable(later));
+      const reached = allParts(following.slice(0, required < 0 ? undefined : required + 1));
+      return part.link === 'notFollowedBy' && reached.some(({ loop }) => loop && loop.max! > loop.min);
+    },
     examples: [
+      [
+        { parts: [a, step('notFollowedBy', 'b'), step('followedBy', 'c', { loop: { min: 1, max: 2 } })] },
+        'a c1 d b c2',
+        ['a c1', 'a c1 c2'],
+        ['a c1'],
+      ],
+    ],
+  },
+  'a greedy loop that can take no more': {
+    applies: ({ part: { loop, optional, link }, after }) =>
+      loop?.greedy &&
+      after &&
+      (loop.max ||
+        loop.until ||
+        (after.link !== 'next' && (loop.link === 'next' || (optional && link === 'next')))),
+    examples: [
+      [
+        { parts: [c, step('next', 'a', { loop: { min: 1, greedy: true }, optional: true }), b] },
+        'c d a b',
+        ['c b'],
+        [],
+      ],
       [
         { parts: [c, step('next', 'a', { loop: { min: 1, max: 2, greedy: true } }), b] },
         'c a1 a2 a3 b',
@@ -153,9 +178,9 @@ export const DEPARTURES: Record<string, Departure> = {
       [{ parts: [a, group('followedBy', [group('next', [b])])] }, 'a d b', ['a b'], []],
     ],
   },
-  'a step after a group that repeats without end': {
+  'a step after a group with a choice of rounds': {
     applies: ({ part, after }) =>
-      part.group && part.loop && !part.loop.max && part.loop.link !== 'next' && after,
+      part.group && part.loop && part.loop.max !== part.loop.min && part.loop.link !== 'next' && after,
     examples: [
       [{ parts: [group('next', [a], { loop: { min: 1 } }), step('next', 'b')] }, 'a d b', [], ['a b']],
     ],
@@ -183,9 +208,9 @@ export const DEPARTURES: Record<string, Departure> = {
     ],
   },
   'an optional step after a greedy loop': {
-    applies: ({ part, before }) =>
-      allParts([part]).some(({ optional }) => optional) &&
-      allParts(before ? [before] : []).some(({ loop }) => loop?.greedy),
+    applies: ({ part, following }) =>
+      part.loop?.greedy &&
+      allParts(following.filter((later) => !isAbsence(later)).slice(0, 1)).some(({ optional }) => optional),
     examples: [
       [
         {
