@@ -30,6 +30,8 @@ export interface ColumnDefinition extends ColumnStorage {
   readonly length: number;
   /** Labels of an enum or set; null where the server would not tell. */
   readonly members: readonly (string | null)[];
+  /** Present on a generated or AUTO_INCREMENT column. Like the table's collation, a table map does not tell it. */
+  readonly filledBy?: 'expression' | 'counter';
 }
 
 export interface KeyPart {
@@ -39,9 +41,18 @@ export interface KeyPart {
 
 export interface TableDefinition extends TableName {
   readonly columns: readonly ColumnDefinition[];
+  /** Empty if there is no primary key. */
   readonly key: readonly KeyPart[];
+  /** The default for new columns. A table map does not tell it, and version 1 of the position did not keep it. */
+  readonly collation?: string;
 }
 
 export function hasText({ kind, charset }: ColumnDefinition): boolean {
   return (kind === 'char' || kind === 'varchar' || kind === 'blob') && charset !== 'binary';
+}
+
+/** The bytes that hold a value of an enum or set with this many members. */
+export function labelledSize(kind: 'enum' | 'set', members: number): number {
+  if (kind === 'enum') return members < 256 ? 1 : 2;
+  return members > 32 ? 8 : Math.ceil(members / 8);
 }

@@ -1,10 +1,10 @@
 import iconv from 'iconv-lite';
-import mysql from 'mysql2';
 import type { ByteWriter } from '../../../base/byte-writer.ts';
 import { unsupported } from '../../../base/errors.ts';
 import type { Connection } from '../client/connection.ts';
 import { quoteName } from '../client/server-status.ts';
 import type { OptionNames } from '../options.ts';
+import { charsetOf, collationById } from './collations.ts';
 
 /** Writes text as UTF-8. False if the original bytes could not be recovered from it. */
 export type Transcode = (bytes: Buffer, start: number, end: number, into: ByteWriter) => boolean;
@@ -32,6 +32,14 @@ const AGREEING: Record<string, string> = {
   macce: 'maccenteuro',
 };
 
+/** Sets that iconv has under another name, and that differ from MySQL's in a few characters. */
+const RESEMBLING: Record<string, string> = { ujis: 'eucjp', eucjpms: 'eucjp', macroman: 'macintosh' };
+
+/** MySQL's latin1 is cp1252, with the five gaps of that filled by control codes. */
+const LATIN1 = [...iconv.decode(Buffer.from(Array.from({ length: 256 }, (_, code) => code)), 'cp1252')].map(
+  (character, code) => (character === '\ufffd' ? String.fromCharCode(code) : character),
+);
+
 const TWO_BYTE_SETS = ['big5', 'cp932', 'euckr', 'gb2312', 'gbk', 'sjis', 'ucs2'];
 const THREE_BYTE_SETS = ['eucjpms', 'ujis', 'utf8mb3'];
 
@@ -41,15 +49,36 @@ export function maxCharacterBytes(charset: string): number {
   return /^(utf|gb18030)/.test(charset) ? 4 : 1;
 }
 
-let charsetsById: Map<unknown, string> | undefined;
+export function minCharacterBytes(charset: string): number {
+  return charset === 'utf32' ? 4 : /^(ucs2|utf16)/.test(charset) ? 2 : 1;
+}
 
 export function charsetOfCollation(id: number): string {
-  charsetsById ??= new Map(
-    Object.entries(mysql.Charsets).map(([name, known]) => [known, name.split('_')[0]!]),
-  );
   // Every collation from 255 up belongs to utf8mb4, and the driver does not list the newest of them.
-  const name = id >= 255 ? 'utf8mb4' : (charsetsById.get(id)?.toLowerCase() ?? `collation ${id}`);
-  return name === 'utf8' ? 'utf8mb3' : name;
+  return id >= 255 ? 'utf8mb4' : charsetOf(collationById(id) ?? `collation ${id}`);
+}
+
+/** True only if the character set has all of this text, and Tailrace reads it there just as MySQL does. */
+export function surelyHolds(charset: string, text: string): boolean {
+  // These two put other characters in the place of some of ASCII's signs.
+  if (charset === 'swe7' || charset === 'sjis') return /^[a-z\d _,.'-]*$/i.test(text);
+  if (!/[\u0080-\uffff]/.test(text)) return true;
+  // It stands for bytes that could not be decoded.
+  if (text.includes('\ufffd')) return false;
+  if (charset === 'utf8mb3' || charset === 'ucs2') return !/[\ud800-\udfff]/.test(text);
+  if (charset.startsWith('utf')) return true;
+  if (charset === 'latin1') return [...text].every((character) => LATIN1.includes(character));
+  const encoding = (COMPUTED[charset] ?? AGREEING[charset]) as iconv.Encoding | undefined;
+  return encoding !== undefined && iconv.decode(iconv.encode(text, encoding), encoding) === text;
+}
+
+/** For labels and statements. It is exact where `surelyHolds` says so of the result. */
+export function decodeText(bytes: Buffer, charset: string): string {
+  if (charset === 'latin1')
+    return bytes.toString('latin1').replace(/[\x80-\x9f]/g, (byte) => LATIN1[byte.charCodeAt(0)]!);
+  const encoding = COMPUTED[charset] ?? AGREEING[charset] ?? RESEMBLING[charset] ?? charset;
+  if (isUtf8(charset) || !iconv.encodingExists(encoding)) return bytes.toString();
+  return iconv.decode(bytes, encoding, { stripBOM: false });
 }
 
 /** Turns text into UTF-8 as MySQL itself would. */
@@ -92,11 +121,8 @@ export class Charsets {
     );
   }
 
-  /** For labels and statements. */
   decode(bytes: Buffer, charset: string): string {
-    const encoding = COMPUTED[charset] ?? AGREEING[charset] ?? (charset === 'latin1' ? 'cp1252' : charset);
-    if (isUtf8(charset) || !iconv.encodingExists(encoding)) return bytes.toString();
-    return iconv.decode(bytes, encoding, { stripBOM: false });
+    return decodeText(bytes, charset);
   }
 }
 
@@ -104,15 +130,8 @@ function isUtf8(charset: string): boolean {
   return charset.startsWith('utf8') || charset === 'binary';
 }
 
-/** MySQL's latin1 is cp1252, with the five gaps of that filled by control codes. */
 function latin1Table(): CodeTable {
-  const characters = [...iconv.decode(Buffer.from(Array.from({ length: 256 }, (_, code) => code)), 'cp1252')];
-  return new Map(
-    characters.map((character, code) => [
-      code,
-      { utf8: Buffer.from(character === '\ufffd' ? String.fromCharCode(code) : character), exact: true },
-    ]),
-  );
+  return new Map(LATIN1.map((character, code) => [code, { utf8: Buffer.from(character), exact: true }]));
 }
 
 const UNKNOWN = { utf8: Buffer.from('?'), exact: false };

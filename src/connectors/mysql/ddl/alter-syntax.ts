@@ -1,0 +1,126 @@
+import { folded, limitColumns } from './column-names.ts';
+import { type DeclaredColumn, readColumn } from './column-syntax.ts';
+import { atConstraint, type DeclaredKeyPart, readConstraint } from './key-syntax.ts';
+import { type CollationChoice, type Options, readOption } from './options.ts';
+import type { RowEffect } from './outcome.ts';
+import type { Tokens } from './tokens.ts';
+
+/** A column that is added, or declared anew. */
+export interface ColumnClause {
+  readonly column: DeclaredColumn;
+  /** Absent if it is added. */
+  readonly formerName?: string;
+  readonly place?: 'first' | { readonly after: string };
+}
+
+/** All clauses of one ALTER TABLE. The server too gathers them by kind, and does not run them in turn. */
+export interface Alteration {
+  readonly declared: ColumnClause[];
+  readonly dropped: string[];
+  readonly renamed: { readonly from: string; readonly to: string }[];
+  dropsKey: boolean;
+  addedKey?: DeclaredKeyPart[];
+  readonly options: Options;
+  convertTo?: CollationChoice;
+  /** What the clauses on partitions and tablespaces do. */
+  rows: RowEffect;
+}
+
+export function noAlteration(): Alteration {
+  return { declared: [], dropped: [], renamed: [], dropsKey: false, options: {}, rows: 'kept' };
+}
+
+/** Reads an ALTER TABLE from after the table's name. The other tables that it names are passed over. */
+export function readAlteration(tokens: Tokens): Alteration {
+  const alteration = noAlteration();
+  while (!tokens.atEnd) {
+    const rows = readLastClause(tokens);
+    if (rows) return { ...alteration, rows };
+    // Only options follow each other without a comma.
+    if (!readOption(tokens, alteration.options)) {
+      readClause(tokens, alteration);
+      if (!tokens.atItemEnd) throw tokens.unexpected('the end of a clause');
+    }
+    tokens.take(',');
+  }
+  return alteration;
+}
+
+/** The clauses after which nothing can come that matters, by their first two words. */
+const LAST_CLAUSES = new Map(
+  Object.entries({
+    kept: `PARTITION BY, REMOVE PARTITIONING, ORDER BY, ADD PARTITION, COALESCE PARTITION, ANALYZE PARTITION,
+      CHECK PARTITION, OPTIMIZE PARTITION, REBUILD PARTITION`,
+    fewer: `DROP PARTITION, TRUNCATE PARTITION, EXCHANGE PARTITION, REPAIR PARTITION, DISCARD PARTITION,
+      DISCARD TABLESPACE`,
+    changed: 'IMPORT PARTITION, IMPORT TABLESPACE',
+  }).flatMap(([rows, clauses]) => clauses.split(/,\s+/).map((clause) => [clause, rows as RowEffect])),
+);
+
+function readLastClause(tokens: Tokens): RowEffect | undefined {
+  if (!tokens.take('REORGANIZE', 'PARTITION'))
+    return LAST_CLAUSES.get(`${tokens.peek().keyword} ${tokens.peek(1).keyword}`);
+  // New lists drop the rows of any value that they leave out.
+  for (; !tokens.atEnd; tokens.next()) if (tokens.take('VALUES', 'IN')) return 'fewer';
+  return 'kept';
+}
+
+/** They leave columns, key and rows as they are. ALTER sets a default, a visibility or an enforcement. */
+const HARMLESS_CLAUSES = `ALTER ALGORITHM LOCK FORCE DISABLE ENABLE WITH WITHOUT SECONDARY_LOAD
+  SECONDARY_UNLOAD`.split(/\s+/);
+
+function readClause(tokens: Tokens, into: Alteration): void {
+  if (tokens.take('ADD')) readAdd(tokens, into);
+  else if (tokens.take('DROP')) readDrop(tokens, into);
+  else if (tokens.at('CHANGE', 'MODIFY')) {
+    const renames = tokens.next().keyword === 'CHANGE';
+    tokens.take('COLUMN');
+    const formerName = renames ? tokens.name() : tokens.peek().text;
+    declare(into, { formerName, column: readColumn(tokens), place: readPlace(tokens) });
+  } else if (tokens.take('RENAME', 'COLUMN')) {
+    const from = tokens.name();
+    tokens.expect('TO');
+    into.renamed.push({ from, to: tokens.name() });
+  } else if (tokens.take('CONVERT', 'TO')) {
+    if (!tokens.takeCharsetKeyword()) throw tokens.unexpected('CHARACTER SET');
+    into.convertTo = { charset: tokens.charsetOrCollation() };
+    if (tokens.take('COLLATE')) into.convertTo.collation = tokens.charsetOrCollation();
+  } else if (tokens.takeAny('RENAME', ...HARMLESS_CLAUSES)) tokens.skipItem();
+  else throw tokens.unexpected('a clause of ALTER TABLE');
+}
+
+function readAdd(tokens: Tokens, into: Alteration): void {
+  const readElement = (): void => {
+    if (atConstraint(tokens)) into.addedKey = readConstraint(tokens) ?? into.addedKey;
+    else declare(into, { column: readColumn(tokens), place: readPlace(tokens) });
+  };
+  tokens.take('COLUMN');
+  if (tokens.at('(')) tokens.bracketedList(readElement);
+  else readElement();
+}
+
+function declare(into: Alteration, clause: ColumnClause): void {
+  limitColumns(into.declared.push(clause));
+  if (clause.column.isKey) into.addedKey = [{ name: clause.column.name, descending: false }];
+}
+
+function readPlace(tokens: Tokens): ColumnClause['place'] {
+  if (tokens.take('FIRST')) return 'first';
+  return tokens.take('AFTER') ? { after: tokens.name() } : undefined;
+}
+
+function readDrop(tokens: Tokens, into: Alteration): void {
+  if (tokens.take('PRIMARY', 'KEY')) into.dropsKey = true;
+  else if (tokens.takeAny('INDEX', 'KEY', 'CONSTRAINT')) {
+    if (namesPrimaryKey(tokens.name())) into.dropsKey = true;
+  } else if (tokens.takeAny('FOREIGN', 'CHECK')) tokens.skipItem();
+  else {
+    tokens.take('COLUMN');
+    into.dropped.push(tokens.name());
+    tokens.takeAny('RESTRICT', 'CASCADE');
+  }
+}
+
+export function namesPrimaryKey(index: string): boolean {
+  return folded(index) === 'primary';
+}

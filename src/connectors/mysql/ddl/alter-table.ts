@@ -1,0 +1,121 @@
+import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts';
+import type { Alteration, ColumnClause } from './alter-syntax.ts';
+import { folded, missingColumn, withKey } from './column-names.ts';
+import type { DeclaredColumn } from './column-syntax.ts';
+import { type ColumnContext, convertColumn, defineColumn, sureName } from './define-column.ts';
+import { contradiction, sure, unlessUnsure, Unsure } from './errors.ts';
+import type { DeclaredKeyPart } from './key-syntax.ts';
+import { chosenCollation } from './options.ts';
+import { type TableOutcome, type TableState, UNKNOWN } from './outcome.ts';
+import { type ColumnHistory, rowsAfter, rowsAfterUnknown } from './row-effect.ts';
+import type { Session } from './session.ts';
+
+export type TableChange = Omit<TableOutcome, 'name'>;
+
+/** A column of the new table: an old one, one that the statement declares, or both. */
+interface Slot {
+  readonly name: string;
+  readonly foldedName: string;
+  readonly before?: ColumnDefinition;
+  readonly declared?: DeclaredColumn;
+}
+
+/** A name without a definition may still be a table, which our user cannot see. */
+export function alterTable(before: TableState, alteration: Alteration, session: Session): TableChange {
+  const change =
+    typeof before === 'object' ? unlessUnsure(() => redefine(before, alteration, session)) : undefined;
+  return change ?? { after: UNKNOWN, rows: rowsAfterUnknown(alteration) };
+}
+
+function redefine(before: TableDefinition, alteration: Alteration, session: Session): TableChange {
+  const { convertTo, options } = alteration;
+  const converted = convertTo && chosenCollation(convertTo, session);
+  const chosen = chosenCollation(options, session);
+  if (converted && chosen && converted !== chosen) throw new Unsure();
+  const collation = converted ?? chosen ?? before.collation;
+  const context = { session, tableCollation: collation, converting: convertTo !== undefined };
+
+  const slots = arrange(before.columns, alteration, session);
+  const { columns, key } = withKey(
+    slots.map((slot) => columnIn(slot, context)),
+    keyAfter(before, slots, alteration),
+  );
+  // Generated columns are not marked in a definition without a collation, which is how to tell one.
+  const marksGenerated = before.collation !== undefined;
+  if (!marksGenerated && collation !== undefined) throw new Unsure();
+  const histories = slots.map((slot, index): ColumnHistory => ({ ...slot, after: columns[index]! }));
+  return {
+    after: { ...before, columns, key, ...(collation && { collation }) },
+    formerNames: slots.map((slot) => slot.before?.name),
+    rows: rowsAfter(alteration, histories, session, marksGenerated),
+  };
+}
+
+function columnIn({ name, before, declared }: Slot, context: ColumnContext): ColumnDefinition {
+  if (declared) return defineColumn(declared, context);
+  const column = { ...before!, name };
+  return context.converting ? convertColumn(column, sure(context.tableCollation)) : column;
+}
+
+/** Old names are settled first, all at once. Columns are then added and moved in turn, by their new names. */
+function arrange(columns: readonly ColumnDefinition[], alteration: Alteration, session: Session): Slot[] {
+  const unclaimed = new Map(columns.map((column) => [folded(column.name), column]));
+  const claim = (name: string): ColumnDefinition => {
+    const column = unclaimed.get(folded(sureName(name, session)));
+    if (!column) throw missingColumn(name);
+    unclaimed.delete(folded(name));
+    return column;
+  };
+  const slotOf = (name: string, before?: ColumnDefinition, declared?: DeclaredColumn): Slot => ({
+    name,
+    foldedName: folded(name),
+    before,
+    declared,
+  });
+
+  const successors = new Map(columns.map((column) => [column, slotOf(column.name, column)]));
+  for (const name of alteration.dropped) successors.delete(claim(name));
+  for (const { from, to } of alteration.renamed) {
+    const before = claim(from);
+    successors.set(before, slotOf(sureName(to, session), before));
+  }
+  const placed = alteration.declared.map(({ column, formerName, place }) => {
+    const slot = slotOf(column.name, formerName === undefined ? undefined : claim(formerName), column);
+    if (slot.before) successors.set(slot.before, slot);
+    return { slot, place };
+  });
+
+  const slots = [...successors.values()];
+  for (const { slot, place } of placed) {
+    if (slot.before && !place) continue;
+    if (slot.before) slots.splice(slots.indexOf(slot), 1);
+    slots.splice(indexFor(place, slots, session), 0, slot);
+  }
+  return slots;
+}
+
+function indexFor(place: ColumnClause['place'], slots: readonly Slot[], session: Session): number {
+  if (!place) return slots.length;
+  if (place === 'first') return 0;
+  const wanted = folded(sureName(place.after, session));
+  const index = slots.findIndex((slot) => slot.foldedName === wanted);
+  if (index < 0) throw missingColumn(place.after);
+  return index + 1;
+}
+
+function keyAfter(
+  before: TableDefinition,
+  slots: readonly Slot[],
+  alteration: Alteration,
+): DeclaredKeyPart[] {
+  const { dropsKey, addedKey } = alteration;
+  const kept = (dropsKey ? [] : before.key).flatMap(({ column, descending }) => {
+    // The server goes by name, so a column that is dropped and added again stays in the key.
+    const wanted = folded(before.columns[column]!.name);
+    const slot = slots.find((each) => folded(each.before?.name ?? each.name) === wanted);
+    return slot ? [{ name: slot.name, descending }] : [];
+  });
+  if (!addedKey || kept.length === 0) return addedKey ?? kept;
+  // A table map, which tells no collation, passes a unique key off as the primary one.
+  throw before.collation === undefined ? new Unsure() : contradiction('The table has a primary key already');
+}

@@ -1,0 +1,42 @@
+import type { ColumnDefinition, KeyPart } from '../catalog/definition.ts';
+import { contradiction, notUnderstood, shown } from './errors.ts';
+import type { DeclaredKeyPart } from './key-syntax.ts';
+
+/** MySQL's own limit. It bounds the work of placing columns. */
+const MOST_COLUMNS = 4096;
+
+/** Column names ignore case, but not accents. The server lowers each letter by itself, and to one letter. */
+export function folded(name: string): string {
+  return name.replace(/[A-Z\u0080-\uffff]/g, (letter) => letter.toLowerCase()[0]!);
+}
+
+export function limitColumns(count: number): void {
+  if (count > MOST_COLUMNS) throw notUnderstood(`There are more than ${MOST_COLUMNS} columns`);
+}
+
+export function missingColumn(name: string): Error {
+  return contradiction(`The table has no column ${shown(name)}`);
+}
+
+/** Finds a key's columns, and makes them NOT NULL. */
+export function withKey(
+  columns: readonly ColumnDefinition[],
+  parts: readonly DeclaredKeyPart[],
+): { columns: ColumnDefinition[]; key: KeyPart[] } {
+  const indexes = new Map<string, number>();
+  for (const [index, { name }] of columns.entries()) {
+    if (indexes.has(folded(name))) throw contradiction(`The table has a column ${shown(name)} already`);
+    indexes.set(folded(name), index);
+  }
+  if (columns.length === 0) throw contradiction('The table would have no columns');
+  const key = parts.map(({ name, descending }) => {
+    const column = indexes.get(folded(name));
+    if (column === undefined) throw missingColumn(name);
+    return { column, descending };
+  });
+  const inKey = new Set(key.map((part) => part.column));
+  return {
+    columns: columns.map((each, index) => (inKey.has(index) ? { ...each, nullable: false } : each)),
+    key,
+  };
+}

@@ -1,0 +1,141 @@
+import { type ColumnDefinition, hasText, labelledSize } from '../catalog/definition.ts';
+import { maxCharacterBytes, minCharacterBytes, surelyHolds } from '../values/charsets.ts';
+import { charsetOf } from '../values/collations.ts';
+import type { DeclaredColumn } from './column-syntax.ts';
+import type { DeclaredType } from './column-type.ts';
+import { sure, Unsure } from './errors.ts';
+import { labelledLength, labelOf } from './labels.ts';
+import { chosenCollation } from './options.ts';
+import type { Session } from './session.ts';
+
+/** What a column takes from its surroundings. */
+export interface ColumnContext {
+  readonly session: Session;
+  readonly tableCollation: string | undefined;
+  /** CONVERT TO gives the table's collation even to a column that names its own. */
+  readonly converting: boolean;
+}
+
+type Shape = Pick<ColumnDefinition, 'kind' | 'size'> & Partial<ColumnDefinition>;
+
+const MOST_VARCHAR_BYTES = 65_535;
+const MOST_FLOAT_BITS = 24;
+const USUAL_DIMENSIONS = 2048;
+
+export function defineColumn(column: DeclaredColumn, context: ColumnContext): ColumnDefinition {
+  const { name, nullable, filledBy } = column;
+  return {
+    name: sureName(name, context.session),
+    nullable,
+    scale: 0,
+    unsigned: false,
+    hasDisplayWidth: false,
+    charset: 'binary',
+    collation: 'binary',
+    length: 0,
+    members: [],
+    ...(plainShape(column.type) ?? stringShape(column, context)),
+    ...(filledBy && { filledBy }),
+  };
+}
+
+export function sureName(name: string, { clientCharset }: Session): string {
+  if (clientCharset !== 'binary' && !surelyHolds(clientCharset, name)) throw new Unsure();
+  return name;
+}
+
+/** Undefined for a type that has a character set. */
+function plainShape({ kind, bytes, numbers, unsigned }: DeclaredType): Shape | undefined {
+  const [first, second] = numbers;
+  switch (kind) {
+    case 'integer':
+      return { kind, size: bytes!, unsigned, hasDisplayWidth: bytes === 1 && first === 1 && !unsigned };
+    case 'float':
+      if (numbers.length === 1 && first! > MOST_FLOAT_BITS) return { kind: 'double', size: 0, unsigned };
+      return { kind, size: 0, unsigned, hasDisplayWidth: numbers.length === 2 };
+    case 'double':
+      return { kind, size: 0, unsigned };
+    case 'decimal':
+      return { kind, size: first || 10, scale: second ?? 0, unsigned };
+    case 'bit':
+      return { kind, size: first ?? 1 };
+    case 'year':
+    case 'date':
+      return { kind, size: 0 };
+    case 'time':
+    case 'datetime':
+    case 'timestamp':
+      return { kind, size: first ?? 0 };
+    case 'json':
+    case 'geometry':
+      return { kind, size: 4 };
+    case 'vector':
+      return { kind: 'blob', size: 4, length: 4 * (first ?? USUAL_DIMENSIONS) };
+    default:
+      return undefined;
+  }
+}
+
+function stringShape(column: DeclaredColumn, context: ColumnContext): Shape {
+  const { kind, bytes, numbers, labels } = column.type;
+  const collation = collationOf(column, context);
+  const charset = charsetOf(collation);
+  if (kind === 'enum' || kind === 'set') {
+    const members = labels.map((label) => labelOf(label, charset, context.session));
+    const size = labelledSize(kind, members.length);
+    return { kind, size, length: labelledLength(kind, members), members, charset, collation };
+  }
+  if (kind === 'char' || kind === 'varchar') return textShape(kind, numbers[0] ?? 1, collation);
+  return numbers.length > 0 ? textShape('blob', numbers[0]!, collation) : blobShape(bytes!, collation);
+}
+
+function collationOf({ type, collation }: DeclaredColumn, context: ColumnContext): string {
+  const own = chosenCollation({ charset: type.charset, collation }, context.session);
+  const chosen =
+    own !== undefined && (own === 'binary' || !context.converting) ? own : sure(context.tableCollation);
+  // BINARY gives way to COLLATE only where the character set is named as well.
+  const isBin = type.comparesBytes && (type.charset === undefined || collation === undefined);
+  return isBin && chosen !== 'binary' ? `${charsetOf(chosen)}_bin` : chosen;
+}
+
+/** The type that holds this many characters. Without strict mode, a VARCHAR that is too long becomes TEXT. */
+function textShape(kind: 'char' | 'varchar' | 'blob', length: number, collation: string): Shape {
+  const charset = charsetOf(collation);
+  const size = length * maxCharacterBytes(charset);
+  if (kind !== 'blob' && size <= MOST_VARCHAR_BYTES) return { kind, size, length, charset, collation };
+  return blobShape([1, 2, 3].find((lengthBytes) => size <= blobCapacity(lengthBytes)) ?? 4, collation);
+}
+
+function blobShape(size: number, collation: string): Shape {
+  const charset = charsetOf(collation);
+  const length = Math.floor(blobCapacity(size) / minCharacterBytes(charset));
+  return { kind: 'blob', size, length, charset, collation };
+}
+
+export function blobCapacity(lengthBytes: number): number {
+  return 256 ** lengthBytes - 1;
+}
+
+/** What CONVERT TO makes of a column that the statement does not declare anew. */
+export function convertColumn(column: ColumnDefinition, collation: string): ColumnDefinition {
+  const { kind, size, length, members } = column;
+  const charset = charsetOf(collation);
+  if (hasText(column)) {
+    if (kind === 'char' || kind === 'varchar') return { ...column, ...textShape(kind, length, collation) };
+    const characters = Math.floor(blobCapacity(size) / maxCharacterBytes(column.charset));
+    return { ...column, ...textShape('blob', characters, collation) };
+  }
+  if (column.charset === 'binary') return column;
+  // The server keeps the bytes of labels, and reads them in the new character set.
+  const readsAlike = (label: string | null): boolean =>
+    label !== null &&
+    [column.charset, charset].every((each) => minCharacterBytes(each) === 1 && surelyHolds(each, label)) &&
+    surelyHolds('ascii', label);
+  if (!keepsBytes(column.charset, charset) && !members.every(readsAlike)) throw new Unsure();
+  return { ...column, charset, collation };
+}
+
+/** Whether every text of one character set has the same bytes in the other. */
+export function keepsBytes(from: string, to: string): boolean {
+  return from === to || (from === 'utf8mb3' && to === 'utf8mb4');
+}

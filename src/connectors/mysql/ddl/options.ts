@@ -1,0 +1,57 @@
+import { defaultCollationOf } from '../values/collations.ts';
+import { sure } from './errors.ts';
+import type { Session } from './session.ts';
+import type { Tokens } from './tokens.ts';
+
+export interface CollationChoice {
+  charset?: string;
+  collation?: string;
+}
+
+/** The options of a table or database that bear on its definition or its rows. */
+export interface Options extends CollationChoice {
+  /** In upper case. */
+  engine?: string;
+  /** It lists the tables of a MERGE table. */
+  hasUnion?: boolean;
+}
+
+/** Those that take one value. */
+const OTHER_OPTIONS = `AUTOEXTEND_SIZE AUTO_INCREMENT AVG_ROW_LENGTH CHECKSUM COMMENT COMPRESSION CONNECTION
+  DELAY_KEY_WRITE ENCRYPTION ENGINE_ATTRIBUTE INSERT_METHOD KEY_BLOCK_SIZE MAX_ROWS MIN_ROWS PACK_KEYS PASSWORD
+  ROW_FORMAT SECONDARY_ENGINE SECONDARY_ENGINE_ATTRIBUTE STATS_AUTO_RECALC STATS_PERSISTENT STATS_SAMPLE_PAGES
+  STORAGE TABLESPACE TABLE_CHECKSUM`.split(/\s+/);
+
+/** Reads one option, if one is next. */
+export function readOption(tokens: Tokens, into: Options): boolean {
+  const value = <Value>(read: () => Value): Value => {
+    if (!tokens.take('=')) tokens.take(':', '=');
+    return read();
+  };
+  const isDefault = tokens.take('DEFAULT');
+  if (tokens.takeCharsetKeyword()) into.charset = value(() => tokens.charsetOrCollation());
+  else if (tokens.take('COLLATE')) into.collation = value(() => tokens.charsetOrCollation());
+  else if (tokens.take('ENGINE')) into.engine = value(() => tokens.nameOrString()).toUpperCase();
+  else if (tokens.take('UNION')) {
+    into.hasUnion = true;
+    value(() => tokens.skipBrackets());
+  } else if (
+    tokens.takeAny(...OTHER_OPTIONS) ||
+    tokens.take('DATA', 'DIRECTORY') ||
+    tokens.take('INDEX', 'DIRECTORY') ||
+    tokens.take('READ', 'ONLY')
+  ) {
+    value(() => tokens.next());
+  } else if (isDefault) throw tokens.unexpected('an option');
+  else return false;
+  return true;
+}
+
+/** Undefined if neither a character set nor a collation was chosen. */
+export function chosenCollation(
+  { charset, collation }: CollationChoice,
+  session: Session,
+): string | undefined {
+  if (collation !== undefined || charset === undefined) return collation;
+  return sure(defaultCollationOf(charset, session.utf8mb4Collation));
+}

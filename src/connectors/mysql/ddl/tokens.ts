@@ -1,0 +1,151 @@
+import type { TailraceError } from '../../../base/errors.ts';
+import type { TableName } from '../../../cdc/schema.ts';
+import { modernName } from '../values/collations.ts';
+import { notUnderstood, shown } from './errors.ts';
+import { Lexer, type Token } from './lexer.ts';
+import type { Session } from './session.ts';
+
+/** A place in a statement, with the steps that all of its grammar is made of. None of them recurses. */
+export class Tokens {
+  readonly #lexer: Lexer;
+  readonly #ahead: Token[] = [];
+
+  constructor(
+    readonly sql: string,
+    readonly session: Session,
+    private readonly ignoresCase = false,
+  ) {
+    this.#lexer = new Lexer(sql, session);
+  }
+
+  /** The same statement from its start. */
+  again(): Tokens {
+    return new Tokens(this.sql, this.session, this.ignoresCase);
+  }
+
+  peek(offset = 0): Token {
+    while (this.#ahead.length <= offset) this.#ahead.push(this.#lexer.next());
+    return this.#ahead[offset]!;
+  }
+
+  next(): Token {
+    return this.#ahead.shift() ?? this.#lexer.next();
+  }
+
+  get atEnd(): boolean {
+    return this.peek().kind === 'end' || this.at(';');
+  }
+
+  /** Whether the next token is one of these. */
+  at(...keywords: string[]): boolean {
+    return keywords.includes(this.peek().keyword);
+  }
+
+  /** Moves past the next token if it is one of these. */
+  takeAny(...keywords: string[]): string | undefined {
+    return this.at(...keywords) ? this.next().keyword : undefined;
+  }
+
+  /** Moves past the next tokens if they are all of these, in order. */
+  take(...keywords: string[]): boolean {
+    if (!keywords.every((keyword, offset) => this.peek(offset).keyword === keyword)) return false;
+    this.#ahead.splice(0, keywords.length);
+    return true;
+  }
+
+  expect(...keywords: string[]): void {
+    if (!this.take(...keywords)) throw this.unexpected(keywords.join(' '));
+  }
+
+  expectEnd(): void {
+    if (!this.atEnd) throw this.unexpected('the end of the statement');
+  }
+
+  unexpected(wanted: string): TailraceError {
+    const { kind, text } = this.peek();
+    // A string may hold a password, as in CONNECTION.
+    const found = kind === 'end' ? 'the end' : kind === 'string' ? 'a string' : `"${shown(text)}"`;
+    return notUnderstood(`Expected ${wanted}, but found ${found}`);
+  }
+
+  get atName(): boolean {
+    return this.peek().kind === 'word' || this.peek().kind === 'name';
+  }
+
+  name(): string {
+    if (!this.atName) throw this.unexpected('a name');
+    return this.next().text;
+  }
+
+  /** A setting's value, which may be quoted in any way. */
+  nameOrString(): string {
+    return this.peek().kind === 'string' ? this.next().text : this.name();
+  }
+
+  charsetOrCollation(): string {
+    return modernName(this.nameOrString());
+  }
+
+  takeCharsetKeyword(): boolean {
+    return this.take('CHARSET') || this.take('CHARACTER', 'SET') || this.take('CHAR', 'SET');
+  }
+
+  /** MySQL drops the fraction of a length. */
+  integer(): number {
+    const { kind, text } = this.peek();
+    if ((kind !== 'word' && kind !== 'number') || !/^\d+(\.\d*)?$/.test(text))
+      throw this.unexpected('a number');
+    return parseInt(this.next().text, 10);
+  }
+
+  /** The name of a database or table as the server keeps it. */
+  stored(name: string): string {
+    return this.ignoresCase ? name.toLowerCase() : name;
+  }
+
+  table(): TableName {
+    this.take('.');
+    const first = this.name();
+    const [database, table] = this.take('.') ? [first, this.name()] : [this.session.database, first];
+    return { database: this.stored(database), table: this.stored(table) };
+  }
+
+  /** One item or more, with commas between them. */
+  list<Item>(readItem: () => Item): Item[] {
+    const items = [readItem()];
+    while (this.take(',')) items.push(readItem());
+    return items;
+  }
+
+  bracketedList<Item>(readItem: () => Item): Item[] {
+    this.expect('(');
+    const items = this.list(readItem);
+    this.expect(')');
+    return items;
+  }
+
+  skipBrackets(): void {
+    this.expect('(');
+    for (let depth = 1; depth > 0;) {
+      if (this.peek().kind === 'end') throw this.unexpected(')');
+      const { keyword } = this.next();
+      depth += keyword === '(' ? 1 : keyword === ')' ? -1 : 0;
+    }
+  }
+
+  /** Moves past one token, or all that a bracket holds. */
+  skip(): void {
+    if (this.at('(')) this.skipBrackets();
+    else this.next();
+  }
+
+  /** Whether a column, key or clause ends here. The partitioning follows the last clause without a comma. */
+  get atItemEnd(): boolean {
+    if (this.at('REMOVE')) return this.peek(1).keyword === 'PARTITIONING';
+    return this.atEnd || this.at(',', ')', 'PARTITION');
+  }
+
+  skipItem(): void {
+    while (!this.atItemEnd) this.skip();
+  }
+}
