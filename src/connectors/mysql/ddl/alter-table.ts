@@ -1,6 +1,6 @@
 import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts';
 import type { Alteration, ColumnClause } from './alter-syntax.ts';
-import { folded, missingColumn, withKey } from './column-names.ts';
+import { folded, GENERATED_KEY, missingColumn, withKey } from './column-names.ts';
 import type { DeclaredColumn } from './column-syntax.ts';
 import { type ColumnContext, convertColumn, defineColumn, sureName } from './define-column.ts';
 import { contradiction, sure, unlessUnsure, Unsure } from './errors.ts';
@@ -36,6 +36,9 @@ function redefine(before: TableDefinition, alteration: Alteration, session: Sess
   const context = { session, tableCollation: collation, converting: convertTo !== undefined };
 
   const slots = arrange(before.columns, alteration, session);
+  // A generated key stays in front, but only while it is invisible and in InnoDB, which a definition does not say.
+  if (mayHaveGeneratedKey(before) && slots.findIndex((slot) => slot.before === before.columns[0]) > 0)
+    throw new Unsure();
   const { columns, key } = withKey(
     slots.map((slot) => columnIn(slot, context)),
     keyAfter(before, slots, alteration),
@@ -49,6 +52,10 @@ function redefine(before: TableDefinition, alteration: Alteration, session: Sess
     formerNames: slots.map((slot) => slot.before?.name),
     rows: rowsAfter(alteration, histories, session, marksGenerated),
   };
+}
+
+function mayHaveGeneratedKey({ columns, key }: TableDefinition): boolean {
+  return key.length === 1 && key[0]!.column === 0 && folded(columns[0]!.name) === GENERATED_KEY;
 }
 
 function columnIn({ name, before, declared }: Slot, context: ColumnContext): ColumnDefinition {

@@ -2,6 +2,9 @@ import type { ColumnDefinition, KeyPart } from '../catalog/definition.ts';
 import { contradiction, notUnderstood, shown } from './errors.ts';
 import type { DeclaredKeyPart } from './key-syntax.ts';
 
+/** The column that sql_generate_invisible_primary_key adds to a table without a key. */
+export const GENERATED_KEY = 'my_row_id';
+
 /** MySQL's own limit. It bounds the work of placing columns. */
 const MOST_COLUMNS = 4096;
 

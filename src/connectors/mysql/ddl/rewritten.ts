@@ -1,3 +1,5 @@
+import { GENERATED_KEY } from './column-names.ts';
+
 /** The start of SHOW CREATE TABLE's layout, with the name of the first column. */
 const HEAD = /^CREATE TABLE [^\n]+ \(\n {2}([`"]?)([^\n]{1,256}?)\1 [a-z]+[( ,\n]/;
 
@@ -12,5 +14,5 @@ export function whyRewritten(sql: string): 'select' | 'invisible-key' | 'like-te
   if (options.includes(' START TRANSACTION')) return 'select';
   // A dump has this layout too, but it always names the character set.
   if (/^ ENGINE=/.test(options) && !options.includes(' CHARSET=')) return 'like-temporary';
-  return firstColumn === 'my_row_id' ? 'invisible-key' : undefined;
+  return firstColumn === GENERATED_KEY ? 'invisible-key' : undefined;
 }

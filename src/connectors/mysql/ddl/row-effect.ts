@@ -25,7 +25,10 @@ export function rowsAfter(
   const mayGenerate = !marksGenerated || columns.some(({ after }) => after.filledBy === 'expression');
   const isKept = ({ after, before, declared }: ColumnHistory): boolean => {
     if (!before) return after.nullable && startsAsNull(declared!);
-    return keepsValues(before, after, declared, session) && (!mayGenerate || computesAlike(before, after));
+    return (
+      keepsValues(before, after, declared, session) &&
+      (!mayGenerate || computesAlike(before, after, declared))
+    );
   };
   return rowsOf(alteration, columns.every(isKept));
 }
@@ -120,7 +123,13 @@ function plainlyDistinct(labels: readonly (string | null)[]): boolean {
 }
 
 /** Whether an expression gives the same on both. It can see a collation, a scale or a member's number. */
-function computesAlike(before: ColumnDefinition, after: ColumnDefinition): boolean {
+function computesAlike(
+  before: ColumnDefinition,
+  after: ColumnDefinition,
+  declared: DeclaredColumn | undefined,
+): boolean {
+  // ZEROFILL and the digits of a float show in a number's text, and a definition has neither.
+  if (declared && (after.unsigned || after.kind === 'float' || after.kind === 'double')) return false;
   const onlyGrows = ['integer', 'varchar', 'blob', 'enum', 'set'].includes(after.kind);
   return (
     (['kind', 'scale', 'unsigned', 'collation'] as const).every((field) => before[field] === after[field]) &&
