@@ -106,6 +106,9 @@ export class GtidSet {
 
   #addInterval(source: string, first: bigint, last: bigint): void {
     const intervals = this.#sources.get(source) ?? [];
+    const newest = intervals.at(-1);
+    // A set is read in ascending order, and going through all intervals for each one would take quadratic time.
+    if (newest && newest[1] + 1n < first) return void intervals.push([first, last]);
     const before = intervals.filter((interval) => interval[1] + 1n < first);
     const after = intervals.filter((interval) => interval[0] > last + 1n);
     for (const touching of intervals.slice(before.length, intervals.length - after.length)) {

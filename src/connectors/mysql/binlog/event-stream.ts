@@ -29,6 +29,8 @@ const CHECKSUM_BYTES = 4;
 const FLAGS_AT = 17;
 const FILE_IN_USE = 1;
 const [END_OF_FIELDS, COMPRESSION_FIELD, ZSTD] = [0, 2, 0];
+/** What zstd's highest level uses. */
+const MAX_WINDOW_BYTES = 2 ** 27;
 
 /** Checks checksums, unpacks compressed transactions, and knows its place in the log. */
 export class EventStream implements LogOffset {
@@ -73,7 +75,9 @@ export class EventStream implements LogOffset {
       this.#file = event.body.text(event.body.remaining);
     } else if (type === EVENT.compressed) {
       this.#unpacked = unpack(event.body);
-      return this.next();
+      const first = this.#unpacked.next();
+      if (first.done) throw malformed('A compressed transaction is empty');
+      return eventOf(first.value, 0);
     }
     return event;
   }
@@ -125,9 +129,12 @@ function* unpack(payload: Cursor): Generator<Cursor> {
     if (field === COMPRESSION_FIELD && value.packed() !== ZSTD)
       throw malformed('A transaction is not compressed with zstd');
   }
+  const frame = payload.slice(payload.remaining);
+  if (windowBytes(new Cursor(frame)) > MAX_WINDOW_BYTES)
+    throw malformed('A compressed transaction asks for too much memory');
   const splitter = new EventSplitter();
   try {
-    for (const piece of unzstdPieces(payload.slice(payload.remaining))) {
+    for (const piece of unzstdPieces(frame)) {
       splitter.add(piece);
       for (let event; (event = splitter.next());) yield event;
     }
@@ -135,4 +142,18 @@ function* unpack(payload: Cursor): Generator<Cursor> {
     throw malformed(`A compressed transaction cannot be unpacked (${messageOf(error)})`);
   }
   if (splitter.leftover > 0) throw malformed('A compressed transaction ends inside an event');
+}
+
+/** The memory that the header of a zstd frame asks for, all of which is taken before anything is unpacked. */
+function windowBytes(frame: Cursor): number {
+  frame.skip(4);
+  const flags = frame.u8();
+  const isOneSegment = (flags & 0x20) !== 0;
+  if (!isOneSegment) {
+    const window = frame.u8();
+    return 2 ** (10 + (window >> 3)) * (1 + (window & 7) / 8);
+  }
+  // The window is then the whole content, whose size follows the id of a dictionary.
+  frame.skip((1 << (flags & 3)) >> 1);
+  return frame.uint(1 << (flags >> 6));
 }

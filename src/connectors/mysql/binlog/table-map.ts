@@ -31,10 +31,25 @@ const FIELD = {
   labelCharsets: 11,
 };
 const SIGNED_KINDS: ColumnKind[] = ['integer', 'float', 'double', 'decimal', 'year'];
+/** The sizes that MySQL has. The decoders rely on them. */
+const SIZES: Partial<Record<ColumnKind, [least: number, most: number]>> = {
+  decimal: [1, 65],
+  bit: [1, 64],
+  time: [0, 6],
+  datetime: [0, 6],
+  timestamp: [0, 6],
+  enum: [1, 2],
+  set: [1, 8],
+  blob: [1, 4],
+  json: [1, 4],
+  geometry: [1, 4],
+};
 
 /** Reads the rest of a table map, after `readTableName`. */
 export function readTableMap(name: TableName, body: Cursor, charsets: Charsets): TableMap {
   const types = [...body.slice(body.packed())];
+  // A row without columns has no bytes, so the rows of an event would never end.
+  if (types.length === 0) throw malformed(`The table map of ${displayName(name)} has no columns`);
   const details = body.section(body.packed());
   const nullable = body.slice(Math.ceil(types.length / 8));
   const fields = new Map<number, Cursor>();
@@ -45,6 +60,11 @@ export function readTableMap(name: TableName, body: Cursor, charsets: Charsets):
   let numbers = 0;
   const columns = types.map((type, index) => {
     const storage = readStorage(type, details, name);
+    const [least, most] = SIZES[storage.kind] ?? [0, Infinity];
+    if (storage.size < least || storage.size > most)
+      throw malformed(
+        `A column of ${displayName(name)} claims to be a ${storage.kind} of size ${storage.size}`,
+      );
     const bit = SIGNED_KINDS.includes(storage.kind) ? numbers++ : -1;
     return {
       ...storage,

@@ -43,7 +43,7 @@ function redefine(before: TableDefinition, alteration: Alteration, session: Sess
     slots.map((slot) => columnIn(slot, context)),
     keyAfter(before, slots, alteration),
   );
-  // Generated columns are not marked in a definition without a collation, which is how to tell one.
+  // A definition without a collation lacks `filledBy` too. Giving it one would pass it off as complete.
   const marksGenerated = before.collation !== undefined;
   if (!marksGenerated && collation !== undefined) throw new Unsure();
   const histories = slots.map((slot, index): ColumnHistory => ({ ...slot, after: columns[index]! }));
@@ -59,6 +59,8 @@ function mayHaveGeneratedKey({ columns, key }: TableDefinition): boolean {
 }
 
 function columnIn({ name, before, declared }: Slot, context: ColumnContext): ColumnDefinition {
+  // CONVERT TO may enlarge a TEXT column beyond the type that the same statement gives it.
+  if (context.converting && before && declared?.type.kind === 'blob') throw new Unsure();
   if (declared) return defineColumn(declared, context);
   const column = { ...before!, name };
   return context.converting ? convertColumn(column, sure(context.tableCollation)) : column;

@@ -90,12 +90,16 @@ function stringShape(column: DeclaredColumn, context: ColumnContext): Shape {
 }
 
 function collationOf({ type, collation }: DeclaredColumn, context: ColumnContext): string {
-  const own = chosenCollation({ charset: type.charset, collation }, context.session);
-  const chosen =
-    own !== undefined && (own === 'binary' || !context.converting) ? own : sure(context.tableCollation);
+  const { charset, comparesBytes } = type;
+  const binIfAsked = (chosen: string): string =>
+    comparesBytes && chosen !== 'binary' ? `${charsetOf(chosen)}_bin` : chosen;
+  const own = chosenCollation({ charset, collation }, context.session);
+  if (own === undefined) return binIfAsked(sure(context.tableCollation));
+  if (context.converting && own !== 'binary') {
+    return charset === undefined ? binIfAsked(sure(context.tableCollation)) : sure(context.tableCollation);
+  }
   // BINARY gives way to COLLATE only where the character set is named as well.
-  const isBin = type.comparesBytes && (type.charset === undefined || collation === undefined);
-  return isBin && chosen !== 'binary' ? `${charsetOf(chosen)}_bin` : chosen;
+  return charset !== undefined && collation !== undefined ? own : binIfAsked(own);
 }
 
 /** The type that holds this many characters. Without strict mode, a VARCHAR that is too long becomes TEXT. */

@@ -1,4 +1,4 @@
-import { defaultCollationOf } from '../values/collations.ts';
+import { charsetOf, defaultCollationOf } from '../values/collations.ts';
 import { sure } from './errors.ts';
 import type { Session } from './session.ts';
 import type { Tokens } from './tokens.ts';
@@ -52,6 +52,9 @@ export function chosenCollation(
   { charset, collation }: CollationChoice,
   session: Session,
 ): string | undefined {
-  if (collation !== undefined || charset === undefined) return collation;
-  return sure(defaultCollationOf(charset, session.utf8mb4Collation));
+  const chosen = collation === undefined ? charset : charsetOf(collation);
+  if (chosen === undefined) return undefined;
+  // A character set without a default is one whose widths are not known either.
+  const usual = sure(defaultCollationOf(chosen, collation ?? session.utf8mb4Collation));
+  return collation ?? usual;
 }

@@ -32,6 +32,14 @@ const AGREEING: Record<string, string> = {
   macce: 'maccenteuro',
 };
 
+/** Characters that iconv has in one of those sets, and MySQL does not. */
+const LACKING: Record<string, RegExp> = {
+  cp1256: /[\u0679-\u06d2]/,
+  gbk: /[\u01f9\u1e3f\u20ac\u2e80-\u2fff\u303e\u3400-\u4dbf]/,
+};
+/** Each maker gives the codes for private use to other bytes. */
+const PRIVATE_USE = /[\ue000-\uf8ff]/;
+
 /** Sets that iconv has under another name, and that differ from MySQL's in a few characters. */
 const RESEMBLING: Record<string, string> = { ujis: 'eucjp', eucjpms: 'eucjp', macroman: 'macintosh' };
 
@@ -68,6 +76,7 @@ export function surelyHolds(charset: string, text: string): boolean {
   if (charset === 'utf8mb3' || charset === 'ucs2') return !/[\ud800-\udfff]/.test(text);
   if (charset.startsWith('utf')) return true;
   if (charset === 'latin1') return [...text].every((character) => LATIN1.includes(character));
+  if (PRIVATE_USE.test(text) || LACKING[charset]?.test(text)) return false;
   const encoding = (COMPUTED[charset] ?? AGREEING[charset]) as iconv.Encoding | undefined;
   return encoding !== undefined && iconv.decode(iconv.encode(text, encoding), encoding) === text;
 }
@@ -87,9 +96,13 @@ export class Charsets {
 
   constructor(private readonly names: OptionNames) {}
 
+  knows(charset: string): boolean {
+    return isUtf8(charset) || charset in COMPUTED || this.#tables.has(charset);
+  }
+
   /** Fetches the server's own table for a character set that needs one. */
   async learn(connection: Connection, charset: string): Promise<void> {
-    if (isUtf8(charset) || charset in COMPUTED || this.#tables.has(charset)) return;
+    if (this.knows(charset)) return;
     const [set, width] = [quoteName(charset), maxCharacterBytes(charset)];
     const character = `CONVERT(CHAR(n) USING ${set})`;
     // Longer characters start with a high byte, and those of three bytes with 0x8F.

@@ -1,5 +1,5 @@
 import { type Cursor, malformed } from '../cursor.ts';
-import { type JsonNode, parseJson } from './json.ts';
+import { type JsonNode, MAX_DEPTH, parseJson } from './json.ts';
 
 const [REPLACE, INSERT, REMOVE] = [0, 1, 2];
 
@@ -24,11 +24,16 @@ export function applyJsonDiffs(before: JsonNode, diffs: Cursor): JsonNode {
 function parsePath(path: string): Leg[] {
   const leg = /\.("(?:[^"\\]|\\.)*")|\.([^.["]+)|\[(last)?(?: ?- ?)?(\d*)\]/gy;
   const matches = [...path.slice(1).matchAll(leg)];
-  if (`$${matches.map(([text]) => text).join('')}` !== path)
-    throw malformed(`The JSON path ${path} cannot be read`);
-  return matches.map(([, quoted, name, last, index]) =>
-    quoted ? (JSON.parse(quoted) as string) : (name ?? (last ? -1 - Number(index) : Number(index))),
-  );
+  const unreadable = (): Error => malformed(`The JSON path ${path} cannot be read`);
+  // Without the limit, one edit after another could nest a value until printing it overflows the stack.
+  if (matches.length > MAX_DEPTH || `$${matches.map(([text]) => text).join('')}` !== path) throw unreadable();
+  try {
+    return matches.map(([, quoted, name, last, index]) =>
+      quoted ? (JSON.parse(quoted) as string) : (name ?? (last ? -1 - Number(index) : Number(index))),
+    );
+  } catch {
+    throw unreadable();
+  }
 }
 
 function edit(

@@ -6,7 +6,7 @@ import { formatClock, formatDate, unpackClock, unpackDate } from './temporal.ts'
 export type JsonNode = string | JsonNode[] | Map<string, JsonNode>;
 
 /** MySQL's own limit is 100. */
-const MAX_DEPTH = 128;
+export const MAX_DEPTH = 128;
 const [LARGE_ARRAY, LITERAL, INT16, UINT16, INT32, UINT32, INT64, UINT64, DOUBLE, STRING] = [
   3, 4, 5, 6, 7, 8, 9, 10, 11, 12,
 ];
@@ -16,7 +16,7 @@ const OPAQUE = 15;
 export function parseJson(cursor: Cursor): JsonNode {
   return cursor.remaining === 0
     ? 'null'
-    : parseValue(cursor.u8(), cursor, { depth: 0, valuesLeft: cursor.remaining + 1 });
+    : parseValue(cursor.u8(), cursor, { depth: 0, bytesLeft: cursor.remaining + 1 });
 }
 
 /** The text that MySQL prints for a value. */
@@ -29,11 +29,18 @@ export function printJson(node: JsonNode): string {
 /** Damaged offsets could otherwise make a few bytes stand for an endless document. */
 interface Budget {
   depth: number;
-  valuesLeft: number;
+  bytesLeft: number;
+}
+
+/** Counts bytes that no other part of a sound value can share, and gives their number back. */
+function spend(budget: Budget, bytes: number): number {
+  budget.bytesLeft -= bytes;
+  if (budget.bytesLeft < 0) throw malformed('The parts of a JSON value have more bytes than the whole');
+  return bytes;
 }
 
 function parseValue(type: number, cursor: Cursor, budget: Budget): JsonNode {
-  if (--budget.valuesLeft < 0) throw malformed('A JSON value has more parts than bytes');
+  spend(budget, 1);
   if (type <= LARGE_ARRAY) return parseContainer(type, cursor, budget);
   switch (type) {
     case LITERAL:
@@ -53,9 +60,9 @@ function parseValue(type: number, cursor: Cursor, budget: Budget): JsonNode {
     case DOUBLE:
       return printDouble(cursor.bytes.readDoubleLE(cursor.skip(8)));
     case STRING:
-      return JSON.stringify(cursor.text(readLength(cursor)));
+      return JSON.stringify(cursor.text(spend(budget, readLength(cursor))));
     case OPAQUE:
-      return printOpaque(cursor.u8(), cursor.section(readLength(cursor)));
+      return printOpaque(cursor.u8(), cursor.section(spend(budget, readLength(cursor))));
     default:
       return unknownType(type);
   }
@@ -73,7 +80,7 @@ function parseContainer(type: number, cursor: Cursor, budget: Budget): JsonNode 
   const count = cursor.uint(width);
   cursor.skip(width);
   const keys: string[] = [];
-  while (isObject && keys.length < count) keys.push(at(cursor.uint(width)).text(cursor.u16()));
+  while (isObject && keys.length < count) keys.push(at(cursor.uint(width)).text(spend(budget, cursor.u16())));
   const values: JsonNode[] = [];
   while (values.length < count) {
     const valueType = cursor.u8();
