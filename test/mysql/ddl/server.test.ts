@@ -112,7 +112,7 @@ for (const version of [MAIN_VERSION, ...OTHER_VERSIONS.slice(0, scaled(0, OTHER_
       });
 
       test('a character that a character set surely holds has the same bytes on the server', async () => {
-        const step = scaled(61, 1);
+        const step = scaled(47, 1);
         const characters = Array.from({ length: 0xffff / step }, (_, index) =>
           String.fromCharCode(1 + index * step),
         ).filter((character) => !/\p{Surrogate}/u.test(character));
