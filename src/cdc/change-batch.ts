@@ -21,7 +21,7 @@ export interface Origin {
 }
 
 /**
- * Changes to one table, in order, column by column. This is the record type of a change stream.
+ * Changes to one table, in order, column by column.
  *
  * A -U row is followed at once by its +U row, and both have the same key bytes: a changed key is
  * a -D and a +I. A batch without rows announces a table, which exists even if it stays empty.
@@ -31,6 +31,8 @@ export class ChangeBatch {
   readonly columns: readonly ColumnVector[];
   /** One for each row, if the source was asked for them. Rows of a snapshot have none. */
   readonly origins: Origin[] = [];
+  /** The rows were read from the table, not from its log. */
+  isCopy = false;
 
   constructor(
     readonly schema: TableSchema,
@@ -42,6 +44,10 @@ export class ChangeBatch {
 
   get length(): number {
     return this.kinds.length;
+  }
+
+  get keyColumns(): ColumnVector[] {
+    return this.schema.primaryKey.map((index) => this.columns[index]!);
   }
 
   get byteSize(): number {
@@ -68,6 +74,13 @@ export class ChangeBatch {
     this.columns.forEach((column, index) => column.append(from.columns[index]!, start, end));
     if (from.origins.length === 0) return;
     for (let row = start; row < end; row++) this.origins.push(from.origins[row]!);
+  }
+
+  /** Adds one row, without its origin. */
+  appendRow(from: ChangeBatch, row: number, kind = from.kinds.words[row]!): void {
+    this.kinds.pushWord(kind);
+    for (let index = 0; index < this.columns.length; index++)
+      this.columns[index]!.appendRow(from.columns[index]!, row);
   }
 
   /** Adds the rows that `keep` accepts. */

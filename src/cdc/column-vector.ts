@@ -40,6 +40,8 @@ const WORDS: Record<Layout, number> = { int32: 1, float32: 1, int64: 2, float64:
 /** A value as its layout holds it: a bigint for `int64` and `int128`, bytes for `bytes`, else a number. */
 export type RawValue = number | bigint | Buffer | null;
 
+export type SavedVector = readonly [words: Uint8Array, nulls: Uint8Array, data: Uint8Array];
+
 const scratch = new DataView(new ArrayBuffer(8));
 
 /** One column of many rows, with no object for any value. */
@@ -179,6 +181,34 @@ export class ColumnVector {
       this.words.set(from.words.subarray(start * width, end * width), length * width);
     }
     this.length += end - start;
+  }
+
+  /** Adds one row of a vector of the same type. For scattered rows it is much faster than `append`. */
+  appendRow(from: ColumnVector, row: number): void {
+    if (from.nulls[row]) return this.pushNull();
+    if (this.layout === 'bytes') return this.pushBytes(from.data.bytes, from.start(row), from.words[row]!);
+    const { width } = this;
+    const at = this.#addRow() * width;
+    for (let i = 0; i < width; i++) this.words[at + i] = from.words[row * width + i]!;
+  }
+
+  /** The bytes of `words`, `nulls` and `data`. They share memory with the vector. */
+  save(): SavedVector {
+    const words = new Uint8Array(this.words.buffer, 0, 4 * this.length * this.width);
+    return [words, this.nulls.subarray(0, this.length), this.data.view()];
+  }
+
+  /** Fills an empty vector with what one of the same type saved. */
+  restore([words, nulls, data]: SavedVector): void {
+    this.#reserve(nulls.length);
+    new Uint8Array(this.words.buffer).set(words);
+    this.nulls.set(nulls);
+    this.data.append(data);
+    this.length = nulls.length;
+  }
+
+  appendNulls(count: number): void {
+    for (let row = 0; row < count; row++) this.pushNull();
   }
 
   clear(): void {

@@ -32,6 +32,11 @@ export function tableId({ database, table }: TableName): string {
   return JSON.stringify([database, table]);
 }
 
+export function tableNameOf(id: string): TableName {
+  const [database, table] = JSON.parse(id) as [string, string];
+  return { database, table };
+}
+
 /** Something that a check found. Errors stop a run before it starts. */
 export interface Finding {
   readonly severity: 'error' | 'warning';

@@ -5,6 +5,7 @@ export interface NamePattern {
   readonly text: string;
   /** The names it stands for, if it has no regular expression in it. */
   readonly literal: readonly string[] | undefined;
+  /** Given fewer names than it has levels, it looks at the first levels alone. */
   matches(...names: string[]): boolean;
 }
 
@@ -32,7 +33,7 @@ export function parsePatterns(list: string, option: string, levels: readonly str
         return {
           text,
           literal: parts.some((part) => /[\\^$.*+?()[\]{}|]/.test(part)) ? undefined : parts,
-          matches: (...names) => expressions.every((expression, level) => expression.test(names[level]!)),
+          matches: (...names) => names.every((name, level) => expressions[level]!.test(name)),
         };
       } catch {
         throw refuse(text, 'is not a regular expression');

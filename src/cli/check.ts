@@ -1,13 +1,16 @@
-import type { Job } from '../api/job.ts';
 import { TailraceError } from '../base/errors.ts';
 import { printable } from '../base/log.ts';
 import { formatCount } from '../base/units.ts';
 import { displayName, type Finding } from '../cdc/schema.ts';
-import { readPipeline } from '../pipeline/pipeline-file.ts';
-import { checkPipeline, pipelineJob } from '../pipeline/pipeline.ts';
+import { stateStore } from '../hosts/run-job.ts';
+import { type Pipeline, readPipeline } from '../pipeline/pipeline-file.ts';
+import { checkPipeline } from '../pipeline/pipeline.ts';
+import { readSavedState } from '../pipeline/saved-state.ts';
 
-export async function check(file: string): Promise<void> {
-  const { findings, schemas } = await checkPipeline(await readPipeline(file));
+export async function check(file: string, flags: { readonly state?: string }): Promise<void> {
+  const pipeline = await readPipeline(file);
+  const saved = await readSavedState(stateStore(pipeline.name, flags.state), pipeline.name);
+  const { findings, schemas } = await checkPipeline(pipeline, saved !== undefined);
   report(findings, process.stdout);
   const tables =
     schemas.length > 0
@@ -16,11 +19,9 @@ export async function check(file: string): Promise<void> {
   process.stdout.write(printable(`${file} is ready to run.${tables}\n`));
 }
 
-/** The job of a pipeline file, once it has passed the same check. */
-export async function loadPipeline(file: string): Promise<Job> {
-  const pipeline = await readPipeline(file);
-  report((await checkPipeline(pipeline)).findings, process.stderr);
-  return pipelineJob(pipeline);
+/** The same check, for the commands that go on to use the pipeline. */
+export async function requireFit(pipeline: Pipeline, hasRun: boolean, resync?: boolean): Promise<void> {
+  report((await checkPipeline(pipeline, hasRun, resync)).findings, process.stderr);
 }
 
 /** Prints every finding and then every fix, and throws if any finding is an error. */

@@ -5,8 +5,11 @@ import { unsupported } from '../base/errors.ts';
 import type { read } from './read.ts';
 import { reportFailure } from './report.ts';
 import type { RunFlags } from './run.ts';
+import type { VerifyFlags } from './verify.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+
+const STATE_HELP = 'where checkpoints are kept (default: .tailrace/<job name>)';
 
 // Each command loads its own code, so that running a job loads no database client.
 const program = new Command('tailrace')
@@ -18,9 +21,10 @@ const run = program
   .command('run')
   .description('run a job or a pipeline, or resume it from its state')
   .argument('<file>', 'job.ts, job.mjs or pipeline.yaml')
-  .option('--state <dir>', 'where checkpoints are kept (default: .tailrace/<job name>)')
+  .option('--state <dir>', STATE_HELP)
   .option('--checkpoint-interval <duration>', 'how often output is published (default: 5s)')
   .option('--until-caught-up', 'stop once all that the sources held at the start is published')
+  .option('--resync', "read a pipeline's tables again, after a purged binlog or lost state")
   .option('--retries <count>', 'restarts in a row after failures that can pass (default: 20)')
   .addHelpText('after', '\nExample:\n  tailrace run pipeline.yaml --until-caught-up')
   .action(async (file: string, flags: RunFlags) => (await import('./run.ts')).run(file, flags));
@@ -29,8 +33,18 @@ program
   .command('check')
   .description('say whether the server, grants and tables will work, and what to change')
   .argument('<pipeline.yaml>')
+  .option('--state <dir>', STATE_HELP)
   .addHelpText('after', '\nExample:\n  tailrace check pipeline.yaml')
-  .action(async (file: string) => (await import('./check.ts')).check(file));
+  .action(async (file: string, flags: { state?: string }) => (await import('./check.ts')).check(file, flags));
+
+program
+  .command('verify')
+  .description('compare Paimon with MySQL, and exit with 1 on a difference')
+  .argument('<pipeline.yaml>')
+  .option('--repair', 'mend the differences, through the running pipeline if there is one')
+  .option('--state <dir>', STATE_HELP)
+  .addHelpText('after', '\nExample:\n  tailrace verify pipeline.yaml --repair')
+  .action(async (file: string, flags: VerifyFlags) => (await import('./verify.ts')).verify(file, flags));
 
 program
   .command('read')
@@ -49,7 +63,6 @@ program
 
 const REFUSED_FLAGS = {
   '--parallelism <n>': 'Jobs run on one thread; leave it out or give 1.',
-  '--resync': 'To copy a table again, start with a new state directory and an empty warehouse.',
   '--ui [port]': 'Progress is written to standard error.',
   '--flink [url]': 'Jobs run on this machine; leave it out.',
   '--from-savepoint [path]': 'Resume from a state directory with --state.',
@@ -61,18 +74,12 @@ for (const [flags, remedy] of Object.entries(REFUSED_FLAGS)) {
   });
 }
 
-const REFUSED_COMMANDS = {
-  verify: 'Print the table with `tailrace read` to compare it.',
-  compact: "Run Paimon's own compaction job on the table.",
-};
-for (const [name, remedy] of Object.entries(REFUSED_COMMANDS)) {
-  program
-    .command(name, { hidden: true })
-    .allowUnknownOption()
-    .allowExcessArguments()
-    .action(() => {
-      throw unsupported(`tailrace ${name}`, remedy);
-    });
-}
+program
+  .command('compact', { hidden: true })
+  .allowUnknownOption()
+  .allowExcessArguments()
+  .action(() => {
+    throw unsupported('tailrace compact', "Run Paimon's own compaction job on the table.");
+  });
 
 await program.parseAsync().catch(reportFailure);

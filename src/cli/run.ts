@@ -1,47 +1,42 @@
 import type { Job } from '../api/job.ts';
-import { TailraceError } from '../base/errors.ts';
+import { TailraceError, unsupported } from '../base/errors.ts';
 import { stderrLogger as log } from '../base/log.ts';
 import { parseInteger } from '../base/units.ts';
-import { runJob } from '../hosts/run-job.ts';
+import { runJob, type RunResult } from '../hosts/run-job.ts';
 import { loadJob } from './load-job.ts';
+import { stopSignal } from './stop-signal.ts';
 
 export interface RunFlags {
   readonly state?: string;
   readonly checkpointInterval?: string;
   readonly untilCaughtUp?: boolean;
   readonly retries?: string;
+  readonly resync?: boolean;
 }
 
 export async function run(file: string, flags: RunFlags): Promise<void> {
   const { state, checkpointInterval, untilCaughtUp } = flags;
   const retries =
     flags.retries === undefined ? undefined : parseInteger(flags.retries, '--retries', 0, 2 ** 31);
-  const job = await load(file);
-  const { status } = await runJob(job, {
-    state,
-    checkpointInterval,
-    untilCaughtUp,
-    retries,
-    signal: stopSignal(),
+  const { status } = await runFile(file, flags, (job) => {
+    const signal = stopSignal('Stopping after a last checkpoint.');
+    return runJob(job, { state, checkpointInterval, untilCaughtUp, retries, signal });
   });
   log.info(status === 'finished' ? 'Finished: everything is published.' : 'Stopped. Run again to resume.');
 }
 
-async function load(file: string): Promise<Job> {
-  if (/\.[cm]?[jt]s$/.test(file)) return loadJob(file);
-  if (/\.ya?ml$/i.test(file)) return (await import('./check.ts')).loadPipeline(file);
-  throw new TailraceError('config', `Cannot run ${file}. Give a job (.ts, .mjs, .js) or a pipeline (.yaml).`);
-}
-
-/** Aborted by the first Ctrl-C or SIGTERM. The second one ends the process, which loses nothing either. */
-function stopSignal(): AbortSignal {
-  const stop = new AbortController();
-  for (const name of ['SIGINT', 'SIGTERM']) {
-    process.on(name, () => {
-      if (stop.signal.aborted) process.exit(130);
-      log.info('Stopping after a last checkpoint. Interrupt again to exit at once.');
-      stop.abort();
-    });
-  }
-  return stop.signal;
+async function runFile(
+  file: string,
+  flags: RunFlags,
+  run: (job: Job) => Promise<RunResult>,
+): Promise<RunResult> {
+  if (/\.ya?ml$/i.test(file)) return (await import('./run-pipeline.ts')).runPipeline(file, flags, run);
+  if (!/\.[cm]?[jt]s$/.test(file))
+    throw new TailraceError(
+      'config',
+      `Cannot run ${file}. Give a job (.ts, .mjs, .js) or a pipeline (.yaml).`,
+    );
+  if (flags.resync)
+    throw unsupported('--resync for a job', 'It reads the tables of a pipeline again; leave it out.');
+  return run(await loadJob(file));
 }

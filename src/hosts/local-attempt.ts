@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import type { Logger } from '../base/log.ts';
 import type { Checkpoint, SourceState } from '../runtime/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoint-log.ts';
@@ -28,6 +29,7 @@ export class LocalAttempt {
   #sawRecords = false;
   /** The last checkpoint, while it is being stored and published behind the flow of records. */
   #completing: Promise<boolean> | undefined;
+  #sinks: 'busy' | 'settling' | 'settled' = 'busy';
   #failure: { error: unknown } | undefined;
 
   constructor(
@@ -50,11 +52,10 @@ export class LocalAttempt {
       wake();
     }, checkpointIntervalMs);
     signal?.addEventListener('abort', wake);
-    let opened = false;
+    let finished = false;
     try {
       const task = await this.#execution.open();
-      opened = await this.#openSources();
-      if (opened) await this.#pump(task);
+      if (await this.#openSources()) finished = await this.#pump(task);
     } catch (error) {
       this.#failure ??= { error };
     }
@@ -67,7 +68,7 @@ export class LocalAttempt {
       else this.#failure = { error };
     }
     if (this.#failure) throw this.#failure.error;
-    return opened && this.#inputs.every((input) => input.done);
+    return finished;
   }
 
   /** False if a stop came first. Nothing has been read yet, so that ends the attempt without a checkpoint. */
@@ -100,17 +101,36 @@ export class LocalAttempt {
     return !signal?.aborted;
   }
 
-  async #pump(task: Task): Promise<void> {
+  /** Resolves to whether it came to the end. */
+  async #pump(task: Task): Promise<boolean> {
     for (const { node, splits } of this.#inputs) await task.start(node.id, splits);
     while (!this.#failure) {
-      const ending = this.settings.signal?.aborted || this.#inputs.every((input) => input.done);
+      const inputsDone = this.#inputs.every((input) => input.done);
+      if (inputsDone && this.#sinks === 'busy') await this.#settleSinks();
+      const finished = this.#sinks === 'settled';
+      const ending = this.settings.signal?.aborted || finished;
       const barrier = ending || (this.#checkpointDue && !this.#completing);
       // A barrier holds back every input that stands at a position, until the others reach one too.
       const flowing = this.#inputs.filter((input) => !input.done && (!barrier || input.midTransaction));
       if (flowing.length > 0) await this.#read(flowing, task);
-      else if (ending) return this.#finish();
-      else await this.#checkpoint();
+      else if (ending) return this.#finish().then(() => finished);
+      else if (barrier) await this.#checkpoint();
+      else if (!this.#failure) await this.#clock.sleepUntil(Infinity);
     }
+    return false;
+  }
+
+  /** Waits only for sinks that have nothing to do. Checkpoints go on while the others work, and a stop does not wait for them. */
+  async #settleSinks(): Promise<void> {
+    this.#sinks = 'settling';
+    void this.#execution
+      .settle()
+      .then(
+        () => (this.#sinks = 'settled'),
+        (error: unknown) => this.#ended.signal.aborted || (this.#failure ??= { error }),
+      )
+      .finally(this.#clock.wake);
+    await setImmediate();
   }
 
   async #read(inputs: SourceInput[], task: Task): Promise<void> {

@@ -8,6 +8,7 @@ import { backoffMs, pause } from '../base/waiting.ts';
 import type { NodeState } from '../runtime/checkpoint.ts';
 import { CheckpointLog } from '../runtime/checkpoint-log.ts';
 import { LocalStore } from '../storage/local-store.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
 import { type AttemptSettings, LocalAttempt } from './local-attempt.ts';
 
 export interface RunOptions {
@@ -45,7 +46,7 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
   const settings = settingsOf(options);
   const { log, signal } = settings;
   const retries = parseInteger(options.retries ?? 20, 'The number of retries', 0, Number.MAX_SAFE_INTEGER);
-  const store = new LocalStore(options.state ?? path.join('.tailrace', pathSegment(graph.name)));
+  const store = stateStore(graph.name, options.state);
   const checkpoints = new CheckpointLog(store, graph);
 
   for (let failures = 0; ;) {
@@ -79,6 +80,13 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
   }
 }
 
+/** Where a job keeps its state. `folder` is what the user gave. */
+export function stateStore(job: string, folder: string | undefined): ObjectStore {
+  if (folder !== undefined && /^$|^[a-z][a-z\d]+:\/\//i.test(folder))
+    throw unsupported(`Keeping state in "${folder}"`, 'Give a local folder.');
+  return new LocalStore(folder ?? path.join('.tailrace', pathSegment(job)));
+}
+
 /** A job that has caught up has not reached the end of time, so its output may look incomplete. */
 function reportWaiting(nodes: ReadonlyMap<string, NodeState>, log: Logger): void {
   const ids = [...nodes].flatMap(([id, node]) =>
@@ -108,9 +116,6 @@ function reportStrays(nodes: ReadonlyMap<string, NodeState>, log: Logger): Omit<
 function settingsOf(options: RunOptions): AttemptSettings {
   const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
   if (unknown) throw unsupported(`The option ${unknown} of runJob`, `Its options are ${OPTIONS.join(', ')}.`);
-  if (options.state !== undefined && /^$|^[a-z][a-z\d]+:\/\//i.test(options.state)) {
-    throw unsupported(`Keeping state in "${options.state}"`, 'Give a local folder.');
-  }
   return {
     checkpointIntervalMs: parseInterval(options.checkpointInterval ?? '5s', 'The checkpoint interval'),
     untilCaughtUp: options.untilCaughtUp ?? false,

@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { messageOf, TailraceError, unsupported } from '../base/errors.ts';
-import type { Finding } from '../cdc/schema.ts';
+import { type Behavior, BEHAVIORS, parseChangeKinds, SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
 import type { PaimonSinkOptions } from '../connectors/paimon/sink.ts';
 import { readSourceOptions } from './source-options.ts';
@@ -13,8 +13,6 @@ export interface Pipeline {
   readonly name: string;
   readonly source: MySqlOptions;
   readonly sink: PaimonSinkOptions;
-  /** About settings that are accepted without having their full effect. */
-  readonly notices: readonly Finding[];
 }
 
 const MAX_FILE_BYTES = 2 ** 20;
@@ -33,11 +31,8 @@ export async function readPipeline(file: string): Promise<Pipeline> {
   const [source, sink, pipeline] = ['source', 'sink', 'pipeline'].map((name) => root.section(name));
   root.refuseOthers(remedyFor);
   const folder = path.dirname(path.resolve(file));
-  return {
-    source: readSourceOptions(source!, folder),
-    sink: readSinkOptions(sink!, folder),
-    ...readSettings(pipeline!, path.parse(file).name),
-  };
+  const { name = path.parse(file).name, behavior } = readSettings(pipeline!);
+  return { name, source: readSourceOptions(source!, folder), sink: readSinkOptions(sink!, folder, behavior) };
 }
 
 async function readText(file: string): Promise<string> {
@@ -51,7 +46,11 @@ async function readText(file: string): Promise<string> {
   return bytes.toString();
 }
 
-function readSinkOptions(sink: YamlSection, folder: string): PaimonSinkOptions {
+function readSinkOptions(
+  sink: YamlSection,
+  folder: string,
+  behavior: Behavior | undefined,
+): PaimonSinkOptions {
   sink.required('type', oneOf('paimon'));
   sink.optional('name', anyText);
   sink.optional('catalog.properties.metastore', oneOf('filesystem'));
@@ -63,6 +62,11 @@ function readSinkOptions(sink: YamlSection, folder: string): PaimonSinkOptions {
       return path.resolve(folder, someText(text, name));
     }),
     commitUserPrefix: sink.optional('commit.user-prefix', someText),
+    schemaPolicy: new SchemaPolicy(
+      behavior,
+      sink.list('include.schema.changes', parseChangeKinds)?.flat(),
+      sink.list('exclude.schema.changes', parseChangeKinds)?.flat(),
+    ),
     tableProperties: new Map(
       sink.keysUnder(TABLE_PROPERTY).map((key) => [key, sink.required(TABLE_PROPERTY + key, anyText)]),
     ),
@@ -71,12 +75,10 @@ function readSinkOptions(sink: YamlSection, folder: string): PaimonSinkOptions {
   return options;
 }
 
-function readSettings(pipeline: YamlSection, defaultName: string): Pick<Pipeline, 'name' | 'notices'> {
-  const name = pipeline.optional('name', someText) ?? defaultName;
+function readSettings(pipeline: YamlSection): { name?: string; behavior?: Behavior } {
+  const name = pipeline.optional('name', someText);
   pipeline.optional('parallelism', oneOf('1'));
-  const behaviors = oneOf('exception', 'evolve', 'try_evolve', 'lenient', 'ignore');
-  const behavior = pipeline.optional('schema.change.behavior', behaviors) ?? 'exception';
+  const behavior = pipeline.optional('schema.change.behavior', oneOf(...BEHAVIORS));
   pipeline.refuseOthers();
-  const message = `schema.change.behavior: ${behavior} is not supported. As with "exception", a schema change stops the pipeline.`;
-  return { name, notices: behavior === 'exception' ? [] : [{ severity: 'warning', message }] };
+  return { name, behavior };
 }

@@ -1,14 +1,27 @@
+import { randomUUID } from 'node:crypto';
 import { defineJob, type Job } from '../api/job.ts';
 import type { Finding, TableSchema } from '../cdc/schema.ts';
 import { checkSource } from '../connectors/mysql/check/check.ts';
+import type { MySqlOptions } from '../connectors/mysql/options.ts';
 import { mysqlSource } from '../connectors/mysql/source.ts';
 import { checkWarehouse } from '../connectors/paimon/check.ts';
 import { paimonSink } from '../connectors/paimon/sink.ts';
+import { unsupported } from '../base/errors.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
 import type { Pipeline } from './pipeline-file.ts';
+import { watchRequests } from './requests.ts';
+import { SINK_ID, SOURCE_ID } from './saved-state.ts';
 
-/** A pipeline is an ordinary job. */
-export function pipelineJob({ name, source, sink }: Pipeline): Job {
-  return defineJob(name, (job) => job.from('mysql', mysqlSource(source)).to('paimon', paimonSink(sink)));
+/** A pipeline is an ordinary job. With `resync`, its first attempt gives up the position and reads every table again. */
+export function pipelineJob({ name, source, sink }: Pipeline, state: ObjectStore, resync = false): Job {
+  if (resync && 'archive' in source.from)
+    throw unsupported('--resync with binlog-archive', 'Only a server can be read again.');
+  const options: MySqlOptions = {
+    ...source,
+    startOver: resync ? randomUUID() : undefined,
+    watchRequests: (report, signal) => watchRequests(state, report, signal),
+  };
+  return defineJob(name, (job) => job.from(SOURCE_ID, mysqlSource(options)).to(SINK_ID, paimonSink(sink)));
 }
 
 export interface PipelineCheck {
@@ -16,7 +29,12 @@ export interface PipelineCheck {
   readonly schemas: readonly TableSchema[];
 }
 
-export async function checkPipeline({ source, sink, notices }: Pipeline): Promise<PipelineCheck> {
-  const { findings, schemas } = await checkSource(source);
-  return { findings: [...notices, ...findings, ...(await checkWarehouse(sink, schemas))], schemas };
+/** A pipeline that has run may be behind DDL, so the tables as they are now say less about it. */
+export async function checkPipeline(
+  { source, sink }: Pipeline,
+  hasRun: boolean,
+  resync = false,
+): Promise<PipelineCheck> {
+  const { findings, schemas } = await checkSource(source, { followsOn: hasRun });
+  return { findings: [...findings, ...(await checkWarehouse(sink, schemas, !hasRun && !resync))], schemas };
 }

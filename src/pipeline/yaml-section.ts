@@ -3,6 +3,7 @@ import {
   isAlias,
   isMap,
   isScalar,
+  isSeq,
   LineCounter,
   type Node,
   parseDocument,
@@ -61,15 +62,19 @@ export class YamlSection {
   /** The key's text, with each `${NAME}` replaced from the environment, as `parse` reads it. */
   optional<T>(key: string, parse: (text: string, name: string) => T): T | undefined {
     const value = this.#valueOf(key);
-    if (value === undefined) return undefined;
-    // Text that starts with & is read as an anchor on nothing.
-    if (!isScalar(value) || (value.anchor && value.value === ''))
-      throw this.error(key, `${this.#pathOf(key)} must be a single value. If it is one, put it in quotes.`);
-    try {
-      return parse(expand(String(value.value ?? '')), this.#pathOf(key));
-    } catch (error) {
-      throw this.error(key, messageOf(error), error instanceof TailraceError ? error.kind : 'config');
-    }
+    return value === undefined ? undefined : this.#read(key, value, parse);
+  }
+
+  /** The entries of a list, which may also be written as one text with commas. */
+  list<T>(key: string, parse: (text: string, name: string) => T): T[] | undefined {
+    const value = this.#valueOf(key);
+    if (isSeq(value)) return value.items.map((item) => this.#read(key, this.#resolve(item), parse));
+    return this.optional(key, (text, name) =>
+      text
+        .split(',')
+        .filter((it) => it.trim() !== '')
+        .map((it) => parse(it, name)),
+    );
   }
 
   required<T>(key: string, parse: (text: string, name: string) => T): T {
@@ -107,13 +112,27 @@ export class YamlSection {
     );
   }
 
+  #read<T>(key: string, value: unknown, parse: (text: string, name: string) => T): T {
+    // Text that starts with & is read as an anchor on nothing.
+    if (!isScalar(value) || (value.anchor && value.value === ''))
+      throw this.error(key, `${this.#pathOf(key)} must be a single value. If it is one, put it in quotes.`);
+    try {
+      return parse(expand(String(value.value ?? '')), this.#pathOf(key));
+    } catch (error) {
+      throw this.error(key, messageOf(error), error instanceof TailraceError ? error.kind : 'config');
+    }
+  }
+
   #pathOf(key: string): string {
     return this.name ? `${this.name}.${key}` : key;
   }
 
   #valueOf(key: string): unknown {
     this.#asked.add(key);
-    const value = this.#entries.get(key)?.value;
+    return this.#resolve(this.#entries.get(key)?.value);
+  }
+
+  #resolve(value: unknown): unknown {
     return isAlias(value) ? (value.resolve(this.origin.document) ?? value) : value;
   }
 

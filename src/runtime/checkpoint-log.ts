@@ -43,7 +43,7 @@ export class CheckpointLog {
   /** Starts an attempt: repeats the newest checkpoint under the next number, and returns that. */
   async claim(): Promise<Checkpoint> {
     for (;;) {
-      const newest = await this.#newest();
+      const newest = await newestCheckpoint(this.store);
       // Only a run's first attempt takes over. If retries did, two runs would oust each other for ever.
       if (this.#last && newest?.runId !== this.#runId) throw this.#fenced();
       if (newest) checkRestorable(newest, this.graph, this.store.locate());
@@ -88,7 +88,7 @@ export class CheckpointLog {
 
   /** The error to report if another run has taken over, which explains any other failure of this one. */
   async takeover(): Promise<TailraceError | undefined> {
-    const newest = this.#last && (await this.#newest().catch(() => undefined));
+    const newest = this.#last && (await newestCheckpoint(this.store).catch(() => undefined));
     return newest && newest.runId !== this.#runId ? this.#fenced() : undefined;
   }
 
@@ -102,31 +102,32 @@ export class CheckpointLog {
     return true;
   }
 
-  async #newest(): Promise<Checkpoint | undefined> {
-    for (let missing: number | undefined; ;) {
-      const id = (await listNumbered(this.store, FOLDER, PREFIX)).at(-1);
-      if (id === undefined) return undefined;
-      const location = this.store.locate(keyOf(id));
-      const file = await this.store.read(keyOf(id));
-      if (!file && id !== missing) {
-        // A running job has replaced it since the listing.
-        missing = id;
-        continue;
-      }
-      const checkpoint = decodeCheckpoint(file ?? Buffer.alloc(0), location);
-      if (checkpoint.id === id) return checkpoint;
-      throw new TailraceError(
-        'state',
-        `${location} holds checkpoint ${checkpoint.id}, so it was renamed or copied. Put the original file back.`,
-      );
-    }
-  }
-
   #fenced(): TailraceError {
     return new TailraceError(
       'fenced',
       `This run is fenced: another run has taken over ${this.store.locate()}, or that folder was removed. ` +
         'Nothing is published twice. To run two jobs, give each a state directory of its own.',
+    );
+  }
+}
+
+/** Undefined if there is none. It can be called while a job runs. */
+export async function newestCheckpoint(store: ObjectStore): Promise<Checkpoint | undefined> {
+  for (let missing: number | undefined; ;) {
+    const id = (await listNumbered(store, FOLDER, PREFIX)).at(-1);
+    if (id === undefined) return undefined;
+    const location = store.locate(keyOf(id));
+    const file = await store.read(keyOf(id));
+    if (!file && id !== missing) {
+      // A running job has replaced it since the listing.
+      missing = id;
+      continue;
+    }
+    const checkpoint = decodeCheckpoint(file ?? Buffer.alloc(0), location);
+    if (checkpoint.id === id) return checkpoint;
+    throw new TailraceError(
+      'state',
+      `${location} holds checkpoint ${checkpoint.id}, so it was renamed or copied. Put the original file back.`,
     );
   }
 }

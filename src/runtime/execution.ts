@@ -109,6 +109,12 @@ export class Execution {
     return { ...this.#last, files: stateFiles.files };
   }
 
+  /** Resolves when no sink has work left of its own. */
+  async settle(): Promise<void> {
+    for (const node of nodesOf(this.graph, 'sink'))
+      await within(labelOf(node), () => this.#writers.get(node.id)!.settle?.());
+  }
+
   /** Stores a checkpoint and publishes, while records flow on. Resolves to whether anything was published. */
   async complete({ id, nodes, files }: Cut): Promise<boolean> {
     let published = false;
@@ -135,7 +141,9 @@ export class Execution {
         node.time ? new EventTime(this.#operatorContext(node.id), node.time, time) : UNTIMED,
       );
     } else if (node.kind === 'sink') {
-      const context = { ...this.#sinkContext(node.id), receipt: this.#publishers.get(node.id)!.receipt };
+      const publisher = this.#publishers.get(node.id)!;
+      const published = (): number => publisher.published;
+      const context = { ...this.#sinkContext(node.id), receipt: publisher.receipt, published };
       this.#writers.set(node.id, closer.add(labelOf(node), await node.sink.openWriter(context)));
     } else {
       const operator = node.create(this.#operatorContext(node.id));

@@ -7,6 +7,8 @@ import type { SinkCommitter, SinkContext } from './sink.ts';
 
 /** Remembers what one sink has staged, and publishes it in order once its checkpoint is durable. */
 export class Publisher {
+  /** The id of the checkpoint that was last published. */
+  published = 0;
   #receipt: Uint8Array | undefined;
   readonly #pending: PendingCommit[];
 
@@ -54,6 +56,7 @@ export class Publisher {
         const commit = { checkpointId, staged: staged.map(decodeValue), receipt: this.receipt };
         this.#receipt = encodeValue(await this.committer.commit(commit), 'receipt');
         this.#pending.shift();
+        this.published = checkpointId;
       }
       return due.length > 0;
     });

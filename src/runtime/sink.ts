@@ -28,14 +28,18 @@ export interface SinkContext extends StepContext {
 export interface WriterContext<Receipt> extends SinkContext {
   /** What the last commit returned. Compare it with the target to notice fresh or rewound state. */
   readonly receipt: Receipt | undefined;
+  /** The id of a checkpoint up to which all that was staged is known to be published. */
+  readonly published: () => number;
 }
 
-/** Calls on one writer never overlap. */
+/** Calls on one writer never overlap, except that `prepare` and `close` can come while `settle` waits. */
 export interface SinkWriter<T, Staged = unknown> {
   /** The job waits for a returned promise. Other steps may share the array and the records: change neither. */
   readonly write: (records: readonly T[]) => void | Promise<void>;
   /** Makes all that was written since the last call durable. Returns undefined if there is nothing to publish. */
   prepare?(checkpointId: number): Staged | undefined | Promise<Staged | undefined>;
+  /** Resolves when work that the writer does behind the records is done. A job whose inputs are over waits for it. */
+  settle?(): Promise<void>;
   /** Called once. It may discard what is not prepared, but never what is: a later run may publish that. */
   close?(): void | Promise<void>;
 }

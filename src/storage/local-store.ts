@@ -5,6 +5,8 @@ import { codeOf, TailraceError } from '../base/errors.ts';
 import { ifPresent, makeFolder, syncFolder } from './disk.ts';
 import type { ObjectStore } from './object-store.ts';
 
+const TEMPORARY = /^\..*\.tmp$/;
+
 export class LocalStore implements ObjectStore {
   readonly #root: string;
 
@@ -43,8 +45,35 @@ export class LocalStore implements ObjectStore {
     return (await ifPresent(fs.readdir(this.locate(folder)))) ?? [];
   }
 
+  async keys(): Promise<string[]> {
+    return (await this.#walk('')).files;
+  }
+
+  async prune(): Promise<void> {
+    for (const folder of (await this.#walk('')).folders) {
+      await fs.rmdir(this.locate(folder)).catch((error: unknown) => {
+        if (!['ENOTEMPTY', 'EEXIST', 'ENOENT'].includes(codeOf(error) ?? '')) throw error;
+      });
+    }
+  }
+
   async delete(key: string): Promise<void> {
     await ifPresent(fs.unlink(this.locate(key)));
+  }
+
+  /** A folder comes after those inside it. */
+  async #walk(folder: string): Promise<{ files: string[]; folders: string[] }> {
+    const found = { files: [] as string[], folders: [] as string[] };
+    for (const entry of (await ifPresent(fs.readdir(this.locate(folder), { withFileTypes: true }))) ?? []) {
+      const key = path.posix.join(folder, entry.name);
+      if (entry.isDirectory()) {
+        const inner = await this.#walk(key);
+        found.files = found.files.concat(inner.files);
+        found.folders.push(...inner.folders);
+      } else if (!TEMPORARY.test(entry.name)) found.files.push(key);
+    }
+    found.folders.push(folder);
+    return found;
   }
 
   async #place(
@@ -55,9 +84,14 @@ export class LocalStore implements ObjectStore {
     const file = this.locate(key);
     const folder = path.dirname(file);
     const temporary = path.join(folder, `.${randomUUID()}.tmp`);
-    await makeFolder(folder);
-    try {
+    const start = async (): Promise<true> => {
+      await makeFolder(folder);
       await fs.writeFile(temporary, bytes, { flush: true });
+      return true;
+    };
+    try {
+      // `prune` can remove the folder before the file is in it, and then its parent.
+      if (!(await ifPresent(start())) && !(await ifPresent(start()))) await start();
       await name(temporary, file);
     } finally {
       await ifPresent(fs.unlink(temporary));

@@ -13,6 +13,10 @@ export interface ObjectStore {
   create(key: string, bytes: Uint8Array): Promise<boolean>;
   /** The names directly under a folder, in no order. Empty if there is no such folder. */
   list(folder: string): Promise<string[]>;
+  /** The key of every object, in no order. */
+  keys(): Promise<string[]>;
+  /** Removes the folders that hold nothing, the store's own included, where folders exist apart from objects. */
+  prune(): Promise<void>;
   /** Deleting what is absent is no error. */
   delete(key: string): Promise<void>;
 }

@@ -28,6 +28,12 @@ export class MemoryStore implements ObjectStore {
       .map((key) => key.slice(folder.length + 1));
   }
 
+  async keys(): Promise<string[]> {
+    return [...this.#objects.keys()];
+  }
+
+  async prune(): Promise<void> {}
+
   async delete(key: string): Promise<void> {
     this.#objects.delete(key);
   }

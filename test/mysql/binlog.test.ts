@@ -136,17 +136,6 @@ describeWithMySql('following the binlog', (server) => {
       /Statement logging.*binlog_format = ROW/,
     ],
     [
-      'DDL',
-      'ALTER TABLE t ADD note TEXT',
-      /ALTER TABLE t ADD note TEXT\nFollowing a schema change \(DDL\) is not supported/,
-    ],
-    ['TRUNCATE', 'TRUNCATE t', /t was changed by this statement: TRUNCATE t/],
-    [
-      'a new table',
-      'CREATE TABLE u (id INT PRIMARY KEY)',
-      /\.u [^]*Adding a table to a job that has started/,
-    ],
-    [
       'DDL that was not logged',
       'SET sql_log_bin = 0; ALTER TABLE t MODIFY id INT UNSIGNED; SET sql_log_bin = 1; DELETE FROM t',
       /has other columns in the binlog/,
@@ -161,7 +150,7 @@ describeWithMySql('following the binlog', (server) => {
     await run.logged(/Resuming[^]*Following the binlog/);
     await sql(statements);
     expect(await run.exit).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
-    expect(await failure()).toMatch(new RegExp(`${message.source}|schema change \\(DDL\\) is not supported`));
+    expect(await failure()).toMatch(message);
     expect(await changes('t')).toEqual(['+I 1 a']);
   });
 

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { runJob } from '../../src/index.ts';
 import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
 import { pipelineJob } from '../../src/pipeline/pipeline.ts';
+import { LocalStore } from '../../src/storage/local-store.ts';
 import { checkAllTables, snapshotCount } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -66,11 +67,9 @@ describeWithMySql('connections', (server) => {
     for (let status; status !== 'finished';) {
       const stop = new AbortController();
       proxy.withhold(++requests, () => stop.abort());
-      const job = pipelineJob({
-        ...pipeline,
-        sink: { ...pipeline.sink, warehouse: path.join(folder, `w${requests}`) },
-      });
       const options = { state: path.join(folder, `s${requests}`), untilCaughtUp: true, log: recordingLog() };
+      const sink = { ...pipeline.sink, warehouse: path.join(folder, `w${requests}`) };
+      const job = pipelineJob({ ...pipeline, sink }, new LocalStore(options.state));
       ({ status } = await runJob(job, { ...options, signal: stop.signal }));
       await until(
         `nothing is left of the run that stopped at request ${requests}`,

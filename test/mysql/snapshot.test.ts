@@ -163,17 +163,4 @@ describeWithMySql('the chunked snapshot', (server) => {
     );
     expect(await changes('é')).toEqual(['+I 1 a', '+I 2 ß']);
   });
-
-  test('DDL during the snapshot is named, and no row of the new shape is written', async () => {
-    const { sql, start, tableDir, rows } = await newPipeline(
-      server(),
-      `CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT); INSERT INTO t SELECT n, 1, 2 FROM ${numbers(50_000)}`,
-      { source: { 'scan.incremental.snapshot.chunk.size': 1 } },
-    );
-    const run = start();
-    await run.waitFor('some rows are published', () => snapshotCount(tableDir('t')) > 0);
-    await sql('ALTER TABLE t RENAME COLUMN a TO b, RENAME COLUMN b TO a');
-    expect((await run.exit).stderr).toContain('was changed by this statement: ALTER TABLE t RENAME');
-    expect((await rows('t')).filter((row) => row.a !== 1)).toEqual([]);
-  });
 });

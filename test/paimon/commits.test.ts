@@ -176,7 +176,7 @@ test('a deleted or replaced table stops writer and committer', async () => {
 test('a missing staged file stops the commit', async () => {
   const { sink, table } = await started();
   const pending = await sink.prepare(item(2));
-  const [{ _BUCKET, _FILE }] = pending!.staged[0].tables[0].changelog;
+  const [{ _BUCKET, _FILE }] = pending!.staged[0].tables[0].steps[0].changelog;
   fs.rmSync(path.join(table, `bucket-${_BUCKET}`, _FILE._FILE_NAME));
   await expect(sink.commit(pending)).rejects.toMatchObject(stateError(/changelog-.*missing/));
   expect(snapshotCount(table)).toBe(1);
@@ -210,7 +210,7 @@ test('a different table that appears before ours is created is not adopted', asy
   const warehouse = checkedWarehouse();
   const sink = await openSink(warehouse);
   const pending = await sink.prepare(item(1));
-  await (await openSink(warehouse, { bucket: '2' })).checkpoint(batchOf(ITEMS));
+  await (await openSink(warehouse)).checkpoint(batchOf({ ...ITEMS, columns: ITEMS.columns.slice(0, 1) }));
   await expect(sink.commit(pending)).rejects.toMatchObject(stateError(/created a different table/));
 });
 
@@ -228,6 +228,6 @@ test('a changed bucket count stops writer and committer until it is set back', a
 
 test('saved commits of an unknown version are refused', async () => {
   const { sink, restart } = await started();
-  const receipt = { ...sink.state.receipt!, version: 2 as 1 };
-  await expect(restart({ ...sink.state, receipt })).rejects.toMatchObject(stateError(/version 2/));
+  const receipt = { ...sink.state.receipt!, version: 3 };
+  await expect(restart({ ...sink.state, receipt })).rejects.toMatchObject(stateError(/version 3/));
 });

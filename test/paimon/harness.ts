@@ -90,8 +90,9 @@ export async function openSink(
     commitUserPrefix,
   });
   const context = { job: 'test', id: 'paimon', log: recordingLog(), stateId: state.stateId, attempt: 1 };
+  let published = 0;
   const committer = await sink.openCommitter!(context);
-  const writer = await sink.openWriter({ ...context, receipt: state.receipt });
+  const writer = await sink.openWriter({ ...context, receipt: state.receipt, published: () => published });
 
   const write = async (...batches: ChangeBatch[]) => writer.write(batches);
   const prepare = async (...batches: ChangeBatch[]) => {
@@ -101,7 +102,9 @@ export async function openSink(
     return staged && { checkpointId, staged: [throughCheckpoint<Staged>(staged)], receipt: state.receipt };
   };
   const commit = async (pending: Awaited<ReturnType<typeof prepare>>) => {
-    if (pending) state.receipt = throughCheckpoint(await committer.commit(pending));
+    if (!pending) return;
+    state.receipt = throughCheckpoint(await committer.commit(pending));
+    published = pending.checkpointId;
   };
   const checkpoint = async (...batches: ChangeBatch[]) => commit(await prepare(...batches));
   return { state, write, prepare, commit, checkpoint, close: async () => writer.close!() };

@@ -3,15 +3,10 @@ import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ColumnVector, type RawValue } from '../../src/cdc/column-vector.ts';
 import type { ColumnType } from '../../src/cdc/schema.ts';
+import { isBinary, isText, timestampPrecision } from '../../src/cdc/types.ts';
 import { BinaryRowEncoder } from '../../src/connectors/paimon/format/binary-row.ts';
 import { MANIFEST_LIST_SCHEMA, MANIFEST_SCHEMA } from '../../src/connectors/paimon/format/manifests.ts';
-import {
-  isBinary,
-  isText,
-  parseType,
-  timestampPrecision,
-  typeJson,
-} from '../../src/connectors/paimon/format/types.ts';
+import { parseType, typeJson } from '../../src/connectors/paimon/format/types.ts';
 import { displayValue } from '../../src/connectors/paimon/read/display.ts';
 import { decodeStoredRow, type Value } from '../../src/connectors/paimon/read/values.ts';
 import { PAIMON_DATA, tableChangelog, tableRows } from '../support/paimon.ts';

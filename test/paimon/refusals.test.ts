@@ -134,18 +134,9 @@ const NAME = { id: 1, name: 'name', type: 'STRING' };
 
 test.each([
   [{ primaryKeys: ['id', 'name'] }, /primary key is \(id\) in the source and \(id, name\) in Paimon/],
-  [
-    { fields: [{ ...ID, type: 'BIGINT NOT NULL' }, NAME] },
-    /id is INT NOT NULL in the source and BIGINT NOT NULL in/,
-  ],
-  [
-    { fields: [ID, { ...NAME, type: 'STRING NOT NULL' }] },
-    /name is STRING in the source and STRING NOT NULL in/,
-  ],
-  [
-    { fields: [ID, { ...NAME, name: 'title' }] },
-    /name is STRING .* absent in Paimon; column title is absent/,
-  ],
+  [{ fields: [{ ...ID, type: 'SMALLINT NOT NULL' }, NAME] }, /id is INT in the source and SMALLINT in/],
+  [{ fields: [ID, { ...NAME, type: 'BIGINT' }] }, /name is STRING in the source and BIGINT in/],
+  [{ fields: [ID, NAME, { id: 2, name: 'm', type: 'MULTISET<INT>' }] }, /MULTISET<INT>, of column m/],
   [{ partitionKeys: ['name'] }, /partitioned by name/],
   [{ options: {} }, /bucket = -1 \(dynamic buckets\)/],
   [{ options: { bucket: '4', 'deletion-vectors.enabled': 'true' } }, /deletion-vectors.enabled = true/],
@@ -177,12 +168,19 @@ test('an existing table keeps its field ids, column order and options', async ()
   expect(await tableChangelog(folderOf(warehouse))).toHaveLength(3);
 });
 
-test('a batch of another schema is refused, and one of an equal schema is not', async () => {
-  const sink = await openSink(tempFolder());
-  await sink.write(item(1), batchOf(structuredClone(ITEMS), [['+I', 2, 'same']]));
-  await expect(sink.write(batchOf(tableOf('items', [['id', { name: 'INT' }]])))).rejects.toMatchObject({
-    kind: 'unsupported',
-  });
+test('an existing table gets the columns that it lacks, and keeps its own and its wider types', async () => {
+  const fields = [
+    { ...ID, type: 'BIGINT NOT NULL' },
+    { id: 1, name: 'title', type: 'STRING NOT NULL', description: 'Mine' },
+  ];
+  const warehouse = await existingTable({ fields }, checkedWarehouse());
+  await (await openSink(warehouse)).checkpoint(item(1));
+  expect(readJson(folderOf(warehouse), 'schema/schema-1').fields).toEqual([
+    fields[0],
+    { ...fields[1], type: 'STRING' },
+    { ...NAME, id: 2 },
+  ]);
+  expect(await tableRows(folderOf(warehouse))).toEqual([{ id: 1, title: null, name: 'item 1' }]);
 });
 
 test('NULL in a NOT NULL column stops the sink', async () => {

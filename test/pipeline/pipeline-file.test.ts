@@ -36,8 +36,7 @@ test('defaults, and paths relative to the file', async () => {
   expect(pipeline).toMatchObject({
     name: 'shop',
     source: { from: { port: 3306, chunkRows: 8096, heartbeatMs: 30_000, tls: { mode: 'PREFERRED' } } },
-    sink: { warehouse: path.join(folder, 'lake') },
-    notices: [],
+    sink: { warehouse: path.join(folder, 'lake'), schemaPolicy: { behavior: 'lenient' } },
   });
   expect(inspect(pipeline, { depth: null })).not.toContain('s3cret');
 });
@@ -103,15 +102,32 @@ test.each([
   [Buffer.from(`\ufeff${YAML}`, 'utf16le'), /Save it as UTF-8/],
   [YAML + '#'.repeat(2 ** 20), /over the limit of 1 MB/],
   ['', /source.type is missing/],
+  [
+    withSink('exclude.schema.changes: [drop.tabel]'),
+    /:\d+: sink.exclude.schema.changes: "drop.tabel" is no kind.*drop.table/,
+  ],
+  [withSink('include.schema.changes: [[drop]]'), /must be a single value/],
 ])('refusal %#, by name and without the password', async (text, message) => {
   const error = await read(text).then(String, (thrown: Error) => thrown.message);
   expect(error).toMatch(message);
   expect(error).not.toContain('s3cret');
 });
 
-test('a schema.change.behavior that cannot be kept is announced', async () => {
-  const { notices } = await read(`${YAML}  schema.change.behavior: EVOLVE`);
-  expect(notices).toMatchObject([{ message: expect.stringContaining('evolve is not supported') }]);
+test.each([
+  ['', 'lenient', 'rename.column drop.column truncate.table drop.table'],
+  ['exclude.schema.changes: []', 'LENIENT', 'rename.column drop.column'],
+  ['exclude.schema.changes: [drop]', 'evolve', 'drop.column drop.table'],
+  ['exclude.schema.changes: create.table, truncate', 'evolve', 'create.table truncate.table'],
+  [
+    'include.schema.changes:\n    - column\n  exclude.schema.changes: [DROP.COLUMN]',
+    'try_evolve',
+    'drop.column truncate.table drop.table',
+  ],
+  ['', 'ignore', 'add.column rename.column drop.column truncate.table drop.table'],
+])('with %j, %s withholds %s', async (lines, behavior, withheld) => {
+  const { sink } = await read(`${withSink(lines)}  schema.change.behavior: ${behavior}`);
+  const kinds = 'create.table add.column rename.column drop.column truncate.table drop.table'.split(' ');
+  expect(kinds.filter((kind) => sink.schemaPolicy.withholder(kind)).join(' ')).toBe(withheld);
 });
 
 test('table patterns are Flink CDC’s', () => {

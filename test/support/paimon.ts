@@ -4,6 +4,7 @@ import path from 'node:path';
 import { promisify } from 'node:util';
 import { KIND_NAMES } from '../../src/cdc/change-batch.ts';
 import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
+import { describeType } from '../../src/connectors/paimon/format/types.ts';
 import type { Cell } from '../../src/connectors/paimon/read/display.ts';
 import { TableReader } from '../../src/connectors/paimon/read/table-reader.ts';
 import { LocalStore } from '../../src/storage/local-store.ts';
@@ -26,6 +27,11 @@ export async function tableRows(tableDir: string) {
   const rows: Row[] = [];
   for await (const batch of table?.rows() ?? []) rows.push(...batch.map((row) => asObject(table!, row)));
   return rows;
+}
+
+export async function tableColumns(tableDir: string) {
+  const schema = await new TableFolder(new LocalStore(tableDir)).latestSchema();
+  return (schema?.fields ?? []).map(({ name, type }) => `${name} ${describeType(type)}`);
 }
 
 /** Every change. Those of a table that Tailrace wrote are in the order in which its sink got them. */
@@ -56,12 +62,15 @@ export async function paimonCheck(verb: 'check' | 'exact', tableDir: string) {
 }
 
 /** A folder with nothing but staged files is no table yet, and is passed over. */
+export function tablesIn(databaseDir: string) {
+  const hasSchema = (table: string) =>
+    namesIn(path.join(databaseDir, table, 'schema')).some((name) => name.startsWith('schema-'));
+  return namesIn(databaseDir).filter(hasSchema).sort();
+}
+
 export async function checkAllTables(warehouse: string) {
   for (const database of namesIn(warehouse).filter((name) => name.endsWith('.db'))) {
-    for (const table of namesIn(path.join(warehouse, database))) {
-      const tableDir = path.join(warehouse, database, table);
-      const hasSchema = namesIn(path.join(tableDir, 'schema')).some((name) => name.startsWith('schema-'));
-      if (hasSchema) await paimonCheck('check', tableDir);
-    }
+    for (const table of tablesIn(path.join(warehouse, database)))
+      await paimonCheck('check', path.join(warehouse, database, table));
   }
 }

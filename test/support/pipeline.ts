@@ -5,7 +5,7 @@ import { stringify } from 'yaml';
 import { type CliOptions, startCli } from './cli.ts';
 import { MAIN_VERSION } from './mysql-install.ts';
 import { CDC_USER, MySqlServer } from './mysql-server.ts';
-import { checkAllTables, paimonCheck, tableChangelog, tableRows } from './paimon.ts';
+import { checkAllTables, paimonCheck, tableChangelog, tableColumns, tableRows, tablesIn } from './paimon.ts';
 import { tempFolder } from './workspace.ts';
 
 /** A suite with a server of its own. It is skipped if there is no MySQL. */
@@ -47,7 +47,20 @@ export async function newPipeline(server: MySqlServer, setUp: string, settings: 
     expect(lines(await files.rows(table))).toEqual(lines(await sql('SELECT * FROM ??', [table])));
     await files.expectExact(table);
   }
-  return { ...files, database, sql, expectMirror };
+
+  /** The warehouse has just the tables, columns and rows of a new copy, which has met no DDL. For any types. */
+  async function expectFreshCopy() {
+    const fresh = pipelineFiles(database, { source: { ...login, ...settings.source } }, false);
+    await fresh.catchUp();
+    expect(files.tables()).toEqual(fresh.tables());
+    for (const table of fresh.tables()) {
+      const types = async (of: typeof fresh) =>
+        (await of.columns(table)).map((it) => it.replace(' NOT NULL', ''));
+      expect(await types(files), table).toEqual(await types(fresh));
+      expect(await files.rows(table), table).toEqual(await fresh.rows(table));
+    }
+  }
+  return { ...files, database, sql, expectMirror, expectFreshCopy };
 }
 
 /** A pipeline that replays binlog files, which are copied into its archive. */
@@ -60,12 +73,12 @@ export function newArchivePipeline(database: string, binlogs: string[], source: 
   return { ...files, archive, add };
 }
 
-function pipelineFiles(database: string, settings: Settings) {
+function pipelineFiles(database: string, settings: Settings, isChecked = true) {
   const folder = tempFolder();
   const file = path.join(folder, 'pipeline.yaml');
   const warehouse = path.join(folder, 'warehouse');
   const tableDir = (table: string) => path.join(warehouse, `${database}.db`, table);
-  onTestFinished(() => checkAllTables(warehouse));
+  if (isChecked) onTestFinished(() => checkAllTables(warehouse));
 
   /** Rewrites the file with these settings on top of the first ones. */
   const configure = (more: Settings = {}) =>
@@ -104,10 +117,17 @@ function pipelineFiles(database: string, settings: Settings) {
     state: path.join(folder, '.tailrace/copy'),
     /** Runs until caught up, and returns the log. */
     catchUp: (options?: CliOptions) => finish(start(['--until-caught-up'], options), 0),
+    resync: () => finish(start(['--until-caught-up', '--resync']), 0),
+    verify: (code: number, ...flags: string[]) =>
+      finish(startCli(['verify', file, ...flags], { cwd: folder }), code),
     /** Runs, expects a failure, and returns the log. */
     failure: (options?: CliOptions) => finish(start(['--until-caught-up', '--retries', '0'], options), 1),
     check: (code: number) => finish(startCli(['check', file]), code),
     expectExact: (table: string) => paimonCheck('exact', tableDir(table)),
+    /** The tables that the warehouse has. */
+    tables: () => tablesIn(path.join(warehouse, `${database}.db`)),
+    /** Each column as its name and type, such as `id INT NOT NULL`. */
+    columns: (table: string) => tableColumns(tableDir(table)),
     rows: (table: string) => tableRows(tableDir(table)),
     /** Each change as its kind and values, such as `+I 1 a`. */
     changes: async (table: string) =>

@@ -1,5 +1,5 @@
 import { TailraceError } from '../../base/errors.ts';
-import type { ChangeBatch } from '../../cdc/change-batch.ts';
+import type { ChangeEvent } from '../../cdc/table-event.ts';
 import type { SourceBatch, SourceContext } from '../../runtime/source.ts';
 import { BinlogArchive } from './binlog/archive.ts';
 import { BinlogReader } from './binlog/binlog-reader.ts';
@@ -26,7 +26,7 @@ export class ArchiveReader {
     context: SourceContext<MySqlPosition>,
   ): Promise<ArchiveReader> {
     const saved = restorePosition(context, capture);
-    if (saved?.snapshot) {
+    if (saved?.snapshot || saved?.waiting.length) {
       throw new TailraceError(
         'state',
         'this state is in the middle of a snapshot. Finish it against the server first.',
@@ -34,8 +34,8 @@ export class ArchiveReader {
     }
     const [charsets, misfits] = [new Charsets(capture.names), new Misfits(context.log, capture.names)];
     const catalog = new Catalog(
-      { capture, charsets, misfits, learnsFromLog: true, ignoresCase: false },
-      saved?.tables ?? [],
+      { capture, charsets, misfits, log: context.log, learnCharset: undefined, ignoresCase: false },
+      saved ?? { tables: [], waiting: [], databases: undefined },
     );
     const archive = new BinlogArchive(folder);
     const gtids = saved?.gtids === undefined ? undefined : GtidSet.parse(saved.gtids);
@@ -47,10 +47,10 @@ export class ArchiveReader {
     return new ArchiveReader(catalog, binlog, context);
   }
 
-  async read(): Promise<SourceBatch<ChangeBatch, MySqlPosition>> {
+  async read(): Promise<SourceBatch<ChangeEvent, MySqlPosition>> {
     const { binlog, catalog } = this;
     const caughtUp = !(await binlog.read());
-    const records = binlog.takeChanges();
+    const records = [...binlog.takeChanges(), ...catalog.takeNews().events];
     if (caughtUp && binlog.midTransaction) {
       throw new TailraceError(
         'data',

@@ -3,23 +3,25 @@ import { formatCount, formatDuration } from '../../base/units.ts';
 import { backoffMs, pause } from '../../base/waiting.ts';
 import type { ChangeBatch } from '../../cdc/change-batch.ts';
 import { displayName } from '../../cdc/schema.ts';
+import type { ChangeEvent, TableEvent } from '../../cdc/table-event.ts';
 import type { SourceBatch, SourceContext } from '../../runtime/source.ts';
 import { BinlogReader, OrderChanged } from './binlog/binlog-reader.ts';
 import { dumpAfter, serverFiles } from './binlog/dump.ts';
 import type { Catalog } from './catalog/catalog.ts';
+import { Describer } from './catalog/describer.ts';
 import { Connection } from './client/connection.ts';
 import { addressOf, lostConnection } from './client/server-error.ts';
 import { awaitVisible, readExecuted } from './client/server-status.ts';
 import { GtidSet } from './gtid-set.ts';
-import type { LiveStart } from './live-start.ts';
-import { type ServerOptions, START_AGAIN } from './options.ts';
+import { type LiveStart, startLive } from './live-start.ts';
+import { type MySqlOptions, type ServerOptions, START_AGAIN } from './options.ts';
 import { type MySqlPosition, positionOf } from './position.ts';
 import type { Standing } from './progress.ts';
+import { ResyncRequests } from './resync-requests.ts';
 import { ChunkQuery } from './snapshot/chunk-query.ts';
-import { keyTypesOf } from './snapshot/key-sql.ts';
 import { Snapshot } from './snapshot/snapshot.ts';
 
-type Batch = SourceBatch<ChangeBatch, MySqlPosition>;
+type Batch = SourceBatch<ChangeEvent, MySqlPosition>;
 
 /** Long enough for a commit that is in the binlog to enter gtid_executed. */
 const CATCH_UP_SECONDS = 5;
@@ -29,6 +31,11 @@ export class LiveReader {
   readonly catalog: Catalog;
   readonly binlog: BinlogReader;
   readonly #snapshot: Snapshot;
+  readonly #describer: Describer;
+  readonly #requests: ResyncRequests;
+  /** Tables copied since the last time that nothing was left to copy. */
+  #copiedTables = 0;
+  #estimatedRows: number;
   /** For everything but the dump and the chunks. Undefined while disconnected. */
   #control: Connection | undefined;
   /** Decoded and not yet returned. They wait here if the server is lost before it has placed their keys. */
@@ -40,30 +47,49 @@ export class LiveReader {
   /** Lost connections in a row. */
   #failures = 0;
 
-  constructor(
+  private constructor(
     private readonly server: ServerOptions,
+    private readonly options: MySqlOptions,
     private readonly context: SourceContext<MySqlPosition>,
     private readonly start: LiveStart,
   ) {
     const { catalog, position } = start;
-    const { remaining = [], after, rows = 0 } = position.snapshot ?? {};
+    const { startOver, audit = false } = options;
     this.catalog = catalog;
     this.#goal = start.executed;
+    this.#estimatedRows = start.estimatedRows;
     const files = serverFiles(server, context.signal);
     this.binlog = new BinlogReader(catalog, files, GtidSet.parse(position.gtids ?? ''), position.prepared);
-    const progress = { remaining: remaining.map((name) => catalog.find(name)!), after, rows };
-    this.#snapshot = new Snapshot(progress, new ChunkQuery(server, context.signal), server.chunkRows);
+    this.binlog.ddl.unexplained = start.unexplained;
+    const settings = { chunkRows: server.chunkRows, passesAll: audit };
+    this.#snapshot = new Snapshot(
+      catalog,
+      position.snapshot,
+      new ChunkQuery(server, context.signal),
+      settings,
+    );
+    this.#describer = new Describer(catalog);
+    this.#requests = new ResyncRequests(position.served, startOver);
+    if (audit)
+      for (const { definition } of catalog.tables) catalog.copy({ name: definition, definition, copy: {} });
+  }
+
+  static async open(
+    server: ServerOptions,
+    options: MySqlOptions,
+    context: SourceContext<MySqlPosition>,
+  ): Promise<LiveReader> {
+    const reader = new LiveReader(server, options, context, await startLive(server, options, context));
+    await options.watchRequests?.((open) => {
+      if (reader.#requests.update(open)) reader.binlog.interrupt();
+    }, context.signal);
+    return reader;
   }
 
   get snapshotStanding(): Standing['snapshot'] {
-    const { remaining, rows } = this.#snapshot.progress;
-    return (
-      remaining[0] && {
-        table: displayName(remaining[0].schema),
-        rows,
-        estimatedRows: this.start.estimatedRows,
-      }
-    );
+    const { current, rows } = this.#snapshot;
+    const doing = this.options.audit ? 'Reading' : 'Copying';
+    return current && { work: `${doing} ${displayName(current)}`, rows, estimatedRows: this.#estimatedRows };
   }
 
   async read(): Promise<Batch> {
@@ -95,53 +121,78 @@ export class LiveReader {
     this.#control?.close();
     this.#control = undefined;
     this.#snapshot.disconnect();
+    this.#describer.disconnect();
     await this.binlog.detach();
   }
 
   async #step(): Promise<Batch> {
-    const { binlog } = this;
-    const snapshot = this.#snapshot;
+    const { binlog, catalog } = this;
+    const [snapshot, describer] = [this.#snapshot, this.#describer];
     const reconnecting = !this.#control;
     const control = this.#control ?? (await this.#connect());
-    const chunkReady = (): boolean => !binlog.midTransaction && snapshot.isReady(binlog.place);
+    const isReady = (part: Snapshot | Describer): boolean =>
+      !binlog.midTransaction && part.isReady(binlog.place);
 
     // Changes from before a lost connection are settled first, and are not waited upon.
     if (reconnecting && this.#decoded.length === 0) this.#decoded = binlog.takeChanges();
-    if (this.#decoded.length === 0) {
+    if (this.#decoded.length === 0 && !binlog.midTransaction) this.#requests.serve(catalog);
+    if (this.#decoded.length === 0 && catalog.news.events.length === 0) {
+      if (!binlog.midTransaction) await describer.fetch(control, binlog.gtids!);
       if (!binlog.midTransaction) await snapshot.fetch(control, binlog.gtids!);
-      if (!chunkReady() && !(await binlog.read()))
+      if (!isReady(snapshot) && !isReady(describer) && !(await binlog.read()))
         throw lostConnection(this.server, 'the server ended the dump');
       this.#decoded = binlog.takeChanges();
     }
-    const records = await snapshot.admit(control, this.#decoded);
+    const holdWatermark = this.#isCopying;
+    const records: ChangeEvent[] = [...(await snapshot.admit(control, this.#decoded)), ...this.#takeEvents()];
     this.#decoded = [];
-    const holdWatermark = !snapshot.finished;
     if (binlog.midTransaction) return { records, holdWatermark, midTransaction: true };
-    if (chunkReady()) records.push(this.#releaseChunk());
+    if (isReady(snapshot)) records.push(...this.#releaseChunk());
+    if (isReady(describer)) describer.release();
+    if (binlog.ddl.unexplained.length > 0 && binlog.gtids!.contains(this.start.executed))
+      binlog.ddl.copyUnexplained();
+    const events = this.#takeEvents();
 
-    const { remaining, after, rows } = snapshot.progress;
-    const saved = snapshot.finished
-      ? undefined
-      : {
-          remaining: remaining.map((table) => table.definition),
-          after,
-          keyTypes: keyTypesOf(remaining[0]!),
-          rows,
-        };
-    const caughtUp = snapshot.finished && binlog.gtids!.contains(this.#goal!);
-    return { records, holdWatermark, position: positionOf(binlog, this.catalog, saved), caughtUp };
+    const saved = { snapshot: this.#isCopying ? snapshot.saved : undefined, served: this.#requests.served };
+    const caughtUp = !this.#isCopying && binlog.gtids!.contains(this.#goal!);
+    return {
+      records: records.concat(events),
+      holdWatermark,
+      position: positionOf(binlog, catalog, saved),
+      caughtUp,
+    };
   }
 
-  #releaseChunk(): ChangeBatch {
-    const rows = this.#snapshot.release();
-    if (this.#snapshot.finished) {
-      this.#snapshot.disconnect();
-      const copied = formatCount(this.#snapshot.progress.rows, 'row');
-      this.context.log.info(
-        `Read ${copied} of ${formatCount(this.catalog.tables.length, 'table')}. Following the binlog.`,
-      );
+  get #isCopying(): boolean {
+    return this.#snapshot.current !== undefined || !this.#describer.finished;
+  }
+
+  #takeEvents(): TableEvent[] {
+    const news = this.catalog.takeNews();
+    this.#snapshot.follow(news);
+    this.#describer.follow(news);
+    for (const event of news.events) {
+      const { reason, takesOver } = (event.kind === 'define' && event.copy) || {};
+      if (reason && !takesOver) this.#inform(`Reading all of ${displayName(event.table)}, because ${reason}`);
     }
-    return rows;
+    return news.events;
+  }
+
+  #releaseChunk(): ChangeEvent[] {
+    const snapshot = this.#snapshot;
+    const events = snapshot.release();
+    if (events.length > 1) this.#copiedTables++;
+    if (this.#isCopying) return events;
+    const [rows, tables] = [formatCount(snapshot.rows, 'row'), formatCount(this.#copiedTables, 'table')];
+    this.#inform(`Read ${rows} of ${tables}. Following the binlog.`);
+    snapshot.disconnect();
+    snapshot.rows = this.#copiedTables = this.#estimatedRows = 0;
+    return events;
+  }
+
+  /** A comparison copies nothing, and has its own report. */
+  #inform(message: string): void {
+    if (!this.options.audit) this.context.log.info(message);
   }
 
   async #connect(): Promise<Connection> {

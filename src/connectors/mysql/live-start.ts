@@ -1,84 +1,110 @@
 import { TailraceError } from '../../base/errors.ts';
 import { formatCount } from '../../base/units.ts';
-import { displayName } from '../../cdc/schema.ts';
+import { displayName, tableId, type TableName } from '../../cdc/schema.ts';
 import type { SourceContext } from '../../runtime/source.ts';
-import { Catalog } from './catalog/catalog.ts';
-import { hasText, type TableDefinition } from './catalog/definition.ts';
-import { describeTable, estimateRows, isSelected, listTables } from './catalog/describe.ts';
+import { Catalog, type WaitingTable } from './catalog/catalog.ts';
+import { hasText } from './catalog/definition.ts';
+import { estimateRows, isSelected, listTables } from './catalog/describe.ts';
 import { Connection } from './client/connection.ts';
 import { readExecuted } from './client/server-status.ts';
 import type { GtidSet } from './gtid-set.ts';
-import type { CaptureOptions, ServerOptions } from './options.ts';
-import { type MySqlPosition, restorePosition, type SavedSnapshot } from './position.ts';
+import type { CaptureOptions, MySqlOptions, ServerOptions } from './options.ts';
+import { type MySqlPosition, restorePosition, type SavedCopy } from './position.ts';
 import { keyTypesOf } from './snapshot/key-sql.ts';
 import { Charsets } from './values/charsets.ts';
 import { Misfits } from './values/misfits.ts';
 
+type Start = Omit<MySqlPosition, 'version' | 'file' | 'offset'>;
+
 export interface LiveStart {
-  readonly position: Pick<MySqlPosition, 'gtids' | 'prepared' | 'snapshot'>;
+  readonly position: Start;
   readonly catalog: Catalog;
   /** What the server held at the start. */
   readonly executed: GtidSet;
+  /** The selected tables that the server has and the catalog has not. */
+  readonly unexplained: readonly TableName[];
   readonly estimatedRows: number;
 }
 
-/** Works out where to begin: at the saved position, or with a snapshot of the tables as they are now. */
+/** Works out where to begin: at the saved position, or at the end of the binlog with a copy of every table. */
 export async function startLive(
   server: ServerOptions,
-  capture: CaptureOptions,
+  { capture, startOver, audit }: MySqlOptions,
   context: SourceContext<MySqlPosition>,
 ): Promise<LiveStart> {
   const saved = restorePosition(context, capture);
-  const connection = await Connection.open(server, context.signal);
+  const { log, signal } = context;
+  const connection = await Connection.open(server, signal);
   try {
-    // Read before the definitions, so that any DDL that they might miss lies ahead in the binlog.
+    // Read before the names, so that any DDL that they might miss lies ahead in the binlog.
     const executed = await readExecuted(connection);
     const names = (await listTables(connection)).filter((name) => isSelected(capture, name));
-    const tables: TableDefinition[] = [...(saved?.tables ?? [])];
-    for (const name of saved ? [] : names) {
-      const described = await describeTable(connection, name);
-      if (Array.isArray(described)) throw new TailraceError('config', described[0]!.message);
-      tables.push(described);
-    }
+    const startsOver = startOver !== undefined && !saved?.served.includes(startOver);
+    const position = saved && !startsOver ? saved : fromScratch(executed, names, saved, startOver);
 
     const charsets = new Charsets(capture.names);
-    for (const column of tables.flatMap((table) => table.columns).filter(hasText)) {
+    for (const column of position.tables.flatMap((table) => table.columns).filter(hasText))
       await charsets.learn(connection, column.charset);
-    }
+    const learnCharset = async (charset: string): Promise<void> => {
+      if (charsets.knows(charset)) return;
+      const asking = await Connection.open(server, signal);
+      await charsets.learn(asking, charset).finally(() => asking.close());
+    };
     const [row] = await connection.query<{ folding: number }>('SELECT @@lower_case_table_names AS folding');
-    const misfits = new Misfits(context.log, capture.names);
-    const catalog = new Catalog(
-      { capture, charsets, misfits, learnsFromLog: false, ignoresCase: row!.folding !== 0 },
-      tables,
-    );
-    const added = names.find((name) => !catalog.find(name));
-    if (added) throw catalog.newTable(added, 'is selected now, and was not when the job first ran');
+    const misfits = new Misfits(log, capture.names);
+    const settings = { capture, charsets, misfits, log, learnCharset, ignoresCase: row!.folding !== 0 };
+    const catalog = new Catalog(settings, position);
+    for (const copy of position.snapshot?.remaining ?? []) checkSavedKey(copy, catalog, capture);
 
-    checkSavedKey(saved?.snapshot, catalog);
-
-    const snapshot = { remaining: tables, after: undefined, rows: 0 };
-    const position = saved ?? { gtids: executed.toString(), prepared: new Map(), snapshot };
+    const copies = [...(position.snapshot?.remaining ?? []), ...catalog.undescribed];
     let estimatedRows = 0;
-    if (position.snapshot) {
-      for (const table of tables) estimatedRows += await estimateRows(connection, table);
-      const done = position.snapshot.rows > 0 ? `, of which ${position.snapshot.rows} are done` : '';
-      context.log.info(
-        `Copying ${formatCount(tables.length, 'table')} with about ${formatCount(estimatedRows, 'row')}${done}.`,
-      );
-    } else context.log.info('Following the binlog.');
-    return { position, catalog, executed, estimatedRows };
+    for (const table of audit ? names : copies) estimatedRows += await estimateRows(connection, table);
+    const done = position.snapshot?.rows ? `, of which ${position.snapshot.rows} are done` : '';
+    const copying = `Copying ${formatCount(copies.length, 'table')} with about ${formatCount(estimatedRows, 'row')}${done}.`;
+    if (!audit) log.info(position.snapshot ? copying : 'Following the binlog.');
+    return {
+      position,
+      catalog,
+      executed,
+      estimatedRows,
+      unexplained: names.filter((name) => !catalog.nameOf(name)),
+    };
   } finally {
     connection.close();
   }
 }
 
-function checkSavedKey(snapshot: SavedSnapshot | undefined, catalog: Catalog): void {
-  if (!snapshot?.after || snapshot.keyTypes === undefined) return;
-  const table = catalog.find(snapshot.remaining[0]!)!;
-  if (snapshot.keyTypes === keyTypesOf(table)) return;
+/** The tables of a position that is given up are asked for too, so that the sink hears of those that are gone. */
+function fromScratch(
+  executed: GtidSet,
+  names: readonly TableName[],
+  saved: MySqlPosition | undefined,
+  startOver: string | undefined,
+): Start {
+  const copy = startOver === undefined ? {} : { reason: 'of --resync', takesOver: true };
+  const waiting = new Map<string, WaitingTable>();
+  for (const { database, table } of [
+    ...names,
+    ...(saved?.tables ?? []),
+    ...(saved?.waiting ?? []).map(({ name }) => name),
+  ])
+    waiting.set(tableId({ database, table }), { name: { database, table }, copy });
+  return {
+    gtids: executed.toString(),
+    tables: [],
+    waiting: [...waiting.values()],
+    databases: undefined,
+    prepared: new Map(),
+    snapshot: { remaining: [], rows: 0 },
+    served: startOver === undefined ? [] : [startOver],
+  };
+}
+
+function checkSavedKey(copy: SavedCopy, catalog: Catalog, { names }: CaptureOptions): void {
+  if (!copy.after || copy.keyTypes === undefined || copy.keyTypes === keyTypesOf(catalog.find(copy)!)) return;
   throw new TailraceError(
     'config',
-    `${catalog.settings.capture.names.lossless} has changed the type of the key of ${displayName(table.schema)} in the ` +
-      'middle of its snapshot. Undo that change until the table is copied.',
+    `${names.lossless} has changed the type of the key of ${displayName(copy)} in the middle of its snapshot. ` +
+      'Undo that change until the table is copied.',
   );
 }

@@ -1,4 +1,5 @@
 import { randomInt } from 'node:crypto';
+import type { TableName } from '../../cdc/schema.ts';
 import type { NamePattern } from '../../cdc/table-pattern.ts';
 
 export const TLS_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'] as const;
@@ -52,6 +53,20 @@ export interface MySqlOptions {
   readonly capture: CaptureOptions;
   /** A live server, or a folder of archived binlog files. */
   readonly from: ServerOptions | { readonly archive: string };
+  /** Gives up the saved position and copies every table again, once for each id. */
+  readonly startOver?: string;
+  /** Reports the open requests before it resolves, and then from time to time until the signal is aborted. */
+  readonly watchRequests?: (
+    report: (open: readonly ResyncRequest[]) => void,
+    signal: AbortSignal,
+  ) => Promise<void>;
+  /** For a comparison: copies every table again, and also passes on the changes to rows that are not copied yet. */
+  readonly audit?: boolean;
+}
+
+export interface ResyncRequest {
+  readonly id: string;
+  readonly tables: readonly TableName[];
 }
 
 export const SERVER_DEFAULTS = {
@@ -98,4 +113,5 @@ export function settleTls(
 }
 
 /** The way out of most dead ends. */
-export const START_AGAIN = 'copy the tables again, with a new state directory and an empty destination';
+export const START_AGAIN =
+  'copy the tables again (run a pipeline with --resync; give a job a new state directory and an empty destination)';

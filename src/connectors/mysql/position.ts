@@ -1,40 +1,50 @@
 import { TailraceError } from '../../base/errors.ts';
-import type { TableName } from '../../cdc/schema.ts';
+import { displayName, type TableName } from '../../cdc/schema.ts';
 import { MAIN_SPLIT, type SourceContext } from '../../runtime/source.ts';
 import type { BinlogReader } from './binlog/binlog-reader.ts';
 import type { Prepared } from './binlog/xa.ts';
-import type { Catalog } from './catalog/catalog.ts';
-import type { TableDefinition } from './catalog/definition.ts';
+import type { Catalog, SavedCatalog } from './catalog/catalog.ts';
 import { isSelected } from './catalog/describe.ts';
 import type { CaptureOptions } from './options.ts';
 import type { Key } from './snapshot/key-sql.ts';
 
-const VERSION = 1;
+const VERSION = 2;
 
 /** All that the source needs to resume. It always lies between two transactions. */
-export interface MySqlPosition {
+export interface MySqlPosition extends SavedCatalog {
   readonly version: number;
   /** The transactions that have been read. Undefined before the head of an archive's first file. */
   readonly gtids: string | undefined;
   /** Where that was on one server. An archive is read again from this file. */
   readonly file: string;
   readonly offset: number;
-  readonly tables: readonly TableDefinition[];
   readonly prepared: Prepared;
-  /** Undefined once every table is copied. */
+  /** Undefined while no table is being described or copied. */
   readonly snapshot: SavedSnapshot | undefined;
+  /** The ids of the requests for a resync that have been taken up, for as long as they are open. */
+  readonly served: readonly string[];
 }
 
 export interface SavedSnapshot {
-  readonly remaining: readonly TableName[];
-  /** The last key that was emitted of the first remaining table. */
-  readonly after: Key | undefined;
-  /** What `keyTypesOf` said of that table. Not every position of this version has it. */
-  readonly keyTypes?: string;
+  readonly remaining: readonly SavedCopy[];
   readonly rows: number;
 }
 
-export function positionOf(reader: BinlogReader, catalog: Catalog, snapshot?: SavedSnapshot): MySqlPosition {
+export interface SavedCopy extends TableName {
+  /** The last key that was emitted. */
+  readonly after?: Key;
+  /** What `keyTypesOf` said of the table then. Not every position of version 1 has it. */
+  readonly keyTypes?: string;
+}
+
+/** Only the first remaining table can be under way. There are no `waiting`, `databases` and `served`. */
+type SnapshotV1 = SavedSnapshot & Pick<SavedCopy, 'after' | 'keyTypes'>;
+
+export function positionOf(
+  reader: BinlogReader,
+  catalog: Catalog,
+  { snapshot, served }: Pick<MySqlPosition, 'snapshot' | 'served'> = { snapshot: undefined, served: [] },
+): MySqlPosition {
   const { file, offset } = reader.place;
   const { gtids, prepared } = reader;
   return Object.freeze({
@@ -42,10 +52,30 @@ export function positionOf(reader: BinlogReader, catalog: Catalog, snapshot?: Sa
     gtids: gtids?.toString(),
     file,
     offset,
-    tables: catalog.definitions,
+    ...catalog.saved,
     prepared,
     snapshot,
+    served,
   });
+}
+
+/** A saved position, in the form of today's version. */
+export function upgradePosition(saved: MySqlPosition): MySqlPosition {
+  if (saved.version === VERSION) return saved;
+  if (saved.version !== 1) {
+    throw new TailraceError(
+      'state',
+      `its position has format version ${saved.version}, and this Tailrace reads up to ${VERSION}. Upgrade Tailrace.`,
+    );
+  }
+  const { remaining = [], rows = 0, after, keyTypes } = (saved.snapshot ?? {}) as Partial<SnapshotV1>;
+  const copies = remaining.map(({ database, table }, index) => ({
+    database,
+    table,
+    ...(index === 0 && { after, keyTypes }),
+  }));
+  const snapshot = saved.snapshot && { remaining: copies, rows };
+  return { ...saved, version: VERSION, waiting: [], databases: undefined, snapshot, served: [] };
 }
 
 /** The saved position, without the tables that the options have dropped since. */
@@ -53,24 +83,18 @@ export function restorePosition(
   { positions, log }: SourceContext<MySqlPosition>,
   capture: CaptureOptions,
 ): MySqlPosition | undefined {
-  const saved = positions.get(MAIN_SPLIT);
-  if (!saved) return undefined;
-  if (saved.version !== VERSION) {
-    throw new TailraceError(
-      'state',
-      `its position has format version ${saved.version}, not ${VERSION}. Upgrade Tailrace.`,
-    );
-  }
+  if (!positions.has(MAIN_SPLIT)) return undefined;
+  const saved = upgradePosition(positions.get(MAIN_SPLIT)!);
   const selected = (name: TableName): boolean => isSelected(capture, name);
-  for (const { database, table } of saved.tables.filter((name) => !selected(name))) {
+  for (const name of saved.tables.filter((name) => !selected(name))) {
     log.warn(
-      `${database}.${table} is not selected any more. What was written of it stays as it is, and is not updated.`,
+      `${displayName(name)} is not selected any more. What was written of it stays as it is, and is not updated.`,
     );
   }
-  const snapshot = saved.snapshot && {
-    ...saved.snapshot,
-    remaining: saved.snapshot.remaining.filter(selected),
-    after: selected(saved.snapshot.remaining[0]!) ? saved.snapshot.after : undefined,
+  return {
+    ...saved,
+    tables: saved.tables.filter(selected),
+    waiting: saved.waiting.filter(({ name }) => selected(name)),
+    snapshot: saved.snapshot && { ...saved.snapshot, remaining: saved.snapshot.remaining.filter(selected) },
   };
-  return { ...saved, tables: saved.tables.filter(selected), snapshot };
 }

@@ -6,7 +6,7 @@ export interface Standing {
   /** Rows and changes emitted in this attempt. */
   readonly emitted: number;
   /** While tables are being copied. */
-  readonly snapshot?: { readonly table: string; readonly rows: number; readonly estimatedRows: number };
+  readonly snapshot?: { readonly work: string; readonly rows: number; readonly estimatedRows: number };
   /** When the transaction being read was committed; undefined while waiting for the next one. */
   readonly readingAtMs: number | undefined;
   readonly misfits: number;
@@ -43,7 +43,7 @@ export function describeProgress(
     const rowsLeft = snapshot.estimatedRows - snapshot.rows;
     const left =
       perMs > 0 && rowsLeft > 0 ? `about ${formatDuration(rowsLeft / perMs)} left` : 'time left unknown';
-    return `Copying ${snapshot.table}: ${formatCount(snapshot.rows, 'row')} so far, ${formatCount(perMs * 1000, 'row')}/s, ${left}${unfit}`;
+    return `${snapshot.work}: ${formatCount(snapshot.rows, 'row')} so far, ${formatCount(perMs * 1000, 'row')}/s, ${left}${unfit}`;
   }
   if (now.emitted === before.emitted && readingAtMs === undefined && !before.snapshot) return undefined;
   const rate = formatCount(((now.emitted - before.emitted) * 1000) / elapsedMs, 'row');

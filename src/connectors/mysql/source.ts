@@ -1,32 +1,33 @@
 import { ChangeBatch } from '../../cdc/change-batch.ts';
+import type { ChangeEvent } from '../../cdc/table-event.ts';
 import type { Source, SourceBatch, SourceContext } from '../../runtime/source.ts';
 import { ArchiveReader } from './archive-reader.ts';
 import type { Catalog } from './catalog/catalog.ts';
 import { LiveReader } from './live-reader.ts';
-import { startLive } from './live-start.ts';
 import type { MySqlOptions } from './options.ts';
 import type { MySqlPosition } from './position.ts';
 import { reportProgress } from './progress.ts';
 
 export interface BatchReader {
   readonly catalog: Catalog;
-  read(): Promise<SourceBatch<ChangeBatch, MySqlPosition>>;
+  read(): Promise<SourceBatch<ChangeEvent, MySqlPosition>>;
   close(): Promise<void>;
 }
 
-/** The rows of MySQL tables and then their changes, each exactly once, and in order within a table. */
-export function mysqlSource(options: MySqlOptions): Source<ChangeBatch, MySqlPosition> {
+/** The rows of MySQL tables and then their changes and schema changes, each exactly once, and in order within a table. */
+export function mysqlSource(options: MySqlOptions): Source<ChangeEvent, MySqlPosition> {
   return { open: (context) => openBatchReader(options, context) };
 }
 
 export async function openBatchReader(
-  { capture, from }: MySqlOptions,
+  options: MySqlOptions,
   context: SourceContext<MySqlPosition>,
 ): Promise<BatchReader> {
+  const { capture, from } = options;
   const reader =
     'archive' in from
       ? await ArchiveReader.open(from.archive, capture, context)
-      : new LiveReader(from, context, await startLive(from, capture, context));
+      : await LiveReader.open(from, options, context);
   const { catalog, binlog } = reader;
   const { misfits } = catalog.settings;
   let announcements = catalog.tables.map(({ schema }) => new ChangeBatch(schema));
@@ -43,7 +44,7 @@ export async function openBatchReader(
       const batch = await reader.read();
       const records = [...announcements, ...batch.records];
       announcements = [];
-      for (const changes of records) emitted += changes.length;
+      for (const changes of records) if (changes instanceof ChangeBatch) emitted += changes.length;
       return { ...batch, records };
     },
     async close() {

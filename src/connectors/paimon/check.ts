@@ -2,16 +2,22 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, messageOf, TailraceError } from '../../base/errors.ts';
 import type { Finding, TableSchema } from '../../cdc/schema.ts';
+import { SchemaPolicy } from '../../cdc/schema-policy.ts';
+import { Verdicts } from '../../cdc/verdicts.ts';
 import { ifPresent } from '../../storage/disk.ts';
 import { TableProperties } from './options.ts';
 import type { PaimonSinkOptions } from './sink.ts';
-import { planTable } from './table-plan.ts';
+import { planTable, requireWritableTable, tableWarnings } from './table-plan.ts';
 import { Warehouse } from './warehouse.ts';
 
-/** What the sink would refuse or warn of, apart from what depends on its state. Writes nothing. */
+/**
+ * What the sink would refuse or warn of, apart from what depends on its state. Writes nothing. Columns are
+ * compared only for a first run: later ones may have DDL ahead of them.
+ */
 export function checkWarehouse(
   options: PaimonSinkOptions,
   schemas: readonly TableSchema[],
+  isFirstRun = true,
 ): Promise<Finding[]> {
   return findingsOf(async () => {
     const warehouse = new Warehouse(options.warehouse);
@@ -20,9 +26,14 @@ export function checkWarehouse(
     const findings = properties.notices.map(warning);
     for (const schema of schemas) {
       const ofTable = await findingsOf(async () => {
-        const { folder, warnings } = await planTable(warehouse, properties, schema);
+        const folder = warehouse.folderOf(schema);
+        const existing = await folder.latestSchema();
+        if (existing) requireWritableTable(folder, properties, existing);
+        const definition = { kind: 'define', table: schema } as const;
+        const verdicts = new Verdicts(options.schemaPolicy ?? new SchemaPolicy(), definition);
+        if (isFirstRun) planTable(existing, undefined, definition, properties, verdicts);
         await requireWritable(folder.store.locate());
-        return warnings.map(warning);
+        return tableWarnings(schema, folder, properties, existing).map(warning);
       });
       findings.push(...ofTable);
     }

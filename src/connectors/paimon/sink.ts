@@ -1,6 +1,7 @@
 import { checkName } from '../../base/names.ts';
 import { loadZstd } from '../../base/zstd.ts';
-import type { ChangeBatch } from '../../cdc/change-batch.ts';
+import { SchemaPolicy } from '../../cdc/schema-policy.ts';
+import type { ChangeEvent } from '../../cdc/table-event.ts';
 import type { Sink } from '../../runtime/sink.ts';
 import { PaimonCommitter } from './commit/committer.ts';
 import type { Receipt, Staged } from './commit/messages.ts';
@@ -15,16 +16,25 @@ export interface PaimonSinkOptions {
   readonly tableProperties: ReadonlyMap<string, string>;
   /** What `commitUser` starts with. The id of the state follows. */
   readonly commitUserPrefix?: string;
+  readonly schemaPolicy?: SchemaPolicy;
 }
 
 /** Writes each table of a change stream to the Paimon primary-key table of the same name. */
-export function paimonSink(options: PaimonSinkOptions): Sink<ChangeBatch, Staged, Receipt> {
+export function paimonSink(options: PaimonSinkOptions): Sink<ChangeEvent, Staged, Receipt> {
   const warehouse = new Warehouse(options.warehouse);
   const properties = new TableProperties(options.tableProperties);
   const prefix = options.commitUserPrefix ?? 'tailrace';
   checkName(prefix, 'The Paimon commit user');
   return {
-    openWriter: async (context) => new PaimonWriter(warehouse, properties, await loadZstd(), context),
-    openCommitter: ({ stateId }) => new PaimonCommitter(warehouse, stateId, `${prefix}-${stateId}`),
+    async openWriter(context) {
+      const { log, published } = context;
+      const policy = options.schemaPolicy ?? new SchemaPolicy();
+      return new PaimonWriter(
+        warehouse,
+        { properties, policy, log, published, compress: await loadZstd() },
+        context,
+      );
+    },
+    openCommitter: (context) => new PaimonCommitter(warehouse, context, `${prefix}-${context.stateId}`),
   };
 }

@@ -2,6 +2,7 @@ import path from 'node:path';
 import { TailraceError, unsupported } from '../../base/errors.ts';
 import { displayName, type TableName } from '../../cdc/schema.ts';
 import { LocalStore } from '../../storage/local-store.ts';
+import type { ObjectStore } from '../../storage/object-store.ts';
 import { TableFolder } from './format/table-folder.ts';
 
 export const DATABASE_SUFFIX = '.db';
@@ -19,6 +20,10 @@ export class Warehouse {
       throw unsupported(`A warehouse at ${location}`, 'Give a local folder.');
     }
     this.root = path.resolve(location.replace(/^file:(?=\/)/i, ''));
+  }
+
+  get store(): ObjectStore {
+    return new LocalStore(this.root);
   }
 
   folderOf(name: TableName): TableFolder {

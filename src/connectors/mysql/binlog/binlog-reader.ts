@@ -1,6 +1,7 @@
 import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { Catalog } from '../catalog/catalog.ts';
+import { DdlFollower } from '../catalog/follow-ddl.ts';
 import type { LogOffset } from '../client/server-status.ts';
 import { Cursor, malformed } from '../cursor.ts';
 import { type Gtid, GtidSet } from '../gtid-set.ts';
@@ -20,9 +21,11 @@ interface Transaction {
   readonly committedAt: number | undefined;
   /** A transaction without BEGIN is a single statement. */
   begun: boolean;
-  /** Row events of captured tables so far. */
+  /** Row events of captured tables so far. The DDL of a CREATE TABLE ... SELECT counts as one. */
   rowEvents: number;
   savepoints?: Map<string, number>;
+  /** A statement that is read, and not yet followed. */
+  ddl?: Extract<Statement, { kind: 'ddl' }>;
   xa?: XaRecorder;
   /** The events of the XA transaction that this one commits. */
   replay?: Iterator<readonly HeldEvent[], void> | AsyncIterator<readonly HeldEvent[], void>;
@@ -32,6 +35,7 @@ interface Transaction {
 export class BinlogReader {
   /** The commit time of the last transaction, in epoch seconds; undefined while waiting for the next. */
   readingAt: number | undefined;
+  readonly ddl: DdlFollower;
   readonly #changes: ChangeCollector;
   #stream: EventStream | undefined;
   #transaction: Transaction | undefined;
@@ -39,6 +43,9 @@ export class BinlogReader {
   #interrupted: { gtid: Gtid; rowEvents: number } | undefined;
   /** Passing over a transaction that is in `gtids` already. */
   #skipping = false;
+  /** A wait for the feed. It can outlast the read that began it. */
+  #arrival: Promise<boolean> | undefined;
+  #interrupt: (() => void) | undefined;
 
   constructor(
     private readonly catalog: Catalog,
@@ -47,6 +54,7 @@ export class BinlogReader {
     public gtids: GtidSet | undefined,
     public prepared: Prepared,
   ) {
+    this.ddl = new DdlFollower(catalog);
     this.#changes = new ChangeCollector(catalog);
   }
 
@@ -66,7 +74,7 @@ export class BinlogReader {
   /** Closes the feed. Changes that were decoded stay here, and are not decoded twice. */
   async detach(): Promise<void> {
     const [stream, transaction] = [this.#stream, this.#transaction];
-    this.#stream = this.#transaction = undefined;
+    this.#stream = this.#transaction = this.#arrival = undefined;
     if (transaction && transaction.rowEvents > (this.#interrupted?.rowEvents ?? 0))
       this.#interrupted = transaction;
     await stream?.feed.close();
@@ -77,9 +85,19 @@ export class BinlogReader {
     return this.#changes.take();
   }
 
-  /** Reads at least one event and at most a few megabytes. False if the feed has ended. */
+  /** Ends a read that is waiting for events. */
+  interrupt(): void {
+    this.#interrupt?.();
+  }
+
+  /**
+   * Reads at most a few megabytes, and waits for at least one event. It ends after DDL, so that the catalog's news
+   * follows all the changes. False if the feed has ended.
+   */
   async read(): Promise<boolean> {
     const stream = this.#stream!;
+    const late = this.#arrival && (await this.#more(stream.feed));
+    if (late === false || late === 'interrupted') return late !== false;
     // Stopping at the end of a transaction that an earlier read began lets a waiting barrier through.
     const enough = this.midTransaction ? 1 : READ_BYTES;
     for (let bytes = 0; bytes < (this.midTransaction ? 2 * READ_BYTES : enough);) {
@@ -92,7 +110,9 @@ export class BinlogReader {
         if (event) {
           bytes += event.body.remaining + 1;
           this.#handle(event);
-          continue;
+          if (!this.#transaction?.ddl) continue;
+          await this.#followDdl(this.#transaction);
+          return true;
         }
       } catch (error) {
         if (isTransient(error) || stream.file === '') throw error;
@@ -103,9 +123,28 @@ export class BinlogReader {
       }
       if (!this.midTransaction && bytes > 0) break;
       if (!this.midTransaction) this.readingAt = undefined;
-      if (!(await stream.feed.more())) return false;
+      const more = await this.#more(stream.feed);
+      if (more !== true) return more !== false;
     }
     return true;
+  }
+
+  async #more(feed: EventFeed): Promise<boolean | 'interrupted'> {
+    const arrival = (this.#arrival ??= feed.more());
+    const result = await new Promise<boolean | 'interrupted'>((resolve, reject) => {
+      this.#interrupt = () => resolve('interrupted');
+      arrival.then(resolve, reject);
+    });
+    if (result !== 'interrupted') this.#arrival = undefined;
+    return result;
+  }
+
+  async #followDdl(transaction: Transaction): Promise<void> {
+    const { sql, session } = transaction.ddl!;
+    transaction.ddl = undefined;
+    if (transaction.rowEvents >= (this.#interrupted?.rowEvents ?? 0)) await this.ddl.follow(sql, session);
+    transaction.rowEvents++;
+    if (!transaction.begun) this.#end(transaction);
   }
 
   #handle(event: BinlogEvent): void {
@@ -198,7 +237,8 @@ export class BinlogReader {
       case 'dml':
         throw statementLogging(statement.verb);
       case 'ddl':
-        this.catalog.checkDdl(statement, statement.sql);
+        transaction.ddl = statement;
+        return;
     }
     if (!transaction.begun) this.#end(transaction);
   }

@@ -1,6 +1,7 @@
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
+import { resolveMap } from '../catalog/resolve-map.ts';
 import { type Cursor, malformed } from '../cursor.ts';
 import { RowDecoder } from './rows.ts';
 import { readTableMap, readTableName } from './table-map.ts';
@@ -12,7 +13,7 @@ const MAX_REMEMBERED_MAPS = 10_000;
 /** Turns table maps and row events into a batch for each captured table. */
 export class ChangeCollector {
   /** By table id. There is no decoder for a table that is not captured. */
-  readonly #maps = new Map<number, { bytes: Buffer; decoder: RowDecoder | undefined }>();
+  readonly #maps = new Map<number, { bytes: Buffer; revision: number; decoder: RowDecoder | undefined }>();
   #batches = new Map<CapturedTable, ChangeBatch>();
   #lastTaken = this.#batches;
   #sequence = 0;
@@ -20,14 +21,23 @@ export class ChangeCollector {
   constructor(private readonly catalog: Catalog) {}
 
   mapTable(body: Cursor): void {
+    const { catalog } = this;
     const id = body.uint(TABLE_ID_BYTES);
     // Every transaction repeats its table maps.
-    if (this.#maps.get(id)?.bytes.compare(body.bytes, body.at, body.end) === 0) return;
+    const known = this.#maps.get(id);
+    if (known?.revision === catalog.revision && known.bytes.compare(body.bytes, body.at, body.end) === 0)
+      return;
     const bytes = Buffer.from(body.bytes.subarray(body.at, body.end));
     const name = readTableName(body);
-    const { charsets, misfits } = this.catalog.settings;
-    const map = this.catalog.selects(name) ? readTableMap(name, body, charsets) : undefined;
-    this.#maps.set(id, { bytes, decoder: map && new RowDecoder(this.catalog.resolve(map), map, misfits) });
+    const { charsets, misfits } = catalog.settings;
+    const map =
+      catalog.selects(name) && !catalog.findWaiting(name) ? readTableMap(name, body, charsets) : undefined;
+    const table = map && resolveMap(catalog, map);
+    this.#maps.set(id, {
+      bytes,
+      revision: catalog.revision,
+      decoder: table && new RowDecoder(table, map, misfits),
+    });
   }
 
   /** Reads a row event up to its rows, and returns their decoder if the table is captured. */

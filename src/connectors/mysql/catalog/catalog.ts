@@ -1,123 +1,166 @@
-import { TailraceError } from '../../../base/errors.ts';
 import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
-import type { DdlEffect } from '../binlog/statement.ts';
-import type { TableMap } from '../binlog/table-map.ts';
-import { type CaptureOptions, START_AGAIN } from '../options.ts';
+import type { CopyCause, TableEvent } from '../../../cdc/table-event.ts';
+import type { Logger } from '../../../base/log.ts';
+import type { CaptureOptions } from '../options.ts';
 import type { Charsets } from '../values/charsets.ts';
 import type { Misfits } from '../values/misfits.ts';
 import { type CapturedTable, captureTable } from './captured-table.ts';
-import type { TableDefinition } from './definition.ts';
-import { isSelected } from './describe.ts';
+import { hasText, type TableDefinition } from './definition.ts';
+import { faultsOf, isSelected } from './describe.ts';
 
 export interface CatalogSettings {
   readonly capture: CaptureOptions;
   readonly charsets: Charsets;
   readonly misfits: Misfits;
-  /** With no server to ask, a table is defined by its first table map. */
-  readonly learnsFromLog: boolean;
+  readonly log: Logger;
+  /** Fetches what decoding a character set needs. With no server to ask, a table is defined by its first table map. */
+  readonly learnCharset: ((charset: string) => Promise<void>) | undefined;
   /** The server's lower_case_table_names is not 0. */
   readonly ignoresCase: boolean;
 }
 
-/** The captured tables, as they were defined when they were first read. Anything that would change one is refused. */
+/** A table whose changes are passed over, until it can be copied: its definition is not known, or will not do. */
+export interface WaitingTable {
+  readonly name: TableName;
+  readonly definition?: TableDefinition;
+  /** What the sink will be told when the copy begins. */
+  readonly copy: CopyCause;
+  readonly statement?: string;
+}
+
+/** Plain data, replaced and never changed, so that a position can hold on to it. */
+export interface SavedCatalog {
+  readonly tables: readonly TableDefinition[];
+  readonly waiting: readonly WaitingTable[];
+  /** The default collation of each database. Undefined until the server has been asked. */
+  readonly databases: ReadonlyMap<string, string> | undefined;
+}
+
+/** What has happened to the catalog, in order. */
+export interface CatalogNews {
+  readonly events: TableEvent[];
+  /** Tables and databases that DDL has touched. What was read of them from the server before is in doubt. */
+  readonly touched: TableName[];
+  readonly databases: string[];
+}
+
+/** The selected tables, as they are defined at the reader's place in the binlog. */
 export class Catalog {
-  /** Replaced, never changed, so that a position can hold on to it. */
-  definitions: readonly TableDefinition[] = [];
+  /** Rises with every change to a table. */
+  revision = 0;
+  databases: SavedCatalog['databases'];
+  news: CatalogNews = { events: [], touched: [], databases: [] };
   readonly #tables = new Map<string, CapturedTable>();
+  readonly #waiting = new Map<string, WaitingTable>();
+  #saved: Omit<SavedCatalog, 'databases'> | undefined;
 
   constructor(
     readonly settings: CatalogSettings,
-    definitions: readonly TableDefinition[],
+    { tables, waiting, databases }: SavedCatalog,
   ) {
-    for (const definition of definitions) this.#add(definition);
+    for (const definition of tables) this.#tables.set(this.idOf(definition), this.capture(definition));
+    for (const table of waiting) this.#waiting.set(this.idOf(table.name), table);
+    this.databases = databases;
   }
 
   get tables(): CapturedTable[] {
     return [...this.#tables.values()];
   }
 
+  get saved(): SavedCatalog {
+    this.#saved ??= {
+      tables: this.tables.map(({ definition }) => definition),
+      waiting: [...this.#waiting.values()],
+    };
+    return { ...this.#saved, databases: this.databases };
+  }
+
+  /** The tables that the server has to describe. */
+  get undescribed(): TableName[] {
+    return this.saved.waiting.flatMap(({ name, definition }) => (definition ? [] : [name]));
+  }
+
   find(name: TableName): CapturedTable | undefined {
-    return this.#tables.get(this.#fold(tableId(name)));
+    return this.#tables.get(this.idOf(name));
+  }
+
+  findWaiting(name: TableName): WaitingTable | undefined {
+    return this.#waiting.get(this.idOf(name));
+  }
+
+  /** The name as the catalog spells it. Undefined if it has no such table. */
+  nameOf(name: TableName): TableName | undefined {
+    const found = this.find(name)?.definition ?? this.findWaiting(name)?.name;
+    return found && { database: found.database, table: found.table };
   }
 
   selects({ database, table }: TableName): boolean {
-    const folded = { database: this.#fold(database), table: this.#fold(table) };
-    return this.find(folded) !== undefined || isSelected(this.settings.capture, folded);
+    const folded = { database: this.fold(database), table: this.fold(table) };
+    return this.nameOf(folded) !== undefined || isSelected(this.settings.capture, folded);
   }
 
-  /** The table whose rows follow this map. It must be one that `selects` accepts. */
-  resolve(map: TableMap): CapturedTable {
-    const table = this.find(map) ?? this.#learn(map);
-    const { columns } = table.definition;
-    const same = (logged: TableMap['columns'][number], index: number): boolean => {
-      const { kind, size, scale, unsigned, name } = columns[index]!;
-      return (
-        logged.kind === kind &&
-        logged.size === size &&
-        logged.scale === scale &&
-        (kind !== 'integer' || logged.unsigned === unsigned) &&
-        (map.definition?.columns[index]!.name ?? name) === name
-      );
-    };
-    if (map.columns.length === columns.length && map.columns.every(same)) return table;
-    throw this.#schemaChange(map, 'has other columns in the binlog than when it was first read');
+  takeNews(): CatalogNews {
+    const { news } = this;
+    this.news = { events: [], touched: [], databases: [] };
+    return news;
   }
 
-  checkDdl({ changed, created, renamedTo, droppedDatabase }: DdlEffect, sql: string): void {
-    const quoted = `by this statement: ${sql.length > 500 ? `${sql.slice(0, 500)}...` : sql}\n`;
-    const dropped = this.definitions.filter(
-      ({ database }) => this.#fold(database) === this.#fold(droppedDatabase ?? ''),
-    );
-    const hit = [...changed, ...dropped].find((name) => this.find(name));
-    if (hit) throw this.#schemaChange(hit, `was changed ${quoted}`);
-    const newNames = this.settings.learnsFromLog ? renamedTo : [...created, ...renamedTo];
-    const added = newNames.find((name) => this.selects(name) && !this.find(name));
-    if (added) throw this.newTable(added, `was created ${quoted}`);
+  /** Call it before a definition is given to any other method. If it fails, nothing has changed. */
+  async prepare(definition: TableDefinition): Promise<void> {
+    for (const { charset } of definition.columns.filter(hasText)) await this.settings.learnCharset?.(charset);
   }
 
-  newTable(name: TableName, what: string): TailraceError {
-    return this.#refusal(name, what, 'Adding a table to a job that has started');
-  }
-
-  #schemaChange(name: TableName, what: string): TailraceError {
-    return this.#refusal(name, what, 'Following a schema change (DDL)');
-  }
-
-  #refusal(name: TableName, what: string, feature: string): TailraceError {
-    return new TailraceError(
-      'unsupported',
-      `${displayName(name)} ${what}${what.endsWith('\n') ? '' : '. '}${feature} is not supported. To go on with the ` +
-        `other tables, name this one in ${this.settings.capture.names.exclude}. To have it too, ${START_AGAIN}.`,
-    );
-  }
-
-  #learn(map: TableMap): CapturedTable {
-    if (!this.settings.learnsFromLog)
-      throw this.newTable(map, 'has rows in the binlog, but was not visible at the start');
-    if (!map.definition) {
-      throw new TailraceError(
-        'config',
-        `The binlog has no column names for ${displayName(map)}. An archive must be written with binlog_row_metadata = FULL.`,
-      );
-    }
-    if (map.definition.key.length === 0) {
-      throw new TailraceError(
-        'config',
-        `${displayName(map)} has no primary key. Name it in ${this.settings.capture.names.exclude}.`,
-      );
-    }
-    return this.#add(map.definition);
-  }
-
-  #add(definition: TableDefinition): CapturedTable {
+  capture(definition: TableDefinition): CapturedTable {
     const { capture, charsets, misfits } = this.settings;
-    const table = captureTable(definition, capture, charsets, misfits);
-    this.#tables.set(this.#fold(tableId(definition)), table);
-    this.definitions = [...this.definitions, definition];
-    return table;
+    return captureTable(definition, capture, charsets, misfits);
   }
 
-  #fold(name: string): string {
+  put(table: CapturedTable): void {
+    this.#forget(table.definition);
+    this.#tables.set(this.idOf(table.definition), table);
+  }
+
+  /** Begins to copy a table, or lets it wait if its definition is not known or will not do. */
+  copy(next: WaitingTable): void {
+    const earlier = this.findWaiting(next.name);
+    const { name, definition } = next;
+    const statement = earlier?.statement ?? next.statement;
+    // A table that waits for its first copy has nothing to explain.
+    const copy = earlier
+      ? { ...earlier.copy, lostRows: earlier.copy.lostRows || next.copy.lostRows }
+      : next.copy;
+    const [fault] = definition ? faultsOf(definition, this.settings.capture.names) : [];
+    const told = earlier && !earlier.copy.reason ? undefined : statement;
+    if (definition && !fault) {
+      const table = this.capture(definition);
+      this.put(table);
+      return void this.news.events.push({ kind: 'define', table: table.schema, statement: told, copy });
+    }
+    if (fault && !earlier?.definition)
+      this.settings.log.warn(`${fault.message} Until then, ${displayName(name)} is not updated.`);
+    if (this.find(name)) this.news.events.push({ kind: 'pause', table: name, statement });
+    this.#forget(name);
+    this.#waiting.set(this.idOf(name), { name, definition, copy, statement: told });
+  }
+
+  drop(name: TableName, statement: string | undefined): void {
+    const table = this.nameOf(name);
+    if (table) this.news.events.push({ kind: 'drop', table, statement });
+    this.#forget(name);
+  }
+
+  idOf(name: TableName): string {
+    return this.fold(tableId(name));
+  }
+
+  fold(name: string): string {
     return this.settings.ignoresCase ? name.toLowerCase() : name;
+  }
+
+  #forget(name: TableName): void {
+    this.#tables.delete(this.idOf(name));
+    this.#waiting.delete(this.idOf(name));
+    this.#saved = undefined;
+    this.revision++;
   }
 }

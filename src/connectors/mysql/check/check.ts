@@ -18,17 +18,23 @@ export interface SourceCheck {
   interruption?: TailraceError;
 }
 
+export interface CheckContext {
+  readonly signal?: AbortSignal;
+  /** A pipeline that has run goes on without a table that is gone or cannot be copied, so those are only warnings. */
+  readonly followsOn?: boolean;
+}
+
 /** Finds all that would keep the source from working. It changes nothing. */
 export async function checkSource(
   { capture, from }: MySqlOptions,
-  signal?: AbortSignal,
+  { signal, followsOn = false }: CheckContext = {},
 ): Promise<SourceCheck> {
   const result: SourceCheck = { findings: [], schemas: [] };
   const done = new AbortController();
   const ended = AbortSignal.any(signal ? [signal, done.signal] : [done.signal]);
   try {
     if ('archive' in from) await new BinlogArchive(from.archive).list();
-    else await checkServer(from, capture, ended, result);
+    else await checkServer(from, capture, { signal: ended, followsOn }, result);
   } catch (error) {
     if (!(error instanceof TailraceError)) throw error;
     if (error.kind === 'transient') result.interruption = error;
@@ -43,7 +49,7 @@ export async function checkSource(
 async function checkServer(
   server: ServerOptions,
   capture: CaptureOptions,
-  signal: AbortSignal,
+  { signal, followsOn }: Required<CheckContext>,
   result: SourceCheck,
 ): Promise<void> {
   const { findings } = result;
@@ -60,7 +66,7 @@ async function checkServer(
   findings.push(...checkSettings(variables, server));
 
   const account = await readAccount(connection);
-  const tables = await checkTables(connection, capture, { account, variables }, findings);
+  const tables = await checkTables(connection, capture, { account, variables, followsOn }, findings);
   result.schemas = tables.map((table) => schemaOf(table, capture));
 
   // Trying each privilege also covers those that come through roles.

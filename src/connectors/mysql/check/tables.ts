@@ -1,20 +1,24 @@
 import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
-import { describeTable, isSelected, listTables, quoteTable } from '../catalog/describe.ts';
+import { accessTo } from '../catalog/access.ts';
+import {
+  describeDatabases,
+  faultsOf,
+  isSelected,
+  listTables,
+  quoteTable,
+  readDefinition,
+} from '../catalog/describe.ts';
 import type { Connection } from '../client/connection.ts';
-import { errnoOf } from '../client/server-error.ts';
 import { quoteName } from '../client/server-status.ts';
 import type { CaptureOptions } from '../options.ts';
 import type { Variables } from './settings.ts';
-
-/** Access to a database, a table or a column is denied. */
-const DENIED_ERRNOS = [1044, 1142, 1143];
 
 /** Adds what is wrong with the selected tables to `findings`, and returns those that can be captured. */
 export async function checkTables(
   connection: Connection,
   capture: CaptureOptions,
-  { account, variables }: { account: string; variables: Variables },
+  { account, variables, followsOn }: { account: string; variables: Variables; followsOn: boolean },
   findings: Finding[],
 ): Promise<TableDefinition[]> {
   const visible = await listTables(connection);
@@ -24,10 +28,15 @@ export async function checkTables(
     // Excluding a table is the way to go on after it was dropped.
     .filter(({ literal }) => !literal || !capture.exclude.some((pattern) => pattern.matches(...literal)));
   const folded = variables.lower_case_table_names === '1' ? ' (on this server, names are in lower case)' : '';
-  for (const { text, literal } of unmatched) {
+  const used = new Set(visible.map(({ database }) => database));
+  const empty = [...(await describeDatabases(connection)).keys()].filter((database) => !used.has(database));
+  for (const pattern of unmatched) {
+    const { text, literal } = pattern;
+    const mayBeCreated =
+      followsOn || (!capture.forObjects && empty.some((database) => pattern.matches(database)));
     const database = /^[\w-]+(?=\.)/.exec(text)?.[0];
     findings.push({
-      severity: literal || names.length === 0 ? 'error' : 'warning',
+      severity: !mayBeCreated && (literal || names.length === 0) ? 'error' : 'warning',
       message: `tables: "${text}" matches no table that ${account} can see. Check its spelling and letter case${folded}, or grant access.`,
       fix: [`GRANT SELECT ON ${database ? quoteName(database) : '*'}.* TO ${account};`],
     });
@@ -41,7 +50,8 @@ export async function checkTables(
 
   const definitions: TableDefinition[] = [];
   for (const name of names) {
-    if (!(await maySelect(connection, name))) {
+    const access = await accessTo(connection, name);
+    if (access === 'denied') {
       const fix = [`GRANT SELECT ON ${quoteTable(name)} TO ${account};`];
       findings.push({
         severity: 'error',
@@ -50,9 +60,12 @@ export async function checkTables(
       });
       continue;
     }
-    const described = await describeTable(connection, name);
-    if (Array.isArray(described)) findings.push(...described);
-    else definitions.push(described);
+    // It may have been dropped since the listing.
+    const definition = access === 'granted' ? await readDefinition(connection, name) : undefined;
+    if (!definition) continue;
+    const faults = faultsOf(definition, capture.names);
+    findings.push(...faults.map((fault): Finding => (followsOn ? { ...fault, severity: 'warning' } : fault)));
+    if (faults.length === 0) definitions.push(definition);
   }
   if (variables.binlog_row_metadata !== 'FULL') findings.push(...definitions.flatMap(checkLabels));
   findings.push(
@@ -61,16 +74,6 @@ export async function checkTables(
     ...(await checkPrefixKeys(connection, capture)),
   );
   return definitions;
-}
-
-async function maySelect(connection: Connection, name: TableName): Promise<boolean> {
-  try {
-    await connection.query(`SELECT * FROM ${quoteTable(name)} LIMIT 0`);
-    return true;
-  } catch (error) {
-    if (DENIED_ERRNOS.includes(errnoOf(error) ?? 0)) return false;
-    throw error;
-  }
 }
 
 function checkLabels(table: TableDefinition): Finding[] {
@@ -113,7 +116,10 @@ async function checkForeignKeys(connection: Connection, capture: CaptureOptions)
       );
       const message =
         `${displayName(key)} has the foreign key ${key.name} with ${rules.join(' and ')}. MySQL before 9.6 does not log ` +
-        'the rows that a cascade changes, so those changes would be missed. Change those rows with statements of their own.';
+        'the rows that a cascade changes, so those changes would be missed. ' +
+        (capture.forObjects
+          ? 'Change those rows with statements of their own.'
+          : 'Mend them from time to time with tailrace verify --repair.');
       return rules.length > 0 ? [{ severity: 'warning', message }] : [];
     });
 }

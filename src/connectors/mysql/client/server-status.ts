@@ -78,6 +78,17 @@ export async function awaitVisible(
   return row!.late === 0;
 }
 
+const VISIBILITY_WAIT_SECONDS = 60;
+
+/** The low mark of whatever is read next: it sees all that the binlog reader has passed. */
+export async function requireVisible(connection: Connection, passed: GtidSet): Promise<void> {
+  if (await awaitVisible(connection, passed, VISIBILITY_WAIT_SECONDS)) return;
+  throw new TailraceError(
+    'transient',
+    'MySQL has logged transactions that do not become visible. Is a commit stuck?',
+  );
+}
+
 export function quoteName(name: string): string {
   return `\`${name.replaceAll('`', '``')}\``;
 }

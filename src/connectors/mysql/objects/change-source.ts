@@ -1,7 +1,8 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/units.ts';
-import type { ChangeBatch } from '../../../cdc/change-batch.ts';
-import type { Finding } from '../../../cdc/schema.ts';
+import { ChangeBatch } from '../../../cdc/change-batch.ts';
+import { displayName, type Finding } from '../../../cdc/schema.ts';
+import type { ChangeEvent } from '../../../cdc/table-event.ts';
 import type { Source, SourceBatch, SourceReader } from '../../../runtime/source.ts';
 import { checkSource } from '../check/check.ts';
 import type { MySqlOptions } from '../options.ts';
@@ -16,7 +17,7 @@ export function changeSource(options: MySqlOptions): Source<Change, MySqlPositio
   let hasOpened = false;
   return {
     async open(context) {
-      const { findings, interruption } = await checkSource(options, context.signal);
+      const { findings, interruption } = await checkSource(options, { signal: context.signal });
       // A server that has never answered is more likely misnamed than down, so that is not retried.
       if (interruption && hasOpened) throw interruption;
       for (const warning of findings.filter(({ severity }) => severity === 'warning')) {
@@ -44,7 +45,7 @@ function describeFindings(findings: readonly Finding[]): string {
 class ChangeReader implements SourceReader<Change, MySqlPosition> {
   readonly #maker: ChangeMaker;
   /** The read that is being given. */
-  #current: SourceBatch<ChangeBatch, MySqlPosition> | undefined;
+  #current: SourceBatch<ChangeEvent, MySqlPosition> | undefined;
 
   constructor(private readonly batches: BatchReader) {
     this.#maker = new ChangeMaker(batches.catalog);
@@ -53,7 +54,7 @@ class ChangeReader implements SourceReader<Change, MySqlPosition> {
   async read(): Promise<SourceBatch<Change, MySqlPosition>> {
     if (!this.#current) {
       this.#current = await this.batches.read();
-      this.#maker.load(this.#current.records);
+      this.#maker.load(this.#current.records.filter((event) => this.#isBatch(event)));
     }
     const current = this.#current;
     const { holdWatermark } = current;
@@ -71,5 +72,20 @@ class ChangeReader implements SourceReader<Change, MySqlPosition> {
 
   close(): Promise<void> {
     return this.batches.close();
+  }
+
+  /** A job is told of changes to rows alone, so it cannot go past anything else that happens to a table. */
+  #isBatch(event: ChangeEvent): event is ChangeBatch {
+    if (event instanceof ChangeBatch) return true;
+    const { table, statement } = event;
+    if (statement === undefined && !(event.kind === 'define' && event.copy?.reason)) return false;
+    const [what, feature] = statement
+      ? [`was changed by this statement: ${statement}\n`, 'Following a schema change (DDL)']
+      : ['is selected now, and was not when the job first ran. ', 'Adding a table to a job that has started'];
+    throw new TailraceError(
+      'unsupported',
+      `${displayName(table)} ${what}${feature} is not supported. To go on with the other tables, name this one in ` +
+        `${this.batches.catalog.settings.capture.names.exclude}. To have it too, start with a new state directory.`,
+    );
   }
 }

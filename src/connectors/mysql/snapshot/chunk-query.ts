@@ -96,8 +96,9 @@ function checkTypes({ definition }: CapturedTable, types: number[]): void {
   const changed = definition.columns.find((column, index) => !fitsResultType(column, types[index]!));
   if (!changed) return;
   throw new TailraceError(
-    'unsupported',
-    `${displayName(definition)}.${changed.name} has changed its type. Following a schema change is not supported: ${START_AGAIN}.`,
+    'state',
+    `${displayName(definition)}.${changed.name} has another type than the DDL in the binlog explains. ` +
+      `Was the table altered with sql_log_bin = 0? To go on, ${START_AGAIN}.`,
   );
 }
 

@@ -1,24 +1,28 @@
-import { isTransient, located, TailraceError } from '../../../base/errors.ts';
+import { isTransient, located } from '../../../base/errors.ts';
 import { ChangeBatch, INSERT, removesRow } from '../../../cdc/change-batch.ts';
-import { displayName } from '../../../cdc/schema.ts';
+import { displayName, type TableName } from '../../../cdc/schema.ts';
+import type { ChangeEvent } from '../../../cdc/table-event.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
+import type { Catalog, CatalogNews } from '../catalog/catalog.ts';
 import type { Connection } from '../client/connection.ts';
-import { awaitVisible, isAtOrPast, type LogOffset, readLogStatus } from '../client/server-status.ts';
+import { isAtOrPast, type LogOffset, readLogStatus, requireVisible } from '../client/server-status.ts';
 import type { GtidSet } from '../gtid-set.ts';
+import type { SavedSnapshot } from '../position.ts';
 import { type ChunkQuery, type ChunkRows, MAX_CHUNK_BYTES } from './chunk-query.ts';
-import { isAfter, type Key, keyAt, literalsOf } from './key-sql.ts';
+import { isAfter, type Key, keyAt, keyTypesOf, literalsOf } from './key-sql.ts';
 
-/** How far the snapshot has come. Replaced, never changed, so that a position can hold on to it. */
-export interface SnapshotProgress {
-  /** The tables that are not finished, the current one first. */
-  readonly remaining: readonly CapturedTable[];
-  /** The current table has been emitted up to and including this key. */
-  readonly after: Key | undefined;
-  readonly rows: number;
+/** A table that is not copied yet. */
+interface Copy {
+  table: CapturedTable;
+  /** It has been emitted up to and including this key. */
+  after: Key | undefined;
+  /** Rows in its next chunk, if fewer than usual. */
+  limit?: number;
 }
 
 interface Chunk {
-  /** Rows, or why they could not be read. A schema change before `high` would be the better explanation. */
+  readonly copy: Copy;
+  /** Rows, or why they could not be read. DDL before `high` would explain that, and then the chunk is read again. */
   readonly result: ChunkRows | { readonly error: unknown };
   /** The last key of the range; undefined if it is open-ended. */
   readonly end: Key | undefined;
@@ -30,7 +34,6 @@ interface Chunk {
 /** Where a key lies. The numbers count the bounds that it is after. */
 const [EMITTED, IN_CHUNK, UNREAD] = ['0', '1', '2'];
 const MAX_STATEMENT_CHARS = 500_000;
-const VISIBILITY_WAIT_SECONDS = 60;
 
 /**
  * Copies tables chunk by chunk, without locks, while the one binlog reader goes on. For each chunk:
@@ -46,44 +49,52 @@ const VISIBILITY_WAIT_SECONDS = 60;
  * visible, and enters gtid_executed last.
  */
 export class Snapshot {
+  /** Emitted since the last time that nothing was left to copy. */
+  rows: number;
+  /** The next chunk is of the first. */
+  #copies: Copy[];
   #chunk: Chunk | undefined;
-  #limit: number;
 
   constructor(
-    public progress: SnapshotProgress,
+    private readonly catalog: Catalog,
+    saved: SavedSnapshot | undefined,
     private readonly query: ChunkQuery,
-    private readonly chunkRows: number,
+    private readonly settings: { readonly chunkRows: number; readonly passesAll: boolean },
   ) {
-    this.#limit = chunkRows;
+    this.#copies = (saved?.remaining ?? []).map((copy) => ({
+      table: catalog.find(copy)!,
+      after: copy.after,
+    }));
+    this.rows = saved?.rows ?? 0;
   }
 
-  get finished(): boolean {
-    return this.progress.remaining.length === 0;
+  /** Undefined if nothing is left to copy. */
+  get current(): TableName | undefined {
+    return this.#copies[0]?.table.schema;
+  }
+
+  get saved(): SavedSnapshot {
+    const remaining = this.#copies.map(({ table, after }) => ({
+      database: table.schema.database,
+      table: table.schema.table,
+      ...(after && { after, keyTypes: keyTypesOf(table) }),
+    }));
+    return { remaining, rows: this.rows };
   }
 
   /** Steps 1 to 3, unless a chunk is waiting already. The reader must stand between transactions, at `passed`. */
   async fetch(connection: Connection, passed: GtidSet): Promise<void> {
-    const [table] = this.progress.remaining;
-    if (!table || this.#chunk) return;
-    if (!(await awaitVisible(connection, passed, VISIBILITY_WAIT_SECONDS))) {
-      throw new TailraceError(
-        'transient',
-        'MySQL has logged transactions that do not become visible. Is a commit stuck?',
-      );
-    }
-    const result = await this.query
-      .select(table, this.progress.after, this.#limit)
-      .catch((error: unknown) => {
-        if (isTransient(error)) throw error;
-        return { error: located(`Reading ${displayName(table.schema)}`, error) };
-      });
+    const [copy] = this.#copies;
+    if (!copy || this.#chunk) return;
+    const { table, after, limit = this.settings.chunkRows } = copy;
+    await requireVisible(connection, passed);
+    const result = await this.query.select(table, after, limit).catch((error: unknown) => {
+      if (isTransient(error)) throw error;
+      return { error: located(`Reading ${displayName(table.schema)}`, error) };
+    });
     const end = 'rows' in result && !result.last ? keyAt(result.rows, result.rows.length - 1) : undefined;
-    this.#chunk = {
-      result,
-      end,
-      high: await readLogStatus(connection),
-      changes: new ChangeBatch(table.schema),
-    };
+    const changes = new ChangeBatch(table.schema);
+    this.#chunk = { copy, result, end, high: await readLogStatus(connection), changes };
   }
 
   /** Whether a chunk is waiting and the reader, at `place`, has reached its high mark. */
@@ -93,35 +104,64 @@ export class Snapshot {
 
   /** Step 4: returns the changes to pass on. If it fails, it can be called again with the same batches. */
   async admit(connection: Connection, batches: readonly ChangeBatch[]): Promise<ChangeBatch[]> {
-    const { remaining } = this.progress;
-    const admitted = batches.filter((batch) => !remaining.some((table) => table.schema === batch.schema));
-    const current = batches.find((batch) => batch.schema === remaining[0]?.schema);
-    if (!current) return admitted;
-    const places = await this.#locate(connection, remaining[0]!, current);
-    const emitted = new ChangeBatch(current.schema);
-    emitted.appendWhere(current, (row) => places[row] === EMITTED);
-    this.#chunk?.changes.appendWhere(current, (row) => places[row] === IN_CHUNK);
+    const chunk = this.#chunk;
+    const admitted: ChangeBatch[] = [];
+    const inChunk: [ChangeBatch, string][] = [];
+    for (const batch of batches) {
+      const copy = this.#copies.find(({ table }) => table.schema === batch.schema);
+      const places = copy && (await this.#locate(connection, copy, batch));
+      if (places && copy === chunk?.copy) inChunk.push([batch, places]);
+      const passed = !places || this.settings.passesAll ? batch : new ChangeBatch(batch.schema);
+      if (passed !== batch) passed.appendWhere(batch, (row) => places![row] === EMITTED);
+      admitted.push(passed);
+    }
+    for (const [batch, places] of inChunk)
+      chunk!.changes.appendWhere(batch, (row) => places[row] === IN_CHUNK);
     // Reading the range again later costs less than holding a huge transaction.
-    if ((this.#chunk?.changes.byteSize ?? 0) > MAX_CHUNK_BYTES) this.#chunk = undefined;
-    return [...admitted, emitted];
+    if (chunk && chunk.changes.byteSize > MAX_CHUNK_BYTES) this.#chunk = undefined;
+    return admitted;
+  }
+
+  /** Call it after `admit`, with what has happened to the catalog since those changes. */
+  follow({ events, touched }: CatalogNews): void {
+    const { catalog } = this;
+    const chunkId = this.#chunk && catalog.idOf(this.#chunk.copy.table.schema);
+    if ([...touched, ...events.map(({ table }) => table)].some((name) => catalog.idOf(name) === chunkId))
+      this.#chunk = undefined;
+    for (const event of events) {
+      const table = catalog.find(event.table);
+      const at = this.#copies.findIndex(
+        (copy) => catalog.idOf(copy.table.schema) === catalog.idOf(event.table),
+      );
+      if (event.kind === 'define' && !event.copy) {
+        if (at >= 0) this.#copies[at]!.table = table!;
+        continue;
+      }
+      if (at >= 0) this.#copies.splice(at, 1);
+      if (event.kind !== 'define') continue;
+      // A table that was up to date does not wait for the first copy of others.
+      const isUrgent = event.statement !== undefined && event.copy!.reason !== undefined;
+      this.#copies[isUrgent ? 'unshift' : 'push']({ table: table!, after: undefined });
+    }
   }
 
   /** Step 5, once `isReady`, between transactions. */
-  release(): ChangeBatch {
-    const { result, end, changes } = this.#chunk!;
+  release(): ChangeEvent[] {
+    const { copy, result, end, changes } = this.#chunk!;
     if ('error' in result) throw result.error;
     const rows = changes.length > 0 ? overlay(result.rows, changes) : result.rows;
-    const { remaining } = this.progress;
-    this.progress = {
-      remaining: end ? remaining : remaining.slice(1),
-      after: end,
-      rows: this.progress.rows + rows.length,
-    };
+    rows.isCopy = true;
+    this.rows += rows.length;
     this.#chunk = undefined;
+    if (!end) {
+      this.#copies = this.#copies.filter((other) => other !== copy);
+      return [rows, { kind: 'copied', table: rows.schema }];
+    }
+    copy.after = end;
     // Wide rows get smaller chunks, which need not be cut short.
     const fitting = Math.ceil((result.rows.length * MAX_CHUNK_BYTES) / 2 / result.rows.byteSize);
-    this.#limit = end ? Math.min(this.chunkRows, fitting) : this.chunkRows;
-    return rows;
+    copy.limit = Math.min(this.settings.chunkRows, fitting);
+    return [rows];
   }
 
   /** Forgets the waiting chunk, whose high mark means nothing on another server. */
@@ -131,9 +171,10 @@ export class Snapshot {
   }
 
   /** One of EMITTED, IN_CHUNK and UNREAD for each row. */
-  async #locate(connection: Connection, table: CapturedTable, batch: ChangeBatch): Promise<string> {
-    const [start, end] = [this.progress.after, this.#chunk?.end].map((key) => key && literalsOf(table, key));
-    const chunk = this.#chunk;
+  async #locate(connection: Connection, copy: Copy, batch: ChangeBatch): Promise<string> {
+    const { table } = copy;
+    const chunk = this.#chunk?.copy === copy ? this.#chunk : undefined;
+    const [start, end] = [copy.after, chunk?.end].map((key) => key && literalsOf(table, key));
     if (!start && !end) return (chunk ? IN_CHUNK : UNREAD).repeat(batch.length);
     let places = '';
     for (let row = 0; row < batch.length;) {

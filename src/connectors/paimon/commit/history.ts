@@ -6,7 +6,7 @@ import type { CommitMark } from './messages.ts';
 /** The snapshot property that holds a commit's token. */
 export const TOKEN_PROPERTY = 'tailrace.commit-token';
 
-const COPY_AGAIN = 'to copy everything again, use a new state directory and an empty warehouse.';
+const COPY_AGAIN = 'to make it equal to the source again, run with --resync.';
 
 /** The newest snapshots of a table, as one state sees them. */
 export class History {
@@ -18,36 +18,48 @@ export class History {
     readonly own: Snapshot | undefined,
     /** A snapshot after that in which someone else changed rows. */
     private readonly foreignWrite: Snapshot | undefined,
+    private readonly adopted: number | undefined,
   ) {}
 
-  static async read(folder: TableFolder, stateId: string): Promise<History> {
+  /** Snapshots up to the id `adopted` count as nobody's. */
+  static async read(folder: TableFolder, stateId: string, adopted?: number): Promise<History> {
     const latest = await folder.latestSnapshot();
     let foreignWrite: Snapshot | undefined;
-    let snapshot = latest;
-    for (; snapshot && !isOf(stateId, snapshot); snapshot = await folder.snapshot(snapshot.id - 1)) {
-      if (changesRows(snapshot)) foreignWrite = snapshot;
+    let own: Snapshot | undefined;
+    for (let at = latest; at && at.id > (adopted ?? 0); at = await folder.snapshot(at.id - 1)) {
+      if (isOf(stateId, at)) {
+        own = at;
+        break;
+      }
+      if (changesRows(at)) foreignWrite = at;
     }
-    return new History(folder, stateId, latest, snapshot, foreignWrite);
+    return new History(folder, stateId, latest, own, foreignWrite, adopted);
   }
 
-  /** Whether the table has this very commit. It need not be the newest: several can be pending at once. */
-  async includes(commit: CommitMark): Promise<boolean> {
+  /** The snapshot of this very commit. It need not be the newest: several can be pending at once. */
+  async find(commit: CommitMark): Promise<Snapshot | undefined> {
     for (let snapshot = this.own; snapshot; snapshot = await this.folder.snapshot(snapshot.id - 1)) {
       if (!isOf(this.stateId, snapshot)) continue;
-      if (snapshot.commitIdentifier <= commit.identifier) return matches(snapshot, commit);
+      if (matches(snapshot, commit)) return snapshot;
+      if (snapshot.commitIdentifier < commit.identifier) break;
     }
-    return false;
+    return undefined;
   }
 
-  /** Throws unless the table holds just what this state remembers having written. */
+  /** Whether the table holds just what this state remembers having written. */
+  endsWith(remembered: CommitMark | undefined): boolean {
+    return this.#disagreement(remembered) === undefined;
+  }
+
   requireEndsWith(remembered: CommitMark | undefined): void {
     const fault = this.#disagreement(remembered);
     if (fault) throw new TailraceError('state', `the Paimon table at ${this.folder.store.locate()} ${fault}`);
   }
 
   #disagreement(remembered: CommitMark | undefined): string | undefined {
-    const { latest, own, foreignWrite } = this;
+    const { latest, own } = this;
     if (!own && !remembered) {
+      if (this.adopted !== undefined) return this.#otherWriter();
       if (!latest || latest.totalRecordCount === 0) return undefined;
       return (
         `already holds rows, last committed by ${latest.commitUser}, and this state has written none of them. ` +
@@ -74,6 +86,11 @@ export class History {
         `has run. Point --state at that copy; or, ${COPY_AGAIN}`
       );
     }
+    return this.#otherWriter();
+  }
+
+  #otherWriter(): string | undefined {
+    const { foreignWrite } = this;
     return (
       foreignWrite &&
       `was changed by ${foreignWrite.commitUser} in snapshot ${foreignWrite.id} (${foreignWrite.commitKind}), ` +

@@ -1,12 +1,15 @@
 import { TailraceError } from '../../../base/errors.ts';
-import type { TableName } from '../../../cdc/schema.ts';
+import type { TableName, TableSchema } from '../../../cdc/schema.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
 import type { SchemaFile } from '../format/metadata.ts';
+import type { SpooledRun } from '../resync/spool.ts';
 
 // What writer and committer tell each other. Checkpoints hold it, so a change of shape needs a new version.
 
+export const VERSION = 2;
+
 export interface Staged {
-  readonly version: 1;
+  readonly version: number;
   /** Random. It tells this commit from one that a copy of the state made under the same checkpoint id. */
   readonly token: string;
   readonly tables: readonly StagedTable[];
@@ -14,33 +17,105 @@ export interface Staged {
 
 export interface StagedTable {
   readonly name: TableName;
-  /** Present if the table has to be created. */
-  readonly create: SchemaFile | undefined;
-  readonly data: readonly ManifestEntry[];
-  readonly changelog: readonly ManifestEntry[];
+  /** The id of the snapshot, or 0, at which this state takes the table over. What came before does not matter. */
+  readonly adopts?: number;
+  readonly steps: readonly Step[];
+  /** Undefined if the table is dropped. */
+  readonly memory: TableMemory | undefined;
+  /** The keys of the writer's own files that `memory` no longer names. */
+  readonly obsolete: readonly string[];
 }
+
+export type Step = WriteStep | DropStep | { readonly kind: 'empty' };
+
+/** Gives the table a schema, unless it has that one, and adds files that were written under it. */
+export interface WriteStep {
+  readonly kind: 'write';
+  /** Its id is the one that the writer expects. Undefined if the files name theirs for certain. */
+  readonly schema: SchemaFile | undefined;
+  readonly data: ManifestEntry[];
+  readonly changelog: ManifestEntry[];
+}
+
+export interface DropStep {
+  readonly kind: 'drop';
+  /** The time of the table's first schema, which tells it from a later table of its name. */
+  readonly createdAt: number | undefined;
+  /** The writer names its files `<kind>-<stem>-<number>`. Those from this number on are a later table's. */
+  readonly spare: { readonly stem: string; readonly from: number };
+}
+
+/** What a writer knows of a table that the table itself does not tell. */
+export interface TableMemory {
+  /** The source's schema as of this checkpoint. */
+  readonly source: TableSchema | undefined;
+  /** Rows below this sequence number outlived a truncation that was withheld, so the source may lack them. */
+  readonly keptBelow: number;
+  /** By field id: rows below this sequence number lack the source's value, as a change was withheld. */
+  readonly unfilledBelow: ReadonlyMap<number, number>;
+  /** False while the table is being copied, or waits for that. */
+  readonly complete: boolean;
+  readonly resync: SavedResync | undefined;
+}
+
+export interface SavedResync {
+  readonly copy: readonly SpooledRun[];
+  /** The keys of files with the changes that came after the copy. Undefined until the copy is whole. */
+  readonly backlog: readonly string[] | undefined;
+}
+
+export const NO_MEMORY: TableMemory = {
+  source: undefined,
+  keptBelow: 0,
+  unfilledBelow: new Map(),
+  complete: true,
+  resync: undefined,
+};
 
 export interface CommitMark {
   readonly identifier: number;
   readonly token: string;
 }
 
-/** What this state has done to a table. Having one at all means that the table must exist. */
+/** What this state has done to a table. Having one at all means that the table must exist. Version 1 has only `lastCommit`. */
 export interface TableReceipt {
   readonly lastCommit: CommitMark | undefined;
+  /** See `adopts`. It holds until this state's first snapshot after that. */
+  readonly adopted?: number;
+  readonly schemaId?: number;
+  /** The id of the snapshot that has the rows as of this checkpoint, or 0 if there is none. */
+  readonly snapshot?: number;
+  readonly memory?: TableMemory;
 }
 
 export interface Receipt {
-  readonly version: 1;
+  readonly version: number;
   /** By `tableId`. */
   readonly tables: ReadonlyMap<string, TableReceipt>;
 }
 
 export function checkVersion(saved: { readonly version: number } | undefined): void {
-  if (saved === undefined || saved.version === 1) return;
+  if (saved === undefined || saved.version <= VERSION) return;
   throw new TailraceError(
     'state',
-    `the checkpoint holds Paimon commits of version ${saved.version}, and this Tailrace reads version 1. ` +
-      'Run the Tailrace that wrote it.',
+    `the checkpoint holds Paimon commits of version ${saved.version}, and this Tailrace reads up to version ` +
+      `${VERSION}. Run the Tailrace that wrote it.`,
   );
+}
+
+interface StagedTableV1 extends Pick<WriteStep, 'data' | 'changelog'> {
+  readonly name: TableName;
+  readonly create: SchemaFile | undefined;
+}
+
+/** What was staged, in the form of today's version. */
+export function stagedTables(staged: Staged): readonly StagedTable[] {
+  checkVersion(staged);
+  if (staged.version > 1) return staged.tables;
+  return (staged.tables as unknown as StagedTableV1[]).map(({ name, create, data, changelog }) => ({
+    name,
+    steps: [{ kind: 'write', schema: create, data, changelog }],
+    memory: NO_MEMORY,
+    obsolete: [],
+  }));
 }

@@ -50,8 +50,8 @@ export interface ManifestFile {
 }
 
 export const RECORD_VERSION = 2;
-/** The `_KIND` of an entry that adds its file. The other kind removes it. */
-export const ADD = 0;
+/** The `_KIND` of an entry says what it does with its file. */
+export const [ADD, REMOVE] = [0, 1];
 /** A stored row without fields. */
 export const NO_PARTITION = Buffer.alloc(12);
 

@@ -1,4 +1,4 @@
-import type { TypeJson } from './types.ts';
+import { describeType, type TypeJson } from './types.ts';
 
 export interface Field {
   readonly id: number;
@@ -46,6 +46,17 @@ export const KEY_PREFIX = '_KEY_';
 export const KEY_FIELD_ID_BASE = 2 ** 30 - 1;
 export const SEQUENCE_FIELD = { id: 2 ** 31 - 2, name: '_SEQUENCE_NUMBER' };
 export const KIND_FIELD = { id: 2 ** 31 - 3, name: '_VALUE_KIND' };
+
+/** Whether files that are written under one schema can be read under the id of the other. */
+export function sameLayout(a: SchemaFile, b: SchemaFile): boolean {
+  const layout = ({ fields, primaryKeys }: SchemaFile): string =>
+    JSON.stringify([fields.map(({ id, name, type }) => [id, name, describeType(type)]), primaryKeys]);
+  return layout(a) === layout(b);
+}
+
+export function jsonFile(value: object): Buffer {
+  return Buffer.from(JSON.stringify(value, undefined, 2));
+}
 
 /** A table's options, with the defaults that older versions of the schema file had. */
 export function optionsOf({ version = 1, options }: SchemaFile): Map<string, string> {

@@ -10,9 +10,11 @@ export const EARLIEST_HINT = 'snapshot/EARLIEST';
 export const schemaKey = (id: number): string => `schema/schema-${id}`;
 export const snapshotKey = (id: number): string => `snapshot/snapshot-${id}`;
 export const manifestKey = (name: string): string => `manifest/${name}`;
+export const dataKey = ({ _BUCKET, _FILE }: ManifestEntry): string =>
+  `${bucketFolder(_BUCKET)}/${_FILE._FILE_NAME}`;
 export const bucketFolder = (bucket: number): string => `bucket-${bucket}`;
 
-const RESTORE = 'Restore it from a backup, or copy the table again into an empty warehouse.';
+const RESTORE = 'Restore it from a backup, or delete the table and run its pipeline with --resync.';
 
 /** Reads the metadata of one table. Other processes may commit meanwhile, so nothing is kept. */
 export class TableFolder {
@@ -29,6 +31,11 @@ export class TableFolder {
     return this.load(schemaKey(id), (bytes) =>
       parseJson<SchemaFile>(bytes, ['id', 'fields', 'partitionKeys', 'primaryKeys', 'options']),
     );
+  }
+
+  /** The time of the first schema. Undefined if there is no table here. */
+  async createdAt(): Promise<number | undefined> {
+    return (await this.#loadIfPresent(schemaKey(0), (bytes) => parseJson<SchemaFile>(bytes, [])))?.timeMillis;
   }
 
   snapshotIds(): Promise<number[]> {

@@ -1,25 +1,15 @@
 import type { ColumnType } from '../../../cdc/schema.ts';
+import { typeText } from '../../../cdc/types.ts';
 
 /** A type as a schema file holds it: SQL text, or an object for a nested type. */
 export type TypeJson = string | { readonly type: string; readonly element?: TypeJson };
 
 const NOT_NULL = ' NOT NULL';
-const UNBOUNDED = 2 ** 31 - 1;
 
 export function typeJson(type: ColumnType, nullable: boolean): TypeJson {
   const suffix = nullable ? '' : NOT_NULL;
   if (type.name === 'ARRAY<STRING>') return { type: `ARRAY${suffix}`, element: 'STRING' };
   return typeText(type) + suffix;
-}
-
-export function typeText(type: ColumnType): string {
-  if (type.name === 'DECIMAL') return `DECIMAL(${type.precision}, ${type.scale})`;
-  if (type.name === 'TIMESTAMP_LTZ') return `TIMESTAMP(${type.precision}) WITH LOCAL TIME ZONE`;
-  if ('precision' in type) return `${type.name}(${type.precision})`;
-  if (!('length' in type)) return type.name;
-  if (type.length >= UNBOUNDED) return isText(type) ? 'STRING' : 'BYTES';
-  // MySQL allows a length of 0 and Paimon does not.
-  return `${type.name}(${Math.max(type.length, 1)})`;
 }
 
 /** One line for any type, known or not. */
@@ -65,19 +55,6 @@ export function parseType(json: TypeJson): ColumnType | undefined {
     default:
       return undefined;
   }
-}
-
-export function isText({ name }: ColumnType): boolean {
-  return name === 'CHAR' || name === 'VARCHAR' || name === 'STRING';
-}
-
-export function isBinary({ name }: ColumnType): boolean {
-  return name === 'BINARY' || name === 'VARBINARY' || name === 'BYTES';
-}
-
-/** The digits after the second, if this is a timestamp of either kind. */
-export function timestampPrecision(type: ColumnType): number | undefined {
-  return type.name === 'TIMESTAMP' || type.name === 'TIMESTAMP_LTZ' ? type.precision : undefined;
 }
 
 /** Paimon's order of floating-point keys, in which -0 comes before 0 and NaN comes last. */

@@ -1,10 +1,11 @@
 import { INSERT } from '../../../cdc/change-batch.ts';
 import type { Column, ColumnType } from '../../../cdc/schema.ts';
+import { typeText } from '../../../cdc/types.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
 import { type Field, KIND_FIELD, optionsOf, type SchemaFile, SEQUENCE_FIELD } from '../format/metadata.ts';
 import { unreadable } from '../format/refusals.ts';
 import { bucketFolder, type TableFolder } from '../format/table-folder.ts';
-import { describeType, isNullable, parseType, typeText } from '../format/types.ts';
+import { describeType, isNullable, parseType } from '../format/types.ts';
 import type { FileRecords } from './merge.ts';
 import { readColumns } from './parquet-columns.ts';
 import { partitionPath } from './partition-path.ts';

@@ -1,6 +1,6 @@
 import type { Column } from '../../../cdc/schema.ts';
+import { isText, typeText } from '../../../cdc/types.ts';
 import { unreadable } from '../format/refusals.ts';
-import { isText, typeText } from '../format/types.ts';
 import { displayValue } from './display.ts';
 import type { Value } from './values.ts';
 

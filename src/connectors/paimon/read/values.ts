@@ -1,6 +1,7 @@
 import type { ColumnType } from '../../../cdc/schema.ts';
+import { isText } from '../../../cdc/types.ts';
 import { headerBytes, INLINE_MARK } from '../format/binary-row.ts';
-import { compareFloats, isText } from '../format/types.ts';
+import { compareFloats } from '../format/types.ts';
 
 /**
  * A value as the reader holds it, with nothing lost. A bigint is a BIGINT, an unscaled DECIMAL, or a

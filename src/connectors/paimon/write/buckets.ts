@@ -1,5 +1,30 @@
+import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import { BinaryRowEncoder } from '../format/binary-row.ts';
+import type { WriteSettings } from '../options.ts';
+import { isAscending, keyOrder, lastOfEachKey, sortRows } from './row-order.ts';
+
+/** Indexes of rows, in key order. */
+export interface SortedBucket {
+  readonly bucket: number;
+  /** Those of one key are in the order of arrival. */
+  readonly all: Int32Array;
+  /** The last of each key. */
+  readonly newest: Int32Array;
+}
+
+/** Each bucket that has rows in the batch. */
+export function* sortedBuckets(batch: ChangeBatch, settings: WriteSettings): Generator<SortedBucket> {
+  const key = batch.keyColumns;
+  const order = keyOrder(key);
+  const vectorOf = (name: string): ColumnVector =>
+    batch.columns[batch.schema.columns.findIndex((column) => column.name === name)]!;
+  for (const [bucket, all] of rowsByBucket(settings.bucketKey?.map(vectorOf) ?? key, settings.bucketCount)) {
+    const isSorted = isAscending(all, order);
+    if (!isSorted) sortRows(all, key);
+    yield { bucket, all, newest: isSorted ? all : lastOfEachKey(all, order) };
+  }
+}
 
 /** The indexes of the rows of each bucket that has any, in the order of arrival. */
 export function rowsByBucket(

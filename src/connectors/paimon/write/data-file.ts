@@ -28,7 +28,7 @@ const FROM_APPEND = 0;
 export class DataFileEncoder {
   readonly #sequences: ColumnVector;
 
-  /** The rows of the batch are numbered from `firstSequence` on. */
+  /** The batch has the fields of `schema`. Its rows are numbered from `firstSequence` on. */
   constructor(
     private readonly batch: ChangeBatch,
     private readonly schema: SchemaFile,
@@ -40,17 +40,12 @@ export class DataFileEncoder {
     for (let row = 0; row < length; row++) this.#sequences.pushInteger(firstSequence + row);
   }
 
-  vectorOf(name: string): ColumnVector {
-    const { columns, schema } = this.batch;
-    return columns[schema.columns.findIndex((column) => column.name === name)]!;
-  }
-
   /** `rows` are in key order, and there is at least one. */
   encode(rows: Int32Array): EncodedFile {
     const { batch, schema } = this;
     const selection = { inKeyOrder: rows, inBufferOrder: rows.toSorted() };
-    const values = schema.fields.map(({ id, name, type }) =>
-      this.#column({ id, name, nullable: isNullable(type) }, this.vectorOf(name), selection),
+    const values = schema.fields.map(({ id, name, type }, index) =>
+      this.#column({ id, name, nullable: isNullable(type) }, batch.columns[index]!, selection),
     );
     const keys = schema.primaryKeys.map((name) => {
       const { field, chunk } = values.find((value) => value.field.name === name)!;
@@ -59,7 +54,7 @@ export class DataFileEncoder {
     const sequence = this.#column({ ...SEQUENCE_FIELD, nullable: false }, this.#sequences, selection);
     const kind = this.#column({ ...KIND_FIELD, nullable: false }, batch.kinds, selection);
     const bytes = parquetFile([...keys, sequence, kind, ...values], rows.length);
-    const keyEncoder = new BinaryRowEncoder(schema.primaryKeys.map((name) => this.vectorOf(name)));
+    const keyEncoder = new BinaryRowEncoder(batch.keyColumns);
     return {
       bytes,
       description: {

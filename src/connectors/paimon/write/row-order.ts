@@ -35,6 +35,24 @@ export function columnOrder(column: ColumnVector): RowOrder {
   }
 }
 
+/** The same order, and also equality, between rows of two vectors of one type. Null comes first. */
+export function compareAcross(a: ColumnVector, i: number, b: ColumnVector, j: number): number {
+  if (a.nulls[i]! | b.nulls[j]!) return b.nulls[j]! - a.nulls[i]!;
+  const { layout, width } = a;
+  if (layout === 'float32' || layout === 'float64')
+    return compareFloats(a.get(i) as number, b.get(j) as number);
+  if (layout === 'bytes') {
+    const [left, right, leftEnd, rightEnd] = [a.data.bytes, b.data.bytes, a.words[i]!, b.words[j]!];
+    let [x, y] = [a.start(i), b.start(j)];
+    for (; x < leftEnd && y < rightEnd; x++, y++) if (left[x] !== right[y]) return left[x]! - right[y]!;
+    return leftEnd - x - (rightEnd - y);
+  }
+  let order = compareSigned(a.words[width * (i + 1) - 1]!, b.words[width * (j + 1) - 1]!);
+  for (let word = width - 2; word >= 0; word--)
+    order ||= compareUnsigned(a.words[width * i + word]!, b.words[width * j + word]!);
+  return order;
+}
+
 export function floatsOf({ layout, words }: ColumnVector): Float32Array | Float64Array {
   return layout === 'float32' ? new Float32Array(words.buffer) : new Float64Array(words.buffer);
 }

@@ -1,9 +1,9 @@
 import { viewOf } from '../../../base/byte-writer.ts';
 import { ColumnVector, type RawValue } from '../../../cdc/column-vector.ts';
 import type { ColumnType } from '../../../cdc/schema.ts';
+import { isText } from '../../../cdc/types.ts';
 import { BinaryRowEncoder } from '../format/binary-row.ts';
 import type { Stats } from '../format/manifests.ts';
-import { isText } from '../format/types.ts';
 import { columnOrder, compareBytes, compareInt64, floatsOf } from './row-order.ts';
 
 /** Readers skip files by these, so a bound may be loose or null (unknown), but never too tight. */

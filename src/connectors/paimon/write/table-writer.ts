@@ -1,126 +1,212 @@
-import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { unsupported } from '../../../base/errors.ts';
-import type { Compress } from '../../../base/zstd.ts';
-import { ChangeBatch } from '../../../cdc/change-batch.ts';
-import { displayName, type TableSchema } from '../../../cdc/schema.ts';
-import type { StagedTable } from '../commit/messages.ts';
-import { ADD, type ManifestEntry, NO_PARTITION, RECORD_VERSION } from '../format/manifests.ts';
-import { bucketFolder } from '../format/table-folder.ts';
-import type { TablePlan } from '../table-plan.ts';
-import { rowsByBucket } from './buckets.ts';
-import { DataFileEncoder, type EncodedFile } from './data-file.ts';
-import { ChunkEncoder } from './parquet-file.ts';
-import { isAscending, keyOrder, lastOfEachKey, sortRows } from './row-order.ts';
+import type { Logger } from '../../../base/log.ts';
+import { formatCount } from '../../../base/units.ts';
+import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import { displayName, type TableName } from '../../../cdc/schema.ts';
+import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
+import type { CopyCause, Definition, Notice, TableEvent } from '../../../cdc/table-event.ts';
+import { feedsOf } from '../../../cdc/target-schema.ts';
+import { Verdicts } from '../../../cdc/verdicts.ts';
+import { NO_MEMORY, type StagedTable, type TableMemory } from '../commit/messages.ts';
+import { type Mending, Resync } from '../resync/resync.ts';
+import { planTable } from '../table-plan.ts';
+import { targetOf } from '../table-schema.ts';
+import { RowBuffer } from './row-buffer.ts';
+import type { StageTools, TableStage } from './table-stage.ts';
 
-/** Buffers the changes of one table, and stages them as files that no snapshot names yet. */
+export interface WriterTools extends StageTools {
+  readonly policy: SchemaPolicy;
+  readonly log: Logger;
+}
+
+const ROWS_STAY = 'Its rows stay in Paimon.';
+
+/** Follows the rows and events of one table. */
 export class TableWriter {
-  readonly #fileStem = randomUUID();
-  #fileCount = 0;
-  /** The last schema object that was found equal to the planned one, which saves comparing every batch's. */
-  #checkedSchema: TableSchema;
-  #buffer: ChangeBatch;
-  #mustCreate: boolean;
-  #data: ManifestEntry[] = [];
-  #changelog: ManifestEntry[] = [];
+  #memory: TableMemory;
+  #resync: Resync | undefined;
+  /** Undefined until the table is defined. */
+  #buffer: RowBuffer | undefined;
+  readonly #warned = new Set<string>();
 
-  /** One sequence runs through all buckets, so that a reader can restore the order of the changes. */
+  /** `saved` is what the last checkpoint holds, and `adopts` what the next one has to. */
   constructor(
-    private readonly plan: TablePlan,
-    private nextSequence: number,
-    private readonly compress: Compress,
+    private readonly name: TableName,
+    private readonly stage: TableStage,
+    private readonly tools: WriterTools,
+    private saved: TableMemory | undefined,
+    private adopts: number | undefined,
   ) {
-    this.#checkedSchema = plan.source;
-    this.#buffer = new ChangeBatch(plan.source);
-    this.#mustCreate = !plan.exists;
+    const memory = (this.#memory = saved ?? NO_MEMORY);
+    this.#resync = memory.resync && new Resync(stage, memory.resync);
+    // Compaction drops deleted rows, and with them the highest numbers.
+    stage.nextSequence = Math.max(stage.nextSequence, memory.keptBelow, ...memory.unfilledBelow.values());
   }
 
   get bufferedBytes(): number {
-    return this.#buffer.byteSize;
+    return this.#buffer?.rows.byteSize ?? 0;
+  }
+
+  /** Whether `append` can take the batch, without a definition before it. */
+  expects({ schema }: ChangeBatch): boolean {
+    return schema === this.#buffer?.source;
   }
 
   append(batch: ChangeBatch): void {
-    if (batch.schema !== this.#checkedSchema) this.#checkSchema(batch.schema);
-    this.#buffer.append(batch);
+    this.#buffer!.append(batch);
   }
 
-  /** Writes a data file for each bucket that has changes; there is at least one. The buffer keeps its memory. */
+  async handle(event: TableEvent): Promise<void> {
+    const isForced = event.kind === 'define' ? event.copy?.takesOver : event.statement === undefined;
+    const verdicts = new Verdicts(this.tools.policy, event, isForced);
+    await this.flush();
+    if (event.kind === 'define') await this.#define(event, verdicts);
+    else if (this.stage.schema) await this.#notice(event, verdicts);
+    if (verdicts.applied.length > 0)
+      this.#inform(`changing the Paimon table to ${verdicts.applied.join('; ')}.`);
+    for (const message of verdicts.withheld) this.#warn(message);
+    if (this.#resync?.hasWholeCopy) void this.#resync.compare(this.#mending());
+  }
+
+  /** The buffer keeps its memory. */
   async flush(): Promise<void> {
-    const batch = this.#buffer;
-    const { schema, settings } = this.plan;
-    const chunks = new ChunkEncoder(this.compress, settings);
-    const files = new DataFileEncoder(batch, schema, this.nextSequence, chunks);
-    const key = schema.primaryKeys.map((name) => files.vectorOf(name));
-    const order = keyOrder(key);
-    const bucketKey = (settings.bucketKey ?? schema.primaryKeys).map((name) => files.vectorOf(name));
-    for (const [bucket, rows] of rowsByBucket(bucketKey, settings.bucketCount)) {
-      let newest = rows;
-      if (!isAscending(rows, order)) {
-        sortRows(rows, key);
-        newest = lastOfEachKey(rows, order);
-      }
-      const data = files.encode(newest);
-      this.#data.push(await this.#stage('data', bucket, data));
-      if (!settings.writesChangelog) continue;
-      const changelog = newest.length === rows.length ? data : files.encode(rows);
-      this.#changelog.push(await this.#stage('changelog', bucket, changelog));
-    }
-    this.nextSequence += batch.length;
-    batch.clear();
+    const rows = this.#buffer?.rows;
+    if (this.#resync?.isCompared) await this.#finishResync();
+    if (!rows?.length) return;
+    await (this.#resync ? this.#resync.add(rows) : this.stage.write(rows));
+    rows.clear();
   }
 
-  /** Lets go of the memory that the buffered rows do not need. */
   shrink(): void {
-    const rows = this.#buffer;
-    this.#buffer = new ChangeBatch(this.plan.source);
-    this.#buffer.append(rows);
+    this.#buffer?.shrink();
   }
 
-  /** Hands over all that was staged since the last call. Undefined if there is nothing to commit. */
-  takeStaged(): StagedTable | undefined {
-    if (!this.#mustCreate && this.#data.length === 0) return undefined;
-    const { source, schema } = this.plan;
-    const create = this.#mustCreate ? schema : undefined;
-    this.#mustCreate = false;
-    return {
-      name: { database: source.database, table: source.table },
-      create,
-      data: this.#data.splice(0),
-      changelog: this.#changelog.splice(0),
-    };
+  /** Resolves when the next flush has nothing to wait for. */
+  async settle(): Promise<void> {
+    if (this.#resync?.hasWholeCopy) await this.#resync.compare(this.#mending());
   }
 
-  /** Deletes the files that no checkpoint has been told of. */
-  async discard(): Promise<void> {
-    for (const { _BUCKET, _FILE } of [...this.#data.splice(0), ...this.#changelog.splice(0)]) {
-      await this.plan.folder.store.delete(`${bucketFolder(_BUCKET)}/${_FILE._FILE_NAME}`);
-    }
+  /** Hands over all that was flushed since the last call. Undefined if there is nothing to commit. */
+  takeStaged(checkpointId: number): StagedTable | undefined {
+    const resync = this.#resync?.saved;
+    const memory = this.stage.schema && { ...this.#memory, resync };
+    const blocks = resync ? [...resync.copy.map(({ key }) => key), ...(resync.backlog ?? [])] : [];
+    const { steps, obsolete } = this.stage.take(checkpointId, blocks);
+    const { name, saved, adopts } = this;
+    [this.saved, this.adopts] = [memory, undefined];
+    const isIdle =
+      steps.length + obsolete.length === 0 && adopts === undefined && isDeepStrictEqual(memory, saved);
+    return isIdle ? undefined : { name, adopts, steps, memory, obsolete };
   }
 
-  #checkSchema(schema: TableSchema): void {
-    const shape = ({ columns, primaryKey }: TableSchema): unknown => [
-      columns.map(({ name, type, nullable }) => [name, type, nullable]),
-      primaryKey,
-    ];
-    if (!isDeepStrictEqual(shape(schema), shape(this.plan.source))) {
-      throw unsupported(
-        `A change to the columns or the key of ${displayName(schema)}`,
-        'Copy the table again, with a new state directory and an empty warehouse.',
+  async close(): Promise<void> {
+    await this.#abandonResync();
+    await this.stage.discard();
+  }
+
+  async #define(definition: Definition, verdicts: Verdicts): Promise<void> {
+    const { stage } = this;
+    const { table, copy, statement } = definition;
+    if (copy) await this.#abandonResync();
+    else if (statement && this.#resync?.hasWholeCopy) await this.#finishResync();
+    const existing = await stage.newestSchema();
+    const plan = planTable(existing, this.#memory.source, definition, this.tools.properties, verdicts);
+    if (plan.rebuilt && stage.hasFiles) {
+      const lost =
+        this.#memory.keptBelow > 0 ? ' Rows that only Paimon had remain in its earlier snapshots.' : '';
+      this.#inform(
+        `its key has changed, so the Paimon table is emptied, gets its new schema and is filled again.${lost}`,
       );
+      await this.#empty();
     }
-    this.#checkedSchema = schema;
+    if (existing) stage.setSchema(existing);
+    stage.setSchema(plan.schema);
+    const unfilled = plan.unfilled.map((id) => [id, stage.nextSequence] as const);
+    this.#remember({ source: table, unfilledBelow: new Map([...this.#memory.unfilledBelow, ...unfilled]) });
+    this.#buffer = new RowBuffer(table, plan.target, (message) => this.#warn(message));
+    if (copy) this.#beginCopy(copy, verdicts);
+    const isUnremarked = verdicts.applied.length + verdicts.withheld.length === 0;
+    if (copy?.reason && statement && existing && isUnremarked)
+      verdicts.require('match the rows that MySQL has now');
   }
 
-  async #stage(prefix: string, bucket: number, { bytes, description }: EncodedFile): Promise<ManifestEntry> {
-    const name = `${prefix}-${this.#fileStem}-${this.#fileCount++}.parquet`;
-    await this.plan.folder.store.write(`${bucketFolder(bucket)}/${name}`, bytes);
-    return {
-      _VERSION: RECORD_VERSION,
-      _KIND: ADD,
-      _PARTITION: NO_PARTITION,
-      _BUCKET: bucket,
-      _TOTAL_BUCKETS: this.plan.settings.bucketCount,
-      _FILE: { _FILE_NAME: name, ...description },
-    };
+  #beginCopy({ lostRows, takesOver }: CopyCause, verdicts: Verdicts): void {
+    if (takesOver && !verdicts.policy.withholder('truncate.table')) this.#remember({ keptBelow: 0 });
+    if (
+      lostRows &&
+      !verdicts.allow('truncate.table', 'remove the rows that MySQL has dropped', 'They stay in Paimon.')
+    )
+      this.#keepRows();
+    this.#remember({ complete: false });
+    if (this.stage.hasFiles) this.#resync = new Resync(this.stage);
+  }
+
+  async #notice({ kind }: Notice, verdicts: Verdicts): Promise<void> {
+    if (kind === 'pause') {
+      await this.#abandonResync();
+      this.#remember({ complete: false });
+    } else if (kind === 'copied') {
+      if (this.#resync) void this.#resync.compare(this.#mending());
+      else this.#remember({ complete: true });
+    } else if (!verdicts.allow(`${kind}.table`, `${kind} the table`, ROWS_STAY)) {
+      // A copy that is cut short lacks rows that were never deleted.
+      if (this.#resync && !this.#resync.hasWholeCopy) this.#keepRows();
+      await this.#finishResync();
+      this.#keepRows();
+      this.#remember({ complete: true });
+    } else {
+      await this.#abandonResync();
+      await (kind === 'drop' ? this.stage.drop() : this.#empty());
+      this.#memory = { ...NO_MEMORY, source: kind === 'drop' ? undefined : this.#memory.source };
+      if (kind === 'drop') this.#buffer = undefined;
+    }
+  }
+
+  /** Readers of the changelog pass over the snapshot that empties a table, so they get each row's deletion first. */
+  async #empty(): Promise<void> {
+    const { stage } = this;
+    if (stage.hasFiles && stage.settings.writesChangelog)
+      await new Resync(stage).finish({ ...this.#mending(), keptBelow: 0 });
+    stage.empty();
+    this.#remember({ keptBelow: 0, unfilledBelow: new Map() });
+  }
+
+  #keepRows(): void {
+    this.#remember({ keptBelow: this.stage.nextSequence });
+  }
+
+  async #finishResync(): Promise<void> {
+    if (!this.#resync) return;
+    const { added, changed, removed } = await this.#resync.finish(this.#mending());
+    this.#resync = undefined;
+    this.#remember({ complete: true, unfilledBelow: new Map() });
+    this.#inform(
+      `resync done: ${formatCount(changed, 'row')} changed, ${added} added and ${removed} removed.`,
+    );
+  }
+
+  async #abandonResync(): Promise<void> {
+    await this.#resync?.abandon();
+    this.#resync = undefined;
+  }
+
+  #mending(): Mending {
+    const target = this.#buffer?.target ?? targetOf(this.name, this.stage.schema!);
+    const { source = target, keptBelow } = this.#memory;
+    return { target, feeds: feedsOf(target, source), keptBelow };
+  }
+
+  #remember(news: Partial<TableMemory>): void {
+    this.#memory = { ...this.#memory, ...news };
+  }
+
+  #inform(message: string): void {
+    this.tools.log.info(`${displayName(this.name)}: ${message}`);
+  }
+
+  /** Says each thing once in a run. */
+  #warn(message: string): void {
+    if (!this.#warned.has(message)) this.tools.log.warn(`${displayName(this.name)}: ${message}`);
+    this.#warned.add(message);
   }
 }

@@ -1,19 +1,16 @@
 import { randomUUID } from 'node:crypto';
-import { TailraceError } from '../../../base/errors.ts';
-import type { Compress } from '../../../base/zstd.ts';
-import type { ChangeBatch } from '../../../cdc/change-batch.ts';
-import { tableId, type TableSchema } from '../../../cdc/schema.ts';
+import { ChangeBatch } from '../../../cdc/change-batch.ts';
+import { tableId, type TableName } from '../../../cdc/schema.ts';
+import type { ChangeEvent, TableEvent } from '../../../cdc/table-event.ts';
 import type { SinkWriter, WriterContext } from '../../../runtime/sink.ts';
 import { History, tableGone } from '../commit/history.ts';
-import { checkVersion, type Receipt, type Staged, type StagedTable } from '../commit/messages.ts';
-import type { Snapshot } from '../format/metadata.ts';
-import type { TableProperties } from '../options.ts';
-import { planTable, type TablePlan } from '../table-plan.ts';
+import { checkVersion, type Receipt, type Staged, VERSION } from '../commit/messages.ts';
 import type { Warehouse } from '../warehouse.ts';
-import { TableWriter } from './table-writer.ts';
+import { TableStage } from './table-stage.ts';
+import { TableWriter, type WriterTools } from './table-writer.ts';
 
-/** Deals batches out to their tables, and keeps what all of them buffer within one budget. */
-export class PaimonWriter implements SinkWriter<ChangeBatch, Staged> {
+/** Deals rows and events out to their tables, and keeps what all of them buffer within one budget. */
+export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
   readonly #tables = new Map<string, TableWriter>();
   #bufferedBytes = 0;
   /** The one table that keeps its memory after a flush, for as long as no other gets rows: regrowing is costly. */
@@ -21,38 +18,59 @@ export class PaimonWriter implements SinkWriter<ChangeBatch, Staged> {
 
   constructor(
     private readonly warehouse: Warehouse,
-    private readonly properties: TableProperties,
-    private readonly compress: Compress,
+    private readonly tools: WriterTools,
     private readonly context: WriterContext<Receipt>,
   ) {
     checkVersion(context.receipt);
   }
 
-  async write(batches: readonly ChangeBatch[]): Promise<void> {
-    for (const batch of batches) {
-      const table = this.#tables.get(tableId(batch.schema)) ?? (await this.#open(batch.schema));
+  async write(events: readonly ChangeEvent[]): Promise<void> {
+    for (const event of events) {
+      if (!(event instanceof ChangeBatch)) {
+        await this.#handle(event);
+        continue;
+      }
+      let table = this.#tables.get(tableId(event.schema));
+      if (!table?.expects(event)) table = (await this.#handle({ kind: 'define', table: event.schema }))!;
       if (table !== this.#refilling) this.#keepMemoryOf(undefined);
-      table.append(batch);
-      this.#bufferedBytes += batch.byteSize;
-      while (this.#bufferedBytes >= this.properties.writeBufferBytes) await this.#flushLargest();
+      this.#bufferedBytes -= table.bufferedBytes;
+      table.append(event);
+      this.#bufferedBytes += table.bufferedBytes;
+      while (this.#bufferedBytes >= this.tools.properties.writeBufferBytes) await this.#flushLargest();
     }
   }
 
-  async prepare(): Promise<Staged | undefined> {
+  async prepare(checkpointId: number): Promise<Staged | undefined> {
     if (this.#bufferedBytes === 0) this.#keepMemoryOf(undefined);
     // All flushes come first, so that `close` can still discard every file if one of them fails.
     for (const table of this.#tables.values()) {
-      if (table.bufferedBytes === 0) continue;
+      const hadRows = table.bufferedBytes > 0;
       await table.flush();
-      if (table !== this.#refilling) table.shrink();
+      if (hadRows && table !== this.#refilling) table.shrink();
     }
     this.#bufferedBytes = 0;
-    const tables: StagedTable[] = [...this.#tables.values()].flatMap((table) => table.takeStaged() ?? []);
-    return tables.length === 0 ? undefined : { version: 1, token: randomUUID(), tables };
+    const tables = [...this.#tables.values()].flatMap((table) => table.takeStaged(checkpointId) ?? []);
+    return tables.length === 0 ? undefined : { version: VERSION, token: randomUUID(), tables };
+  }
+
+  async settle(): Promise<void> {
+    for (const table of this.#tables.values()) await table.settle();
   }
 
   async close(): Promise<void> {
-    for (const table of this.#tables.values()) await table.discard();
+    for (const table of this.#tables.values()) await table.close();
+  }
+
+  /** Undefined for news of a table that this state has never written. */
+  async #handle(event: TableEvent): Promise<TableWriter | undefined> {
+    const id = tableId(event.table);
+    let table = this.#tables.get(id);
+    if (!table && event.kind !== 'define' && !this.context.receipt?.tables.has(id)) return undefined;
+    table ??= await this.#open(event.table, event.kind === 'define' && event.copy?.takesOver === true);
+    this.#tables.set(id, table);
+    this.#bufferedBytes -= table.bufferedBytes;
+    await table.handle(event);
+    return table;
   }
 
   async #flushLargest(): Promise<void> {
@@ -67,30 +85,21 @@ export class PaimonWriter implements SinkWriter<ChangeBatch, Staged> {
     this.#refilling = table;
   }
 
-  async #open(source: TableSchema): Promise<TableWriter> {
-    const { receipt, stateId } = this.context;
-    const plan = await planTable(this.warehouse, this.properties, source);
-    const remembered = receipt?.tables.get(tableId(source));
-    if (remembered && !plan.exists) throw tableGone(plan.folder);
-    const history = await History.read(plan.folder, stateId);
-    history.requireEndsWith(remembered?.lastCommit);
-    const table = new TableWriter(plan, await nextSequence(plan, history.latest), this.compress);
-    this.#tables.set(tableId(source), table);
-    return table;
-  }
-}
-
-async function nextSequence({ folder, settings }: TablePlan, latest: Snapshot | undefined): Promise<number> {
-  let highest = -1;
-  for (const { _FILE, _TOTAL_BUCKETS } of latest ? await folder.liveFiles(latest) : []) {
-    if (_TOTAL_BUCKETS !== settings.bucketCount) {
-      throw new TailraceError(
-        'state',
-        `the Paimon table at ${folder.store.locate()} has files for ${_TOTAL_BUCKETS} buckets, but its option ` +
-          `bucket says ${settings.bucketCount}. Set it back to ${_TOTAL_BUCKETS}.`,
-      );
+  async #open({ database, table }: TableName, takesOver: boolean): Promise<TableWriter> {
+    const name = { database, table };
+    const folder = this.warehouse.folderOf(name);
+    const remembered = this.context.receipt?.tables.get(tableId(name));
+    const schema = await folder.latestSchema();
+    const history = await History.read(folder, this.context.stateId, remembered?.adopted);
+    const isAsRemembered = (schema || !remembered) && history.endsWith(remembered?.lastCommit);
+    if (!takesOver) {
+      if (remembered && !schema) throw tableGone(folder);
+      history.requireEndsWith(remembered?.lastCommit);
     }
-    highest = Math.max(highest, Number(_FILE._MAX_SEQUENCE_NUMBER));
+    const stage = new TableStage(folder, this.tools);
+    if (schema) await stage.open(schema, history.latest);
+    return isAsRemembered
+      ? new TableWriter(name, stage, this.tools, remembered?.memory, undefined)
+      : new TableWriter(name, stage, this.tools, undefined, history.latest?.id ?? 0);
   }
-  return highest + 1;
 }

@@ -1,0 +1,107 @@
+import type { ChangeBatch } from './change-batch.ts';
+import { type ColumnVector, layoutOf, type RawValue } from './column-vector.ts';
+import type { Column, ColumnType } from './schema.ts';
+import { isBinary, isInteger, isText, sameType, timestampPrecision } from './types.ts';
+import { nanosPerUnit, valueText } from './value-text.ts';
+
+/** Null for a value that the other type cannot hold. */
+type Cast = (value: NonNullable<RawValue>) => RawValue;
+
+/** For each column of a target, the index of the column that feeds it, or -1. */
+export type Feeds = readonly number[];
+
+const INTEGER_BITS: Partial<Record<ColumnType['name'], number>> = {
+  TINYINT: 8,
+  SMALLINT: 16,
+  INT: 32,
+  BIGINT: 64,
+};
+const NANOS_PER_DAY = 86_400_000_000_000n;
+/** The limits on digits keep the numbers small. No type holds a number beyond them. */
+const NUMBER = /^\s*([+-]?\d{1,80})(?:\.(\d{0,80}))?(?:e([+-]?\d{1,3}))?\s*$/i;
+
+/** Adds rows of another shape. A column that nothing feeds gets NULL, and so does a value that does not fit. */
+export function appendReshaped(
+  into: ChangeBatch,
+  from: ChangeBatch,
+  feeds: Feeds,
+  onMisfit: (column: Column, from: ColumnType) => void,
+): void {
+  into.kinds.append(from.kinds, 0, from.length);
+  into.columns.forEach((vector, index) => {
+    const source = from.columns[feeds[index]!];
+    if (!source) vector.appendNulls(from.length);
+    else if (sameBits(source.type, vector.type)) vector.append(source, 0, from.length);
+    else if (!appendCast(vector, source)) onMisfit(into.schema.columns[index]!, source.type);
+  });
+}
+
+/** Paimon does not enforce lengths, so text that is too long for its type is kept whole. */
+function sameBits(from: ColumnType, to: ColumnType): boolean {
+  if (from.name === 'TIME' && to.name === 'TIME') return true;
+  return isText(to) ? isText(from) : isBinary(to) ? isBinary(from) || isText(from) : sameType(from, to);
+}
+
+/** False if a value did not fit. */
+function appendCast(into: ColumnVector, from: ColumnVector): boolean {
+  const cast = castOf(from.type, into.type);
+  let whole = true;
+  for (let row = 0; row < from.length; row++) {
+    const value = from.get(row);
+    const result = value === null ? null : cast(value);
+    whole &&= result !== null || value === null;
+    into.push(result);
+  }
+  return whole;
+}
+
+function castOf(from: ColumnType, to: ColumnType): Cast {
+  if (isText(to)) return (value) => Buffer.from(valueText(value, from));
+  const [fromUnit, toUnit] = [nanosIn(from), nanosIn(to)];
+  if (fromUnit && toUnit) {
+    const finest = to.name === 'DATE' ? toUnit : 10n ** BigInt(9 - timestampPrecision(to)!);
+    return (value) => {
+      const nanos = BigInt(value as number | bigint) * fromUnit;
+      return nanos % finest === 0n ? inLayout(nanos / toUnit, to) : null;
+    };
+  }
+  if (!isNumber(to) || !(isNumber(from) || isText(from))) return () => null;
+  const textOf = (value: NonNullable<RawValue>): string =>
+    typeof value === 'number' ? String(value) : valueText(value, from);
+  if (to.name !== 'FLOAT' && to.name !== 'DOUBLE') return (value) => exactNumber(textOf(value), to);
+  return (value) => {
+    const number =
+      typeof value === 'number' ? value : NUMBER.test(textOf(value)) ? Number(textOf(value)) : NaN;
+    return Number.isFinite(to.name === 'FLOAT' ? Math.fround(number) : number) ? number : null;
+  };
+}
+
+function isNumber(type: ColumnType): boolean {
+  return isInteger(type) || ['BOOLEAN', 'DECIMAL', 'FLOAT', 'DOUBLE'].includes(type.name);
+}
+
+/** The nanoseconds in one unit of a date or timestamp. */
+function nanosIn(type: ColumnType): bigint | undefined {
+  const precision = timestampPrecision(type);
+  return type.name === 'DATE' ? NANOS_PER_DAY : precision === undefined ? undefined : nanosPerUnit(precision);
+}
+
+function exactNumber(text: string, to: ColumnType): RawValue {
+  const [, whole, fraction = '', exponent = '0'] = NUMBER.exec(text) ?? [];
+  if (whole === undefined) return null;
+  const shift = (to.name === 'DECIMAL' ? to.scale : 0) + Number(exponent) - fraction.length;
+  const [digits, factor] = [BigInt(whole + fraction), 10n ** BigInt(Math.abs(shift))];
+  if (shift < 0 && digits % factor !== 0n) return null;
+  const unscaled = shift < 0 ? digits / factor : digits * factor;
+  return fits(unscaled, to) ? inLayout(unscaled, to) : null;
+}
+
+function fits(unscaled: bigint, type: ColumnType): boolean {
+  if (type.name === 'BOOLEAN') return unscaled === 0n || unscaled === 1n;
+  if (type.name !== 'DECIMAL') return BigInt.asIntN(INTEGER_BITS[type.name]!, unscaled) === unscaled;
+  return (unscaled < 0n ? -unscaled : unscaled) < 10n ** BigInt(type.precision);
+}
+
+function inLayout(value: bigint, type: ColumnType): RawValue {
+  return layoutOf(type) === 'int32' ? Number(value) : value;
+}

@@ -1,0 +1,229 @@
+import type { Column, TableSchema } from './schema.ts';
+import type { Definition } from './table-event.ts';
+import { feedsOf, indexOfName, keyNames, type TargetField, type TargetSchema } from './target-schema.ts';
+import { holds, sameType, typeText } from './types.ts';
+import { RESYNC, type Verdicts } from './verdicts.ts';
+
+export interface Evolved {
+  readonly target: TargetSchema;
+  /** The key has changed, so the stored rows must go before this schema comes. */
+  readonly rebuilt: boolean;
+  /** The ids of fields that are fed from now on by a column whose values the stored rows lack. */
+  readonly unfilled: readonly number[];
+}
+
+type Field = { -readonly [Part in keyof TargetField]: TargetField[Part] };
+
+const CAST = 'Values are converted, and those that do not fit become NULL.';
+
+/**
+ * The target's schema after a definition. `before` is the source's schema until now, if the target has followed
+ * it. Each column is looked at by itself, against what the target really has.
+ */
+export function evolve(
+  target: TargetSchema,
+  before: TableSchema | undefined,
+  definition: Definition,
+  verdicts: Verdicts,
+): Evolved {
+  const known = before ?? (definition.copy?.takesOver ? target : undefined);
+  return new Evolution(target, known, definition, verdicts).run();
+}
+
+class Evolution {
+  #fields: Field[];
+  #key: Field[];
+  #highestFieldId: number;
+  #rebuilt = false;
+  readonly #unfilled: Field[] = [];
+  readonly #after: TableSchema;
+  /** For each column of the new schema, what it was before. */
+  readonly #formers: Map<Column, Column | undefined>;
+
+  constructor(
+    private readonly target: TargetSchema,
+    private readonly before: TableSchema | undefined,
+    private readonly definition: Definition,
+    private readonly verdicts: Verdicts,
+  ) {
+    const { table, formerNames } = definition;
+    this.#after = table;
+    this.#fields = target.columns.map((field) => ({ ...field }));
+    this.#key = target.primaryKey.map((index) => this.#fields[index]!);
+    this.#highestFieldId = target.highestFieldId;
+    this.#formers = new Map(
+      table.columns.map((column, index) => {
+        const name = formerNames ? formerNames[index] : column.name;
+        return [column, name === undefined ? undefined : before?.columns[indexOfName(before.columns, name)]];
+      }),
+    );
+  }
+
+  run(): Evolved {
+    const after = this.#after;
+    this.#releaseChangedKey();
+    this.#dropColumns();
+    this.#renameColumns();
+    for (const column of after.columns) this.#addColumn(column);
+    if (this.#key.length === 0) this.#key = keyNames(after).map((name) => this.#fieldNamed(name)!);
+    this.#forEachField((field, column) => column && this.#retype(field, column));
+    this.#reorder();
+    this.#forEachField((field, column) => this.#settleNullability(field, column));
+    return { target: this.#schema(), rebuilt: this.#rebuilt, unfilled: this.#unfilled.map(({ id }) => id) };
+  }
+
+  #releaseChangedKey(): void {
+    const { before, verdicts } = this;
+    const after = this.#after;
+    // Taking over makes up for a renaming that an earlier policy withheld.
+    const catchesUp = this.definition.copy?.takesOver && !verdicts.policy.withholder('rename.column');
+    const [old, now] = [keyNames(before && !catchesUp ? before : this.target), keyNames(after)];
+    const formerKey = after.primaryKey.map((index) => after.columns[index]!);
+    const names = before && !catchesUp ? formerKey.map((column) => this.#formers.get(column)?.name) : now;
+    if (names.length === this.#key.length && names.every((name, place) => name === old[place])) return;
+    const fault = `the primary key is (${now.join(', ')}) in the source and ${old.length > 0 ? `(${old.join(', ')})` : 'absent'} in Paimon`;
+    if (!before || !this.definition.copy) throw verdicts.refusal(fault, `To make Paimon follow, ${RESYNC}.`);
+    if (verdicts.policy.behavior === 'ignore' && !this.definition.copy.takesOver)
+      throw verdicts.refusal(fault, `That cannot be ignored. To make Paimon follow, ${RESYNC}.`);
+    verdicts.require(`change the primary key to (${now.join(', ')})`);
+    this.#key = [];
+    this.#rebuilt = true;
+  }
+
+  #dropColumns(): void {
+    const kept = new Set(this.#formers.values());
+    const dropped = (this.before?.columns ?? []).filter((column) => !kept.has(column));
+    const gone = new Set(dropped.map(({ name }) => this.#fieldNamed(name)));
+    if (this.definition.copy?.takesOver) {
+      for (const field of this.#fields) if (indexOfName(this.#after.columns, field.name) < 0) gone.add(field);
+    }
+    this.#fields = this.#fields.filter(
+      (field) =>
+        !gone.has(field) ||
+        this.#key.includes(field) ||
+        !this.verdicts.allow(
+          'drop.column',
+          `drop column ${field.name}`,
+          'It stays, and is NULL in new rows.',
+        ),
+    );
+  }
+
+  /** All at once, since two columns can swap their names. */
+  #renameColumns(): void {
+    const { verdicts } = this;
+    const renames = new Map<Field, string>();
+    for (const [{ name }, former] of this.#formers) {
+      const field = former && former.name !== name ? this.#fieldNamed(former.name) : undefined;
+      const onlyCase = former?.name.toLowerCase() === name.toLowerCase();
+      if (!field || (onlyCase && verdicts.policy.withholder('rename.column'))) continue;
+      const instead = verdicts.policy.addsRenamed
+        ? `Older rows keep their values in ${field.name}, and new rows have theirs in ${name}.`
+        : `Only a column named ${name} gets its values.`;
+      if (verdicts.allow('rename.column', `rename column ${field.name} to ${name}`, instead))
+        renames.set(field, name);
+    }
+    for (const [field, name] of renames) {
+      if (!this.#fields.some((other) => other.name === name && !renames.has(other))) continue;
+      return verdicts.conflict(
+        `column ${field.name} cannot become ${name}, which Paimon has already`,
+        `Drop or rename ${name} there, or ${RESYNC}.`,
+        `New rows have their values in ${name}.`,
+      );
+    }
+    for (const [field, name] of renames) field.name = name;
+    for (const [column, former] of this.#formers) {
+      if (former && [...renames.values()].includes(column.name))
+        this.#formers.set(column, { ...former, name: column.name });
+    }
+  }
+
+  #addColumn(column: Column): void {
+    const { verdicts, definition } = this;
+    const { name, type } = column;
+    const existing = this.#fieldNamed(name);
+    if (existing) {
+      if (this.before && this.#isNew(column) && !this.#key.includes(existing)) this.#unfilled.push(existing);
+      return;
+    }
+    const [change, instead] = [`add column ${name} ${typeText(type)}`, 'Its values are not copied.'];
+    const former = this.#formers.get(column);
+    const mayBeRenamed = verdicts.policy.withholder('rename.column') && !verdicts.policy.addsRenamed;
+    if (this.#key.length === 0 && keyNames(this.#after).includes(name)) verdicts.require(change);
+    else if (former?.name === name && (mayBeRenamed || !definition.copy))
+      return void verdicts.withheld.push(`Paimon has no column ${name}. ${instead}`);
+    else if (former && mayBeRenamed) return;
+    else if (!verdicts.allow('add.column', change, instead)) return;
+    const field = { id: ++this.#highestFieldId, name, type, nullable: true };
+    this.#fields.push(field);
+    if (former) this.#unfilled.push(field);
+  }
+
+  #retype(field: Field, column: Column): void {
+    const { verdicts, definition } = this;
+    const { name, type } = column;
+    if (sameType(field.type, type)) return;
+    const isKey = this.#key.includes(field);
+    const former = this.#formers.get(column);
+    const continues = former !== undefined && (isKey || !this.#isNew(column));
+    // A copy brings every value again, so the stored ones may be let go.
+    const { copy } = definition;
+    const mayReplace = copy !== undefined && (continues || this.#rebuilt || copy.takesOver === true);
+    if (holds(field.type, type) && !(mayReplace && verdicts.policy.mirrors)) return;
+    const [from, to] = [typeText(field.type), typeText(type)];
+    const instead = isKey ? 'Keys are converted, and one that does not fit stops the pipeline.' : CAST;
+    const widens = holds(type, field.type);
+    if (!mayReplace && (isKey || !widens) && !verdicts.policy.withholder('alter.column.type')) {
+      const fault = `column ${name} is ${to} in the source and ${from} in Paimon`;
+      return verdicts.conflict(fault, `Drop or rename that column in Paimon, or ${RESYNC}.`, instead);
+    }
+    if (!verdicts.allow('alter.column.type', `turn column ${field.name} from ${from} into ${to}`, instead))
+      return;
+    field.type = type;
+    this.#rebuilt ||= isKey;
+    if (widens) return;
+    field.id = ++this.#highestFieldId;
+    field.nullable = true;
+  }
+
+  #reorder(): void {
+    const { policy } = this.verdicts;
+    const { statement, copy } = this.definition;
+    if (!policy.mirrors || !(statement || copy?.takesOver)) return;
+    const { columns } = this.#after;
+    const place = ({ name }: Field): number => (indexOfName(columns, name) + 1 || columns.length + 1) - 1;
+    const older = this.#fields.filter(({ id }) => id <= this.target.highestFieldId).map(place);
+    if (older.some((it, index) => it < older[index - 1]!)) this.verdicts.require('reorder the columns');
+    this.#fields.sort((a, b) => place(a) - place(b));
+  }
+
+  /** Paimon cannot make a column NOT NULL while it has rows, and a NULL must be writable whatever the policy. */
+  #settleNullability(field: Field, column: Column | undefined): void {
+    const mayBeNull = !column || column.nullable || !holds(field.type, column.type);
+    if (this.#key.includes(field)) field.nullable &&= !this.#rebuilt;
+    else if (mayBeNull && !field.nullable) {
+      this.verdicts.require(`let column ${field.name} be NULL`);
+      field.nullable = true;
+    }
+  }
+
+  /** Whether the field of its name, if there is one, has not been fed by this column so far. */
+  #isNew(column: Column): boolean {
+    return this.#formers.get(column)?.name.toLowerCase() !== column.name.toLowerCase();
+  }
+
+  #forEachField(visit: (field: Field, column: Column | undefined) => void): void {
+    const feeds = feedsOf(this.#schema(), this.#after);
+    this.#fields.forEach((field, index) => visit(field, this.#after.columns[feeds[index]!]));
+  }
+
+  #fieldNamed(name: string): Field | undefined {
+    return this.#fields[indexOfName(this.#fields, name)];
+  }
+
+  #schema(): TargetSchema {
+    const columns = this.#fields;
+    const primaryKey = this.#key.map((field) => columns.indexOf(field));
+    return { ...this.target, columns, primaryKey, highestFieldId: this.#highestFieldId };
+  }
+}

@@ -1,0 +1,41 @@
+import type { ChangeBatch } from './change-batch.ts';
+import type { TableName, TableSchema } from './schema.ts';
+
+/** The record type of a change stream. Events travel in order with the rows of their table. */
+export type ChangeEvent = ChangeBatch | TableEvent;
+
+export type TableEvent = Definition | Notice;
+
+/** The table has this schema from here on. */
+export interface Definition {
+  readonly kind: 'define';
+  readonly table: TableSchema;
+  /** For each column, its name until now; undefined for a new one. If absent, columns are matched by name. */
+  readonly formerNames?: readonly (string | undefined)[];
+  /** The DDL that caused it, ready to quote. */
+  readonly statement?: string;
+  /**
+   * Present if a copy begins. Every row of the table is then sent, mixed with the later changes to the rows
+   * sent so far, up to a `copied`. A row that is not sent is gone. Another beginning starts the copy over.
+   */
+  readonly copy?: CopyCause;
+}
+
+export interface CopyCause {
+  /** Why the table is read, to follow "because". Absent for the first copy, and for a table that was just created. */
+  readonly reason?: string;
+  /** DDL removed rows, which counts as truncating the table. */
+  readonly lostRows?: boolean;
+  /** The user asked to make the target equal to the source, whatever has happened to either. */
+  readonly takesOver?: boolean;
+}
+
+/**
+ * - `copied`: the copy is complete.
+ * - `pause`: changes to the table are left out from here on, until a copy begins.
+ */
+export interface Notice {
+  readonly kind: 'copied' | 'pause' | 'truncate' | 'drop';
+  readonly table: TableName;
+  readonly statement?: string;
+}

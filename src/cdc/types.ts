@@ -1,0 +1,66 @@
+import type { ColumnType } from './schema.ts';
+
+const UNBOUNDED = 2 ** 31 - 1;
+
+/** The digits that each integer type can need. */
+const INTEGER_DIGITS: Partial<Record<ColumnType['name'], number>> = {
+  TINYINT: 3,
+  SMALLINT: 5,
+  INT: 10,
+  BIGINT: 19,
+};
+
+/** The type in SQL. Two types are the same if their texts are. */
+export function typeText(type: ColumnType): string {
+  if (type.name === 'DECIMAL') return `DECIMAL(${type.precision}, ${type.scale})`;
+  if (type.name === 'TIMESTAMP_LTZ') return `TIMESTAMP(${type.precision}) WITH LOCAL TIME ZONE`;
+  if ('precision' in type) return `${type.name}(${type.precision})`;
+  if (!('length' in type)) return type.name;
+  if (type.length >= UNBOUNDED) return isText(type) ? 'STRING' : 'BYTES';
+  // MySQL allows a length of 0 and Paimon does not.
+  return `${type.name}(${Math.max(type.length, 1)})`;
+}
+
+export function sameType(a: ColumnType, b: ColumnType): boolean {
+  return a === b || typeText(a) === typeText(b);
+}
+
+export function isInteger({ name }: ColumnType): boolean {
+  return name in INTEGER_DIGITS;
+}
+
+export function isText({ name }: ColumnType): boolean {
+  return name === 'CHAR' || name === 'VARCHAR' || name === 'STRING';
+}
+
+export function isBinary({ name }: ColumnType): boolean {
+  return name === 'BINARY' || name === 'VARBINARY' || name === 'BYTES';
+}
+
+/** The digits after the second, if this is a timestamp of either kind. */
+export function timestampPrecision(type: ColumnType): number | undefined {
+  return type.name === 'TIMESTAMP' || type.name === 'TIMESTAMP_LTZ' ? type.precision : undefined;
+}
+
+/** Whether every engine reads each value of type `narrow` as the same value of type `wide`. */
+export function holds(wide: ColumnType, narrow: ColumnType): boolean {
+  if (sameType(wide, narrow)) return true;
+  const digits = INTEGER_DIGITS[narrow.name];
+  if (digits && digits < (INTEGER_DIGITS[wide.name] ?? 0)) return true;
+  if (wide.name === 'DOUBLE') return narrow.name === 'FLOAT' || (!!digits && narrow.name !== 'BIGINT');
+  if (wide.name === 'DECIMAL') {
+    const { precision, scale } =
+      narrow.name === 'DECIMAL' ? narrow : { precision: digits ?? Infinity, scale: 0 };
+    return scale <= wide.scale && precision - scale <= wide.precision - wide.scale;
+  }
+  if (narrow.name === wide.name && 'precision' in narrow && 'precision' in wide) {
+    return narrow.precision <= wide.precision;
+  }
+  const sameKind = (isText(narrow) && isText(wide)) || (isBinary(narrow) && isBinary(wide));
+  const pads = wide.name === 'CHAR' || wide.name === 'BINARY';
+  return sameKind && !pads && lengthOf(narrow) <= lengthOf(wide);
+}
+
+function lengthOf(type: ColumnType): number {
+  return 'length' in type ? type.length : Infinity;
+}

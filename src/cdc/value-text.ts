@@ -1,0 +1,73 @@
+import type { RawValue } from './column-vector.ts';
+import type { ColumnType } from './schema.ts';
+import { shortestFloat } from './shortest-float.ts';
+import { isText } from './types.ts';
+
+const NANOS_PER_SECOND = 1_000_000_000n;
+const MILLIS_PER_DAY = 86_400_000;
+
+/** A value of a column vector as text: times in ISO 8601, and bytes in hex. */
+export function valueText(value: NonNullable<RawValue>, type: ColumnType): string {
+  switch (type.name) {
+    case 'BOOLEAN':
+      return String(value === 1);
+    case 'FLOAT':
+      return String(shortestFloat(value as number));
+    case 'DECIMAL':
+      return decimalText(value as bigint, type.scale);
+    case 'DATE':
+      return dateText(value as number);
+    case 'TIME':
+      return timeText(value as number, type.precision);
+    case 'TIMESTAMP':
+    case 'TIMESTAMP_LTZ': {
+      const text = timestampText((value as bigint) * nanosPerUnit(type.precision), type.precision);
+      return type.name === 'TIMESTAMP' ? text : `${text}Z`;
+    }
+    case 'ARRAY<STRING>':
+      return elementsOf(value as Buffer).join();
+    default:
+      return Buffer.isBuffer(value) ? value.toString(isText(type) ? 'utf8' : 'hex') : String(value);
+  }
+}
+
+/** The unit in which a column vector holds timestamps of this precision. */
+export function nanosPerUnit(precision: number): bigint {
+  return precision <= 3 ? 1_000_000n : 1000n;
+}
+
+function elementsOf(array: Buffer): string[] {
+  const elements: string[] = [];
+  for (let at = 0; at < array.length;) {
+    const end = at + 4 + array.readInt32LE(at);
+    elements.push(array.toString('utf8', at + 4, end));
+    at = end;
+  }
+  return elements;
+}
+
+export function decimalText(unscaled: bigint, scale: number): string {
+  const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
+  const unsigned = scale === 0 ? digits : `${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
+  return unscaled < 0n ? `-${unsigned}` : unsigned;
+}
+
+export function dateText(days: number): string {
+  return isoSeconds(days * MILLIS_PER_DAY).slice(0, -'T00:00:00'.length);
+}
+
+export function timeText(millis: number, precision: number): string {
+  return timestampText(BigInt(millis) * 1_000_000n, precision).slice('1970-01-01T'.length);
+}
+
+/** Has `precision` digits after the second, or more if the value holds more than its type declares. */
+export function timestampText(nanos: bigint, precision: number): string {
+  const withinSecond = ((nanos % NANOS_PER_SECOND) + NANOS_PER_SECOND) % NANOS_PER_SECOND;
+  const seconds = isoSeconds(Number((nanos - withinSecond) / 1_000_000n));
+  const fraction = String(withinSecond).padStart(9, '0').replace(/0+$/, '').padEnd(precision, '0');
+  return fraction ? `${seconds}.${fraction}` : seconds;
+}
+
+function isoSeconds(millis: number): string {
+  return new Date(millis).toISOString().slice(0, -'.000Z'.length);
+}

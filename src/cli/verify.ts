@@ -1,0 +1,68 @@
+import fs from 'node:fs/promises';
+import os from 'node:os';
+import path from 'node:path';
+import { TailraceError } from '../base/errors.ts';
+import { printable, stderrLogger as log } from '../base/log.ts';
+import { formatCount } from '../base/units.ts';
+import { displayName } from '../cdc/schema.ts';
+import { stateStore } from '../hosts/run-job.ts';
+import { readPipeline } from '../pipeline/pipeline-file.ts';
+import { repair } from '../pipeline/repair.ts';
+import { readSavedState } from '../pipeline/saved-state.ts';
+import { verify as compare } from '../pipeline/verify.ts';
+import { LocalStore } from '../storage/local-store.ts';
+import { requireFit } from './check.ts';
+import { stopSignal } from './stop-signal.ts';
+import { PrintedReport } from './verify-report.ts';
+
+export interface VerifyFlags {
+  readonly state?: string;
+  readonly repair?: boolean;
+}
+
+const print = (line: string): void => void process.stdout.write(`${printable(line)}\n`);
+
+export async function verify(file: string, flags: VerifyFlags): Promise<void> {
+  const pipeline = await readPipeline(file);
+  const state = stateStore(pipeline.name, flags.state);
+  await requireFit(pipeline, true);
+  const saved = await readSavedState(state, pipeline.name);
+  const noState = `${state.locate()} holds no state of this pipeline`;
+  if (!saved && flags.repair)
+    throw new TailraceError(
+      'state',
+      `${noState}. Give --state; or, if the state is lost, use tailrace run --resync.`,
+    );
+  if (!saved) log.warn(`${noState}, so changes that it has yet to copy count as differences. Give --state.`);
+
+  const signal = stopSignal('Stopping.');
+  const report = new PrintedReport(print);
+  const folder = await fs.mkdtemp(path.join(os.tmpdir(), 'tailrace-verify-'));
+  const recent = await compare(pipeline, saved, { scratch: new LocalStore(folder), report, log, signal })
+    .catch((error: unknown) =>
+      Promise.reject(signal.aborted ? new TailraceError('config', 'Interrupted.') : (error as Error)),
+    )
+    .finally(() => fs.rm(folder, { recursive: true, force: true }));
+  report.printWithheld();
+  if (recent > 0)
+    log.info(
+      `${formatCount(recent, 'row')} logged since the last checkpoint counted as copied. The pipeline has them to read.`,
+    );
+
+  const { differing, unverified } = report;
+  const summary = `${differing.length} of ${formatCount(report.tables, 'table')}`;
+  if (differing.length === 0)
+    print(`\n${formatCount(report.tables, 'table')} compared: Paimon matches MySQL.`);
+  else if (flags.repair) {
+    await repair(pipeline, differing, { state, log, signal });
+    print(`\nRepaired ${summary}.`);
+  } else {
+    print(`\nFound differences in ${summary}. To mend them, run again with --repair.`);
+    process.exitCode = 1;
+  }
+  if (unverified.length === 0) return;
+  throw new TailraceError(
+    'state',
+    `${unverified.map(displayName).join(', ')} could not be compared. Let the pipeline catch up, and verify again.`,
+  );
+}

@@ -1,0 +1,60 @@
+import { isDeepStrictEqual } from 'node:util';
+import { indexOfName } from '../../../cdc/target-schema.ts';
+import { holds } from '../../../cdc/types.ts';
+import type { TableOutcome } from '../ddl/outcome.ts';
+import type { CapturedTable, ColumnTarget } from './captured-table.ts';
+import { hasText } from './definition.ts';
+
+/** Why the rows that a sink has of `before` will not do for `after`. Undefined if they will. */
+export function reasonToCopy(
+  before: CapturedTable,
+  after: CapturedTable,
+  { formerNames, rows }: TableOutcome,
+): string | undefined {
+  if (!formerNames) return 'another table has taken its name';
+  const formers = formerNames.map((name) =>
+    name === undefined ? undefined : before.targets[indexOfName(before.definition.columns, name)],
+  );
+  const oldKey = keyOf(before).map(({ part }) => part);
+  const sameKey = keyOf(after).every(
+    ({ column }, place) => formers[column] === before.targets[keyOf(before)[place]?.column ?? -1],
+  );
+  if (
+    !sameKey ||
+    !isDeepStrictEqual(
+      oldKey,
+      keyOf(after).map(({ part }) => part),
+    )
+  )
+    return 'its primary key has changed';
+  if (rows !== 'kept') return 'DDL has changed rows without logging them';
+  const changed = after.targets.find(
+    (target, index) => formers[index] && !readsTheSame(formers[index], target),
+  );
+  return changed && `the type of ${changed.column.name} has changed`;
+}
+
+/** `part` is all that decides how a column of the key is stored, and in which order the table is read. */
+function keyOf({ definition, targets }: CapturedTable): { column: number; part: unknown }[] {
+  return definition.key.map(({ column, descending }) => {
+    const {
+      type,
+      column: { collation, members, size, scale, kind },
+    } = targets[column]!;
+    return {
+      column,
+      part: [type, descending, collation, members, kind, scale, type.name === 'STRING' && size],
+    };
+  });
+}
+
+/** Whether a value that MySQL has kept is also the same in the sink. */
+function readsTheSame(before: ColumnTarget, after: ColumnTarget): boolean {
+  const [old, now] = [before.column, after.column];
+  if (!holds(after.type, before.type)) return false;
+  if (before.type.name === 'BYTES' && hasText(old)) return old.charset === now.charset;
+  // As text, a number or a time shows how many digits its column has.
+  if (before.type.name !== 'STRING') return true;
+  if (old.kind === 'decimal') return old.scale === now.scale;
+  return !['time', 'datetime', 'timestamp'].includes(old.kind) || old.size === now.size;
+}

@@ -1,0 +1,150 @@
+import { isDeepStrictEqual } from 'node:util';
+import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { displayName, type TableName } from '../../../cdc/schema.ts';
+import { applyDdl } from '../ddl/apply.ts';
+import {
+  type DdlOutcome,
+  type Knowledge,
+  type TableOutcome,
+  type TableState,
+  UNKNOWN,
+} from '../ddl/outcome.ts';
+import type { Session } from '../ddl/session.ts';
+import { START_AGAIN } from '../options.ts';
+import type { CapturedTable } from './captured-table.ts';
+import type { Catalog } from './catalog.ts';
+import { reasonToCopy } from './copy-reason.ts';
+import { hasText, type TableDefinition } from './definition.ts';
+import { faultsOf } from './describe.ts';
+
+const MAX_QUOTED_CHARS = 1000;
+
+/** Moves a catalog on by the DDL in the binlog. */
+export class DdlFollower {
+  /** Tables that the server had at the start and the catalog had not: either they are created ahead, or newly selected. */
+  unexplained: readonly TableName[] = [];
+
+  constructor(private readonly catalog: Catalog) {}
+
+  /** If it fails, the catalog is as it was. */
+  async follow(sql: string, session: Session): Promise<void> {
+    const { catalog } = this;
+    const statement = quoted(sql);
+    const { tables, database } = this.#parse(sql, session);
+    for (const { after } of tables) if (typeof after === 'object') await catalog.prepare(after);
+    for (const outcome of tables) {
+      catalog.news.touched.push(outcome.name);
+      this.#followTable(outcome, statement);
+    }
+    if (!database) return;
+    catalog.news.databases.push(database.name);
+    if (!catalog.databases) return;
+    const databases = new Map(catalog.databases);
+    if (database.collation === undefined) databases.delete(database.name);
+    else databases.set(database.name, database.collation);
+    catalog.databases = databases;
+  }
+
+  /** Call it once the reader has passed all that the server held at the start. */
+  copyUnexplained(): void {
+    for (const name of this.unexplained)
+      if (!this.catalog.nameOf(name)) this.catalog.copy({ name, copy: { reason: NEWLY_SELECTED } });
+    this.unexplained = [];
+  }
+
+  #parse(sql: string, session: Session): DdlOutcome {
+    try {
+      return applyDdl(sql, session, this.#knowledge(/\bEXISTS\b/i.test(sql)));
+    } catch (error) {
+      if (!(error instanceof TailraceError)) throw error;
+      throw new TailraceError(
+        error.kind,
+        `This statement can affect a selected table, and cannot be followed: ${quoted(sql)}\n${messageOf(error)} ` +
+          `Name the table in ${this.catalog.settings.capture.names.exclude}, or ${START_AGAIN}.`,
+      );
+    }
+  }
+
+  /** CREATE TABLE IF NOT EXISTS is logged also when it does nothing, so it tells nothing of a table that may be there. */
+  #knowledge(mayDoNothing: boolean): Knowledge {
+    const { catalog } = this;
+    const table = (name: TableName): TableState => {
+      const captured = catalog.find(name)?.definition;
+      if (captured) return catalog.settings.learnCharset ? captured : withSomeCollation(captured);
+      const waiting = catalog.findWaiting(name);
+      if (waiting) return waiting.definition ?? UNKNOWN;
+      const mayExist = mayDoNothing && this.unexplained.some((it) => catalog.idOf(it) === catalog.idOf(name));
+      return mayExist ? UNKNOWN : undefined;
+    };
+    const { tables, waiting } = catalog.saved;
+    return {
+      ignoresCase: catalog.settings.ignoresCase,
+      tracks: (name) => catalog.selects(name),
+      table,
+      tablesIn: (database) =>
+        [...tables, ...waiting.map(({ name }) => name)]
+          .filter((name) => catalog.fold(name.database) === database)
+          .map((name) => ({ database: name.database, table: name.table })),
+      defaultCollation: (database) => catalog.databases?.get(database),
+    };
+  }
+
+  #followTable(outcome: TableOutcome, statement: string): void {
+    const { catalog } = this;
+    const { after, rows } = outcome;
+    const name = catalog.nameOf(outcome.name) ?? outcome.name;
+    if (after === undefined) return catalog.drop(name, statement);
+    const before = catalog.find(name);
+    const definition = after === UNKNOWN ? undefined : { ...after, ...name };
+    const isUsable = definition && faultsOf(definition, catalog.settings.capture.names).length === 0;
+    if (before && isUsable) return this.#alter(before, catalog.capture(definition), outcome, statement);
+    // In an archive, a table appears with its first row.
+    if (!catalog.settings.learnCharset) return before && this.#refuseCopy(name, statement);
+    const isCreated = rows === 'none' && !catalog.nameOf(name);
+    const reason = isCreated && isUsable ? undefined : `of this statement: ${statement}`;
+    const lostRows = !isCreated && (rows === 'none' || rows === 'fewer');
+    catalog.copy({ name, definition, statement, copy: { reason, lostRows } });
+    if (rows === 'none' && isUsable) catalog.news.events.push({ kind: 'copied', table: name });
+  }
+
+  #alter(before: CapturedTable, after: CapturedTable, outcome: TableOutcome, statement: string): void {
+    const { catalog } = this;
+    const { formerNames, rows } = outcome;
+    const shapeOf = ({ definition }: CapturedTable): unknown => [definition.columns, definition.key];
+    const keepsColumns = formerNames?.every((name, index) => name === before.definition.columns[index]?.name);
+    const isSame = isDeepStrictEqual(shapeOf(before), shapeOf(after)) && keepsColumns !== false;
+    if (isSame && (rows === 'kept' || rows === 'none')) {
+      catalog.put({ ...before, definition: after.definition });
+      if (rows === 'none') catalog.news.events.push({ kind: 'truncate', table: before.schema, statement });
+      return;
+    }
+    const cause = reasonToCopy(before, after, outcome);
+    if (cause && !catalog.settings.learnCharset) this.#refuseCopy(before.schema, statement);
+    const lostRows = rows === 'fewer' || rows === 'none';
+    const copy = cause === undefined ? undefined : { reason: `${cause}: ${statement}`, lostRows };
+    catalog.put(after);
+    catalog.news.events.push({ kind: 'define', table: after.schema, formerNames, statement, copy });
+  }
+
+  #refuseCopy(name: TableName, statement: string): never {
+    throw new TailraceError(
+      'unsupported',
+      `${displayName(name)} was changed by this statement: ${statement}\nThe table would have to be read again, and ` +
+        `an archive has no server. Read from the server, or name the table in ${this.catalog.settings.capture.names.exclude}.`,
+    );
+  }
+}
+
+export const NEWLY_SELECTED = 'it is new to this job';
+
+/** A table map does not tell a table's default. The guess decides no type, and the next table map corrects it. */
+function withSomeCollation(definition: TableDefinition): TableDefinition {
+  const charset = definition.columns.find(hasText)?.charset ?? 'utf8mb4';
+  return definition.collation ? definition : { ...definition, collation: `${charset}_bin` };
+}
+
+/** A FEDERATED table has a password in its connection string. */
+function quoted(sql: string): string {
+  const text = sql.length > MAX_QUOTED_CHARS ? `${sql.slice(0, MAX_QUOTED_CHARS)}...` : sql;
+  return text.replace(/(\w:\/\/[^:@\s]*:)[^@]*/g, '$1***');
+}

@@ -1,0 +1,78 @@
+import { TailraceError, unsupported } from '../../base/errors.ts';
+import { displayName, type TableName } from '../../cdc/schema.ts';
+import { keyNames, type TargetField, type TargetSchema } from '../../cdc/target-schema.ts';
+import { timestampPrecision, typeText } from '../../cdc/types.ts';
+import { KEY_PREFIX, KIND_FIELD, type SchemaFile, SEQUENCE_FIELD } from './format/metadata.ts';
+import { describeType, isNullable, parseType, typeJson } from './format/types.ts';
+import { BUCKET_KEY, type Options } from './options.ts';
+
+// Between Paimon's schema files and the schemas that evolution works on.
+
+const RESERVED_COLUMNS = new Set([SEQUENCE_FIELD.name, KIND_FIELD.name, '_LEVEL', '_ROW_ID', 'rowkind']);
+
+export function targetOf({ database, table }: TableName, file: SchemaFile): TargetSchema {
+  const columns = file.fields.map(({ id, name, type }): TargetField => {
+    const parsed = parseType(type);
+    if (parsed) return { id, name, type: parsed, nullable: isNullable(type) };
+    throw unsupported(
+      `The type ${describeType(type)}, of column ${name} in the Paimon table of ${displayName({ database, table })},`,
+      'Drop that column there.',
+    );
+  });
+  const primaryKey = file.primaryKeys.map((key) => columns.findIndex(({ name }) => name === key));
+  return { database, table, columns, primaryKey, highestFieldId: file.highestFieldId };
+}
+
+export function firstSchema(target: TargetSchema, options: Options): SchemaFile {
+  const empty = { version: 3, id: -1, fields: [], highestFieldId: -1, partitionKeys: [], primaryKeys: [] };
+  return nextSchema({ ...empty, options: Object.fromEntries(options), timeMillis: 0 }, target);
+}
+
+/** Throws if Paimon cannot have that schema. What other engines wrote into the file, such as comments, stays. */
+export function nextSchema(file: SchemaFile, target: TargetSchema): SchemaFile {
+  for (const field of target.columns) checkField(target, field);
+  const fields = target.columns.map(({ id, name, type, nullable }) => ({
+    ...file.fields.find((field) => field.id === id),
+    id,
+    name,
+    type: typeJson(type, nullable),
+  }));
+  const renamed = (old: string): string =>
+    fields.find(({ id }) => id === file.fields.find(({ name }) => name === old)?.id)?.name ?? old;
+  const bucketKey = file.options[BUCKET_KEY]?.trim()
+    ? file.options[BUCKET_KEY].split(',').map(renamed)
+    : undefined;
+  checkBucketKey(target, bucketKey ?? []);
+  return {
+    ...file,
+    id: file.id + 1,
+    fields,
+    highestFieldId: target.highestFieldId,
+    primaryKeys: keyNames(target),
+    options: bucketKey ? { ...file.options, [BUCKET_KEY]: bucketKey.join() } : file.options,
+    timeMillis: Date.now(),
+  };
+}
+
+function checkField(table: TableName, { name, type }: TargetField): void {
+  if (RESERVED_COLUMNS.has(name) || name.startsWith(KEY_PREFIX)) {
+    throw new TailraceError(
+      'config',
+      `${displayName(table)} has a column ${name}, and Paimon keeps that name for itself. ` +
+        'Rename the column (and run with --resync, if the pipeline has started), or leave the table out.',
+    );
+  }
+  if ((timestampPrecision(type) ?? 0) > 6) {
+    throw unsupported(`${typeText(type)}, in ${displayName(table)}.${name},`, 'Use a precision of up to 6.');
+  }
+}
+
+function checkBucketKey(target: TargetSchema, bucketKey: readonly string[]): void {
+  const key = keyNames(target);
+  if (bucketKey.every((name) => key.includes(name)) && new Set(bucketKey).size === bucketKey.length) return;
+  throw new TailraceError(
+    'config',
+    `${BUCKET_KEY} is "${bucketKey.join()}", but the primary key of ${displayName(target)} is ` +
+      `(${key.join(', ')}). Name only columns of the key, each once, or remove the option.`,
+  );
+}

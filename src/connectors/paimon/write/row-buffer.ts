@@ -1,0 +1,41 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { appendReshaped, type Feeds } from '../../../cdc/cast.ts';
+import { ChangeBatch } from '../../../cdc/change-batch.ts';
+import { type Column, type ColumnType, displayName, type TableSchema } from '../../../cdc/schema.ts';
+import { feedsOf, keyNames, type TargetSchema } from '../../../cdc/target-schema.ts';
+import { typeText } from '../../../cdc/types.ts';
+
+/** Gathers a source's rows in the shape of their target. */
+export class RowBuffer {
+  readonly feeds: Feeds;
+  rows: ChangeBatch;
+
+  constructor(
+    readonly source: TableSchema,
+    readonly target: TargetSchema,
+    private readonly warn: (message: string) => void,
+  ) {
+    this.feeds = feedsOf(target, source);
+    this.rows = new ChangeBatch(target);
+  }
+
+  append(batch: ChangeBatch): void {
+    appendReshaped(this.rows, batch, this.feeds, this.#misfit);
+  }
+
+  /** Lets go of the memory that the rows do not need. */
+  shrink(): void {
+    const { rows } = this;
+    this.rows = new ChangeBatch(this.target);
+    this.rows.append(rows);
+  }
+
+  readonly #misfit = ({ name, type }: Column, from: ColumnType): void => {
+    const fault = `${name} is ${typeText(from)} in the source, and has a value that does not fit its ${typeText(type)} in Paimon`;
+    if (!keyNames(this.target).includes(name)) return this.warn(`${fault}. Such values are written as NULL.`);
+    throw new TailraceError(
+      'data',
+      `${displayName(this.target)}: the key column ${fault}. Let alter.column.type through, and run with --resync.`,
+    );
+  };
+}

@@ -1,0 +1,73 @@
+import { TailraceError } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
+import { pause } from '../base/waiting.ts';
+import { tableId, type TableName } from '../cdc/schema.ts';
+import { memoriesOf } from '../connectors/paimon/audit/warehouse-view.ts';
+import { runJob } from '../hosts/run-job.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+import { pipelineJob } from './pipeline.ts';
+import type { Pipeline } from './pipeline-file.ts';
+import { POLL_MS, Request } from './requests.ts';
+import { readSavedState, type SavedState } from './saved-state.ts';
+
+/** After this many polls without an answer, no pipeline is taken to run. Being wrong only fences that one. */
+const PATIENCE_POLLS = 20;
+
+export interface RepairContext {
+  readonly state: ObjectStore;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+/** Has the tables read again: by the running pipeline, or else by a run of its own. Resolves when that is published. */
+export async function repair(
+  pipeline: Pipeline,
+  tables: readonly TableName[],
+  context: RepairContext,
+): Promise<void> {
+  const { state, log, signal } = context;
+  const request = new Request(state);
+  await request.send(tables);
+  try {
+    let [silentPolls, isAnswered] = [0, false];
+    /** The first checkpoint that has the whole repair. */
+    let doneAt: number | undefined;
+    for (; !signal.aborted; await pause(POLL_MS, signal)) {
+      const saved = await readSavedState(state, pipeline.name);
+      if (saved && hasResynced(saved, request, tables)) doneAt ??= saved.checkpointId;
+      if (doneAt !== undefined && saved!.firstPending > doneAt) return;
+      silentPolls = (await request.takeAnswer()) ? 0 : silentPolls + 1;
+      if (silentPolls === 0 && !isAnswered) log.info('The running pipeline has taken up the repair.');
+      isAnswered ||= silentPolls === 0;
+      if (silentPolls < PATIENCE_POLLS) continue;
+      log.info('The pipeline is not running, so it is run until the repair is published.');
+      if (await runUntilCaughtUp(pipeline, context)) return;
+      [silentPolls, isAnswered] = [0, false];
+    }
+    throw new TailraceError(
+      'config',
+      'Interrupted. A repair that the pipeline has begun goes on when it runs.',
+    );
+  } finally {
+    await request.withdraw();
+  }
+}
+
+function hasResynced(saved: SavedState, request: Request, tables: readonly TableName[]): boolean {
+  const memories = memoriesOf(saved);
+  return (
+    saved.position.served.includes(request.id) &&
+    tables.every((name) => memories.get(tableId(name))?.complete ?? true)
+  );
+}
+
+/** False if it was stopped, or another run took over, which then goes on with the repair. */
+async function runUntilCaughtUp(pipeline: Pipeline, { state, log, signal }: RepairContext): Promise<boolean> {
+  try {
+    const options = { state: state.locate(), untilCaughtUp: true, log, signal };
+    return (await runJob(pipelineJob(pipeline, state), options)).status === 'finished';
+  } catch (error) {
+    if (error instanceof TailraceError && error.kind === 'fenced') return false;
+    throw error;
+  }
+}

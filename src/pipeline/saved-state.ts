@@ -1,0 +1,40 @@
+import { TailraceError } from '../base/errors.ts';
+import { type MySqlPosition, upgradePosition } from '../connectors/mysql/position.ts';
+import type { SavedSink } from '../connectors/paimon/audit/warehouse-view.ts';
+import type { Receipt, Staged } from '../connectors/paimon/commit/messages.ts';
+import type { SinkState, SourceState } from '../runtime/checkpoint.ts';
+import { newestCheckpoint } from '../runtime/checkpoint-log.ts';
+import { MAIN_SPLIT } from '../runtime/source.ts';
+import { decodeValue } from '../state/value-codec.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+
+export const [SOURCE_ID, SINK_ID] = ['mysql', 'paimon'];
+
+/** A pipeline's newest checkpoint. */
+export interface SavedState extends SavedSink {
+  readonly checkpointId: number;
+  /** The id of the oldest checkpoint that may not be published. */
+  readonly firstPending: number;
+  readonly position: MySqlPosition;
+}
+
+/** Undefined if the pipeline has not got as far as a position. It can be called while the pipeline runs. */
+export async function readSavedState(state: ObjectStore, name: string): Promise<SavedState | undefined> {
+  const checkpoint = await newestCheckpoint(state);
+  if (checkpoint && checkpoint.job !== name) {
+    throw new TailraceError(
+      'state',
+      `${state.locate()} holds the state of the job "${checkpoint.job}", not of "${name}". Give each job a state directory of its own.`,
+    );
+  }
+  const position = (checkpoint?.nodes.get(SOURCE_ID) as SourceState | undefined)?.positions.get(MAIN_SPLIT);
+  if (!checkpoint || !position) return undefined;
+  const { receipt, pending } = checkpoint.nodes.get(SINK_ID) as SinkState;
+  return {
+    checkpointId: checkpoint.id,
+    firstPending: pending[0]?.checkpointId ?? Infinity,
+    position: upgradePosition(decodeValue(position) as MySqlPosition),
+    receipt: receipt && (decodeValue(receipt) as Receipt),
+    pending: pending.flatMap(({ staged }) => staged.map((part) => decodeValue(part) as Staged)),
+  };
+}

@@ -1,0 +1,162 @@
+import { unsupported } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
+import { ChangeBatch } from '../cdc/change-batch.ts';
+import { tableId, type TableName, tableNameOf, type TableSchema } from '../cdc/schema.ts';
+import { SchemaPolicy } from '../cdc/schema-policy.ts';
+import type { ChangeEvent, TableEvent } from '../cdc/table-event.ts';
+import { keyNames } from '../cdc/target-schema.ts';
+import { isSelected } from '../connectors/mysql/catalog/describe.ts';
+import { randomServerId } from '../connectors/mysql/options.ts';
+import type { MySqlPosition } from '../connectors/mysql/position.ts';
+import { openBatchReader } from '../connectors/mysql/source.ts';
+import { type Mismatch, TableAudit } from '../connectors/paimon/audit/table-audit.ts';
+import { WarehouseView } from '../connectors/paimon/audit/warehouse-view.ts';
+import { BlockFiles } from '../connectors/paimon/resync/block-files.ts';
+import { MAIN_SPLIT } from '../runtime/source.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+import type { Pipeline } from './pipeline-file.ts';
+import { type SavedState, SOURCE_ID } from './saved-state.ts';
+
+/** Each table ends with one call of `compared` or `skipped`. */
+export interface VerifyReport {
+  mismatch(table: TableName, mismatch: Mismatch): void;
+  compared(table: TableName, rows: number): void;
+  skipped(table: TableName, why: string): void;
+}
+
+export interface VerifyContext {
+  /** An empty place for about as many bytes as the largest table has. */
+  readonly scratch: ObjectStore;
+  readonly report: VerifyReport;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+const BUFFER_BYTES = 16 * 2 ** 20;
+
+/**
+ * Compares MySQL with Paimon. A second source starts at the checkpoint's position and copies every table, so each
+ * change that Paimon may or may not have yet is seen, and is no difference. Returns how many of those there were.
+ */
+export async function verify(
+  pipeline: Pipeline,
+  saved: SavedState | undefined,
+  context: VerifyContext,
+): Promise<number> {
+  const { capture, from } = pipeline.source;
+  if ('archive' in from) throw unsupported('tailrace verify with binlog-archive', 'It needs the server.');
+  // The snapshots are chosen first, so that the source reads past all that they have.
+  const view = await WarehouseView.open(pipeline.sink, saved ?? { receipt: undefined, pending: [] });
+  const verification = new Verification(view, pipeline.sink.schemaPolicy ?? new SchemaPolicy(), context);
+  const ended = new AbortController();
+  const reader = await openBatchReader(
+    { capture, from: { ...from, serverId: randomServerId() }, audit: true },
+    {
+      job: pipeline.name,
+      id: SOURCE_ID,
+      log: context.log,
+      positions: new Map<string, MySqlPosition>(saved ? [[MAIN_SPLIT, saved.position]] : []),
+      signal: AbortSignal.any([context.signal, ended.signal]),
+      untilCaughtUp: true,
+      eventTime: false,
+      maxRecords: Infinity,
+    },
+  );
+  try {
+    for (let caughtUp = false; !caughtUp;) {
+      const batch = await reader.read();
+      for (const event of batch.records) await verification.accept(event);
+      caughtUp = 'position' in batch && batch.caughtUp === true;
+    }
+  } finally {
+    ended.abort();
+    await reader.close();
+  }
+  for (const { name } of reader.catalog.saved.waiting)
+    verification.skip(name, 'it cannot be copied as it is');
+  verification.finish((name) => isSelected(capture, name));
+  return verification.loggedChanges;
+}
+
+class Verification {
+  loggedChanges = 0;
+  readonly #audits = new Map<string, TableAudit>();
+  /** Tables that have been reported on. */
+  readonly #settled = new Set<string>();
+  readonly #scratch: BlockFiles;
+  #bufferedBytes = 0;
+
+  constructor(
+    private readonly view: WarehouseView,
+    private readonly policy: SchemaPolicy,
+    private readonly context: VerifyContext,
+  ) {
+    let count = 0;
+    this.#scratch = new BlockFiles(context.scratch, () => `rows-${count++}`);
+  }
+
+  async accept(event: ChangeEvent): Promise<void> {
+    if (!(event instanceof ChangeBatch)) return this.#handle(event);
+    const audit = this.#audits.get(tableId(event.schema));
+    if (!audit) return;
+    audit.add(event);
+    if (!event.isCopy) this.loggedChanges += event.length;
+    this.#bufferedBytes += event.byteSize;
+    if (this.#bufferedBytes < BUFFER_BYTES) return;
+    for (const other of this.#audits.values()) await other.flush();
+    this.#bufferedBytes = 0;
+  }
+
+  skip(table: TableName, why: string): void {
+    if (this.#settle(table)) this.context.report.skipped(table, why);
+  }
+
+  /** What the state has written and the source has not named is a table whose dropping was withheld. */
+  finish(isSelected: (name: TableName) => boolean): void {
+    for (const table of [...this.view.memories.keys()].map(tableNameOf).filter(isSelected))
+      this.#differsWholly(table, true, 'the table is only in Paimon');
+  }
+
+  async #handle(event: TableEvent): Promise<void> {
+    const { table } = event;
+    const { report, signal } = this.context;
+    const audit = this.#audits.get(tableId(table));
+    if (this.#settled.has(tableId(table))) return;
+    if (event.kind === 'copied') {
+      for await (const mismatch of audit!.mismatches(this.policy, signal)) report.mismatch(table, mismatch);
+      this.#settle(table);
+      report.compared(table, audit!.tally.rows);
+    } else if (event.kind !== 'define' || event.statement !== undefined)
+      this.skip(table, 'DDL has changed it since the last checkpoint');
+    else if (event.copy?.reason || this.view.memories.get(tableId(table))?.complete === false)
+      this.skip(table, 'the pipeline has not finished copying it');
+    else await this.#begin(event.table);
+  }
+
+  async #begin(source: TableSchema): Promise<void> {
+    const table = await this.view.table(source);
+    if (!table) return this.#differsWholly(source, false, 'the table is only in MySQL');
+    const [key, stored] = [keyNames(source), keyNames(table.target)];
+    // A state vouches for a key whose renaming it has withheld.
+    if (table.memory.source ? key.length !== stored.length : key.join() !== stored.join())
+      return this.#differsWholly(
+        source,
+        false,
+        `the key is (${key.join(', ')}) in MySQL and (${stored.join(', ')}) in Paimon`,
+      );
+    this.#audits.set(tableId(source), new TableAudit(source, table, this.#scratch));
+  }
+
+  #differsWholly(table: TableName, withheld: boolean, text: string): void {
+    if (!this.#settle(table)) return;
+    this.context.report.mismatch(table, { withheld, of: 'schema', describe: () => text });
+    this.context.report.compared(table, 0);
+  }
+
+  /** False if it was settled before. */
+  #settle(table: TableName): boolean {
+    const id = tableId(table);
+    this.#audits.delete(id);
+    return !this.#settled.has(id) && !!this.#settled.add(id);
+  }
+}
