@@ -26,7 +26,7 @@ const SHAPES = `CREATE TABLE shapes (id INT PRIMARY KEY, j JSON, g GEOMETRY, e E
   SET binlog_row_value_options = PARTIAL_JSON;
   UPDATE shapes SET j = JSON_REMOVE(JSON_SET(j, '$."a b"[0]', 7, '$."a b"[last].k', TRUE), '$."a b"[1]');
   SET binlog_transaction_compression = ON; UPDATE shapes SET e = 'a'; SET binlog_transaction_compression = OFF;
-  /*!80300 SET gtid_next = 'AUTOMATIC:tag' */; DELETE FROM shapes; SET gtid_next = 'AUTOMATIC';
+  SET gtid_next = 'AUTOMATIC' /*!80300 ':tag' */; DELETE FROM shapes; SET gtid_next = 'AUTOMATIC';
   ALTER TABLE shapes ADD c VARCHAR(9) CHARSET latin1 DEFAULT 'x' AFTER id, MODIFY e ENUM('a', 'b', x'63')`;
 
 /** Real events of every kind, without checksums. A row event comes with its table map, and any other alone. */

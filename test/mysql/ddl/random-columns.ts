@@ -228,16 +228,3 @@ export class RandomColumns {
     return `${chance.shuffled(attributes).join(' ')} ${reference}`;
   }
 }
-
-/** An expression for a value at or beyond the edge of the column's type, which INSERT IGNORE then cuts to fit. */
-export function edgeValue(chance: Chance, { kind, members, filledBy, length }: ColumnDefinition) {
-  if (filledBy === 'expression') return 'DEFAULT';
-  if (chance.oneIn(6)) return 'NULL';
-  if (members.length > 0) return String(chance.below(kind === 'set' ? 16 : members.length + 1));
-  if (kind === 'json') return `'{"a": [1.0]}'`;
-  if (kind === 'geometry') return 'POINT(1, 2)';
-  if (kind === 'time') return "'-12:34:56.654321'";
-  if (/date|time/.test(kind)) return "'2021-03-04 05:06:07.654321'";
-  if (!/char|blob/.test(kind)) return chance.pick('0', '1', '-1e30', '1e30', '1.23456789', '2020');
-  return chance.pick("'a '", "''", "'é中'", `REPEAT('x', ${Math.min(length, 300)})`, "REPEAT('é', 300)");
-}

@@ -15,10 +15,11 @@ import { connectAsTailrace, eventsIn, NAMES, tailBinlog } from './server-log.ts'
 
 type Row = Record<string, string | null>;
 
+export const noCounts = () => ({ run: 0, accepted: 0, defined: 0, unknown: 0, keptWithRows: 0 });
+
 /** Runs statements on a server, follows them in its binlog, and holds each outcome against what the server shows. */
 export class Referee {
   readonly known = new KnownTables();
-  readonly counts = { run: 0, accepted: 0, defined: 0, unknown: 0, keptWithRows: 0 };
   /** The tracked tables as the server last described them, and their rows. */
   readonly tables = new Map<string, { definition: TableDefinition; rows: Row[] }>();
   #databases = new Set<string>();
@@ -27,14 +28,16 @@ export class Referee {
     readonly client: mysql.Connection,
     private readonly observer: Connection,
     private readonly readLog: () => Buffer,
+    readonly counts: ReturnType<typeof noCounts>,
   ) {}
 
   /** The databases that exist by now are left out of every comparison. */
-  static async start(server: MySqlServer) {
+  static async start(server: MySqlServer, counts = noCounts()) {
     const referee = new Referee(
       await server.connect(),
       await connectAsTailrace(server),
       await tailBinlog(server),
+      counts,
     );
     onTestFinished(() => referee.client.destroy());
     referee.#databases = new Set((await describe.describeDatabases(referee.observer)).keys());

@@ -2,7 +2,6 @@ import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { TailraceError } from '../../../src/base/errors.ts';
 import { EVENT, HEADER_BYTES } from '../../../src/connectors/mysql/binlog/events.ts';
-import { quoteTable } from '../../../src/connectors/mysql/catalog/describe.ts';
 import { UNKNOWN } from '../../../src/connectors/mysql/ddl/outcome.ts';
 import {
   charsetOfCollation,
@@ -20,8 +19,7 @@ import { describeWithMySql } from '../../support/pipeline.ts';
 import { scaled } from '../../support/scale.ts';
 import { Chance } from './chance.ts';
 import { damaged, readEvents, recordScenes, sealed } from './damaged-binlog.ts';
-import { edgeValue } from './random-columns.ts';
-import { DATABASES, RandomStatements } from './random-statements.ts';
+import { runRandomStatements } from './random-run.ts';
 import { Referee } from './referee.ts';
 import { SPECIAL_CASES } from './special-cases.ts';
 
@@ -45,41 +43,6 @@ for (const version of [MAIN_VERSION, ...OTHER_VERSIONS.slice(0, scaled(0, OTHER_
         // The two online schema changes rename an untracked table into place.
         expect(referee.counts.unknown).toBe(2);
         expect(referee.counts.keptWithRows).toBeGreaterThan(20);
-      });
-
-      test('so do random statements, and rows that count as kept are the same', async () => {
-        const referee = await Referee.start(server());
-        const writer = await server().connect();
-        await writer.query("SET sql_log_bin = 0, sql_mode = 'NO_AUTO_VALUE_ON_ZERO'");
-        const chance = new Chance(1 + OTHER_VERSIONS.indexOf(version));
-        const statements = new RandomStatements(chance);
-        for (const database of DATABASES) await referee.run(`CREATE DATABASE ${database}`);
-
-        for (let count = 0; count < scaled(400, version === MAIN_VERSION ? 12_000 : 4000); count++) {
-          if (count % 4 === 0) await referee.client.query(statements.session());
-          const { sql, subject } = statements.next(
-            [...referee.tables.values()].map((table) => table.definition),
-          );
-          if (subject) {
-            const names = subject.columns.map(({ name }) => writer.escapeId(name, true));
-            const row = () => `(${subject.columns.map((column) => edgeValue(chance, column)).join()})`;
-            const table = quoteTable(subject);
-            // Some values are refused even so, and the table then has no rows.
-            await writer
-              .query(
-                `DELETE FROM ${table}; INSERT IGNORE INTO ${table} (${names}) VALUES ${chance.several(4, row)}`,
-              )
-              .catch(() => undefined);
-            await referee.readRows(subject);
-          }
-          await referee.run(sql);
-        }
-        writer.destroy();
-        const { run, accepted, defined, unknown, keptWithRows } = referee.counts;
-        console.log(version, referee.counts);
-        expect(accepted).toBeGreaterThan(run * 0.4);
-        expect(unknown).toBeLessThan(defined * 0.08);
-        expect(keptWithRows).toBeGreaterThan(accepted * 0.1);
       });
 
       test('so do partitions, views and statements that the server logs in its own words', async () => {
@@ -162,6 +125,18 @@ for (const version of [MAIN_VERSION, ...OTHER_VERSIONS.slice(0, scaled(0, OTHER_
         }
         expect(refused).toBeGreaterThan(rounds * 0.2);
         expect(refused).toBeLessThan(rounds * 0.9);
+      });
+
+      // It comes last, because it may bring the server down.
+      test('random statements give what the server describes, and rows that count as kept are the same', async () => {
+        const chance = new Chance(1 + OTHER_VERSIONS.indexOf(version));
+        const wanted = scaled(400, version === MAIN_VERSION ? 12_000 : 4000);
+        const { counts, breakdowns } = await runRandomStatements(server(), flags, chance, wanted);
+        const { run, accepted, defined, unknown, keptWithRows } = counts;
+        if (scaled(0, 1)) console.log(`MySQL ${version}`, { ...counts, breakdowns });
+        expect(accepted).toBeGreaterThan(run * 0.4);
+        expect(unknown).toBeLessThan(defined * 0.08);
+        expect(keptWithRows).toBeGreaterThan(accepted * 0.1);
       });
     },
     { version, flags },
