@@ -31,6 +31,15 @@ const REPLICATION = [
       return { ours: wallSeconds, peer: bench.mysqldump().wallSeconds, peakMb };
     },
   },
+  ...(['verify', 'resync'] as const).map((name) => ({
+    name,
+    unit: 'wall s',
+    peerName: 'mysqldump',
+    round(bench: Replication) {
+      const { wallSeconds, peakMb } = bench.compare(name);
+      return { ours: wallSeconds, peer: bench.mysqldump().wallSeconds, peakMb };
+    },
+  })),
 ];
 
 interface Round {

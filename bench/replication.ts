@@ -73,6 +73,17 @@ export class Replication {
     return usage;
   }
 
+  /** Compares a copy that is equal, so every row is read on both sides and none is written. */
+  compare(command: 'verify' | 'resync'): Usage {
+    if (!fs.existsSync(this.#work)) this.#runPipeline();
+    const usage = this.#tailrace(
+      command === 'verify' ? ['verify'] : ['run', '--resync', '--until-caught-up'],
+    );
+    if (command === 'verify')
+      assert.ok(usage.stdout.includes(`${this.rows.toLocaleString('en')} rows compared`));
+    return usage;
+  }
+
   /** Over TLS, which is what a pipeline uses by default. */
   zongji(): Usage {
     const { username: user, password } = CDC_USER;
@@ -114,16 +125,11 @@ export class Replication {
   }
 
   #runPipeline() {
-    return measureNode(
-      [
-        path.join(ROOT, 'dist/cli/main.js'),
-        'run',
-        'pipeline.yaml',
-        '--state',
-        'work/state',
-        '--until-caught-up',
-      ],
-      this.#folder,
-    );
+    return this.#tailrace(['run', '--until-caught-up']);
+  }
+
+  #tailrace(command: string[]) {
+    const main = path.join(ROOT, 'dist/cli/main.js');
+    return measureNode([main, ...command, 'pipeline.yaml', '--state', 'work/state'], this.#folder);
   }
 }

@@ -5,6 +5,8 @@ import { onTestFinished } from 'vitest';
 import { ChangeBatch, KIND_NAMES } from '../../src/cdc/change-batch.ts';
 import type { RawValue } from '../../src/cdc/column-vector.ts';
 import type { ColumnType, TableSchema } from '../../src/cdc/schema.ts';
+import type { SchemaPolicy } from '../../src/cdc/schema-policy.ts';
+import type { ChangeEvent } from '../../src/cdc/table-event.ts';
 import type { Receipt, Staged } from '../../src/connectors/paimon/commit/messages.ts';
 import { paimonSink } from '../../src/connectors/paimon/sink.ts';
 import { decodeValue, encodeValue } from '../../src/state/value-codec.ts';
@@ -83,19 +85,21 @@ export async function openSink(
   properties: Properties = {},
   state = freshState(),
   commitUserPrefix?: string,
+  schemaPolicy?: SchemaPolicy,
 ) {
   const sink = paimonSink({
     warehouse,
     tableProperties: new Map(Object.entries(properties)),
     commitUserPrefix,
+    schemaPolicy,
   });
   const context = { job: 'test', id: 'paimon', log: recordingLog(), stateId: state.stateId, attempt: 1 };
   let published = 0;
   const committer = await sink.openCommitter!(context);
   const writer = await sink.openWriter({ ...context, receipt: state.receipt, published: () => published });
 
-  const write = async (...batches: ChangeBatch[]) => writer.write(batches);
-  const prepare = async (...batches: ChangeBatch[]) => {
+  const write = async (...batches: ChangeEvent[]) => writer.write(batches);
+  const prepare = async (...batches: ChangeEvent[]) => {
     await write(...batches);
     const checkpointId = ++state.checkpointId;
     const staged = await writer.prepare!(checkpointId);
@@ -106,6 +110,7 @@ export async function openSink(
     state.receipt = throughCheckpoint(await committer.commit(pending));
     published = pending.checkpointId;
   };
-  const checkpoint = async (...batches: ChangeBatch[]) => commit(await prepare(...batches));
-  return { state, write, prepare, commit, checkpoint, close: async () => writer.close!() };
+  const checkpoint = async (...batches: ChangeEvent[]) => commit(await prepare(...batches));
+  const settle = () => writer.settle!();
+  return { state, write, prepare, commit, checkpoint, settle, close: async () => writer.close!() };
 }

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
@@ -36,6 +37,47 @@ describeWithMySql('the manual', (server) => {
       await checkAllTables(path.join(cwd, 'warehouse'));
     },
   );
+
+  test('the examples of docs/schema-changes.md and docs/verify.md run', async () => {
+    await server()
+      .sql(`DROP USER IF EXISTS tailrace; DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop;
+      CREATE TABLE orders (id INT PRIMARY KEY, item TEXT); INSERT INTO orders VALUES (1, 'kettle');
+      CREATE TABLE _orders_gho LIKE orders; CREATE TABLE customers (id INT PRIMARY KEY); ${blockOf('docs/mysql.md', 'sql')}`);
+    const cwd = tempFolder();
+    const write = (name: string, text: string) =>
+      fs.writeFileSync(path.join(cwd, name), text, { mode: 0o755 });
+    const tailrace = (command: string) =>
+      runCli(command.replace(/ *#.*/, '').split(' ').slice(1), {
+        cwd,
+        env: { MYSQL_PASSWORD: 'choose one' },
+      });
+    write('pipeline.yaml', blockOf('docs/schema-changes.md', 'yaml').replace('3306', String(server().port)));
+    expect(await tailrace('tailrace run pipeline.yaml --until-caught-up')).toMatchObject({ code: 0 });
+
+    await server().sql(`SET sql_log_bin = 0; UPDATE orders SET item = 'teapot'; SET sql_log_bin = 1`);
+    const [verify, repair] = blockOf('docs/verify.md', 'sh').trim().split('\n');
+    expect(await tailrace(verify)).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining(blockOf('docs/verify.md', 'text')),
+    });
+    expect(await tailrace(repair)).toMatchObject({ code: 0 });
+
+    const shown = JSON.parse(blockOf('docs/schema-changes.md', 'json'));
+    expect(JSON.parse(fs.readFileSync(path.join(cwd, 'warehouse/.tailrace/shop.json'), 'utf8'))).toEqual({
+      ...shown,
+      checkpoint: expect.any(Number),
+      tables: [
+        { ...shown.tables[0], snapshot: null },
+        { ...shown.tables[1], snapshot: 2 },
+      ],
+    });
+    write('moment.mjs', blockOf('docs/schema-changes.md', 'js'));
+    write('tailrace', `#!/bin/sh\nexec "${process.execPath}" "${path.join(ROOT, 'dist/cli/main.js')}" "$@"`);
+    const env = { PATH: `${cwd}:${process.env.PATH}` };
+    expect(execFileSync(process.execPath, ['moment.mjs'], { cwd, env, encoding: 'utf8' })).toMatch(
+      /1 +teapot/,
+    );
+  });
 });
 
 test('the archive pipeline of docs/mysql.md runs', async () => {
