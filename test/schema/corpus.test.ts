@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
 import { dice, scaled } from '../support/scale.ts';
 import { ROOT } from '../support/workspace.ts';
-import { EVOLVE, momentOf } from './support.ts';
+import { allComplete, EVOLVE } from './support.ts';
 
 const CORPUS = fs
   .readFileSync(path.join(ROOT, 'test/mysql/fixtures/ddl-corpus.sql'), 'utf8')
@@ -34,10 +34,9 @@ describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server
       await sql(statement);
       if (index % scaled(3, 1) !== 0) continue;
       await sql(`INSERT INTO pace VALUES (${index}); DELETE FROM pace WHERE n < ${index}`);
-      const isComplete = () => Object.values(momentOf(warehouse)).every((table) => table!.complete);
       await run.waitFor(
         `it has passed ${statement}`,
-        async () => (await rows('pace'))[0]?.n === index && isComplete(),
+        async () => (await rows('pace'))[0]?.n === index && allComplete(warehouse),
       );
     }
     expect(await run.kill('SIGTERM')).toMatchObject({

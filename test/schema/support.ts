@@ -33,6 +33,12 @@ export function remember(folder: string) {
   };
 }
 
+/** Whether the last checkpoint has no table that is being copied. */
+export function allComplete(warehouse: string) {
+  const file = path.join(warehouse, '.tailrace/copy.json');
+  return fs.existsSync(file) && !fs.readFileSync(file, 'utf8').includes('"complete": false');
+}
+
 /** Which snapshot of each table belongs to the last checkpoint. */
 export function momentOf(warehouse: string) {
   const file = path.join(warehouse, '.tailrace/copy.json');

@@ -33,7 +33,7 @@ test('a state of version 1 publishes its pending commit and goes on', async () =
 
 describeWithMySql('a position of version 1', (server) => {
   test('resumes in the middle of a snapshot', async () => {
-    const { source } = await newDatabase(
+    const { source, sql } = await newDatabase(
       server(),
       `CREATE TABLE a (id INT PRIMARY KEY); INSERT INTO a SELECT n FROM ${numbers(5)}; CREATE TABLE b LIKE a; INSERT INTO b VALUES (9)`,
     );
@@ -43,6 +43,7 @@ describeWithMySql('a position of version 1', (server) => {
     const { gtids, file, offset, tables, prepared } = batches.at(-1)!.position as MySqlPosition;
     const old = tables.map(({ database, table, columns, key }) => ({ database, table, columns, key }));
     const snapshot = { remaining: old, after: [2], keyTypes: 'INT', rows: 2 };
+    await sql('ALTER TABLE a ADD INDEX (id), COMMENT "harmless"; REPAIR TABLE a');
     const rest = await catchUp(source(), {
       version: 1,
       gtids,

@@ -71,7 +71,6 @@ test.each([
   ['ALTER TABLE old ADD c TEXT', 'old unknown kept'],
   ['ALTER TABLE u DISCARD TABLESPACE', 'u(k>k) fewer'],
   ['ALTER TABLE u IMPORT TABLESPACE', 'u(k>k) changed'],
-  ['REPAIR TABLE u, absent QUICK', 'u(k>k) fewer; absent gone none'],
   ['DROP TABLE IF EXISTS vague, _x, .u', 'vague gone none; u gone none'],
   ['DROP DATABASE db', 't gone none; u gone none; old gone none; vague gone none'],
   ['DROP /*!40005 TEMPORARY */ TABLE t', ''],

@@ -54,7 +54,7 @@ async function runOn(server: MySqlServer, referee: Referee, chance: Chance, want
   }
 }
 
-async function refill(writer: mysql.Connection, definition: TableDefinition, chance: Chance) {
+export async function refill(writer: mysql.Connection, definition: TableDefinition, chance: Chance) {
   const table = quoteTable(definition);
   const names = definition.columns.map(({ name }) => writer.escapeId(name, true));
   const rows = chance.several(4, () => `(${definition.columns.map((column) => edgeValue(chance, column))})`);

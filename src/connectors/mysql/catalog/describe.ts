@@ -46,17 +46,6 @@ export async function estimateRows(connection: Connection, { database, table }: 
   return row?.count ?? 0;
 }
 
-/** A table's definition, or the reasons why it cannot be captured. */
-export async function describeTable(
-  connection: Connection,
-  name: TableName,
-): Promise<TableDefinition | Finding[]> {
-  const definition = await readDefinition(connection, name);
-  if (!definition) return [{ severity: 'error', message: `${displayName(name)} does not exist any more.` }];
-  const faults = faultsOf(definition, connection.server.names);
-  return faults.length > 0 ? faults : definition;
-}
-
 /** Undefined if this user sees no such table. A view does not count. */
 export async function readDefinition(
   connection: Connection,

@@ -59,7 +59,7 @@ export class DdlFollower {
       if (!(error instanceof TailraceError)) throw error;
       throw new TailraceError(
         error.kind,
-        `This statement can affect a selected table, and cannot be followed: ${quoted(sql)}\n${messageOf(error)} ` +
+        `This statement can affect a selected table, and cannot be followed: ${quoted(sql)}\n${messageOf(error)}. ` +
           `Name the table in ${this.catalog.settings.capture.names.exclude}, or ${START_AGAIN}.`,
       );
     }

@@ -10,7 +10,7 @@ import { type Session, SQL_MODE } from './session.ts';
 import { Tokens } from './tokens.ts';
 
 /** The first words of the statements that `applyDdl` has to see. */
-export const DDL_VERBS = ['CREATE', 'ALTER', 'DROP', 'RENAME', 'TRUNCATE', 'REPAIR'];
+export const DDL_VERBS = ['CREATE', 'ALTER', 'DROP', 'RENAME', 'TRUNCATE'];
 
 /** Works out what a statement that the server has run did to the tracked tables. It changes nothing. */
 export function applyDdl(sql: string, session: Session, known: Knowledge): DdlOutcome {
@@ -49,8 +49,6 @@ function applyToTables(verb: string, tokens: Tokens, known: Knowledge): TableOut
       return affect(tokens.table(), 'kept');
     case 'DROP INDEX':
       return dropIndex(tokens, known);
-    case 'REPAIR TABLE':
-      return repair(tokens, known);
     default:
       return [];
   }
@@ -118,15 +116,4 @@ function dropIndex(tokens: Tokens, known: Knowledge): TableOutcome[] {
   tokens.expect('ON');
   const name = tokens.table();
   return known.tracks(name) ? [{ name, ...alterTable(known.table(name), alteration, tokens.session) }] : [];
-}
-
-/** Repairing a damaged MyISAM table can lose rows. The statement is also logged for tables that do not exist. */
-function repair(tokens: Tokens, known: Knowledge): TableOutcome[] {
-  const draft = new Draft(known);
-  for (const name of tokens.list(() => tokens.table())) {
-    const state = known.tracks(name) ? known.table(name) : undefined;
-    if (state) draft.change(name, unchanged(state, 'fewer'));
-    else draft.drop(name);
-  }
-  return draft.outcomes();
 }
