@@ -36,6 +36,12 @@ export function appendReshaped(
   });
 }
 
+/** Whether different values stay different, if they fit. */
+export function keepsApart(from: ColumnType, to: ColumnType): boolean {
+  const isExact = (type: ColumnType): boolean => isInteger(type) || type.name === 'DECIMAL';
+  return isText(to) || sameBits(from, to) || (isExact(from) && isExact(to));
+}
+
 /** Paimon does not enforce lengths, so text that is too long for its type is kept whole. */
 function sameBits(from: ColumnType, to: ColumnType): boolean {
   if (from.name === 'TIME' && to.name === 'TIME') return true;

@@ -31,8 +31,11 @@ export class ChangeBatch {
   readonly columns: readonly ColumnVector[];
   /** One for each row, if the source was asked for them. Rows of a snapshot have none. */
   readonly origins: Origin[] = [];
-  /** The rows were read from the table, not from its log. */
-  isCopy = false;
+  /**
+   * - `copied`: the rows were read from the table, and not from its log.
+   * - `ahead`: they change rows that a copy has yet to reach, and will show as they are then.
+   */
+  role: 'logged' | 'copied' | 'ahead' = 'logged';
 
   constructor(
     readonly schema: TableSchema,

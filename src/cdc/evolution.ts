@@ -1,3 +1,4 @@
+import { keepsApart } from './cast.ts';
 import type { Column, TableSchema } from './schema.ts';
 import type { Definition } from './table-event.ts';
 import { feedsOf, indexOfName, keyNames, type TargetField, type TargetSchema } from './target-schema.ts';
@@ -80,7 +81,9 @@ class Evolution {
     const [old, now] = [keyNames(before && !catchesUp ? before : this.target), keyNames(after)];
     const formerKey = after.primaryKey.map((index) => after.columns[index]!);
     const names = before && !catchesUp ? formerKey.map((column) => this.#formers.get(column)?.name) : now;
-    if (names.length === this.#key.length && names.every((name, place) => name === old[place])) return;
+    const isSame = (name: string | undefined, place: number): boolean =>
+      name?.toLowerCase() === old[place]?.toLowerCase();
+    if (names.length === this.#key.length && names.every(isSame)) return;
     const fault = `the primary key is (${now.join(', ')}) in the source and ${old.length > 0 ? `(${old.join(', ')})` : 'absent'} in Paimon`;
     if (!before || !this.definition.copy) throw verdicts.refusal(fault, `To make Paimon follow, ${RESYNC}.`);
     if (verdicts.policy.behavior === 'ignore' && !this.definition.copy.takesOver)
@@ -114,9 +117,11 @@ class Evolution {
     const { verdicts } = this;
     const renames = new Map<Field, string>();
     for (const [{ name }, former] of this.#formers) {
-      const field = former && former.name !== name ? this.#fieldNamed(former.name) : undefined;
+      const mayDiffer = former && (former.name !== name || this.definition.copy?.takesOver);
+      const field = mayDiffer ? this.#fieldNamed(former.name) : undefined;
       const onlyCase = former?.name.toLowerCase() === name.toLowerCase();
-      if (!field || (onlyCase && verdicts.policy.withholder('rename.column'))) continue;
+      if (!field || field.name === name || (onlyCase && verdicts.policy.withholder('rename.column')))
+        continue;
       const instead = verdicts.policy.addsRenamed
         ? `Older rows keep their values in ${field.name}, and new rows have theirs in ${name}.`
         : `Only a column named ${name} gets its values.`;
@@ -142,11 +147,14 @@ class Evolution {
     const { verdicts, definition } = this;
     const { name, type } = column;
     const existing = this.#fieldNamed(name);
+    const [change, instead] = [`add column ${name} ${typeText(type)}`, 'Its values are not copied.'];
     if (existing) {
-      if (this.before && this.#isNew(column) && !this.#key.includes(existing)) this.#unfilled.push(existing);
+      const place = this.#key.indexOf(existing);
+      if (place >= 0 && keyNames(this.#after)[place] !== name)
+        verdicts.withheld.push(`column ${name} has the name that the key has kept in Paimon. ${instead}`);
+      if (place < 0 && this.before && this.#isNew(column)) this.#unfilled.push(existing);
       return;
     }
-    const [change, instead] = [`add column ${name} ${typeText(type)}`, 'Its values are not copied.'];
     const former = this.#formers.get(column);
     const mayBeRenamed = verdicts.policy.withholder('rename.column') && !verdicts.policy.addsRenamed;
     if (this.#key.length === 0 && keyNames(this.#after).includes(name)) verdicts.require(change);
@@ -175,10 +183,15 @@ class Evolution {
     const widens = holds(type, field.type);
     if (!mayReplace && (isKey || !widens) && !verdicts.policy.withholder('alter.column.type')) {
       const fault = `column ${name} is ${to} in the source and ${from} in Paimon`;
+      if (isKey && !keepsApart(type, field.type))
+        throw verdicts.refusal(fault, `To make Paimon follow, ${RESYNC}.`);
       return verdicts.conflict(fault, `Drop or rename that column in Paimon, or ${RESYNC}.`, instead);
     }
-    if (!verdicts.allow('alter.column.type', `turn column ${field.name} from ${from} into ${to}`, instead))
-      return;
+    if (!verdicts.allow('alter.column.type', `turn column ${field.name} from ${from} into ${to}`, instead)) {
+      if (!isKey || holds(field.type, type) || keepsApart(type, field.type)) return;
+      const fault = `the key column ${name} is ${to} in the source and ${from} in Paimon, so two keys could become one`;
+      throw verdicts.refusal(fault, 'Let alter.column.type through.');
+    }
     field.type = type;
     this.#rebuilt ||= isKey;
     if (widens) return;

@@ -15,8 +15,8 @@ export interface Definition {
   /** The DDL that caused it, ready to quote. */
   readonly statement?: string;
   /**
-   * Present if a copy begins. Every row of the table is then sent, mixed with the later changes to the rows
-   * sent so far, up to a `copied`. A row that is not sent is gone. Another beginning starts the copy over.
+   * Present if a copy begins. Every row of the table is then sent, mixed with the later changes, up
+   * to a `copied`. A row that is not sent is gone. Another beginning starts the copy over.
    */
   readonly copy?: CopyCause;
 }
@@ -38,4 +38,9 @@ export interface Notice {
   readonly kind: 'copied' | 'pause' | 'truncate' | 'drop';
   readonly table: TableName;
   readonly statement?: string;
+}
+
+/** Whether it comes of taking over. A drop without a statement is of a table that the source then finds gone. */
+export function isForced(event: TableEvent): boolean {
+  return event.kind === 'define' ? event.copy?.takesOver === true : event.kind === 'drop' && !event.statement;
 }

@@ -11,6 +11,8 @@ export class PrintedReport implements VerifyReport {
   readonly differing: TableName[] = [];
   readonly unverified: TableName[] = [];
   tables = 0;
+  /** A table differs in more than its rows. */
+  hasOtherSchema = false;
   readonly #withheldLines: string[] = [];
   #counts = { schema: 0, differing: 0, withheld: 0 };
 
@@ -33,6 +35,7 @@ export class PrintedReport implements VerifyReport {
     const name = displayName(table);
     this.#counts = { schema: 0, differing: 0, withheld: 0 };
     this.tables++;
+    this.hasOtherSchema ||= schema > 0;
     if (schema + differing > 0) this.differing.push(table);
     if (withheld > MAX_WITHHELD_SHOWN)
       this.#withheldLines.push(`${name}: and ${formatCount(withheld - MAX_WITHHELD_SHOWN, 'more row')}`);

@@ -4,11 +4,11 @@ import path from 'node:path';
 import { TailraceError } from '../base/errors.ts';
 import { printable, stderrLogger as log } from '../base/log.ts';
 import { formatCount } from '../base/units.ts';
-import { displayName } from '../cdc/schema.ts';
+import { displayName, type TableName } from '../cdc/schema.ts';
 import { stateStore } from '../hosts/run-job.ts';
-import { readPipeline } from '../pipeline/pipeline-file.ts';
+import { type Pipeline, readPipeline } from '../pipeline/pipeline-file.ts';
 import { repair } from '../pipeline/repair.ts';
-import { readSavedState } from '../pipeline/saved-state.ts';
+import { readSavedState, type SavedState } from '../pipeline/saved-state.ts';
 import { verify as compare } from '../pipeline/verify.ts';
 import { LocalStore } from '../storage/local-store.ts';
 import { requireFit } from './check.ts';
@@ -36,33 +36,49 @@ export async function verify(file: string, flags: VerifyFlags): Promise<void> {
   if (!saved) log.warn(`${noState}, so changes that it has yet to copy count as differences. Give --state.`);
 
   const signal = stopSignal('Stopping.');
-  const report = new PrintedReport(print);
-  const folder = await fs.mkdtemp(path.join(os.tmpdir(), 'tailrace-verify-'));
-  const recent = await compare(pipeline, saved, { scratch: new LocalStore(folder), report, log, signal })
-    .catch((error: unknown) =>
-      Promise.reject(signal.aborted ? new TailraceError('config', 'Interrupted.') : (error as Error)),
-    )
-    .finally(() => fs.rm(folder, { recursive: true, force: true }));
-  report.printWithheld();
-  if (recent > 0)
-    log.info(
-      `${formatCount(recent, 'row')} logged since the last checkpoint counted as copied. The pipeline has them to read.`,
-    );
-
+  const report = await compareAndPrint(pipeline, saved, signal);
   const { differing, unverified } = report;
   const summary = `${differing.length} of ${formatCount(report.tables, 'table')}`;
-  if (differing.length === 0)
-    print(`\n${formatCount(report.tables, 'table')} compared: Paimon matches MySQL.`);
-  else if (flags.repair) {
+  if (differing.length > 0 && flags.repair) {
     await repair(pipeline, differing, { state, log, signal });
+    // A resync is sure to mend rows, but the settings or the Paimon table may keep it from mending columns.
+    const left =
+      report.hasOtherSchema &&
+      (await compareAndPrint(pipeline, await readSavedState(state, pipeline.name), signal));
+    if (left && left.differing.length > 0)
+      throw new TailraceError(
+        'state',
+        `${namesOf(left.differing)} could not be repaired. Use tailrace run --resync.`,
+      );
     print(`\nRepaired ${summary}.`);
-  } else {
+  } else if (differing.length > 0) {
     print(`\nFound differences in ${summary}. To mend them, run again with --repair.`);
     process.exitCode = 1;
+  } else if (unverified.length === 0)
+    print(`\n${formatCount(report.tables, 'table')} compared: Paimon matches MySQL.`);
+  if (unverified.length > 0)
+    throw new TailraceError('state', `${namesOf(unverified)} could not be compared.`);
+}
+
+async function compareAndPrint(
+  pipeline: Pipeline,
+  saved: SavedState | undefined,
+  signal: AbortSignal,
+): Promise<PrintedReport> {
+  const report = new PrintedReport(print);
+  const folder = await fs.mkdtemp(path.join(os.tmpdir(), 'tailrace-verify-'));
+  try {
+    const recent = await compare(pipeline, saved, { scratch: new LocalStore(folder), report, log, signal });
+    if (recent > 0) log.info(`Allowed for ${formatCount(recent, 'row')} logged since the last checkpoint.`);
+  } catch (error) {
+    throw signal.aborted ? new TailraceError('config', 'Interrupted.') : error;
+  } finally {
+    await fs.rm(folder, { recursive: true, force: true });
   }
-  if (unverified.length === 0) return;
-  throw new TailraceError(
-    'state',
-    `${unverified.map(displayName).join(', ')} could not be compared. Let the pipeline catch up, and verify again.`,
-  );
+  report.printWithheld();
+  return report;
+}
+
+function namesOf(tables: readonly TableName[]): string {
+  return tables.map(displayName).join(', ');
 }

@@ -2,6 +2,7 @@ import { TailraceError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { pause } from '../base/waiting.ts';
 import { tableId, type TableName } from '../cdc/schema.ts';
+import { upgradePosition } from '../connectors/mysql/position.ts';
 import { memoriesOf } from '../connectors/paimon/audit/warehouse-view.ts';
 import { runJob } from '../hosts/run-job.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
@@ -56,7 +57,7 @@ export async function repair(
 function hasResynced(saved: SavedState, request: Request, tables: readonly TableName[]): boolean {
   const memories = memoriesOf(saved);
   return (
-    saved.position.served.includes(request.id) &&
+    upgradePosition(saved.position).served.includes(request.id) &&
     tables.every((name) => memories.get(tableId(name))?.complete ?? true)
   );
 }

@@ -1,5 +1,5 @@
 import { TailraceError } from '../base/errors.ts';
-import { type MySqlPosition, upgradePosition } from '../connectors/mysql/position.ts';
+import type { MySqlPosition } from '../connectors/mysql/position.ts';
 import type { SavedSink } from '../connectors/paimon/audit/warehouse-view.ts';
 import type { Receipt, Staged } from '../connectors/paimon/commit/messages.ts';
 import type { SinkState, SourceState } from '../runtime/checkpoint.ts';
@@ -15,6 +15,7 @@ export interface SavedState extends SavedSink {
   readonly checkpointId: number;
   /** The id of the oldest checkpoint that may not be published. */
   readonly firstPending: number;
+  /** As it was saved: see `upgradePosition`. */
   readonly position: MySqlPosition;
 }
 
@@ -33,7 +34,7 @@ export async function readSavedState(state: ObjectStore, name: string): Promise<
   return {
     checkpointId: checkpoint.id,
     firstPending: pending[0]?.checkpointId ?? Infinity,
-    position: upgradePosition(decodeValue(position) as MySqlPosition),
+    position: decodeValue(position) as MySqlPosition,
     receipt: receipt && (decodeValue(receipt) as Receipt),
     pending: pending.flatMap(({ staged }) => staged.map((part) => decodeValue(part) as Staged)),
   };

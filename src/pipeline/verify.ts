@@ -73,8 +73,8 @@ export async function verify(
     await reader.close();
   }
   for (const { name } of reader.catalog.saved.waiting)
-    verification.skip(name, 'it cannot be copied as it is');
-  verification.finish((name) => isSelected(capture, name));
+    verification.skip(name, 'the pipeline cannot copy it as it is');
+  await verification.finish((name) => isSelected(capture, name));
   return verification.loggedChanges;
 }
 
@@ -100,7 +100,7 @@ class Verification {
     const audit = this.#audits.get(tableId(event.schema));
     if (!audit) return;
     audit.add(event);
-    if (!event.isCopy) this.loggedChanges += event.length;
+    if (event.role !== 'copied') this.loggedChanges += event.length;
     this.#bufferedBytes += event.byteSize;
     if (this.#bufferedBytes < BUFFER_BYTES) return;
     for (const other of this.#audits.values()) await other.flush();
@@ -112,9 +112,10 @@ class Verification {
   }
 
   /** What the state has written and the source has not named is a table whose dropping was withheld. */
-  finish(isSelected: (name: TableName) => boolean): void {
+  async finish(isSelected: (name: TableName) => boolean): Promise<void> {
     for (const table of [...this.view.memories.keys()].map(tableNameOf).filter(isSelected))
-      this.#differsWholly(table, true, 'the table is only in Paimon');
+      if (!this.#settled.has(tableId(table)) && (await this.view.table(table)))
+        this.#differsWholly(table, true, 'the table is only in Paimon');
   }
 
   async #handle(event: TableEvent): Promise<void> {
@@ -126,10 +127,14 @@ class Verification {
       for await (const mismatch of audit!.mismatches(this.policy, signal)) report.mismatch(table, mismatch);
       this.#settle(table);
       report.compared(table, audit!.tally.rows);
-    } else if (event.kind !== 'define' || event.statement !== undefined)
-      this.skip(table, 'DDL has changed it since the last checkpoint');
-    else if (event.copy?.reason || this.view.memories.get(tableId(table))?.complete === false)
-      this.skip(table, 'the pipeline has not finished copying it');
+    } else if (event.statement !== undefined)
+      this.skip(table, 'DDL has changed it since the last checkpoint. Let the pipeline catch up');
+    else if (
+      event.kind !== 'define' ||
+      event.copy?.reason ||
+      this.view.memories.get(tableId(table))?.complete === false
+    )
+      this.skip(table, 'it is not completely copied. Let the pipeline catch up');
     else await this.#begin(event.table);
   }
 

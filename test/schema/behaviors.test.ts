@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { describeWithMySql, newPipeline, type Settings } from '../support/pipeline.ts';
-import { addInPaimon, behaving, TWO_ROWS } from './support.ts';
+import { describeWithMySql, newPipeline, numbers, type Settings } from '../support/pipeline.ts';
+import { addInPaimon, behaving, spooled, TWO_ROWS } from './support.ts';
 
 const RESHAPE = `ALTER TABLE t ADD c INT FIRST, RENAME COLUMN a TO z, DROP b; INSERT INTO t VALUES (7, 3, 30);`;
 
@@ -61,6 +61,77 @@ describeWithMySql('the other behaviours', (server) => {
     configure(behaving('evolve'));
     await resync();
     await expectFreshCopy();
+  });
+
+  test('lenient keeps just the rows that DDL removed, and follows the logged changes around it', async () => {
+    const { sql, catchUp, rows, verify, expectExact } = await copied(
+      {},
+      `CREATE TABLE t (id INT PRIMARY KEY, a INT) PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (10), PARTITION q VALUES LESS THAN (99));
+       INSERT INTO t VALUES (1, 1), (2, 2), (11, 11), (12, 12), (13, 13), (14, 14)`,
+    );
+    const left = async () => (await rows('t')).map(({ id, a }) => `${id}=${a}`).join(' ');
+    await sql(`ALTER TABLE t ADD c INT DEFAULT 1; INSERT INTO t VALUES (3, 3, 3); DELETE FROM t WHERE id IN (2, 11);
+      ALTER TABLE t DROP PARTITION p; DELETE FROM t WHERE id = 12`);
+    await catchUp();
+    expect(await left()).toBe('1=1 3=3 13=13 14=14');
+    await sql('SET sql_log_bin = 0; DELETE FROM t WHERE id = 13; SET sql_log_bin = 1');
+    expect(await verify(1)).toMatch(
+      /id=13 is only[^]* 1 difference[^]*Withheld(.*\n.*id=[13] is only in Paimon){2}/,
+    );
+
+    await sql(
+      `ALTER TABLE t ADD d INT DEFAULT 1; INSERT INTO t (id, a) VALUES (15, 15); UPDATE t SET a = 0; TRUNCATE t`,
+    );
+    await catchUp();
+    expect(await left()).toBe('1=1 3=3 13=13 14=0 15=0');
+    await expectExact('t');
+  });
+
+  test('lenient finds the rows alive when a table gets its name back', async () => {
+    const { sql, catchUp, verify, changes } = await copied({ source: { 'tables.exclude': '\\.*.away' } });
+    await sql('RENAME TABLE t TO away; DELETE FROM away WHERE id = 1; RENAME TABLE away TO t');
+    await catchUp();
+    expect(await changes('t')).toHaveLength(2);
+    await sql('SET sql_log_bin = 0; DELETE FROM t; SET sql_log_bin = 1');
+    expect(await verify(1)).toMatch(/id=2 is only in Paimon[^]*Withheld.*\n.*id=1 is only in Paimon/);
+  });
+
+  test('lenient loses no update when a column is renamed during a resync', async () => {
+    const { sql, start, catchUp, configure, tableDir, rows, verify } = await copied(
+      {},
+      `CREATE TABLE t (id INT PRIMARY KEY, a INT); INSERT INTO t SELECT n, n FROM ${numbers(3000)}`,
+    );
+    configure({ source: { 'scan.incremental.snapshot.chunk.size': 1 } });
+    await sql('ALTER TABLE t ADD c INT DEFAULT 11; UPDATE t SET a = -1 WHERE id = 1');
+    const run = start();
+    await run.waitFor('some of the copy is saved', () => spooled(tableDir('t')) > 8);
+    await run.kill('SIGTERM');
+    await sql('ALTER TABLE t RENAME COLUMN a TO z');
+    configure();
+    expect(await catchUp()).toContain('DDL came during its resync');
+    expect((await rows('t'))[0]).toEqual({ id: 1, a: 1, c: 11, z: -1 });
+    await verify(0);
+  });
+
+  test('lenient says what it cannot copy or keep', async () => {
+    const { sql, catchUp, verify } = await copied();
+    await sql(
+      'ALTER TABLE t RENAME COLUMN id TO k; ALTER TABLE t ADD id INT; TRUNCATE t; ALTER TABLE t MODIFY b INT',
+    );
+    expect(await catchUp()).toMatch(
+      /column id has the name that the key has kept[^]*cannot keep the values of b in the rows that only Paimon has/,
+    );
+    expect(await verify(0)).toMatch(/Withheld[^]*column id is only in MySQL/);
+    await sql('ALTER TABLE t DROP a, MODIFY k BIGINT');
+    expect(await catchUp()).toContain('cannot keep the rows that only Paimon has or the values of a.');
+  });
+
+  test('ignore stops where two keys could become one', async () => {
+    const { sql, failure } = await copied(behaving('ignore'));
+    await sql(`ALTER TABLE t MODIFY id VARCHAR(5); INSERT INTO t VALUES ('01', 0, 'n')`);
+    expect(await failure()).toMatch(
+      /id is VARCHAR\(5\) in the source and INT in Paimon, so two keys could become one/,
+    );
   });
 
   test('ignore creates tables and changes none', async () => {

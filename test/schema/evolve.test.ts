@@ -112,6 +112,16 @@ describeWithMySql(
       await expectMirror('t');
     });
 
+    test('bucket-key follows a renamed key, and goes with its column', async () => {
+      const settings = behaving('evolve', { sink: { 'table.properties.bucket-key': 'id' } });
+      const { sql, catchUp, expectMirror } = await copied(TWO_ROWS, settings);
+      await sql('ALTER TABLE t RENAME COLUMN id TO k; UPDATE t SET a = a + 1');
+      await catchUp();
+      await sql('ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (a)');
+      expect(await catchUp()).toContain('do without bucket-key');
+      await expectMirror('t');
+    });
+
     test('DDL that changes rows without logging them leaves a mirror', async () => {
       const tables = {
         narrowed: 'ALTER TABLE ? MODIFY a TINYINT, MODIFY b VARCHAR(1)',

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { KIND_NAMES } from '../../src/cdc/change-batch.ts';
 import { newTarget } from '../../src/cdc/target-schema.ts';
 import { TableProperties } from '../../src/connectors/paimon/options.ts';
 import { BlockFiles } from '../../src/connectors/paimon/resync/block-files.ts';
@@ -47,11 +48,14 @@ test('a merge gives the last change of each key in order, however little memory 
       );
       const rows = [];
       for (let row; (row = await merged.next());)
-        rows.push(row.rows.columns.map((it) => String(it.get(row!.index))));
+        rows.push([
+          KIND_NAMES[row.rows.kinds.words[row.index]],
+          ...row.rows.columns.map((it) => String(it.get(row!.index))),
+        ]);
 
       const last = [...new Map(flushes.flat().map((it) => [`${it[1]} ${it[2]}`, it])).values()];
       last.sort((a, b) => Buffer.from(a[1]).compare(Buffer.from(b[1])) || Number(a[2] - b[2]));
-      expect(rows).toEqual(last.filter(([kind]) => kind === '+I').map(([, ...values]) => values.map(String)));
+      expect(rows).toEqual(last.map((values) => values.map(String)));
       expect(await store.keys()).toHaveLength(flushes.length);
       spills += count - flushes.length;
     }),

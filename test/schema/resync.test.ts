@@ -3,7 +3,7 @@ import path from 'node:path';
 import { expect, test } from 'vitest';
 import { runCli } from '../support/cli.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
-import { behaving, EVOLVE, momentOf, TWO_ROWS } from './support.ts';
+import { behaving, EVOLVE, momentOf, spooled, TWO_ROWS } from './support.ts';
 
 describeWithMySql('resync', (server) => {
   test('other tables flow meanwhile, and it resumes after a crash', async () => {
@@ -17,11 +17,7 @@ describeWithMySql('resync', (server) => {
     configure({ source: { 'scan.incremental.snapshot.chunk.size': 2 } });
     const run = start();
     await sql('ALTER TABLE big ADD c INT DEFAULT 11; DELETE FROM t WHERE id = 1');
-    const spool = path.join(tableDir('big'), 'resync');
-    await run.waitFor(
-      'some of the copy is saved',
-      () => fs.existsSync(spool) && fs.readdirSync(spool).length > 8,
-    );
+    await run.waitFor('some of the copy is saved', () => spooled(tableDir('big')) > 8);
     await sql(
       'UPDATE big SET c = NULL WHERE v % 3 = 0; DELETE FROM big WHERE v % 10 = 1; UPDATE t SET a = 0',
     );
@@ -36,7 +32,7 @@ describeWithMySql('resync', (server) => {
   });
 
   test('a table that is added to `tables` is copied, and one that comes back is mended', async () => {
-    const { sql, database, catchUp, configure, changes, expectMirror } = await newPipeline(
+    const { sql, database, warehouse, catchUp, configure, changes, expectMirror } = await newPipeline(
       server(),
       `${TWO_ROWS} ${TWO_ROWS.replaceAll(' t ', ' u ')} CREATE TABLE other LIKE t`,
       EVOLVE,
@@ -50,6 +46,7 @@ describeWithMySql('resync', (server) => {
     select('u');
     await catchUp();
     await expectMirror('u');
+    expect(Object.keys(momentOf(warehouse)).sort()).toEqual(['other', 'u']);
     select('t|u');
     expect(await catchUp()).toMatch(/Reading all of db\d+.t, because it is new/);
     expect((await changes('t')).slice(2)).toEqual(['-D 1 10']);
@@ -97,6 +94,20 @@ describeWithMySql('resync', (server) => {
     expect(
       fs.readdirSync(path.join(tableDir('t'), 'consumer')).filter((name) => name[0] !== '.'),
     ).toHaveLength(1);
+    await expectMirror('t');
+  });
+
+  test('--resync after the warehouse was deleted, and a table dropped', async () => {
+    const { sql, catchUp, resync, warehouse, tables, expectMirror } = await newPipeline(
+      server(),
+      `${TWO_ROWS} CREATE TABLE u LIKE t`,
+      EVOLVE,
+    );
+    await catchUp();
+    await sql('DROP TABLE u');
+    fs.rmSync(warehouse, { recursive: true });
+    await resync();
+    expect(tables()).toEqual(['t']);
     await expectMirror('t');
   });
 

@@ -20,6 +20,7 @@ import {
 } from '../paimon/harness.ts';
 import { paimonCheck, tableColumns, tableRows } from '../support/paimon.ts';
 import { dice, scaled } from '../support/scale.ts';
+import { spooled } from './support.ts';
 
 type Roll = (below: number) => number;
 type Cell = number | null;
@@ -180,9 +181,7 @@ test.each(Array.from({ length: scaled(6, 300) }, (_, seed) => seed))(
       readJson(table, 'schema', `schema-${fs.readdirSync(path.join(table, 'schema')).length - 1}`).fields[0]
         .id === 0;
     if (seed % 3 && keptItsKey) await paimonCheck('exact', table);
-    expect(
-      fs.existsSync(path.join(table, 'resync')) ? fs.readdirSync(path.join(table, 'resync')) : [],
-    ).toEqual([]);
+    expect(spooled(table)).toBe(0);
   },
 );
 

@@ -15,6 +15,10 @@ export const EVOLVE = behaving('evolve');
 export const schemaFiles = (tableDir: string) =>
   fs.readdirSync(path.join(tableDir, 'schema')).filter((name) => name.startsWith('schema-'));
 
+/** How many files a resync has put aside. */
+export const spooled = (tableDir: string) =>
+  fs.existsSync(path.join(tableDir, 'resync')) ? fs.readdirSync(path.join(tableDir, 'resync')).length : 0;
+
 /** Adds a column as another engine would. */
 export function addInPaimon(tableDir: string, name: string, type: string) {
   const id = schemaFiles(tableDir).length;

@@ -61,12 +61,11 @@ export class LiveReader {
     const files = serverFiles(server, context.signal);
     this.binlog = new BinlogReader(catalog, files, GtidSet.parse(position.gtids ?? ''), position.prepared);
     this.binlog.ddl.unexplained = start.unexplained;
-    const settings = { chunkRows: server.chunkRows, passesAll: audit };
     this.#snapshot = new Snapshot(
       catalog,
       position.snapshot,
       new ChunkQuery(server, context.signal),
-      settings,
+      server.chunkRows,
     );
     this.#describer = new Describer(catalog);
     this.#requests = new ResyncRequests(position.served, startOver);
@@ -168,7 +167,8 @@ export class LiveReader {
   }
 
   #takeEvents(): TableEvent[] {
-    const news = this.catalog.takeNews();
+    const taken = this.catalog.takeNews();
+    const news = { ...taken, events: taken.events.map((event) => this.#snapshot.withRestart(event)) };
     this.#snapshot.follow(news);
     this.#describer.follow(news);
     for (const event of news.events) {

@@ -60,7 +60,7 @@ export interface MySqlOptions {
     report: (open: readonly ResyncRequest[]) => void,
     signal: AbortSignal,
   ) => Promise<void>;
-  /** For a comparison: copies every table again, and also passes on the changes to rows that are not copied yet. */
+  /** For a comparison: goes on from the saved position, and copies every table again. */
   readonly audit?: boolean;
 }
 

@@ -31,6 +31,7 @@ export interface SavedSnapshot {
 }
 
 export interface SavedCopy extends TableName {
+  readonly isResync?: boolean;
   /** The last key that was emitted. */
   readonly after?: Key;
   /** What `keyTypesOf` said of the table then. Not every position of version 1 has it. */

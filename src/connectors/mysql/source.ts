@@ -1,6 +1,6 @@
 import { ChangeBatch } from '../../cdc/change-batch.ts';
 import type { ChangeEvent } from '../../cdc/table-event.ts';
-import type { Source, SourceBatch, SourceContext } from '../../runtime/source.ts';
+import { MAIN_SPLIT, type Source, type SourceBatch, type SourceContext } from '../../runtime/source.ts';
 import { ArchiveReader } from './archive-reader.ts';
 import type { Catalog } from './catalog/catalog.ts';
 import { LiveReader } from './live-reader.ts';
@@ -30,7 +30,11 @@ export async function openBatchReader(
       : await LiveReader.open(from, options, context);
   const { catalog, binlog } = reader;
   const { misfits } = catalog.settings;
-  let announcements = catalog.tables.map(({ schema }) => new ChangeBatch(schema));
+  let announcements: ChangeEvent[] = catalog.tables.map(({ schema }) => new ChangeBatch(schema));
+  // Under version 1 of the position, a sink was not told that a table is incomplete.
+  const saved = context.positions.get(MAIN_SPLIT);
+  for (const table of saved?.version === 1 ? (saved.snapshot?.remaining ?? []) : [])
+    if (catalog.find(table)) announcements.push({ kind: 'pause', table });
   let emitted = 0;
   const stopReporting = reportProgress(context.log, () => ({
     emitted,
@@ -44,7 +48,8 @@ export async function openBatchReader(
       const batch = await reader.read();
       const records = [...announcements, ...batch.records];
       announcements = [];
-      for (const changes of records) if (changes instanceof ChangeBatch) emitted += changes.length;
+      for (const changes of records)
+        if (changes instanceof ChangeBatch && changes.role !== 'ahead') emitted += changes.length;
       return { ...batch, records };
     },
     async close() {

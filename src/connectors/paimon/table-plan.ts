@@ -35,7 +35,9 @@ export function planTable(
 ): TablePlan {
   if (existing) {
     const evolved = evolve(targetOf(definition.table, existing), before, definition, verdicts);
-    const next = nextSchema(existing, evolved.target);
+    const next = nextSchema(existing, evolved.target, evolved.rebuilt);
+    if (existing.options[BUCKET_KEY] && !next.options[BUCKET_KEY])
+      verdicts.require(`do without ${BUCKET_KEY}`);
     return { ...evolved, schema: sameLayout(next, existing) ? existing : next };
   }
   const withholder = verdicts.policy.withholder('create.table');
@@ -70,6 +72,10 @@ export function requireWritableTable(
   const wanted = layout(properties.settings);
   for (const [name, actual] of Object.entries(layout(settingsOf(folder, properties, schema)))) {
     if (!properties.given.has(name) || wanted[name] === actual) continue;
+    // The option is for all tables, and DDL may have taken its columns from the key of this one.
+    const isOutdated =
+      schema.id > 0 && properties.settings.bucketKey?.some((column) => !schema.primaryKeys.includes(column));
+    if (name === BUCKET_KEY && isOutdated) continue;
     throw new TailraceError(
       'config',
       `${propertyLabel(name)} is ${wanted[name]}, but it is ${actual} in ${where}. ${ANOTHER_WAREHOUSE}`,

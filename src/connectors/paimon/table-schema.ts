@@ -29,7 +29,7 @@ export function firstSchema(target: TargetSchema, options: Options): SchemaFile 
 }
 
 /** Throws if Paimon cannot have that schema. What other engines wrote into the file, such as comments, stays. */
-export function nextSchema(file: SchemaFile, target: TargetSchema): SchemaFile {
+export function nextSchema(file: SchemaFile, target: TargetSchema, rebuilt = false): SchemaFile {
   for (const field of target.columns) checkField(target, field);
   const fields = target.columns.map(({ id, name, type, nullable }) => ({
     ...file.fields.find((field) => field.id === id),
@@ -39,17 +39,18 @@ export function nextSchema(file: SchemaFile, target: TargetSchema): SchemaFile {
   }));
   const renamed = (old: string): string =>
     fields.find(({ id }) => id === file.fields.find(({ name }) => name === old)?.id)?.name ?? old;
-  const bucketKey = file.options[BUCKET_KEY]?.trim()
-    ? file.options[BUCKET_KEY].split(',').map(renamed)
-    : undefined;
-  checkBucketKey(target, bucketKey ?? []);
+  const { [BUCKET_KEY]: given, ...others } = file.options;
+  const bucketKey = given?.trim() ? given.split(',').map(renamed) : [];
+  // An emptied table can do without, and then its whole key chooses the bucket.
+  const isLost = rebuilt && bucketKey.some((name) => !keyNames(target).includes(name));
+  if (!isLost) checkBucketKey(target, bucketKey);
   return {
     ...file,
     id: file.id + 1,
     fields,
     highestFieldId: target.highestFieldId,
     primaryKeys: keyNames(target),
-    options: bucketKey ? { ...file.options, [BUCKET_KEY]: bucketKey.join() } : file.options,
+    options: isLost || bucketKey.length === 0 ? others : { ...others, [BUCKET_KEY]: bucketKey.join() },
     timeMillis: Date.now(),
   };
 }

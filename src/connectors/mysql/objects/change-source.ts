@@ -76,7 +76,7 @@ class ChangeReader implements SourceReader<Change, MySqlPosition> {
 
   /** A job is told of changes to rows alone, so it cannot go past anything else that happens to a table. */
   #isBatch(event: ChangeEvent): event is ChangeBatch {
-    if (event instanceof ChangeBatch) return true;
+    if (event instanceof ChangeBatch) return event.role !== 'ahead';
     const { table, statement } = event;
     if (statement === undefined && !(event.kind === 'define' && event.copy?.reason)) return false;
     const [what, feature] = statement

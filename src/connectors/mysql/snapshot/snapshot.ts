@@ -1,7 +1,7 @@
 import { isTransient, located } from '../../../base/errors.ts';
 import { ChangeBatch, INSERT, removesRow } from '../../../cdc/change-batch.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
-import type { ChangeEvent } from '../../../cdc/table-event.ts';
+import type { ChangeEvent, TableEvent } from '../../../cdc/table-event.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog, CatalogNews } from '../catalog/catalog.ts';
 import type { Connection } from '../client/connection.ts';
@@ -16,6 +16,8 @@ interface Copy {
   table: CapturedTable;
   /** It has been emitted up to and including this key. */
   after: Key | undefined;
+  /** The sink may have rows of it from before. */
+  readonly isResync: boolean;
   /** Rows in its next chunk, if fewer than usual. */
   limit?: number;
 }
@@ -42,7 +44,7 @@ const MAX_STATEMENT_CHARS = 500_000;
  * 2. SELECT the next rows in key order.
  * 3. Note the end of the binlog. This is the high mark, a file and offset: all that step 2 saw is before it.
  * 4. Read the binlog up to there. A change to an emitted key is passed on, one within the chunk is
- *    laid over its rows, and one beyond is dropped, since a later step 2 will see it.
+ *    laid over its rows, and one beyond is left to a later step 2. Those two are passed on as `ahead`.
  * 5. Emit the rows, which are now exactly as of the reader's place, as inserts.
  *
  * The marks must be of these two kinds, because a commit reaches the binlog first, then becomes
@@ -59,11 +61,12 @@ export class Snapshot {
     private readonly catalog: Catalog,
     saved: SavedSnapshot | undefined,
     private readonly query: ChunkQuery,
-    private readonly settings: { readonly chunkRows: number; readonly passesAll: boolean },
+    private readonly chunkRows: number,
   ) {
     this.#copies = (saved?.remaining ?? []).map((copy) => ({
       table: catalog.find(copy)!,
       after: copy.after,
+      isResync: copy.isResync ?? false,
     }));
     this.rows = saved?.rows ?? 0;
   }
@@ -74,7 +77,8 @@ export class Snapshot {
   }
 
   get saved(): SavedSnapshot {
-    const remaining = this.#copies.map(({ table, after }) => ({
+    const remaining = this.#copies.map(({ table, after, isResync }) => ({
+      isResync,
       database: table.schema.database,
       table: table.schema.table,
       ...(after && { after, keyTypes: keyTypesOf(table) }),
@@ -86,7 +90,7 @@ export class Snapshot {
   async fetch(connection: Connection, passed: GtidSet): Promise<void> {
     const [copy] = this.#copies;
     if (!copy || this.#chunk) return;
-    const { table, after, limit = this.settings.chunkRows } = copy;
+    const { table, after, limit = this.chunkRows } = copy;
     await requireVisible(connection, passed);
     const result = await this.query.select(table, after, limit).catch((error: unknown) => {
       if (isTransient(error)) throw error;
@@ -110,10 +114,16 @@ export class Snapshot {
     for (const batch of batches) {
       const copy = this.#copies.find(({ table }) => table.schema === batch.schema);
       const places = copy && (await this.#locate(connection, copy, batch));
-      if (places && copy === chunk?.copy) inChunk.push([batch, places]);
-      const passed = !places || this.settings.passesAll ? batch : new ChangeBatch(batch.schema);
-      if (passed !== batch) passed.appendWhere(batch, (row) => places![row] === EMITTED);
-      admitted.push(passed);
+      if (!places) {
+        admitted.push(batch);
+        continue;
+      }
+      if (copy === chunk?.copy) inChunk.push([batch, places]);
+      const [emitted, ahead] = [new ChangeBatch(batch.schema), new ChangeBatch(batch.schema)];
+      emitted.appendWhere(batch, (row) => places[row] === EMITTED);
+      ahead.appendWhere(batch, (row) => places[row] !== EMITTED);
+      ahead.role = 'ahead';
+      admitted.push(emitted, ahead);
     }
     for (const [batch, places] of inChunk)
       chunk!.changes.appendWhere(batch, (row) => places[row] === IN_CHUNK);
@@ -130,9 +140,7 @@ export class Snapshot {
       this.#chunk = undefined;
     for (const event of events) {
       const table = catalog.find(event.table);
-      const at = this.#copies.findIndex(
-        (copy) => catalog.idOf(copy.table.schema) === catalog.idOf(event.table),
-      );
+      const at = this.#placeOf(event.table);
       if (event.kind === 'define' && !event.copy) {
         if (at >= 0) this.#copies[at]!.table = table!;
         continue;
@@ -140,9 +148,20 @@ export class Snapshot {
       if (at >= 0) this.#copies.splice(at, 1);
       if (event.kind !== 'define') continue;
       // A table that was up to date does not wait for the first copy of others.
-      const isUrgent = event.statement !== undefined && event.copy!.reason !== undefined;
-      this.#copies[isUrgent ? 'unshift' : 'push']({ table: table!, after: undefined });
+      const isResync = event.copy!.reason !== undefined;
+      this.#copies[isResync && event.statement ? 'unshift' : 'push']({
+        table: table!,
+        after: undefined,
+        isResync,
+      });
     }
+  }
+
+  /** A resync starts over when the columns change, so that the sink compares rows of one schema. */
+  withRestart(event: TableEvent): TableEvent {
+    if (event.kind !== 'define' || event.copy || !this.#copies[this.#placeOf(event.table)]?.isResync)
+      return event;
+    return { ...event, copy: { reason: `DDL came during its resync: ${event.statement}` } };
   }
 
   /** Step 5, once `isReady`, between transactions. */
@@ -150,7 +169,7 @@ export class Snapshot {
     const { copy, result, end, changes } = this.#chunk!;
     if ('error' in result) throw result.error;
     const rows = changes.length > 0 ? overlay(result.rows, changes) : result.rows;
-    rows.isCopy = true;
+    rows.role = 'copied';
     this.rows += rows.length;
     this.#chunk = undefined;
     if (!end) {
@@ -160,7 +179,7 @@ export class Snapshot {
     copy.after = end;
     // Wide rows get smaller chunks, which need not be cut short.
     const fitting = Math.ceil((result.rows.length * MAX_CHUNK_BYTES) / 2 / result.rows.byteSize);
-    copy.limit = Math.min(this.settings.chunkRows, fitting);
+    copy.limit = Math.min(this.chunkRows, fitting);
     return [rows];
   }
 
@@ -168,6 +187,10 @@ export class Snapshot {
   disconnect(): void {
     this.#chunk = undefined;
     this.query.close();
+  }
+
+  #placeOf(name: TableName): number {
+    return this.#copies.findIndex(({ table }) => this.catalog.idOf(table.schema) === this.catalog.idOf(name));
   }
 
   /** One of EMITTED, IN_CHUNK and UNREAD for each row. */

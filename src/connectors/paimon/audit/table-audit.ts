@@ -1,13 +1,14 @@
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { TableSchema } from '../../../cdc/schema.ts';
 import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
-import type { TargetSchema } from '../../../cdc/target-schema.ts';
+import { indexOfName, type TargetSchema } from '../../../cdc/target-schema.ts';
 import { holds, isText, sameType, typeText } from '../../../cdc/types.ts';
 import { valueText } from '../../../cdc/value-text.ts';
 import type { TableMemory } from '../commit/messages.ts';
 import type { WriteSettings } from '../options.ts';
 import type { BlockFiles } from '../resync/block-files.ts';
 import { type Difference, differences } from '../resync/difference.ts';
+import { isKept } from '../resync/kept-rows.ts';
 import type { Row } from '../resync/merged-rows.ts';
 import { BucketRuns, Spool } from '../resync/spool.ts';
 import { RowBuffer } from '../write/row-buffer.ts';
@@ -53,7 +54,7 @@ export class TableAudit {
 
   add(batch: ChangeBatch): void {
     this.#all.buffer.append(batch);
-    if (!batch.isCopy) this.#logged.buffer.append(batch);
+    if (batch.role !== 'copied') this.#logged.buffer.append(batch);
   }
 
   async flush(): Promise<void> {
@@ -88,7 +89,9 @@ export class TableAudit {
     for (const [index, { name }] of this.source.columns.entries()) {
       const withheld =
         policy.withholder('add.column') ?? (!policy.addsRenamed && policy.withholder('rename.column'));
-      if (!feeds.includes(index)) yield mismatch(withheld, `column ${name} is only in MySQL`);
+      // The key has that name, since its renaming was withheld.
+      const isTaken = indexOfName(this.table.target.columns, name) >= 0;
+      if (!feeds.includes(index)) yield mismatch(withheld || isTaken, `column ${name} is only in MySQL`);
     }
     for (const [index, { name, type }] of this.table.target.columns.entries()) {
       const column = this.source.columns[feeds[index]!];
@@ -115,7 +118,7 @@ export class TableAudit {
     if (!stored) return { withheld: false, of: 'row', describe: () => `${key()} is only in MySQL` };
     if (!wanted)
       return {
-        withheld: stored.sequence < memory.keptBelow,
+        withheld: isKept(memory.kept, stored.sequence),
         of: 'row',
         describe: () => `${key()} is only in Paimon`,
       };

@@ -38,8 +38,10 @@ async function onTopOf(
   const base = baseId < 0 ? undefined : await folder.schema(baseId);
   if (base && sameLayout(base, latest) && base.highestFieldId === latest.highestFieldId) {
     const { fields, highestFieldId, primaryKeys, timeMillis } = wanted;
-    const bucketKey = wanted.options[BUCKET_KEY];
-    const options = bucketKey ? { ...latest.options, [BUCKET_KEY]: bucketKey } : latest.options;
+    const options = Object.fromEntries([
+      ...Object.entries(latest.options).filter(([name]) => name !== BUCKET_KEY),
+      ...Object.entries(wanted.options).filter(([name]) => name === BUCKET_KEY),
+    ]);
     return { ...latest, id: latest.id + 1, fields, highestFieldId, primaryKeys, options, timeMillis };
   }
   throw new TailraceError(

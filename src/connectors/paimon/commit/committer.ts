@@ -48,6 +48,7 @@ export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
   async #recordMoment(checkpoint: number, receipts: Map<string, TableReceipt>): Promise<void> {
     const tables = [];
     for (const [id, receipt] of receipts) {
+      if (receipt.memory?.followed === false) continue;
       const name = tableNameOf(id);
       const snapshot =
         receipt.snapshot ??

@@ -2,6 +2,7 @@ import { TailraceError } from '../../../base/errors.ts';
 import type { TableName, TableSchema } from '../../../cdc/schema.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
 import type { SchemaFile } from '../format/metadata.ts';
+import type { KeptRows } from '../resync/kept-rows.ts';
 import type { SpooledRun } from '../resync/spool.ts';
 
 // What writer and committer tell each other. Checkpoints hold it, so a change of shape needs a new version.
@@ -49,26 +50,31 @@ export interface DropStep {
 export interface TableMemory {
   /** The source's schema as of this checkpoint. */
   readonly source: TableSchema | undefined;
-  /** Rows below this sequence number outlived a truncation that was withheld, so the source may lack them. */
-  readonly keptBelow: number;
+  readonly kept: KeptRows;
   /** By field id: rows below this sequence number lack the source's value, as a change was withheld. */
   readonly unfilledBelow: ReadonlyMap<number, number>;
   /** False while the table is being copied, or waits for that. */
   readonly complete: boolean;
+  /** False if the source has dropped the table, or no longer selects it. */
+  readonly followed: boolean;
   readonly resync: SavedResync | undefined;
 }
 
 export interface SavedResync {
   readonly copy: readonly SpooledRun[];
+  /** The sequence number at which the copy last started over. */
+  readonly copyStart: number;
+  readonly keepsMissing: boolean;
   /** The keys of files with the changes that came after the copy. Undefined until the copy is whole. */
   readonly backlog: readonly string[] | undefined;
 }
 
 export const NO_MEMORY: TableMemory = {
   source: undefined,
-  keptBelow: 0,
+  kept: [],
   unfilledBelow: new Map(),
   complete: true,
+  followed: true,
   resync: undefined,
 };
 

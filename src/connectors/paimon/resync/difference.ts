@@ -1,17 +1,21 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Feeds } from '../../../cdc/cast.ts';
+import { removesRow } from '../../../cdc/change-batch.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
 import { compareAcross } from '../write/row-order.ts';
 import type { BlockFiles } from './block-files.ts';
+import { isKept, type KeptRows } from './kept-rows.ts';
 import { compareKeys, MergedRows, type Row } from './merged-rows.ts';
 import type { BucketRuns } from './spool.ts';
 
-/** The rows of one key, which are not the same. One of them may be missing. */
+/** The rows of one key, which are not the same. Either may be missing. */
 export interface Difference {
   readonly stored: Row | undefined;
   readonly wanted: Row | undefined;
   /** The indexes of the fields that differ, if both are there. */
   readonly fields: readonly number[];
+  /** If no row is wanted: the key's deletion, or else its last row from before the copy began. */
+  readonly earlier?: Row;
 }
 
 export interface Comparison {
@@ -20,6 +24,10 @@ export interface Comparison {
   readonly feeds: Feeds;
   readonly stored: BucketRuns;
   readonly wanted: BucketRuns;
+  /** The wanted runs may have rows from before the copy began. They have lower sequence numbers than this. */
+  readonly copyStart?: number;
+  /** These stored rows are given also if they are as wanted. */
+  readonly marked?: KeptRows;
   readonly scratch: BlockFiles;
   readonly signal?: AbortSignal;
   /** Counts the wanted rows. */
@@ -30,25 +38,28 @@ const ROWS_BETWEEN_BREATHS = 4096;
 
 /** Bucket by bucket, and in key order within each. Other work gets its turns meanwhile. */
 export async function* differences(comparison: Comparison): AsyncGenerator<Difference> {
-  const { target, feeds, scratch, signal, tally = { rows: 0 } } = comparison;
-  const compared = feeds.flatMap((feed, field) => (feed < 0 ? [] : [field]));
+  const { target, scratch, signal, copyStart = 0, marked = [], tally = { rows: 0 } } = comparison;
+  const compared = comparedFields(comparison.feeds);
+  const isDeletion = ({ rows, index }: Row): boolean => removesRow(rows.kinds.words[index]!);
   const buckets = new Set([...comparison.stored.keys(), ...comparison.wanted.keys()]);
   for (const bucket of [...buckets].sort((a, b) => a - b)) {
     const storedRows = new MergedRows(comparison.stored.get(bucket) ?? [], target, scratch);
     const wantedRows = new MergedRows(comparison.wanted.get(bucket) ?? [], target, scratch);
     try {
-      let [stored, wanted] = [await storedRows.next(), await wantedRows.next()];
-      for (let count = 1; stored || wanted; count++) {
-        const order = !stored ? 1 : !wanted ? -1 : compareKeys(stored, wanted);
-        if (order < 0) yield { stored, wanted: undefined, fields: [] };
-        else if (order > 0) yield { stored: undefined, wanted, fields: [] };
-        else {
-          const fields = differingFields(stored!, wanted!, compared);
-          if (fields.length > 0) yield { stored, wanted, fields };
-        }
-        if (order >= 0) tally.rows++;
-        if (order <= 0) stored = await storedRows.next();
-        if (order >= 0) wanted = await wantedRows.next();
+      let [left, right] = [await storedRows.next(), await wantedRows.next()];
+      for (let count = 1; left || right; count++) {
+        const order = !left ? 1 : !right ? -1 : compareKeys(left, right);
+        const stored = order <= 0 && !isDeletion(left!) ? left : undefined;
+        const wanted = order >= 0 ? right : undefined;
+        if (wanted && !isDeletion(wanted) && wanted.sequence >= copyStart) {
+          const fields = stored ? differingFields(stored, wanted, compared) : [];
+          tally.rows++;
+          if (!stored || fields.length > 0 || isKept(marked, stored.sequence))
+            yield { stored, wanted, fields };
+        } else if (stored || (wanted && !isDeletion(wanted)))
+          yield { stored, wanted: undefined, fields: [], earlier: wanted };
+        if (order <= 0) left = await storedRows.next();
+        if (order >= 0) right = await wantedRows.next();
         if (count % ROWS_BETWEEN_BREATHS === 0) await setImmediate();
         signal?.throwIfAborted();
       }
@@ -59,7 +70,11 @@ export async function* differences(comparison: Comparison): AsyncGenerator<Diffe
   }
 }
 
-function differingFields(a: Row, b: Row, compared: readonly number[]): number[] {
+export function comparedFields(feeds: Feeds): number[] {
+  return feeds.flatMap((feed, field) => (feed < 0 ? [] : [field]));
+}
+
+export function differingFields(a: Row, b: Row, compared: readonly number[]): number[] {
   const [left, right] = [a.rows.columns, b.rows.columns];
   return compared.filter((field) => compareAcross(left[field]!, a.index, right[field]!, b.index) !== 0);
 }

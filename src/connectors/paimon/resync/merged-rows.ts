@@ -1,4 +1,4 @@
-import { ChangeBatch, removesRow } from '../../../cdc/change-batch.ts';
+import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
 import { compareAcross } from '../write/row-order.ts';
@@ -51,14 +51,10 @@ export class MergedRows {
     this.#heap = runs.map((run) => this.#cursorOf(run)).sort(compareCursors);
   }
 
-  /** Undefined after the last. Deleted rows are passed over. */
+  /** The last change to the next key, which may be its deletion. Undefined after the last. */
   async next(): Promise<Row | undefined> {
     for (let first; (first = this.#heap[0]);) {
-      if (first.block) {
-        const row = this.#takeNewest();
-        if (!removesRow(row.rows.kinds.words[row.index]!)) return row;
-        continue;
-      }
+      if (first.block) return this.#takeNewest();
       first.block = await first.run.load();
       first.key = first.block.rows.keyColumns;
       this.#count(first.block, 1);

@@ -1,30 +1,15 @@
-import type { Feeds } from '../../../cdc/cast.ts';
-import { ChangeBatch, DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../cdc/change-batch.ts';
+import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
 import type { SavedResync } from '../commit/messages.ts';
 import type { TableStage } from '../write/table-stage.ts';
-import { type Difference, differences } from './difference.ts';
+import { differences } from './difference.ts';
+import { type Mended, Mender, type Mending } from './mender.ts';
 import { BucketRuns, Spool } from './spool.ts';
-
-const WRITE_BYTES = 32 * 2 ** 20;
-
-export interface Mending {
-  readonly target: TargetSchema;
-  readonly feeds: Feeds;
-  /** Stored rows below this sequence number stay, even if the copy lacks them. */
-  readonly keptBelow: number;
-}
-
-export interface Mended {
-  added: number;
-  changed: number;
-  removed: number;
-}
 
 /**
  * Makes a table that has rows equal to a new copy of its source:
  *
- * 1. The copy goes to a spool, and the table stays as it is.
+ * 1. The copy and all logged changes go to a spool, and the table stays as it is.
  * 2. The spool is compared with the table's own files, and the difference is written as ordinary changes. That
  *    runs behind the flow of records. The table's later changes wait in a backlog.
  * 3. The backlog is written.
@@ -32,7 +17,10 @@ export interface Mended {
  * A checkpoint can come at any time. After a crash, step 2 starts again and finds what is left of the difference.
  */
 export class Resync {
+  /** DDL has removed rows, and that is withheld. */
+  keepsMissing: boolean;
   readonly #spool: Spool;
+  readonly #copyStart: number;
   #backlog: readonly string[] | undefined;
   readonly #stop = new AbortController();
   #comparing: Promise<void> | undefined;
@@ -44,10 +32,17 @@ export class Resync {
   ) {
     this.#spool = new Spool(stage.blocks, saved?.copy);
     this.#backlog = saved?.backlog;
+    this.#copyStart = saved?.copyStart ?? 0;
+    this.keepsMissing = saved?.keepsMissing ?? false;
   }
 
   get saved(): SavedResync {
-    return { copy: this.#spool.saved, backlog: this.#backlog };
+    return {
+      copy: this.#spool.saved,
+      copyStart: this.#copyStart,
+      keepsMissing: this.keepsMissing,
+      backlog: this.#backlog,
+    };
   }
 
   get hasWholeCopy(): boolean {
@@ -82,6 +77,17 @@ export class Resync {
     return this.#outcome!.mended;
   }
 
+  /** The resync for a copy that starts over. It has what this one has heard of rows that the new copy may lack. */
+  async restart(target: TargetSchema): Promise<Resync> {
+    const { stage } = this;
+    this.#stop.abort();
+    await this.#comparing;
+    for (const key of this.#backlog ?? [])
+      await this.#spool.add((await stage.blocks.load(key, target)).rows, stage.settings);
+    stage.release(this.#backlog ?? []);
+    return new Resync(stage, { ...this.saved, copyStart: this.#spool.nextSequence, backlog: undefined });
+  }
+
   /** What was written of the difference stays. */
   async abandon(): Promise<void> {
     this.#stop.abort();
@@ -93,43 +99,21 @@ export class Resync {
     this.stage.release([...this.#spool.saved.map(({ key }) => key), ...(this.#backlog ?? [])]);
   }
 
-  async #writeDifference({ target, feeds, keptBelow }: Mending): Promise<Mended> {
+  async #writeDifference(mending: Mending): Promise<Mended> {
     const { stage } = this;
-    const mended = { added: 0, changed: 0, removed: 0 };
-    const changes = new ChangeBatch(target);
-    const [stored, wanted] = [await stage.storedRuns(target), this.#spool.addTo(new BucketRuns(), target)];
-    const { signal } = this.#stop;
-    for await (const difference of differences({
+    const { target, feeds, kept } = mending;
+    const mender = new Mender(stage, mending, this.keepsMissing);
+    const comparison = {
       target,
       feeds,
-      stored,
-      wanted,
+      stored: await stage.storedRuns(target),
+      wanted: this.#spool.addTo(new BucketRuns(), target),
+      copyStart: this.#copyStart,
+      marked: kept,
       scratch: stage.blocks,
-      signal,
-    })) {
-      if (!difference.wanted && difference.stored!.sequence < keptBelow) continue;
-      mended[addChange(changes, difference, feeds)]++;
-      if (changes.byteSize < WRITE_BYTES) continue;
-      await stage.write(changes);
-      changes.clear();
-    }
-    if (changes.length > 0) await stage.write(changes);
-    return mended;
+      signal: this.#stop.signal,
+    };
+    for await (const difference of differences(comparison)) await mender.mend(difference);
+    return mender.finish();
   }
-}
-
-/** A field that the source does not feed keeps its value. */
-function addChange(changes: ChangeBatch, { stored, wanted }: Difference, feeds: Feeds): keyof Mended {
-  if (!stored || !wanted) {
-    const { rows, index } = (stored ?? wanted)!;
-    changes.appendRow(rows, index, stored ? DELETE : INSERT);
-    return stored ? 'removed' : 'added';
-  }
-  changes.appendRow(stored.rows, stored.index, UPDATE_BEFORE);
-  changes.kinds.pushWord(UPDATE_AFTER);
-  changes.columns.forEach((column, field) => {
-    const { rows, index } = feeds[field]! < 0 ? stored : wanted;
-    column.appendRow(rows.columns[field]!, index);
-  });
-  return 'changed';
 }

@@ -24,11 +24,16 @@ export class Spool {
     public saved: readonly SpooledRun[] = [],
   ) {}
 
+  /** The sequence number that the rows of the next run will have. */
+  get nextSequence(): number {
+    return FIRST_SEQUENCE + this.saved.length;
+  }
+
   async add(batch: ChangeBatch, settings: WriteSettings): Promise<void> {
     for (const { bucket, newest } of sortedBuckets(batch, settings)) {
       const rows = new ChangeBatch(batch.schema, newest.length);
       for (const row of newest) rows.appendRow(batch, row);
-      const sequences = new Float64Array(rows.length).fill(FIRST_SEQUENCE + this.saved.length);
+      const sequences = new Float64Array(rows.length).fill(this.nextSequence);
       const key = await this.files.save({ rows, sequences });
       this.saved = [...this.saved, { key, bucket, firstKey: keyAt(rows, 0) }];
     }

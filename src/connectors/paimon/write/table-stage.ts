@@ -79,14 +79,11 @@ export class TableStage {
   async newestSchema(): Promise<SchemaFile | undefined> {
     const { schema } = this;
     const steps = this.#unpublished();
-    if (!schema || steps.some(({ kind }) => kind === 'drop')) return schema;
+    // While a change of ours is on its way, the newest file may be an earlier one of our own.
+    if (!schema || steps.some((step) => step.kind !== 'write' || step.schema !== schema)) return schema;
     const latest = await this.folder.latestSchema();
-    for (let id = schema.id; latest && id <= latest.id; id++) {
-      const isOurs = sameLayout(await this.folder.schema(id), schema);
-      // A schema that returns to an earlier layout is known to be there only once its steps are published.
-      const isSettled = steps.every((step) => step.kind !== 'write' || step.schema === schema);
-      if (isOurs && isSettled) return latest;
-    }
+    for (let id = schema.id; latest && id <= latest.id; id++)
+      if (sameLayout(await this.folder.schema(id), schema)) return latest;
     return schema;
   }
 
@@ -97,7 +94,7 @@ export class TableStage {
   }
 
   /** Stages a data file for each bucket that has changes; there is at least one. The batch has the schema's fields. */
-  async write(batch: ChangeBatch): Promise<void> {
+  async write(batch: ChangeBatch, isChange = true): Promise<void> {
     const { settings } = this;
     const chunks = new ChunkEncoder(this.tools.compress, settings);
     const files = new DataFileEncoder(batch, this.schema!, this.nextSequence, chunks);
@@ -106,7 +103,7 @@ export class TableStage {
     for (const { bucket, all, newest } of sortedBuckets(batch, settings)) {
       const file = files.encode(newest);
       data.push(await this.#stage('data', bucket, file, settings));
-      if (!settings.writesChangelog) continue;
+      if (!settings.writesChangelog || !isChange) continue;
       const changes = newest.length === all.length ? file : files.encode(all);
       changelog.push(await this.#stage('changelog', bucket, changes, settings));
     }

@@ -2,13 +2,22 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from '../../../base/log.ts';
 import { formatCount } from '../../../base/units.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import { lossOf } from '../../../cdc/loss.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
 import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
-import type { CopyCause, Definition, Notice, TableEvent } from '../../../cdc/table-event.ts';
+import {
+  type CopyCause,
+  type Definition,
+  isForced,
+  type Notice,
+  type TableEvent,
+} from '../../../cdc/table-event.ts';
 import { feedsOf } from '../../../cdc/target-schema.ts';
 import { Verdicts } from '../../../cdc/verdicts.ts';
 import { NO_MEMORY, type StagedTable, type TableMemory } from '../commit/messages.ts';
-import { type Mending, Resync } from '../resync/resync.ts';
+import { withKept } from '../resync/kept-rows.ts';
+import type { Mending } from '../resync/mender.ts';
+import { Resync } from '../resync/resync.ts';
 import { planTable } from '../table-plan.ts';
 import { targetOf } from '../table-schema.ts';
 import { RowBuffer } from './row-buffer.ts';
@@ -18,8 +27,6 @@ export interface WriterTools extends StageTools {
   readonly policy: SchemaPolicy;
   readonly log: Logger;
 }
-
-const ROWS_STAY = 'Its rows stay in Paimon.';
 
 /** Follows the rows and events of one table. */
 export class TableWriter {
@@ -40,7 +47,8 @@ export class TableWriter {
     const memory = (this.#memory = saved ?? NO_MEMORY);
     this.#resync = memory.resync && new Resync(stage, memory.resync);
     // Compaction drops deleted rows, and with them the highest numbers.
-    stage.nextSequence = Math.max(stage.nextSequence, memory.keptBelow, ...memory.unfilledBelow.values());
+    const marks = [memory.kept.at(-1)?.[1] ?? 0, ...memory.unfilledBelow.values()];
+    stage.nextSequence = Math.max(stage.nextSequence, ...marks);
   }
 
   get bufferedBytes(): number {
@@ -53,12 +61,12 @@ export class TableWriter {
   }
 
   append(batch: ChangeBatch): void {
-    this.#buffer!.append(batch);
+    // A table that is filled from nothing gets those rows with the copy.
+    if (batch.role !== 'ahead' || this.#resync) this.#buffer!.append(batch);
   }
 
   async handle(event: TableEvent): Promise<void> {
-    const isForced = event.kind === 'define' ? event.copy?.takesOver : event.statement === undefined;
-    const verdicts = new Verdicts(this.tools.policy, event, isForced);
+    const verdicts = new Verdicts(this.tools.policy, event, isForced(event));
     await this.flush();
     if (event.kind === 'define') await this.#define(event, verdicts);
     else if (this.stage.schema) await this.#notice(event, verdicts);
@@ -107,22 +115,28 @@ export class TableWriter {
   async #define(definition: Definition, verdicts: Verdicts): Promise<void> {
     const { stage } = this;
     const { table, copy, statement } = definition;
-    if (copy) await this.#abandonResync();
+    if (copy) await this.#interruptResync(copy.takesOver);
     else if (statement && this.#resync?.hasWholeCopy) await this.#finishResync();
     const existing = await stage.newestSchema();
     const plan = planTable(existing, this.#memory.source, definition, this.tools.properties, verdicts);
-    if (plan.rebuilt && stage.hasFiles) {
-      const lost =
-        this.#memory.keptBelow > 0 ? ' Rows that only Paimon had remain in its earlier snapshots.' : '';
-      this.#inform(
-        `its key has changed, so the Paimon table is emptied, gets its new schema and is filled again.${lost}`,
-      );
+    const hasKeptRows = this.#memory.kept.length > 0 || this.#resync?.keepsMissing === true;
+    const loss = existing && stage.hasFiles && lossOf(targetOf(table, existing), plan, table, hasKeptRows);
+    if (loss) this.#warn(`this change cannot keep ${loss}. Its earlier snapshots still have them.`);
+    if (plan.rebuilt) {
+      if (stage.hasFiles)
+        this.#inform(
+          'its key has changed, so the Paimon table is emptied, gets its new schema and is filled again.',
+        );
       await this.#empty();
     }
     if (existing) stage.setSchema(existing);
     stage.setSchema(plan.schema);
     const unfilled = plan.unfilled.map((id) => [id, stage.nextSequence] as const);
-    this.#remember({ source: table, unfilledBelow: new Map([...this.#memory.unfilledBelow, ...unfilled]) });
+    this.#remember({
+      source: table,
+      followed: true,
+      unfilledBelow: new Map([...this.#memory.unfilledBelow, ...unfilled]),
+    });
     this.#buffer = new RowBuffer(table, plan.target, (message) => this.#warn(message));
     if (copy) this.#beginCopy(copy, verdicts);
     const isUnremarked = verdicts.applied.length + verdicts.withheld.length === 0;
@@ -131,48 +145,63 @@ export class TableWriter {
   }
 
   #beginCopy({ lostRows, takesOver }: CopyCause, verdicts: Verdicts): void {
-    if (takesOver && !verdicts.policy.withholder('truncate.table')) this.#remember({ keptBelow: 0 });
-    if (
-      lostRows &&
-      !verdicts.allow('truncate.table', 'remove the rows that MySQL has dropped', 'They stay in Paimon.')
-    )
-      this.#keepRows();
+    if (takesOver && !verdicts.policy.withholder('truncate.table')) this.#remember({ kept: [] });
     this.#remember({ complete: false });
-    if (this.stage.hasFiles) this.#resync = new Resync(this.stage);
+    if (this.stage.hasFiles) this.#resync ??= new Resync(this.stage);
+    const change = 'remove the rows that MySQL has dropped';
+    const keeps = lostRows && !verdicts.allow('truncate.table', change, 'They stay in Paimon.');
+    if (keeps && this.#resync) this.#resync.keepsMissing = true;
   }
 
   async #notice({ kind }: Notice, verdicts: Verdicts): Promise<void> {
     if (kind === 'pause') {
-      await this.#abandonResync();
-      this.#remember({ complete: false });
-    } else if (kind === 'copied') {
-      if (this.#resync) void this.#resync.compare(this.#mending());
-      else this.#remember({ complete: true });
-    } else if (!verdicts.allow(`${kind}.table`, `${kind} the table`, ROWS_STAY)) {
-      // A copy that is cut short lacks rows that were never deleted.
-      if (this.#resync && !this.#resync.hasWholeCopy) this.#keepRows();
-      await this.#finishResync();
-      this.#keepRows();
-      this.#remember({ complete: true });
-    } else {
-      await this.#abandonResync();
-      await (kind === 'drop' ? this.stage.drop() : this.#empty());
-      this.#memory = { ...NO_MEMORY, source: kind === 'drop' ? undefined : this.#memory.source };
-      if (kind === 'drop') this.#buffer = undefined;
+      await this.#interruptResync();
+      return this.#remember({ complete: false });
     }
+    if (kind === 'copied') {
+      if (this.#resync) return void this.#resync.compare(this.#mending());
+      return this.#remember({ complete: true });
+    }
+    const stay =
+      this.#memory.complete || this.#resync ? 'Its rows stay' : 'The rows that were copied by then stay';
+    if (verdicts.allow(`${kind}.table`, `${kind} the table`, `${stay} in Paimon.`)) {
+      await (kind === 'drop' ? this.#drop() : this.#empty());
+      return this.#remember({ complete: true });
+    }
+    if (this.#resync) {
+      // It ends as a copy of no rows.
+      this.#resync = await this.#resync.restart(this.#mending().target);
+      this.#resync.keepsMissing = true;
+      await this.#finishResync();
+    }
+    this.#keep(0, this.stage.nextSequence);
+    this.#remember({ complete: true, followed: kind !== 'drop' });
+  }
+
+  async #drop(): Promise<void> {
+    await this.#abandonResync();
+    await this.stage.drop();
+    [this.#memory, this.#buffer] = [NO_MEMORY, undefined];
   }
 
   /** Readers of the changelog pass over the snapshot that empties a table, so they get each row's deletion first. */
   async #empty(): Promise<void> {
     const { stage } = this;
-    if (stage.hasFiles && stage.settings.writesChangelog)
-      await new Resync(stage).finish({ ...this.#mending(), keptBelow: 0 });
+    await this.#abandonResync();
+    this.#remember({ kept: [], unfilledBelow: new Map() });
+    if (stage.hasFiles && stage.settings.writesChangelog) await new Resync(stage).finish(this.#mending());
     stage.empty();
-    this.#remember({ keptBelow: 0, unfilledBelow: new Map() });
   }
 
-  #keepRows(): void {
-    this.#remember({ keptBelow: this.stage.nextSequence });
+  readonly #keep = (from: number, to: number): void =>
+    this.#remember({ kept: from < to ? withKept(this.#memory.kept, from, to) : this.#memory.kept });
+
+  /** What it has spooled matters only if rows may be kept that the next copy will not show. */
+  async #interruptResync(forgets = false): Promise<void> {
+    const { policy } = this.tools;
+    if (forgets || !(policy.withholder('truncate.table') ?? policy.withholder('drop.table')))
+      await this.#abandonResync();
+    this.#resync = await this.#resync?.restart(this.#mending().target);
   }
 
   async #finishResync(): Promise<void> {
@@ -192,8 +221,8 @@ export class TableWriter {
 
   #mending(): Mending {
     const target = this.#buffer?.target ?? targetOf(this.name, this.stage.schema!);
-    const { source = target, keptBelow } = this.#memory;
-    return { target, feeds: feedsOf(target, source), keptBelow };
+    const { source = target, kept } = this.#memory;
+    return { target, feeds: feedsOf(target, source), kept, keep: this.#keep };
   }
 
   #remember(news: Partial<TableMemory>): void {

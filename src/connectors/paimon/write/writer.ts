@@ -1,10 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
-import { tableId, type TableName } from '../../../cdc/schema.ts';
-import type { ChangeEvent, TableEvent } from '../../../cdc/table-event.ts';
+import { tableId, type TableName, tableNameOf } from '../../../cdc/schema.ts';
+import { type ChangeEvent, isForced, type TableEvent } from '../../../cdc/table-event.ts';
 import type { SinkWriter, WriterContext } from '../../../runtime/sink.ts';
 import { History, tableGone } from '../commit/history.ts';
-import { checkVersion, type Receipt, type Staged, VERSION } from '../commit/messages.ts';
+import {
+  checkVersion,
+  NO_MEMORY,
+  type Receipt,
+  type Staged,
+  type StagedTable,
+  VERSION,
+} from '../commit/messages.ts';
 import type { Warehouse } from '../warehouse.ts';
 import { TableStage } from './table-stage.ts';
 import { TableWriter, type WriterTools } from './table-writer.ts';
@@ -13,6 +20,7 @@ import { TableWriter, type WriterTools } from './table-writer.ts';
 export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
   readonly #tables = new Map<string, TableWriter>();
   #bufferedBytes = 0;
+  #hasNotedUnfollowed = false;
   /** The one table that keeps its memory after a flush, for as long as no other gets rows: regrowing is costly. */
   #refilling: TableWriter | undefined;
 
@@ -50,6 +58,7 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     }
     this.#bufferedBytes = 0;
     const tables = [...this.#tables.values()].flatMap((table) => table.takeStaged(checkpointId) ?? []);
+    tables.push(...this.#noteUnfollowed());
     return tables.length === 0 ? undefined : { version: VERSION, token: randomUUID(), tables };
   }
 
@@ -61,12 +70,27 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     for (const table of this.#tables.values()) await table.close();
   }
 
+  /** A source names all its tables in its first batch. One that it waits to copy is incomplete, and stays so. */
+  #noteUnfollowed(): StagedTable[] {
+    if (this.#hasNotedUnfollowed || this.#tables.size === 0) return [];
+    this.#hasNotedUnfollowed = true;
+    return [...(this.context.receipt?.tables ?? [])]
+      .map(([id, { memory = NO_MEMORY }]) => ({ id, memory }))
+      .filter(({ id, memory }) => !this.#tables.has(id) && memory.followed && memory.complete)
+      .map(({ id, memory }) => ({
+        name: tableNameOf(id),
+        steps: [],
+        memory: { ...memory, followed: false },
+        obsolete: [],
+      }));
+  }
+
   /** Undefined for news of a table that this state has never written. */
   async #handle(event: TableEvent): Promise<TableWriter | undefined> {
     const id = tableId(event.table);
     let table = this.#tables.get(id);
     if (!table && event.kind !== 'define' && !this.context.receipt?.tables.has(id)) return undefined;
-    table ??= await this.#open(event.table, event.kind === 'define' && event.copy?.takesOver === true);
+    table ??= await this.#open(event.table, isForced(event));
     this.#tables.set(id, table);
     this.#bufferedBytes -= table.bufferedBytes;
     await table.handle(event);
@@ -92,7 +116,8 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     const schema = await folder.latestSchema();
     const history = await History.read(folder, this.context.stateId, remembered?.adopted);
     const isAsRemembered = (schema || !remembered) && history.endsWith(remembered?.lastCommit);
-    if (!takesOver) {
+    // The folder of a table that is no longer followed may be deleted.
+    if (!takesOver && (schema || remembered?.memory?.followed !== false)) {
       if (remembered && !schema) throw tableGone(folder);
       history.requireEndsWith(remembered?.lastCommit);
     }
