@@ -36,10 +36,10 @@ export async function repair(
     for (; !signal.aborted; await pause(POLL_MS, signal)) {
       const saved = await readSavedState(state, pipeline.name);
       if (saved && hasResynced(saved, request, tables)) doneAt ??= saved.checkpointId;
-      if (doneAt !== undefined && saved!.firstPending > doneAt) return;
       silentPolls = (await request.takeAnswer()) ? 0 : silentPolls + 1;
       if (silentPolls === 0 && !isAnswered) log.info('The running pipeline has taken up the repair.');
       isAnswered ||= silentPolls === 0;
+      if (doneAt !== undefined && saved!.firstPending > doneAt) return;
       if (silentPolls < PATIENCE_POLLS) continue;
       log.info('The pipeline is not running, so it is run until the repair is published.');
       if (await runUntilCaughtUp(pipeline, context)) return;

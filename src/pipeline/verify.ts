@@ -1,7 +1,7 @@
 import { unsupported } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { ChangeBatch } from '../cdc/change-batch.ts';
-import { tableId, type TableName, tableNameOf, type TableSchema } from '../cdc/schema.ts';
+import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../cdc/schema.ts';
 import { SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { ChangeEvent, TableEvent } from '../cdc/table-event.ts';
 import { keyNames } from '../cdc/target-schema.ts';
@@ -124,6 +124,7 @@ class Verification {
     const audit = this.#audits.get(tableId(table));
     if (this.#settled.has(tableId(table))) return;
     if (event.kind === 'copied') {
+      this.context.log.info(`Comparing ${displayName(table)}.`);
       for await (const mismatch of audit!.mismatches(this.policy, signal)) report.mismatch(table, mismatch);
       this.#settle(table);
       report.compared(table, audit!.tally.rows);

@@ -68,7 +68,7 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
     ];
 
     const steps: string[] = [];
-    for (let at = 1; ; at++) {
+    for (let at = 1 + scaled(dice(Number(later))(3), 0); ; at += scaled(3, 1)) {
       fs.rmSync(folder, { recursive: true });
       fs.cpSync(saved, folder, { recursive: true });
       // What happens to a temporary file is seen by no one, so only the full run stops there too.
@@ -81,7 +81,7 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
       expect(await changes('t'), steps.at(-1)).toEqual(expected);
       await Promise.all([pipeline.expectMirror('t'), checkAllTables(pipeline.warehouse)]);
     }
-    for (const file of [
+    const files = [
       '/data-',
       '/changelog-',
       '/checkpoint-',
@@ -89,9 +89,9 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
       '/snapshot-',
       '/LATEST',
       '/consumer-',
-    ]) {
-      expect(steps.join('\n')).toContain(file);
-    }
+    ];
+    const reached = files.filter((file) => steps.join('\n').includes(file));
+    expect(reached.length, steps.join('\n')).toBeGreaterThanOrEqual(scaled(3, files.length));
   });
 
   test('random kill -9s under concurrent writers, from mid-snapshot on', async () => {

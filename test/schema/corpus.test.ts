@@ -32,7 +32,7 @@ describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server
     const run = start(['--checkpoint-interval', '10ms']);
     for (const [index, statement] of CORPUS.entries()) {
       await sql(statement);
-      if (index % scaled(3, 1) !== 0) continue;
+      if (index % scaled(6, 1) !== 0) continue;
       await sql(`INSERT INTO pace VALUES (${index}); DELETE FROM pace WHERE n < ${index}`);
       await run.waitFor(
         `it has passed ${statement}`,

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { checkAllTables } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
-import { dice, scaled } from '../support/scale.ts';
+import { dice, scaled, SEED } from '../support/scale.ts';
 import { behaving, remember, schemaFiles, TWO_ROWS } from './support.ts';
 
 const BEFORE = 'UPDATE t SET a = a + 1 WHERE id = 1';
@@ -20,45 +20,48 @@ const CASES = {
 };
 
 describeWithMySql('kill -9 at each step', (server) => {
-  test.each(Object.entries(CASES))('around %s', async (name, statements) => {
-    const settings = behaving('evolve', { sink: { 'table.properties.bucket': 1 } });
-    const pipeline = await newPipeline(server(), TWO_ROWS, settings);
-    const { start, catchUp, tables, tableDir } = pipeline;
-    await catchUp();
-    await pipeline.sql(`${BEFORE}; ${statements}`);
-    const restore = remember(pipeline.folder);
-    const outcome = () =>
-      Promise.all(
-        tables().map(async (table) => ({
-          schemas: schemaFiles(tableDir(table)).length,
-          columns: await pipeline.columns(table),
-          rows: await pipeline.rows(table),
-          changes: await pipeline.changes(table),
-        })),
-      );
-    await catchUp();
-    for (const table of tables()) await pipeline.expectMirror(table);
-    const undisturbed = await outcome();
-
-    // The sample stops at one step within the warehouse, and the full run at every step on disk.
-    const steps = scaled(1, 0)
-      ? [1 + dice(name.length)(9)]
-      : Array.from({ length: 999 }, (_, index) => index + 1);
-    let kills = 0;
-    for (const at of steps) {
-      restore();
-      const fault = {
-        action: 'kill',
-        at,
-        path: scaled(1, 0) ? '/warehouse/.*/(schema|snapshot|manifest)/.*(?<!\\.tmp)$' : '',
-      } as const;
-      const { signal, stderr } = await start(['--until-caught-up'], { fault }).exit;
-      if (signal !== 'SIGKILL') break;
-      kills++;
+  test.each(Object.entries(CASES).filter((_, index) => (index + SEED) % scaled(2, 1) === 0))(
+    'around %s',
+    async (name, statements) => {
+      const settings = behaving('evolve', { sink: { 'table.properties.bucket': 1 } });
+      const pipeline = await newPipeline(server(), TWO_ROWS, settings);
+      const { start, catchUp, tables, tableDir } = pipeline;
       await catchUp();
-      expect(await outcome(), /fault: .*/.exec(stderr)![0]).toEqual(undisturbed);
-      if (!scaled(1, 0)) await checkAllTables(pipeline.warehouse);
-    }
-    expect(kills).toBeGreaterThan(scaled(0, 30));
-  });
+      await pipeline.sql(`${BEFORE}; ${statements}`);
+      const restore = remember(pipeline.folder);
+      const outcome = () =>
+        Promise.all(
+          tables().map(async (table) => ({
+            schemas: schemaFiles(tableDir(table)).length,
+            columns: await pipeline.columns(table),
+            rows: await pipeline.rows(table),
+            changes: await pipeline.changes(table),
+          })),
+        );
+      await catchUp();
+      for (const table of tables()) await pipeline.expectMirror(table);
+      const undisturbed = await outcome();
+
+      // The sample stops at one step within the warehouse, and the full run at every step on disk.
+      const steps = scaled(1, 0)
+        ? [1 + dice(name.length)(9)]
+        : Array.from({ length: 999 }, (_, index) => index + 1);
+      let kills = 0;
+      for (const at of steps) {
+        restore();
+        const fault = {
+          action: 'kill',
+          at,
+          path: scaled(1, 0) ? '/warehouse/.*/(schema|snapshot|manifest)/.*(?<!\\.tmp)$' : '',
+        } as const;
+        const { signal, stderr } = await start(['--until-caught-up'], { fault }).exit;
+        if (signal !== 'SIGKILL') break;
+        kills++;
+        await catchUp();
+        expect(await outcome(), /fault: .*/.exec(stderr)![0]).toEqual(undisturbed);
+        if (!scaled(1, 0)) await checkAllTables(pipeline.warehouse);
+      }
+      expect(kills).toBeGreaterThan(scaled(0, 30));
+    },
+  );
 });

@@ -17,12 +17,12 @@ const REPORT_MS = 2000;
 const FOLLOWING_REPORTS = 5;
 
 /** Logs a line of progress now and then, unless nothing has happened. Returns a function that stops it. */
-export function reportProgress(log: Logger, standing: () => Standing): () => void {
+export function reportProgress(log: Logger, standing: () => Standing, follows = true): () => void {
   let last = { standing: standing(), atMs: Date.now() };
   let ticks = 0;
   const timer = setInterval(() => {
     const now = { standing: standing(), atMs: Date.now() };
-    if (!now.standing.snapshot && ++ticks % FOLLOWING_REPORTS !== 1) return;
+    if (!now.standing.snapshot && (!follows || ++ticks % FOLLOWING_REPORTS !== 1)) return;
     const line = describeProgress(last.standing, now.standing, now.atMs - last.atMs, now.atMs);
     if (line) log.info(line);
     last = now;

@@ -36,12 +36,16 @@ export async function openBatchReader(
   for (const table of saved?.version === 1 ? (saved.snapshot?.remaining ?? []) : [])
     if (catalog.find(table)) announcements.push({ kind: 'pause', table });
   let emitted = 0;
-  const stopReporting = reportProgress(context.log, () => ({
-    emitted,
-    snapshot: reader.snapshotStanding,
-    readingAtMs: binlog.readingAt && binlog.readingAt * 1000,
-    misfits: misfits.total,
-  }));
+  const stopReporting = reportProgress(
+    context.log,
+    () => ({
+      emitted,
+      snapshot: reader.snapshotStanding,
+      readingAtMs: binlog.readingAt && binlog.readingAt * 1000,
+      misfits: misfits.total,
+    }),
+    !options.audit,
+  );
   return {
     catalog,
     async read() {
@@ -50,6 +54,7 @@ export async function openBatchReader(
       announcements = [];
       for (const changes of records)
         if (changes instanceof ChangeBatch && changes.role !== 'ahead') emitted += changes.length;
+      if (context.untilCaughtUp && 'position' in batch && batch.caughtUp) stopReporting();
       return { ...batch, records };
     },
     async close() {

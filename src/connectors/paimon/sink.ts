@@ -28,12 +28,9 @@ export function paimonSink(options: PaimonSinkOptions): Sink<ChangeEvent, Staged
   return {
     async openWriter(context) {
       const { log, published } = context;
+      const { compress } = await loadZstd();
       const policy = options.schemaPolicy ?? new SchemaPolicy();
-      return new PaimonWriter(
-        warehouse,
-        { properties, policy, log, published, compress: await loadZstd() },
-        context,
-      );
+      return new PaimonWriter(warehouse, { properties, policy, log, published, compress }, context);
     },
     openCommitter: (context) => new PaimonCommitter(warehouse, context, `${prefix}-${context.stateId}`),
   };

@@ -49,7 +49,7 @@ function recordType(schemaText: string): avro.Type {
 }
 
 export async function encodeAvro(schemaText: string, records: readonly unknown[]): Promise<Buffer> {
-  const compress = await loadZstd();
+  const { compress } = await loadZstd();
   const type = recordType(schemaText);
   const sync = randomBytes(SYNC_BYTES);
   const header = { 'avro.schema': Buffer.from(schemaText), 'avro.codec': Buffer.from('zstandard') };

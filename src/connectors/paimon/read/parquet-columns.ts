@@ -5,7 +5,7 @@ import {
   parquetSchema,
   type SchemaElement,
 } from 'hyparquet';
-import { unzstd } from '../../../base/zstd.ts';
+import { loadZstd } from '../../../base/zstd.ts';
 import type { ColumnType } from '../../../cdc/schema.ts';
 import { timestampPrecision } from '../../../cdc/types.ts';
 import { unreadable } from '../format/refusals.ts';
@@ -50,7 +50,7 @@ export class ParquetColumns {
       metadata: { ...this.#metadata, schema: this.#metadata.schema.map((it) => this.#unannotated(it)) },
       columns: [name],
       utf8: false,
-      compressors: { ZSTD: (packed, size) => unzstd(packed, new Uint8Array(size)) },
+      compressors: { ZSTD: (await loadZstd()).unpack },
       onChunk: (chunk) => void chunks.push(chunk),
     });
     const length = chunks.reduce((sum, { columnData }) => sum + columnData.length, 0);

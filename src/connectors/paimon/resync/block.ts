@@ -28,6 +28,9 @@ export function keyAt(rows: ChangeBatch, row: number): RawValue[] {
 
 /** Rows that were written under an earlier schema of the table, as they read under `target`. */
 export function underSchema(rows: ChangeBatch, written: TargetSchema, target: TargetSchema): ChangeBatch {
+  const layoutOf = ({ columns }: TargetSchema): string =>
+    columns.map(({ id, type }) => `${id} ${typeText(type)}`).join();
+  if (layoutOf(written) === layoutOf(target)) return rows;
   const feeds = target.columns.map(({ id, name, type }) => {
     const index = written.columns.findIndex((field) => field.id === id);
     const old = written.columns[index]?.type ?? type;

@@ -159,8 +159,9 @@ export class TableWriter {
       return this.#remember({ complete: false });
     }
     if (kind === 'copied') {
-      if (this.#resync) return void this.#resync.compare(this.#mending());
-      return this.#remember({ complete: true });
+      if (!this.#resync) return this.#remember({ complete: true });
+      this.#inform('comparing the new copy with the Paimon table.');
+      return void this.#resync.compare(this.#mending());
     }
     const stay =
       this.#memory.complete || this.#resync ? 'Its rows stay' : 'The rows that were copied by then stay';
