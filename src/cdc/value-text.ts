@@ -36,7 +36,7 @@ export function nanosPerUnit(precision: number): bigint {
   return precision <= 3 ? 1_000_000n : 1000n;
 }
 
-function elementsOf(array: Buffer): string[] {
+export function elementsOf(array: Buffer): string[] {
   const elements: string[] = [];
   for (let at = 0; at < array.length;) {
     const end = at + 4 + array.readInt32LE(at);
@@ -46,10 +46,10 @@ function elementsOf(array: Buffer): string[] {
   return elements;
 }
 
-export function decimalText(unscaled: bigint, scale: number): string {
-  const digits = String(unscaled < 0n ? -unscaled : unscaled).padStart(scale + 1, '0');
+export function decimalText(unscaled: number | bigint, scale: number): string {
+  const digits = String(unscaled < 0 ? -unscaled : unscaled).padStart(scale + 1, '0');
   const unsigned = scale === 0 ? digits : `${digits.slice(0, -scale)}.${digits.slice(-scale)}`;
-  return unscaled < 0n ? `-${unsigned}` : unsigned;
+  return unscaled < 0 ? `-${unsigned}` : unsigned;
 }
 
 export function dateText(days: number): string {

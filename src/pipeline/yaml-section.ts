@@ -65,15 +65,12 @@ export class YamlSection {
     return value === undefined ? undefined : this.#read(key, value, parse);
   }
 
-  /** The entries of a list, which may also be written as one text with commas. */
+  /** The entries of a list, which may also be written as one text with commas. A key without a value gives no list. */
   list<T>(key: string, parse: (text: string, name: string) => T): T[] | undefined {
     const value = this.#valueOf(key);
     if (isSeq(value)) return value.items.map((item) => this.#read(key, this.#resolve(item), parse));
     return this.optional(key, (text, name) =>
-      text
-        .split(',')
-        .filter((it) => it.trim() !== '')
-        .map((it) => parse(it, name)),
+      text.trim() === '' ? undefined : text.split(',').map((entry) => parse(entry, name)),
     );
   }
 

@@ -13,20 +13,26 @@ import { recordingLog, tempFolder, until } from '../support/workspace.ts';
 const TABLE = 'CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(200));';
 
 describeWithMySql('connections', (server) => {
-  test('a link that breaks inside a transaction is picked up without repeating a row', async () => {
-    const proxy = await startProxy(server().port);
-    const { sql, start, tableDir, expectMirror } = await newPipeline(server(), TABLE, {
-      source: { port: proxy.port },
-    });
-    const run = start();
-    await run.logged(/Following the binlog/);
-    proxy.cutAfter(5e6);
-    await sql(`INSERT INTO t SELECT n, REPEAT('x', 200) FROM ${numbers(40_000)}`);
-    await run.waitFor('the transaction is published', () => snapshotCount(tableDir('t')) > 0);
-    expect(run.output.stderr).toContain('Reconnecting');
-    expect(run.output.stderr).not.toContain('Resuming');
-    await expectMirror('t');
-  });
+  test.each([
+    ['t', 'INSERT INTO t'],
+    ['u', 'CREATE TABLE u (PRIMARY KEY (n))'],
+  ])(
+    'a link that breaks inside a transaction is picked up without repeating a row (%s)',
+    async (table, head) => {
+      const proxy = await startProxy(server().port);
+      const { sql, start, tableDir, expectMirror } = await newPipeline(server(), TABLE, {
+        source: { port: proxy.port },
+      });
+      const run = start();
+      await run.logged(/Following the binlog/);
+      proxy.cutAfter(5e6);
+      await sql(`${head} SELECT n, REPEAT('x', 200) AS v FROM ${numbers(40_000)}`);
+      await run.waitFor('the transaction is published', () => snapshotCount(tableDir(table)) > 0);
+      expect(run.output.stderr).toContain('Reconnecting');
+      expect(run.output.stderr).not.toContain('Resuming');
+      await expectMirror(table);
+    },
+  );
 
   test('a link that breaks inside a chunk', async () => {
     const proxy = await startProxy(server().port);

@@ -115,6 +115,7 @@ test.each([
 
 test.each([
   ['', 'lenient', 'rename.column drop.column truncate.table drop.table'],
+  ['exclude.schema.changes: # none yet', 'lenient', 'rename.column drop.column truncate.table drop.table'],
   ['exclude.schema.changes: []', 'LENIENT', 'rename.column drop.column'],
   ['exclude.schema.changes: [drop]', 'evolve', 'drop.column drop.table'],
   ['exclude.schema.changes: create.table, truncate', 'evolve', 'create.table truncate.table'],

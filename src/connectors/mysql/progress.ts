@@ -30,7 +30,7 @@ export function reportProgress(log: Logger, standing: () => Standing, follows = 
   return () => clearInterval(timer);
 }
 
-export function describeProgress(
+function describeProgress(
   before: Standing,
   now: Standing,
   elapsedMs: number,

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import { shortestFloat } from '../../../cdc/shortest-float.ts';
+import { decimalText, elementsOf } from '../../../cdc/value-text.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
-import { formatDecimal } from '../values/decimal.ts';
 
 /** A value as a job sees it. docs/mysql-jobs.md has the table of types. */
 export type Cell = boolean | number | bigint | string | Buffer | string[];
@@ -25,7 +25,7 @@ export function cellReader(target: ColumnTarget): ReadCell {
       return raw;
     case 'decimal':
       if (type.name === 'STRING') return text;
-      return (vector, row) => formatDecimal(vector.get(row) as bigint, column.scale);
+      return (vector, row) => decimalText(vector.get(row) as bigint, column.scale);
     case 'bit':
       if (column.size === 1) return ({ words }, row) => words[row] === 1;
       return column.size > 32 ? bits : (vector, row) => Number(bits(vector, row));
@@ -81,14 +81,7 @@ function bits(vector: ColumnVector, row: number): bigint {
 }
 
 function labels(vector: ColumnVector, row: number): string[] {
-  const packed = bytes(vector, row);
-  const found: string[] = [];
-  for (let at = 0; at < packed.length;) {
-    const end = at + 4 + packed.readInt32LE(at);
-    found.push(packed.toString('utf8', at + 4, end));
-    at = end;
-  }
-  return found;
+  return elementsOf(bytes(vector, row));
 }
 
 /** In a key, a SET is held as MySQL's own text. */

@@ -1,9 +1,9 @@
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { RawValue } from '../../../cdc/column-vector.ts';
+import { decimalText } from '../../../cdc/value-text.ts';
 import type { CapturedTable, ColumnTarget } from '../catalog/captured-table.ts';
 import { hasText } from '../catalog/definition.ts';
 import { quoteName } from '../client/server-status.ts';
-import { formatDecimal } from '../values/decimal.ts';
 
 // Keys sort by collation, member number and direction, so every comparison of keys is left to the server.
 
@@ -30,7 +30,7 @@ export function literalsOf({ definition, targets }: CapturedTable, key: Key): st
 function literalOf({ column, type }: ColumnTarget, value: RawValue): string {
   const { kind, members } = column;
   if (kind === 'float' || kind === 'double') return (value as number).toExponential();
-  if (!Buffer.isBuffer(value)) return formatDecimal(value!, column.scale);
+  if (!Buffer.isBuffer(value)) return decimalText(value!, column.scale);
   const hex = `x'${value.toString('hex')}'`;
   const text = value.toString();
   switch (kind) {

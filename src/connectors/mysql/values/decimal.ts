@@ -1,4 +1,5 @@
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import { decimalText } from '../../../cdc/value-text.ts';
 import type { Cursor } from '../cursor.ts';
 
 /** MySQL packs nine digits into four bytes, and fewer digits into these many. */
@@ -47,14 +48,8 @@ export function parseDecimal(bytes: Buffer, start: number, end: number): Unscale
   return bytes[start] === MINUS ? -value : value;
 }
 
-export function formatDecimal(unscaled: Unscaled, scale: number): string {
-  const digits = String(unscaled < 0 ? -unscaled : unscaled).padStart(scale + 1, '0');
-  const point = digits.length - scale;
-  return `${unscaled < 0 ? '-' : ''}${digits.slice(0, point)}${scale > 0 ? '.' : ''}${digits.slice(point)}`;
-}
-
 export function pushDecimal(into: ColumnVector, unscaled: Unscaled, scale: number): void {
-  if (into.layout === 'bytes') into.pushText(formatDecimal(unscaled, scale));
+  if (into.layout === 'bytes') into.pushText(decimalText(unscaled, scale));
   else if (typeof unscaled === 'number') into.pushInteger(unscaled);
   else into.push(unscaled);
 }

@@ -1,5 +1,6 @@
+import { decimalText } from '../../../cdc/value-text.ts';
 import { Cursor, malformed } from '../cursor.ts';
-import { formatDecimal, packedDecimalReader } from './decimal.ts';
+import { packedDecimalReader } from './decimal.ts';
 import { formatClock, formatDate, unpackClock, unpackDate } from './temporal.ts';
 
 /** A JSON value whose scalars are already text, so that big integers, `1.0` and `__proto__` all survive. */
@@ -123,7 +124,7 @@ function printOpaque(field: number, data: Cursor): string {
     case DECIMAL_FIELD: {
       const [precision, scale] = [data.u8(), data.u8()];
       if (scale > precision) throw malformed('A JSON decimal has more scale than digits');
-      return formatDecimal(packedDecimalReader(precision, scale)(data), scale);
+      return decimalText(packedDecimalReader(precision, scale)(data), scale);
     }
     case TIMESTAMP_FIELD:
     case DATE_FIELD:

@@ -15,7 +15,7 @@ import {
 import { TableCommit } from './table-commit.ts';
 
 /** The key, in the warehouse, of the file that says which snapshots belong to a job's last checkpoint. */
-export const momentKey = (job: string): string => `.tailrace/${pathSegment(job)}.json`;
+const momentKey = (job: string): string => `.tailrace/${pathSegment(job)}.json`;
 
 /** Publishes what a checkpoint staged, table by table. Every step can be repeated after a crash. */
 export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {

@@ -1,3 +1,4 @@
+import { replaceFirst } from '../../../base/heap.ts';
 import { removesRow } from '../../../cdc/change-batch.ts';
 import { compareRows, type Value } from './values.ts';
 
@@ -31,7 +32,6 @@ interface Cursor {
  * and dropped after its last, so only files whose key ranges overlap are in memory together.
  */
 export async function* mergeRuns(runs: readonly SortedRun[]): AsyncGenerator<Value[][]> {
-  // A sorted array is a heap.
   const heap: Cursor[] = runs.map((run) => ({ run, key: run.firstKey, index: 0 })).sort(compareCursors);
   let batch: Value[][] = [];
   while (heap.length > 0) {
@@ -66,12 +66,5 @@ function advance(heap: Cursor[], records: FileRecords): void {
   let moved = heap[0]!;
   if (++moved.index < records.length) moved.key = records.key(moved.index);
   else moved = heap.pop()!;
-  if (heap.length === 0) return;
-  let at = 0;
-  for (let child = 1; child < heap.length; at = child, child = 2 * at + 1) {
-    if (child + 1 < heap.length && compareCursors(heap[child + 1]!, heap[child]!) < 0) child++;
-    if (compareCursors(moved, heap[child]!) <= 0) break;
-    heap[at] = heap[child]!;
-  }
-  heap[at] = moved;
+  if (heap.length > 0) replaceFirst(heap, moved, compareCursors);
 }

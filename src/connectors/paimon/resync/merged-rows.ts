@@ -1,3 +1,4 @@
+import { replaceFirst } from '../../../base/heap.ts';
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
@@ -6,7 +7,7 @@ import { type Block, keyAt, type Run } from './block.ts';
 import type { BlockFiles } from './block-files.ts';
 
 /** How much of the runs a merge holds at once, apart from the one that it has just loaded. */
-export const MERGE_BYTES = 32 * 2 ** 20;
+const MERGE_BYTES = 32 * 2 ** 20;
 const PIECES_IN_BUDGET = 64;
 
 export interface Row {
@@ -47,7 +48,6 @@ export class MergedRows {
     private readonly scratch: BlockFiles,
     private readonly budgetBytes = MERGE_BYTES,
   ) {
-    // A sorted array is a heap.
     this.#heap = runs.map((run) => this.#cursorOf(run)).sort(compareCursors);
   }
 
@@ -58,7 +58,7 @@ export class MergedRows {
       first.block = await first.run.load();
       first.key = first.block.rows.keyColumns;
       this.#count(first.block, 1);
-      this.#siftDown(first);
+      replaceFirst(this.#heap, first, compareCursors);
       if (this.#loadedBytes > this.budgetBytes && this.#loadedRuns > 1) await this.#spill();
     }
     return undefined;
@@ -77,11 +77,11 @@ export class MergedRows {
       const { block, index, key } = cursor;
       const sequence = block!.sequences[index]!;
       if (!newest || sequence > newest.sequence) newest = { rows: block!.rows, index, key, sequence };
-      if (++cursor.index < block!.rows.length) this.#siftDown(cursor);
+      if (++cursor.index < block!.rows.length) replaceFirst(this.#heap, cursor, compareCursors);
       else {
         this.#count(block!, -1);
         const last = this.#heap.pop()!;
-        if (last !== cursor) this.#siftDown(last);
+        if (last !== cursor) replaceFirst(this.#heap, last, compareCursors);
       }
     } while (this.#heap[0] && compareKeys(this.#heap[0], newest) === 0);
     return newest;
@@ -125,18 +125,6 @@ export class MergedRows {
       return vector;
     });
     return { run, key, index: 0 };
-  }
-
-  /** Puts a cursor in the place of the first, and restores the heap. */
-  #siftDown(moved: Cursor): void {
-    const heap = this.#heap;
-    let at = 0;
-    for (let child = 1; child < heap.length; at = child, child = 2 * at + 1) {
-      if (child + 1 < heap.length && compareCursors(heap[child + 1]!, heap[child]!) < 0) child++;
-      if (compareCursors(moved, heap[child]!) <= 0) break;
-      heap[at] = heap[child]!;
-    }
-    heap[at] = moved;
   }
 }
 

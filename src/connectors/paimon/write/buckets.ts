@@ -27,10 +27,7 @@ export function* sortedBuckets(batch: ChangeBatch, settings: WriteSettings): Gen
 }
 
 /** The indexes of the rows of each bucket that has any, in the order of arrival. */
-export function rowsByBucket(
-  bucketKey: readonly ColumnVector[],
-  bucketCount: number,
-): Map<number, Int32Array> {
+function rowsByBucket(bucketKey: readonly ColumnVector[], bucketCount: number): Map<number, Int32Array> {
   const rowCount = bucketKey[0]!.length;
   const encoder = new BinaryRowEncoder(bucketKey);
   const bucketOf = new Int32Array(rowCount);

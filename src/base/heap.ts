@@ -1,0 +1,10 @@
+/** Puts an item in the place of a binary heap's first, and restores the order. A sorted array is a heap. */
+export function replaceFirst<T>(heap: T[], item: T, compare: (a: T, b: T) => number): void {
+  let at = 0;
+  for (let child = 1; child < heap.length; at = child, child = 2 * at + 1) {
+    if (child + 1 < heap.length && compare(heap[child + 1]!, heap[child]!) < 0) child++;
+    if (compare(item, heap[child]!) <= 0) break;
+    heap[at] = heap[child]!;
+  }
+  heap[at] = item;
+}
