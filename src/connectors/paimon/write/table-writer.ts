@@ -71,7 +71,7 @@ export class TableWriter {
     if (event.kind === 'define') await this.#define(event, verdicts);
     else if (this.stage.schema) await this.#notice(event, verdicts);
     if (verdicts.applied.length > 0)
-      this.#inform(`changing the Paimon table to ${verdicts.applied.join('; ')}.`);
+      this.#inform(`applying to Paimon: ${verdicts.applied.join('; ')}.`);
     for (const message of verdicts.withheld) this.#warn(message);
     if (this.#resync?.hasWholeCopy) void this.#resync.compare(this.#mending());
   }
