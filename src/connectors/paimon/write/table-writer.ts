@@ -70,8 +70,7 @@ export class TableWriter {
     await this.flush();
     if (event.kind === 'define') await this.#define(event, verdicts);
     else if (this.stage.schema) await this.#notice(event, verdicts);
-    if (verdicts.applied.length > 0)
-      this.#inform(`applying to Paimon: ${verdicts.applied.join('; ')}.`);
+    if (verdicts.applied.length > 0) this.#inform(`applying to Paimon: ${verdicts.applied.join('; ')}.`);
     for (const message of verdicts.withheld) this.#warn(message);
     if (this.#resync?.hasWholeCopy) void this.#resync.compare(this.#mending());
   }
