@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { TailraceError } from '../base/errors.ts';
-import { listNumbered, type ObjectStore } from '../storage/object-store.ts';
+import { listNumbered, type SmallStore } from '../storage/object-store.ts';
 import {
   type Checkpoint,
   checkRestorable,
@@ -31,7 +31,7 @@ export class CheckpointLog {
   #stateFiles = new Set<string>();
 
   constructor(
-    private readonly store: ObjectStore,
+    private readonly store: SmallStore,
     private readonly graph: JobGraph,
   ) {}
 
@@ -112,7 +112,7 @@ export class CheckpointLog {
 }
 
 /** Undefined if there is none. It can be called while a job runs. */
-export async function newestCheckpoint(store: ObjectStore): Promise<Checkpoint | undefined> {
+export async function newestCheckpoint(store: SmallStore): Promise<Checkpoint | undefined> {
   for (let missing: number | undefined; ;) {
     const id = (await listNumbered(store, FOLDER, PREFIX)).at(-1);
     if (id === undefined) return undefined;

@@ -3,9 +3,9 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, TailraceError } from '../base/errors.ts';
 import { ifPresent, makeFolder, syncFolder } from './disk.ts';
-import type { ObjectStore } from './object-store.ts';
+import type { ByteRange, Content, ObjectInfo, ObjectStore } from './object-store.ts';
 
-const TEMPORARY = /^\..*\.tmp$/;
+const isTemporary = (key: string): boolean => /^\..*\.tmp$/.test(path.posix.basename(key));
 
 export class LocalStore implements ObjectStore {
   readonly #root: string;
@@ -22,12 +22,21 @@ export class LocalStore implements ObjectStore {
     return file;
   }
 
-  read(key: string): Promise<Buffer | undefined> {
-    return ifPresent(fs.readFile(this.locate(key)));
+  under(folder: string): ObjectStore {
+    return new LocalStore(this.locate(folder));
   }
 
-  write(key: string, bytes: Uint8Array): Promise<void> {
-    return this.#place(key, bytes, fs.rename);
+  read(key: string, range?: ByteRange): Promise<Buffer | undefined> {
+    return ifPresent(range ? readRange(this.locate(key), range) : fs.readFile(this.locate(key)));
+  }
+
+  async stat(key: string): Promise<ObjectInfo | undefined> {
+    const stats = await ifPresent(fs.stat(this.locate(key)));
+    return stats && { key, modifiedMs: stats.mtimeMs };
+  }
+
+  write(key: string, content: Content): Promise<void> {
+    return this.#place(key, content, fs.rename);
   }
 
   async create(key: string, bytes: Uint8Array): Promise<boolean> {
@@ -45,8 +54,13 @@ export class LocalStore implements ObjectStore {
     return (await ifPresent(fs.readdir(this.locate(folder)))) ?? [];
   }
 
-  async keys(): Promise<string[]> {
-    return (await this.#walk('')).files;
+  objects(): Promise<ObjectInfo[]> {
+    return this.#files((key) => !isTemporary(key));
+  }
+
+  async discardUnfinished(beforeMs: number): Promise<void> {
+    for (const { key, modifiedMs } of await this.#files(isTemporary))
+      if (modifiedMs < beforeMs) await this.delete(key);
   }
 
   async prune(): Promise<void> {
@@ -61,6 +75,15 @@ export class LocalStore implements ObjectStore {
     await ifPresent(fs.unlink(this.locate(key)));
   }
 
+  async #files(isWanted: (key: string) => boolean): Promise<ObjectInfo[]> {
+    const found: ObjectInfo[] = [];
+    for (const key of (await this.#walk('')).files.filter(isWanted)) {
+      const info = await this.stat(key);
+      if (info) found.push(info);
+    }
+    return found;
+  }
+
   /** A folder comes after those inside it. */
   async #walk(folder: string): Promise<{ files: string[]; folders: string[] }> {
     const found = { files: [] as string[], folders: [] as string[] };
@@ -70,7 +93,7 @@ export class LocalStore implements ObjectStore {
         const inner = await this.#walk(key);
         found.files = found.files.concat(inner.files);
         found.folders.push(...inner.folders);
-      } else if (!TEMPORARY.test(entry.name)) found.files.push(key);
+      } else found.files.push(key);
     }
     found.folders.push(folder);
     return found;
@@ -78,24 +101,40 @@ export class LocalStore implements ObjectStore {
 
   async #place(
     key: string,
-    bytes: Uint8Array,
+    content: Content,
     name: (from: string, to: string) => Promise<void>,
   ): Promise<void> {
     const file = this.locate(key);
     const folder = path.dirname(file);
     const temporary = path.join(folder, `.${randomUUID()}.tmp`);
+    const isWhole = content instanceof Uint8Array;
     const start = async (): Promise<true> => {
       await makeFolder(folder);
-      await fs.writeFile(temporary, bytes, { flush: true });
+      // Pieces can be read only once, so the file is there before the first is taken.
+      await fs.writeFile(temporary, isWhole ? content : '', { flush: isWhole });
       return true;
     };
     try {
       // `prune` can remove the folder before the file is in it, and then its parent.
       if (!(await ifPresent(start())) && !(await ifPresent(start()))) await start();
+      if (!isWhole) await fs.writeFile(temporary, content, { flush: true });
       await name(temporary, file);
     } finally {
       await ifPresent(fs.unlink(temporary));
     }
     await syncFolder(folder);
+  }
+}
+
+async function readRange(file: string, { start, end }: ByteRange): Promise<Buffer> {
+  const handle = await fs.open(file);
+  try {
+    const bytes = Buffer.allocUnsafeSlow(end - start);
+    let length = 0;
+    for (let more = 1; more > 0 && length < bytes.length; length += more)
+      more = (await handle.read(bytes, length, bytes.length - length, start + length)).bytesRead;
+    return bytes.subarray(0, length);
+  } finally {
+    await handle.close();
   }
 }

@@ -1,6 +1,6 @@
-import type { ObjectStore } from '../storage/object-store.ts';
+import type { SmallStore } from '../storage/object-store.ts';
 
-export class MemoryStore implements ObjectStore {
+export class MemoryStore implements SmallStore {
   readonly #objects = new Map<string, Uint8Array>();
 
   locate(key?: string): string {
@@ -27,12 +27,6 @@ export class MemoryStore implements ObjectStore {
       .filter((key) => key.startsWith(`${folder}/`))
       .map((key) => key.slice(folder.length + 1));
   }
-
-  async keys(): Promise<string[]> {
-    return [...this.#objects.keys()];
-  }
-
-  async prune(): Promise<void> {}
 
   async delete(key: string): Promise<void> {
     this.#objects.delete(key);

@@ -37,6 +37,6 @@ export class Warehouse {
         );
       }
     }
-    return new TableFolder(new LocalStore(path.join(this.root, name.database + DATABASE_SUFFIX, name.table)));
+    return new TableFolder(this.store.under(`${name.database}${DATABASE_SUFFIX}/${name.table}`));
   }
 }

@@ -7,7 +7,7 @@ import type { DropStep } from './messages.ts';
  */
 export async function dropTable(folder: TableFolder, { createdAt, spare }: DropStep): Promise<void> {
   const { store } = folder;
-  const keys = await store.keys();
+  const keys = (await store.objects()).map(({ key }) => key);
   if (createdAt !== undefined && (await folder.createdAt()) === createdAt) {
     const isSpared = (key: string): boolean =>
       parseInt(key.split(`-${spare.stem}-`)[1] ?? '', 10) >= spare.from;
