@@ -1,11 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, TailraceError } from '../base/errors.ts';
 import { ifPresent, makeFolder, syncFolder } from './disk.ts';
 import type { ByteRange, Content, ObjectInfo, ObjectStore } from './object-store.ts';
-
-const isTemporary = (key: string): boolean => /^\..*\.tmp$/.test(path.posix.basename(key));
+import { isTemporary, temporaryName } from './temporary.ts';
 
 export class LocalStore implements ObjectStore {
   readonly #root: string;
@@ -106,7 +104,7 @@ export class LocalStore implements ObjectStore {
   ): Promise<void> {
     const file = this.locate(key);
     const folder = path.dirname(file);
-    const temporary = path.join(folder, `.${randomUUID()}.tmp`);
+    const temporary = path.join(folder, temporaryName());
     const isWhole = content instanceof Uint8Array;
     const start = async (): Promise<true> => {
       await makeFolder(folder);

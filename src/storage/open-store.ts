@@ -1,0 +1,38 @@
+import { fileURLToPath } from 'node:url';
+import { TailraceError, unsupported } from '../base/errors.ts';
+import { LocalStore } from './local-store.ts';
+import type { ObjectStore } from './object-store.ts';
+import type { S3Options } from './s3/options.ts';
+import { S3Store } from './s3/s3-store.ts';
+
+export type { S3Options };
+
+/**
+ * The store at a local path, or at a `file://`, `s3://` or `s3a://` address. Nothing is read, written or loaded
+ * before its first use. Each call makes an S3 client of its own, which the stores `under` it share.
+ */
+export function openStore(location: string, s3?: S3Options): ObjectStore {
+  if (location.trim() === '')
+    throw new TailraceError('config', 'The location is empty. Give a local folder, or s3://bucket/folder.');
+  if (isOnS3(location)) return S3Store.open(location, s3 ?? {});
+  if (/^file:\//i.test(location)) return new LocalStore(pathOfUrl(location));
+  // The rest of an address can hold a password, so only the scheme is quoted.
+  const scheme = /^[a-z][a-z\d+.-]+:\/\//i.exec(location)?.[0];
+  if (scheme) throw unsupported(`A location at ${scheme}`, 'Give a local folder, or s3://bucket/folder.');
+  return new LocalStore(location);
+}
+
+export function isOnS3(location: string): boolean {
+  return /^s3a?:\//i.test(location);
+}
+
+function pathOfUrl(url: string): string {
+  try {
+    return fileURLToPath(url);
+  } catch {
+    throw new TailraceError(
+      'config',
+      'A file: address must name a folder on this machine. Write file:///folder, with %25 for a percent sign.',
+    );
+  }
+}

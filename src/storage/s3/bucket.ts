@@ -1,0 +1,93 @@
+import { DeleteObjectCommand, GetObjectCommand } from '@aws-sdk/client-s3';
+import { TailraceError } from '../../base/errors.ts';
+import type { ByteRange, Content } from '../object-store.ts';
+import { head } from './authorship.ts';
+import { makeClient } from './client.ts';
+import { createIfAbsent, requireConditionalPuts } from './conditional-put.ts';
+import { nameOf, statusOf } from './failures.ts';
+import { listAll, type Listing } from './listing.ts';
+import type { S3Settings } from './options.ts';
+import { Requester } from './requester.ts';
+import { abortUploads, upload } from './uploads.ts';
+
+/** What a store asks of S3, by whole keys. Importing this file loads the AWS SDK. */
+export class Bucket {
+  #probe: Promise<void> | undefined;
+  #isKnownToExist = false;
+
+  private constructor(private readonly requester: Requester) {}
+
+  static async open(name: string, settings: S3Settings): Promise<Bucket> {
+    return new Bucket(new Requester(await makeClient(settings), name, settings));
+  }
+
+  read(key: string, range?: ByteRange): Promise<Buffer | undefined> {
+    const input = {
+      Bucket: this.requester.bucket,
+      Key: key,
+      Range: range && `bytes=${range.start}-${range.end - 1}`,
+    };
+    return this.requester.run('read', key, async (sdk) => {
+      try {
+        const { Body, ContentLength, ContentRange } = await sdk.send(new GetObjectCommand(input));
+        const bytes = await collect(Body as AsyncIterable<Buffer>, ContentLength);
+        // HTTP lets a server answer a range with the whole.
+        return range && !ContentRange ? bytes.subarray(range.start, range.end) : bytes;
+      } catch (error) {
+        if (nameOf(error) === 'NoSuchKey') return undefined;
+        if (statusOf(error) === 416) return Buffer.alloc(0);
+        throw error;
+      }
+    });
+  }
+
+  /** Undefined if there is no such object. */
+  async modifiedMs(key: string): Promise<number | undefined> {
+    const address = { Bucket: this.requester.bucket, Key: key };
+    const found = await this.requester.run('read', key, (sdk) => head(sdk, address));
+    // A read fails if it is the bucket that is missing.
+    if (!found && !this.#isKnownToExist) await this.read(key, { start: 0, end: 1 });
+    this.#isKnownToExist = true;
+    return found?.LastModified!.getTime();
+  }
+
+  write(key: string, content: Content): Promise<void> {
+    return upload(this.requester, key, content);
+  }
+
+  async create(key: string, bytes: Uint8Array): Promise<boolean> {
+    await (this.#probe ??= requireConditionalPuts(this.requester, key).catch((error: unknown) => {
+      this.#probe = undefined;
+      throw error;
+    }));
+    return createIfAbsent(this.requester, key, bytes);
+  }
+
+  list(prefix: string, delimiter?: string): Promise<Listing> {
+    return listAll(this.requester, prefix, delimiter);
+  }
+
+  async delete(key: string): Promise<void> {
+    await this.requester.run('delete', key, async (sdk) => {
+      try {
+        await sdk.send(new DeleteObjectCommand({ Bucket: this.requester.bucket, Key: key }));
+      } catch (error) {
+        if (nameOf(error) !== 'NoSuchKey') throw error;
+      }
+    });
+  }
+
+  abortUploads(prefix: string, beforeMs: number): Promise<void> {
+    return abortUploads(this.requester, prefix, beforeMs);
+  }
+}
+
+/** The result has its memory to itself, as that of a file has, so typed arrays can be laid over it. */
+async function collect(body: AsyncIterable<Buffer>, expected: number | undefined): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  for await (const chunk of body) chunks.push(chunk);
+  const bytes = Buffer.allocUnsafeSlow(chunks.reduce((sum, { length }) => sum + length, 0));
+  if (bytes.length < (expected ?? 0)) throw new TailraceError('transient', 'the reply was cut off');
+  chunks.reduce((at, chunk) => at + chunk.copy(bytes, at), 0);
+  return bytes;
+}

@@ -1,0 +1,63 @@
+import {
+  DeleteObjectCommand,
+  PutObjectCommand,
+  type PutObjectCommandInput,
+  type S3Client,
+} from '@aws-sdk/client-s3';
+import { TailraceError } from '../../base/errors.ts';
+import { temporaryName } from '../temporary.ts';
+import { Authorship } from './authorship.ts';
+import { statusOf } from './failures.ts';
+import type { Requester } from './requester.ts';
+
+/**
+ * True if this call made the object, also if it did not hear so:
+ *
+ * 1. The first attempt creates the object, and its reply is lost.
+ * 2. The second would be told that the key is taken. So it first looks whose the object is.
+ * 3. The first may be slow, and land just after that look. So a refused repeat looks again.
+ */
+export function createIfAbsent(requester: Requester, key: string, bytes: Uint8Array): Promise<boolean> {
+  const address = { Bucket: requester.bucket, Key: key };
+  const authorship = new Authorship(address);
+  return requester.run('write', key, async (sdk, isRepeat) => {
+    const known = isRepeat ? await authorship.isMine(sdk) : undefined;
+    if (known !== undefined) return known;
+    if (await putIfAbsent(sdk, { ...address, Body: bytes, Metadata: authorship.metadata })) return true;
+    const isMine = isRepeat && (await authorship.isMine(sdk));
+    if (isMine === undefined) throw new TailraceError('transient', 'the key was taken and then freed');
+    return isMine;
+  });
+}
+
+/** Creates one temporary object twice, in the folder of `key`, and requires a refusal. */
+export async function requireConditionalPuts(requester: Requester, key: string): Promise<void> {
+  const address = { Bucket: requester.bucket, Key: key.slice(0, key.lastIndexOf('/') + 1) + temporaryName() };
+  const isAccepted = (): Promise<boolean> =>
+    requester.run('write', address.Key, (sdk) =>
+      putIfAbsent(sdk, { ...address, Body: Buffer.from('probe') }).catch((error: unknown) => {
+        throw statusOf(error) === 501 ? unfit(requester, 'does not implement') : error;
+      }),
+    );
+  const isIgnored = (await isAccepted()) && (await isAccepted());
+  await requester.run('delete', address.Key, (sdk) => sdk.send(new DeleteObjectCommand(address)));
+  if (isIgnored) throw unfit(requester, 'ignores');
+}
+
+async function putIfAbsent(sdk: S3Client, input: PutObjectCommandInput): Promise<boolean> {
+  try {
+    await sdk.send(new PutObjectCommand({ ...input, IfNoneMatch: '*' }));
+    return true;
+  } catch (error) {
+    if (statusOf(error) === 412) return false;
+    throw error;
+  }
+}
+
+function unfit({ bucket, client }: Requester, fault: string): TailraceError {
+  return new TailraceError(
+    'unsupported',
+    `The store of s3://${bucket} at ${client.server} ${fault} If-None-Match, so two writers could overwrite each ` +
+      "other's commits. Use a store, or a version of it, with conditional writes, and let proxies pass that header on.",
+  );
+}

@@ -1,0 +1,78 @@
+import { codeOf, isTransient, messageOf } from '../../base/errors.ts';
+
+/** What the SDK adds to an error once a reply has begun. */
+interface SdkError {
+  readonly name?: string;
+  readonly Region?: string;
+  readonly $metadata?: { readonly httpStatusCode?: number };
+  readonly $response?: { readonly statusCode?: number; readonly headers?: Record<string, string> };
+}
+
+const fieldsOf = (error: unknown): SdkError => error ?? {};
+
+export const nameOf = (error: unknown): string => fieldsOf(error).name ?? '';
+
+/** Undefined if no reply came. */
+export function statusOf(error: unknown): number | undefined {
+  const { $metadata, $response } = fieldsOf(error);
+  return $metadata?.httpStatusCode ?? $response?.statusCode;
+}
+
+const PASSING_NAMES = new Set([
+  ...['TimeoutError', 'RequestTimeout', 'IncompleteBody', 'BadDigest', 'XAmzContentSHA256Mismatch'],
+  // Another request is at the same key.
+  ...['ConditionalRequestConflict', 'OperationAborted'],
+  // The SDK corrects its clock from this reply.
+  'RequestTimeTooSkewed',
+]);
+
+/** `hasWorked` tells a name server or a source of credentials that is down from one that was never right. */
+export function canPass(error: unknown, hasWorked: boolean): boolean {
+  const [status, name, code = ''] = [statusOf(error), nameOf(error), codeOf(error)];
+  if (PASSING_NAMES.has(name) || isTransient(error) || code === 'ERR_STREAM_PREMATURE_CLOSE') return true;
+  if (status === undefined)
+    return (
+      hasWorked && (/^(ENOTFOUND|EPROTO|HPE_|ERR_SSL_)/.test(code) || name === 'CredentialsProviderError')
+    );
+  // A reply that began as a success can break off, or end in an error.
+  return status < 300 || [408, 409, 429].includes(status) || (status >= 500 && status !== 501);
+}
+
+/** What went wrong, in a few words. */
+export function describe(error: unknown): string {
+  const [status, name] = [statusOf(error), nameOf(error)];
+  if (name === 'TimeoutError' && !codeOf(error)) return 'the connection stayed silent for too long';
+  const message = messageOf(error).split('\n')[0]!.replace(/\.$/, '');
+  if (status === undefined || codeOf(error)) return message === 'aborted' ? 'the reply was cut off' : message;
+  return /^(Unknown|Error$|\d*$)/.test(name) ? `HTTP ${status}` : `HTTP ${status}, ${name}: ${message}`;
+}
+
+const KEYS = 'Check s3.access-key and s3.secret-key, or the AWS credentials of the environment';
+
+/** The cause and the remedy of a failure that will not pass. `permission` is the one that the request needs. */
+export function explain(error: unknown, bucket: string, permission: string): string {
+  const [status, name, code = ''] = [statusOf(error), nameOf(error), codeOf(error)];
+  if (name === 'CredentialsProviderError' || name === 'TokenProviderError')
+    return `there are no credentials (${describe(error)}). Give s3.access-key and s3.secret-key, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or use an AWS profile or role.`;
+  if (name === 'NoSuchBucket')
+    return `the bucket ${bucket} does not exist. Create it, or check its name and s3.endpoint.`;
+  if (name === 'InvalidAccessKeyId') return `the access key is not known there. ${KEYS}.`;
+  if (name === 'SignatureDoesNotMatch') return `the secret key does not fit the access key. ${KEYS}.`;
+  if (/^(ExpiredToken|InvalidToken(Id)?|TokenRefreshRequired)$/.test(name))
+    return 'the session token is wrong or has expired. Renew it, or use an AWS profile or role, which renews itself.';
+  if (
+    status === 301 ||
+    status === 307 ||
+    /^(AuthorizationHeaderMalformed|InvalidRegion|IllegalLocation)/.test(name)
+  ) {
+    const { Region, $response } = fieldsOf(error);
+    const region = $response?.headers?.['x-amz-bucket-region'] ?? Region;
+    return `the bucket is in another region (${describe(error)}). Set s3.region or AWS_REGION to ${region || 'that of the bucket'}.`;
+  }
+  if (status === 401 || status === 403) return `access is denied. ${KEYS}, and grant them ${permission}.`;
+  if (/CERT|SELF_SIGNED|UNABLE_TO_VERIFY/.test(code))
+    return `its certificate is not trusted (${describe(error)}). Check s3.endpoint, or name the authority's file in NODE_EXTRA_CA_CERTS.`;
+  if (/^(EPROTO|ERR_SSL_)/.test(code))
+    return 'it does not speak TLS. If it serves plain HTTP, start s3.endpoint with http://.';
+  return `${describe(error)}. Check the address, s3.endpoint, s3.region and s3.path.style.access.`;
+}

@@ -1,0 +1,44 @@
+import { ListObjectsV2Command, type ListObjectsV2Output } from '@aws-sdk/client-s3';
+import { TailraceError } from '../../base/errors.ts';
+import type { ObjectInfo } from '../object-store.ts';
+import type { Requester } from './requester.ts';
+
+export interface Listing {
+  readonly objects: ObjectInfo[];
+  /** With a delimiter: the prefixes that stand for the keys with one more of it. */
+  readonly folders: string[];
+}
+
+/** All pages, with whole keys. */
+export async function listAll(requester: Requester, prefix: string, delimiter?: string): Promise<Listing> {
+  const listing: Listing = { objects: [], folders: [] };
+  // XML cannot carry every key as it is.
+  const query = {
+    Bucket: requester.bucket,
+    Prefix: prefix,
+    Delimiter: delimiter,
+    EncodingType: 'url',
+  } as const;
+  let token: string | undefined;
+  do {
+    const page: ListObjectsV2Output = await requester.run('list', prefix, async (sdk) =>
+      requireWhole(await sdk.send(new ListObjectsV2Command({ ...query, ContinuationToken: token }))),
+    );
+    for (const { Key, LastModified } of page.Contents ?? [])
+      listing.objects.push({ key: keyIn(page, Key), modifiedMs: LastModified!.getTime() });
+    for (const { Prefix } of page.CommonPrefixes ?? []) listing.folders.push(keyIn(page, Prefix));
+    token = page.IsTruncated ? page.NextContinuationToken : undefined;
+  } while (token);
+  return listing;
+}
+
+/** Any other page that is served with status 200 would pass for an empty folder, and so for a job without state. */
+function requireWhole(page: ListObjectsV2Output): ListObjectsV2Output {
+  if (page.IsTruncated === false || page.NextContinuationToken) return page;
+  throw new TailraceError('transient', 'the reply is not an S3 listing');
+}
+
+/** A key as a page gives it. Not every store encodes when asked to. */
+export function keyIn(page: { readonly EncodingType?: string }, key = ''): string {
+  return page.EncodingType === 'url' ? decodeURIComponent(key.replaceAll('+', ' ')) : key;
+}

@@ -1,0 +1,111 @@
+import path from 'node:path';
+import { TailraceError } from '../../base/errors.ts';
+import type { ByteRange, Content, ObjectInfo, ObjectStore } from '../object-store.ts';
+import { isTemporary } from '../temporary.ts';
+import type { Bucket } from './bucket.ts';
+import { type S3Options, s3Settings } from './options.ts';
+
+/** Hadoop's client, which Java Paimon uses, marks a folder with an empty object of such a key. */
+const isFolderMarker = (key: string): boolean => key.endsWith('/');
+
+/** The objects under one prefix of a bucket. The AWS SDK is loaded at the first request. */
+export class S3Store implements ObjectStore {
+  private constructor(
+    private readonly bucketName: string,
+    /** Empty, or it ends with a slash. */
+    private readonly prefix: string,
+    private readonly bucket: () => Promise<Bucket>,
+  ) {}
+
+  /** The folder is taken as it is written: a percent sign in it escapes nothing. */
+  static open(location: string, options: S3Options): S3Store {
+    const [, name, folder = ''] = /^s3a?:\/\/([\w][\w.-]*)(?:\/(.*))?$/is.exec(location) ?? [];
+    const parts = folder.split('/').filter((part) => part !== '');
+    // The address is not quoted, since it may be refused for the keys in it.
+    if (!name || parts.some((part) => part === '.' || part === '..')) {
+      throw new TailraceError(
+        'config',
+        'An S3 address must be s3://bucket/folder, without "." or ".." as a folder. Give the endpoint and the ' +
+          'credentials as s3 options, or in the AWS environment variables.',
+      );
+    }
+    const settings = s3Settings(options);
+    let bucket: Promise<Bucket> | undefined;
+    const load = async (): Promise<Bucket> => (await import('./bucket.ts')).Bucket.open(name, settings);
+    return new S3Store(name, parts.map((part) => `${part}/`).join(''), () => (bucket ??= load()));
+  }
+
+  locate(key = ''): string {
+    return `s3://${this.bucketName}/${this.#keyOf(key)}`.replace(/\/$/, '');
+  }
+
+  under(folder: string): ObjectStore {
+    return new S3Store(this.bucketName, this.#prefixOf(folder), this.bucket);
+  }
+
+  async read(key: string, range?: ByteRange): Promise<Buffer | undefined> {
+    return (await this.bucket()).read(this.#keyOf(key), range);
+  }
+
+  async stat(key: string): Promise<ObjectInfo | undefined> {
+    const modifiedMs = await (await this.bucket()).modifiedMs(this.#keyOf(key));
+    return modifiedMs === undefined ? undefined : { key, modifiedMs };
+  }
+
+  async write(key: string, content: Content): Promise<void> {
+    return (await this.bucket()).write(this.#keyOf(key), content);
+  }
+
+  async create(key: string, bytes: Uint8Array): Promise<boolean> {
+    return (await this.bucket()).create(this.#keyOf(key), bytes);
+  }
+
+  async list(folder: string): Promise<string[]> {
+    const prefix = this.#prefixOf(folder);
+    const { objects, folders } = await (await this.bucket()).list(prefix, '/');
+    const keys = [...objects.map(({ key }) => key), ...folders];
+    return [...new Set(keys.map((key) => key.slice(prefix.length).replace(/\/$/, '')))].filter(Boolean);
+  }
+
+  async objects(): Promise<ObjectInfo[]> {
+    return (await this.#everything())
+      .filter(({ key }) => !isFolderMarker(key) && !isTemporary(key))
+      .map(({ key, modifiedMs }) => ({ key: key.slice(this.prefix.length), modifiedMs }));
+  }
+
+  async prune(): Promise<void> {
+    const keys = (await this.#everything()).map(({ key }) => key);
+    const files = keys.filter((key) => !isFolderMarker(key));
+    for (const marker of keys.filter(isFolderMarker).reverse())
+      if (!files.some((key) => key.startsWith(marker))) await (await this.bucket()).delete(marker);
+  }
+
+  async discardUnfinished(beforeMs: number): Promise<void> {
+    const bucket = await this.bucket();
+    await bucket.abortUploads(this.prefix, beforeMs);
+    for (const { key, modifiedMs } of await this.#everything())
+      if (isTemporary(key) && modifiedMs < beforeMs) await bucket.delete(key);
+  }
+
+  async delete(key: string): Promise<void> {
+    return (await this.bucket()).delete(this.#keyOf(key));
+  }
+
+  async #everything(): Promise<ObjectInfo[]> {
+    return (await (await this.bucket()).list(this.prefix)).objects;
+  }
+
+  #keyOf(key: string): string {
+    const parts = path.posix.join('.', key).split('/');
+    if (parts[0] === '..')
+      throw new TailraceError(
+        'data',
+        `The name "${key}" points outside ${this.locate()}, so it is not used.`,
+      );
+    return this.prefix + parts.filter((part) => part !== '' && part !== '.').join('/');
+  }
+
+  #prefixOf(folder: string): string {
+    return this.#keyOf(folder).replace(/[^/]$/u, '$&/');
+  }
+}
