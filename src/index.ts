@@ -26,3 +26,4 @@ export { registerClass } from './state/classes.ts';
 export { state } from './state/declarations.ts';
 export type { Aggregate } from './state/fold.ts';
 export type { Key } from './state/keys.ts';
+export type { S3Options } from './storage/open-store.ts';

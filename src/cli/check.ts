@@ -2,16 +2,21 @@ import { TailraceError } from '../base/errors.ts';
 import { printable } from '../base/log.ts';
 import { formatCount } from '../base/units.ts';
 import { displayName, type Finding } from '../cdc/schema.ts';
-import { stateStore } from '../hosts/run-job.ts';
+import { tryS3Writes } from '../pipeline/check-s3.ts';
 import { type Pipeline, readPipeline } from '../pipeline/pipeline-file.ts';
-import { checkPipeline } from '../pipeline/pipeline.ts';
+import { checkPipeline, pipelineState } from '../pipeline/pipeline.ts';
 import { readSavedState } from '../pipeline/saved-state.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+
+const isError = ({ severity }: Finding): boolean => severity === 'error';
 
 export async function check(file: string, flags: { readonly state?: string }): Promise<void> {
   const pipeline = await readPipeline(file);
-  const saved = await readSavedState(stateStore(pipeline.name, flags.state), pipeline.name);
-  const { findings, schemas } = await checkPipeline(pipeline, saved !== undefined);
-  report(findings, process.stdout);
+  const state = pipelineState(pipeline, flags.state);
+  const saved = await readSavedState(state, pipeline.name);
+  const { findings, schemas } = await checkPipeline(pipeline, state, saved !== undefined);
+  const ofWrites = findings.some(isError) ? [] : await tryS3Writes(pipeline.sink, state);
+  report([...findings, ...ofWrites], process.stdout);
   const tables =
     schemas.length > 0
       ? ` It copies ${formatCount(schemas.length, 'table')}: ${schemas.map(displayName).join(', ')}.`
@@ -20,8 +25,13 @@ export async function check(file: string, flags: { readonly state?: string }): P
 }
 
 /** The same check, for the commands that go on to use the pipeline. */
-export async function requireFit(pipeline: Pipeline, hasRun: boolean, resync?: boolean): Promise<void> {
-  report((await checkPipeline(pipeline, hasRun, resync)).findings, process.stderr);
+export async function requireFit(
+  pipeline: Pipeline,
+  state: ObjectStore,
+  hasRun: boolean,
+  resync?: boolean,
+): Promise<void> {
+  report((await checkPipeline(pipeline, state, hasRun, resync)).findings, process.stderr);
 }
 
 /** Prints every finding and then every fix, and throws if any finding is an error. */
@@ -30,7 +40,7 @@ function report(findings: readonly Finding[], output: NodeJS.WriteStream): void 
   const fixes = new Set(findings.flatMap(({ fix = [] }) => fix));
   if (fixes.size > 0) lines.push('', '-- To mend this, run as a MySQL administrator:', ...fixes, '');
   for (const line of lines) output.write(`${printable(line)}\n`);
-  const errors = findings.filter(({ severity }) => severity === 'error').length;
+  const errors = findings.filter(isError).length;
   if (errors > 0)
     throw new TailraceError(
       'config',

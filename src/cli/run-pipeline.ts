@@ -1,23 +1,18 @@
-import type { Job } from '../api/job.ts';
 import { TailraceError } from '../base/errors.ts';
 import { faultsOf } from '../connectors/mysql/catalog/describe.ts';
-import { type RunResult, stateStore } from '../hosts/run-job.ts';
+import type { RunResult } from '../hosts/run-job.ts';
 import { readPipeline } from '../pipeline/pipeline-file.ts';
-import { pipelineJob } from '../pipeline/pipeline.ts';
+import { pipelineJob, pipelineState, stateOptions } from '../pipeline/pipeline.ts';
 import { readSavedState } from '../pipeline/saved-state.ts';
 import { requireFit } from './check.ts';
-import type { RunFlags } from './run.ts';
+import type { RunFlags, Runner } from './run.ts';
 
 /** Runs the job of a pipeline file, once it has passed the check. */
-export async function runPipeline(
-  file: string,
-  flags: RunFlags,
-  run: (job: Job) => Promise<RunResult>,
-): Promise<RunResult> {
+export async function runPipeline(file: string, flags: RunFlags, run: Runner): Promise<RunResult> {
   const pipeline = await readPipeline(file);
-  const state = stateStore(pipeline.name, flags.state);
-  await requireFit(pipeline, (await readSavedState(state, pipeline.name)) !== undefined, flags.resync);
-  const result = await run(pipelineJob(pipeline, state, flags.resync));
+  const state = pipelineState(pipeline, flags.state);
+  await requireFit(pipeline, state, (await readSavedState(state, pipeline.name)) !== undefined, flags.resync);
+  const result = await run(pipelineJob(pipeline, state, flags.resync), stateOptions(pipeline, flags.state));
   const waiting =
     result.status === 'finished' && (await readSavedState(state, pipeline.name))?.position.waiting;
   const faults = (waiting || []).flatMap(({ definition }) =>

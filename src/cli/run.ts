@@ -2,7 +2,7 @@ import type { Job } from '../api/job.ts';
 import { TailraceError, unsupported } from '../base/errors.ts';
 import { stderrLogger as log } from '../base/log.ts';
 import { parseInteger } from '../base/units.ts';
-import { runJob, type RunResult } from '../hosts/run-job.ts';
+import { runJob, type RunOptions, type RunResult } from '../hosts/run-job.ts';
 import { loadJob } from './load-job.ts';
 import { stopSignal } from './stop-signal.ts';
 
@@ -14,22 +14,20 @@ export interface RunFlags {
   readonly resync?: boolean;
 }
 
+export type Runner = (job: Job, where: Pick<RunOptions, 'state' | 's3'>) => Promise<RunResult>;
+
 export async function run(file: string, flags: RunFlags): Promise<void> {
-  const { state, checkpointInterval, untilCaughtUp } = flags;
+  const { checkpointInterval, untilCaughtUp } = flags;
   const retries =
     flags.retries === undefined ? undefined : parseInteger(flags.retries, '--retries', 0, 2 ** 31);
-  const { status } = await runFile(file, flags, (job) => {
+  const { status } = await runFile(file, flags, (job, where) => {
     const signal = stopSignal('Stopping after a last checkpoint.');
-    return runJob(job, { state, checkpointInterval, untilCaughtUp, retries, signal });
+    return runJob(job, { ...where, checkpointInterval, untilCaughtUp, retries, signal });
   });
   log.info(status === 'finished' ? 'Finished: everything is published.' : 'Stopped. Run again to resume.');
 }
 
-async function runFile(
-  file: string,
-  flags: RunFlags,
-  run: (job: Job) => Promise<RunResult>,
-): Promise<RunResult> {
+async function runFile(file: string, flags: RunFlags, run: Runner): Promise<RunResult> {
   if (/\.ya?ml$/i.test(file)) return (await import('./run-pipeline.ts')).runPipeline(file, flags, run);
   if (!/\.[cm]?[jt]s$/.test(file))
     throw new TailraceError(
@@ -38,5 +36,5 @@ async function runFile(
     );
   if (flags.resync)
     throw unsupported('--resync for a job', 'It reads the tables of a pipeline again; leave it out.');
-  return run(await loadJob(file));
+  return run(await loadJob(file), { state: flags.state });
 }

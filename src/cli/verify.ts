@@ -5,7 +5,7 @@ import { TailraceError } from '../base/errors.ts';
 import { printable, stderrLogger as log } from '../base/log.ts';
 import { formatCount } from '../base/units.ts';
 import { displayName, type TableName } from '../cdc/schema.ts';
-import { stateStore } from '../hosts/run-job.ts';
+import { pipelineState } from '../pipeline/pipeline.ts';
 import { type Pipeline, readPipeline } from '../pipeline/pipeline-file.ts';
 import { repair } from '../pipeline/repair.ts';
 import { readSavedState, type SavedState } from '../pipeline/saved-state.ts';
@@ -24,8 +24,8 @@ const print = (line: string): void => void process.stdout.write(`${printable(lin
 
 export async function verify(file: string, flags: VerifyFlags): Promise<void> {
   const pipeline = await readPipeline(file);
-  const state = stateStore(pipeline.name, flags.state);
-  await requireFit(pipeline, true);
+  const state = pipelineState(pipeline, flags.state);
+  await requireFit(pipeline, state, true);
   const saved = await readSavedState(state, pipeline.name);
   const noState = `${state.locate()} holds no state of this pipeline`;
   if (!saved && flags.repair)

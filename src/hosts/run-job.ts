@@ -1,19 +1,21 @@
 import path from 'node:path';
 import { graphOf, type Job } from '../api/job.ts';
-import { isTransient, messageOf, TailraceError, unsupported, within } from '../base/errors.ts';
+import { isTransient, located, messageOf, TailraceError, unsupported, within } from '../base/errors.ts';
 import { type Logger, stderrLogger } from '../base/log.ts';
 import { pathSegment } from '../base/names.ts';
 import { type Duration, formatCount, formatDuration, parseInteger, parseInterval } from '../base/units.ts';
 import { backoffMs, pause } from '../base/waiting.ts';
 import type { NodeState } from '../runtime/checkpoint.ts';
 import { CheckpointLog } from '../runtime/checkpoint-log.ts';
-import { LocalStore } from '../storage/local-store.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
+import { isOnS3, openStore, type S3Options } from '../storage/open-store.ts';
 import { type AttemptSettings, LocalAttempt } from './local-attempt.ts';
 
 export interface RunOptions {
-  /** The folder for checkpoints. Defaults to `.tailrace/<job name>`. */
+  /** The folder for checkpoints, local or `s3://bucket/folder`. Defaults to `.tailrace/<job name>`. */
   readonly state?: string;
+  /** How to reach a `state` on S3. Defaults to the AWS environment variables, profile or role. */
+  readonly s3?: S3Options;
   /** Output becomes visible at each checkpoint. Defaults to `'5s'`. */
   readonly checkpointInterval?: Duration;
   /** Stop once everything that the sources held at the start is published. */
@@ -38,7 +40,7 @@ export interface RunResult {
 /** An attempt that lasts this long ends a row of failures, also if its input was quiet. */
 const HEALTHY_MS = 15 * 60_000;
 
-const OPTIONS = ['state', 'checkpointInterval', 'untilCaughtUp', 'retries', 'signal', 'log'];
+const OPTIONS = ['state', 's3', 'checkpointInterval', 'untilCaughtUp', 'retries', 'signal', 'log'];
 
 /** Runs a job, or resumes it from its state. When the promise settles, everything is closed. */
 export async function runJob(job: Job, options: RunOptions = {}): Promise<RunResult> {
@@ -46,7 +48,7 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
   const settings = settingsOf(options);
   const { log, signal } = settings;
   const retries = parseInteger(options.retries ?? 20, 'The number of retries', 0, Number.MAX_SAFE_INTEGER);
-  const store = stateStore(graph.name, options.state);
+  const store = stateStore(graph.name, options.state, options.s3);
   const checkpoints = new CheckpointLog(store, graph);
 
   for (let failures = 0; ;) {
@@ -81,10 +83,12 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
 }
 
 /** Where a job keeps its state. `folder` is what the user gave. */
-export function stateStore(job: string, folder: string | undefined): ObjectStore {
-  if (folder !== undefined && /^$|^[a-z][a-z\d]+:\/\//i.test(folder))
-    throw unsupported(`Keeping state in "${folder}"`, 'Give a local folder.');
-  return new LocalStore(folder ?? path.join('.tailrace', pathSegment(job)));
+export function stateStore(job: string, folder: string | undefined, s3?: S3Options): ObjectStore {
+  try {
+    return openStore(folder ?? path.join('.tailrace', pathSegment(job)), s3);
+  } catch (error) {
+    throw located(`The state of "${job}"`, error);
+  }
 }
 
 /** A job that has caught up has not reached the end of time, so its output may look incomplete. */
@@ -116,6 +120,12 @@ function reportStrays(nodes: ReadonlyMap<string, NodeState>, log: Logger): Omit<
 function settingsOf(options: RunOptions): AttemptSettings {
   const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
   if (unknown) throw unsupported(`The option ${unknown} of runJob`, `Its options are ${OPTIONS.join(', ')}.`);
+  if (options.s3 !== undefined && !isOnS3(options.state ?? '')) {
+    throw new TailraceError(
+      'config',
+      'runJob has the option s3, but its state is not on S3. Give state as s3://bucket/folder, or leave s3 out.',
+    );
+  }
   return {
     checkpointIntervalMs: parseInterval(options.checkpointInterval ?? '5s', 'The checkpoint interval'),
     untilCaughtUp: options.untilCaughtUp ?? false,

@@ -2,10 +2,12 @@ import { isUtf8 } from 'node:buffer';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { messageOf, TailraceError, unsupported } from '../base/errors.ts';
+import { messageOf, TailraceError } from '../base/errors.ts';
 import { type Behavior, BEHAVIORS, parseChangeKinds, SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
 import type { PaimonSinkOptions } from '../connectors/paimon/sink.ts';
+import { isOnS3, openStore } from '../storage/open-store.ts';
+import { readS3Options, s3Remedy } from './s3-options.ts';
 import { readSourceOptions } from './source-options.ts';
 import { anyText, oneOf, someText, YamlSection } from './yaml-section.ts';
 
@@ -23,7 +25,7 @@ const REMEDIES: Record<string, string> = {
   'partition.key': 'Tables are written without partitions; remove it.',
 };
 const remedyFor = (key: string): string | undefined =>
-  Object.hasOwn(REMEDIES, key) ? REMEDIES[key] : undefined;
+  Object.hasOwn(REMEDIES, key) ? REMEDIES[key] : s3Remedy(key);
 
 /** Reads a pipeline in Flink CDC's YAML. Paths in it are relative to the file. */
 export async function readPipeline(file: string): Promise<Pipeline> {
@@ -57,10 +59,10 @@ function readSinkOptions(
   const options = {
     warehouse: sink.required('catalog.properties.warehouse', (text, name) => {
       if (/^file:/i.test(text)) return fileURLToPath(text);
-      const scheme = /^[a-z][a-z\d]+:\/\//i.exec(text)?.[0];
-      if (scheme) throw unsupported(`A warehouse at ${scheme}`, 'Give a local folder.');
-      return path.resolve(folder, someText(text, name));
+      const isAddress = isOnS3(text) || /^[a-z][a-z\d+.-]+:\/\//i.test(text);
+      return isAddress ? openStore(text).locate() : path.resolve(folder, someText(text, name));
     }),
+    s3: readS3Options(sink),
     commitUserPrefix: sink.optional('commit.user-prefix', someText),
     schemaPolicy: new SchemaPolicy(
       behavior,

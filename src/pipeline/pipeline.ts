@@ -7,7 +7,10 @@ import { mysqlSource } from '../connectors/mysql/source.ts';
 import { checkWarehouse } from '../connectors/paimon/check.ts';
 import { paimonSink } from '../connectors/paimon/sink.ts';
 import { unsupported } from '../base/errors.ts';
+import { type RunOptions, stateStore } from '../hosts/run-job.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
+import { isOnS3 } from '../storage/open-store.ts';
+import { unusedS3Options } from './check-s3.ts';
 import type { Pipeline } from './pipeline-file.ts';
 import { watchRequests } from './requests.ts';
 import { SINK_ID, SOURCE_ID } from './saved-state.ts';
@@ -24,6 +27,18 @@ export function pipelineJob({ name, source, sink }: Pipeline, state: ObjectStore
   return defineJob(name, (job) => job.from(SOURCE_ID, mysqlSource(options)).to(SINK_ID, paimonSink(sink)));
 }
 
+/** State on S3 is reached with the sink's S3 options. `state` is what the user gave. */
+export function stateOptions(
+  { sink }: Pipeline,
+  state: string | undefined,
+): Pick<RunOptions, 'state' | 's3'> {
+  return { state, s3: isOnS3(state ?? '') ? sink.s3 : undefined };
+}
+
+export function pipelineState({ name, sink }: Pipeline, state: string | undefined): ObjectStore {
+  return stateStore(name, state, sink.s3);
+}
+
 export interface PipelineCheck {
   readonly findings: readonly Finding[];
   readonly schemas: readonly TableSchema[];
@@ -32,9 +47,11 @@ export interface PipelineCheck {
 /** A pipeline that has run may be behind DDL, so the tables as they are now say less about it. */
 export async function checkPipeline(
   { source, sink }: Pipeline,
+  state: ObjectStore,
   hasRun: boolean,
   resync = false,
 ): Promise<PipelineCheck> {
   const { findings, schemas } = await checkSource(source, { followsOn: hasRun });
-  return { findings: [...findings, ...(await checkWarehouse(sink, schemas, !hasRun && !resync))], schemas };
+  const ofSink = await checkWarehouse(sink, schemas, !hasRun && !resync);
+  return { findings: [...findings, ...ofSink, ...unusedS3Options(sink, state)], schemas };
 }

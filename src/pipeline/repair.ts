@@ -6,13 +6,15 @@ import { upgradePosition } from '../connectors/mysql/position.ts';
 import { memoriesOf } from '../connectors/paimon/audit/warehouse-view.ts';
 import { runJob } from '../hosts/run-job.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
-import { pipelineJob } from './pipeline.ts';
+import { pipelineJob, stateOptions } from './pipeline.ts';
 import type { Pipeline } from './pipeline-file.ts';
-import { POLL_MS, Request } from './requests.ts';
+import { pollMs, Request } from './requests.ts';
 import { readSavedState, type SavedState } from './saved-state.ts';
 
+const POLL_MS = 250;
+
 /** After this many polls without an answer, no pipeline is taken to run. Being wrong only fences that one. */
-const PATIENCE_POLLS = 20;
+const patiencePolls = (state: ObjectStore): number => Math.max(20, (4 * pollMs(state)) / POLL_MS);
 
 export interface RepairContext {
   readonly state: ObjectStore;
@@ -40,7 +42,7 @@ export async function repair(
       if (silentPolls === 0 && !isAnswered) log.info('The running pipeline has taken up the repair.');
       isAnswered ||= silentPolls === 0;
       if (doneAt !== undefined && saved!.firstPending > doneAt) return;
-      if (silentPolls < PATIENCE_POLLS) continue;
+      if (silentPolls < patiencePolls(state)) continue;
       log.info('The pipeline is not running, so it is run until the repair is published.');
       if (await runUntilCaughtUp(pipeline, context)) return;
       [silentPolls, isAnswered] = [0, false];
@@ -65,7 +67,7 @@ function hasResynced(saved: SavedState, request: Request, tables: readonly Table
 /** False if it was stopped, or another run took over, which then goes on with the repair. */
 async function runUntilCaughtUp(pipeline: Pipeline, { state, log, signal }: RepairContext): Promise<boolean> {
   try {
-    const options = { state: state.locate(), untilCaughtUp: true, log, signal };
+    const options = { ...stateOptions(pipeline, state.locate()), untilCaughtUp: true, log, signal };
     return (await runJob(pipelineJob(pipeline, state), options)).status === 'finished';
   } catch (error) {
     if (error instanceof TailraceError && error.kind === 'fenced') return false;

@@ -5,6 +5,7 @@ import type { TableName } from '../cdc/schema.ts';
 import type { ResyncRequest } from '../connectors/mysql/options.ts';
 import { seal, unseal } from '../runtime/sealed-file.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
+import { isOnS3 } from '../storage/open-store.ts';
 
 // Another command asks a running pipeline for a resync by a file in its state directory. The pipeline answers with a
 // second file, to show that it is alive, and saves the request's id in its position, to take it up only once.
@@ -12,7 +13,9 @@ import type { ObjectStore } from '../storage/object-store.ts';
 const FOLDER = 'requests';
 const FORMAT = { name: 'request', magic: 'TRRQ', version: 1 };
 const [REQUEST, ANSWER] = ['.resync', '.seen'];
-export const POLL_MS = 250;
+
+/** How often a pipeline looks for requests. S3 charges for each listing. */
+export const pollMs = (state: ObjectStore): number => (isOnS3(state.locate()) ? 2500 : 250);
 
 export class Request {
   readonly id = randomUUID();
@@ -44,8 +47,9 @@ export async function watchRequests(
   signal: AbortSignal,
 ): Promise<void> {
   report(await answerRequests(state));
+  const waitMs = pollMs(state);
   void (async () => {
-    for (await pause(POLL_MS, signal); !signal.aborted; await pause(POLL_MS, signal)) {
+    for (await pause(waitMs, signal); !signal.aborted; await pause(waitMs, signal)) {
       // Whoever asked sees that no answer comes, and a state directory that fails stops the next checkpoint.
       await answerRequests(state).then(report, () => undefined);
     }

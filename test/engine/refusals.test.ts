@@ -10,7 +10,7 @@ const call = (target: object, method: string, ...args: unknown[]) =>
 
 test.each<[string, () => unknown]>([
   ['parallelism', () => run(job, { parallelism: 2 } as never)],
-  ['s3://bucket', () => run(job, { state: 's3://bucket' })],
+  ['gs://', () => run(job, { state: 'gs://bucket' })],
   ['s3://bucket', () => files.write('s3://bucket')],
   ['second argument to files.read', () => call(files, 'read', 'a', { follow: true })],
   ['second argument to files.write', () => call(files, 'write', 'a', { format: 'csv' })],

@@ -122,7 +122,7 @@ test('the warehouse must be a local folder', async () => {
       finding('error', /not a writable folder/),
     ]);
   }
-  expect(() => paimonSink(optionsOf('s3://bucket/lake'))).toThrow(/Give a local folder/);
+  expect(() => paimonSink(optionsOf('hdfs://host/lake'))).toThrow(/Give a local folder/);
   expect(await checkWarehouse(optionsOf(`file://${tempFolder()}`), [ITEMS])).toEqual([]);
 });
 

@@ -84,7 +84,8 @@ test.each([
   ],
   [withSink('partition.key: a.b:c'), /sink.partition.key is not supported/],
   [withSink('catalog.properties.metastore: hive'), /"hive" is not supported/],
-  [YAML.replace('lake', 's3://key:s3cret@bucket'), /A warehouse at s3:\/\/ is not supported/],
+  [YAML.replace('lake', 's3://key:s3cret@bucket'), /An S3 address must be s3:\/\/bucket\/folder/],
+  [YAML.replace('lake', 'oss://key:s3cret@bucket'), /A location at oss:\/\/ is not supported/],
   [YAML.replace('paimon', 'doris'), /sink.type: "doris" is not supported/],
   [YAML.replace('shop.\\.*', 'orders'), /"orders" does not have 2 parts/],
   [

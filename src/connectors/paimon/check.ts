@@ -5,6 +5,7 @@ import type { Finding, TableSchema } from '../../cdc/schema.ts';
 import { SchemaPolicy } from '../../cdc/schema-policy.ts';
 import { Verdicts } from '../../cdc/verdicts.ts';
 import { ifPresent } from '../../storage/disk.ts';
+import { isOnS3 } from '../../storage/open-store.ts';
 import { TableProperties } from './options.ts';
 import type { PaimonSinkOptions } from './sink.ts';
 import { planTable, requireWritableTable, tableWarnings } from './table-plan.ts';
@@ -20,9 +21,11 @@ export function checkWarehouse(
   isFirstRun = true,
 ): Promise<Finding[]> {
   return findingsOf(async () => {
-    const warehouse = new Warehouse(options.warehouse);
+    const warehouse = new Warehouse(options.warehouse, options.s3);
     const properties = new TableProperties(options.tableProperties);
-    await requireWritable(warehouse.root);
+    const isLocal = !isOnS3(options.warehouse);
+    // On S3 only a write shows whether one is allowed. A listing tries the endpoint, the bucket and the credentials.
+    await (isLocal ? requireWritable(warehouse.store.locate()) : warehouse.store.list(''));
     const findings = properties.notices.map(warning);
     for (const schema of schemas) {
       const ofTable = await findingsOf(async () => {
@@ -32,7 +35,7 @@ export function checkWarehouse(
         const definition = { kind: 'define', table: schema } as const;
         const verdicts = new Verdicts(options.schemaPolicy ?? new SchemaPolicy(), definition);
         if (isFirstRun) planTable(existing, undefined, definition, properties, verdicts);
-        await requireWritable(folder.store.locate());
+        if (isLocal) await requireWritable(folder.store.locate());
         return tableWarnings(schema, folder, properties, existing).map(warning);
       });
       findings.push(...ofTable);

@@ -3,6 +3,7 @@ import { loadZstd } from '../../base/zstd.ts';
 import { SchemaPolicy } from '../../cdc/schema-policy.ts';
 import type { ChangeEvent } from '../../cdc/table-event.ts';
 import type { Sink } from '../../runtime/sink.ts';
+import type { S3Options } from '../../storage/open-store.ts';
 import { PaimonCommitter } from './commit/committer.ts';
 import type { Receipt, Staged } from './commit/messages.ts';
 import { TableProperties } from './options.ts';
@@ -12,6 +13,8 @@ import { PaimonWriter } from './write/writer.ts';
 export interface PaimonSinkOptions {
   /** The folder of a filesystem catalog. */
   readonly warehouse: string;
+  /** How to reach a warehouse at `s3://`. */
+  readonly s3?: S3Options;
   /** Paimon's table options, for every table. */
   readonly tableProperties: ReadonlyMap<string, string>;
   /** What `commitUser` starts with. The id of the state follows. */
@@ -21,7 +24,7 @@ export interface PaimonSinkOptions {
 
 /** Writes each table of a change stream to the Paimon primary-key table of the same name. */
 export function paimonSink(options: PaimonSinkOptions): Sink<ChangeEvent, Staged, Receipt> {
-  const warehouse = new Warehouse(options.warehouse);
+  const warehouse = new Warehouse(options.warehouse, options.s3);
   const properties = new TableProperties(options.tableProperties);
   const prefix = options.commitUserPrefix ?? 'tailrace';
   checkName(prefix, 'The Paimon commit user');

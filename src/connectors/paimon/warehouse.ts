@@ -1,8 +1,7 @@
-import path from 'node:path';
-import { TailraceError, unsupported } from '../../base/errors.ts';
+import { TailraceError } from '../../base/errors.ts';
 import { displayName, type TableName } from '../../cdc/schema.ts';
-import { LocalStore } from '../../storage/local-store.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
+import { openStore, type S3Options } from '../../storage/open-store.ts';
 import { TableFolder } from './format/table-folder.ts';
 
 export const DATABASE_SUFFIX = '.db';
@@ -10,20 +9,16 @@ const MAX_NAME_BYTES = 255 - DATABASE_SUFFIX.length;
 
 /** Paimon's filesystem catalog: a folder for each database, and in it one for each table. */
 export class Warehouse {
-  readonly root: string;
+  readonly store: ObjectStore;
 
-  constructor(location: string) {
+  constructor(location: string, s3?: S3Options) {
     if (typeof location !== 'string' || location.trim() === '') {
-      throw new TailraceError('config', 'The Paimon sink needs a warehouse. Give a folder.');
+      throw new TailraceError(
+        'config',
+        'The Paimon sink needs a warehouse. Give a folder, or s3://bucket/folder.',
+      );
     }
-    if (/^[a-z][a-z\d]+:\/\//i.test(location) && !/^file:\/\/\//i.test(location)) {
-      throw unsupported(`A warehouse at ${location}`, 'Give a local folder.');
-    }
-    this.root = path.resolve(location.replace(/^file:(?=\/)/i, ''));
-  }
-
-  get store(): ObjectStore {
-    return new LocalStore(this.root);
+    this.store = openStore(location, s3);
   }
 
   folderOf(name: TableName): TableFolder {

@@ -46,7 +46,7 @@ export class WarehouseView {
     options: PaimonSinkOptions,
     private readonly saved: SavedSink,
   ) {
-    this.#warehouse = new Warehouse(options.warehouse);
+    this.#warehouse = new Warehouse(options.warehouse, options.s3);
     this.#properties = new TableProperties(options.tableProperties);
     this.memories = memoriesOf(saved);
   }
