@@ -1,12 +1,14 @@
 import type { TestProject } from 'vitest/node';
 import { findFlink, type Flink, HOW_TO_GET_FLINK } from './flink-install.ts';
 import { findMysqld, MAIN_VERSION, OTHER_VERSIONS } from './mysql-install.ts';
+import { findMinio } from './s3-install.ts';
 
 declare module 'vitest' {
   interface ProvidedContext {
     /** By version. */
     mysqld: Record<string, string | undefined>;
     flink: Flink | undefined;
+    minio: string | undefined;
   }
 }
 
@@ -18,6 +20,8 @@ export default function setup(project: TestProject) {
   project.provide('mysqld', mysqld);
   const flink = findFlink();
   project.provide('flink', flink);
+  const minio = findMinio();
+  project.provide('minio', minio);
 
   const skipped = [
     !mysqld[MAIN_VERSION] &&
@@ -25,6 +29,8 @@ export default function setup(project: TestProject) {
     OTHER_VERSIONS.some((version) => !mysqld[version]) &&
       'test/mysql/versions.test.ts, on MySQL 8.0 and 9: install micromamba, mamba or conda',
     !flink && `test/flink/oracle.test.ts, the comparison with real Flink: ${HOW_TO_GET_FLINK}`,
+    !minio &&
+      'the suites of test/s3 that use a server: set TAILRACE_MINIO, or install micromamba, mamba or conda',
     !process.env.TAILRACE_PAIMON_DATA &&
       'the tests of test/paimon on tables that Java wrote: set TAILRACE_PAIMON_DATA',
     !process.env.TAILRACE_PAIMON_CHECK &&
