@@ -77,15 +77,20 @@ describeWithS3('Paimon commits on S3', (server) => {
       ['cut body', brittle],
     ];
     for (const [fault, sink] of cases.slice(0, scaled(3, cases.length))) {
-      const struck: string[] = [];
-      for (let at = 1; struck.length === at - 1; at++) {
+      const struck = new Set<string>();
+      for (let round = 0; struck.size === round; round++) {
         await writer.write([step(steps + 1)]);
         const pending = { checkpointId: steps + 1, staged: [(await writer.prepare!(steps + 1))!], receipt };
-        let seen = 0;
-        proxy.fault = ({ method, key }) => {
+        const seen: string[] = [];
+        proxy.fault = ({ method, key, query }) => {
           // A read changes nothing, so only the full run fails those too.
-          if ((method !== 'PUT' && !scaled(0, 1)) || key.endsWith('.tmp') || ++seen !== at) return undefined;
-          return (struck.push(`${method} ${key}`), fault);
+          if ((method !== 'PUT' && !scaled(0, 1)) || key.endsWith('.tmp') || struck.size > round)
+            return undefined;
+          // Names and the number of reads differ from one commit to the next.
+          const kind = `${method} ${(query.get('prefix') ?? key).replace(/[\da-f-]{36}|\d+/g, '')}`;
+          seen.push(kind);
+          const place = `${kind} ${Math.min(seen.filter((it) => it === kind).length, 4)}`;
+          return !struck.has(place) && struck.add(place) ? fault : undefined;
         };
         const commit = async () => (await sink.openCommitter!(context)).commit(pending);
         receipt = await commit().catch((error) => {
@@ -95,7 +100,7 @@ describeWithS3('Paimon commits on S3', (server) => {
         steps++;
       }
       for (const file of ['manifest-list-', 'snapshot/snapshot-', 'LATEST'])
-        expect(struck.filter((it) => it.startsWith('PUT')).join()).toContain(file);
+        expect([...struck].filter((it) => it.startsWith('PUT')).join()).toContain(file);
     }
     await writer.close!();
     await expectExactly(warehouse, steps);
@@ -108,7 +113,7 @@ describeWithS3('Paimon commits on S3', (server) => {
       const [steps, roll] = [scaled(6, 30), dice(seed)];
       let [outage, snapshots] = [0, 0];
       proxy.fault = ({ method, key }) => {
-        if (outage > 0) return (outage--, '503');
+        if (outage > 0 && outage--) return '503';
         // Every third snapshot is made without the job hearing of it before the store gives up.
         if (method === 'PUT' && key.includes('/snapshot-') && snapshots++ % 3 === 1)
           return ((outage = 1), 'lost reply');
