@@ -8,3 +8,10 @@ export function replaceFirst<T>(heap: T[], item: T, compare: (a: T, b: T) => num
   }
   heap[at] = item;
 }
+
+export function pushToHeap<T>(heap: T[], item: T, compare: (a: T, b: T) => number): void {
+  let at = heap.length;
+  for (; at > 0 && compare(item, heap[(at - 1) >> 1]!) < 0; at = (at - 1) >> 1)
+    heap[at] = heap[(at - 1) >> 1]!;
+  heap[at] = item;
+}

@@ -1,7 +1,7 @@
 import type { ChangeBatch } from './change-batch.ts';
 import { type ColumnVector, layoutOf, type RawValue } from './column-vector.ts';
 import type { Column, ColumnType } from './schema.ts';
-import { isBinary, isInteger, isText, sameType, timestampPrecision } from './types.ts';
+import { holds, isBinary, isInteger, isText, sameType, timestampPrecision } from './types.ts';
 import { nanosPerUnit, valueText } from './value-text.ts';
 
 /** Null for a value that the other type cannot hold. */
@@ -45,6 +45,7 @@ export function keepsApart(from: ColumnType, to: ColumnType): boolean {
 /** Paimon does not enforce lengths, so text that is too long for its type is kept whole. */
 function sameBits(from: ColumnType, to: ColumnType): boolean {
   if (from.name === 'TIME' && to.name === 'TIME') return true;
+  if (from.name === to.name && nanosIn(from) && nanosIn(from) === nanosIn(to) && holds(to, from)) return true;
   return isText(to) ? isText(from) : isBinary(to) ? isBinary(from) || isText(from) : sameType(from, to);
 }
 

@@ -7,6 +7,7 @@ export const UPDATE_BEFORE = 1;
 export const UPDATE_AFTER = 2;
 export const DELETE = 3;
 export const KIND_NAMES = ['+I', '-U', '+U', '-D'] as const;
+export const KIND_TYPE = { name: 'TINYINT' } as const;
 
 export function removesRow(kind: number): boolean {
   return kind === UPDATE_BEFORE || kind === DELETE;
@@ -29,6 +30,8 @@ export interface Origin {
 export class ChangeBatch {
   readonly kinds: ColumnVector;
   readonly columns: readonly ColumnVector[];
+  /** The kinds, then the columns. */
+  readonly vectors: readonly ColumnVector[];
   /** One for each row, if the source was asked for them. Rows of a snapshot have none. */
   readonly origins: Origin[] = [];
   /**
@@ -37,12 +40,19 @@ export class ChangeBatch {
    */
   role: 'logged' | 'copied' | 'ahead' = 'logged';
 
+  /** `content` is the number of rows to make room for, or vectors to take over. */
   constructor(
     readonly schema: TableSchema,
-    capacity?: number,
+    content?: number | readonly ColumnVector[],
   ) {
-    this.kinds = new ColumnVector({ name: 'TINYINT' }, capacity);
-    this.columns = schema.columns.map(({ type }) => new ColumnVector(type, capacity));
+    this.vectors =
+      typeof content === 'object'
+        ? content
+        : [KIND_TYPE, ...schema.columns.map(({ type }) => type)].map(
+            (type) => new ColumnVector(type, content),
+          );
+    this.kinds = this.vectors[0]!;
+    this.columns = this.vectors.slice(1);
   }
 
   get length(): number {
@@ -68,7 +78,7 @@ export class ChangeBatch {
 
   /** Removes the rows and keeps their memory. */
   clear(): void {
-    for (const vector of [this.kinds, ...this.columns]) vector.clear();
+    for (const vector of this.vectors) vector.clear();
     this.origins.length = 0;
   }
 

@@ -8,7 +8,7 @@ export type Layout = 'int32' | 'float32' | 'int64' | 'float64' | 'int128' | 'byt
  * - `int32`: BOOLEAN as 0 or 1, the small integers, DATE as days, TIME as milliseconds of the day.
  * - `int64`: BIGINT, an unscaled DECIMAL of up to 18 digits, and a timestamp since the epoch, in
  *   milliseconds up to precision 3 and in microseconds above. These are Parquet's units.
- * - `int128`: a wider unscaled DECIMAL.
+ * - `int128`: a wider unscaled DECIMAL, and a timestamp above precision 6 in nanoseconds.
  * - `bytes`: UTF-8 text, binary data, and an array as its elements, each after its int32 length.
  */
 export function layoutOf(type: ColumnType): Layout {
@@ -21,9 +21,10 @@ export function layoutOf(type: ColumnType): Layout {
     case 'TIME':
       return 'int32';
     case 'BIGINT':
+      return 'int64';
     case 'TIMESTAMP':
     case 'TIMESTAMP_LTZ':
-      return 'int64';
+      return type.precision <= 6 ? 'int64' : 'int128';
     case 'DECIMAL':
       return type.precision <= 18 ? 'int64' : 'int128';
     case 'FLOAT':
@@ -34,6 +35,12 @@ export function layoutOf(type: ColumnType): Layout {
       return 'bytes';
   }
 }
+
+/** Stands for the length of an array's element that is null. */
+export const NULL_ELEMENT = -1;
+
+/** Up to this many rows, a loop is quicker than a native copy. */
+const FEW_ROWS = 12;
 
 const WORDS: Record<Layout, number> = { int32: 1, float32: 1, int64: 2, float64: 2, int128: 4, bytes: 1 };
 
@@ -65,6 +72,14 @@ export class ColumnVector {
     this.width = WORDS[this.layout];
     this.words = new Int32Array(capacity * this.width);
     this.nulls = new Uint8Array(capacity);
+  }
+
+  /** For `int32`. */
+  static repeating(type: ColumnType, word: number, length: number): ColumnVector {
+    const vector = new ColumnVector(type, length);
+    vector.words.fill(word);
+    vector.length = length;
+    return vector;
   }
 
   get byteSize(): number {
@@ -170,7 +185,10 @@ export class ColumnVector {
   /** Adds the rows from `start` up to `end` of a vector of the same type. */
   append(from: ColumnVector, start: number, end: number): void {
     const { length, width } = this;
-    if (start === end) return;
+    if (end - start <= FEW_ROWS) {
+      for (let row = start; row < end; row++) this.appendRow(from, row);
+      return;
+    }
     this.#reserve(end - start);
     this.nulls.set(from.nulls.subarray(start, end), length);
     if (this.layout === 'bytes') {
@@ -183,7 +201,7 @@ export class ColumnVector {
     this.length += end - start;
   }
 
-  /** Adds one row of a vector of the same type. For scattered rows it is much faster than `append`. */
+  /** Adds one row of a vector of the same type. */
   appendRow(from: ColumnVector, row: number): void {
     if (from.nulls[row]) return this.pushNull();
     if (this.layout === 'bytes') return this.pushBytes(from.data.bytes, from.start(row), from.words[row]!);

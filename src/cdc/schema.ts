@@ -19,7 +19,7 @@ export interface TableName {
 
 export interface TableSchema extends TableName {
   readonly columns: readonly Column[];
-  /** Indexes into `columns`, in key order. Never empty, never nullable and never an array. */
+  /** Indexes into `columns`, in key order. Never nullable and never an array. Empty for a table that is only appended to. */
   readonly primaryKey: readonly number[];
 }
 

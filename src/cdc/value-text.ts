@@ -1,4 +1,4 @@
-import type { RawValue } from './column-vector.ts';
+import { NULL_ELEMENT, type RawValue } from './column-vector.ts';
 import type { ColumnType } from './schema.ts';
 import { shortestFloat } from './shortest-float.ts';
 import { isText } from './types.ts';
@@ -33,14 +33,15 @@ export function valueText(value: NonNullable<RawValue>, type: ColumnType): strin
 
 /** The unit in which a column vector holds timestamps of this precision. */
 export function nanosPerUnit(precision: number): bigint {
-  return precision <= 3 ? 1_000_000n : 1000n;
+  return precision <= 3 ? 1_000_000n : precision <= 6 ? 1000n : 1n;
 }
 
-export function elementsOf(array: Buffer): string[] {
-  const elements: string[] = [];
+export function elementsOf(array: Buffer): (string | null)[] {
+  const elements: (string | null)[] = [];
   for (let at = 0; at < array.length;) {
-    const end = at + 4 + array.readInt32LE(at);
-    elements.push(array.toString('utf8', at + 4, end));
+    const size = array.readInt32LE(at);
+    const end = at + 4 + Math.max(size, 0);
+    elements.push(size === NULL_ELEMENT ? null : array.toString('utf8', at + 4, end));
     at = end;
   }
   return elements;

@@ -9,7 +9,8 @@ import type { VerifyFlags } from './verify.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
-const STATE_HELP = 'where checkpoints are kept (default: .tailrace/<job name>)';
+const STATE_HELP =
+  'where checkpoints are kept: a folder or s3://bucket/folder (default: .tailrace/<job name>)';
 
 // Each command loads its own code, so that running a job loads no database client.
 const program = new Command('tailrace')
@@ -61,6 +62,13 @@ program
     (await import('./read.ts')).read(folder, flags),
   );
 
+program
+  .command('compact')
+  .description('merge all files of a Paimon table, also while it is being written')
+  .argument('<table dir>', 'such as warehouse/shop.db/orders')
+  .addHelpText('after', '\nExample:\n  tailrace compact warehouse/shop.db/orders')
+  .action(async (folder: string) => (await import('./compact.ts')).compact(folder));
+
 const REFUSED_FLAGS = {
   '--parallelism <n>': 'Jobs run on one thread; leave it out or give 1.',
   '--ui [port]': 'Progress is written to standard error.',
@@ -73,13 +81,5 @@ for (const [flags, remedy] of Object.entries(REFUSED_FLAGS)) {
     if (option.name() !== 'parallelism' || value !== '1') throw unsupported(option.long!, remedy);
   });
 }
-
-program
-  .command('compact', { hidden: true })
-  .allowUnknownOption()
-  .allowExcessArguments()
-  .action(() => {
-    throw unsupported('tailrace compact', "Run Paimon's own compaction job on the table.");
-  });
 
 await program.parseAsync().catch(reportFailure);

@@ -2,8 +2,7 @@ import { stringify } from 'csv-stringify/sync';
 import { KIND_NAMES } from '../cdc/change-batch.ts';
 import type { Column } from '../cdc/schema.ts';
 import { isText } from '../cdc/types.ts';
-import type { Cell } from '../connectors/paimon/read/display.ts';
-import type { Change } from '../connectors/paimon/read/table-reader.ts';
+import type { Cell, Change } from '../connectors/paimon/read/display.ts';
 import { alignedTable } from './aligned-table.ts';
 
 export type Format = 'table' | 'jsonl' | 'csv';

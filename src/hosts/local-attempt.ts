@@ -30,6 +30,8 @@ export class LocalAttempt {
   /** The last checkpoint, while it is being stored and published behind the flow of records. */
   #completing: Promise<boolean> | undefined;
   #sinks: 'busy' | 'settling' | 'settled' = 'busy';
+  /** Whether a sink has fallen behind. */
+  #isHeld = false;
   #failure: { error: unknown } | undefined;
 
   constructor(
@@ -111,11 +113,12 @@ export class LocalAttempt {
       const ending = this.settings.signal?.aborted || finished;
       const barrier = ending || (this.#checkpointDue && !this.#completing);
       // A barrier holds back every input that stands at a position, until the others reach one too.
-      const flowing = this.#inputs.filter((input) => !input.done && (!barrier || input.midTransaction));
+      const isOpen = !barrier && !this.#holdForSinks();
+      const flowing = this.#inputs.filter((input) => !input.done && (isOpen || input.midTransaction));
       if (flowing.length > 0) await this.#read(flowing, task);
-      else if (ending) return this.#finish().then(() => finished);
+      else if (ending) return this.#finish(finished).then(() => finished);
       else if (barrier) await this.#checkpoint();
-      else if (!this.#failure) await this.#clock.sleepUntil(Infinity);
+      else if (!this.#failure) await this.#clock.busy(() => this.#clock.sleepUntil(Infinity));
     }
     return false;
   }
@@ -123,14 +126,20 @@ export class LocalAttempt {
   /** Waits only for sinks that have nothing to do. Checkpoints go on while the others work, and a stop does not wait for them. */
   async #settleSinks(): Promise<void> {
     this.#sinks = 'settling';
-    void this.#execution
-      .settle()
-      .then(
-        () => (this.#sinks = 'settled'),
-        (error: unknown) => this.#ended.signal.aborted || (this.#failure ??= { error }),
-      )
-      .finally(this.#clock.wake);
+    this.#whenDone(this.#execution.settle(), () => (this.#sinks = 'settled'));
     await setImmediate();
+  }
+
+  #holdForSinks(): boolean {
+    const waiting = this.#isHeld ? undefined : this.#execution.catchUp();
+    if (waiting) this.#whenDone(waiting, () => (this.#isHeld = false));
+    return (this.#isHeld ||= waiting !== undefined);
+  }
+
+  #whenDone(work: Promise<void>, then: () => void): void {
+    void work
+      .then(then, (error: unknown) => this.#ended.signal.aborted || (this.#failure ??= { error }))
+      .finally(this.#clock.wake);
   }
 
   async #read(inputs: SourceInput[], task: Task): Promise<void> {
@@ -148,12 +157,19 @@ export class LocalAttempt {
     else if (idle) await clock.sleepUntil(wakeAt);
   }
 
-  async #finish(): Promise<void> {
+  async #finish(finished: boolean): Promise<void> {
     await this.#completing;
     if (this.#failure) return;
     await this.#checkpoint();
     // One more checkpoint leaves nothing pending, so that finished output may be moved away.
-    if (await this.#completing) await this.#checkpoint();
+    if (!(await this.#completing)) return;
+    await this.#checkpoint();
+    await this.#completing;
+    if (!finished || this.#failure) return;
+    // The last commit can give a sink new work.
+    await this.#settleSinks();
+    while (this.#sinks !== 'settled' && !this.#failure && !this.settings.signal?.aborted)
+      await this.#clock.sleepUntil(Infinity);
   }
 
   async #checkpoint(): Promise<void> {

@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { messageOf, TailraceError } from '../base/errors.ts';
 import { type Behavior, BEHAVIORS, parseChangeKinds, SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
+import { parsePartitionKeys } from '../connectors/paimon/partition-key.ts';
 import type { PaimonSinkOptions } from '../connectors/paimon/sink.ts';
 import { isOnS3, openStore } from '../storage/open-store.ts';
 import { readS3Options, s3Remedy } from './s3-options.ts';
@@ -22,7 +23,6 @@ const TABLE_PROPERTY = 'table.properties.';
 const REMEDIES: Record<string, string> = {
   route: 'Each table keeps its MySQL name; remove the block.',
   transform: 'Tables are copied whole; remove the block.',
-  'partition.key': 'Tables are written without partitions; remove it.',
 };
 const remedyFor = (key: string): string | undefined =>
   Object.hasOwn(REMEDIES, key) ? REMEDIES[key] : s3Remedy(key);
@@ -63,6 +63,7 @@ function readSinkOptions(
       return isAddress ? openStore(text).locate() : path.resolve(folder, someText(text, name));
     }),
     s3: readS3Options(sink),
+    partitionKeys: sink.optional('partition.key', parsePartitionKeys),
     commitUserPrefix: sink.optional('commit.user-prefix', someText),
     schemaPolicy: new SchemaPolicy(
       behavior,

@@ -43,10 +43,27 @@ export async function verify(
   saved: SavedState | undefined,
   context: VerifyContext,
 ): Promise<number> {
+  // The snapshots are chosen first, so that the source reads past all that they have.
+  const view = await WarehouseView.open(
+    pipeline.sink,
+    saved ?? { receipt: undefined, pending: [] },
+    context.log,
+  );
+  try {
+    return await compare(pipeline, saved, view, context);
+  } finally {
+    await view.close();
+  }
+}
+
+async function compare(
+  pipeline: Pipeline,
+  saved: SavedState | undefined,
+  view: WarehouseView,
+  context: VerifyContext,
+): Promise<number> {
   const { capture, from } = pipeline.source;
   if ('archive' in from) throw unsupported('tailrace verify with binlog-archive', 'It needs the server.');
-  // The snapshots are chosen first, so that the source reads past all that they have.
-  const view = await WarehouseView.open(pipeline.sink, saved ?? { receipt: undefined, pending: [] });
   const verification = new Verification(view, pipeline.sink.schemaPolicy ?? new SchemaPolicy(), context);
   const ended = new AbortController();
   const reader = await openBatchReader(
@@ -114,7 +131,7 @@ class Verification {
   /** What the state has written and the source has not named is a table whose dropping was withheld. */
   async finish(isSelected: (name: TableName) => boolean): Promise<void> {
     for (const table of [...this.view.memories.keys()].map(tableNameOf).filter(isSelected))
-      if (!this.#settled.has(tableId(table)) && (await this.view.table(table)))
+      if (!this.#settled.has(tableId(table)) && (await this.view.has(table)))
         this.#differsWholly(table, true, 'the table is only in Paimon');
   }
 
@@ -142,7 +159,7 @@ class Verification {
   async #begin(source: TableSchema): Promise<void> {
     const table = await this.view.table(source);
     if (!table) return this.#differsWholly(source, false, 'the table is only in MySQL');
-    const [key, stored] = [keyNames(source), keyNames(table.target)];
+    const [key, stored] = [keyNames(table.source), keyNames(table.target)];
     // A state vouches for a key whose renaming it has withheld.
     if (table.memory.source ? key.length !== stored.length : key.join() !== stored.join())
       return this.#differsWholly(
@@ -150,7 +167,7 @@ class Verification {
         false,
         `the key is (${key.join(', ')}) in MySQL and (${stored.join(', ')}) in Paimon`,
       );
-    this.#audits.set(tableId(source), new TableAudit(source, table, this.#scratch));
+    this.#audits.set(tableId(source), new TableAudit(table, this.#scratch));
   }
 
   #differsWholly(table: TableName, withheld: boolean, text: string): void {

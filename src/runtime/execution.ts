@@ -109,6 +109,15 @@ export class Execution {
     return { ...this.#last, files: stateFiles.files };
   }
 
+  /** Undefined unless a sink has fallen behind. Then it resolves when that one can take more. */
+  catchUp(): Promise<void> | undefined {
+    for (const [id, writer] of this.#writers) {
+      const waiting = writer.catchUp?.();
+      if (waiting) return within(labelOf(this.graph.nodes.find((node) => node.id === id)!), () => waiting);
+    }
+    return undefined;
+  }
+
   /** Resolves when no sink has work left of its own. */
   async settle(): Promise<void> {
     for (const node of nodesOf(this.graph, 'sink'))

@@ -32,13 +32,18 @@ export interface WriterContext<Receipt> extends SinkContext {
   readonly published: () => number;
 }
 
-/** Calls on one writer never overlap, except that `prepare` and `close` can come while `settle` waits. */
+/** Calls on one writer never overlap, except that `prepare` and `close` can come while `settle` or `catchUp` waits. */
 export interface SinkWriter<T, Staged = unknown> {
   /** The job waits for a returned promise. Other steps may share the array and the records: change neither. */
   readonly write: (records: readonly T[]) => void | Promise<void>;
   /** Makes all that was written since the last call durable. Returns undefined if there is nothing to publish. */
   prepare?(checkpointId: number): Staged | undefined | Promise<Staged | undefined>;
-  /** Resolves when work that the writer does behind the records is done. A job whose inputs are over waits for it. */
+  /**
+   * Asked between batches. While a returned promise is open the job reads no input, and checkpoints go on. It is
+   * for a writer whose work behind the records has fallen too far behind.
+   */
+  catchUp?(): Promise<void> | undefined;
+  /** Resolves when work that the writer does behind the records is done. A job whose inputs are over waits for it, before its last commit and after. */
   settle?(): Promise<void>;
   /** Called once. It may discard what is not prepared, but never what is: a later run may publish that. */
   close?(): void | Promise<void>;

@@ -1,10 +1,7 @@
 import { createHash } from 'node:crypto';
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
-import { TableReader } from '../../src/connectors/paimon/read/table-reader.ts';
-import { LocalStore } from '../../src/storage/local-store.ts';
-import { snapshotCount } from '../support/paimon.ts';
+import { rowBatches, snapshotCount } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { scaled } from '../support/scale.ts';
 import { ROOT } from '../support/workspace.ts';
@@ -55,9 +52,10 @@ describeWithMySql('large rows and transactions', (server) => {
       expect(snapshotCount(tableDir('t'))).toBe(1);
 
       let next = 1;
-      const table = await TableReader.open(new TableFolder(new LocalStore(tableDir('t'))));
-      for await (const rows of table!.rows()) {
-        expect(rows.find(([id, v]) => id !== next++ || v !== String(id).padStart(100, 'x'))).toBeUndefined();
+      for await (const rows of rowBatches(tableDir('t'))) {
+        expect(
+          rows.find(({ id, v }) => id !== next++ || v !== String(id).padStart(100, 'x')),
+        ).toBeUndefined();
       }
       expect(next - 1).toBe(count);
     },

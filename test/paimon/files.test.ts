@@ -5,7 +5,7 @@ import { parquetMetadata } from 'hyparquet';
 import { expect, test } from 'vitest';
 import { ColumnVector } from '../../src/cdc/column-vector.ts';
 import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
-import { sortRows } from '../../src/connectors/paimon/write/row-order.ts';
+import { sortRows } from '../../src/connectors/paimon/rows/row-order.ts';
 import { columnStats } from '../../src/connectors/paimon/write/statistics.ts';
 import { LocalStore } from '../../src/storage/local-store.ts';
 import { paimonCheck, snapshotCount, tableChangelog, tableRows } from '../support/paimon.ts';

@@ -8,13 +8,14 @@ import type { ColumnType, TableSchema } from '../../src/cdc/schema.ts';
 import type { SchemaPolicy } from '../../src/cdc/schema-policy.ts';
 import type { ChangeEvent } from '../../src/cdc/table-event.ts';
 import type { Receipt, Staged } from '../../src/connectors/paimon/commit/messages.ts';
+import { parsePartitionKeys } from '../../src/connectors/paimon/partition-key.ts';
 import { paimonSink } from '../../src/connectors/paimon/sink.ts';
 import { decodeValue, encodeValue } from '../../src/state/value-codec.ts';
 import { checkAllTables } from '../support/paimon.ts';
 import { recordingLog, tempFolder } from '../support/workspace.ts';
 
 export type Kind = (typeof KIND_NAMES)[number];
-export type Input = RawValue | string | string[];
+export type Input = RawValue | string | (string | null)[];
 export type Properties = Record<string, string>;
 
 /** A table whose first `keyCount` columns are its key. The others are nullable. */
@@ -36,7 +37,10 @@ function rawValue(input: Input): RawValue {
   if (typeof input === 'string') return Buffer.from(input);
   if (!Array.isArray(input)) return input;
   return Buffer.concat(
-    input.flatMap((text) => [Buffer.from(Int32Array.of(Buffer.byteLength(text)).buffer), Buffer.from(text)]),
+    input.flatMap((text) => [
+      Buffer.from(Int32Array.of(text === null ? -1 : Buffer.byteLength(text)).buffer),
+      Buffer.from(text ?? ''),
+    ]),
   );
 }
 
@@ -86,12 +90,14 @@ export async function openSink(
   state = freshState(),
   commitUserPrefix?: string,
   schemaPolicy?: SchemaPolicy,
+  partitionKey = '',
 ) {
   const sink = paimonSink({
     warehouse,
     tableProperties: new Map(Object.entries(properties)),
     commitUserPrefix,
     schemaPolicy,
+    partitionKeys: parsePartitionKeys(partitionKey, 'partition.key'),
   });
   const context = { job: 'test', id: 'paimon', log: recordingLog(), stateId: state.stateId, attempt: 1 };
   let published = 0;
@@ -112,5 +118,21 @@ export async function openSink(
   };
   const checkpoint = async (...batches: ChangeEvent[]) => commit(await prepare(...batches));
   const settle = () => writer.settle!();
-  return { state, write, prepare, commit, checkpoint, settle, close: async () => writer.close!() };
+  const close = async () => {
+    await writer.close!();
+    await committer.close!();
+  };
+  // Upkeep goes on behind the commits, and must be over before the table is checked.
+  onTestFinished(async () => committer.close!());
+  return {
+    state,
+    log: context.log,
+    write,
+    prepare,
+    commit,
+    checkpoint,
+    settle,
+    catchUp: () => writer.catchUp!(),
+    close,
+  };
 }

@@ -1,16 +1,16 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { ColumnVector, type RawValue } from '../../src/cdc/column-vector.ts';
 import type { ColumnType } from '../../src/cdc/schema.ts';
 import { isBinary, isText, timestampPrecision } from '../../src/cdc/types.ts';
 import { BinaryRowEncoder } from '../../src/connectors/paimon/format/binary-row.ts';
 import { MANIFEST_LIST_SCHEMA, MANIFEST_SCHEMA } from '../../src/connectors/paimon/format/manifests.ts';
 import { parseType, typeJson } from '../../src/connectors/paimon/format/types.ts';
-import { displayValue } from '../../src/connectors/paimon/read/display.ts';
-import { decodeStoredRow, type Value } from '../../src/connectors/paimon/read/values.ts';
+import { displayRows } from '../../src/connectors/paimon/read/display.ts';
+import { decodeStoredRow } from '../../src/connectors/paimon/format/stored-row.ts';
+import { nanosPerUnit } from '../../src/cdc/value-text.ts';
 import { PAIMON_DATA, tableChangelog, tableRows } from '../support/paimon.ts';
-import { readJson } from './harness.ts';
+import { batchOf, type Input, readJson, tableOf } from './harness.ts';
 
 const data = (...parts: string[]) => path.join(PAIMON_DATA!, ...parts);
 const jsonLines = (...parts: string[]) =>
@@ -29,31 +29,33 @@ function columnTypes(table: string): ColumnType[] {
   return readJson(data(table, 'schema', newest)).fields.map(({ type }: { type: string }) => parseType(type));
 }
 
-/** A value of the files that Java wrote, as our reader holds it. */
-function fromJava(value: Value, type: ColumnType): Value {
-  if (typeof value !== 'string' || isText(type))
-    return type.name === 'FLOAT' && value ? Math.fround(+value) : value;
-  return isBinary(type) ? Buffer.from(value, 'hex') : BigInt(value);
+/** A row of the files that Java wrote, in which timestamps are nanoseconds. */
+function fromJava(row: unknown[], types: ColumnType[]) {
+  const inputs = types.map((type, index) => {
+    const value = row[index];
+    if (typeof value === 'boolean') return Number(value);
+    if (typeof value !== 'string' || isText(type)) return value as Input;
+    const precision = timestampPrecision(type);
+    return isBinary(type)
+      ? Buffer.from(value, 'hex')
+      : BigInt(value) / (precision === undefined ? 1n : nanosPerUnit(precision));
+  });
+  return batchOf(
+    tableOf(
+      'java',
+      types.map((type) => ['column', type]),
+    ),
+    [['+I', ...inputs]],
+  );
 }
 
-const shown = (row: Value[], types: ColumnType[]) =>
-  row.map((value, index) => displayValue(fromJava(value, types[index]), types[index]));
+const shown = (row: unknown[], types: ColumnType[]) => displayRows(fromJava(row, types))[0];
 
 describe.skipIf(!PAIMON_DATA)('against Paimon’s Java core', () => {
   test('row bytes, hashes and buckets are the same', () => {
     for (const vector of readJson(data('bucket-vectors.json')).vectors) {
       const types: ColumnType[] = vector.types.map(parseType);
-      const values = types.map((type, index) => fromJava(vector.values[index], type));
-      const columns = values.map((value, index) => {
-        const column = new ColumnVector(types[index]);
-        const precision = timestampPrecision(types[index]);
-        if (value === null) column.pushNull();
-        else if (typeof value === 'string') column.pushText(value);
-        else if (precision !== undefined)
-          column.push((value as bigint) / (precision > 3 ? 1000n : 1_000_000n));
-        else column.push(typeof value === 'boolean' ? Number(value) : (value as RawValue));
-        return column;
-      });
+      const { columns } = fromJava(vector.values, types);
       const encoder = new BinaryRowEncoder(columns);
       const buckets = Object.keys(vector.buckets).map((count) => [count, encoder.bucket(0, Number(count))]);
       expect({
@@ -62,7 +64,7 @@ describe.skipIf(!PAIMON_DATA)('against Paimon’s Java core', () => {
         hash: encoder.hash(0),
         buckets: Object.fromEntries(buckets),
       }).toEqual(vector);
-      expect(decodeStoredRow(encoder.stored(0), types)).toEqual(values);
+      expect(decodeStoredRow(encoder.stored(0), types)).toEqual(columns.map((column) => column.get(0)));
     }
   });
 

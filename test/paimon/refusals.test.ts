@@ -138,7 +138,7 @@ test.each([
   [{ fields: [ID, { ...NAME, type: 'BIGINT' }] }, /name is STRING in the source and BIGINT in/],
   [{ fields: [ID, NAME, { id: 2, name: 'm', type: 'MULTISET<INT>' }] }, /MULTISET<INT>, of column m/],
   [{ partitionKeys: ['name'] }, /partitioned by name/],
-  [{ options: {} }, /bucket = -1 \(dynamic buckets\)/],
+  [{ options: {} }, /has dynamic buckets, is not supported.*'bucket' = '4'.*INSERT INTO/s],
   [{ options: { bucket: '4', 'deletion-vectors.enabled': 'true' } }, /deletion-vectors.enabled = true/],
   [{ version: 2, options: { bucket: '4' } }, /file.format = orc/],
 ])('an existing table with %j is refused', async (changes, message) =>

@@ -2,13 +2,12 @@ import { expect, test } from 'vitest';
 import type { ChangeEvent } from '../../src/cdc/table-event.ts';
 import type { Receipt } from '../../src/connectors/paimon/commit/messages.ts';
 import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
-import { TableReader } from '../../src/connectors/paimon/read/table-reader.ts';
 import { paimonSink } from '../../src/connectors/paimon/sink.ts';
 import { defineJob, type S3Options, type Source } from '../../src/index.ts';
 import { openStore } from '../../src/storage/open-store.ts';
 import { failureOf, range, run } from '../engine/harness.ts';
 import { batchOf, folderOf, ITEMS } from '../paimon/harness.ts';
-import { checkAllTables, paimonCheck, tableChangelog } from '../support/paimon.ts';
+import { checkAllTables, paimonCheck, tableChangelog, tableRows } from '../support/paimon.ts';
 import { describeWithS3, download } from '../support/s3.ts';
 import { type Fault, QUICK_FAULTS, startS3Proxy } from '../support/s3-proxy.ts';
 import { dice, scaled } from '../support/scale.ts';
@@ -44,8 +43,7 @@ describeWithS3('Paimon commits on S3', (server) => {
     const folder = new TableFolder(openStore(folderOf(copy)));
     let reached = 0;
     for (const id of await folder.snapshotIds()) {
-      const rows = [];
-      for await (const batch of (await TableReader.open(folder, id))!.rows()) rows.push(...batch);
+      const rows = (await tableRows(folder, id)).map(Object.values);
       expect(rows.length - 1).toBeGreaterThanOrEqual(reached);
       expect(rows).toEqual(rowsAfter((reached = rows.length - 1)));
     }

@@ -5,8 +5,12 @@ import { promisify } from 'node:util';
 import { KIND_NAMES } from '../../src/cdc/change-batch.ts';
 import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
 import { describeType } from '../../src/connectors/paimon/format/types.ts';
-import type { Cell } from '../../src/connectors/paimon/read/display.ts';
-import { TableReader } from '../../src/connectors/paimon/read/table-reader.ts';
+import { type Cell, shownChanges, shownRows } from '../../src/connectors/paimon/read/display.ts';
+import {
+  requireSnapshot,
+  retainedSnapshots,
+  TableReader,
+} from '../../src/connectors/paimon/read/table-reader.ts';
 import { LocalStore } from '../../src/storage/local-store.ts';
 
 /** A second reader that shares no code with ours. Without it, its checks are skipped. */
@@ -16,16 +20,27 @@ export const PAIMON_DATA = process.env.TAILRACE_PAIMON_DATA;
 
 export type Row = Record<string, Cell>;
 
-const open = (tableDir: string) => TableReader.open(new TableFolder(new LocalStore(tableDir)));
+/** The table with its newest schema, or with that of one snapshot. */
+async function open(table: string | TableFolder, snapshotId?: number) {
+  const folder = typeof table === 'string' ? new TableFolder(new LocalStore(table)) : table;
+  const snapshot = await (snapshotId ? requireSnapshot(folder, snapshotId) : folder.latestSnapshot());
+  const schema = await (snapshotId ? folder.schema(snapshot!.schemaId) : folder.latestSchema());
+  return { folder, snapshot, reader: schema && new TableReader(folder, schema) };
+}
+
+export async function* rowBatches(table: string | TableFolder, snapshotId?: number) {
+  const { reader, snapshot } = await open(table, snapshotId);
+  if (reader)
+    for await (const batch of shownRows(reader, snapshot)) yield batch.map((row) => asObject(reader, row));
+}
 
 const asObject = ({ columns }: TableReader, cells: readonly Cell[]): Row =>
   Object.fromEntries(columns.map(({ name }, index) => [name, cells[index]]));
 
 /** The merged rows in key order, with values as `tailrace read --format jsonl` prints them. */
-export async function tableRows(tableDir: string) {
-  const table = await open(tableDir);
+export async function tableRows(table: string | TableFolder, snapshotId?: number) {
   const rows: Row[] = [];
-  for await (const batch of table?.rows() ?? []) rows.push(...batch.map((row) => asObject(table!, row)));
+  for await (const batch of rowBatches(table, snapshotId)) rows.push(...batch);
   return rows;
 }
 
@@ -36,9 +51,9 @@ export async function tableColumns(tableDir: string) {
 
 /** Every change. Those of a table that Tailrace wrote are in the order in which its sink got them. */
 export async function tableChangelog(tableDir: string) {
-  const table = await open(tableDir);
+  const { reader: table, folder } = await open(tableDir);
   const changes: { snapshot: number; kind: string; row: Row }[] = [];
-  for await (const batch of table?.changes() ?? []) {
+  for await (const batch of table ? shownChanges(table, retainedSnapshots(folder)) : []) {
     for (const { snapshot, kind, row } of batch) {
       changes.push({ snapshot, kind: KIND_NAMES[kind], row: asObject(table!, row) });
     }

@@ -1,12 +1,13 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, messageOf, TailraceError } from '../../base/errors.ts';
-import type { Finding, TableSchema } from '../../cdc/schema.ts';
+import { displayName, type Finding, type TableSchema } from '../../cdc/schema.ts';
 import { SchemaPolicy } from '../../cdc/schema-policy.ts';
 import { Verdicts } from '../../cdc/verdicts.ts';
 import { ifPresent } from '../../storage/disk.ts';
 import { isOnS3 } from '../../storage/open-store.ts';
 import { TableProperties } from './options.ts';
+import { partitionColumns } from './partition-key.ts';
 import type { PaimonSinkOptions } from './sink.ts';
 import { planTable, requireWritableTable, tableWarnings } from './table-plan.ts';
 import { Warehouse } from './warehouse.ts';
@@ -26,7 +27,14 @@ export function checkWarehouse(
     const isLocal = !isOnS3(options.warehouse);
     // On S3 only a write shows whether one is allowed. A listing tries the endpoint, the bucket and the credentials.
     await (isLocal ? requireWritable(warehouse.store.locate()) : warehouse.store.list(''));
-    const findings = properties.notices.map(warning);
+    const { partitionKeys = new Map<string, string[]>() } = options;
+    const unknown = [...partitionKeys.keys()].filter(
+      (table) => !schemas.some((it) => displayName(it) === table),
+    );
+    const notices = unknown.map(
+      (table) => `partition.key names ${table}, and the source has no such table yet.`,
+    );
+    const findings = [...properties.notices, ...notices].map(warning);
     for (const schema of schemas) {
       const ofTable = await findingsOf(async () => {
         const folder = warehouse.folderOf(schema);
@@ -34,14 +42,27 @@ export function checkWarehouse(
         if (existing) requireWritableTable(folder, properties, existing);
         const definition = { kind: 'define', table: schema } as const;
         const verdicts = new Verdicts(options.schemaPolicy ?? new SchemaPolicy(), definition);
-        if (isFirstRun) planTable(existing, undefined, definition, properties, verdicts);
+        if (isFirstRun) planTable(existing, undefined, definition, { properties, partitionKeys }, verdicts);
+        const partition = partitionColumns(schema, partitionKeys, existing);
         if (isLocal) await requireWritable(folder.store.locate());
-        return tableWarnings(schema, folder, properties, existing).map(warning);
+        return [
+          ...tableWarnings(schema, folder, properties, existing),
+          ...nullWarnings(schema, partition),
+        ].map(warning);
       });
       findings.push(...ofTable);
     }
     return findings;
   });
+}
+
+function nullWarnings(schema: TableSchema, partition: readonly string[]): string[] {
+  return schema.columns
+    .filter(({ name, nullable }) => nullable && partition.includes(name))
+    .map(
+      ({ name }) =>
+        `${displayName(schema)} is partitioned by ${name}, and a NULL in it would stop the pipeline. Make it NOT NULL.`,
+    );
 }
 
 function warning(message: string): Finding {

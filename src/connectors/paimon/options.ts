@@ -1,5 +1,6 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
 import { parseInteger, parseSize } from '../../base/units.ts';
+import { UPKEEP_OPTIONS, upkeepSettings } from './upkeep/settings.ts';
 
 export type Options = ReadonlyMap<string, string>;
 
@@ -9,7 +10,6 @@ export const CHANGELOG_PRODUCER = 'changelog-producer';
 const ZSTD_LEVEL = 'file.compression.zstd-level';
 const PARQUET_VERSION = 'parquet.writer.version';
 const WRITE_BUFFER_SIZE = 'write-buffer-size';
-const WRITE_ONLY = 'write-only';
 
 const DEFAULT_BUCKETS = '4';
 const MAX_BUCKETS = 2 ** 20;
@@ -55,17 +55,14 @@ const NEVER = [
   /^(blob\.stored-descriptor-fields|vector\.file\.format|(parquet\.)?variant\.shreddingSchema)$/,
 ];
 
-const COMPACTION =
-  /^(compaction\.|full-compaction\.|num-sorted-run\.|num-levels$|commit\.force-compact$|lookup-compact)/;
-
-const ACTED_ON = new Set([
+/** These say how to write, and not what a table is, so the user's values also hold for a table that exists. */
+const TUNING = new Set([ZSTD_LEVEL, PARQUET_VERSION, WRITE_BUFFER_SIZE, ...UPKEEP_OPTIONS]);
+const LAYOUT = new Set([
   BUCKET,
   BUCKET_KEY,
   CHANGELOG_PRODUCER,
-  ZSTD_LEVEL,
-  PARQUET_VERSION,
-  WRITE_BUFFER_SIZE,
-  WRITE_ONLY,
+  'partition.legacy-name',
+  'partition.default-name',
 ]);
 
 /** These may differ from one file of a table to the next. */
@@ -77,14 +74,20 @@ export interface FileSettings {
 
 /** What a table's options ask of its writer. */
 export interface WriteSettings extends FileSettings {
+  readonly partitionKeys: readonly string[];
+  /** -1 for a table without a key whose rows all go to bucket 0. */
   readonly bucketCount: number;
-  /** Undefined stands for the primary key. */
+  /** Undefined stands for the primary key without the partition columns. */
   readonly bucketKey: readonly string[] | undefined;
   readonly writesChangelog: boolean;
 }
 
 /** Refuses options that we cannot honour. `label` turns an option's name into where the user finds it. */
-export function writeSettings(options: Options, label: (name: string) => string): WriteSettings {
+export function writeSettings(
+  options: Options,
+  label: (name: string) => string,
+  hasKey: boolean,
+): Omit<WriteSettings, 'partitionKeys'> {
   for (const [name, value] of options) {
     const implemented = FIXED.get(name);
     const refused = implemented ? value.toLowerCase() !== implemented : NEVER.some((it) => it.test(name));
@@ -93,13 +96,26 @@ export function writeSettings(options: Options, label: (name: string) => string)
     throw unsupported(`${label(name)} = ${value}`, remedy);
   }
   const buckets = options.get(BUCKET) ?? '-1';
-  if (buckets === '-1' || buckets === '-2') {
-    const mode = buckets === '-1' ? 'dynamic' : 'postponed';
+  const mode = hasKey && floatingBuckets(buckets);
+  if (mode)
     throw unsupported(`${label(BUCKET)} = ${buckets} (${mode} buckets)`, 'Use a fixed number, such as 4.');
+  const bucketCount = buckets === '-1' ? -1 : parseInteger(buckets, label(BUCKET), 1, MAX_BUCKETS);
+  const bucketKey = options.get(BUCKET_KEY)?.trim() ? options.get(BUCKET_KEY)!.split(',') : undefined;
+  if (!hasKey && bucketCount > 0 !== (bucketKey !== undefined)) {
+    throw new TailraceError(
+      'config',
+      `${label(BUCKET)} and ${BUCKET_KEY} go together in a table without a primary key. Give both, or neither.`,
+    );
   }
   const producer = options.get(CHANGELOG_PRODUCER)?.toLowerCase() ?? 'none';
   if (producer !== 'none' && producer !== 'input') {
     throw unsupported(`${label(CHANGELOG_PRODUCER)} = ${producer}`, 'Use input, which gives every change.');
+  }
+  if (producer !== 'none' && !hasKey) {
+    throw new TailraceError(
+      'config',
+      `${label(CHANGELOG_PRODUCER)} needs a table with a primary key. Remove it.`,
+    );
   }
   const version = options.get(PARQUET_VERSION) ?? 'v2';
   if (!/^(v[12]|PARQUET_[12]_0)$/.test(version)) {
@@ -107,14 +123,19 @@ export function writeSettings(options: Options, label: (name: string) => string)
   }
   return {
     packsIntegers: version.includes('2'),
-    bucketCount: parseInteger(buckets, label(BUCKET), 1, MAX_BUCKETS),
-    bucketKey: options.get(BUCKET_KEY)?.trim() ? options.get(BUCKET_KEY)!.split(',') : undefined,
+    bucketCount,
+    bucketKey,
     writesChangelog: producer === 'input',
     zstdLevel: parseInteger(options.get(ZSTD_LEVEL) ?? 1, label(ZSTD_LEVEL), -22, 22),
   };
 }
 
-export const propertyLabel = (name: string): string => `table.properties.${name}`;
+/** The name of a mode in which the key alone does not give a row's bucket. */
+export function floatingBuckets(buckets = '-1'): string | undefined {
+  return buckets === '-1' ? 'dynamic' : buckets === '-2' ? 'postponed' : undefined;
+}
+
+const propertyLabel = (name: string): string => `table.properties.${name}`;
 
 /** The user's `table.properties`, checked. */
 export class TableProperties {
@@ -125,54 +146,49 @@ export class TableProperties {
   readonly settings: WriteSettings;
   readonly writeBufferBytes: number;
 
-  constructor(properties: Options) {
+  /** `label` turns an option's name into where the user gave it. */
+  constructor(
+    properties: Options,
+    hasKey = true,
+    readonly label = propertyLabel,
+  ) {
     this.given = new Map(
       [...properties].map(([name, value]) => [
         name,
         name === BUCKET_KEY ? value.trim().replace(/\s*,\s*/g, ',') : value.trim(),
       ]),
     );
-    this.forNewTable = new Map([[BUCKET, DEFAULT_BUCKETS], ['file.format', 'parquet'], ...this.given]);
-    this.settings = writeSettings(this.forNewTable, propertyLabel);
-    this.writeBufferBytes = writeBufferBytes(this.given);
-    refuseCompaction(this.given);
+    this.forNewTable = new Map([
+      [BUCKET, hasKey ? DEFAULT_BUCKETS : '-1'],
+      ['file.format', 'parquet'],
+      ...this.given,
+    ]);
+    this.settings = { ...writeSettings(this.forNewTable, label, hasKey), partitionKeys: [] };
+    this.writeBufferBytes = writeBufferBytes(
+      this.given.get(WRITE_BUFFER_SIZE) ?? '64 mb',
+      label(WRITE_BUFFER_SIZE),
+    );
+    upkeepSettings((name) => this.given.get(name), label, hasKey);
   }
 
-  /** An existing table's settings, in which the user has the last word on how files are encoded. */
-  applyTo(table: WriteSettings): WriteSettings {
-    const { zstdLevel } = this.given.has(ZSTD_LEVEL) ? this.settings : table;
-    const { packsIntegers } = this.given.has(PARQUET_VERSION) ? this.settings : table;
-    return { ...table, zstdLevel, packsIntegers };
+  /** Those that take the place of an existing table's own. */
+  get tuning(): Options {
+    return new Map([...this.given].filter(([name]) => TUNING.has(name)));
   }
 
   /** The options that are there for other engines. */
   get onlyStored(): string[] {
-    return [...this.given.keys()].filter((name) => !ACTED_ON.has(name) && !FIXED.has(name));
+    return [...this.given.keys()].filter((name) => ![TUNING, LAYOUT, FIXED].some((known) => known.has(name)));
   }
 
   get notices(): string[] {
-    const names = this.onlyStored.map(propertyLabel).join(', ');
+    const names = this.onlyStored.map(this.label).join(', ');
     return names ? [`${names}: stored in new tables for other engines. Tailrace does not act on them.`] : [];
   }
 }
 
-function writeBufferBytes(given: Options): number {
-  const size = given.get(WRITE_BUFFER_SIZE) ?? '64 mb';
-  const bytes = parseSize(size, propertyLabel(WRITE_BUFFER_SIZE));
+function writeBufferBytes(size: string, name: string): number {
+  const bytes = parseSize(size, name);
   if (bytes <= MAX_WRITE_BUFFER_BYTES) return bytes;
-  throw new TailraceError('config', `${propertyLabel(WRITE_BUFFER_SIZE)} is "${size}". Give at most 1 gb.`);
-}
-
-function refuseCompaction(given: Options): void {
-  const writeOnly = given.get(WRITE_ONLY)?.toLowerCase() ?? 'false';
-  if (writeOnly === 'true') return;
-  if (writeOnly !== 'false') {
-    throw new TailraceError('config', `${propertyLabel(WRITE_ONLY)} is "${writeOnly}". Give true or false.`);
-  }
-  const name = [...given.keys()].find((option) => COMPACTION.test(option));
-  if (name === undefined) return;
-  throw unsupported(
-    `Compaction, which ${propertyLabel(name)} tunes,`,
-    `Remove it, or set ${propertyLabel(WRITE_ONLY)} to true and run Paimon's own compaction job on the table.`,
-  );
+  throw new TailraceError('config', `${name} is "${size}". Give at most 1 gb.`);
 }

@@ -2,12 +2,14 @@ import { checkName } from '../../base/names.ts';
 import { loadZstd } from '../../base/zstd.ts';
 import { SchemaPolicy } from '../../cdc/schema-policy.ts';
 import type { ChangeEvent } from '../../cdc/table-event.ts';
-import type { Sink } from '../../runtime/sink.ts';
+import type { Sink, SinkContext } from '../../runtime/sink.ts';
 import type { S3Options } from '../../storage/open-store.ts';
 import { PaimonCommitter } from './commit/committer.ts';
 import type { Receipt, Staged } from './commit/messages.ts';
 import { TableProperties } from './options.ts';
-import { Warehouse } from './warehouse.ts';
+import type { PartitionKeys } from './partition-key.ts';
+import { Upkeep } from './upkeep/upkeep.ts';
+import { type Catalog, Warehouse } from './warehouse.ts';
 import { PaimonWriter } from './write/writer.ts';
 
 export interface PaimonSinkOptions {
@@ -20,21 +22,58 @@ export interface PaimonSinkOptions {
   /** What `commitUser` starts with. The id of the state follows. */
   readonly commitUserPrefix?: string;
   readonly schemaPolicy?: SchemaPolicy;
+  readonly partitionKeys?: PartitionKeys;
+}
+
+/** Where a change stream goes, and the words in which its user is told of trouble. */
+export interface Destination {
+  readonly catalog: Catalog;
+  readonly properties: TableProperties;
+  /** Whether a table that the state has not written yet is taken as it is, whoever wrote it. */
+  readonly adoptsTables: boolean;
+  /** Ends a message: how to go on with a table that is not as the state left it. */
+  readonly takeOver: string;
 }
 
 /** Writes each table of a change stream to the Paimon primary-key table of the same name. */
 export function paimonSink(options: PaimonSinkOptions): Sink<ChangeEvent, Staged, Receipt> {
-  const warehouse = new Warehouse(options.warehouse, options.s3);
-  const properties = new TableProperties(options.tableProperties);
-  const prefix = options.commitUserPrefix ?? 'tailrace';
-  checkName(prefix, 'The Paimon commit user');
+  const destination = {
+    catalog: new Warehouse(options.warehouse, options.s3),
+    properties: new TableProperties(options.tableProperties),
+    adoptsTables: false,
+    takeOver: 'to make it equal to the source again, run with --resync.',
+  };
+  return changeSink(destination, options);
+}
+
+export function changeSink(
+  { catalog, properties, adoptsTables, takeOver }: Destination,
+  options: Pick<PaimonSinkOptions, 'commitUserPrefix' | 'schemaPolicy' | 'partitionKeys'>,
+): Sink<ChangeEvent, Staged, Receipt> {
+  const {
+    commitUserPrefix = 'tailrace',
+    schemaPolicy: policy = new SchemaPolicy(),
+    partitionKeys = new Map(),
+  } = options;
+  checkName(commitUserPrefix, 'The Paimon commit user');
+  // An attempt opens its committer first, and hands the upkeep on to its writer.
+  const upkeeps = new Map<string, Upkeep>();
+  const attemptOf = ({ stateId, attempt, id }: SinkContext): string => `${stateId}/${attempt}/${id}`;
   return {
-    async openWriter(context) {
-      const { log, published } = context;
-      const { compress } = await loadZstd();
-      const policy = options.schemaPolicy ?? new SchemaPolicy();
-      return new PaimonWriter(warehouse, { properties, policy, log, published, compress }, context);
+    openCommitter(context) {
+      const { stateId, log, job } = context;
+      const author = { stateId, takeOver, properties, commitUser: `${commitUserPrefix}-${stateId}` };
+      const upkeep = new Upkeep(catalog, { ...author, log });
+      upkeeps.set(attemptOf(context), upkeep);
+      return new PaimonCommitter(catalog, author, upkeep, job);
     },
-    openCommitter: (context) => new PaimonCommitter(warehouse, context, `${prefix}-${context.stateId}`),
+    async openWriter(context) {
+      const { stateId, log, published, receipt } = context;
+      const upkeep = upkeeps.get(attemptOf(context))!;
+      upkeeps.delete(attemptOf(context));
+      const { compress } = await loadZstd();
+      const tools = { properties, partitionKeys, policy, log, published, compress };
+      return new PaimonWriter(catalog, tools, { stateId, takeOver, adoptsTables, receipt }, upkeep);
+    },
   };
 }

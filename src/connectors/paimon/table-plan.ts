@@ -4,41 +4,62 @@ import { displayName, type TableSchema } from '../../cdc/schema.ts';
 import type { Definition } from '../../cdc/table-event.ts';
 import { newTarget } from '../../cdc/target-schema.ts';
 import type { Verdicts } from '../../cdc/verdicts.ts';
-import { optionsOf, sameLayout, type SchemaFile } from './format/metadata.ts';
+import { optionsOf, sameLayout, type SchemaFile, trimmedKey } from './format/metadata.ts';
 import type { TableFolder } from './format/table-folder.ts';
 import {
   BUCKET,
   BUCKET_KEY,
   CHANGELOG_PRODUCER,
-  propertyLabel,
+  floatingBuckets,
   type TableProperties,
   type WriteSettings,
   writeSettings,
 } from './options.ts';
+import { partitionColumns, type PartitionKeys, withPartitionKey } from './partition-key.ts';
 import { firstSchema, nextSchema, targetOf } from './table-schema.ts';
+import { type UpkeepSettings, upkeepSettings } from './upkeep/settings.ts';
 
 /** What a Paimon table must become to take the rows of a definition. */
 export interface TablePlan extends Evolved {
   /** The schema that it has, if that will do. */
   readonly schema: SchemaFile;
+  /** The source's schema, with the partition columns in its key. */
+  readonly source: TableSchema;
+}
+
+/** What the user asks of the tables. */
+export interface TableWishes {
+  readonly properties: TableProperties;
+  readonly partitionKeys: PartitionKeys;
 }
 
 const ANOTHER_WAREHOUSE = 'Make the two agree, or write to another warehouse with a new state directory.';
+const TO_FIXED_BUCKETS = `Paimon cannot change that in place, so migrate it:
+  1. Stop its writer.
+  2. In Flink or Spark, create a table with the same columns, 'bucket' = '4', and any partition columns in its key.
+  3. Copy the rows with INSERT INTO, drop the old table, and rename the new one.
+If the source still has every row, it is enough to move the table's folder out of the warehouse.`;
+
+/** Options by which a table asks work of its writer that we do not do. */
+const UNSERVED =
+  /^(tag\.automatic-creation|partition\.expiration-time|full-compaction\.delta-commits|compaction\.optimization-interval|metadata\.iceberg\.storage)$/;
 
 /** Throws if the table cannot take them. `before` is the source's schema that the table has followed so far. */
 export function planTable(
   existing: SchemaFile | undefined,
   before: TableSchema | undefined,
   definition: Definition,
-  properties: TableProperties,
+  { properties, partitionKeys }: TableWishes,
   verdicts: Verdicts,
 ): TablePlan {
+  const partition = partitionColumns(definition.table, partitionKeys, existing);
+  const source = withPartitionKey(definition.table, partition, existing);
   if (existing) {
-    const evolved = evolve(targetOf(definition.table, existing), before, definition, verdicts);
+    const evolved = evolve(targetOf(source, existing), before, { ...definition, table: source }, verdicts);
     const next = nextSchema(existing, evolved.target, evolved.rebuilt);
     if (existing.options[BUCKET_KEY] && !next.options[BUCKET_KEY])
       verdicts.require(`do without ${BUCKET_KEY}`);
-    return { ...evolved, schema: sameLayout(next, existing) ? existing : next };
+    return { ...evolved, source, schema: sameLayout(next, existing) ? existing : next };
   }
   const withholder = verdicts.policy.withholder('create.table');
   if (withholder) {
@@ -47,8 +68,14 @@ export function planTable(
       'Create it there, or name it in tables.exclude.',
     );
   }
-  const target = newTarget(definition.table);
-  return { target, rebuilt: false, unfilled: [], schema: firstSchema(target, properties.forNewTable) };
+  const target = newTarget(source);
+  return {
+    target,
+    rebuilt: false,
+    unfilled: [],
+    source,
+    schema: firstSchema(target, partition, properties.forNewTable),
+  };
 }
 
 /** Throws if we cannot write to a table with these options, or they are not the ones that the user gave. */
@@ -58,15 +85,16 @@ export function requireWritableTable(
   schema: SchemaFile,
 ): void {
   const where = placeOf(folder);
-  if (schema.partitionKeys.length > 0) {
+  const outside = schema.partitionKeys.filter((name) => !schema.primaryKeys.includes(name));
+  if (schema.primaryKeys.length > 0 && outside.length > 0) {
     throw unsupported(
-      `Writing to ${where}, which is partitioned by ${schema.partitionKeys.join(', ')},`,
-      'Write to another warehouse.',
+      `Writing to ${where}, which is partitioned by ${outside.join(', ')} outside its primary key,`,
+      `It needs the partition columns in its key. ${TO_FIXED_BUCKETS}`,
     );
   }
   const layout = ({ bucketCount, bucketKey, writesChangelog }: WriteSettings): Record<string, string> => ({
     [BUCKET]: String(bucketCount),
-    [BUCKET_KEY]: (bucketKey ?? schema.primaryKeys).join(),
+    [BUCKET_KEY]: (bucketKey ?? trimmedKey(schema)).join(),
     [CHANGELOG_PRODUCER]: writesChangelog ? 'input' : 'none',
   });
   const wanted = layout(properties.settings);
@@ -78,7 +106,7 @@ export function requireWritableTable(
     if (name === BUCKET_KEY && isOutdated) continue;
     throw new TailraceError(
       'config',
-      `${propertyLabel(name)} is ${wanted[name]}, but it is ${actual} in ${where}. ${ANOTHER_WAREHOUSE}`,
+      `${properties.label(name)} is ${wanted[name]}, but it is ${actual} in ${where}. ${ANOTHER_WAREHOUSE}`,
     );
   }
 }
@@ -87,10 +115,19 @@ export function settingsOf(
   folder: TableFolder,
   properties: TableProperties,
   schema: SchemaFile,
-): WriteSettings {
-  return properties.applyTo(
-    writeSettings(optionsOf(schema), (name) => `In ${placeOf(folder)}, the option ${name}`),
-  );
+): WriteSettings & UpkeepSettings {
+  const { tuning } = properties;
+  const options = new Map([...optionsOf(schema), ...tuning]);
+  const label = (name: string): string =>
+    tuning.has(name) ? properties.label(name) : `In ${placeOf(folder)}, the option ${name}`;
+  const hasKey = schema.primaryKeys.length > 0;
+  const mode = hasKey && floatingBuckets(options.get(BUCKET));
+  if (mode) throw unsupported(`Writing to ${placeOf(folder)}, which has ${mode} buckets,`, TO_FIXED_BUCKETS);
+  return {
+    ...writeSettings(options, label, hasKey),
+    ...upkeepSettings((name) => options.get(name), label, hasKey),
+    partitionKeys: schema.partitionKeys,
+  };
 }
 
 export function tableWarnings(
@@ -105,11 +142,16 @@ export function tableWarnings(
       `${displayName(source)}: Flink and Spark take what follows a $ for a system table, so they will not find it.`,
     );
   }
+  const unserved = Object.keys(existing?.options ?? {}).filter(
+    (name) => UNSERVED.test(name) && !properties.given.has(name),
+  );
+  if (unserved.length > 0)
+    warnings.push(`${placeOf(folder)} has ${unserved.join(', ')}. Tailrace does not act on that.`);
   const options = existing ? optionsOf(existing) : properties.given;
   const unstored = properties.onlyStored.filter((name) => options.get(name) !== properties.given.get(name));
   if (unstored.length > 0) {
     warnings.push(
-      `${unstored.map(propertyLabel).join(', ')}: not stored in ${placeOf(folder)}, which exists already.`,
+      `${unstored.map(properties.label).join(', ')}: not stored in ${placeOf(folder)}, which exists already.`,
     );
   }
   return warnings;

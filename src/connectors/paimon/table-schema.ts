@@ -1,6 +1,6 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
 import { displayName, type TableName } from '../../cdc/schema.ts';
-import { keyNames, type TargetField, type TargetSchema } from '../../cdc/target-schema.ts';
+import { indexOfName, keyNames, type TargetField, type TargetSchema } from '../../cdc/target-schema.ts';
 import { timestampPrecision, typeText } from '../../cdc/types.ts';
 import { KEY_PREFIX, KIND_FIELD, type SchemaFile, SEQUENCE_FIELD } from './format/metadata.ts';
 import { describeType, isNullable, parseType, typeJson } from './format/types.ts';
@@ -23,14 +23,18 @@ export function targetOf({ database, table }: TableName, file: SchemaFile): Targ
   return { database, table, columns, primaryKey, highestFieldId: file.highestFieldId };
 }
 
-export function firstSchema(target: TargetSchema, options: Options): SchemaFile {
-  const empty = { version: 3, id: -1, fields: [], highestFieldId: -1, partitionKeys: [], primaryKeys: [] };
+export function firstSchema(
+  target: TargetSchema,
+  partitionKeys: readonly string[],
+  options: Options,
+): SchemaFile {
+  const empty = { version: 3, id: -1, fields: [], highestFieldId: -1, partitionKeys, primaryKeys: [] };
   return nextSchema({ ...empty, options: Object.fromEntries(options), timeMillis: 0 }, target);
 }
 
 /** Throws if Paimon cannot have that schema. What other engines wrote into the file, such as comments, stays. */
 export function nextSchema(file: SchemaFile, target: TargetSchema, rebuilt = false): SchemaFile {
-  for (const field of target.columns) checkField(target, field);
+  requireWritableFields(target);
   const fields = target.columns.map(({ id, name, type, nullable }) => ({
     ...file.fields.find((field) => field.id === id),
     id,
@@ -41,18 +45,26 @@ export function nextSchema(file: SchemaFile, target: TargetSchema, rebuilt = fal
     fields.find(({ id }) => id === file.fields.find(({ name }) => name === old)?.id)?.name ?? old;
   const { [BUCKET_KEY]: given, ...others } = file.options;
   const bucketKey = given?.trim() ? given.split(',').map(renamed) : [];
+  const partitionKeys = file.partitionKeys.map(
+    (name) => target.columns[indexOfName(target.columns, name)]!.name,
+  );
   // An emptied table can do without, and then its whole key chooses the bucket.
   const isLost = rebuilt && bucketKey.some((name) => !keyNames(target).includes(name));
-  if (!isLost) checkBucketKey(target, bucketKey);
+  if (!isLost) checkBucketKey(target, bucketKey, partitionKeys);
   return {
     ...file,
     id: file.id + 1,
     fields,
     highestFieldId: target.highestFieldId,
+    partitionKeys,
     primaryKeys: keyNames(target),
     options: isLost || bucketKey.length === 0 ? others : { ...others, [BUCKET_KEY]: bucketKey.join() },
     timeMillis: Date.now(),
   };
+}
+
+export function requireWritableFields(target: TargetSchema): void {
+  for (const field of target.columns) checkField(target, field);
 }
 
 function checkField(table: TableName, { name, type }: TargetField): void {
@@ -68,12 +80,20 @@ function checkField(table: TableName, { name, type }: TargetField): void {
   }
 }
 
-function checkBucketKey(target: TargetSchema, bucketKey: readonly string[]): void {
-  const key = keyNames(target);
-  if (bucketKey.every((name) => key.includes(name)) && new Set(bucketKey).size === bucketKey.length) return;
+function checkBucketKey(
+  target: TargetSchema,
+  bucketKey: readonly string[],
+  partitionKeys: readonly string[],
+): void {
+  const hasKey = target.primaryKey.length > 0;
+  const scalars = target.columns.filter(({ type }) => type.name !== 'ARRAY<STRING>').map(({ name }) => name);
+  const allowed = (hasKey ? keyNames(target) : scalars).filter((name) => !partitionKeys.includes(name));
+  if (bucketKey.every((name) => allowed.includes(name)) && new Set(bucketKey).size === bucketKey.length)
+    return;
+  const whole = hasKey ? `the primary key of ${displayName(target)}` : `the choice in ${displayName(target)}`;
   throw new TailraceError(
     'config',
-    `${BUCKET_KEY} is "${bucketKey.join()}", but the primary key of ${displayName(target)} is ` +
-      `(${key.join(', ')}). Name only columns of the key, each once, or remove the option.`,
+    `${BUCKET_KEY} is "${bucketKey.join()}", but ${whole}${partitionKeys.length > 0 ? ', without its partition columns,' : ''} is ` +
+      `(${allowed.join(', ')}). Name only those columns, each once, or remove the option.`,
   );
 }

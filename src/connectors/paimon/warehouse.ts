@@ -2,13 +2,19 @@ import { TailraceError } from '../../base/errors.ts';
 import { displayName, type TableName } from '../../cdc/schema.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import { openStore, type S3Options } from '../../storage/open-store.ts';
-import { TableFolder } from './format/table-folder.ts';
+import { DATABASE_SUFFIX, TableFolder } from './format/table-folder.ts';
 
-export const DATABASE_SUFFIX = '.db';
 const MAX_NAME_BYTES = 255 - DATABASE_SUFFIX.length;
 
+/** Finds tables by their names. */
+export interface Catalog {
+  /** The folder above all tables, if they have one. */
+  readonly store?: ObjectStore;
+  folderOf(name: TableName): TableFolder;
+}
+
 /** Paimon's filesystem catalog: a folder for each database, and in it one for each table. */
-export class Warehouse {
+export class Warehouse implements Catalog {
   readonly store: ObjectStore;
 
   constructor(location: string, s3?: S3Options) {

@@ -81,7 +81,7 @@ function bits(vector: ColumnVector, row: number): bigint {
 }
 
 function labels(vector: ColumnVector, row: number): string[] {
-  return elementsOf(bytes(vector, row));
+  return elementsOf(bytes(vector, row)) as string[];
 }
 
 /** In a key, a SET is held as MySQL's own text. */

@@ -7,10 +7,9 @@ import { valueText } from '../../../cdc/value-text.ts';
 import type { TableMemory } from '../commit/messages.ts';
 import type { WriteSettings } from '../options.ts';
 import type { BlockFiles } from '../resync/block-files.ts';
-import { type Difference, differences } from '../resync/difference.ts';
+import { type Difference, differences, type Row } from '../resync/difference.ts';
 import { isKept } from '../resync/kept-rows.ts';
-import type { Row } from '../resync/merged-rows.ts';
-import { BucketRuns, Spool } from '../resync/spool.ts';
+import { ShardRuns, Spool } from '../resync/spool.ts';
 import { RowBuffer } from '../write/row-buffer.ts';
 
 /** One way in which a Paimon table is not like its source. The text is made only if it is shown. */
@@ -22,10 +21,12 @@ export interface Mismatch {
 }
 
 export interface AuditedTable {
+  /** With the partition columns in its key. */
+  readonly source: TableSchema;
   readonly target: TargetSchema;
   readonly settings: WriteSettings;
   readonly memory: TableMemory;
-  storedRuns(): Promise<BucketRuns>;
+  storedRuns(): Promise<ShardRuns>;
 }
 
 const MAX_SHOWN_CHARS = 60;
@@ -41,12 +42,11 @@ export class TableAudit {
   readonly #logged: Side;
 
   constructor(
-    private readonly source: TableSchema,
     private readonly table: AuditedTable,
     private readonly scratch: BlockFiles,
   ) {
     const side = (): Side => ({
-      buffer: new RowBuffer(source, table.target, () => undefined),
+      buffer: new RowBuffer(table.source, table.target, table.settings.partitionKeys, () => undefined),
       spool: new Spool(scratch),
     });
     [this.#all, this.#logged] = [side(), side()];
@@ -73,8 +73,8 @@ export class TableAudit {
     yield* this.#ofColumns(policy);
     await this.flush();
     const stored = this.#logged.spool.addTo(await this.table.storedRuns(), target);
-    const wanted = this.#all.spool.addTo(new BucketRuns(), target);
-    for await (const difference of differences({ target, feeds, stored, wanted, scratch, signal, tally }))
+    const wanted = this.#all.spool.addTo(new ShardRuns(), target);
+    for await (const difference of differences({ target, feeds, stored, wanted, signal, tally }))
       yield this.#ofRow(difference);
     for (const { key } of [...this.#all.spool.saved, ...this.#logged.spool.saved]) await scratch.delete(key);
   }
@@ -86,7 +86,7 @@ export class TableAudit {
       describe: () => text,
     });
     const { feeds } = this.#all.buffer;
-    for (const [index, { name }] of this.source.columns.entries()) {
+    for (const [index, { name }] of this.table.source.columns.entries()) {
       const withheld =
         policy.withholder('add.column') ?? (!policy.addsRenamed && policy.withholder('rename.column'));
       // The key has that name, since its renaming was withheld.
@@ -94,7 +94,7 @@ export class TableAudit {
       if (!feeds.includes(index)) yield mismatch(withheld || isTaken, `column ${name} is only in MySQL`);
     }
     for (const [index, { name, type }] of this.table.target.columns.entries()) {
-      const column = this.source.columns[feeds[index]!];
+      const column = this.table.source.columns[feeds[index]!];
       // A column that the source lacks does no harm, whoever left or put it there.
       if (!column) yield mismatch(true, `column ${name} is only in Paimon`);
       if (!column || sameType(column.type, type)) continue;

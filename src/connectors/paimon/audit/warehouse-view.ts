@@ -1,4 +1,7 @@
-import { tableId, type TableName, tableNameOf } from '../../../cdc/schema.ts';
+import { mapConcurrently } from '../../../base/concurrency.ts';
+import { messageOf } from '../../../base/errors.ts';
+import type { Logger } from '../../../base/log.ts';
+import { tableId, type TableName, tableNameOf, type TableSchema } from '../../../cdc/schema.ts';
 import {
   checkVersion,
   NO_MEMORY,
@@ -8,8 +11,10 @@ import {
   type Step,
   type TableMemory,
 } from '../commit/messages.ts';
-import type { Snapshot } from '../format/metadata.ts';
+import { Lease } from '../format/consumers.ts';
+import type { SchemaFile, Snapshot } from '../format/metadata.ts';
 import { TableProperties } from '../options.ts';
+import { partitionColumns, withPartitionKey } from '../partition-key.ts';
 import { storedRuns } from '../resync/stored-runs.ts';
 import type { PaimonSinkOptions } from '../sink.ts';
 import { requireWritableTable, settingsOf } from '../table-plan.ts';
@@ -35,11 +40,12 @@ export function memoriesOf({ receipt, pending }: SavedSink): Map<string, TableMe
   return memories;
 }
 
-/** The tables of a warehouse, each as of some moment between a checkpoint and the opening of the view. It only reads. */
+/** The tables of a warehouse, each as of some moment between a checkpoint and the opening of the view. It writes nothing but leases. */
 export class WarehouseView {
   readonly memories: ReadonlyMap<string, TableMemory>;
   readonly #warehouse: Warehouse;
   readonly #properties: TableProperties;
+  readonly #leases: Lease[] = [];
   readonly #snapshots = new Map<string, Snapshot | undefined>();
 
   private constructor(
@@ -51,30 +57,56 @@ export class WarehouseView {
     this.memories = memoriesOf(saved);
   }
 
-  static async open(options: PaimonSinkOptions, saved: SavedSink): Promise<WarehouseView> {
+  static async open(options: PaimonSinkOptions, saved: SavedSink, log: Logger): Promise<WarehouseView> {
     const view = new WarehouseView(options, saved);
-    for (const id of view.memories.keys())
-      view.#snapshots.set(id, await view.#warehouse.folderOf(tableNameOf(id)).latestSnapshot());
+    const refusals: unknown[] = [];
+    await mapConcurrently(view.memories.keys(), async (id) => {
+      const folder = view.#warehouse.folderOf(tableNameOf(id));
+      const lease = new Lease(folder);
+      view.#leases.push(lease);
+      if (await folder.latestSnapshot()) await lease.take().catch((error: unknown) => refusals.push(error));
+      view.#snapshots.set(id, await folder.latestSnapshot());
+    });
+    if (refusals.length > 0)
+      log.warn(
+        `Snapshots cannot be kept from expiring (${messageOf(refusals[0])}), so this must end within snapshot.time-retained.`,
+      );
     return view;
   }
 
+  async close(): Promise<void> {
+    await mapConcurrently(this.#leases, (lease) => lease.release());
+  }
+
+  async has(name: TableName): Promise<boolean> {
+    return (await this.#schemaOf(name)) !== undefined;
+  }
+
   /** Undefined if there is no such table. */
-  async table(name: TableName): Promise<AuditedTable | undefined> {
-    const id = tableId(name);
-    const folder = this.#warehouse.folderOf(name);
-    const staged = this.saved.pending.flatMap(stagedTables).filter((table) => tableId(table.name) === id);
-    const steps: Step[] = staged.flatMap((table) => table.steps);
-    const schema = steps.findLast((step) => step.kind === 'write')?.schema ?? (await folder.latestSchema());
+  async table(source: TableSchema): Promise<AuditedTable | undefined> {
+    const id = tableId(source);
+    const folder = this.#warehouse.folderOf(source);
+    const schema = await this.#schemaOf(source);
     if (!schema) return undefined;
     requireWritableTable(folder, this.#properties, schema);
-    const target = targetOf(name, schema);
     const snapshot = async (): Promise<Snapshot | undefined> =>
       this.#snapshots.has(id) ? this.#snapshots.get(id) : folder.latestSnapshot();
     return {
-      target,
+      source: withPartitionKey(source, partitionColumns(source, new Map(), schema), schema),
+      target: targetOf(source, schema),
       settings: settingsOf(folder, this.#properties, schema),
       memory: this.memories.get(id) ?? NO_MEMORY,
-      storedRuns: () => storedRuns(folder, target, snapshot, steps),
+      storedRuns: () => storedRuns(folder, schema, snapshot, this.#pendingSteps(source)),
     };
+  }
+
+  async #schemaOf(name: TableName): Promise<SchemaFile | undefined> {
+    const staged = this.#pendingSteps(name).findLast((step) => step.kind === 'write')?.schema;
+    return staged ?? this.#warehouse.folderOf(name).latestSchema();
+  }
+
+  #pendingSteps(name: TableName): Step[] {
+    const staged = this.saved.pending.flatMap(stagedTables);
+    return staged.filter((table) => tableId(table.name) === tableId(name)).flatMap(({ steps }) => steps);
   }
 }

@@ -2,7 +2,7 @@ import { TailraceError } from '../../../base/errors.ts';
 import { jsonFile, sameLayout, type SchemaFile } from '../format/metadata.ts';
 import { schemaKey, type TableFolder } from '../format/table-folder.ts';
 import { BUCKET_KEY } from '../options.ts';
-import { tableGone } from './history.ts';
+import { type Owner, tableGone } from './history.ts';
 
 /**
  * The id under which the table has this schema, after writing it if need be. A file with the same layout is
@@ -14,10 +14,11 @@ export async function bindSchema(
   wanted: SchemaFile,
   previous: number | undefined,
   mustExist: boolean,
+  owner: Owner,
 ): Promise<number> {
   for (;;) {
     const latest = await folder.latestSchema();
-    if (!latest && (mustExist || wanted.id > 0)) throw tableGone(folder);
+    if (!latest && (mustExist || wanted.id > 0)) throw tableGone(folder, owner);
     for (let id = Math.max(wanted.id, previous ?? 0); id <= (latest?.id ?? -1); id++) {
       if (sameLayout(id === latest!.id ? latest! : await folder.schema(id), wanted)) return id;
     }
@@ -37,12 +38,21 @@ async function onTopOf(
 ): Promise<SchemaFile> {
   const base = baseId < 0 ? undefined : await folder.schema(baseId);
   if (base && sameLayout(base, latest) && base.highestFieldId === latest.highestFieldId) {
-    const { fields, highestFieldId, primaryKeys, timeMillis } = wanted;
+    const { fields, highestFieldId, partitionKeys, primaryKeys, timeMillis } = wanted;
     const options = Object.fromEntries([
       ...Object.entries(latest.options).filter(([name]) => name !== BUCKET_KEY),
       ...Object.entries(wanted.options).filter(([name]) => name === BUCKET_KEY),
     ]);
-    return { ...latest, id: latest.id + 1, fields, highestFieldId, primaryKeys, options, timeMillis };
+    return {
+      ...latest,
+      id: latest.id + 1,
+      fields,
+      highestFieldId,
+      partitionKeys,
+      primaryKeys,
+      options,
+      timeMillis,
+    };
   }
   throw new TailraceError(
     'state',

@@ -1,18 +1,22 @@
+import { mapConcurrently } from '../../../base/concurrency.ts';
 import { pathSegment } from '../../../base/names.ts';
 import { tableId, tableNameOf } from '../../../cdc/schema.ts';
-import type { Commit, SinkCommitter, SinkContext } from '../../../runtime/sink.ts';
+import type { Commit, SinkCommitter } from '../../../runtime/sink.ts';
 import { jsonFile } from '../format/metadata.ts';
-import type { Warehouse } from '../warehouse.ts';
+import type { Upkeep } from '../upkeep/upkeep.ts';
+import type { Catalog } from '../warehouse.ts';
 import { History } from './history.ts';
 import {
   checkVersion,
+  type CommitMark,
   type Receipt,
   type Staged,
+  type StagedTable,
   stagedTables,
   type TableReceipt,
   VERSION,
 } from './messages.ts';
-import { TableCommit } from './table-commit.ts';
+import { type Author, TableCommit } from './table-commit.ts';
 
 /** The key, in the warehouse, of the file that says which snapshots belong to a job's last checkpoint. */
 const momentKey = (job: string): string => `.tailrace/${pathSegment(job)}.json`;
@@ -20,28 +24,48 @@ const momentKey = (job: string): string => `.tailrace/${pathSegment(job)}.json`;
 /** Publishes what a checkpoint staged, table by table. Every step can be repeated after a crash. */
 export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
   constructor(
-    private readonly warehouse: Warehouse,
-    private readonly context: SinkContext,
-    private readonly commitUser: string,
+    private readonly catalog: Catalog,
+    private readonly author: Omit<Author, keyof CommitMark>,
+    private readonly upkeep: Upkeep,
+    private readonly job: string,
   ) {}
 
   async commit({ checkpointId, staged, receipt }: Commit<Staged, Receipt>): Promise<Receipt> {
     checkVersion(receipt);
     const tables = new Map(receipt?.tables);
-    const { stateId } = this.context;
     for (const part of staged) {
-      const author = { stateId, commitUser: this.commitUser, identifier: checkpointId, token: part.token };
-      for (const table of stagedTables(part)) {
-        const id = tableId(table.name);
-        const after = await new TableCommit(this.warehouse.folderOf(table.name), author, tables.get(id)).run(
-          table,
-        );
-        if (after) tables.set(id, after);
-        else tables.delete(id);
+      const author = { ...this.author, identifier: checkpointId, token: part.token };
+      const ofPart = stagedTables(part);
+      const receipts = await mapConcurrently(ofPart, (table) =>
+        this.#commitTable(table, author, tables.get(tableId(table.name))),
+      );
+      for (const [index, after] of receipts.entries()) {
+        if (after) tables.set(tableId(ofPart[index]!.name), after);
+        else tables.delete(tableId(ofPart[index]!.name));
       }
     }
     await this.#recordMoment(checkpointId, tables);
+    // Only now, so that upkeep never holds a commit up.
+    for (const { name } of staged.flatMap(stagedTables)) this.upkeep.of(name).start();
     return { version: VERSION, tables };
+  }
+
+  close(): Promise<void> {
+    return this.upkeep.stop();
+  }
+
+  async #commitTable(
+    table: StagedTable,
+    author: Author,
+    receipt: TableReceipt | undefined,
+  ): Promise<TableReceipt | undefined> {
+    const { name, steps } = table;
+    const upkeep = this.upkeep.of(name);
+    if (steps.some(({ kind }) => kind !== 'write')) await upkeep.stop();
+    const added = steps.flatMap((step) => (step.kind === 'write' ? step.data : []));
+    return upkeep.commit(added, () =>
+      new TableCommit(this.catalog.folderOf(name), author, receipt).run(table),
+    );
   }
 
   /** It comes last, so every snapshot that it names is there. */
@@ -51,15 +75,10 @@ export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
       if (receipt.memory?.followed === false) continue;
       const name = tableNameOf(id);
       const snapshot =
-        receipt.snapshot ??
-        (await History.read(this.warehouse.folderOf(name), this.context.stateId)).own?.id ??
-        0;
+        receipt.snapshot ?? (await History.read(this.catalog.folderOf(name), this.author)).own?.id ?? 0;
       receipts.set(id, { ...receipt, snapshot });
       tables.push({ ...name, snapshot: snapshot || null, complete: receipt.memory?.complete ?? true });
     }
-    await this.warehouse.store.write(
-      momentKey(this.context.job),
-      jsonFile({ version: 1, checkpoint, tables }),
-    );
+    await this.catalog.store?.write(momentKey(this.job), jsonFile({ version: 1, checkpoint, tables }));
   }
 }

@@ -1,18 +1,23 @@
 import { TailraceError } from '../../../base/errors.ts';
-import type { Snapshot } from '../format/metadata.ts';
+import { type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import type { CommitMark } from './messages.ts';
 
-/** The snapshot property that holds a commit's token. */
-export const TOKEN_PROPERTY = 'tailrace.commit-token';
+/** The state that writes to a table. */
+export interface Owner {
+  readonly stateId: string;
+  /** Ends a message: how to go on with a table that is not as the state left it. */
+  readonly takeOver: string;
+}
 
-const COPY_AGAIN = 'to make it equal to the source again, run with --resync.';
+/** `expired`: a later commit of the state shows that it was made. */
+export type Found = Snapshot | 'expired' | undefined;
 
 /** The newest snapshots of a table, as one state sees them. */
 export class History {
   private constructor(
     private readonly folder: TableFolder,
-    private readonly stateId: string,
+    private readonly owner: Owner,
     readonly latest: Snapshot | undefined,
     /** The newest snapshot that this state committed. */
     readonly own: Snapshot | undefined,
@@ -22,28 +27,31 @@ export class History {
   ) {}
 
   /** Snapshots up to the id `adopted` count as nobody's. */
-  static async read(folder: TableFolder, stateId: string, adopted?: number): Promise<History> {
+  static async read(folder: TableFolder, owner: Owner, adopted?: number): Promise<History> {
     const latest = await folder.latestSnapshot();
     let foreignWrite: Snapshot | undefined;
     let own: Snapshot | undefined;
     for (let at = latest; at && at.id > (adopted ?? 0); at = await folder.snapshot(at.id - 1)) {
-      if (isOf(stateId, at)) {
+      if (isOf(owner, at)) {
         own = at;
         break;
       }
       if (changesRows(at)) foreignWrite = at;
     }
-    return new History(folder, stateId, latest, own, foreignWrite, adopted);
+    return new History(folder, owner, latest, own, foreignWrite, adopted);
   }
 
   /** The snapshot of this very commit. It need not be the newest: several can be pending at once. */
-  async find(commit: CommitMark): Promise<Snapshot | undefined> {
-    for (let snapshot = this.own; snapshot; snapshot = await this.folder.snapshot(snapshot.id - 1)) {
-      if (!isOf(this.stateId, snapshot)) continue;
+  async find(commit: CommitMark): Promise<Found> {
+    const { own } = this;
+    if (!own) return undefined;
+    let snapshot: Snapshot | undefined = own;
+    for (; snapshot; snapshot = await this.folder.snapshot(snapshot.id - 1)) {
+      if (!isOf(this.owner, snapshot)) continue;
       if (matches(snapshot, commit)) return snapshot;
-      if (snapshot.commitIdentifier < commit.identifier) break;
+      if (snapshot.commitIdentifier < commit.identifier) return undefined;
     }
-    return undefined;
+    return comesAfter(own, commit) && !(await this.folder.hasSnapshot(1)) ? 'expired' : undefined;
   }
 
   /** Whether the table holds just what this state remembers having written. */
@@ -64,26 +72,26 @@ export class History {
       return (
         `already holds rows, last committed by ${latest.commitUser}, and this state has written none of them. ` +
         'The state is fresh, perhaps because the command ran from another folder. ' +
-        `Point --state at the state that wrote the table; or, ${COPY_AGAIN}`
+        `Point --state at the state that wrote the table; or, ${this.owner.takeOver}`
       );
     }
     if (!own || (remembered && own.commitIdentifier < remembered.identifier)) {
       return (
         `lacks the commit of checkpoint ${remembered!.identifier}, which this state made. The table was deleted, ` +
-        `replaced or rolled back, or that snapshot has expired. Put the table back; or, ${COPY_AGAIN}`
+        `replaced or rolled back, or that snapshot has expired. Put the table back; or, ${this.owner.takeOver}`
       );
     }
     if (!remembered || own.commitIdentifier > remembered.identifier) {
       return (
         `has a commit of checkpoint ${own.commitIdentifier} that this state does not remember, so changes would ` +
         'be published twice. The state was rewound, or a copy of it has run. ' +
-        `Point --state at the newest state; or, ${COPY_AGAIN}`
+        `Point --state at the newest state; or, ${this.owner.takeOver}`
       );
     }
     if (!matches(own, remembered)) {
       return (
         `has another commit of checkpoint ${own.commitIdentifier} than this state made: a copy of the state ` +
-        `has run. Point --state at that copy; or, ${COPY_AGAIN}`
+        `has run. Point --state at that copy; or, ${this.owner.takeOver}`
       );
     }
     return this.#otherWriter();
@@ -94,26 +102,38 @@ export class History {
     return (
       foreignWrite &&
       `was changed by ${foreignWrite.commitUser} in snapshot ${foreignWrite.id} (${foreignWrite.commitKind}), ` +
-        `and a table can have only one writer. Roll it back to snapshot ${foreignWrite.id - 1}; or, ${COPY_AGAIN}`
+        `and a table can have only one writer. Roll it back to snapshot ${foreignWrite.id - 1}; or, ${this.owner.takeOver}`
     );
   }
 }
 
-export function tableGone(folder: TableFolder): TailraceError {
+export function tableGone(folder: TableFolder, { takeOver }: Owner): TailraceError {
   return new TailraceError(
     'state',
     `there is no Paimon table at ${folder.store.locate()}, where this state has one. It was deleted, or the ` +
-      `warehouse is another folder than before. Put the table back; or, ${COPY_AGAIN}`,
+      `warehouse is another folder than before. Put the table back; or, ${takeOver}`,
   );
 }
 
 /** The prefix of the commit user may change between runs. */
-function isOf(stateId: string, { commitUser }: Snapshot): boolean {
+function isOf({ stateId }: Owner, { commitUser }: Snapshot): boolean {
   return commitUser.endsWith(`-${stateId}`);
 }
 
 function matches({ commitIdentifier, properties }: Snapshot, { identifier, token }: CommitMark): boolean {
   return commitIdentifier === identifier && properties?.[TOKEN_PROPERTY] === token;
+}
+
+/** The mark of one step of a checkpoint's commit. */
+export function markOfStep({ identifier, token }: CommitMark, step: number): CommitMark {
+  return { identifier, token: step === 0 ? token : `${token}/${step}` };
+}
+
+function comesAfter({ commitIdentifier, properties }: Snapshot, { identifier, token }: CommitMark): boolean {
+  if (commitIdentifier !== identifier) return commitIdentifier > identifier;
+  const [later, laterStep = 0] = properties?.[TOKEN_PROPERTY]?.split('/') ?? [];
+  const [earlier, earlierStep = 0] = token.split('/');
+  return later === earlier && Number(laterStep) > Number(earlierStep);
 }
 
 function changesRows({ commitKind, deltaRecordCount }: Snapshot): boolean {

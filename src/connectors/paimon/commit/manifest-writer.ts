@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { sumOf } from '../../../base/collections.ts';
 import { encodeAvro } from '../format/avro.ts';
 import {
   ADD,
@@ -6,91 +7,127 @@ import {
   MANIFEST_SCHEMA,
   type ManifestEntry,
   type ManifestFile,
-  netEntries,
-  NO_PARTITION,
   RECORD_VERSION,
+  type Stats,
 } from '../format/manifests.ts';
+import { mergeStart } from '../format/merge-start.ts';
+import type { SchemaFile } from '../format/metadata.ts';
+import { Partitioning } from '../format/partitions.ts';
+import { compareValues } from '../format/stored-row.ts';
 import { manifestKey, type TableFolder } from '../format/table-folder.ts';
+import type { ManifestSettings } from '../upkeep/settings.ts';
+import { manifestStats } from '../write/statistics.ts';
 
 export interface WrittenFile {
   readonly name: string;
   readonly size: number;
 }
 
-const MERGE_AT_COUNT = 30;
-const FULL_MANIFEST_BYTES = 8n << 20n;
-
 /** Writes the manifests and lists of one commit, under fresh names. */
 export class ManifestWriter {
   readonly #stem = randomUUID();
-  #written = 0;
+  readonly #written: string[] = [];
 
   constructor(
     private readonly folder: TableFolder,
-    private readonly schemaId: number,
+    private readonly schema: SchemaFile,
+    private readonly settings: ManifestSettings,
   ) {}
 
-  /** A list of one new manifest with these entries. */
+  /** A list of new manifests with these entries. */
   async listOfEntries(entries: readonly ManifestEntry[]): Promise<WrittenFile> {
-    return this.#list(await this.#manifest(entries));
+    return this.#list(await this.#manifests(entries));
   }
 
   /** A list that means the same as these manifests. Every commit adds one, so now and then some are merged. */
   async baseList(manifests: readonly ManifestFile[]): Promise<WrittenFile> {
-    const start = mergeStart(manifests);
-    const merged = await this.#manifest(netEntries(await this.folder.entries(manifests.slice(start))));
+    const start = this.#mergeStart(manifests);
+    const merged = await this.#manifests(await this.folder.entries(manifests.slice(start)));
     return this.#list([...manifests.slice(0, start), ...merged]);
   }
 
-  #list(manifests: readonly ManifestFile[]): Promise<WrittenFile> {
-    return this.#write('manifest-list', MANIFEST_LIST_SCHEMA, manifests);
+  /** Deletes what it has written. */
+  async discard(): Promise<void> {
+    for (const name of this.#written) await this.folder.store.delete(manifestKey(name));
   }
 
-  /** One manifest, or none if there is nothing to put in it. */
-  async #manifest(entries: readonly ManifestEntry[]): Promise<ManifestFile[]> {
+  /** Full manifests are left alone, until the removals of their files have piled up. */
+  #mergeStart(manifests: readonly ManifestFile[]): number {
+    const { mergeAtCount, targetBytes, mergeAllAtBytes } = this.settings;
+    const withRemovals = manifests.filter(({ _NUM_DELETED_FILES }) => _NUM_DELETED_FILES > 0n);
+    if (sumOf(withRemovals, ({ _FILE_SIZE }) => _FILE_SIZE) >= mergeAllAtBytes) return 0;
+    const open = manifests.findLastIndex(({ _FILE_SIZE }) => _FILE_SIZE >= targetBytes / 2) + 1;
+    if (manifests.length - open < mergeAtCount) return manifests.length;
+    return (
+      open +
+      mergeStart(manifests.slice(open).map((it) => Number(it._NUM_ADDED_FILES + it._NUM_DELETED_FILES)))
+    );
+  }
+
+  async #list(manifests: readonly ManifestFile[]): Promise<WrittenFile> {
+    return this.#write('manifest-list', await encodeAvro(MANIFEST_LIST_SCHEMA, manifests));
+  }
+
+  async #manifests(entries: readonly ManifestEntry[]): Promise<ManifestFile[]> {
     if (entries.length === 0) return [];
-    const { name, size } = await this.#write('manifest', MANIFEST_SCHEMA, entries);
+    const bytes = await encodeAvro(MANIFEST_SCHEMA, entries);
+    const count = Math.min(entries.length, Math.ceil(bytes.length / this.settings.targetBytes));
+    const manifests: ManifestFile[] = [];
+    for (let index = 0; index < count; index++) {
+      const part = entries.slice((index * entries.length) / count, ((index + 1) * entries.length) / count);
+      const file = await this.#write(
+        'manifest',
+        count === 1 ? bytes : await encodeAvro(MANIFEST_SCHEMA, part),
+      );
+      manifests.push(this.#describe(file, part));
+    }
+    return manifests;
+  }
+
+  #describe({ name, size }: WrittenFile, entries: readonly ManifestEntry[]): ManifestFile {
     const added = entries.filter(({ _KIND }) => _KIND === ADD).length;
     const buckets = entries.map(({ _BUCKET }) => _BUCKET).sort((a, b) => a - b);
     const levels = entries.map(({ _FILE }) => _FILE._LEVEL).sort((a, b) => a - b);
-    return [
-      {
-        _VERSION: RECORD_VERSION,
-        _FILE_NAME: name,
-        _FILE_SIZE: BigInt(size),
-        _NUM_ADDED_FILES: BigInt(added),
-        _NUM_DELETED_FILES: BigInt(entries.length - added),
-        _PARTITION_STATS: { _MIN_VALUES: NO_PARTITION, _MAX_VALUES: NO_PARTITION, _NULL_COUNTS: [] },
-        _SCHEMA_ID: BigInt(this.schemaId),
-        _MIN_BUCKET: buckets[0],
-        _MAX_BUCKET: buckets.at(-1),
-        _MIN_LEVEL: levels[0],
-        _MAX_LEVEL: levels.at(-1),
-      },
-    ];
+    return {
+      _VERSION: RECORD_VERSION,
+      _FILE_NAME: name,
+      _FILE_SIZE: BigInt(size),
+      _NUM_ADDED_FILES: BigInt(added),
+      _NUM_DELETED_FILES: BigInt(entries.length - added),
+      _PARTITION_STATS: this.#partitionStats(entries),
+      _SCHEMA_ID: BigInt(this.schema.id),
+      _MIN_BUCKET: buckets[0],
+      _MAX_BUCKET: buckets.at(-1),
+      _MIN_LEVEL: levels[0],
+      _MAX_LEVEL: levels.at(-1),
+    };
   }
 
-  async #write(prefix: string, schema: string, records: readonly unknown[]): Promise<WrittenFile> {
-    const name = `${prefix}-${this.#stem}-${this.#written++}`;
-    const bytes = await encodeAvro(schema, records);
+  #partitionStats(entries: readonly ManifestEntry[]): Stats {
+    const partitioning = new Partitioning(this.schema);
+    const partitions = entries.map(({ _PARTITION }) => partitioning.valuesOf(_PARTITION));
+    return manifestStats(
+      partitioning.types.map((type, column) => {
+        const values = partitions
+          .map((it) => it[column] ?? null)
+          .filter((value) => value !== null)
+          .sort(compareValues);
+        const rowCount = entries.length;
+        return {
+          type,
+          min: values[0] ?? null,
+          max: values.at(-1) ?? null,
+          nullCount: rowCount - values.length,
+          rowCount,
+        };
+      }),
+    );
+  }
+
+  async #write(prefix: string, bytes: Buffer): Promise<WrittenFile> {
+    const name = `${prefix}-${this.#stem}-${this.#written.length}`;
+    this.#written.push(name);
     await this.folder.store.write(manifestKey(name), bytes);
     return { name, size: bytes.length };
   }
-}
-
-/**
- * Where the newest manifests start that are worth merging; the length if none are. A manifest takes part
- * only once those after it have as many entries, so an entry is rewritten a logarithmic number of times.
- */
-function mergeStart(manifests: readonly ManifestFile[]): number {
-  const open = manifests.findLastIndex(({ _FILE_SIZE }) => _FILE_SIZE >= FULL_MANIFEST_BYTES) + 1;
-  let start = manifests.length;
-  if (manifests.length - open < MERGE_AT_COUNT) return start;
-  let later = 0n;
-  for (let index = manifests.length - 1; index >= open; index--) {
-    const entries = manifests[index]!._NUM_ADDED_FILES + manifests[index]!._NUM_DELETED_FILES;
-    if (entries <= later) start = index;
-    later += entries;
-  }
-  return start;
 }

@@ -7,7 +7,7 @@ import type { SpooledRun } from '../resync/spool.ts';
 
 // What writer and committer tell each other. Checkpoints hold it, so a change of shape needs a new version.
 
-export const VERSION = 2;
+export const VERSION = 3;
 
 export interface Staged {
   readonly version: number;
@@ -67,6 +67,11 @@ export interface SavedResync {
   readonly keepsMissing: boolean;
   /** The keys of files with the changes that came after the copy. Undefined until the copy is whole. */
   readonly backlog: readonly string[] | undefined;
+}
+
+/** The keys of a resync's files. */
+export function blocksOf(resync: SavedResync | undefined): string[] {
+  return resync ? [...resync.copy.map(({ key }) => key), ...(resync.backlog ?? [])] : [];
 }
 
 export const NO_MEMORY: TableMemory = {

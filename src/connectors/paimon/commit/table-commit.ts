@@ -1,28 +1,23 @@
+import { mapConcurrently } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
-import { pathSegment } from '../../../base/names.ts';
-import { type ManifestEntry, REMOVE } from '../format/manifests.ts';
-import { jsonFile, optionsOf, type SchemaFile, type Snapshot } from '../format/metadata.ts';
-import {
-  bucketFolder,
-  dataKey,
-  EARLIEST_HINT,
-  LATEST_HINT,
-  snapshotKey,
-  type TableFolder,
-} from '../format/table-folder.ts';
-import { BUCKET } from '../options.ts';
+import { consumerKey, writeConsumer } from '../format/consumers.ts';
+import { type ManifestEntry, removalOf } from '../format/manifests.ts';
+import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
+import { Partitioning } from '../format/partitions.ts';
+import type { TableFolder } from '../format/table-folder.ts';
+import { BUCKET, type TableProperties } from '../options.ts';
+import { settingsOf } from '../table-plan.ts';
 import { bindSchema } from './bind-schema.ts';
 import { dropTable } from './drop-table.ts';
-import { History, tableGone, TOKEN_PROPERTY } from './history.ts';
-import { ManifestWriter } from './manifest-writer.ts';
+import { History, markOfStep, type Owner, tableGone } from './history.ts';
 import type { CommitMark, StagedTable, TableReceipt, WriteStep } from './messages.ts';
+import { commitAfter, type Delta, untilWon, writeHints } from './next-snapshot.ts';
 
-const MAX_LOST_RACES = 20;
 const UNTOUCHED: TableReceipt = { lastCommit: undefined, snapshot: 0 };
 
-export interface Author extends CommitMark {
-  readonly stateId: string;
+export interface Author extends CommitMark, Owner {
   readonly commitUser: string;
+  readonly properties: TableProperties;
 }
 
 /** The files that a snapshot adds, or that it removes them all. */
@@ -46,8 +41,7 @@ export class TableCommit {
   async run({ adopts, steps, memory, obsolete }: StagedTable): Promise<TableReceipt | undefined> {
     if (adopts !== undefined) await this.#adopt(adopts);
     for (const [index, step] of steps.entries()) {
-      const { identifier, token } = this.author;
-      const mark = { identifier, token: index === 0 ? token : `${token}/${index}` };
+      const mark = markOfStep(this.author, index);
       if (step.kind === 'write') await this.#write(step, mark);
       else if (step.kind === 'empty') await this.#publish('nothing', mark);
       else {
@@ -66,12 +60,12 @@ export class TableCommit {
     while (snapshot && !snapshot.properties?.[TOKEN_PROPERTY])
       snapshot = await this.folder.snapshot(snapshot.id - 1);
     if (snapshot && snapshot.commitUser !== this.author.commitUser)
-      await this.folder.store.delete(pinKey(snapshot));
+      await this.folder.store.delete(consumerKey(snapshot.commitUser));
   }
 
   async #write({ schema, data, changelog }: WriteStep, mark: CommitMark): Promise<void> {
     const schemaId =
-      schema && (await bindSchema(this.folder, schema, this.#receipt.schemaId, this.#mustExist));
+      schema && (await bindSchema(this.folder, schema, this.#receipt.schemaId, this.#mustExist, this.author));
     this.#receipt = { ...this.#receipt, schemaId };
     const bound = (entry: ManifestEntry): ManifestEntry =>
       schemaId === undefined ? entry : { ...entry, _FILE: { ...entry._FILE, _SCHEMA_ID: BigInt(schemaId) } };
@@ -79,74 +73,56 @@ export class TableCommit {
       await this.#publish({ data: data.map(bound), changelog: changelog.map(bound) }, mark);
   }
 
+  /** The race is with a compaction job, or with an older run that is publishing this very commit. */
   async #publish(content: Content, mark: CommitMark): Promise<void> {
-    const { folder } = this;
-    const { lastCommit, adopted, schemaId } = this.#receipt;
-    // The race is with a compaction job, or with an older run that is publishing this very commit.
-    for (let lost = 0; lost < MAX_LOST_RACES; lost++) {
-      const schema = await folder.latestSchema();
-      if (!schema) throw tableGone(folder);
-      const history = await History.read(folder, this.author.stateId, adopted);
-      let published = await history.find(mark);
-      if (published) await leaveMarks(folder, history.latest!, history.own!);
-      else {
-        history.requireEndsWith(lastCommit);
-        if (content !== 'nothing') await requireStaged(folder, schema, content);
-        published = await this.#nextSnapshot(history.latest, schema.id, content, mark);
-        if (!(await folder.store.create(snapshotKey(published.id), jsonFile(published)))) continue;
-        await leaveMarks(folder, published, published);
-        // A pin under an earlier prefix would hold expiry back for ever.
-        if (history.own && history.own.commitUser !== published.commitUser)
-          await folder.store.delete(pinKey(history.own));
-      }
-      this.#receipt = { lastCommit: mark, schemaId, snapshot: published.id };
-      return;
-    }
-    throw new TailraceError(
-      'transient',
-      `another process took the next snapshot of ${folder.store.locate()} ${MAX_LOST_RACES} times in a row. ` +
-        'If this goes on, let its compaction job commit less often.',
-    );
+    const snapshot = await untilWon(this.folder, () => this.#tryToPublish(content, mark));
+    this.#receipt = { lastCommit: mark, schemaId: this.#receipt.schemaId, snapshot };
   }
 
-  async #nextSnapshot(
-    latest: Snapshot | undefined,
-    schemaId: number,
+  /** Returns the id of the newest snapshot that is known to have the content. */
+  async #tryToPublish(content: Content, mark: CommitMark): Promise<number | undefined> {
+    const { folder, author } = this;
+    const schema = await folder.latestSchema();
+    if (!schema) throw tableGone(folder, author);
+    const history = await History.read(folder, author, this.#receipt.adopted);
+    const { latest, own } = history;
+    const found = await history.find(mark);
+    if (found) {
+      await leaveMarks(folder, latest!, own!);
+      return found === 'expired' ? own!.id : found.id;
+    }
+    history.requireEndsWith(this.#receipt.lastCommit);
+    if (content !== 'nothing') await requireStaged(folder, schema, content);
+    // A crash can come between a commit and its pin, so the first one is pinned ahead.
+    if (!own) await writeConsumer(folder, author.commitUser, (latest?.id ?? 0) + 1);
+    const delta = await this.#deltaOf(content, mark, latest, schema);
+    const published = await commitAfter(
+      folder,
+      latest,
+      delta,
+      settingsOf(folder, author.properties, schema).manifests,
+    );
+    if (!published) return undefined;
+    await leaveMarks(folder, published, published);
+    // A pin under an earlier prefix would hold expiry back for ever.
+    if (own && own.commitUser !== author.commitUser) await folder.store.delete(consumerKey(own.commitUser));
+    return published.id;
+  }
+
+  async #deltaOf(
     content: Content,
     { identifier, token }: CommitMark,
-  ): Promise<Snapshot> {
-    const { folder } = this;
-    const removeAll = async (): Promise<ManifestEntry[]> =>
-      (latest ? await folder.liveFiles(latest) : []).map((entry) => ({ ...entry, _KIND: REMOVE }));
-    const { data, changelog } = content === 'nothing' ? { data: await removeAll(), changelog: [] } : content;
-    const added = content === 'nothing' ? 0 - rowCount(data) : rowCount(data);
-    const manifests = new ManifestWriter(folder, schemaId);
-    // The entries of an emptied table are left behind, since their keys may be of another type.
-    const base = await manifests.baseList(
-      latest && latest.totalRecordCount !== 0 ? await folder.manifestsOf(latest) : [],
-    );
-    const delta = await manifests.listOfEntries(data);
-    const changes = changelog.length > 0 ? await manifests.listOfEntries(changelog) : undefined;
-    return {
-      version: 3,
-      id: (latest?.id ?? 0) + 1,
-      schemaId,
-      baseManifestList: base.name,
-      baseManifestListSize: base.size,
-      deltaManifestList: delta.name,
-      deltaManifestListSize: delta.size,
-      changelogManifestList: changes?.name,
-      changelogManifestListSize: changes?.size,
-      indexManifest: latest?.indexManifest ?? undefined,
+    latest: Snapshot | undefined,
+    schema: SchemaFile,
+  ): Promise<Delta> {
+    const about = {
       commitUser: this.author.commitUser,
       commitIdentifier: identifier,
-      commitKind: content === 'nothing' ? 'OVERWRITE' : 'APPEND',
-      timeMillis: Date.now(),
-      totalRecordCount: (latest?.totalRecordCount ?? 0) + added,
-      deltaRecordCount: added,
-      changelogRecordCount: rowCount(changelog),
       properties: { [TOKEN_PROPERTY]: token },
     };
+    if (content !== 'nothing') return { schema, ...content, about: { ...about, commitKind: 'APPEND' } };
+    const data = (latest ? await this.folder.liveFiles(latest) : []).map(removalOf);
+    return { schema, data, changelog: [], about: { ...about, commitKind: 'OVERWRITE' } };
   }
 }
 
@@ -155,7 +131,7 @@ async function requireStaged(
   schema: SchemaFile,
   { data, changelog }: Exclude<Content, 'nothing'>,
 ): Promise<void> {
-  const [staged, now] = [data[0]!._TOTAL_BUCKETS, optionsOf(schema).get(BUCKET)];
+  const [staged, now] = [data[0]!._TOTAL_BUCKETS, optionsOf(schema).get(BUCKET) ?? '-1'];
   if (staged !== Number(now)) {
     throw new TailraceError(
       'state',
@@ -163,33 +139,22 @@ async function requireStaged(
         `so the staged rows lie in the wrong buckets. Set it back to ${staged}.`,
     );
   }
-  const listings = new Map<number, Set<string>>();
-  for (const entry of [...data, ...changelog]) {
-    const { _BUCKET, _FILE } = entry;
-    if (!listings.has(_BUCKET))
-      listings.set(_BUCKET, new Set(await folder.store.list(bucketFolder(_BUCKET))));
-    if (listings.get(_BUCKET)!.has(_FILE._FILE_NAME)) continue;
-    throw new TailraceError(
-      'state',
-      `the checkpoint names the staged file ${folder.store.locate(dataKey(entry))}, and it is missing: the table ` +
-        'was deleted, or the file was swept away as an orphan. Put it back, or run with --resync and a new state directory.',
-    );
-  }
+  const partitioning = new Partitioning(schema);
+  await mapConcurrently(
+    [...data, ...changelog].map((entry) => partitioning.keyOf(entry)),
+    async (key) => {
+      if (await folder.store.stat(key)) return;
+      throw new TailraceError(
+        'state',
+        `the checkpoint names the staged file ${folder.store.locate(key)}, and it is missing: the table ` +
+          'was deleted, or the file was swept away as an orphan. Put it back, or run with --resync and a new state directory.',
+      );
+    },
+  );
 }
 
-/** Writes the hints, and keeps other engines from expiring the snapshot by which we know our last commit. */
+/** Writes the hints, and keeps every engine from expiring the snapshot by which we know our last commit. */
 async function leaveMarks(folder: TableFolder, latest: Snapshot, own: Snapshot): Promise<void> {
-  const { store } = folder;
-  await store.write(pinKey(own), jsonFile({ nextSnapshot: own.id }));
-  await store.write(LATEST_HINT, Buffer.from(String(latest.id)));
-  if (await store.read(EARLIEST_HINT)) return;
-  await store.write(EARLIEST_HINT, Buffer.from(String((await folder.snapshotIds())[0])));
-}
-
-function pinKey({ commitUser }: Snapshot): string {
-  return `consumer/consumer-${pathSegment(commitUser)}`;
-}
-
-function rowCount(entries: readonly ManifestEntry[]): number {
-  return entries.reduce((sum, { _FILE }) => sum + Number(_FILE._ROW_COUNT), 0);
+  await writeConsumer(folder, own.commitUser, own.id);
+  await writeHints(folder, latest);
 }

@@ -1,3 +1,5 @@
+import { sumOf } from '../../../base/collections.ts';
+
 // The records of manifests and manifest lists, under the names that the files give them.
 
 export interface Stats {
@@ -55,15 +57,30 @@ export const [ADD, REMOVE] = [0, 1];
 /** A stored row without fields. */
 export const NO_PARTITION = Buffer.alloc(12);
 
-/** What is left of entries, in order, once each removal has cancelled the addition before it. */
-export function netEntries(entries: Iterable<ManifestEntry>): ManifestEntry[] {
-  const net = new Map<string, ManifestEntry>();
+/** The level is part of it, so that one commit can remove a file from one level and add it to another. */
+export function identityOf({ _PARTITION, _BUCKET, _FILE }: ManifestEntry): string {
+  return `${_PARTITION.toString('hex')}/${_BUCKET}/${_FILE._LEVEL}/${_FILE._FILE_NAME}`;
+}
+
+/** Adds entries to others, by identity. A removal cancels the addition before it. */
+export function replay(net: Map<string, ManifestEntry>, entries: Iterable<ManifestEntry>): void {
   for (const entry of entries) {
-    const { _PARTITION, _BUCKET, _FILE } = entry;
-    const identity = `${_PARTITION.toString('hex')}/${_BUCKET}/${_FILE._LEVEL}/${_FILE._FILE_NAME}`;
+    const identity = identityOf(entry);
     if (entry._KIND === ADD || !net.delete(identity)) net.set(identity, entry);
   }
-  return [...net.values()];
+}
+
+export function removalOf(entry: ManifestEntry): ManifestEntry {
+  return { ...entry, _KIND: REMOVE };
+}
+
+/** The records that entries add, less those that they remove. */
+export function recordCount(entries: readonly ManifestEntry[]): number {
+  return sumOf(entries, ({ _KIND, _FILE }) => (_KIND === ADD ? _FILE._ROW_COUNT : -_FILE._ROW_COUNT));
+}
+
+export function inSequenceOrder(entries: readonly ManifestEntry[]): ManifestEntry[] {
+  return entries.toSorted((a, b) => Number(a._FILE._MIN_SEQUENCE_NUMBER - b._FILE._MIN_SEQUENCE_NUMBER));
 }
 
 const array = (items: unknown): object => ({ type: 'array', items });

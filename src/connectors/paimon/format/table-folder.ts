@@ -1,18 +1,17 @@
 import { messageOf, TailraceError } from '../../../base/errors.ts';
-import { listNumbered, type ObjectStore } from '../../../storage/object-store.ts';
+import type { TableName } from '../../../cdc/schema.ts';
+import { type ByteRange, listNumbered, type ObjectStore } from '../../../storage/object-store.ts';
 import { decodeAvro } from './avro.ts';
-import { type ManifestEntry, type ManifestFile, netEntries } from './manifests.ts';
+import { type ManifestEntry, type ManifestFile, replay } from './manifests.ts';
 import type { SchemaFile, Snapshot } from './metadata.ts';
 
+export const DATABASE_SUFFIX = '.db';
 export const LATEST_HINT = 'snapshot/LATEST';
 export const EARLIEST_HINT = 'snapshot/EARLIEST';
 
 export const schemaKey = (id: number): string => `schema/schema-${id}`;
 export const snapshotKey = (id: number): string => `snapshot/snapshot-${id}`;
 export const manifestKey = (name: string): string => `manifest/${name}`;
-export const dataKey = ({ _BUCKET, _FILE }: ManifestEntry): string =>
-  `${bucketFolder(_BUCKET)}/${_FILE._FILE_NAME}`;
-export const bucketFolder = (bucket: number): string => `bucket-${bucket}`;
 
 const RESTORE = 'Restore it from a backup, or delete the table and run its pipeline with --resync.';
 
@@ -20,6 +19,15 @@ const RESTORE = 'Restore it from a backup, or delete the table and run its pipel
 export class TableFolder {
   /** The store's root is the table's folder. */
   constructor(readonly store: ObjectStore) {}
+
+  /** As the path spells it. */
+  get name(): TableName {
+    const [database = '', table = ''] = this.store.locate().split(/[/\\]/).filter(Boolean).slice(-2);
+    return {
+      database: database.endsWith(DATABASE_SUFFIX) ? database.slice(0, -DATABASE_SUFFIX.length) : database,
+      table,
+    };
+  }
 
   /** Undefined if there is no table here. */
   async latestSchema(): Promise<SchemaFile | undefined> {
@@ -44,18 +52,42 @@ export class TableFolder {
 
   /** Undefined if it has expired or is yet to come. */
   snapshot(id: number): Promise<Snapshot | undefined> {
-    return this.#loadIfPresent(snapshotKey(id), (bytes) =>
+    return this.snapshotAt(snapshotKey(id));
+  }
+
+  /** Tags and branches have snapshots too. */
+  snapshotAt(key: string): Promise<Snapshot | undefined> {
+    return this.#loadIfPresent(key, (bytes) =>
       parseJson<Snapshot>(bytes, ['id', 'schemaId', 'baseManifestList', 'deltaManifestList', 'commitUser']),
     );
   }
 
-  async latestSnapshot(): Promise<Snapshot | undefined> {
-    // The hint saves a listing, but it can lag behind or be wrong.
-    const hint = Number((await this.store.read(LATEST_HINT))?.toString());
-    const hinted = Number.isSafeInteger(hint) ? await this.snapshot(hint) : undefined;
-    if (hinted && !(await this.snapshot(hint + 1))) return hinted;
-    const id = (await this.snapshotIds()).at(-1);
-    return id === undefined ? undefined : this.snapshot(id);
+  latestSnapshot(): Promise<Snapshot | undefined> {
+    return this.#outermost(LATEST_HINT, 1);
+  }
+
+  earliestSnapshot(): Promise<Snapshot | undefined> {
+    return this.#outermost(EARLIEST_HINT, -1);
+  }
+
+  async hasSnapshot(id: number): Promise<boolean> {
+    return (await this.store.stat(snapshotKey(id))) !== undefined;
+  }
+
+  /** The hint saves a listing, but it can lag behind or be wrong. */
+  async #outermost(hintKey: string, direction: 1 | -1): Promise<Snapshot | undefined> {
+    const hint = Number((await this.store.read(hintKey))?.toString());
+    // In this order, because expiry takes the older of two snapshots first.
+    let found =
+      Number.isSafeInteger(hint) && !(await this.hasSnapshot(hint + direction))
+        ? await this.snapshot(hint)
+        : undefined;
+    while (!found) {
+      const id = (await this.snapshotIds()).at(direction > 0 ? -1 : 0);
+      if (id === undefined) break;
+      found = await this.snapshot(id);
+    }
+    return found;
   }
 
   manifestList(name: string): Promise<ManifestFile[]> {
@@ -67,37 +99,70 @@ export class TableFolder {
     return [...(await this.manifestList(baseManifestList)), ...(await this.manifestList(deltaManifestList))];
   }
 
+  manifest({ _FILE_NAME }: ManifestFile): Promise<ManifestEntry[]> {
+    return this.load(manifestKey(_FILE_NAME), decodeAvro<ManifestEntry>);
+  }
+
+  /** What is left of the entries of these manifests, once each removal has cancelled the addition before it. */
   async entries(manifests: readonly ManifestFile[]): Promise<ManifestEntry[]> {
-    const entries: ManifestEntry[][] = [];
-    for (const { _FILE_NAME } of manifests) {
-      entries.push(await this.load(manifestKey(_FILE_NAME), decodeAvro<ManifestEntry>));
-    }
-    return entries.flat();
+    const net = new Map<string, ManifestEntry>();
+    for (const manifest of manifests) replay(net, await this.manifest(manifest));
+    return [...net.values()];
+  }
+
+  async listedEntries(list: string): Promise<ManifestEntry[]> {
+    return this.entries(await this.manifestList(list));
   }
 
   async liveFiles(snapshot: Snapshot): Promise<ManifestEntry[]> {
-    return netEntries(await this.entries(await this.manifestsOf(snapshot)));
+    return this.entries(await this.manifestsOf(snapshot));
   }
 
   /** Decodes a file that the table needs, and names it if it is missing or damaged. */
-  async load<T extends object>(key: string, decode: (bytes: Buffer) => T | Promise<T>): Promise<T> {
+  async load<T extends object>(key: string, decode: (bytes: Buffer) => T): Promise<T> {
     const loaded = await this.#loadIfPresent(key, decode);
     if (loaded) return loaded;
-    throw new TailraceError('data', `${this.store.locate(key)} is missing from its table. ${RESTORE}`);
+    throw this.#missing(key);
   }
 
-  async #loadIfPresent<T>(key: string, decode: (bytes: Buffer) => T | Promise<T>): Promise<T | undefined> {
+  async loadRange(key: string, range: ByteRange): Promise<Buffer> {
+    const bytes = await this.store.read(key, range);
+    if (!bytes) throw this.#missing(key);
+    if (bytes.length === range.end - range.start) return bytes;
+    throw this.explain(key, 'it is shorter than its manifest says');
+  }
+
+  /** The error for a file that could not be decoded. */
+  explain(key: string, error: unknown): Error {
+    if (error instanceof TailraceError || (error instanceof Error && 'syscall' in error)) return error;
+    return new TailraceError(
+      'data',
+      `${this.store.locate(key)} is damaged (${messageOf(error)}). ${RESTORE}`,
+    );
+  }
+
+  #missing(key: string): MissingFile {
+    return new MissingFile('data', `${this.store.locate(key)} is missing from its table. ${RESTORE}`);
+  }
+
+  async #loadIfPresent<T>(key: string, decode: (bytes: Buffer) => T): Promise<T | undefined> {
     const bytes = await this.store.read(key);
     try {
-      return bytes && (await decode(bytes));
+      return bytes && decode(bytes);
     } catch (error) {
-      if (error instanceof TailraceError) throw error;
-      throw new TailraceError(
-        'data',
-        `${this.store.locate(key)} is damaged (${messageOf(error)}). ${RESTORE}`,
-      );
+      throw this.explain(key, error);
     }
   }
+}
+
+/** Damage, unless the snapshot that names the file has expired meanwhile. */
+export class MissingFile extends TailraceError {}
+
+/** The result, or undefined if a file that it needs is gone. */
+export function unlessMissing<T>(reading: Promise<T>): Promise<T | undefined> {
+  return reading.catch((error: unknown) =>
+    error instanceof MissingFile ? undefined : Promise.reject(error),
+  );
 }
 
 function parseJson<T extends object>(bytes: Buffer, required: readonly (keyof T & string)[]): T {

@@ -1,29 +1,63 @@
-import type { ColumnType } from '../../../cdc/schema.ts';
+import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import { shortestFloat } from '../../../cdc/shortest-float.ts';
-import { dateText, decimalText, timestampText, timeText } from '../../../cdc/value-text.ts';
-import type { Value } from './values.ts';
+import { elementsOf, valueText } from '../../../cdc/value-text.ts';
+import type { Snapshot } from '../format/metadata.ts';
+import type { TableReader } from './table-reader.ts';
 
 /** A value for people and other programs. A bigint stands only for a BIGINT that a number cannot hold. */
 export type Cell = null | boolean | number | bigint | string | readonly Cell[];
 
-export function displayValue(value: Value, type: ColumnType): Cell {
+export interface Change {
+  readonly snapshot: number;
+  /** One of the row kinds of a `ChangeBatch`. */
+  readonly kind: number;
+  readonly row: readonly Cell[];
+}
+
+export async function* shownRows(
+  table: TableReader,
+  snapshot: Snapshot | undefined,
+): AsyncGenerator<Cell[][]> {
+  if (snapshot) for await (const batch of table.rows(snapshot)) yield displayRows(batch);
+}
+
+export async function* shownChanges(
+  table: TableReader,
+  snapshots: Iterable<Snapshot> | AsyncIterable<Snapshot>,
+): AsyncGenerator<Change[]> {
+  for await (const snapshot of snapshots) {
+    for await (const batch of table.changes(snapshot))
+      yield displayRows(batch).map((row, index) => ({
+        snapshot: snapshot.id,
+        kind: batch.kinds.words[index]!,
+        row,
+      }));
+  }
+}
+
+export function displayRows({ columns, length }: ChangeBatch): Cell[][] {
+  return Array.from({ length }, (_, row) => columns.map((column) => cellAt(column, row)));
+}
+
+function cellAt(column: ColumnVector, row: number): Cell {
+  const value = column.get(row);
   if (value === null) return null;
-  switch (type.name) {
+  switch (column.type.name) {
+    case 'BOOLEAN':
+      return value === 1;
+    case 'TINYINT':
+    case 'SMALLINT':
+    case 'INT':
+    case 'DOUBLE':
+      return value as number;
     case 'BIGINT':
       return Number.isSafeInteger(Number(value)) ? Number(value) : (value as bigint);
     case 'FLOAT':
       return shortestFloat(value as number);
-    case 'DECIMAL':
-      return decimalText(value as bigint, type.scale);
-    case 'DATE':
-      return dateText(value as number);
-    case 'TIME':
-      return timeText(value as number, type.precision);
-    case 'TIMESTAMP':
-      return timestampText(value as bigint, type.precision);
-    case 'TIMESTAMP_LTZ':
-      return `${timestampText(value as bigint, type.precision)}Z`;
+    case 'ARRAY<STRING>':
+      return elementsOf(value as Buffer);
     default:
-      return value instanceof Uint8Array ? Buffer.from(value).toString('hex') : (value as Cell);
+      return valueText(value, column.type);
   }
 }

@@ -1,21 +1,19 @@
+import { groupBy } from '../../../base/collections.ts';
 import { TailraceError } from '../../../base/errors.ts';
+import { ChangeBatch } from '../../../cdc/change-batch.ts';
+import { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { Column } from '../../../cdc/schema.ts';
-import { ADD, type ManifestEntry } from '../format/manifests.ts';
-import { optionsOf, type SchemaFile, type Snapshot } from '../format/metadata.ts';
+import { ADD, inSequenceOrder, type ManifestEntry } from '../format/manifests.ts';
+import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
+import { shardId } from '../format/partitions.ts';
 import { unreadable } from '../format/refusals.ts';
+import { compareRows } from '../format/stored-row.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { CHANGELOG_PRODUCER } from '../options.ts';
-import { type Cell, displayValue } from './display.ts';
-import { FileLoader } from './file-loader.ts';
-import { type FileRecords, mergeRuns, ROWS_PER_BATCH } from './merge.ts';
-import { compareRows, compareValues, type Value } from './values.ts';
-
-export interface Change {
-  readonly snapshot: number;
-  /** One of the row kinds of a `ChangeBatch`. */
-  readonly kind: number;
-  readonly row: readonly Cell[];
-}
+import { type Block, liveRows, resized, type Run } from '../rows/block.ts';
+import { mergeRuns } from '../rows/merge.ts';
+import { inArrivalOrder } from './arrival-order.ts';
+import { TableFiles } from './table-files.ts';
 
 /** Options that decide which rows a table has, with the only value that we read. Undefined is "not set". */
 const READABLE = new Map([
@@ -33,14 +31,16 @@ const READABLE = new Map([
   ['scan.fallback-branch', undefined],
 ]);
 
-/** Reads a table as it is now, or as it was at one snapshot. Rows come in batches. */
-export class TableReader {
-  readonly #files: FileLoader;
+const BATCH_BYTES = 2 ** 17;
+const BUCKET_COLUMN: Column = { name: 'bucket', type: { name: 'INT' }, nullable: false };
 
-  private constructor(
+/** Reads the rows and changes of a table's snapshots, with the columns of one schema. The order is always the same. */
+export class TableReader {
+  readonly #files: TableFiles;
+
+  constructor(
     private readonly folder: TableFolder,
-    private readonly schema: SchemaFile,
-    private readonly chosen: Snapshot | undefined,
+    readonly schema: SchemaFile,
   ) {
     const options = optionsOf(schema);
     for (const [name, readable] of READABLE) {
@@ -48,20 +48,11 @@ export class TableReader {
       if (value && value.toLowerCase() !== readable) throw unreadable(`The table option ${name} = ${value}`);
     }
     if (options.get('bucket') === '-2') throw unreadable('The table option bucket = -2 (postponed buckets)');
-    this.#files = new FileLoader(folder, schema);
-  }
-
-  /** Undefined if the folder holds no table. */
-  static async open(folder: TableFolder, snapshotId?: number): Promise<TableReader | undefined> {
-    const schema = await folder.latestSchema();
-    if (!schema) return undefined;
-    if (snapshotId === undefined) return new TableReader(folder, schema, undefined);
-    const snapshot = await requireSnapshot(folder, snapshotId);
-    return new TableReader(folder, await folder.schema(snapshot.schemaId), snapshot);
+    this.#files = new TableFiles(folder, schema);
   }
 
   get columns(): readonly Column[] {
-    return this.#files.columns;
+    return this.#files.target.columns;
   }
 
   /** Whether `changes` lacks old values, and has only a key's last change of each flush. */
@@ -78,104 +69,100 @@ export class TableReader {
   }
 
   /** Partition by partition, and in key order within each. */
-  async *rows(): AsyncGenerator<Cell[][]> {
-    const snapshot = this.chosen ?? (await this.folder.latestSnapshot());
-    for (const entries of this.#byPartition(snapshot ? await this.folder.liveFiles(snapshot) : [])) {
-      for await (const rows of this.#hasKey ? this.#merged(entries) : this.#appended(entries)) {
-        yield rows.map((row) => this.#display(row));
-      }
-    }
+  async *rows(snapshot: Snapshot): AsyncGenerator<ChangeBatch, void> {
+    const partitions = groupBy((await this.shards(snapshot)).flat(), ({ _PARTITION }) =>
+      _PARTITION.toString('hex'),
+    );
+    for (const entries of partitions.values()) yield* this.rowsOf(snapshot, entries);
   }
 
-  /** The changes of the chosen snapshot, or else of all that the table still has, oldest first. */
-  async *changes(): AsyncGenerator<Change[]> {
-    for (const id of this.chosen ? [this.chosen.id] : await this.folder.snapshotIds()) {
-      yield* this.#changesOf(await requireSnapshot(this.folder, id));
-    }
+  /** The files of each bucket of each partition. */
+  async shards(snapshot: Snapshot): Promise<ManifestEntry[][]> {
+    const live = await this.folder
+      .liveFiles(snapshot)
+      .catch((error: unknown) => this.#explain(snapshot, error));
+    return [...groupBy(live, shardId).values()]
+      .map((entries) => ({ entries, values: this.#files.partitioning.valuesOf(entries[0]!._PARTITION) }))
+      .sort((a, b) => compareRows(a.values, b.values) || a.entries[0]!._BUCKET - b.entries[0]!._BUCKET)
+      .map(({ entries }) => entries);
   }
 
-  #merged(entries: readonly ManifestEntry[]): AsyncGenerator<Value[][]> {
-    return mergeRuns(
-      entries.map((entry) => ({
-        bucket: entry._BUCKET,
-        firstKey: this.#files.firstKey(entry),
-        load: () => this.#files.load(entry),
-      })),
+  /** The rows of whole shards of one partition. Their kinds are those of their last changes. */
+  rowsOf(snapshot: Snapshot, entries: readonly ManifestEntry[]): AsyncGenerator<ChangeBatch, void> {
+    return this.#batches(
+      snapshot,
+      this.#hasKey ? this.#merged(entries) : this.#oneByOne(inSequenceOrder(entries)),
     );
   }
 
-  async *#appended(entries: readonly ManifestEntry[]): AsyncGenerator<Value[][]> {
-    for (const entry of entries) {
-      const records = await this.#files.load(entry);
-      for (let start = 0; start < records.length; start += ROWS_PER_BATCH) {
-        const length = Math.min(ROWS_PER_BATCH, records.length - start);
-        yield Array.from({ length }, (_, offset) => records.row(start + offset));
-      }
-    }
+  /** What one snapshot changed. */
+  changes(snapshot: Snapshot): AsyncGenerator<ChangeBatch, void> {
+    return this.#batches(snapshot, this.#changed(snapshot));
   }
 
-  async *#changesOf(snapshot: Snapshot): AsyncGenerator<Change[]> {
-    const delta =
-      snapshot.commitKind === 'APPEND' && !this.#hasChangelog ? snapshot.deltaManifestList : undefined;
-    const list = snapshot.changelogManifestList ?? delta;
-    if (!list) return;
-    const entries = await this.folder.entries(await this.folder.manifestList(list));
-    for (const partition of this.#byPartition(entries.filter(({ _KIND }) => _KIND === ADD))) {
-      for (const group of overlappingSequences(partition)) {
-        const changes = await this.#inSequence(group);
-        for (let start = 0; start < changes.length; start += ROWS_PER_BATCH) {
-          yield changes.slice(start, start + ROWS_PER_BATCH).map(({ records, index }) => ({
-            snapshot: snapshot.id,
-            kind: records.kind(index),
-            row: this.#display(records.row(index)),
-          }));
+  /** Paimon never merges across buckets, so the bucket becomes the last column of the key. */
+  async *#merged(entries: readonly ManifestEntry[]): AsyncGenerator<Block, void> {
+    const { target } = this.#files;
+    const primaryKey = [...target.primaryKey, target.columns.length];
+    const schema = { ...target, columns: [...target.columns, BUCKET_COLUMN], primaryKey };
+    const runs = entries.map((entry): Run => {
+      const run = this.#files.runOf(entry);
+      async function* blocks(): AsyncGenerator<Block, void> {
+        for await (const { rows, ...block } of run.blocks()) {
+          const bucket = ColumnVector.repeating(BUCKET_COLUMN.type, entry._BUCKET, rows.length);
+          yield { ...block, rows: new ChangeBatch(schema, [...rows.vectors, bucket]) };
         }
       }
+      return { firstKey: [...run.firstKey, entry._BUCKET], blocks };
+    });
+    for await (const { rows, sequences } of liveRows(mergeRuns(runs, schema)))
+      yield { rows: new ChangeBatch(target, rows.vectors.slice(0, -1)), sequences };
+  }
+
+  async *#oneByOne(entries: readonly ManifestEntry[]): AsyncGenerator<Block, void> {
+    for (const entry of entries) yield* this.#files.blocksOf(entry);
+  }
+
+  async *#changed(snapshot: Snapshot): AsyncGenerator<Block, void> {
+    const isInDelta = snapshot.commitKind === 'APPEND' && !this.#hasChangelog;
+    const list = snapshot.changelogManifestList ?? (isInDelta ? snapshot.deltaManifestList : undefined);
+    if (!list) return;
+    const entries = (await this.folder.listedEntries(list)).filter(({ _KIND }) => _KIND === ADD);
+    const hasOneSequence = this.#hasKey && snapshot.properties?.[TOKEN_PROPERTY] !== undefined;
+    yield* hasOneSequence ? inArrivalOrder(this.#files, entries) : this.#oneByOne(entries);
+  }
+
+  async *#batches(snapshot: Snapshot, blocks: AsyncIterable<Block>): AsyncGenerator<ChangeBatch, void> {
+    try {
+      for await (const { rows } of resized(blocks, BATCH_BYTES)) yield rows;
+    } catch (error) {
+      await this.#explain(snapshot, error);
     }
   }
 
-  async #inSequence(entries: readonly ManifestEntry[]): Promise<{ records: FileRecords; index: number }[]> {
-    const changes = [];
-    for (const entry of entries) {
-      const records = await this.#files.load(entry);
-      for (let index = 0; index < records.length; index++) changes.push({ records, index });
-    }
-    return changes.sort((a, b) => compareValues(a.records.sequence(a.index), b.records.sequence(b.index)));
-  }
-
-  #byPartition(entries: readonly ManifestEntry[]): ManifestEntry[][] {
-    const partitions = new Map<string, ManifestEntry[]>();
-    for (const entry of entries) {
-      const id = entry._PARTITION.toString('hex');
-      if (!partitions.has(id)) partitions.set(id, []);
-      partitions.get(id)!.push(entry);
-    }
-    const valuesOf = ([first]: ManifestEntry[]): Value[] => this.#files.partition(first!);
-    return [...partitions.values()].sort((a, b) => compareRows(valuesOf(a), valuesOf(b)));
-  }
-
-  #display(row: readonly Value[]): Cell[] {
-    return this.columns.map(({ type }, index) => displayValue(row[index]!, type));
+  async #explain({ id }: Snapshot, error: unknown): Promise<never> {
+    if (await this.folder.snapshot(id)) throw error;
+    throw new TailraceError(
+      'state',
+      `Snapshot ${id} of the table at ${this.folder.store.locate()} expired while it was being read. ` +
+        'Raise snapshot.time-retained, and read again.',
+    );
   }
 }
 
-/** Groups files that must be read together to put their changes in order. For our files, a group is a flush. */
-function overlappingSequences(entries: readonly ManifestEntry[]): ManifestEntry[][] {
-  const groups: ManifestEntry[][] = [];
-  let end: bigint | undefined;
-  const first = ({ _FILE }: ManifestEntry): bigint => _FILE._MIN_SEQUENCE_NUMBER;
-  for (const entry of entries.toSorted((a, b) => compareValues(first(a), first(b)))) {
-    if (end === undefined || first(entry) > end) groups.push([]);
-    groups.at(-1)!.push(entry);
-    if (end === undefined || entry._FILE._MAX_SEQUENCE_NUMBER > end) end = entry._FILE._MAX_SEQUENCE_NUMBER;
-  }
-  return groups;
-}
-
-async function requireSnapshot(folder: TableFolder, id: number): Promise<Snapshot> {
+export async function requireSnapshot(folder: TableFolder, id: number): Promise<Snapshot> {
   const snapshot = await folder.snapshot(id);
   if (snapshot) return snapshot;
   const ids = await folder.snapshotIds();
   const remedy = ids.length > 0 ? `Choose one from ${ids[0]} to ${ids.at(-1)}.` : 'It has none yet.';
   throw new TailraceError('config', `The table at ${folder.store.locate()} has no snapshot ${id}. ${remedy}`);
+}
+
+/** The snapshots that a table has now, oldest first. */
+export async function* retainedSnapshots(folder: TableFolder): AsyncGenerator<Snapshot> {
+  const [first = 1, ...later] = await folder.snapshotIds();
+  const earliest = (await folder.snapshot(first)) ?? (await folder.earliestSnapshot());
+  if (!earliest) return;
+  yield earliest;
+  for (const id of later.filter((it) => it > earliest.id)) yield await requireSnapshot(folder, id);
 }

@@ -1,7 +1,8 @@
 import { messageOf, TailraceError } from '../../../base/errors.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
-import { type Block, decodeBlock, encodeBlock } from './block.ts';
+import { type Block, underSchema } from '../rows/block.ts';
+import { decodeBlock, encodeBlock } from '../rows/block-codec.ts';
 
 /** Keeps blocks on disk, under the keys that `newKey` gives. */
 export class BlockFiles {
@@ -22,7 +23,8 @@ export class BlockFiles {
     const file = await this.store.read(key);
     try {
       if (!file) throw new Error('it is missing');
-      return decodeBlock(file, location, target);
+      const { rows, sequences } = decodeBlock(file, location);
+      return { rows: underSchema(rows, rows.schema as TargetSchema, target), sequences };
     } catch (error) {
       if (error instanceof TailraceError) throw error;
       throw new TailraceError(

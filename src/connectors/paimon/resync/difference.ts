@@ -1,12 +1,17 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Feeds } from '../../../cdc/cast.ts';
-import { removesRow } from '../../../cdc/change-batch.ts';
+import { type ChangeBatch, removesRow } from '../../../cdc/change-batch.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
-import { compareAcross } from '../write/row-order.ts';
-import type { BlockFiles } from './block-files.ts';
+import type { Block, Run } from '../rows/block.ts';
+import { mergeRuns } from '../rows/merge.ts';
+import { compareAcross, compareKeys, type KeyAt } from '../rows/row-order.ts';
 import { isKept, type KeptRows } from './kept-rows.ts';
-import { compareKeys, MergedRows, type Row } from './merged-rows.ts';
-import type { BucketRuns } from './spool.ts';
+import type { ShardRuns } from './spool.ts';
+
+export interface Row extends KeyAt {
+  readonly rows: ChangeBatch;
+  readonly sequence: number;
+}
 
 /** The rows of one key, which are not the same. Either may be missing. */
 export interface Difference {
@@ -22,13 +27,12 @@ export interface Comparison {
   readonly target: TargetSchema;
   /** Fields that the source does not feed are not compared. */
   readonly feeds: Feeds;
-  readonly stored: BucketRuns;
-  readonly wanted: BucketRuns;
+  readonly stored: ShardRuns;
+  readonly wanted: ShardRuns;
   /** The wanted runs may have rows from before the copy began. They have lower sequence numbers than this. */
   readonly copyStart?: number;
   /** These stored rows are given also if they are as wanted. */
   readonly marked?: KeptRows;
-  readonly scratch: BlockFiles;
   readonly signal?: AbortSignal;
   /** Counts the wanted rows. */
   readonly tally?: { rows: number };
@@ -36,15 +40,15 @@ export interface Comparison {
 
 const ROWS_BETWEEN_BREATHS = 4096;
 
-/** Bucket by bucket, and in key order within each. Other work gets its turns meanwhile. */
+/** Shard by shard, and in key order within each. Other work gets its turns meanwhile. */
 export async function* differences(comparison: Comparison): AsyncGenerator<Difference> {
-  const { target, scratch, signal, copyStart = 0, marked = [], tally = { rows: 0 } } = comparison;
+  const { target, signal, copyStart = 0, marked = [], tally = { rows: 0 } } = comparison;
   const compared = comparedFields(comparison.feeds);
   const isDeletion = ({ rows, index }: Row): boolean => removesRow(rows.kinds.words[index]!);
-  const buckets = new Set([...comparison.stored.keys(), ...comparison.wanted.keys()]);
-  for (const bucket of [...buckets].sort((a, b) => a - b)) {
-    const storedRows = new MergedRows(comparison.stored.get(bucket) ?? [], target, scratch);
-    const wantedRows = new MergedRows(comparison.wanted.get(bucket) ?? [], target, scratch);
+  const shards = new Set([...comparison.stored.keys(), ...comparison.wanted.keys()]);
+  for (const shard of [...shards].sort()) {
+    const storedRows = rowsOf(comparison.stored.get(shard) ?? [], target);
+    const wantedRows = rowsOf(comparison.wanted.get(shard) ?? [], target);
     try {
       let [left, right] = [await storedRows.next(), await wantedRows.next()];
       for (let count = 1; left || right; count++) {
@@ -68,6 +72,25 @@ export async function* differences(comparison: Comparison): AsyncGenerator<Diffe
       await wantedRows.close();
     }
   }
+}
+
+/** The last change to each key, one at a time. A generator would cost several promises for each. */
+function rowsOf(
+  runs: readonly Run[],
+  target: TargetSchema,
+): { next(): Promise<Row | undefined>; close(): Promise<unknown> } {
+  const blocks = mergeRuns(runs, target);
+  let [block, key, index]: [Block | void, KeyAt['key'], number] = [undefined, [], 0];
+  return {
+    async next() {
+      if (!block || ++index === block.rows.length) {
+        block = (await blocks.next()).value;
+        [key, index] = [block?.rows.keyColumns ?? [], 0];
+      }
+      return block ? { rows: block.rows, key, index, sequence: block.sequences[index]! } : undefined;
+    },
+    close: () => blocks.return(),
+  };
 }
 
 export function comparedFields(feeds: Feeds): number[] {

@@ -9,9 +9,8 @@ import {
 } from '../../../cdc/change-batch.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
 import type { TableStage } from '../write/table-stage.ts';
-import { comparedFields, type Difference, differingFields } from './difference.ts';
+import { comparedFields, type Difference, differingFields, type Row } from './difference.ts';
 import { isKept, type KeptRows } from './kept-rows.ts';
-import type { Row } from './merged-rows.ts';
 
 const WRITE_BYTES = 32 * 2 ** 20;
 

@@ -1,10 +1,11 @@
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
-import type { SavedResync } from '../commit/messages.ts';
+import { blocksOf, type SavedResync } from '../commit/messages.ts';
+import { withLease } from '../format/consumers.ts';
 import type { TableStage } from '../write/table-stage.ts';
 import { differences } from './difference.ts';
 import { type Mended, Mender, type Mending } from './mender.ts';
-import { BucketRuns, Spool } from './spool.ts';
+import { ShardRuns, Spool } from './spool.ts';
 
 /**
  * Makes a table that has rows equal to a new copy of its source:
@@ -62,7 +63,7 @@ export class Resync {
   /** Starts step 2, unless it has started. The promise resolves when that is over, however it went. */
   compare(mending: Mending): Promise<void> {
     this.#backlog ??= [];
-    return (this.#comparing ??= this.#writeDifference(mending).then(
+    return (this.#comparing ??= withLease(this.stage.folder, () => this.#writeDifference(mending)).then(
       (mended) => void (this.#outcome = { mended }),
       (error: unknown) => void (this.#outcome = { error }),
     ));
@@ -96,7 +97,7 @@ export class Resync {
   }
 
   #releaseFiles(): void {
-    this.stage.release([...this.#spool.saved.map(({ key }) => key), ...(this.#backlog ?? [])]);
+    this.stage.release(blocksOf(this.saved));
   }
 
   async #writeDifference(mending: Mending): Promise<Mended> {
@@ -106,11 +107,10 @@ export class Resync {
     const comparison = {
       target,
       feeds,
-      stored: await stage.storedRuns(target),
-      wanted: this.#spool.addTo(new BucketRuns(), target),
+      stored: await stage.storedRuns(),
+      wanted: this.#spool.addTo(new ShardRuns(), target),
       copyStart: this.#copyStart,
       marked: kept,
-      scratch: stage.blocks,
       signal: this.#stop.signal,
     };
     for await (const difference of differences(comparison)) await mender.mend(difference);

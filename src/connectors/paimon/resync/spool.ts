@@ -1,14 +1,18 @@
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { RawValue } from '../../../cdc/column-vector.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
+import { NO_PARTITION } from '../format/manifests.ts';
+import { type Shard, shardId } from '../format/partitions.ts';
 import type { WriteSettings } from '../options.ts';
-import { sortedBuckets } from '../write/buckets.ts';
-import { keyAt, type Run } from './block.ts';
+import { type Block, keyAt, type Run } from '../rows/block.ts';
+import { sortedShards } from '../write/shards.ts';
 import type { BlockFiles } from './block-files.ts';
 
 /** Plain data, because checkpoints hold it. */
 export interface SpooledRun {
   readonly key: string;
+  /** Absent before version 3. */
+  readonly partition?: Uint8Array;
   readonly bucket: number;
   readonly firstKey: readonly RawValue[];
 }
@@ -30,26 +34,35 @@ export class Spool {
   }
 
   async add(batch: ChangeBatch, settings: WriteSettings): Promise<void> {
-    for (const { bucket, newest } of sortedBuckets(batch, settings)) {
+    for (const { shard, newest } of sortedShards(batch, settings)) {
       const rows = new ChangeBatch(batch.schema, newest.length);
       for (const row of newest) rows.appendRow(batch, row);
       const sequences = new Float64Array(rows.length).fill(this.nextSequence);
       const key = await this.files.save({ rows, sequences });
-      this.saved = [...this.saved, { key, bucket, firstKey: keyAt(rows, 0) }];
+      this.saved = [
+        ...this.saved,
+        { key, partition: shard._PARTITION, bucket: shard._BUCKET, firstKey: keyAt(rows, 0) },
+      ];
     }
   }
 
-  addTo(buckets: BucketRuns, target: TargetSchema): BucketRuns {
-    for (const { key, bucket, firstKey } of this.saved)
-      buckets.add(bucket, { firstKey, load: () => this.files.load(key, target) });
-    return buckets;
+  addTo(shards: ShardRuns, target: TargetSchema): ShardRuns {
+    const { files } = this;
+    for (const { key, partition = NO_PARTITION, bucket, firstKey } of this.saved) {
+      async function* blocks(): AsyncGenerator<Block, void> {
+        yield await files.load(key, target);
+      }
+      shards.add({ _PARTITION: Buffer.from(partition), _BUCKET: bucket }, { firstKey, blocks });
+    }
+    return shards;
   }
 }
 
-/** The runs of each bucket that has any. */
-export class BucketRuns extends Map<number, Run[]> {
-  add(bucket: number, run: Run): void {
-    if (!this.has(bucket)) this.set(bucket, []);
-    this.get(bucket)!.push(run);
+/** The runs of each shard that has any, by `shardId`. */
+export class ShardRuns extends Map<string, Run[]> {
+  add(shard: Shard, run: Run): void {
+    const id = shardId(shard);
+    if (!this.has(id)) this.set(id, []);
+    this.get(id)!.push(run);
   }
 }

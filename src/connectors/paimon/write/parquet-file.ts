@@ -1,145 +1,63 @@
 import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
-import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
-import type { Compress } from '../../../base/zstd.ts';
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
-import type { FileSettings } from '../options.ts';
-import { type Page, PageEncoder } from './parquet-page.ts';
-import { type ColumnChunk, type ParquetField, type SchemaElement, schemaElements } from './parquet-schema.ts';
-import { type ColumnStats, columnStats } from './statistics.ts';
+import { sumOf } from '../../../base/collections.ts';
+import type { Chunk } from './parquet-chunk.ts';
+import {
+  type ColumnChunk,
+  type ParquetField,
+  type RowGroup,
+  type SchemaElement,
+  schemaElements,
+} from './parquet-schema.ts';
 
-/** The pages of one column. They name neither a field nor an offset, so a file can hold them twice. */
-export interface Chunk {
-  readonly parts: readonly Uint8Array[];
-  readonly encodings: ReadonlySet<Page['encoding']>;
-  readonly valueCount: number;
-  readonly unpackedSize: number;
-  readonly stats: ColumnStats;
-}
-
-export interface FileColumn {
-  readonly field: ParquetField;
-  readonly chunk: Chunk;
-}
-
-const PAGE_BYTES = 2 ** 20;
 const MAGIC = Buffer.from('PAR1');
 /** Java's reader distrusts the statistics of a writer that does not name itself in this form. */
 const CREATED_BY = 'tailrace version 1';
 
-/** The rows of one file. */
-export interface Selection {
-  readonly inKeyOrder: Int32Array;
-  /** The same rows as they lie in memory, which is much quicker to scan where order does not matter. */
-  readonly inBufferOrder: Int32Array;
-}
+/** Lays out a Parquet file. Each method returns the file's next bytes. */
+export class ParquetFile {
+  /** The bytes so far. */
+  size = 0;
+  readonly #paths: SchemaElement[][];
+  readonly #groups: RowGroup[] = [];
 
-/** Encodes the columns of one batch, which must not change meanwhile. */
-export class ChunkEncoder {
-  readonly #pages: PageEncoder;
-  readonly #hasNulls = new Map<ColumnVector, boolean>();
-  #present = new Int32Array(0);
-
-  constructor(
-    private readonly compress: Compress,
-    private readonly settings: FileSettings,
-  ) {
-    this.#pages = new PageEncoder(settings.packsIntegers);
+  constructor(fields: readonly ParquetField[]) {
+    this.#paths = fields.map(schemaElements);
   }
 
-  encode(column: ColumnVector, { inKeyOrder: rows, inBufferOrder }: Selection, nullable: boolean): Chunk {
-    const stats = columnStats(column, this.#presentRows(column, inBufferOrder), rows.length);
-    const parts: Uint8Array[] = [];
-    const encodings = new Set<Page['encoding']>();
-    let valueCount = 0;
-    let unpackedSize = 0;
-    for (let start = 0, end; start < rows.length; start = end) {
-      end = pageEnd(column, rows, start);
-      const ofPage = rows.subarray(start, end);
-      const page = this.#pages.encode(column, ofPage, this.#presentRows(column, ofPage), nullable);
-      const packed = this.compress(page.body, this.settings.zstdLevel);
-      const header = pageHeader(page, packed.length);
-      parts.push(header, packed);
-      encodings.add(page.encoding);
-      valueCount += page.valueCount;
-      unpackedSize += header.length + page.body.length;
-    }
-    return { parts, encodings, valueCount, unpackedSize, stats };
+  /** There is a chunk for each field. */
+  addRowGroup(chunks: readonly Chunk[], rowCount: number): Uint8Array[] {
+    const head = this.size === 0 ? [MAGIC] : [];
+    const start = (this.size ||= MAGIC.length);
+    const columns = chunks.map((chunk, index) => {
+      const size = sumOf(chunk.parts, ({ length }) => length);
+      this.size += size;
+      return describeChunk(this.#paths[index]!, chunk, this.size - size, size);
+    });
+    this.#groups.push({
+      columns,
+      num_rows: BigInt(rowCount),
+      total_byte_size: BigInt(sumOf(chunks, ({ unpackedSize }) => unpackedSize)),
+      file_offset: BigInt(start),
+      total_compressed_size: BigInt(this.size - start),
+    });
+    return [...head, ...chunks.flatMap(({ parts }) => parts)];
   }
 
-  /** The rows that are not null: `rows` itself, or an array that is good until the next call. */
-  #presentRows(column: ColumnVector, rows: Int32Array): Int32Array {
-    const { nulls, length } = column;
-    if (!this.#hasNulls.has(column))
-      this.#hasNulls.set(column, Buffer.from(nulls.buffer, 0, length).includes(1));
-    if (!this.#hasNulls.get(column)) return rows;
-    if (this.#present.length < rows.length) this.#present = new Int32Array(rows.length);
-    const present = this.#present;
-    let count = 0;
-    for (let i = 0; i < rows.length; i++) {
-      present[count] = rows[i]!;
-      count += nulls[rows[i]!]! ^ 1;
-    }
-    return present.subarray(0, count);
+  end(): Uint8Array[] {
+    const footer = new ThriftBuffer();
+    writeMetadata(footer, {
+      version: 1,
+      created_by: CREATED_BY,
+      schema: [{ name: 'table', num_children: this.#paths.length }, ...this.#paths.flat()],
+      num_rows: BigInt(sumOf(this.#groups, ({ num_rows }) => num_rows)),
+      row_groups: this.#groups,
+      metadata_length: 0,
+    });
+    const parts = [footer.getBytes(), MAGIC];
+    this.size += sumOf(parts, ({ length }) => length);
+    return parts;
   }
-}
-
-/** A page ends with the row that fills it, however large that is. */
-function pageEnd(column: ColumnVector, rows: Int32Array, start: number): number {
-  if (column.layout !== 'bytes') return Math.min(rows.length, start + PAGE_BYTES / (4 * column.width));
-  let end = start;
-  for (let size = 0; end < rows.length && size < PAGE_BYTES; end++) {
-    size += 4 + column.words[rows[end]!]! - column.start(rows[end]!);
-  }
-  return end;
-}
-
-function pageHeader({ body, encoding, valueCount }: Page, packedSize: number): Uint8Array {
-  const thrift = new ThriftBuffer(64);
-  writePageHeader(thrift, {
-    type: 'DATA_PAGE',
-    uncompressed_page_size: body.length,
-    compressed_page_size: packedSize,
-    data_page_header: {
-      num_values: valueCount,
-      encoding,
-      definition_level_encoding: 'RLE',
-      repetition_level_encoding: 'RLE',
-    },
-  });
-  return thrift.getBytes();
-}
-
-/** A Parquet file of one row group. */
-export function parquetFile(columns: readonly FileColumn[], rowCount: number): Buffer {
-  const schema: SchemaElement[] = [{ name: 'table', num_children: columns.length }];
-  const described: ColumnChunk[] = [];
-  let offset = MAGIC.length;
-  for (const { field, chunk } of columns) {
-    const elements = schemaElements(field);
-    const size = chunk.parts.reduce((sum, part) => sum + part.length, 0);
-    schema.push(...elements);
-    described.push(describeChunk(elements, chunk, offset, size));
-    offset += size;
-  }
-  const footer = new ThriftBuffer();
-  writeMetadata(footer, {
-    version: 1,
-    created_by: CREATED_BY,
-    schema,
-    num_rows: BigInt(rowCount),
-    row_groups: [
-      {
-        columns: described,
-        num_rows: BigInt(rowCount),
-        total_byte_size: BigInt(columns.reduce((sum, { chunk }) => sum + chunk.unpackedSize, 0)),
-        file_offset: BigInt(MAGIC.length),
-        total_compressed_size: BigInt(offset - MAGIC.length),
-      },
-    ],
-    metadata_length: 0,
-  });
-  return Buffer.concat([MAGIC, ...columns.flatMap(({ chunk }) => chunk.parts), footer.getBytes(), MAGIC]);
 }
 
 function describeChunk(path: SchemaElement[], chunk: Chunk, offset: number, size: number): ColumnChunk {

@@ -1,5 +1,5 @@
 import { ByteWriter, viewOf } from '../../../base/byte-writer.ts';
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import { type ColumnVector, NULL_ELEMENT } from '../../../cdc/column-vector.ts';
 import { putBigEndian } from '../format/binary-row.ts';
 import { putVarint, tryPutDeltas } from './parquet-delta.ts';
 import { physicalType } from './parquet-schema.ts';
@@ -17,6 +17,7 @@ export class PageEncoder {
   readonly #out = new ByteWriter();
   readonly #repetitions = new ByteWriter();
   readonly #definitions = new ByteWriter();
+  readonly #elements = new ByteWriter();
 
   constructor(private readonly packsIntegers: boolean) {}
 
@@ -40,25 +41,28 @@ export class PageEncoder {
     const { bytes } = column.data;
     const repetitions = this.#repetitions;
     const definitions = this.#definitions;
-    // One level above an empty array is a null element, which a vector cannot hold.
+    const elements = this.#elements;
+    // One level above an empty array is a null element, and one above that an element.
     const empty = nullable ? 1 : 0;
-    const element = empty + 2;
-    repetitions.length = definitions.length = 0;
+    repetitions.length = definitions.length = elements.length = 0;
     for (const row of rows) {
       const start = column.start(row);
       if (start === words[row]) {
         repetitions.byte(0);
         definitions.byte(nulls[row] ? 0 : empty);
       }
-      for (let at = start; at < words[row]!; at += 4 + bytes.readInt32LE(at)) {
+      for (let at = start; at < words[row]!;) {
+        const size = bytes.readInt32LE(at);
         repetitions.byte(at === start ? 0 : 1);
-        definitions.byte(element);
+        definitions.byte(empty + (size === NULL_ELEMENT ? 1 : 2));
+        // A vector holds an element just as PLAIN does.
+        if (size !== NULL_ELEMENT) elements.append(bytes, at, at + 4 + size);
+        at += 4 + Math.max(size, 0);
       }
     }
     putLevels(this.#out, repetitions.view(), 1);
     putLevels(this.#out, definitions.view(), 2);
-    // A vector holds the elements just as PLAIN does.
-    for (const row of rows) this.#out.append(bytes, column.start(row), words[row]);
+    this.#out.append(elements.view());
   }
 }
 

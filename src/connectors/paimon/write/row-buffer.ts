@@ -4,6 +4,7 @@ import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { type Column, type ColumnType, displayName, type TableSchema } from '../../../cdc/schema.ts';
 import { feedsOf, keyNames, type TargetSchema } from '../../../cdc/target-schema.ts';
 import { typeText } from '../../../cdc/types.ts';
+import { splitMoves } from '../partition-key.ts';
 
 /** Gathers a source's rows in the shape of their target. */
 export class RowBuffer {
@@ -11,8 +12,9 @@ export class RowBuffer {
   rows: ChangeBatch;
 
   constructor(
-    readonly source: TableSchema,
+    source: TableSchema,
     readonly target: TargetSchema,
+    private readonly partitionKeys: readonly string[],
     private readonly warn: (message: string) => void,
   ) {
     this.feeds = feedsOf(target, source);
@@ -20,7 +22,9 @@ export class RowBuffer {
   }
 
   append(batch: ChangeBatch): void {
+    const start = this.rows.length;
     appendReshaped(this.rows, batch, this.feeds, this.#misfit);
+    splitMoves(this.rows, start, this.partitionKeys);
   }
 
   /** Lets go of the memory that the rows do not need. */

@@ -1,10 +1,10 @@
 import { viewOf } from '../../../base/byte-writer.ts';
-import { ColumnVector, type RawValue } from '../../../cdc/column-vector.ts';
+import type { ColumnVector, RawValue } from '../../../cdc/column-vector.ts';
 import type { ColumnType } from '../../../cdc/schema.ts';
 import { isText } from '../../../cdc/types.ts';
-import { BinaryRowEncoder } from '../format/binary-row.ts';
 import type { Stats } from '../format/manifests.ts';
-import { columnOrder, compareBytes, compareInt64, floatsOf } from './row-order.ts';
+import { compareValues, encodeStoredRow } from '../format/stored-row.ts';
+import { columnOrder, compareBytes, compareInt64, floatsOf } from '../rows/row-order.ts';
 
 /** Readers skip files by these, so a bound may be loose or null (unknown), but never too tight. */
 export interface ColumnStats {
@@ -12,6 +12,7 @@ export interface ColumnStats {
   readonly min: RawValue;
   readonly max: RawValue;
   readonly nullCount: number;
+  readonly rowCount: number;
 }
 
 type Bounds = readonly [min: RawValue, max: RawValue];
@@ -23,7 +24,17 @@ const MAX_CHAR_BYTES = 4;
 /** `present` are the rows, out of `rowCount`, that are not null. */
 export function columnStats(column: ColumnVector, present: Int32Array, rowCount: number): ColumnStats {
   const [min, max] = present.length === 0 ? UNKNOWN : boundsOf(column, present);
-  return { type: column.type, min, max, nullCount: rowCount - present.length };
+  return { type: column.type, min, max, nullCount: rowCount - present.length, rowCount };
+}
+
+/** The statistics of the rows of both. */
+export function joinStats(a: ColumnStats, b: ColumnStats): ColumnStats {
+  const bounds = [a, b].flatMap(({ min, max, nullCount, rowCount }) =>
+    nullCount < rowCount ? [min, max] : [],
+  );
+  const sorted = bounds.includes(null) ? [] : bounds.sort(compareValues);
+  const [min, max] = [sorted[0] ?? null, sorted.at(-1) ?? null];
+  return { type: a.type, min, max, nullCount: a.nullCount + b.nullCount, rowCount: a.rowCount + b.rowCount };
 }
 
 // Every value passes through one of these loops, so the common layouts each have their own.
@@ -121,7 +132,7 @@ function leadingChars(text: Buffer): string[] {
 /** Short text that does not sort before `text`, if there is any. */
 function textCeiling(text: Buffer): Buffer | undefined {
   const chars = leadingChars(text);
-  if (Buffer.byteLength(chars.join('')) === text.length) return text;
+  if (Buffer.byteLength(chars.join('')) === text.length) return Buffer.from(text);
   while (chars.length > 0) {
     const code = chars.pop()!.codePointAt(0)!;
     // The codes after U+D7FF are surrogates, which UTF-8 cannot hold.
@@ -132,16 +143,16 @@ function textCeiling(text: Buffer): Buffer | undefined {
 }
 
 export function manifestStats(columns: readonly ColumnStats[]): Stats {
-  const bounds = columns.map(({ type, min, max }) => {
-    const vector = new ColumnVector(type, 2);
-    vector.push(min);
-    vector.push(max);
-    return vector;
-  });
-  const encoder = new BinaryRowEncoder(bounds);
+  const types = columns.map(({ type }) => type);
   return {
-    _MIN_VALUES: encoder.stored(0),
-    _MAX_VALUES: encoder.stored(1),
+    _MIN_VALUES: encodeStoredRow(
+      columns.map(({ min }) => min),
+      types,
+    ),
+    _MAX_VALUES: encodeStoredRow(
+      columns.map(({ max }) => max),
+      types,
+    ),
     _NULL_COUNTS: columns.map(({ nullCount }) => BigInt(nullCount)),
   };
 }

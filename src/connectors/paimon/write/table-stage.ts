@@ -1,20 +1,22 @@
 import { randomUUID } from 'node:crypto';
+import { mapConcurrently, Pacer } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
 import type { Compress } from '../../../base/zstd.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
-import type { TargetSchema } from '../../../cdc/target-schema.ts';
+import { displayName } from '../../../cdc/schema.ts';
 import type { StagedTable, Step, WriteStep } from '../commit/messages.ts';
-import { ADD, type ManifestEntry, NO_PARTITION, RECORD_VERSION } from '../format/manifests.ts';
+import { ADD, type ManifestEntry, RECORD_VERSION } from '../format/manifests.ts';
 import { sameLayout, type SchemaFile, type Snapshot } from '../format/metadata.ts';
-import { bucketFolder, dataKey, type TableFolder } from '../format/table-folder.ts';
+import { Partitioning, type Shard } from '../format/partitions.ts';
+import type { TableFolder } from '../format/table-folder.ts';
 import type { TableProperties, WriteSettings } from '../options.ts';
 import { BlockFiles } from '../resync/block-files.ts';
-import type { BucketRuns } from '../resync/spool.ts';
+import type { ShardRuns } from '../resync/spool.ts';
 import { storedRuns } from '../resync/stored-runs.ts';
 import { requireWritableTable, settingsOf } from '../table-plan.ts';
-import { sortedBuckets } from './buckets.ts';
-import { DataFileEncoder, type EncodedFile } from './data-file.ts';
-import { ChunkEncoder } from './parquet-file.ts';
+import { DataFileEncoder, type FileDescription, FROM_APPEND, sequenceVector } from './data-file.ts';
+import { ChunkEncoder } from './parquet-chunk.ts';
+import { sortedShards } from './shards.ts';
 
 export interface StageTools {
   readonly properties: TableProperties;
@@ -23,7 +25,13 @@ export interface StageTools {
   readonly published: () => number;
 }
 
+interface EncodedFile {
+  readonly bytes: Buffer;
+  readonly description: FileDescription;
+}
+
 const RESYNC_FOLDER = 'resync';
+const MAX_FOLDER_NAME_BYTES = 255;
 
 /** A table as it will be once all that is staged is published. Nothing that it writes is visible before that. */
 export class TableStage {
@@ -59,7 +67,7 @@ export class TableStage {
     this.#createdAt = await folder.createdAt();
     const { bucketCount } = this.settings;
     for (const { _FILE, _TOTAL_BUCKETS } of latest ? await folder.liveFiles(latest) : []) {
-      if (_TOTAL_BUCKETS !== bucketCount) {
+      if (_TOTAL_BUCKETS !== bucketCount && bucketCount > 0) {
         throw new TailraceError(
           'state',
           `the Paimon table at ${folder.store.locate()} has files for ${_TOTAL_BUCKETS} buckets, but its option ` +
@@ -93,24 +101,30 @@ export class TableStage {
     this.#writeStep();
   }
 
-  /** Stages a data file for each bucket that has changes; there is at least one. The batch has the schema's fields. */
+  /** Stages a data file for each shard that has changes; there is at least one. The batch has the schema's fields. */
   async write(batch: ChangeBatch, isChange = true): Promise<void> {
-    const { settings } = this;
-    const chunks = new ChunkEncoder(this.tools.compress, settings);
-    const files = new DataFileEncoder(batch, this.schema!, this.nextSequence, chunks);
-    const [data, changelog]: [ManifestEntry[], ManifestEntry[]] = [[], []];
+    const { settings, nextSequence } = this;
+    const [chunks, pacer] = [new ChunkEncoder(this.tools.compress, settings), new Pacer()];
+    const sequences = sequenceVector(batch.length, (row) => nextSequence + row);
+    const encode = async (rows: Int32Array): Promise<EncodedFile> => {
+      const file = new DataFileEncoder(this.schema!, chunks, pacer);
+      const bytes = Buffer.concat([...(await file.add(batch, sequences, rows)), ...file.end()]);
+      return { bytes, description: file.describe(0, FROM_APPEND) };
+    };
     this.nextSequence += batch.length;
-    for (const { bucket, all, newest } of sortedBuckets(batch, settings)) {
-      const file = files.encode(newest);
-      data.push(await this.#stage('data', bucket, file, settings));
-      if (!settings.writesChangelog || !isChange) continue;
-      const changes = newest.length === all.length ? file : files.encode(all);
-      changelog.push(await this.#stage('changelog', bucket, changes, settings));
-    }
+    const staged = await mapConcurrently(sortedShards(batch, settings), async ({ shard, all, newest }) => {
+      const file = await encode(newest);
+      const data = await this.#stage('data', shard, file, settings);
+      if (!settings.writesChangelog || !isChange) return { data };
+      const changes = newest.length === all.length ? file : await encode(all);
+      return { data, changelog: await this.#stage('changelog', shard, changes, settings) };
+    });
     // All at once, since a checkpoint can come while a resync writes.
     const step = this.#writeStep();
-    for (const entry of data) step.data.push(entry);
-    for (const entry of changelog) step.changelog.push(entry);
+    for (const { data, changelog } of staged) {
+      step.data.push(data);
+      if (changelog) step.changelog.push(changelog);
+    }
     this.hasFiles = true;
   }
 
@@ -128,13 +142,17 @@ export class TableStage {
     this.hasFiles = false;
   }
 
+  hasWritten(key: string): boolean {
+    return key.includes(this.#stem);
+  }
+
   /** Has these blocks deleted, once a checkpoint no longer names them. */
   release(keys: readonly string[]): void {
     this.#obsolete = this.#obsolete.concat(keys);
   }
 
-  storedRuns(target: TargetSchema): Promise<BucketRuns> {
-    return storedRuns(this.folder, target, () => this.folder.latestSnapshot(), this.#unpublished());
+  storedRuns(): Promise<ShardRuns> {
+    return storedRuns(this.folder, this.schema!, () => this.folder.latestSnapshot(), this.#unpublished());
   }
 
   /** Hands over all that was staged since the last call. `blocks` are the keys of those that the checkpoint names. */
@@ -147,7 +165,9 @@ export class TableStage {
       if (step.kind === 'drop') this.#createdAt = undefined;
       if (step.kind !== 'write') continue;
       this.#createdAt ??= step.schema!.timeMillis;
-      for (const entry of [...step.data, ...step.changelog]) this.#unclaimed.delete(dataKey(entry));
+      const partitioning = new Partitioning(step.schema!);
+      for (const entry of [...step.data, ...step.changelog])
+        this.#unclaimed.delete(partitioning.keyOf(entry));
     }
     for (const key of [...blocks, ...obsolete]) this.#unclaimed.delete(key);
     return { steps, obsolete };
@@ -185,19 +205,27 @@ export class TableStage {
 
   async #stage(
     kind: string,
-    bucket: number,
+    shard: Shard,
     { bytes, description }: EncodedFile,
     { bucketCount }: WriteSettings,
   ): Promise<ManifestEntry> {
-    const key = this.#newKey(bucketFolder(bucket), kind, '.parquet');
+    const folder = new Partitioning(this.schema!).folderOf(shard);
+    const tooLong = folder.split('/').find((name) => Buffer.byteLength(name) > MAX_FOLDER_NAME_BYTES);
+    if (tooLong) {
+      throw new TailraceError(
+        'data',
+        `a row of ${displayName(this.folder.name)} is in the partition ${tooLong.slice(0, 60)}..., and the name of a folder ` +
+          `can have only ${MAX_FOLDER_NAME_BYTES} bytes. Partition the table by a column with shorter values.`,
+      );
+    }
+    const key = this.#newKey(folder, kind, '.parquet');
     await this.folder.store.write(key, bytes);
     return {
       _VERSION: RECORD_VERSION,
       _KIND: ADD,
-      _PARTITION: NO_PARTITION,
-      _BUCKET: bucket,
+      ...shard,
       _TOTAL_BUCKETS: bucketCount,
-      _FILE: { _FILE_NAME: key.slice(key.indexOf('/') + 1), ...description },
+      _FILE: { _FILE_NAME: key.slice(folder.length + 1), ...description },
     };
   }
 }

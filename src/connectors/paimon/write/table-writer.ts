@@ -3,7 +3,7 @@ import type { Logger } from '../../../base/log.ts';
 import { formatCount } from '../../../base/units.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { lossOf } from '../../../cdc/loss.ts';
-import { displayName, type TableName } from '../../../cdc/schema.ts';
+import { displayName, type TableName, type TableSchema } from '../../../cdc/schema.ts';
 import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
 import {
   type CopyCause,
@@ -14,16 +14,16 @@ import {
 } from '../../../cdc/table-event.ts';
 import { feedsOf } from '../../../cdc/target-schema.ts';
 import { Verdicts } from '../../../cdc/verdicts.ts';
-import { NO_MEMORY, type StagedTable, type TableMemory } from '../commit/messages.ts';
+import { blocksOf, NO_MEMORY, type StagedTable, type TableMemory } from '../commit/messages.ts';
 import { withKept } from '../resync/kept-rows.ts';
 import type { Mending } from '../resync/mender.ts';
 import { Resync } from '../resync/resync.ts';
-import { planTable } from '../table-plan.ts';
+import { planTable, type TableWishes } from '../table-plan.ts';
 import { targetOf } from '../table-schema.ts';
 import { RowBuffer } from './row-buffer.ts';
 import type { StageTools, TableStage } from './table-stage.ts';
 
-export interface WriterTools extends StageTools {
+export interface WriterTools extends StageTools, TableWishes {
   readonly policy: SchemaPolicy;
   readonly log: Logger;
 }
@@ -34,6 +34,7 @@ export class TableWriter {
   #resync: Resync | undefined;
   /** Undefined until the table is defined. */
   #buffer: RowBuffer | undefined;
+  #defined: TableSchema | undefined;
   readonly #warned = new Set<string>();
 
   /** `saved` is what the last checkpoint holds, and `adopts` what the next one has to. */
@@ -57,7 +58,7 @@ export class TableWriter {
 
   /** Whether `append` can take the batch, without a definition before it. */
   expects({ schema }: ChangeBatch): boolean {
-    return schema === this.#buffer?.source;
+    return this.#buffer !== undefined && schema === this.#defined;
   }
 
   append(batch: ChangeBatch): void {
@@ -97,8 +98,7 @@ export class TableWriter {
   takeStaged(checkpointId: number): StagedTable | undefined {
     const resync = this.#resync?.saved;
     const memory = this.stage.schema && { ...this.#memory, resync };
-    const blocks = resync ? [...resync.copy.map(({ key }) => key), ...(resync.backlog ?? [])] : [];
-    const { steps, obsolete } = this.stage.take(checkpointId, blocks);
+    const { steps, obsolete } = this.stage.take(checkpointId, blocksOf(resync));
     const { name, saved, adopts } = this;
     [this.saved, this.adopts] = [memory, undefined];
     const isIdle =
@@ -117,9 +117,10 @@ export class TableWriter {
     if (copy) await this.#interruptResync(copy.takesOver);
     else if (statement && this.#resync?.hasWholeCopy) await this.#finishResync();
     const existing = await stage.newestSchema();
-    const plan = planTable(existing, this.#memory.source, definition, this.tools.properties, verdicts);
+    const plan = planTable(existing, this.#memory.source, definition, this.tools, verdicts);
     const hasKeptRows = this.#memory.kept.length > 0 || this.#resync?.keepsMissing === true;
-    const loss = existing && stage.hasFiles && lossOf(targetOf(table, existing), plan, table, hasKeptRows);
+    const loss =
+      existing && stage.hasFiles && lossOf(targetOf(table, existing), plan, plan.source, hasKeptRows);
     if (loss) this.#warn(`this change cannot keep ${loss}. Its earlier snapshots still have them.`);
     if (plan.rebuilt) {
       if (stage.hasFiles)
@@ -132,11 +133,14 @@ export class TableWriter {
     stage.setSchema(plan.schema);
     const unfilled = plan.unfilled.map((id) => [id, stage.nextSequence] as const);
     this.#remember({
-      source: table,
+      source: plan.source,
       followed: true,
       unfilledBelow: new Map([...this.#memory.unfilledBelow, ...unfilled]),
     });
-    this.#buffer = new RowBuffer(table, plan.target, (message) => this.#warn(message));
+    this.#buffer = new RowBuffer(plan.source, plan.target, plan.schema.partitionKeys, (message) =>
+      this.#warn(message),
+    );
+    this.#defined = table;
     if (copy) this.#beginCopy(copy, verdicts);
     const isUnremarked = verdicts.applied.length + verdicts.withheld.length === 0;
     if (copy?.reason && statement && existing && isUnremarked)

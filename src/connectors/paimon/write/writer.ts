@@ -1,10 +1,12 @@
 import { randomUUID } from 'node:crypto';
+import { mapConcurrently } from '../../../base/concurrency.ts';
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { tableId, type TableName, tableNameOf } from '../../../cdc/schema.ts';
 import { type ChangeEvent, isForced, type TableEvent } from '../../../cdc/table-event.ts';
-import type { SinkWriter, WriterContext } from '../../../runtime/sink.ts';
-import { History, tableGone } from '../commit/history.ts';
+import type { SinkWriter } from '../../../runtime/sink.ts';
+import { History, type Owner, tableGone } from '../commit/history.ts';
 import {
+  blocksOf,
   checkVersion,
   NO_MEMORY,
   type Receipt,
@@ -12,9 +14,16 @@ import {
   type StagedTable,
   VERSION,
 } from '../commit/messages.ts';
-import type { Warehouse } from '../warehouse.ts';
+import type { Upkeep } from '../upkeep/upkeep.ts';
+import type { Catalog } from '../warehouse.ts';
 import { TableStage } from './table-stage.ts';
 import { TableWriter, type WriterTools } from './table-writer.ts';
+
+/** The state as it was restored. */
+export interface WriterState extends Owner {
+  readonly receipt: Receipt | undefined;
+  readonly adoptsTables: boolean;
+}
 
 /** Deals rows and events out to their tables, and keeps what all of them buffer within one budget. */
 export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
@@ -25,11 +34,12 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
   #refilling: TableWriter | undefined;
 
   constructor(
-    private readonly warehouse: Warehouse,
+    private readonly catalog: Catalog,
     private readonly tools: WriterTools,
-    private readonly context: WriterContext<Receipt>,
+    private readonly state: WriterState,
+    private readonly upkeep: Upkeep,
   ) {
-    checkVersion(context.receipt);
+    checkVersion(state.receipt);
   }
 
   async write(events: readonly ChangeEvent[]): Promise<void> {
@@ -48,14 +58,18 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     }
   }
 
+  catchUp(): Promise<void> | undefined {
+    return this.upkeep.catchUp();
+  }
+
   async prepare(checkpointId: number): Promise<Staged | undefined> {
     if (this.#bufferedBytes === 0) this.#keepMemoryOf(undefined);
     // All flushes come first, so that `close` can still discard every file if one of them fails.
-    for (const table of this.#tables.values()) {
+    await mapConcurrently(this.#tables.values(), async (table) => {
       const hadRows = table.bufferedBytes > 0;
       await table.flush();
       if (hadRows && table !== this.#refilling) table.shrink();
-    }
+    });
     this.#bufferedBytes = 0;
     const tables = [...this.#tables.values()].flatMap((table) => table.takeStaged(checkpointId) ?? []);
     tables.push(...this.#noteUnfollowed());
@@ -64,6 +78,7 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
 
   async settle(): Promise<void> {
     for (const table of this.#tables.values()) await table.settle();
+    await this.upkeep.settle();
   }
 
   async close(): Promise<void> {
@@ -74,7 +89,7 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
   #noteUnfollowed(): StagedTable[] {
     if (this.#hasNotedUnfollowed || this.#tables.size === 0) return [];
     this.#hasNotedUnfollowed = true;
-    return [...(this.context.receipt?.tables ?? [])]
+    return [...(this.state.receipt?.tables ?? [])]
       .map(([id, { memory = NO_MEMORY }]) => ({ id, memory }))
       .filter(({ id, memory }) => !this.#tables.has(id) && memory.followed && memory.complete)
       .map(({ id, memory }) => ({
@@ -89,7 +104,7 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
   async #handle(event: TableEvent): Promise<TableWriter | undefined> {
     const id = tableId(event.table);
     let table = this.#tables.get(id);
-    if (!table && event.kind !== 'define' && !this.context.receipt?.tables.has(id)) return undefined;
+    if (!table && event.kind !== 'define' && !this.state.receipt?.tables.has(id)) return undefined;
     table ??= await this.#open(event.table, isForced(event));
     this.#tables.set(id, table);
     this.#bufferedBytes -= table.bufferedBytes;
@@ -111,18 +126,21 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
 
   async #open({ database, table }: TableName, takesOver: boolean): Promise<TableWriter> {
     const name = { database, table };
-    const folder = this.warehouse.folderOf(name);
-    const remembered = this.context.receipt?.tables.get(tableId(name));
+    const folder = this.catalog.folderOf(name);
+    const remembered = this.state.receipt?.tables.get(tableId(name));
     const schema = await folder.latestSchema();
-    const history = await History.read(folder, this.context.stateId, remembered?.adopted);
+    const history = await History.read(folder, this.state, remembered?.adopted);
     const isAsRemembered = (schema || !remembered) && history.endsWith(remembered?.lastCommit);
     // The folder of a table that is no longer followed may be deleted.
-    if (!takesOver && (schema || remembered?.memory?.followed !== false)) {
-      if (remembered && !schema) throw tableGone(folder);
+    const isAdopted = takesOver || (this.state.adoptsTables && !remembered);
+    if (!isAdopted && (schema || remembered?.memory?.followed !== false)) {
+      if (remembered && !schema) throw tableGone(folder, this.state);
       history.requireEndsWith(remembered?.lastCommit);
     }
     const stage = new TableStage(folder, this.tools);
     if (schema) await stage.open(schema, history.latest);
+    const restored = new Set(blocksOf(remembered?.memory?.resync));
+    this.upkeep.of(name).open((key) => restored.has(key) || stage.hasWritten(key));
     return isAsRemembered
       ? new TableWriter(name, stage, this.tools, remembered?.memory, undefined)
       : new TableWriter(name, stage, this.tools, undefined, history.latest?.id ?? 0);

@@ -53,6 +53,19 @@ export function compareAcross(a: ColumnVector, i: number, b: ColumnVector, j: nu
   return order;
 }
 
+/** One row's key. */
+export interface KeyAt {
+  readonly key: readonly ColumnVector[];
+  readonly index: number;
+}
+
+export function compareKeys(a: KeyAt, b: KeyAt): number {
+  let order = 0;
+  for (let part = 0; order === 0 && part < a.key.length; part++)
+    order = compareAcross(a.key[part]!, a.index, b.key[part]!, b.index);
+  return order;
+}
+
 export function floatsOf({ layout, words }: ColumnVector): Float32Array | Float64Array {
   return layout === 'float32' ? new Float32Array(words.buffer) : new Float64Array(words.buffer);
 }

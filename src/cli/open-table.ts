@@ -1,0 +1,40 @@
+import { codeOf, TailraceError } from '../base/errors.ts';
+import type { SchemaFile } from '../connectors/paimon/format/metadata.ts';
+import { DATABASE_SUFFIX, TableFolder } from '../connectors/paimon/format/table-folder.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+import { openStore } from '../storage/open-store.ts';
+
+/** The table in a folder or at an `s3://` address, with its newest schema. */
+export async function openTable(location: string): Promise<{ folder: TableFolder; schema: SchemaFile }> {
+  const folder = new TableFolder(openStore(location));
+  const schema = await folder.latestSchema().catch(ifNoFolder);
+  if (schema) return { folder, schema };
+  const tables = (await tablesUnder(folder.store)).map(
+    (table) => `\n  ${location.replace(/\/+$/, '')}/${table}`,
+  );
+  const remedy =
+    tables.length > 0
+      ? `Give one of the tables in it:${tables.join('')}`
+      : `Give <warehouse>/<database>${DATABASE_SUFFIX}/<table>. A new table appears with the first checkpoint.`;
+  throw new TailraceError('config', `There is no Paimon table at ${folder.store.locate()}. ${remedy}`);
+}
+
+function ifNoFolder(error: unknown): undefined {
+  if (codeOf(error) !== 'ENOTDIR') throw error;
+  return undefined;
+}
+
+/** The keys of the tables of a warehouse or of one of its databases. */
+async function tablesUnder(store: ObjectStore): Promise<string[]> {
+  const list = async (parent: string): Promise<string[]> =>
+    ((await store.list(parent).catch(ifNoFolder)) ?? [])
+      .sort()
+      .map((name) => (parent ? `${parent}/${name}` : name));
+  const isDatabase = (key: string): boolean => store.locate(key).replace(/\/$/, '').endsWith(DATABASE_SUFFIX);
+  const tables: string[] = [];
+  for (const database of ['', ...(await list(''))].filter(isDatabase)) {
+    for (const table of await list(database))
+      if ((await list(`${table}/schema`)).length > 0) tables.push(table);
+  }
+  return tables;
+}

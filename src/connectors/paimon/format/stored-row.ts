@@ -1,0 +1,75 @@
+import { ColumnVector, type RawValue } from '../../../cdc/column-vector.ts';
+import type { ColumnType } from '../../../cdc/schema.ts';
+import { nanosPerUnit } from '../../../cdc/value-text.ts';
+import { BinaryRowEncoder, headerBytes, INLINE_MARK } from './binary-row.ts';
+import { compareFloats } from './types.ts';
+
+// Single rows as manifests hold them, for keys, partitions and bounds: a field count, then a BinaryRow.
+
+/** Paimon's order of two values of one scalar type. Null comes first. */
+export function compareValues(a: RawValue, b: RawValue): number {
+  if (a === null || b === null) return Number(b === null) - Number(a === null);
+  if (typeof a === 'number') return compareFloats(a, b as number);
+  if (typeof a === 'object') return Buffer.compare(a, b as Buffer);
+  return a < (b as bigint) ? -1 : a > (b as bigint) ? 1 : 0;
+}
+
+export function compareRows(a: readonly RawValue[], b: readonly RawValue[]): number {
+  let order = 0;
+  for (let i = 0; order === 0 && i < a.length; i++) order = compareValues(a[i]!, b[i]!);
+  return order;
+}
+
+export function fromBigEndian(bytes: Uint8Array): bigint {
+  return BigInt.asIntN(8 * bytes.length, BigInt(`0x0${Buffer.from(bytes).toString('hex')}`));
+}
+
+export function encodeStoredRow(values: readonly RawValue[], types: readonly ColumnType[]): Buffer {
+  const vectors = types.map((type, field) => {
+    const vector = new ColumnVector(type, 1);
+    vector.push(values[field]!);
+    return vector;
+  });
+  return new BinaryRowEncoder(vectors).stored(0);
+}
+
+export function decodeStoredRow(stored: Buffer, types: readonly ColumnType[]): RawValue[] {
+  const row = stored.subarray(4);
+  return types.map((type, field) => {
+    const isNull = row[1 + (field >> 3)]! & (1 << (field & 7));
+    return isNull ? null : decodeSlot(row, headerBytes(types.length) + 8 * field, type);
+  });
+}
+
+function decodeSlot(row: Buffer, slot: number, type: ColumnType): RawValue {
+  const [low, high] = [row.readInt32LE(slot), row.readInt32LE(slot + 4)];
+  switch (type.name) {
+    case 'BOOLEAN':
+    case 'TINYINT':
+      return row.readInt8(slot);
+    case 'SMALLINT':
+      return row.readInt16LE(slot);
+    case 'INT':
+    case 'DATE':
+    case 'TIME':
+      return low;
+    case 'BIGINT':
+      return row.readBigInt64LE(slot);
+    case 'FLOAT':
+      return row.readFloatLE(slot);
+    case 'DOUBLE':
+      return row.readDoubleLE(slot);
+    case 'DECIMAL':
+      return type.precision <= 18 ? row.readBigInt64LE(slot) : fromBigEndian(row.subarray(high, high + low));
+    case 'TIMESTAMP':
+    case 'TIMESTAMP_LTZ':
+      if (type.precision <= 3) return row.readBigInt64LE(slot);
+      return (row.readBigInt64LE(high) * 1_000_000n + BigInt(low)) / nanosPerUnit(type.precision);
+    default: {
+      const last = row[slot + 7]!;
+      return last & INLINE_MARK
+        ? row.subarray(slot, slot + last - INLINE_MARK)
+        : row.subarray(high, high + low);
+    }
+  }
+}

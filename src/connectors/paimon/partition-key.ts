@@ -1,0 +1,104 @@
+import { TailraceError, unsupported } from '../../base/errors.ts';
+import { type ChangeBatch, DELETE, INSERT, UPDATE_BEFORE } from '../../cdc/change-batch.ts';
+import { displayName, type TableSchema } from '../../cdc/schema.ts';
+import { indexOfName } from '../../cdc/target-schema.ts';
+import { typeText } from '../../cdc/types.ts';
+import type { SchemaFile } from './format/metadata.ts';
+import { canPartition } from './format/partitions.ts';
+
+// Paimon finds a key only within its partition, so the partition columns become part of the key.
+
+/** The partition columns of tables, by `database.table`. */
+export type PartitionKeys = ReadonlyMap<string, readonly string[]>;
+
+const START_OVER = 'move the Paimon table out of the warehouse, and run with --resync';
+
+/** Reads Flink CDC's `shop.orders:day,region;shop.items:kind`. */
+export function parsePartitionKeys(text: string, name: string): PartitionKeys {
+  const tables = new Map<string, string[]>();
+  for (const part of text.split(';').filter((it) => it.trim() !== '')) {
+    const [table = '', list = '', ...rest] = part.split(':').map((it) => it.trim());
+    const columns = list.split(',').map((column) => column.trim());
+    const isRepeated =
+      tables.has(table) || new Set(columns.map((it) => it.toLowerCase())).size < columns.length;
+    if (!/.\../.test(table) || columns.includes('') || rest.length > 0 || isRepeated) {
+      throw new TailraceError(
+        'config',
+        `${name} has "${part.trim()}". Give each table and column once, as in shop.orders:day,region;shop.items:kind.`,
+      );
+    }
+    tables.set(table, columns);
+  }
+  return tables;
+}
+
+/** The names, as the source spells them, of the columns that partition a table. One that exists keeps its own. */
+export function partitionColumns(
+  source: TableSchema,
+  given: PartitionKeys,
+  existing: SchemaFile | undefined,
+): string[] {
+  const table = displayName(source);
+  const names = existing?.partitionKeys ?? given.get(table) ?? [];
+  const wanted = given.get(table) ?? names;
+  if (wanted.join().toLowerCase() !== names.join().toLowerCase()) {
+    const has = names.length > 0 ? `is partitioned by ${names.join(', ')}` : 'has no partitions';
+    throw new TailraceError(
+      'config',
+      `${table} is to be partitioned by ${wanted.join(', ')}, but its Paimon table ${has}. Make the two agree; or ${START_OVER}.`,
+    );
+  }
+  return names.map((name) => {
+    const column = source.columns[indexOfName(source.columns, name)];
+    if (!column) {
+      throw new TailraceError(
+        'config',
+        `${table} is partitioned by ${name}, and has no such column. Name another in partition.key${existing ? `, ${START_OVER}` : ''}.`,
+      );
+    }
+    if (canPartition(column.type)) return column.name;
+    throw unsupported(
+      `Partitioning ${table} by ${name}, which is ${typeText(column.type)},`,
+      'Choose a column of text, whole numbers, decimals or dates.',
+    );
+  });
+}
+
+/** The source's schema with the partition columns in its key: last, or where an existing table has them. */
+export function withPartitionKey(
+  source: TableSchema,
+  names: readonly string[],
+  existing: SchemaFile | undefined,
+): TableSchema {
+  if (names.length === 0 || source.primaryKey.length === 0) return source;
+  const indexes = names.map((name) => indexOfName(source.columns, name));
+  if (source.primaryKey.every((index) => indexes.includes(index))) {
+    throw new TailraceError(
+      'config',
+      `${displayName(source)} is partitioned by its whole primary key, so each partition would have one row. ` +
+        'Leave a column of the key out of the partition columns.',
+    );
+  }
+  const placeOf = (index: number): number =>
+    existing?.primaryKeys.indexOf(existing.partitionKeys[indexes.indexOf(index)]!) ?? source.columns.length;
+  const primaryKey = [...source.primaryKey];
+  for (const index of indexes
+    .filter((it) => !primaryKey.includes(it))
+    .sort((a, b) => placeOf(a) - placeOf(b)))
+    primaryKey.splice(placeOf(index), 0, index);
+  const columns = source.columns.map((column, index) =>
+    indexes.includes(index) ? { ...column, nullable: false } : column,
+  );
+  return { ...source, columns, primaryKey };
+}
+
+/** Turns each update that moves a row to another partition into a deletion and an insertion, from row `start` on. */
+export function splitMoves(rows: ChangeBatch, start: number, partitionKeys: readonly string[]): void {
+  const columns = partitionKeys.map((name) => rows.columns[indexOfName(rows.schema.columns, name)]!);
+  const { words } = rows.kinds;
+  for (let row = start; columns.length > 0 && row < rows.length - 1; row++) {
+    if (words[row] !== UPDATE_BEFORE || columns.every((column) => column.same(row, row + 1))) continue;
+    words[row] = DELETE;
+    words[row + 1] = INSERT;
+  }
+}

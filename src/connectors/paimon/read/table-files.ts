@@ -1,0 +1,108 @@
+import { ChangeBatch, INSERT, KIND_TYPE } from '../../../cdc/change-batch.ts';
+import { ColumnVector, type RawValue } from '../../../cdc/column-vector.ts';
+import type { TableName } from '../../../cdc/schema.ts';
+import type { TargetSchema } from '../../../cdc/target-schema.ts';
+import type { ManifestEntry } from '../format/manifests.ts';
+import { KIND_FIELD, type SchemaFile, SEQUENCE_FIELD, trimmedKey } from '../format/metadata.ts';
+import { Partitioning } from '../format/partitions.ts';
+import { unreadable } from '../format/refusals.ts';
+import { decodeStoredRow } from '../format/stored-row.ts';
+import type { TableFolder } from '../format/table-folder.ts';
+import { describeType, parseType } from '../format/types.ts';
+import { type Block, type Run, underSchema } from '../rows/block.ts';
+import { targetOf } from '../table-schema.ts';
+import { readParquet } from './parquet-reader.ts';
+
+const RECORD_COLUMNS = [
+  { name: SEQUENCE_FIELD.name, type: { name: 'BIGINT' } },
+  { name: KIND_FIELD.name, type: KIND_TYPE },
+] as const;
+
+/** Reads a table's data and changelog files as rows of one schema, whichever schema each was written under. */
+export class TableFiles {
+  readonly target: TargetSchema;
+  readonly partitioning: Partitioning;
+  readonly #schemas = new Map<bigint, SchemaFile>();
+
+  constructor(
+    private readonly folder: TableFolder,
+    readonly schema: SchemaFile,
+  ) {
+    this.target = readableTarget(folder.name, schema);
+    this.partitioning = new Partitioning(schema);
+  }
+
+  /** A file's first and last key, with the values of its partition in their places. */
+  keyRange({ _PARTITION, _FILE }: ManifestEntry): [first: RawValue[], last: RawValue[]] {
+    const { primaryKeys, partitionKeys } = this.schema;
+    const trimmed = trimmedKey(this.schema);
+    const types = trimmed.map((key) => this.target.columns.find(({ name }) => name === key)!.type);
+    const [names, partition] = [[...trimmed, ...partitionKeys], this.partitioning.valuesOf(_PARTITION)];
+    const whole = (stored: Buffer): RawValue[] => {
+      const values = [...decodeStoredRow(stored, types), ...partition];
+      return primaryKeys.map((key) => values[names.indexOf(key)]!);
+    };
+    return [whole(_FILE._MIN_KEY), whole(_FILE._MAX_KEY)];
+  }
+
+  /** `written` is the schema of a file that is only staged. */
+  runOf(entry: ManifestEntry, written?: SchemaFile): Run {
+    return { firstKey: this.keyRange(entry)[0], blocks: () => this.blocksOf(entry, written) };
+  }
+
+  async *blocksOf(entry: ManifestEntry, written?: SchemaFile): AsyncGenerator<Block, void> {
+    const { folder, target } = this;
+    const { _FILE_SIZE, _ROW_COUNT, _MIN_SEQUENCE_NUMBER, _SCHEMA_ID } = requireReadable(entry);
+    written ??= await this.#schemaOf(_SCHEMA_ID);
+    // Names change and are reused; only the id of a field lasts.
+    const wanted = written.fields.filter(({ id }) => target.columns.some((field) => field.id === id));
+    const stored = readableTarget(target, { ...written, fields: wanted, primaryKeys: [] });
+    const hasKey = written.primaryKeys.length > 0;
+    const key = new Partitioning(written).keyOf(entry);
+    const read = (start: number, end: number): Promise<Buffer> => folder.loadRange(key, { start, end });
+    const file = { size: Number(_FILE_SIZE), rowCount: Number(_ROW_COUNT), read };
+    let next = Number(_MIN_SEQUENCE_NUMBER);
+    try {
+      for await (const { vectors, readAhead } of readParquet(file, [
+        ...(hasKey ? RECORD_COLUMNS : []),
+        ...stored.columns,
+      ])) {
+        const length = vectors[0]?.length ?? file.rowCount;
+        const sequences = hasKey ? numbersOf(vectors[0]!) : new Float64Array(length).map(() => next++);
+        const rows = new ChangeBatch(
+          stored,
+          hasKey ? vectors.slice(1) : [ColumnVector.repeating(KIND_TYPE, INSERT, length), ...vectors],
+        );
+        yield { rows: underSchema(rows, stored, target), sequences, readAhead };
+      }
+    } catch (error) {
+      throw folder.explain(key, error);
+    }
+  }
+
+  async #schemaOf(id: bigint): Promise<SchemaFile> {
+    if (!this.#schemas.has(id)) this.#schemas.set(id, await this.folder.schema(Number(id)));
+    return this.#schemas.get(id)!;
+  }
+}
+
+function readableTarget(table: TableName, schema: SchemaFile): TargetSchema {
+  const unknown = schema.fields.find(({ type }) => !parseType(type));
+  if (unknown) throw unreadable(`The type ${describeType(unknown.type)} of column ${unknown.name}`);
+  return targetOf(table, schema);
+}
+
+function requireReadable({ _FILE }: ManifestEntry): ManifestEntry['_FILE'] {
+  const { _FILE_NAME, _EXTERNAL_PATH, _MAX_SEQUENCE_NUMBER } = _FILE;
+  if (_EXTERNAL_PATH) throw unreadable(`A data file outside its table (${_EXTERNAL_PATH})`);
+  if (!_FILE_NAME.endsWith('.parquet')) throw unreadable(`The file format ${_FILE_NAME.split('.').at(-1)}`);
+  if (_MAX_SEQUENCE_NUMBER >= 2 ** 52) throw unreadable('A sequence number above 2^52');
+  return _FILE;
+}
+
+function numbersOf({ words, length }: ColumnVector): Float64Array {
+  const numbers = new Float64Array(length);
+  for (let row = 0; row < length; row++)
+    numbers[row] = words[2 * row + 1]! * 2 ** 32 + (words[2 * row]! >>> 0);
+  return numbers;
+}

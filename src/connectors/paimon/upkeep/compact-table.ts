@@ -1,0 +1,43 @@
+import { untilWon } from '../commit/next-snapshot.ts';
+import { withLease } from '../format/consumers.ts';
+import { type ManifestEntry, recordCount } from '../format/manifests.ts';
+import type { SchemaFile } from '../format/metadata.ts';
+import type { TableFolder } from '../format/table-folder.ts';
+import { TableProperties } from '../options.ts';
+import { settingsOf } from '../table-plan.ts';
+import { requireWritableFields, targetOf } from '../table-schema.ts';
+import { Compactor } from './compactor.ts';
+import { bytesOf } from './pick.ts';
+
+export interface TableSize {
+  readonly files: number;
+  readonly bytes: number;
+  readonly records: number;
+}
+
+/** Makes each shard one sorted run without the records of deleted rows. The table's writer may go on meanwhile. */
+export async function compactTable(
+  folder: TableFolder,
+  schema: SchemaFile,
+  signal: AbortSignal,
+): Promise<{ before: TableSize; after: TableSize; hasChanged: boolean }> {
+  const settings = settingsOf(folder, new TableProperties(new Map()), schema);
+  requireWritableFields(targetOf(folder.name, schema));
+  const compactor = new Compactor(folder, 'tailrace-compaction');
+  return withLease(folder, async () => {
+    const shards = await compactor.shards();
+    const left = new Set(shards.keys());
+    let hasChanged = false;
+    const round = async (): Promise<boolean | undefined> => {
+      const outcome = await compactor.round(settings, signal, left);
+      return outcome === 'overtaken' ? undefined : outcome === 'committed';
+    };
+    while (await untilWon(folder, round)) hasChanged = true;
+    return { before: sizeOf(shards), after: sizeOf(await compactor.shards()), hasChanged };
+  });
+}
+
+function sizeOf(shards: Map<string, ManifestEntry[]>): TableSize {
+  const entries = [...shards.values()].flat();
+  return { files: entries.length, bytes: bytesOf(entries), records: recordCount(entries) };
+}

@@ -1,0 +1,144 @@
+import pLimit, { type LimitFunction } from 'p-limit';
+import { inTurn } from '../../../base/concurrency.ts';
+import { commitAfter, untilWon, writeHints } from '../commit/next-snapshot.ts';
+import { identityOf, type ManifestEntry } from '../format/manifests.ts';
+import { shardId } from '../format/partitions.ts';
+import type { TableFolder } from '../format/table-folder.ts';
+import type { FileSettings } from '../options.ts';
+import { Compaction } from './compaction.ts';
+import { LiveFiles } from './live-files.ts';
+import { bytesOf, type Choice, pickRuns, pickSmallFiles, sortedRuns } from './pick.ts';
+import type { UpkeepSettings } from './settings.ts';
+
+/** A round ends, and is committed, once it has taken files of this size or has this many shards. */
+const ROUND_BYTES = 256 * 2 ** 20;
+const ROUND_SHARDS = 256;
+/** Merges of larger files take turns across all tables, which bounds their memory. */
+const HEAVY_BYTES = 2 ** 20;
+const heavyMerges = pLimit(2);
+
+export type CompactorSettings = UpkeepSettings & FileSettings;
+
+/** `overtaken`: the table changed under the round, which was dropped. */
+export type Outcome = 'idle' | 'committed' | 'overtaken';
+
+/** Compacts one table, a round at a time. A round is a snapshot of its own, and no checkpoint knows of it. */
+export class Compactor {
+  /** Held by whoever in this process commits to the table, so that they do not race each other. */
+  readonly lock: LimitFunction = pLimit(1);
+  readonly #live: LiveFiles;
+  /** By shard, with those that were committed since the last look at the table. */
+  #runCounts = new Map<string, number>();
+  #mostRuns = 0;
+
+  constructor(
+    private readonly folder: TableFolder,
+    private readonly commitUser: string,
+  ) {
+    this.#live = new LiveFiles(folder);
+  }
+
+  /** The sorted runs of the shard that has most. */
+  get mostRuns(): number {
+    return this.#mostRuns;
+  }
+
+  noteAdded(entries: readonly ManifestEntry[]): void {
+    for (const entry of entries) this.#count(shardId(entry), (this.#runCounts.get(shardId(entry)) ?? 0) + 1);
+  }
+
+  /** With `full`, the shards with those ids are compacted whole. Each leaves the set when that is done. */
+  async round(settings: CompactorSettings, signal: AbortSignal, full?: Set<string>): Promise<Outcome> {
+    const shards = await this.shards();
+    const { snapshot } = this.#live;
+    const isDue = (id: string, files: ManifestEntry[]): boolean =>
+      full?.has(id) ?? files.length >= Math.min(settings.compactAtRuns, settings.compactAtFiles);
+    const due = [...shards].filter(([id, files]) => isDue(id, files)).map(([id]) => id);
+    if (due.length === 0) return 'idle';
+    // The newest schema can be ahead of the rows: it may have another key, for a table that is about to be emptied.
+    const schema = await this.folder.schema(snapshot!.schemaId);
+    const pick = schema.primaryKeys.length > 0 ? pickRuns : pickSmallFiles;
+    const compaction = new Compaction(this.folder, schema, settings, signal);
+    const before = new Map<string, ManifestEntry[]>();
+    const choices: Choice[] = [];
+    let delta: ManifestEntry[] = [];
+    const stands = (now: Map<string, ManifestEntry[]>): boolean =>
+      choices.every((choice) => stillFits(choice, before.get(shardId(choice.inputs[0]!))!, now));
+    try {
+      let bytes = 0;
+      for (const id of due.sort((a, b) => this.#runCounts.get(b)! - this.#runCounts.get(a)!)) {
+        if (delta.length > 0 && (bytes >= ROUND_BYTES || choices.length >= ROUND_SHARDS)) break;
+        before.set(id, shards.get(id)!);
+        for (const choice of pick(shards.get(id)!, settings, full !== undefined)) {
+          choices.push(choice);
+          bytes += bytesOf(choice.inputs);
+          const run = (): Promise<ManifestEntry[]> => compaction.run(choice);
+          delta = delta.concat(
+            await (bytesOf(choice.inputs) >= HEAVY_BYTES ? inTurn(heavyMerges, signal, run) : run()),
+          );
+        }
+      }
+    } catch (error) {
+      await compaction.discard();
+      // Another engine may have compacted these files, and expired them.
+      if (signal.aborted || stands(await this.shards())) throw error;
+      return 'overtaken';
+    }
+    if (delta.length > 0 && !(await this.lock(() => this.#commit(delta, stands, settings)))) {
+      await compaction.discard();
+      return 'overtaken';
+    }
+    for (const id of before.keys()) full?.delete(id);
+    return delta.length > 0 ? 'committed' : 'idle';
+  }
+
+  /** The table's files now, by shard. */
+  shards(): Promise<Map<string, ManifestEntry[]>> {
+    return this.lock(() => this.#look());
+  }
+
+  async #look(): Promise<Map<string, ManifestEntry[]>> {
+    await this.#live.update();
+    const shards = this.#live.byShard();
+    [this.#runCounts, this.#mostRuns] = [new Map(), 0];
+    for (const [id, files] of shards) this.#count(id, sortedRuns(files).length);
+    return shards;
+  }
+
+  #count(id: string, runs: number): void {
+    this.#runCounts.set(id, runs);
+    this.#mostRuns = Math.max(this.#mostRuns, runs);
+  }
+
+  #commit(
+    data: readonly ManifestEntry[],
+    stands: (shards: Map<string, ManifestEntry[]>) => boolean,
+    { manifests }: UpkeepSettings,
+  ): Promise<boolean> {
+    const { folder, commitUser } = this;
+    return untilWon(folder, async () => {
+      if (!stands(await this.#look())) return false;
+      const latest = this.#live.snapshot!;
+      const schema = await folder.schema(latest.schemaId);
+      const about = { commitUser, commitIdentifier: latest.id + 1, commitKind: 'COMPACT' } as const;
+      const snapshot = await commitAfter(folder, latest, { schema, data, changelog: [], about }, manifests);
+      if (!snapshot) return undefined;
+      await writeHints(folder, snapshot);
+      return true;
+    });
+  }
+}
+
+/** Whether its files are all there, and the shard has gained none but at level 0. */
+function stillFits(
+  { inputs }: Choice,
+  before: readonly ManifestEntry[],
+  now: Map<string, ManifestEntry[]>,
+): boolean {
+  const files = now.get(shardId(inputs[0]!)) ?? [];
+  const [known, live] = [new Set(before.map(identityOf)), new Set(files.map(identityOf))];
+  return (
+    inputs.every((entry) => live.has(identityOf(entry))) &&
+    files.every((entry) => entry._FILE._LEVEL === 0 || known.has(identityOf(entry)))
+  );
+}

@@ -1,0 +1,137 @@
+import type { LimitFunction } from 'p-limit';
+import { inTurn } from '../../../base/concurrency.ts';
+import { located, TailraceError } from '../../../base/errors.ts';
+import type { Logger } from '../../../base/log.ts';
+import { formatCount } from '../../../base/units.ts';
+import { displayName } from '../../../cdc/schema.ts';
+import { activeConsumers } from '../format/consumers.ts';
+import type { ManifestEntry } from '../format/manifests.ts';
+import type { TableFolder } from '../format/table-folder.ts';
+import type { TableProperties } from '../options.ts';
+import { settingsOf } from '../table-plan.ts';
+import { Compactor } from './compactor.ts';
+import { Expiry } from './expiry.ts';
+import { ORPHAN_AGE_MS, sweep } from './sweep.ts';
+
+/** What the tables of one attempt share. */
+export interface UpkeepTools {
+  readonly properties: TableProperties;
+  readonly commitUser: string;
+  readonly log: Logger;
+  readonly startedMs: number;
+  readonly lanes: LimitFunction;
+  /** Called after each turn of any table. */
+  readonly onProgress: () => void;
+  readonly onFailure: (error: TailraceError) => void;
+}
+
+/** Expires, compacts and sweeps one table, behind its commits. */
+export class TableUpkeep {
+  readonly #compactor: Compactor;
+  readonly #expiry: Expiry;
+  #isDue = false;
+  #working: Promise<void> | undefined;
+  #stop = new AbortController();
+  #stallAboveRuns = Infinity;
+  /** Tells the files that the writer needs. Undefined until all that the restored checkpoint has pending is published. */
+  #isSpared: ((key: string) => boolean) | undefined;
+  #nextSweepMs = 0;
+
+  constructor(
+    private readonly folder: TableFolder,
+    private readonly tools: UpkeepTools,
+  ) {
+    // Not the writer's own user, whose newest snapshot must be its last commit.
+    this.#compactor = new Compactor(folder, `${tools.commitUser}-compaction`);
+    this.#expiry = new Expiry(folder, tools.commitUser);
+  }
+
+  get isWorking(): boolean {
+    return this.#working !== undefined;
+  }
+
+  get isBehind(): boolean {
+    return this.isWorking && this.#compactor.mostRuns > this.#stallAboveRuns;
+  }
+
+  /** Runs a commit that adds these files, while no compaction commits. */
+  async commit<T>(added: readonly ManifestEntry[], publish: () => Promise<T>): Promise<T> {
+    return this.#compactor.lock(async () => {
+      const result = await publish();
+      this.#compactor.noteAdded(added);
+      return result;
+    });
+  }
+
+  /** The writer has found the table to be its own. */
+  open(isSpared: (key: string) => boolean): void {
+    this.#isSpared = isSpared;
+    this.start();
+  }
+
+  start(): void {
+    this.#isDue = true;
+    this.#working ??= this.#work(this.#stop.signal);
+  }
+
+  /** Drops the work in hand. Nothing touches the table afterwards, until `start`. */
+  async stop(): Promise<void> {
+    this.#stop.abort();
+    await this.#working;
+    this.#stop = new AbortController();
+  }
+
+  async #work(signal: AbortSignal): Promise<void> {
+    const { lanes, onProgress, onFailure } = this.tools;
+    try {
+      do {
+        await inTurn(lanes, signal, () => this.#turn(signal));
+        onProgress();
+      } while (this.#isDue);
+    } catch (error) {
+      if (!signal.aborted) onFailure(this.#explained(error));
+    }
+    this.#working = undefined;
+    onProgress();
+  }
+
+  /** Expiry comes first, because it frees the room that a compaction needs. */
+  async #turn(signal: AbortSignal): Promise<void> {
+    const { folder } = this;
+    this.#isDue = false;
+    const schema = await folder.latestSchema();
+    if (!schema) return;
+    const settings = settingsOf(folder, this.tools.properties, schema);
+    this.#stallAboveRuns =
+      settings.writeOnly || schema.primaryKeys.length === 0 ? Infinity : settings.stallAboveRuns;
+    if (!settings.writeOnly) {
+      const hasMoreToExpire = (await this.#expiry.run(settings.retention)) === settings.retention.perPass;
+      if ((await this.#compactor.round(settings, signal)) !== 'idle' || hasMoreToExpire) this.#isDue = true;
+    }
+    if (this.#isSpared && Date.now() >= this.#nextSweepMs) await this.#sweep(this.#isSpared);
+  }
+
+  /**
+   * A failure ends an attempt, so all orphans are older than this one, and all that it has staged is younger. The first
+   * sweep takes those that are old enough, and a second the rest.
+   */
+  async #sweep(isSpared: (key: string) => boolean): Promise<void> {
+    const { startedMs, log } = this.tools;
+    const beforeMs = Math.min(Date.now() - ORPHAN_AGE_MS, startedMs);
+    await activeConsumers(this.folder);
+    const count = await sweep(this.folder, beforeMs, isSpared);
+    if (count === undefined) return;
+    this.#nextSweepMs = beforeMs < startedMs ? startedMs + ORPHAN_AGE_MS : Infinity;
+    if (count > 0)
+      log.info(
+        `${displayName(this.folder.name)}: deleted ${formatCount(count, 'file')} that failed commits had left.`,
+      );
+  }
+
+  #explained(error: unknown): TailraceError {
+    const { kind, message, cause } = located(`the upkeep of ${displayName(this.folder.name)}`, error);
+    const remedy =
+      kind === 'unsupported' ? ' To leave compaction to another engine, set write-only to true.' : '';
+    return new TailraceError(kind, message + remedy, { cause });
+  }
+}

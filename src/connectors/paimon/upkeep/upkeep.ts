@@ -1,0 +1,61 @@
+import pLimit from 'p-limit';
+import type { TailraceError } from '../../../base/errors.ts';
+import { tableId, type TableName } from '../../../cdc/schema.ts';
+import type { Catalog } from '../warehouse.ts';
+import { TableUpkeep, type UpkeepTools } from './table-upkeep.ts';
+
+/** So many tables are looked after at once. */
+const LANES = 8;
+
+/** The upkeep of a sink's tables during one attempt. Its committer starts the work, and its writer waits for it. */
+export class Upkeep {
+  readonly #tables = new Map<string, TableUpkeep>();
+  readonly #tools: UpkeepTools;
+  readonly #waiting: (() => void)[] = [];
+  #failure: TailraceError | undefined;
+
+  constructor(
+    private readonly catalog: Catalog,
+    tools: Pick<UpkeepTools, 'properties' | 'commitUser' | 'log'>,
+  ) {
+    this.#tools = {
+      ...tools,
+      startedMs: Date.now(),
+      lanes: pLimit(LANES),
+      onProgress: () => this.#waiting.splice(0).forEach((wake) => wake()),
+      onFailure: (error) => void (this.#failure ??= error),
+    };
+  }
+
+  of(name: TableName): TableUpkeep {
+    const id = tableId(name);
+    if (!this.#tables.has(id))
+      this.#tables.set(id, new TableUpkeep(this.catalog.folderOf(name), this.#tools));
+    return this.#tables.get(id)!;
+  }
+
+  /** Undefined unless a table has more sorted runs than it may. Then it resolves when none has. It tells of failures too. */
+  catchUp(): Promise<void> | undefined {
+    return this.#failure || this.#any(({ isBehind }) => isBehind)
+      ? this.#while(({ isBehind }) => isBehind)
+      : undefined;
+  }
+
+  settle(): Promise<void> {
+    return this.#while(({ isWorking }) => isWorking);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([...this.#tables.values()].map((table) => table.stop()));
+  }
+
+  #any(holds: (table: TableUpkeep) => boolean): boolean {
+    for (const table of this.#tables.values()) if (holds(table)) return true;
+    return false;
+  }
+
+  async #while(holds: (table: TableUpkeep) => boolean): Promise<void> {
+    while (!this.#failure && this.#any(holds)) await new Promise<void>((wake) => this.#waiting.push(wake));
+    if (this.#failure) throw this.#failure;
+  }
+}

@@ -1,0 +1,104 @@
+import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
+import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
+import type { Compress } from '../../../base/zstd.ts';
+import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { FileSettings } from '../options.ts';
+import { type Page, PageEncoder } from './parquet-page.ts';
+import { type ColumnStats, columnStats } from './statistics.ts';
+
+/** The pages of one column. They name neither a field nor an offset, so a file can hold them twice. */
+export interface Chunk {
+  readonly parts: readonly Uint8Array[];
+  readonly encodings: ReadonlySet<Page['encoding']>;
+  readonly valueCount: number;
+  readonly unpackedSize: number;
+  readonly stats: ColumnStats;
+}
+
+const PAGE_BYTES = 2 ** 20;
+/** A reader holds a page of each column, so pages of narrow values must not be longer than this. */
+const PAGE_ROWS = 16_384;
+
+/** The rows of one row group. */
+export interface Selection {
+  readonly inKeyOrder: Int32Array;
+  /** The same rows as they lie in memory, which is much quicker to scan where order does not matter. */
+  readonly inBufferOrder: Int32Array;
+}
+
+/** Encodes columns, which must not change while it is in use. */
+export class ChunkEncoder {
+  readonly #pages: PageEncoder;
+  readonly #hasNulls = new WeakMap<ColumnVector, boolean>();
+  #present = new Int32Array(0);
+
+  constructor(
+    private readonly compress: Compress,
+    private readonly settings: FileSettings,
+  ) {
+    this.#pages = new PageEncoder(settings.packsIntegers);
+  }
+
+  encode(column: ColumnVector, { inKeyOrder: rows, inBufferOrder }: Selection, nullable: boolean): Chunk {
+    const stats = columnStats(column, this.#presentRows(column, inBufferOrder), rows.length);
+    const parts: Uint8Array[] = [];
+    const encodings = new Set<Page['encoding']>();
+    let valueCount = 0;
+    let unpackedSize = 0;
+    for (let start = 0, end; start < rows.length; start = end) {
+      end = pageEnd(column, rows, start);
+      const ofPage = rows.subarray(start, end);
+      const page = this.#pages.encode(column, ofPage, this.#presentRows(column, ofPage), nullable);
+      const packed = this.compress(page.body, this.settings.zstdLevel);
+      const header = pageHeader(page, packed.length);
+      parts.push(header, packed);
+      encodings.add(page.encoding);
+      valueCount += page.valueCount;
+      unpackedSize += header.length + page.body.length;
+    }
+    return { parts, encodings, valueCount, unpackedSize, stats };
+  }
+
+  /** The rows that are not null: `rows` itself, or an array that is good until the next call. */
+  #presentRows(column: ColumnVector, rows: Int32Array): Int32Array {
+    const { nulls, length } = column;
+    if (!this.#hasNulls.has(column))
+      this.#hasNulls.set(column, Buffer.from(nulls.buffer, 0, length).includes(1));
+    if (!this.#hasNulls.get(column)) return rows;
+    if (this.#present.length < rows.length) this.#present = new Int32Array(rows.length);
+    const present = this.#present;
+    let count = 0;
+    for (let i = 0; i < rows.length; i++) {
+      present[count] = rows[i]!;
+      count += nulls[rows[i]!]! ^ 1;
+    }
+    return present.subarray(0, count);
+  }
+}
+
+/** A page ends with the row that fills it, however large that is. */
+function pageEnd(column: ColumnVector, rows: Int32Array, start: number): number {
+  const limit = Math.min(rows.length, start + PAGE_ROWS);
+  if (column.layout !== 'bytes') return limit;
+  let end = start;
+  for (let size = 0; end < limit && size < PAGE_BYTES; end++) {
+    size += 4 + column.words[rows[end]!]! - column.start(rows[end]!);
+  }
+  return end;
+}
+
+function pageHeader({ body, encoding, valueCount }: Page, packedSize: number): Uint8Array {
+  const thrift = new ThriftBuffer(64);
+  writePageHeader(thrift, {
+    type: 'DATA_PAGE',
+    uncompressed_page_size: body.length,
+    compressed_page_size: packedSize,
+    data_page_header: {
+      num_values: valueCount,
+      encoding,
+      definition_level_encoding: 'RLE',
+      repetition_level_encoding: 'RLE',
+    },
+  });
+  return thrift.getBytes();
+}
