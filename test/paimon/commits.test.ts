@@ -69,7 +69,7 @@ test('what a failed checkpoint staged stays invisible', async () => {
 
 test('a commit that fails after any of its writes is made once when it is repeated', async () => {
   const warehouse = checkedWarehouse();
-  const sink = await openSink(warehouse, INPUT);
+  const sink = await openSink(warehouse, { ...INPUT, 'write-only': 'true' });
   let stepsLeft = Infinity;
   const step = () => {
     if (stepsLeft-- === 0) throw new Error('disk fault');

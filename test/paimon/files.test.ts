@@ -160,7 +160,7 @@ test('closing deletes the files that were not prepared, and only those', async (
 
 test('manifests are merged, so that a snapshot does not list one for every commit', async () => {
   const warehouse = checkedWarehouse();
-  const sink = await openSink(warehouse);
+  const sink = await openSink(warehouse, { 'write-only': 'true' });
   for (let id = 0; id < 65; id++) await sink.checkpoint(item(id));
   const folder = new TableFolder(new LocalStore(folderOf(warehouse)));
   expect(snapshotCount(folderOf(warehouse))).toBe(65);

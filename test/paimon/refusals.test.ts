@@ -59,7 +59,12 @@ test.each([
   ['sequence.field', 'version', /Remove it/],
   ['fields.price.aggregate-function', 'sum', /Remove it/],
   ['file-index.bloom-filter.columns', 'name', /Remove it/],
-  ['num-sorted-run.compaction-trigger', '3', /write-only to true/],
+  ['num-sorted-run.compaction-trigger', '0', /whole number from 1/],
+  ['snapshot.num-retained.max', '5', /less than snapshot.num-retained.min, 10/],
+  ['snapshot.time-retained', 'long', /Give a duration/],
+  ['target-file-size', 'big', /Give a size/],
+  ['compaction.small-file-ratio', '2', /above 0 and up to 1/],
+  ['write-only', 'yes', /true or false/],
   ['parquet.writer.version', '3', /v1 or v2/],
   ['write-buffer-size', '2 gb', /at most 1 gb/],
 ])('the property %s = %s is refused by name', async (name, value, remedy) => {
@@ -72,7 +77,8 @@ test('options for other engines are stored, with one notice, and checking writes
   const warehouse = path.join(checkedWarehouse(), 'new');
   const properties = {
     'write-only': 'true',
-    'num-levels': '3',
+    'tag.automatic-creation': 'watermark',
+    'scan.mode': 'latest',
     'snapshot.time-retained': '2 h',
     'file.format': 'PARQUET',
   };
@@ -81,7 +87,7 @@ test('options for other engines are stored, with one notice, and checking writes
   ).toEqual([
     finding(
       'warning',
-      /^table.properties.num-levels, table.properties.snapshot.time-retained: .* does not act/,
+      /^table.properties.tag.automatic-creation, table.properties.scan.mode: .* does not act/,
     ),
   ]);
   expect(fs.existsSync(warehouse)).toBe(false);
