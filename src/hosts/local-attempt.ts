@@ -188,6 +188,8 @@ export class LocalAttempt {
     try {
       published = await this.#execution.complete(cut);
       this.madeProgress ||= sawRecords;
+      for (const input of this.#inputs)
+        await input.checkpointed((cut.nodes.get(input.node.id) as SourceState).positions);
     } catch (error) {
       this.#failure ??= { error };
     }

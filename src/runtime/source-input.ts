@@ -36,9 +36,7 @@ export class SourceInput {
     closer: Closer,
   ): Promise<SourceInput> {
     return within(labelOf(node), async () => {
-      const positions = new Map(
-        [...(restored?.positions ?? [])].map(([split, at]) => [split, decodeValue(at)]),
-      );
+      const positions = decoded(restored?.positions ?? new Map());
       const reader = closer.add(labelOf(node), await node.source.open({ ...context, positions }));
       return new SourceInput(node, reader, context.untilCaughtUp, restored);
     });
@@ -72,6 +70,11 @@ export class SourceInput {
     return positions;
   }
 
+  /** Tells the reader that a checkpoint is complete. `positions` are those that were taken for it. */
+  async checkpointed(positions: SourceState['positions']): Promise<void> {
+    await within(labelOf(this.node), () => this.reader.checkpointed?.(decoded(positions)));
+  }
+
   async #read(): Promise<void> {
     this.#reading = true;
     try {
@@ -102,6 +105,10 @@ export class SourceInput {
     this.done = caughtUp && this.untilCaughtUp;
     return batch;
   }
+}
+
+function decoded(positions: SourceState['positions']): Map<string, unknown> {
+  return new Map([...positions].map(([split, at]) => [split, decodeValue(at)]));
 }
 
 function breach(what: string): TailraceError {

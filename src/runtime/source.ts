@@ -33,6 +33,11 @@ export interface SourceReader<T, Position = unknown> {
    * only after the last batch has been processed.
    */
   read(): SourceBatch<T, Position> | 'end' | Promise<SourceBatch<T, Position> | 'end'>;
+  /**
+   * Called when a checkpoint with these positions is durable and published, so the input may let go of what lies
+   * before them. A `read` may be waiting. A crash can come before the call, and the next checkpoint waits for it.
+   */
+  checkpointed?(positions: ReadonlyMap<string, Position>): void | Promise<void>;
   /** Called once, perhaps while a `read` is waiting. What that read returns is discarded. */
   close?(): void | Promise<void>;
 }
