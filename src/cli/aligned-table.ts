@@ -14,7 +14,7 @@ const DOUBLE_WIDTH =
   /[\p{Emoji_Presentation}\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\uff01-\uff60\u{20000}-\u{3fffd}]/u;
 const ZERO_WIDTH = /[\p{Mn}\p{Me}\p{Cf}]/u;
 
-/** Lines up rows of text under their headings, for a terminal. */
+/** Lines up rows of text under their headings, for a terminal. An empty batch says that no more may come for a while. */
 export async function* alignedTable(
   headings: readonly Heading[],
   batches: AsyncIterable<readonly (readonly string[])[]>,
@@ -44,7 +44,7 @@ export async function* alignedTable(
   };
   for await (const batch of batches) {
     held.push(...batch.map(measured));
-    if (held.length >= MEASURED_ROWS) yield release();
+    if (held.length >= MEASURED_ROWS || batch.length === 0) yield release();
   }
   yield release();
 }

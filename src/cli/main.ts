@@ -53,10 +53,10 @@ program
   .argument('<table dir>', 'such as warehouse/shop.db/orders')
   .option('--snapshot <n>', 'read this snapshot (default: the newest)')
   .option('--changelog', 'print the changes in place of the rows')
+  .option('--follow', 'go on to print the changes of each new snapshot, until Ctrl-C')
   .addOption(
     new Option('--format <format>', 'how to print').choices(['table', 'jsonl', 'csv']).default('table'),
   )
-  .addOption(new Option('--follow').hideHelp())
   .addHelpText('after', '\nExample:\n  tailrace read warehouse/shop.db/orders --changelog --format jsonl')
   .action(async (folder: string, flags: Parameters<typeof read>[1]) =>
     (await import('./read.ts')).read(folder, flags),

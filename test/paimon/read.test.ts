@@ -106,7 +106,6 @@ test('--snapshot and --changelog choose what is printed', async () => {
   const changes = await printed(table, '--format', 'jsonl', '--changelog');
   expect([changes.length, changes[0]]).toEqual([5, '{"snapshot":1,"kind":"+I","row":{"id":2,"name":"two"}}']);
   expect(await failure(table, '--snapshot', '3')).toMatch(/no snapshot 3. Choose one from 1 to 2/);
-  expect(await failure(table, '--follow')).toMatch(/--follow is not supported/);
 });
 
 test('without a changelog, --changelog prints what each commit added, and says so', async () => {
