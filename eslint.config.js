@@ -17,6 +17,7 @@ const LAYERS = [
   'testing',
   'index.ts',
   'mysql.ts',
+  'paimon.ts',
   'cli',
 ];
 const SOURCE = path.join(import.meta.dirname, 'src');

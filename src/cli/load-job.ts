@@ -48,12 +48,17 @@ async function importCompiled(file: string): Promise<JobModule> {
   // The job gets this very copy of the package, wherever its file lies.
   const virtualModules = {
     tailrace: await import('../index.ts'),
-    // A getter, so that a job without a database loads no client for one.
+    // Getters, so that a job loads only the connectors that it imports.
     get 'tailrace/mysql'(): unknown {
-      return createRequire(import.meta.url)(
-        fileURLToPath(new URL('../mysql.js', import.meta.url)),
-      ) as unknown;
+      return loadEntryPoint('../mysql.js');
+    },
+    get 'tailrace/paimon'(): unknown {
+      return loadEntryPoint('../paimon.js');
     },
   };
   return createJiti(file, { sourceMaps: true, virtualModules }).import(file);
+}
+
+function loadEntryPoint(file: string): unknown {
+  return createRequire(import.meta.url)(fileURLToPath(new URL(file, import.meta.url))) as unknown;
 }

@@ -1,0 +1,215 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { checkOptions } from '../../../base/options.ts';
+import { type Duration, parseInterval } from '../../../base/units.ts';
+import { show } from '../../../base/user-code.ts';
+import type { Column, ColumnType, TableSchema } from '../../../cdc/schema.ts';
+import { newTarget } from '../../../cdc/target-schema.ts';
+import { openStore, type S3Options } from '../../../storage/open-store.ts';
+import { canPartition } from '../format/partitions.ts';
+import { TableFolder } from '../format/table-folder.ts';
+import { isNullable, parseType } from '../format/types.ts';
+import { TableProperties } from '../options.ts';
+import { withPartitionKey } from '../partition-key.ts';
+import { firstSchema } from '../table-schema.ts';
+import type { Columns } from './row-types.ts';
+
+export interface WriteOptions<Given extends Columns, Key extends keyof Given, TakesChanges extends boolean> {
+  /** Such as `{ id: 'BIGINT', name: 'STRING NOT NULL' }`. */
+  readonly columns: Given;
+  /** Without one, rows are appended. */
+  readonly primaryKey?: readonly Key[];
+  readonly partitionBy?: readonly (keyof NoInfer<Given>)[];
+  /** Each record is `{ before, after }`, as `mysql.changes` and `paimon.read` give them, and not a row. */
+  readonly changes?: TakesChanges;
+  /** Paimon's table options, such as `bucket`. */
+  readonly options?: Readonly<Record<string, string | number | boolean>>;
+  /** Lets a new state write on top of the rows that the table has. */
+  readonly takeOver?: boolean;
+  readonly s3?: S3Options;
+}
+
+export interface ReadOptions<Given extends Columns | undefined> {
+  /** The columns to read, which are checked against the table. Defaults to all, without types. */
+  readonly columns?: Given;
+  /** Keeps every engine from expiring the snapshots that the job has yet to read. */
+  readonly consumerId?: string;
+  /** How often to look for a new snapshot. Defaults to 1 s. */
+  readonly pollInterval?: Duration;
+  /** Warn and go on, when rows were overwritten or truncated without a changelog. */
+  readonly skipOverwrites?: boolean;
+  readonly s3?: S3Options;
+}
+
+export interface SinkSettings {
+  readonly folder: TableFolder;
+  readonly schema: TableSchema;
+  readonly partitionBy: readonly string[];
+  readonly properties: TableProperties;
+  readonly takesChanges: boolean;
+  readonly takeOver: boolean;
+}
+
+export interface SourceSettings {
+  readonly folder: TableFolder;
+  readonly columns: readonly Column[] | undefined;
+  readonly consumerId: string | undefined;
+  readonly pollMs: number;
+  readonly skipOverwrites: boolean;
+}
+
+/** From code that no compiler may have checked. */
+type Unchecked = Readonly<Record<string, unknown>>;
+
+const TYPES =
+  'BOOLEAN, TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, DECIMAL(p, s), STRING, CHAR(n), VARCHAR(n), BYTES, ' +
+  'BINARY(n), VARBINARY(n), DATE, TIME(p), TIMESTAMP(p), TIMESTAMP(p) WITH LOCAL TIME ZONE and ARRAY<STRING>';
+
+export function sinkSettings(tableDir: unknown, given: unknown): SinkSettings {
+  const known = ['columns', 'primaryKey', 'partitionBy', 'changes', 'options', 'takeOver', 's3'];
+  const options = optionsIn(given, known);
+  const folder = folderAt(tableDir, options);
+  const declared = columnsIn(options.columns);
+  const key = columnList(options, 'primaryKey', declared);
+  const partition = columnList(options, 'partitionBy', declared);
+  checkLayout(declared, key, partition);
+  const columns = declared.map((column) => (key.includes(column) ? { ...column, nullable: false } : column));
+  const schema = { ...folder.name, columns, primaryKey: key.map((column) => declared.indexOf(column)) };
+  const partitionBy = partition.map(({ name }) => name);
+  const label = (name: string): string => `options['${name}']`;
+  const properties = new TableProperties(tableOptions(options.options), key.length > 0, label);
+  // Paimon's own rules for a schema are better met now than when the first checkpoint comes.
+  firstSchema(
+    newTarget(withPartitionKey(schema, partitionBy, undefined)),
+    partitionBy,
+    properties.forNewTable,
+  );
+  const [takesChanges, takeOver] = [flag(options, 'changes'), flag(options, 'takeOver')];
+  return { folder, schema, partitionBy, properties, takesChanges, takeOver };
+}
+
+export function sourceSettings(tableDir: unknown, given: unknown = {}): SourceSettings {
+  const options = optionsIn(given, ['columns', 'consumerId', 'pollInterval', 'skipOverwrites', 's3']);
+  const { columns, consumerId, pollInterval = '1s' } = options;
+  // The other names with that prefix are our writers' and leases'.
+  const isName = typeof consumerId === 'string' && /^(?!tailrace-)[\w-]{1,100}$/.test(consumerId);
+  if (consumerId !== undefined && !isName) {
+    throw refusal(
+      `consumerId is ${show(consumerId)}. Give up to 100 letters, digits, _ and -, which do not start with "tailrace-".`,
+    );
+  }
+  if (typeof pollInterval !== 'string' && typeof pollInterval !== 'number')
+    throw refusal(`pollInterval is ${show(pollInterval)}. Give a duration such as '5s'.`);
+  return {
+    folder: folderAt(tableDir, options),
+    columns: columns === undefined ? undefined : columnsIn(columns),
+    consumerId,
+    pollMs: parseInterval(pollInterval, 'pollInterval'),
+    skipOverwrites: flag(options, 'skipOverwrites'),
+  };
+}
+
+function refusal(message: string): TailraceError {
+  return new TailraceError('config', message);
+}
+
+function optionsIn(given: unknown, known: readonly string[]): Unchecked {
+  checkOptions(given, known, 'it');
+  return given as Unchecked;
+}
+
+function folderAt(tableDir: unknown, { s3 }: Unchecked): TableFolder {
+  if (typeof tableDir === 'string') return new TableFolder(openStore(tableDir, s3 as S3Options | undefined));
+  throw refusal(
+    "its first argument is not text. Give the table's folder, such as 'warehouse/shop.db/orders'.",
+  );
+}
+
+function flag(options: Unchecked, name: string): boolean {
+  const { [name]: value = false } = options;
+  if (typeof value === 'boolean') return value;
+  throw refusal(`${name} is ${show(value)}. Give true or false.`);
+}
+
+function entriesOf(given: unknown): [string, unknown][] | undefined {
+  const isPlain = typeof given === 'object' && given !== null && !(Symbol.iterator in given);
+  return isPlain ? Object.entries(given) : undefined;
+}
+
+function columnsIn(given: unknown): Column[] {
+  const entries = entriesOf(given);
+  if (!entries?.length)
+    throw refusal(`columns is ${show(given)}. Give an object such as { id: 'INT', name: 'STRING' }.`);
+  const seen = new Set<string>();
+  return entries.map(([name, text]) => {
+    if (name.trim() === '' || seen.has(name.toLowerCase()))
+      throw refusal(
+        `columns has "${name}". Give each a name that differs from the others in more than case.`,
+      );
+    seen.add(name.toLowerCase());
+    const type = typeof text === 'string' ? parseType(text) : undefined;
+    if (!type || !isSpelledOut(text as string, type))
+      throw refusal(`columns.${name} is ${show(text)}. Give one of ${TYPES}, with or without NOT NULL.`);
+    const limits = brokenLimits(type);
+    if (limits) throw refusal(`columns.${name} is ${show(text)}. Give ${limits}.`);
+    return { name, type, nullable: isNullable(text as string) };
+  });
+}
+
+/** `parseType` passes over the parts that a type does not have, as in INT(11). */
+function isSpelledOut(text: string, type: ColumnType): boolean {
+  if (text.includes(' WITH ') && type.name !== 'TIMESTAMP_LTZ') return false;
+  if (text.includes(',')) return type.name === 'DECIMAL';
+  return !text.includes('(') || 'length' in type || 'precision' in type;
+}
+
+function brokenLimits(type: ColumnType): string | undefined {
+  if (type.name === 'DECIMAL') {
+    const { precision, scale } = type;
+    return precision < 1 || precision > 38 || scale > precision
+      ? 'a precision from 1 to 38, and a scale that is no larger'
+      : undefined;
+  }
+  if ('length' in type)
+    return type.length < 1 || type.length >= 2 ** 31 ? 'a length from 1 to 2147483647' : undefined;
+  return 'precision' in type && type.precision > 9 ? 'a precision of up to 9' : undefined;
+}
+
+function columnList(options: Unchecked, option: string, columns: readonly Column[]): Column[] {
+  const { [option]: names = [] } = options;
+  if (!Array.isArray(names)) throw refusal(`${option} is ${show(names)}. Give an array of column names.`);
+  return Array.from(names, (name: unknown, index) => {
+    const column = columns.find((it) => it.name === name);
+    if (column && names.indexOf(name) === index) return column;
+    const choice = columns.map((it) => it.name).join(', ');
+    throw refusal(`${option} has ${show(name)}. Name some of ${choice}, each once.`);
+  });
+}
+
+function checkLayout(columns: readonly Column[], key: readonly Column[], partition: readonly Column[]): void {
+  const array = key.find(({ type }) => type.name === 'ARRAY<STRING>');
+  if (array) throw refusal(`primaryKey has ${array.name}, and an array cannot be in a key. Leave it out.`);
+  for (const column of partition) {
+    if (!canPartition(column.type))
+      throw refusal(
+        `partitionBy has ${column.name}. Choose a column of text, whole numbers, decimals or dates.`,
+      );
+    if (key.length > 0 && !key.includes(column)) {
+      throw refusal(
+        `partitionBy has ${column.name}, and Paimon finds a key only within its partition. Add it to primaryKey.`,
+      );
+    }
+  }
+  if (partition.length === columns.length)
+    throw refusal('partitionBy has every column, so files would have no content. Leave one out.');
+}
+
+function tableOptions(given: unknown = {}): Map<string, string> {
+  const entries = entriesOf(given);
+  if (!entries) throw refusal(`options is ${show(given)}. Give an object such as { bucket: 8 }.`);
+  return new Map(
+    entries.map(([name, value]) => {
+      if (['string', 'number', 'boolean'].includes(typeof value)) return [name, String(value)];
+      throw refusal(`options['${name}'] is ${show(value)}. Give text, a number or a boolean.`);
+    }),
+  );
+}

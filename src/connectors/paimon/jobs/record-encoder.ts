@@ -1,0 +1,106 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { show } from '../../../base/user-code.ts';
+import { ChangeBatch, DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../cdc/change-batch.ts';
+import type { Column, TableSchema } from '../../../cdc/schema.ts';
+import { typeText } from '../../../cdc/types.ts';
+import { cellWriter, type WriteCell } from './write-cells.ts';
+
+type Fields = Readonly<Record<string, unknown>>;
+
+/** Checks a job's records, and gathers them in a batch. After an error the batch is of no use. */
+export class RecordEncoder {
+  readonly batch: ChangeBatch;
+  readonly #writers: WriteCell[];
+  readonly #names: string[];
+
+  constructor(
+    private readonly schema: TableSchema,
+    private readonly writesChangelog: boolean,
+  ) {
+    this.batch = new ChangeBatch(schema);
+    this.#writers = schema.columns.map(({ type }) => cellWriter(type));
+    this.#names = schema.columns.map(({ name }) => name);
+  }
+
+  addRow(row: unknown, kind = INSERT): void {
+    if (!isObject(row))
+      throw refusal(`a row is ${show(row)}. Give an object with ${this.#names.join(', ')}.`);
+    this.#refuseOtherFields(row);
+    const { kinds, columns: vectors } = this.batch;
+    const { columns } = this.schema;
+    for (let index = 0; index < columns.length; index++) {
+      const column = columns[index]!;
+      const value = row[column.name];
+      const vector = vectors[index]!;
+      if (value === null && column.nullable) vector.pushNull();
+      else {
+        const remedy =
+          value === null || value === undefined ? absent(column) : this.#writers[index]!(vector, value);
+        if (remedy) throw this.#misfit(column, row, remedy);
+      }
+    }
+    kinds.pushWord(kind);
+  }
+
+  addChange(change: unknown): void {
+    const { before, after, op } = isObject(change) ? change : ({} as Fields);
+    if (before === undefined || after === undefined || (before === null && after === null)) {
+      throw refusal(
+        `a record is ${show(change)}. With changes: true, give { before, after }, of which one may be null.`,
+      );
+    }
+    if (op === 'upsert' && this.writesChangelog) {
+      throw refusal(
+        'a record is an upsert, which has no old values for the changelog. ' +
+          'Read from a table with a changelog, or write to one without.',
+      );
+    }
+    if (before === null) return this.addRow(after);
+    if (this.schema.primaryKey.length === 0) {
+      throw refusal(
+        `a record changes or deletes the row ${show(before)}, and the table has no key to find it by. ` +
+          'Give a primaryKey, or filter such records out.',
+      );
+    }
+    if (after === null) return this.addRow(before, DELETE);
+    const { length: first, keyColumns, kinds } = this.batch;
+    this.addRow(before, UPDATE_BEFORE);
+    this.addRow(after, UPDATE_AFTER);
+    if (!keyColumns.every((column) => column.same(first, first + 1)))
+      kinds.words.set([DELETE, INSERT], first);
+  }
+
+  #refuseOtherFields(row: Fields): void {
+    const names = this.#names;
+    let index = 0;
+    for (const name in row) {
+      // Fields mostly come in the order of the columns.
+      if (name === names[index++] || names.includes(name) || row[name] === undefined) continue;
+      throw refusal(
+        'before' in row && 'after' in row && !names.includes('after')
+          ? 'a record is a change, and not a row. Set changes: true, or map each record to its row.'
+          : `a row has the field ${name}, which is no column. Add it to columns, or leave it out of the row.`,
+      );
+    }
+  }
+
+  #misfit({ name, type }: Column, row: Fields, remedy: string): TailraceError {
+    const key = this.schema.primaryKey.map((index) => this.#names[index]!).filter((it) => it !== name);
+    const which =
+      key.length > 0 ? `the row with ${key.map((it) => `${it} ${show(row[it])}`).join(', ')}` : 'a row';
+    const value = row[name] === undefined ? 'no value' : show(row[name]);
+    return refusal(`column ${name} is ${typeText(type)}, and ${which} has ${value} for it. ${remedy}.`);
+  }
+}
+
+function absent({ nullable }: Column): string {
+  return nullable ? 'Give a value, or null' : 'Give a value: it is NOT NULL, or in the key';
+}
+
+function isObject(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+function refusal(message: string): TailraceError {
+  return new TailraceError('data', message);
+}

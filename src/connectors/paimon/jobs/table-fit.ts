@@ -1,0 +1,48 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { indexOfName, keyNames } from '../../../cdc/target-schema.ts';
+import { holds, typeText } from '../../../cdc/types.ts';
+import type { SchemaFile } from '../format/metadata.ts';
+import { BUCKET_KEY } from '../options.ts';
+import { targetOf } from '../table-schema.ts';
+import type { SinkSettings } from './job-options.ts';
+
+const ELSEWHERE = 'or write to another folder under a new sink id';
+
+/**
+ * Throws unless the table can take the job's rows as they are, once columns are added and widened. A pipeline
+ * would convert values or leave them out, by its policy.
+ */
+export function requireFit({ folder, schema, partitionBy }: SinkSettings, existing: SchemaFile): void {
+  const table = `the Paimon table at ${folder.store.locate()}`;
+  const refusal = (fault: string, remedy: string): TailraceError =>
+    new TailraceError('config', `${fault}. ${remedy}, ${ELSEWHERE}.`);
+  for (const [option, given, actual] of [
+    ['primaryKey', keyNames(schema), existing.primaryKeys],
+    ['partitionBy', partitionBy, existing.partitionKeys],
+  ] as const) {
+    if (JSON.stringify(given) !== JSON.stringify(actual))
+      throw refusal(
+        `${option} is [${given.join(', ')}], but [${actual.join(', ')}] in ${table}`,
+        'Make it the same',
+      );
+  }
+  // The bits of these decide where a row lies.
+  const placing = [
+    ...existing.primaryKeys,
+    ...partitionBy,
+    ...(existing.options[BUCKET_KEY]?.split(',') ?? []),
+  ];
+  for (const { name, type } of targetOf(schema, existing).columns) {
+    const column = schema.columns[indexOfName(schema.columns, name)];
+    const declare = `Declare it as ${name}: '${typeText(type)}'`;
+    if (column?.name !== name) throw refusal(`columns lacks ${name}, which ${table} has`, declare);
+    if (holds(type, column.type) || (holds(column.type, type) && !placing.includes(name))) continue;
+    const rule = placing.includes(name)
+      ? 'a column of the key, the partition or the bucket key cannot change'
+      : 'a column can only be widened';
+    throw refusal(
+      `column ${name} is ${typeText(column.type)} in the job and ${typeText(type)} in ${table}, and ${rule}`,
+      declare,
+    );
+  }
+}

@@ -1,0 +1,102 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { displayName, tableNameOf } from '../../../cdc/schema.ts';
+import type { ChangeEvent } from '../../../cdc/table-event.ts';
+import type { Sink, SinkWriter, WriterContext } from '../../../runtime/sink.ts';
+import type { Receipt, Staged } from '../commit/messages.ts';
+import type { SchemaFile } from '../format/metadata.ts';
+import { changeSink } from '../sink.ts';
+import { settingsOf, tableWarnings } from '../table-plan.ts';
+import type { SinkSettings } from './job-options.ts';
+import { withJobWords } from './job-words.ts';
+import { RecordEncoder } from './record-encoder.ts';
+import { requireFit } from './table-fit.ts';
+
+/** The writer looks at its memory budget only between batches. */
+const BATCH_RECORDS = 2048;
+
+const TAKE_OVER =
+  'to write on top of what the folder holds, set takeOver: true and use a new state directory.';
+
+/** The sink of pipelines, for one table and with an object for each record. */
+export function tableSink(settings: SinkSettings): Sink<unknown, Staged, Receipt> {
+  const { folder, properties, partitionBy, takeOver: adoptsTables } = settings;
+  const destination = { catalog: { folderOf: () => folder }, properties, adoptsTables, takeOver: TAKE_OVER };
+  const partitionKeys = new Map<string, readonly string[]>();
+  const sink = changeSink(destination, { partitionKeys });
+
+  async function openWriter(context: WriterContext<Receipt>): Promise<SinkWriter<unknown, Staged>> {
+    // The table keeps the name that the state knows it by, so that another folder is not taken for a new table.
+    const [known] = context.receipt?.tables.keys() ?? [];
+    const table = { ...settings.schema, ...(known !== undefined && tableNameOf(known)) };
+    partitionKeys.set(displayName(table), partitionBy);
+    const existing = await folder.latestSchema();
+    if (existing) requireFit(settings, existing);
+    const encoder = new RecordEncoder(table, checkChangelog(settings, existing));
+    for (const warning of [...properties.notices, ...tableWarnings(table, folder, properties, existing)])
+      context.log.warn(warning);
+    // A column that the table lacks is added, even if the job has had it before.
+    const formerNames = table.columns.map(
+      ({ name }) => existing?.fields.find((it) => it.name === name)?.name,
+    );
+    const writer = await sink.openWriter(context);
+    try {
+      await writer.write([{ kind: 'define', table, formerNames }]);
+    } catch (error) {
+      await writer.close?.();
+      throw error;
+    }
+    return recordWriter(writer, encoder, settings.takesChanges);
+  }
+
+  return {
+    openWriter: (context) => withJobWords(() => openWriter(context)),
+    async openCommitter(context) {
+      const committer = await sink.openCommitter!(context);
+      return {
+        commit: (commit) => withJobWords(() => committer.commit(commit)),
+        close: () => withJobWords(() => committer.close?.()),
+      };
+    },
+  };
+}
+
+/** Returns whether the table has a changelog. */
+function checkChangelog(
+  { folder, properties, takesChanges }: SinkSettings,
+  existing: SchemaFile | undefined,
+): boolean {
+  const { writesChangelog } = existing ? settingsOf(folder, properties, existing) : properties.settings;
+  if (takesChanges || !writesChangelog) return writesChangelog;
+  throw new TailraceError(
+    'config',
+    `the Paimon table at ${folder.store.locate()} is to have a changelog, and a plain row does not say what it ` +
+      'replaces. Set changes: true and give { before, after }, or write a table without changelog-producer.',
+  );
+}
+
+function recordWriter(
+  writer: SinkWriter<ChangeEvent, Staged>,
+  encoder: RecordEncoder,
+  takesChanges: boolean,
+): SinkWriter<unknown, Staged> {
+  async function write(records: readonly unknown[]): Promise<void> {
+    for (let start = 0; start < records.length; start += BATCH_RECORDS) {
+      encoder.batch.clear();
+      for (const record of records.slice(start, start + BATCH_RECORDS)) {
+        if (takesChanges) encoder.addChange(record);
+        else encoder.addRow(record);
+      }
+      await writer.write([encoder.batch]);
+    }
+  }
+  return {
+    write: (records) => withJobWords(() => write(records)),
+    prepare: (checkpointId) => withJobWords(() => writer.prepare?.(checkpointId)),
+    catchUp() {
+      const waiting = writer.catchUp?.();
+      return waiting && withJobWords(() => waiting);
+    },
+    settle: () => withJobWords(() => writer.settle?.()),
+    close: () => writer.close?.(),
+  };
+}

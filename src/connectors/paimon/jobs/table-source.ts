@@ -1,0 +1,103 @@
+import { TailraceError } from '../../../base/errors.ts';
+import {
+  MAIN_SPLIT,
+  type Source,
+  type SourceBatch,
+  type SourceContext,
+  type SourceReader,
+} from '../../../runtime/source.ts';
+import { Follower, type FollowSettings, requireFollowable } from '../read/follower.ts';
+import { checkPosition, type Position, positionAt } from '../read/position.ts';
+import { TableReader } from '../read/table-reader.ts';
+import { ChangeMaker } from './change-maker.ts';
+import { ConsumerPin } from './consumer-pin.ts';
+import type { SourceSettings } from './job-options.ts';
+import { withJobWords } from './job-words.ts';
+import { RowMaker } from './row-maker.ts';
+import type { Change } from './row-types.ts';
+
+/** Objects take many times the memory of their columns, so only this many are made at once. */
+const PIECE_CHANGES = 4096;
+
+const START_OVER = 'to read the table from its newest snapshot, use a new state directory.';
+
+/** The rows of a table's newest snapshot, and then the changes of each later one. */
+export function tableSource(settings: SourceSettings): Source<Change, Position> {
+  return { open: (context) => withJobWords(() => openReader(settings, context)) };
+}
+
+async function openReader(
+  settings: SourceSettings,
+  context: SourceContext<Position>,
+): Promise<SourceReader<Change, Position>> {
+  const { folder, columns, consumerId } = settings;
+  const place = `the Paimon table at ${folder.store.locate()}`;
+  const saved = context.positions.get(MAIN_SPLIT);
+  const schema = await folder.latestSchema();
+  if (!schema) throw noTable(folder.store.locate(), saved !== undefined);
+  requireFollowable(schema);
+  // These refuse a table or columns that cannot be read, even while there is no row.
+  new RowMaker(new TableReader(folder, schema).columns, columns, place);
+  const latest = await folder.latestSnapshot();
+  const start =
+    saved === undefined ? positionAt(await folder.createdAt(), latest, 'rows') : checkPosition(saved);
+  const pin = consumerId === undefined ? undefined : new ConsumerPin(folder, consumerId);
+  await (saved ? pin?.moveTo(start) : pin?.hold(start));
+
+  // The job names its columns as the table does now, also while it reads older snapshots.
+  const follower = new Follower(folder, {
+    ...followSettings(settings, context),
+    earliestSchema: columns && schema,
+  });
+  const maker = new ChangeMaker(columns, place, Math.min(context.maxRecords, PIECE_CHANGES));
+  async function* batches(): AsyncGenerator<SourceBatch<Change, Position>, void> {
+    for await (const piece of follower.from(start)) {
+      for (const { records, position } of maker.changesOf(piece)) {
+        const { phase, snapshot } = position;
+        const caughtUp = (phase === 'done' ? snapshot : snapshot - 1) >= (latest?.id ?? 0);
+        yield { records, position: Object.freeze(position), caughtUp, holdWatermark: phase === 'rows' };
+      }
+    }
+  }
+  const reading = batches();
+  return {
+    read: () => withJobWords(async () => (await reading.next()).value ?? 'end'),
+    async checkpointed(positions) {
+      const position = positions.get(MAIN_SPLIT);
+      if (position) await pin?.moveTo(position);
+    },
+    close: async () => void (await reading.return()),
+  };
+}
+
+function followSettings(
+  { pollMs, skipOverwrites }: SourceSettings,
+  { signal, log }: SourceContext<Position>,
+): FollowSettings {
+  return {
+    pollMs,
+    signal,
+    startOver: START_OVER,
+    retain: "Set consumerId, or raise the table's snapshot.time-retained.",
+    onOverwrite(fault) {
+      if (skipOverwrites) return log.warn(`${fault} The job goes on without those changes.`);
+      throw new TailraceError(
+        'data',
+        `${fault} To go on without those changes, set skipOverwrites: true; or, ${START_OVER}`,
+      );
+    },
+  };
+}
+
+function noTable(location: string, wasRead: boolean): TailraceError {
+  const fault = `there is no Paimon table at ${location}`;
+  return wasRead
+    ? new TailraceError(
+        'state',
+        `${fault}, where this state has read one. It was dropped, or the job names another folder than before. Put it back.`,
+      )
+    : new TailraceError(
+        'config',
+        `${fault}. Give <warehouse>/<database>.db/<table>. A new table appears with its writer's first checkpoint.`,
+      );
+}

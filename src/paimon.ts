@@ -1,0 +1,48 @@
+import { located } from './base/errors.ts';
+import {
+  type ReadOptions,
+  sinkSettings,
+  sourceSettings,
+  type WriteOptions,
+} from './connectors/paimon/jobs/job-options.ts';
+import { inJobWords } from './connectors/paimon/jobs/job-words.ts';
+import type { Change, Columns, InputChange, InputRow, RowOf } from './connectors/paimon/jobs/row-types.ts';
+import { tableSink } from './connectors/paimon/jobs/table-sink.ts';
+import { tableSource } from './connectors/paimon/jobs/table-source.ts';
+import type { Sink } from './runtime/sink.ts';
+import type { Source } from './runtime/source.ts';
+
+export type { Change, RowOf };
+
+export const paimon = {
+  /**
+   * Writes to the table in a folder or at an `s3://` address, exactly once, and creates it if need be.
+   * A row replaces the one with its primary key. Without a key, rows are appended.
+   */
+  write<
+    const Given extends Columns,
+    const Key extends keyof Given = never,
+    TakesChanges extends boolean = false,
+  >(
+    tableDir: string,
+    options: WriteOptions<Given, Key, TakesChanges>,
+  ): Sink<NoInfer<TakesChanges extends true ? InputChange<InputRow<Given, Key>> : InputRow<Given, Key>>> {
+    try {
+      return tableSink(sinkSettings(tableDir, options)) as Sink<unknown>;
+    } catch (error) {
+      throw located('paimon.write()', inJobWords(error));
+    }
+  },
+
+  /** The rows of a table's newest snapshot and then the changes of every later one, each exactly once. */
+  read<const Given extends Columns | undefined = undefined>(
+    tableDir: string,
+    options?: ReadOptions<Given>,
+  ): Source<Given extends Columns ? Change<RowOf<Given>> : Change> {
+    try {
+      return tableSource(sourceSettings(tableDir, options)) as Source<unknown> as Source<never>;
+    } catch (error) {
+      throw located('paimon.read()', error);
+    }
+  },
+};
