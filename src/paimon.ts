@@ -38,7 +38,7 @@ export const paimon = {
   read<const Given extends Columns | undefined = undefined>(
     tableDir: string,
     options?: ReadOptions<Given>,
-  ): Source<Given extends Columns ? Change<RowOf<Given>> : Change> {
+  ): Source<NoInfer<Given extends Columns ? Change<RowOf<Given>> : Change>> {
     try {
       return tableSource(sourceSettings(tableDir, options)) as Source<unknown> as Source<never>;
     } catch (error) {
