@@ -162,13 +162,12 @@ export class LocalAttempt {
     if (this.#failure) return;
     await this.#checkpoint();
     // One more checkpoint leaves nothing pending, so that finished output may be moved away.
-    if (!(await this.#completing)) return;
-    await this.#checkpoint();
+    if (await this.#completing) await this.#checkpoint();
     await this.#completing;
     if (!finished || this.#failure) return;
-    // The last commit can give a sink new work.
-    await this.#settleSinks();
-    while (this.#sinks !== 'settled' && !this.#failure && !this.settings.signal?.aborted)
+    let isSettled = false;
+    this.#whenDone(this.#execution.settleCommitters(), () => (isSettled = true));
+    while (!isSettled && !this.#failure && !this.settings.signal?.aborted)
       await this.#clock.sleepUntil(Infinity);
   }
 

@@ -124,6 +124,10 @@ export class Execution {
       await within(labelOf(node), () => this.#writers.get(node.id)!.settle?.());
   }
 
+  async settleCommitters(): Promise<void> {
+    for (const publisher of this.#publishers.values()) await publisher.settle();
+  }
+
   /** Stores a checkpoint and publishes, while records flow on. Resolves to whether anything was published. */
   async complete({ id, nodes, files }: Cut): Promise<boolean> {
     let published = false;

@@ -42,6 +42,10 @@ export class Publisher {
     return { kind: 'sink', receipt: this.#receipt, pending: [...this.#pending] };
   }
 
+  settle(): Promise<void> {
+    return within(labelOf(this.node), () => this.committer?.settle?.());
+  }
+
   /** Returns whether there was anything to publish. */
   publishThrough(completedId: number): Promise<boolean> {
     return within(labelOf(this.node), async () => {

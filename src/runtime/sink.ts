@@ -43,7 +43,7 @@ export interface SinkWriter<T, Staged = unknown> {
    * for a writer whose work behind the records has fallen too far behind.
    */
   catchUp?(): Promise<void> | undefined;
-  /** Resolves when work that the writer does behind the records is done. A job whose inputs are over waits for it, before its last commit and after. */
+  /** Resolves when work that the writer does behind the records is done. A job whose inputs are over waits for it. */
   settle?(): Promise<void>;
   /** Called once. It may discard what is not prepared, but never what is: a later run may publish that. */
   close?(): void | Promise<void>;
@@ -53,6 +53,8 @@ export interface SinkWriter<T, Staged = unknown> {
 export interface SinkCommitter<Staged = unknown, Receipt = unknown> {
   /** Can be called again for the same checkpoint after a failure, so first look whether the target has it. */
   commit(commit: Commit<Staged, Receipt>): Receipt | Promise<Receipt>;
+  /** Resolves when work that goes on behind the commits is done. A job that has read all waits for it after the last. */
+  settle?(): Promise<void>;
   close?(): void | Promise<void>;
 }
 

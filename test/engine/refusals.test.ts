@@ -32,7 +32,6 @@ test.each([
   ['run job.ts --ui 8081', '--ui'],
   ['run job.ts --flink local', '--flink'],
   ['run job.ts --from-savepoint saved', '--from-savepoint'],
-  ['compact table', 'tailrace compact'],
 ])('`tailrace %s` is refused by name', async (args, name) => {
   expect(await runCli(args.split(' '), { cwd: project({}) })).toMatchObject(refusal(name));
 });

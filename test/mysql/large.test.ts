@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
-import path from 'node:path';
 import { expect, test } from 'vitest';
-import { rowBatches, snapshotCount } from '../support/paimon.ts';
+import { readJson } from '../paimon/harness.ts';
+import { MEASURING, peakMbOf } from '../support/cli.ts';
+import { rowBatches } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { scaled } from '../support/scale.ts';
-import { ROOT } from '../support/workspace.ts';
 
 const md5 = (text: unknown) => createHash('md5').update(String(text)).digest('hex');
 
@@ -42,14 +42,14 @@ describeWithMySql('large rows and transactions', (server) => {
       await sql(
         `SET binlog_transaction_compression = ${compression}; INSERT INTO t SELECT n, LPAD(n, 100, 'x') FROM ${numbers(count)}`,
       );
-      const env = { NODE_OPTIONS: `--import ${JSON.stringify(path.join(ROOT, 'test/support/usage.mjs'))}` };
+      const env = MEASURING;
       const { code, stderr } = await start(['--until-caught-up', '--checkpoint-interval', '10ms'], { env })
         .exit;
       expect(code, stderr).toBe(0);
-      const { peakMb } = JSON.parse(/^usage: (.*)/m.exec(stderr)![1]);
-      console.info(`${count} rows in one transaction: ${Math.round(peakMb)} MB at the peak`);
+      const peakMb = peakMbOf(stderr);
+      console.info(`${count} rows in one transaction: ${peakMb} MB at the peak`);
       expect(peakMb).toBeLessThan(400);
-      expect(snapshotCount(tableDir('t'))).toBe(1);
+      expect(readJson(tableDir('t'), 'snapshot/snapshot-1').totalRecordCount).toBe(count);
 
       let next = 1;
       for await (const rows of rowBatches(tableDir('t'))) {

@@ -117,7 +117,7 @@ export async function openSink(
     published = pending.checkpointId;
   };
   const checkpoint = async (...batches: ChangeEvent[]) => commit(await prepare(...batches));
-  const settle = () => writer.settle!();
+  const settle = () => writer.settle!().then(() => committer.settle!());
   const close = async () => {
     await writer.close!();
     await committer.close!();

@@ -82,7 +82,7 @@ test.each([
     withSource('binlog-archive: logs'),
     /source.hostname is not supported. With binlog-archive no server is used/,
   ],
-  [withSink('partition.key: a.b:c'), /sink.partition.key is not supported/],
+  [withSink('partition.key: day'), /sink.partition.key has .* Give each table/],
   [withSink('catalog.properties.metastore: hive'), /"hive" is not supported/],
   [YAML.replace('lake', 's3://key:s3cret@bucket'), /An S3 address must be s3:\/\/bucket\/folder/],
   [YAML.replace('lake', 'oss://key:s3cret@bucket'), /A location at oss:\/\/ is not supported/],

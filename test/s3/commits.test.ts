@@ -17,7 +17,9 @@ const sinkAt = (warehouse: string, s3: S3Options) =>
   paimonSink({
     warehouse,
     s3,
-    tableProperties: new Map(Object.entries({ bucket: '1', 'changelog-producer': 'input' })),
+    tableProperties: new Map(
+      Object.entries({ bucket: '1', 'changelog-producer': 'input', 'write-only': 'true' }),
+    ),
   });
 
 /** Step `n` adds row `n`, and counts the steps in row 0. */

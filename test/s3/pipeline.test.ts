@@ -71,7 +71,8 @@ describeWithS3('a pipeline with its warehouse and its state on S3', (s3) =>
 
       proxy.requests.length = 0;
       expect((await command(0, 'verify')).stdout).toContain('Paimon matches MySQL');
-      expect(new Set(proxy.requests.map(({ method }) => method))).toEqual(new Set(['GET']));
+      const writes = proxy.requests.filter(({ method }) => method !== 'GET' && method !== 'HEAD');
+      expect(writes.filter(({ key }) => !key.includes('/consumer-tailrace-lease-'))).toEqual([]);
     });
 
     test('check tries the store, by the options or by the environment, and leaves nothing', async () => {

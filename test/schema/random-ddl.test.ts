@@ -11,7 +11,7 @@ import { Chance } from '../mysql/ddl/chance.ts';
 import { refill } from '../mysql/ddl/random-run.ts';
 import { DATABASES, RandomStatements } from '../mysql/ddl/random-statements.ts';
 import { connectAsTailrace, NAMES } from '../mysql/ddl/server-log.ts';
-import { tableColumns, tablesIn } from '../support/paimon.ts';
+import { tableColumns, tableRows, tablesIn } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
 import { scaled } from '../support/scale.ts';
 import { allComplete, behaving, momentOf } from './support.ts';
@@ -23,7 +23,7 @@ describeWithMySql(
   (server) => {
     test('leaves a mirror after every round', async () => {
       for (const database of DATABASES) await server().sql(`CREATE DATABASE ${database}`);
-      const { sql, start, verify, warehouse } = await newPipeline(
+      const { sql, start, verify, warehouse, tableDir } = await newPipeline(
         server(),
         'CREATE TABLE pace (n INT PRIMARY KEY); INSERT INTO pace VALUES (0)',
         behaving('evolve', { source: { tables: '\\.*.\\.*' } }),
@@ -45,10 +45,10 @@ describeWithMySql(
       let [pace, compared] = [0, 0];
       const caughtUp = async () => {
         await sql(`UPDATE pace SET n = ${++pace}`);
-        await run.waitFor(
-          'it has caught up',
-          () => momentOf(warehouse).pace?.snapshot === pace + 1 && allComplete(warehouse),
-        );
+        await run.waitFor('it has caught up', async () => {
+          const [row] = await tableRows(tableDir('pace'), momentOf(warehouse).pace.snapshot);
+          return row.n === pace && allComplete(warehouse);
+        });
       };
       for (let round = 0; round < scaled(2, 50); round++) {
         const history: string[] = [];

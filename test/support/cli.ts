@@ -7,7 +7,7 @@ export interface CliOptions {
   cwd?: string;
   env?: Record<string, string>;
   /** See disk-faults.mjs. */
-  fault?: { action: 'kill' | 'fail'; at: number; path?: string };
+  fault?: { action: 'kill' | 'fail' | 'fill'; at: number; path?: string; step?: string };
 }
 
 /** Starts the built command. It is killed when the test ends. */
@@ -46,3 +46,10 @@ export function startCli(args: string[], { cwd, env, fault }: CliOptions = {}) {
 }
 
 export const runCli = (args: string[], options?: CliOptions) => startCli(args, options).exit;
+
+/** The environment in which a command ends its log with what it has used. */
+export const MEASURING = {
+  NODE_OPTIONS: `--import ${JSON.stringify(path.join(ROOT, 'test/support/usage.mjs'))}`,
+};
+
+export const peakMbOf = (log: string): number => Math.round(JSON.parse(/^usage: (.*)/m.exec(log)![1]).peakMb);

@@ -6,6 +6,7 @@ import type { Sink, SinkContext } from '../../runtime/sink.ts';
 import type { S3Options } from '../../storage/open-store.ts';
 import { PaimonCommitter } from './commit/committer.ts';
 import type { Receipt, Staged } from './commit/messages.ts';
+import type { Author } from './commit/table-commit.ts';
 import { TableProperties } from './options.ts';
 import type { PartitionKeys } from './partition-key.ts';
 import { Upkeep } from './upkeep/upkeep.ts';
@@ -56,21 +57,27 @@ export function changeSink(
     partitionKeys = new Map(),
   } = options;
   checkName(commitUserPrefix, 'The Paimon commit user');
-  // An attempt opens its committer first, and hands the upkeep on to its writer.
-  const upkeeps = new Map<string, Upkeep>();
-  const attemptOf = ({ stateId, attempt, id }: SinkContext): string => `${stateId}/${attempt}/${id}`;
+  const authorOf = ({ stateId }: SinkContext): Author => ({
+    stateId,
+    takeOver,
+    properties,
+    commitUser: `${commitUserPrefix}-${stateId}`,
+  });
+  const upkeeps = new Map<string, { attempt: number; upkeep: Upkeep }>();
+  /** The committer and the writer of one attempt share it. */
+  const upkeepOf = (context: SinkContext): Upkeep => {
+    const { stateId, id, attempt, log } = context;
+    const key = `${stateId}/${id}`;
+    if (upkeeps.get(key)?.attempt !== attempt)
+      upkeeps.set(key, { attempt, upkeep: new Upkeep(catalog, { ...authorOf(context), log }) });
+    return upkeeps.get(key)!.upkeep;
+  };
   return {
-    openCommitter(context) {
-      const { stateId, log, job } = context;
-      const author = { stateId, takeOver, properties, commitUser: `${commitUserPrefix}-${stateId}` };
-      const upkeep = new Upkeep(catalog, { ...author, log });
-      upkeeps.set(attemptOf(context), upkeep);
-      return new PaimonCommitter(catalog, author, upkeep, job);
-    },
+    openCommitter: (context) =>
+      new PaimonCommitter(catalog, authorOf(context), upkeepOf(context), context.job),
     async openWriter(context) {
       const { stateId, log, published, receipt } = context;
-      const upkeep = upkeeps.get(attemptOf(context))!;
-      upkeeps.delete(attemptOf(context));
+      const upkeep = upkeepOf(context);
       const { compress } = await loadZstd();
       const tools = { properties, partitionKeys, policy, log, published, compress };
       return new PaimonWriter(catalog, tools, { stateId, takeOver, adoptsTables, receipt }, upkeep);

@@ -25,7 +25,7 @@ const momentKey = (job: string): string => `.tailrace/${pathSegment(job)}.json`;
 export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
   constructor(
     private readonly catalog: Catalog,
-    private readonly author: Omit<Author, keyof CommitMark>,
+    private readonly author: Author,
     private readonly upkeep: Upkeep,
     private readonly job: string,
   ) {}
@@ -34,10 +34,10 @@ export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
     checkVersion(receipt);
     const tables = new Map(receipt?.tables);
     for (const part of staged) {
-      const author = { ...this.author, identifier: checkpointId, token: part.token };
+      const mark = { identifier: checkpointId, token: part.token };
       const ofPart = stagedTables(part);
       const receipts = await mapConcurrently(ofPart, (table) =>
-        this.#commitTable(table, author, tables.get(tableId(table.name))),
+        this.#commitTable(table, mark, tables.get(tableId(table.name))),
       );
       for (const [index, after] of receipts.entries()) {
         if (after) tables.set(tableId(ofPart[index]!.name), after);
@@ -50,13 +50,17 @@ export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
     return { version: VERSION, tables };
   }
 
+  settle(): Promise<void> {
+    return this.upkeep.settle();
+  }
+
   close(): Promise<void> {
     return this.upkeep.stop();
   }
 
   async #commitTable(
     table: StagedTable,
-    author: Author,
+    mark: CommitMark,
     receipt: TableReceipt | undefined,
   ): Promise<TableReceipt | undefined> {
     const { name, steps } = table;
@@ -64,7 +68,7 @@ export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
     if (steps.some(({ kind }) => kind !== 'write')) await upkeep.stop();
     const added = steps.flatMap((step) => (step.kind === 'write' ? step.data : []));
     return upkeep.commit(added, () =>
-      new TableCommit(this.catalog.folderOf(name), author, receipt).run(table),
+      new TableCommit(this.catalog.folderOf(name), this.author, mark, receipt).run(table),
     );
   }
 

@@ -15,7 +15,7 @@ import { commitAfter, type Delta, untilWon, writeHints } from './next-snapshot.t
 
 const UNTOUCHED: TableReceipt = { lastCommit: undefined, snapshot: 0 };
 
-export interface Author extends CommitMark, Owner {
+export interface Author extends Owner {
   readonly commitUser: string;
   readonly properties: TableProperties;
 }
@@ -31,6 +31,7 @@ export class TableCommit {
   constructor(
     private readonly folder: TableFolder,
     private readonly author: Author,
+    private readonly commit: CommitMark,
     receipt: TableReceipt | undefined,
   ) {
     this.#receipt = receipt ?? UNTOUCHED;
@@ -41,7 +42,7 @@ export class TableCommit {
   async run({ adopts, steps, memory, obsolete }: StagedTable): Promise<TableReceipt | undefined> {
     if (adopts !== undefined) await this.#adopt(adopts);
     for (const [index, step] of steps.entries()) {
-      const mark = markOfStep(this.author, index);
+      const mark = markOfStep(this.commit, index);
       if (step.kind === 'write') await this.#write(step, mark);
       else if (step.kind === 'empty') await this.#publish('nothing', mark);
       else {

@@ -28,7 +28,7 @@ export class Compactor {
   readonly lock: LimitFunction = pLimit(1);
   readonly #live: LiveFiles;
   /** By shard, with those that were committed since the last look at the table. */
-  #runCounts = new Map<string, number>();
+  readonly #runCounts = new Map<string, number>();
   #mostRuns = 0;
 
   constructor(
@@ -100,7 +100,8 @@ export class Compactor {
   async #look(): Promise<Map<string, ManifestEntry[]>> {
     await this.#live.update();
     const shards = this.#live.byShard();
-    [this.#runCounts, this.#mostRuns] = [new Map(), 0];
+    this.#runCounts.clear();
+    this.#mostRuns = 0;
     for (const [id, files] of shards) this.#count(id, sortedRuns(files).length);
     return shards;
   }

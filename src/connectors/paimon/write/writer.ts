@@ -78,10 +78,10 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
 
   async settle(): Promise<void> {
     for (const table of this.#tables.values()) await table.settle();
-    await this.upkeep.settle();
   }
 
   async close(): Promise<void> {
+    await this.upkeep.stop();
     for (const table of this.#tables.values()) await table.close();
   }
 
