@@ -32,11 +32,19 @@ export const snapshotIds = (table: string) =>
     .map(Number)
     .sort((a, b) => a - b);
 
+let attempts = 0;
+
 const throughCheckpoint = <T>(value: T) => decodeValue(encodeValue(value, 'saved')) as T;
 
 /** One run of a sink, with a checkpoint and its upkeep after each list of records. Returns the state. */
 export async function commit<T>(sink: Sink<T>, checkpoints: NoInfer<T>[][], state = freshState()) {
-  const context = { job: 'test', id: 'out', log: recordingLog(), stateId: state.stateId, attempt: 1 };
+  const context = {
+    job: 'test',
+    id: 'out',
+    log: recordingLog(),
+    stateId: state.stateId,
+    attempt: ++attempts,
+  };
   const committer = await sink.openCommitter!(context);
   let writer;
   try {
@@ -50,7 +58,7 @@ export async function commit<T>(sink: Sink<T>, checkpoints: NoInfer<T>[][], stat
       const pending = { checkpointId, staged: [throughCheckpoint(staged)], receipt: state.receipt };
       state.receipt = throughCheckpoint(await committer.commit(pending)) as typeof state.receipt;
       published = checkpointId;
-      await writer.settle!();
+      await committer.settle!();
     }
   } finally {
     await writer?.close!();

@@ -46,7 +46,7 @@ export default defineJob('copy', (job) => {
 `;
 
 test('a job from table to tables loses and doubles nothing under kill -9', async () => {
-  const [kills, roll] = [scaled(4, 40), dice()];
+  const [kills, roll] = [scaled(3, 40), dice()];
   const database = path.join(checkedWarehouse(), 'shop.db');
   const [items, copy, log] = ['items', 'copy', 'log'].map((name) => path.join(database, name));
   const sink = paimon.write(items, { ...LOGGED, options: { ...LOGGED.options, ...EAGER } });

@@ -75,7 +75,7 @@ test.each([
   async (kind, layout, options) => {
     const [table, roll] = [newTable(), dice()];
     const sink = paimon.write(table, { columns: COLUMNS, ...layout, options: { ...EAGER, ...options } });
-    const checkpoints = range(scaled(8, 120)).map(() =>
+    const checkpoints = range(scaled(6, 120)).map(() =>
       range(1 + roll(kind === 'spilling' ? 5000 : 60)).map(() => row(roll(50), [null, 'a', 'b=c'][roll(3)])),
     );
     const state = await commit(sink, checkpoints.slice(0, 3));

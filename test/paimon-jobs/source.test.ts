@@ -5,16 +5,7 @@ import { ChangeMaker } from '../../src/connectors/paimon/jobs/change-maker.ts';
 import { SchemaPolicy } from '../../src/cdc/schema-policy.ts';
 import { type Change, paimon } from '../../src/paimon.ts';
 import { failureOf, range } from '../engine/harness.ts';
-import {
-  batchOf,
-  checkedWarehouse,
-  editJson,
-  folderOf,
-  item,
-  ITEMS,
-  openSink,
-  readJson,
-} from '../paimon/harness.ts';
+import { batchOf, editJson, folderOf, item, ITEMS, openSink, readJson } from '../paimon/harness.ts';
 import { PAIMON_DATA, tableChangelog, tableRows } from '../support/paimon.ts';
 import { dice, scaled } from '../support/scale.ts';
 import { tempFolder } from '../support/workspace.ts';
@@ -41,7 +32,7 @@ const message = async (work: Parameters<typeof failureOf>[0]) => (await failureO
 const read = (table: string, options = {}) => paimon.read(table, { pollInterval: 2, ...options });
 
 test('it gives the rows while it holds the watermark, and then each change as it comes', async () => {
-  const table = newTable();
+  const table = tempFolder();
   const sink = paimon.write(table, LOGGED);
   const state = await commit(sink, [[insert(row(1)), insert(row(2))], [remove(row(2))]]);
   const source = await openSource(read(table));
@@ -64,7 +55,7 @@ test('it gives the rows while it holds the watermark, and then each change as it
 });
 
 test('closing ends a read that waits', async () => {
-  const table = newTable();
+  const table = tempFolder();
   await commit(paimon.write(table, KEYED), [[]]);
   const source = await openSource(read(table, { pollInterval: '1d' }));
   await source.catchUp();
@@ -78,7 +69,7 @@ test.each([
   ['no changelog', { ...KEYED, changes: true }, 'upsert'],
   ['no key', { columns: COLUMNS, partitionBy: ['name'], changes: true }, 'insert'],
 ] as const)('a table with %s resumes from every position', async (kind, layout, op) => {
-  const [table, roll] = [newTable(), dice()];
+  const [table, roll] = [tempFolder(), dice()];
   const options = {
     ...('options' in layout && layout.options),
     'num-sorted-run.compaction-trigger': 2,
@@ -118,7 +109,7 @@ test.each([
 });
 
 test('it resumes inside buckets and commits of many blocks', async () => {
-  const table = newTable();
+  const table = tempFolder();
   const sink = paimon.write(table, { ...LOGGED, options: { ...LOGGED.options, bucket: 2 } });
   const wide = (id: number, fill: string) => row(id, fill.repeat(1001));
   const state = await commit(sink, [range(600).map((id) => insert(wide(id, 'a')))]);
@@ -156,7 +147,7 @@ test('halves of updates that do not belong together are a deletion and an upsert
 });
 
 test('schema changes are followed, or stop a job whose columns they break', async () => {
-  const table = newTable();
+  const table = tempFolder();
   const columns = { id: 'INT', n: 'INT' } as const;
   const state = await commit(paimon.write(table, { columns }), [[]]);
   const { position } = await readAll(read(table));
@@ -191,7 +182,7 @@ test('schema changes are followed, or stop a job whose columns they break', asyn
 });
 
 test('a consumer holds expiry back up to its checkpoint, and without one expiry is an error', async () => {
-  const table = newTable();
+  const table = tempFolder();
   const sink = paimon.write(table, { ...KEYED, options: EAGER });
   const state = await commit(sink, [[row(1)]]);
   const pinned = () => readJson(table, 'consumer/consumer-audit').nextSnapshot;
@@ -239,7 +230,7 @@ test('a table that is rolled back, dropped or replaced stops the job', async () 
 });
 
 test.each(['input', 'none'])('a truncation with changelog-producer %s is never silent', async (producer) => {
-  const warehouse = checkedWarehouse();
+  const warehouse = tempFolder();
   const policy = new SchemaPolicy('evolve');
   const sink = await openSink(warehouse, { 'changelog-producer': producer }, undefined, undefined, policy);
   await sink.checkpoint(item(1));

@@ -54,6 +54,7 @@ export function tableSink(settings: SinkSettings): Sink<unknown, Staged, Receipt
       const committer = await sink.openCommitter!(context);
       return {
         commit: (commit) => withJobWords(() => committer.commit(commit)),
+        settle: () => withJobWords(() => committer.settle?.()),
         close: () => withJobWords(() => committer.close?.()),
       };
     },
