@@ -112,6 +112,15 @@ test('the sink checks records inside a job, and names itself', async () => {
   expect(fs.existsSync(path.join(table, 'snapshot'))).toBe(false);
 });
 
+test('two sinks of one job cannot share a table', async () => {
+  const table = path.join(tempFolder(), 'items');
+  const job = defineJob('twice', (job) => {
+    const rows = job.from('in', listSource([row(1)]));
+    for (const id of ['first', 'second']) rows.to(id, paimon.write(table, KEYED));
+  });
+  expect((await failureOf(run(job))).message).toMatch(/^Sink "second": the sink "first" writes to .* union/);
+});
+
 describeWithS3('on S3', (server) => {
   test('a job follows one table into another', async () => {
     const [bucket, s3, state] = [await server().newBucket(), server().options, tempFolder()];

@@ -9,6 +9,7 @@ import { settingsOf, tableWarnings } from '../table-plan.ts';
 import type { SinkSettings } from './job-options.ts';
 import { withJobWords } from './job-words.ts';
 import { RecordEncoder } from './record-encoder.ts';
+import { claimTable } from './table-claims.ts';
 import { requireFit } from './table-fit.ts';
 
 /** The writer looks at its memory budget only between batches. */
@@ -52,10 +53,11 @@ export function tableSink(settings: SinkSettings): Sink<unknown, Staged, Receipt
     openWriter: (context) => withJobWords(() => openWriter(context)),
     async openCommitter(context) {
       const committer = await sink.openCommitter!(context);
+      const release = claimTable(folder.store.locate(), context);
       return {
         commit: (commit) => withJobWords(() => committer.commit(commit)),
         settle: () => withJobWords(() => committer.settle?.()),
-        close: () => withJobWords(() => committer.close?.()),
+        close: () => withJobWords(() => committer.close?.()).finally(release),
       };
     },
   };
