@@ -39,9 +39,6 @@ export function layoutOf(type: ColumnType): Layout {
 /** Stands for the length of an array's element that is null. */
 export const NULL_ELEMENT = -1;
 
-/** Up to this many rows, a loop is quicker than a native copy. */
-const FEW_ROWS = 12;
-
 const WORDS: Record<Layout, number> = { int32: 1, float32: 1, int64: 2, float64: 2, int128: 4, bytes: 1 };
 
 /** A value as its layout holds it: a bigint for `int64` and `int128`, bytes for `bytes`, else a number. */
@@ -185,10 +182,7 @@ export class ColumnVector {
   /** Adds the rows from `start` up to `end` of a vector of the same type. */
   append(from: ColumnVector, start: number, end: number): void {
     const { length, width } = this;
-    if (end - start <= FEW_ROWS) {
-      for (let row = start; row < end; row++) this.appendRow(from, row);
-      return;
-    }
+    if (start === end) return;
     this.#reserve(end - start);
     this.nulls.set(from.nulls.subarray(start, end), length);
     if (this.layout === 'bytes') {
@@ -201,7 +195,7 @@ export class ColumnVector {
     this.length += end - start;
   }
 
-  /** Adds one row of a vector of the same type. */
+  /** Adds one row of a vector of the same type. For scattered rows it is much faster than `append`. */
   appendRow(from: ColumnVector, row: number): void {
     if (from.nulls[row]) return this.pushNull();
     if (this.layout === 'bytes') return this.pushBytes(from.data.bytes, from.start(row), from.words[row]!);

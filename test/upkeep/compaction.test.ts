@@ -1,4 +1,6 @@
 import fc from 'fast-check';
+import { parquetMetadata } from 'hyparquet';
+import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
@@ -141,6 +143,39 @@ test('files are cut at the target size, and a large one that overlaps no other o
   expect(files).toContainEqual({ ...apart, _LEVEL: 5 });
   for (const { _FILE_SIZE } of files.filter((it) => it._FILE_SOURCE === 1))
     expect(_FILE_SIZE).toBeLessThan(35_000);
+  expect(await tableRows(table)).toEqual(before);
+});
+
+test('large files that follow each other are joined without being decoded, also between small ones', async () => {
+  const warehouse = checkedWarehouse();
+  const [sink, table] = [
+    await openSink(warehouse, { bucket: '1', 'write-only': 'true' }),
+    folderOf(warehouse),
+  ];
+  const noise = (id: number) => (id === 1 ? null : id + randomBytes(4000).toString('base64'));
+  for (const [from, count] of [
+    [400, 200],
+    [0, 200],
+    [300, 1],
+    [301, 2],
+    [700, 1],
+  ])
+    await sink.checkpoint(
+      batchOf(
+        ITEMS,
+        range(count).map((n) => ['+I', from + n, noise(from + n)]),
+      ),
+    );
+  const [before, [large]] = [await tableRows(table), await liveFiles(table)];
+  await compact(table);
+  const [joined, ...others] = await liveFiles(table);
+  expect([joined._ROW_COUNT, joined._VALUE_STATS._NULL_COUNTS, others]).toEqual([404n, [0n, 1n], []]);
+  const bytesOf = ({ _FILE_NAME }: typeof large) => fs.readFileSync(path.join(table, 'bucket-0', _FILE_NAME));
+  expect(bytesOf(joined).includes(bytesOf(large).subarray(4, 700_000))).toBe(true);
+  const groups = parquetMetadata(new Uint8Array(bytesOf(joined)).buffer).row_groups;
+  expect(groups.map(({ columns }) => columns[0].meta_data!.statistics!.max_value)).toEqual([
+    199, 302, 599, 700,
+  ]);
   expect(await tableRows(table)).toEqual(before);
 });
 

@@ -112,13 +112,11 @@ export class ManifestWriter {
           .map((it) => it[column] ?? null)
           .filter((value) => value !== null)
           .sort(compareValues);
-        const rowCount = entries.length;
         return {
           type,
           min: values[0] ?? null,
           max: values.at(-1) ?? null,
-          nullCount: rowCount - values.length,
-          rowCount,
+          nullCount: entries.length - values.length,
         };
       }),
     );

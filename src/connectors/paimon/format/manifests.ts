@@ -24,6 +24,8 @@ export interface DataFile {
   readonly _CREATION_TIME?: bigint | null;
   readonly _DELETE_ROW_COUNT?: bigint | null;
   readonly _FILE_SOURCE?: number | null;
+  /** The columns that have statistics, if not all do. */
+  readonly _VALUE_STATS_COLS?: readonly string[] | null;
   readonly _EXTERNAL_PATH?: string | null;
 }
 

@@ -50,6 +50,10 @@ export class TableFiles {
     return { firstKey: this.keyRange(entry)[0], blocks: () => this.blocksOf(entry, written) };
   }
 
+  async *oneByOne(entries: readonly ManifestEntry[]): AsyncGenerator<Block, void> {
+    for (const entry of entries) yield* this.blocksOf(entry);
+  }
+
   async *blocksOf(entry: ManifestEntry, written?: SchemaFile): AsyncGenerator<Block, void> {
     const { folder, target } = this;
     const { _FILE_SIZE, _ROW_COUNT, _MIN_SEQUENCE_NUMBER, _SCHEMA_ID } = requireReadable(entry);

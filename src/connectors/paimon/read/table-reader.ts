@@ -91,7 +91,7 @@ export class TableReader {
   rowsOf(snapshot: Snapshot, entries: readonly ManifestEntry[]): AsyncGenerator<ChangeBatch, void> {
     return this.#batches(
       snapshot,
-      this.#hasKey ? this.#merged(entries) : this.#oneByOne(inSequenceOrder(entries)),
+      this.#hasKey ? this.#merged(entries) : this.#files.oneByOne(inSequenceOrder(entries)),
     );
   }
 
@@ -119,17 +119,13 @@ export class TableReader {
       yield { rows: new ChangeBatch(target, rows.vectors.slice(0, -1)), sequences };
   }
 
-  async *#oneByOne(entries: readonly ManifestEntry[]): AsyncGenerator<Block, void> {
-    for (const entry of entries) yield* this.#files.blocksOf(entry);
-  }
-
   async *#changed(snapshot: Snapshot): AsyncGenerator<Block, void> {
     const isInDelta = snapshot.commitKind === 'APPEND' && !this.#hasChangelog;
     const list = snapshot.changelogManifestList ?? (isInDelta ? snapshot.deltaManifestList : undefined);
     if (!list) return;
     const entries = (await this.folder.listedEntries(list)).filter(({ _KIND }) => _KIND === ADD);
     const hasOneSequence = this.#hasKey && snapshot.properties?.[TOKEN_PROPERTY] !== undefined;
-    yield* hasOneSequence ? inArrivalOrder(this.#files, entries) : this.#oneByOne(entries);
+    yield* hasOneSequence ? inArrivalOrder(this.#files, entries) : this.#files.oneByOne(entries);
   }
 
   async *#batches(snapshot: Snapshot, blocks: AsyncIterable<Block>): AsyncGenerator<ChangeBatch, void> {

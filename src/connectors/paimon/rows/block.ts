@@ -4,6 +4,7 @@ import type { RawValue } from '../../../cdc/column-vector.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
 import { holds, typeText } from '../../../cdc/types.ts';
 import { unreadable } from '../format/refusals.ts';
+import { gather } from './gather.ts';
 
 /** Rows in memory, each with its sequence number. Of two rows with one key, the higher number counts. */
 export interface Block {
@@ -32,34 +33,49 @@ export function keyAt(rows: ChangeBatch, row: number): RawValue[] {
 export class BlockBuilder {
   length = 0;
   readonly #sources: Block[] = [];
-  readonly #starts: number[] = [];
-  readonly #ends: number[] = [];
+  readonly #numbers = new Map<Block, number>();
+  /** Three numbers for each range: its source, its start and its end. */
+  #ranges = new Int32Array(48);
+  #used = 0;
 
   add(block: Block, start: number, end = start + 1): void {
-    const last = this.#sources.length - 1;
+    const at = this.#used;
     this.length += end - start;
-    if (last >= 0 && this.#sources[last] === block && this.#ends[last] === start) this.#ends[last] = end;
-    else {
-      this.#sources.push(block);
-      this.#starts.push(start);
-      this.#ends.push(end);
+    if (at > 0 && this.#ranges[at - 1] === start && this.#sources[this.#ranges[at - 3]!] === block) {
+      this.#ranges[at - 1] = end;
+      return;
     }
+    let source = this.#numbers.get(block);
+    if (source === undefined) this.#numbers.set(block, (source = this.#sources.push(block) - 1));
+    if (at === this.#ranges.length) {
+      const grown = new Int32Array(2 * at);
+      grown.set(this.#ranges);
+      this.#ranges = grown;
+    }
+    this.#ranges[at] = source;
+    this.#ranges[at + 1] = start;
+    this.#ranges[at + 2] = end;
+    this.#used += 3;
   }
 
   /** There is at least one row. */
   build(): Block {
-    const [sources, starts, ends] = [this.#sources, this.#starts, this.#ends];
+    const [sources, ranges] = [this.#sources, this.#ranges.subarray(0, this.#used)];
     const first = sources[0]!;
-    if (sources.length === 1 && this.length === first.rows.length) return first;
-    const rows = new ChangeBatch(first.rows.schema, this.length);
-    rows.vectors.forEach((vector, index) => {
-      for (let i = 0; i < sources.length; i++)
-        vector.append(sources[i]!.rows.vectors[index]!, starts[i]!, ends[i]!);
-    });
+    if (ranges.length === 3 && this.length === first.rows.length) return first;
+    const vectors = first.rows.vectors.map((_, index) =>
+      gather(
+        sources.map(({ rows }) => rows.vectors[index]!),
+        ranges,
+        this.length,
+      ),
+    );
     const sequences = new Float64Array(this.length);
-    for (let i = 0, to = 0; i < sources.length; i++)
-      for (let row = starts[i]!; row < ends[i]!; row++) sequences[to++] = sources[i]!.sequences[row]!;
-    return { rows, sequences };
+    for (let at = 0, to = 0; at < ranges.length; at += 3) {
+      const from = sources[ranges[at]!]!.sequences;
+      for (let row = ranges[at + 1]!; row < ranges[at + 2]!; row++) sequences[to++] = from[row]!;
+    }
+    return { rows: new ChangeBatch(first.rows.schema, vectors), sequences };
   }
 }
 

@@ -9,14 +9,22 @@ import type { FileSettings } from '../options.ts';
 import { TableFiles } from '../read/table-files.ts';
 import { type Block, liveRows, resized } from '../rows/block.ts';
 import { mergeRuns } from '../rows/merge.ts';
-import { DataFileEncoder, FROM_COMPACTION, sequenceVector } from '../write/data-file.ts';
-import { ChunkEncoder } from '../write/parquet-chunk.ts';
+import { DataFileEncoder, sequenceVector } from '../write/data-file.ts';
+import { JoinedFile, type Part, partOf } from '../write/joined-file.ts';
 import { allRows } from '../write/shards.ts';
 import type { Choice } from './pick.ts';
 import type { UpkeepSettings } from './settings.ts';
 
 /** Of rows in memory. Larger row groups would be little quicker to read. */
 const ROW_GROUP_BYTES = 24 * 2 ** 20;
+/** Row groups of at least this size on disk are copied as they are, where no other file has keys among theirs. */
+const COPIED_BYTES = 2 ** 19;
+
+/** A file of a choice, and whether its keys are apart from those of all the others. */
+interface Input {
+  readonly entry: ManifestEntry;
+  readonly isApart: boolean;
+}
 
 /** Rewrites files under one schema. Nothing that it writes is visible before its entries are committed. */
 export class Compaction {
@@ -35,23 +43,20 @@ export class Compaction {
 
   /** Returns the entries that make the choice one run. There are none if it is that already. */
   async run(choice: Choice): Promise<ManifestEntry[]> {
-    const { inputs, level, isOldest } = choice;
-    if (this.schema.primaryKeys.length === 0)
-      return [...inputs.map(removalOf), ...(await this.#write(this.#joined(inputs), choice))];
+    const { inputs, level } = choice;
     let [removed, added]: [ManifestEntry[], ManifestEntry[]] = [[], []];
-    for (const section of this.#sections(inputs)) {
-      const only = section.length === 1 ? section[0]! : undefined;
-      const staysWhole = only && (!isOldest || only._FILE._DELETE_ROW_COUNT === 0n);
-      if (staysWhole && only._FILE._LEVEL === level) continue;
-      removed = removed.concat(section.map(removalOf));
-      if (staysWhole) added.push({ ...only, _FILE: { ...only._FILE, _LEVEL: level } });
-      else {
-        const merged = mergeRuns(
-          section.map((entry) => this.#files.runOf(entry)),
-          this.#files.target,
-        );
-        added = added.concat(await this.#write(isOldest ? liveRows(merged) : merged, choice));
-      }
+    const sections = this.#hasKey
+      ? this.#sections(inputs)
+      : [inputs.map((entry) => ({ entry, isApart: true }))];
+    for (const section of sections) {
+      const only = section.length === 1 && keepsAll(section[0]!, choice) ? section[0]!.entry : undefined;
+      if (only?._FILE._LEVEL === level) continue;
+      removed = removed.concat(section.map(({ entry }) => removalOf(entry)));
+      added = added.concat(
+        only
+          ? { ...only, _FILE: { ...only._FILE, _LEVEL: level } }
+          : await this.#write(this.#parts(section, choice), choice),
+      );
     }
     return [...removed, ...added];
   }
@@ -61,70 +66,114 @@ export class Compaction {
     await mapConcurrently(this.#written, (key) => this.folder.store.delete(key));
   }
 
+  get #hasKey(): boolean {
+    return this.schema.primaryKeys.length > 0;
+  }
+
   /** Groups of files, in key order, that overlap no other group. A large file that overlaps none is by itself. */
-  #sections(inputs: readonly ManifestEntry[]): ManifestEntry[][] {
+  #sections(inputs: readonly ManifestEntry[]): Input[][] {
     const ranges = inputs
       .map((entry) => ({ entry, range: this.#files.keyRange(entry) }))
       .sort((a, b) => compareRows(a.range[0], b.range[0]));
-    const sections: ManifestEntry[][] = [[]];
+    const sections: Input[][] = [[]];
     let reach: (typeof ranges)[number]['range'][1] | undefined;
     for (const [index, { entry, range }] of ranges.entries()) {
       const next = ranges[index + 1]?.range[0];
       const overlaps =
         (reach && compareRows(range[0], reach) <= 0) || (next && compareRows(next, range[1]) <= 0);
-      if (!overlaps && entry._FILE._FILE_SIZE >= this.settings.smallFileBytes) sections.push([entry], []);
-      else sections.at(-1)!.push(entry);
+      if (!overlaps && entry._FILE._FILE_SIZE >= this.settings.smallFileBytes)
+        sections.push([{ entry, isApart: true }], []);
+      else sections.at(-1)!.push({ entry, isApart: !overlaps });
       if (!reach || compareRows(range[1], reach) > 0) reach = range[1];
     }
     return sections.filter((section) => section.length > 0);
   }
 
-  async *#joined(inputs: readonly ManifestEntry[]): AsyncGenerator<Block, void> {
-    for (const entry of inputs) yield* this.#files.blocksOf(entry);
+  /** The rows of a section, in order, as small files. */
+  async *#parts(section: readonly Input[], choice: Choice): AsyncGenerator<Part, void> {
+    let waiting: ManifestEntry[] = [];
+    for (const input of section) {
+      const part = keepsAll(input, choice) ? await this.#copyOf(input.entry) : undefined;
+      if (!part) waiting.push(input.entry);
+      else {
+        yield* this.#encoded(waiting, choice);
+        waiting = [];
+        yield part;
+      }
+    }
+    yield* this.#encoded(waiting, choice);
   }
 
-  async *#untilStopped(blocks: AsyncIterable<Block>): AsyncGenerator<Block, void> {
+  async #copyOf(entry: ManifestEntry): Promise<Part | undefined> {
+    const { _FILE_SIZE, _SCHEMA_ID, _VALUE_STATS_COLS, _EXTERNAL_PATH } = entry._FILE;
+    // Where plain integers are asked for, an older file may not have them.
+    const isAlike =
+      Number(_SCHEMA_ID) === this.schema.id &&
+      !_VALUE_STATS_COLS &&
+      !_EXTERNAL_PATH &&
+      this.settings.packsIntegers;
+    if (!isAlike || _FILE_SIZE < COPIED_BYTES) return undefined;
+    const key = this.#files.partitioning.keyOf(entry);
+    const part = await partOf(entry._FILE, (start, end) => this.folder.loadRange(key, { start, end })).catch(
+      (error: unknown) => Promise.reject(this.folder.explain(key, error)),
+    );
+    return part && _FILE_SIZE >= part.rowGroupCount * COPIED_BYTES ? part : undefined;
+  }
+
+  async *#encoded(entries: readonly ManifestEntry[], choice: Choice): AsyncGenerator<Part, void> {
+    const encoder = new DataFileEncoder(this.schema, (await loadZstd()).compress, this.settings);
+    const groupBytes = Math.min(ROW_GROUP_BYTES, this.settings.targetFileBytes);
+    for await (const { rows, sequences } of resized(this.#rowsOf(entries, choice), groupBytes)) {
+      const numbers = sequenceVector(rows.length, (row) => sequences[row]!);
+      const { bytes, description } = await encoder.encode(rows, numbers, allRows(rows.length));
+      yield (await partOf(description, async (start, end) => bytes.subarray(start, end)))!;
+    }
+  }
+
+  async *#rowsOf(entries: readonly ManifestEntry[], { isOldest }: Choice): AsyncGenerator<Block, void> {
+    const files = this.#files;
+    const blocks = this.#hasKey
+      ? mergeRuns(
+          entries.map((entry) => files.runOf(entry)),
+          files.target,
+        )
+      : files.oneByOne(entries);
     const pacer = new Pacer();
-    for await (const block of blocks) {
+    for await (const block of isOldest ? liveRows(blocks) : blocks) {
       this.signal.throwIfAborted();
       yield block;
       await pacer.breathe();
     }
   }
 
-  async #write(blocks: AsyncIterable<Block>, { inputs, level }: Choice): Promise<ManifestEntry[]> {
-    const { targetFileBytes } = this.settings;
-    const groups = resized(this.#untilStopped(blocks), Math.min(ROW_GROUP_BYTES, targetFileBytes));
-    const chunks = new ChunkEncoder((await loadZstd()).compress, this.settings);
+  async #write(parts: AsyncGenerator<Part, void>, { inputs, level }: Choice): Promise<ManifestEntry[]> {
+    const { signal, settings } = this;
     const added: ManifestEntry[] = [];
     try {
-      for (let group = (await groups.next()).value; group; group = (await groups.next()).value) {
-        const file = new DataFileEncoder(this.schema, chunks, new Pacer());
+      for (let part = (await parts.next()).value; part;) {
+        const file = new JoinedFile(this.schema);
         async function* pieces(): AsyncGenerator<Uint8Array> {
-          while (group) {
-            const { rows, sequences } = group;
-            const order = allRows(rows.length);
-            yield Buffer.concat(
-              await file.add(
-                rows,
-                sequenceVector(rows.length, (row) => sequences[row]!),
-                order,
-                order,
-              ),
-            );
-            group = file.size < targetFileBytes ? (await groups.next()).value : undefined;
-          }
-          yield Buffer.concat(file.end());
+          do {
+            signal.throwIfAborted();
+            yield* file.add(part as Part);
+            part = (await parts.next()).value;
+          } while (part && file.size + part.footerStart <= settings.targetFileBytes);
+          yield file.end();
         }
         const name = `data-${this.#stem}-${this.#written.length}.parquet`;
         const key = `${this.#files.partitioning.folderOf(inputs[0]!)}/${name}`;
         this.#written.push(key);
         await this.folder.store.write(key, pieces());
-        added.push({ ...inputs[0]!, _FILE: { _FILE_NAME: name, ...file.describe(level, FROM_COMPACTION) } });
+        added.push({ ...inputs[0]!, _FILE: { _FILE_NAME: name, ...file.describe(level) } });
       }
     } finally {
-      await groups.return();
+      await parts.return();
     }
     return added;
   }
+}
+
+/** Whether every record of a file belongs in the result. */
+function keepsAll({ entry, isApart }: Input, { isOldest }: Choice): boolean {
+  return isApart && (!isOldest || entry._FILE._DELETE_ROW_COUNT === 0n);
 }

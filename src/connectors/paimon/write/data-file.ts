@@ -1,5 +1,6 @@
-import type { Pacer } from '../../../base/concurrency.ts';
+import { Pacer } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
+import type { Compress } from '../../../base/zstd.ts';
 import { type ChangeBatch, KIND_TYPE, removesRow } from '../../../cdc/change-batch.ts';
 import { ColumnVector } from '../../../cdc/column-vector.ts';
 import { displayName } from '../../../cdc/schema.ts';
@@ -14,15 +15,21 @@ import {
   trimmedKey,
 } from '../format/metadata.ts';
 import { isNullable, parseType } from '../format/types.ts';
-import type { Chunk, ChunkEncoder } from './parquet-chunk.ts';
-import { ParquetFile } from './parquet-file.ts';
+import type { FileSettings } from '../options.ts';
+import { type Chunk, ChunkEncoder } from './parquet-chunk.ts';
+import { parquetFile } from './parquet-file.ts';
 import type { ParquetField } from './parquet-schema.ts';
-import { type ColumnStats, joinStats, manifestStats } from './statistics.ts';
+import { manifestStats } from './statistics.ts';
 
 export type FileDescription = Omit<DataFile, '_FILE_NAME'>;
 
-/** The values of `_FILE_SOURCE`. */
-export const [FROM_APPEND, FROM_COMPACTION] = [0, 1];
+export interface EncodedFile {
+  readonly bytes: Buffer;
+  readonly description: FileDescription;
+}
+
+/** The `_FILE_SOURCE` of a file that is not the result of a compaction. */
+const FROM_APPEND = 0;
 
 const SEQUENCE_TYPE = { name: 'BIGINT' } as const;
 const RECORD_FIELDS: readonly ParquetField[] = [
@@ -36,22 +43,19 @@ export function sequenceVector(length: number, sequenceOf: (row: number) => numb
   return vector;
 }
 
-/** Encodes one Paimon data file, a row group at a time. Changelog files have the same form. */
+/** Turns rows of one schema into Paimon data files. Changelog files have the same form. */
 export class DataFileEncoder {
-  readonly #file: ParquetFile;
   /** The sequence number, the kind and the table's columns. Only a table with a key stores the first two. */
   readonly #fields: readonly ParquetField[];
   /** Indexes into the table's columns. */
   readonly #key: readonly number[];
-  #stats: ColumnStats[] | undefined;
-  #firstKey: Buffer | undefined;
-  #lastKey: Buffer | undefined;
-  #removals = 0;
+  readonly #chunks: ChunkEncoder;
+  readonly #pacer = new Pacer();
 
   constructor(
     private readonly schema: SchemaFile,
-    private readonly chunks: ChunkEncoder,
-    private readonly pacer: Pacer,
+    compress: Compress,
+    settings: FileSettings,
   ) {
     const values = schema.fields.map(({ id, name, type }) => ({
       id,
@@ -61,70 +65,49 @@ export class DataFileEncoder {
     }));
     this.#fields = [...RECORD_FIELDS, ...values];
     this.#key = trimmedKey(schema).map((key) => values.findIndex(({ name }) => name === key));
-    this.#file = new ParquetFile(
-      this.#stored(this.#fields, (field) => ({
-        ...field,
-        id: KEY_FIELD_ID_BASE + field.id,
-        name: KEY_PREFIX + field.name,
-      })),
-    );
+    this.#chunks = new ChunkEncoder(compress, settings);
   }
 
-  get size(): number {
-    return this.#file.size;
-  }
-
-  /** Returns the file's next bytes. `rows` choose from the batch, in key order, and there is at least one. */
-  async add(
-    batch: ChangeBatch,
-    sequences: ColumnVector,
-    rows: Int32Array,
-    inBufferOrder: Int32Array = rows.toSorted(),
-  ): Promise<Uint8Array[]> {
+  /** `rows` choose from the batch, in key order, and there is at least one. */
+  async encode(batch: ChangeBatch, sequences: ColumnVector, rows: Int32Array): Promise<EncodedFile> {
+    const selection = { inKeyOrder: rows, inBufferOrder: rows.toSorted() };
     const chunks: Chunk[] = [];
     for (const [index, vector] of [sequences, ...batch.vectors].entries()) {
       const { name, nullable } = this.#fields[index]!;
-      const chunk = this.chunks.encode(vector, { inKeyOrder: rows, inBufferOrder }, nullable);
+      const chunk = this.#chunks.encode(vector, selection, nullable);
       if (!nullable && chunk.stats.nullCount > 0) throw this.#nullRefusal(batch, name);
       chunks.push(chunk);
-      await this.pacer.breathe();
+      await this.#pacer.breathe();
     }
-    const keys = new BinaryRowEncoder(this.#key.map((index) => batch.columns[index]!));
-    this.#firstKey ??= keys.stored(rows[0]!);
-    this.#lastKey = keys.stored(rows.at(-1)!);
-    this.#removals += countRemovals(batch.kinds, rows);
-    this.#stats = chunks.map(({ stats }, index) =>
-      this.#stats ? joinStats(this.#stats[index]!, stats) : stats,
-    );
-    return this.#file.addRowGroup(
+    const fields = this.#stored(this.#fields, (field) => ({
+      ...field,
+      id: KEY_FIELD_ID_BASE + field.id,
+      name: KEY_PREFIX + field.name,
+    }));
+    const bytes = parquetFile(
+      fields,
       this.#stored(chunks, (chunk) => chunk),
       rows.length,
     );
-  }
-
-  /** Returns the file's last bytes. */
-  end(): Uint8Array[] {
-    return this.#file.end();
-  }
-
-  describe(level: number, source: number): FileDescription {
-    const [sequence, , ...values] = this.#stats!;
-    return {
-      _FILE_SIZE: BigInt(this.size),
-      _ROW_COUNT: BigInt(sequence!.rowCount),
-      _MIN_KEY: this.#firstKey!,
-      _MAX_KEY: this.#lastKey!,
+    const keys = new BinaryRowEncoder(this.#key.map((index) => batch.columns[index]!));
+    const [sequence, , ...values] = chunks.map(({ stats }) => stats);
+    const description = {
+      _FILE_SIZE: BigInt(bytes.length),
+      _ROW_COUNT: BigInt(rows.length),
+      _MIN_KEY: keys.stored(rows[0]!),
+      _MAX_KEY: keys.stored(rows.at(-1)!),
       _KEY_STATS: manifestStats(this.#key.map((index) => values[index]!)),
       _VALUE_STATS: manifestStats(values),
       _MIN_SEQUENCE_NUMBER: sequence!.min as bigint,
       _MAX_SEQUENCE_NUMBER: sequence!.max as bigint,
       _SCHEMA_ID: BigInt(this.schema.id),
-      _LEVEL: level,
+      _LEVEL: 0,
       _EXTRA_FILES: [],
       _CREATION_TIME: BigInt(Date.now()),
-      _DELETE_ROW_COUNT: BigInt(this.#removals),
-      _FILE_SOURCE: source,
+      _DELETE_ROW_COUNT: BigInt(countRemovals(batch.kinds, rows)),
+      _FILE_SOURCE: FROM_APPEND,
     };
+    return { bytes, description };
   }
 
   /** From one item for each of `#fields` to one for each column of the file. */

@@ -2,62 +2,43 @@ import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import { sumOf } from '../../../base/collections.ts';
 import type { Chunk } from './parquet-chunk.ts';
-import {
-  type ColumnChunk,
-  type ParquetField,
-  type RowGroup,
-  type SchemaElement,
-  schemaElements,
-} from './parquet-schema.ts';
+import { type ColumnChunk, type ParquetField, type SchemaElement, schemaElements } from './parquet-schema.ts';
 
-const MAGIC = Buffer.from('PAR1');
+export const MAGIC = Buffer.from('PAR1');
 /** Java's reader distrusts the statistics of a writer that does not name itself in this form. */
-const CREATED_BY = 'tailrace version 1';
+export const CREATED_BY = 'tailrace version 1';
 
-/** Lays out a Parquet file. Each method returns the file's next bytes. */
-export class ParquetFile {
-  /** The bytes so far. */
-  size = 0;
-  readonly #paths: SchemaElement[][];
-  readonly #groups: RowGroup[] = [];
-
-  constructor(fields: readonly ParquetField[]) {
-    this.#paths = fields.map(schemaElements);
-  }
-
-  /** There is a chunk for each field. */
-  addRowGroup(chunks: readonly Chunk[], rowCount: number): Uint8Array[] {
-    const head = this.size === 0 ? [MAGIC] : [];
-    const start = (this.size ||= MAGIC.length);
-    const columns = chunks.map((chunk, index) => {
-      const size = sumOf(chunk.parts, ({ length }) => length);
-      this.size += size;
-      return describeChunk(this.#paths[index]!, chunk, this.size - size, size);
-    });
-    this.#groups.push({
-      columns,
-      num_rows: BigInt(rowCount),
-      total_byte_size: BigInt(sumOf(chunks, ({ unpackedSize }) => unpackedSize)),
-      file_offset: BigInt(start),
-      total_compressed_size: BigInt(this.size - start),
-    });
-    return [...head, ...chunks.flatMap(({ parts }) => parts)];
-  }
-
-  end(): Uint8Array[] {
-    const footer = new ThriftBuffer();
-    writeMetadata(footer, {
-      version: 1,
-      created_by: CREATED_BY,
-      schema: [{ name: 'table', num_children: this.#paths.length }, ...this.#paths.flat()],
-      num_rows: BigInt(sumOf(this.#groups, ({ num_rows }) => num_rows)),
-      row_groups: this.#groups,
-      metadata_length: 0,
-    });
-    const parts = [footer.getBytes(), MAGIC];
-    this.size += sumOf(parts, ({ length }) => length);
-    return parts;
-  }
+/** A Parquet file of one row group. There is a chunk for each field. */
+export function parquetFile(
+  fields: readonly ParquetField[],
+  chunks: readonly Chunk[],
+  rowCount: number,
+): Buffer {
+  const paths = fields.map(schemaElements);
+  let offset = MAGIC.length;
+  const columns = chunks.map((chunk, index) => {
+    const size = sumOf(chunk.parts, ({ length }) => length);
+    offset += size;
+    return describeChunk(paths[index]!, chunk, offset - size, size);
+  });
+  const footer = new ThriftBuffer();
+  writeMetadata(footer, {
+    version: 1,
+    created_by: CREATED_BY,
+    schema: [{ name: 'table', num_children: fields.length }, ...paths.flat()],
+    num_rows: BigInt(rowCount),
+    row_groups: [
+      {
+        columns,
+        num_rows: BigInt(rowCount),
+        total_byte_size: BigInt(sumOf(chunks, ({ unpackedSize }) => unpackedSize)),
+        file_offset: BigInt(MAGIC.length),
+        total_compressed_size: BigInt(offset - MAGIC.length),
+      },
+    ],
+    metadata_length: 0,
+  });
+  return Buffer.concat([MAGIC, ...chunks.flatMap(({ parts }) => parts), footer.getBytes(), MAGIC]);
 }
 
 function describeChunk(path: SchemaElement[], chunk: Chunk, offset: number, size: number): ColumnChunk {

@@ -5,8 +5,7 @@ import { isText } from '../../../cdc/types.ts';
 // The writer has its own version of hyparquet, so its types are taken from it.
 type Footer = Parameters<typeof writeMetadata>[1];
 export type SchemaElement = Footer['schema'][number];
-export type RowGroup = Footer['row_groups'][number];
-export type ColumnChunk = RowGroup['columns'][number];
+export type ColumnChunk = Footer['row_groups'][number]['columns'][number];
 
 export interface ParquetField {
   readonly id: number;

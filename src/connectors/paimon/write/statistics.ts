@@ -1,9 +1,10 @@
 import { viewOf } from '../../../base/byte-writer.ts';
+import { sumOf } from '../../../base/collections.ts';
 import type { ColumnVector, RawValue } from '../../../cdc/column-vector.ts';
 import type { ColumnType } from '../../../cdc/schema.ts';
 import { isText } from '../../../cdc/types.ts';
 import type { Stats } from '../format/manifests.ts';
-import { compareValues, encodeStoredRow } from '../format/stored-row.ts';
+import { compareValues, decodeStoredRow, encodeStoredRow } from '../format/stored-row.ts';
 import { columnOrder, compareBytes, compareInt64, floatsOf } from '../rows/row-order.ts';
 
 /** Readers skip files by these, so a bound may be loose or null (unknown), but never too tight. */
@@ -12,7 +13,6 @@ export interface ColumnStats {
   readonly min: RawValue;
   readonly max: RawValue;
   readonly nullCount: number;
-  readonly rowCount: number;
 }
 
 type Bounds = readonly [min: RawValue, max: RawValue];
@@ -24,17 +24,7 @@ const MAX_CHAR_BYTES = 4;
 /** `present` are the rows, out of `rowCount`, that are not null. */
 export function columnStats(column: ColumnVector, present: Int32Array, rowCount: number): ColumnStats {
   const [min, max] = present.length === 0 ? UNKNOWN : boundsOf(column, present);
-  return { type: column.type, min, max, nullCount: rowCount - present.length, rowCount };
-}
-
-/** The statistics of the rows of both. */
-export function joinStats(a: ColumnStats, b: ColumnStats): ColumnStats {
-  const bounds = [a, b].flatMap(({ min, max, nullCount, rowCount }) =>
-    nullCount < rowCount ? [min, max] : [],
-  );
-  const sorted = bounds.includes(null) ? [] : bounds.sort(compareValues);
-  const [min, max] = [sorted[0] ?? null, sorted.at(-1) ?? null];
-  return { type: a.type, min, max, nullCount: a.nullCount + b.nullCount, rowCount: a.rowCount + b.rowCount };
+  return { type: column.type, min, max, nullCount: rowCount - present.length };
 }
 
 // Every value passes through one of these loops, so the common layouts each have their own.
@@ -132,7 +122,7 @@ function leadingChars(text: Buffer): string[] {
 /** Short text that does not sort before `text`, if there is any. */
 function textCeiling(text: Buffer): Buffer | undefined {
   const chars = leadingChars(text);
-  if (Buffer.byteLength(chars.join('')) === text.length) return Buffer.from(text);
+  if (Buffer.byteLength(chars.join('')) === text.length) return text;
   while (chars.length > 0) {
     const code = chars.pop()!.codePointAt(0)!;
     // The codes after U+D7FF are surrogates, which UTF-8 cannot hold.
@@ -155,4 +145,29 @@ export function manifestStats(columns: readonly ColumnStats[]): Stats {
     ),
     _NULL_COUNTS: columns.map(({ nullCount }) => BigInt(nullCount)),
   };
+}
+
+/** The statistics of the rows of several files together. */
+export function joinStats(
+  files: readonly { stats: Stats; rowCount: bigint }[],
+  types: readonly ColumnType[],
+): Stats {
+  const bounds = files.map(({ stats }) =>
+    [stats._MIN_VALUES, stats._MAX_VALUES].map((row) => decodeStoredRow(row, types)),
+  );
+  return manifestStats(
+    types.map((type, column) => {
+      const nullCounts = files.map(({ stats }) => stats._NULL_COUNTS![column]!);
+      const known = bounds.flatMap((rows, file) =>
+        nullCounts[file]! < files[file]!.rowCount ? rows.map((row) => row[column] ?? null) : [],
+      );
+      const sorted = known.includes(null) ? [] : known.sort(compareValues);
+      return {
+        type,
+        min: sorted[0] ?? null,
+        max: sorted.at(-1) ?? null,
+        nullCount: sumOf(nullCounts, Number),
+      };
+    }),
+  );
 }

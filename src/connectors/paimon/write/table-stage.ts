@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { mapConcurrently, Pacer } from '../../../base/concurrency.ts';
+import { mapConcurrently } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
 import type { Compress } from '../../../base/zstd.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
@@ -14,8 +14,7 @@ import { BlockFiles } from '../resync/block-files.ts';
 import type { ShardRuns } from '../resync/spool.ts';
 import { storedRuns } from '../resync/stored-runs.ts';
 import { requireWritableTable, settingsOf } from '../table-plan.ts';
-import { DataFileEncoder, type FileDescription, FROM_APPEND, sequenceVector } from './data-file.ts';
-import { ChunkEncoder } from './parquet-chunk.ts';
+import { DataFileEncoder, type EncodedFile, sequenceVector } from './data-file.ts';
 import { sortedShards } from './shards.ts';
 
 export interface StageTools {
@@ -23,11 +22,6 @@ export interface StageTools {
   readonly compress: Compress;
   /** The id of a checkpoint up to which everything is published. */
   readonly published: () => number;
-}
-
-interface EncodedFile {
-  readonly bytes: Buffer;
-  readonly description: FileDescription;
 }
 
 const RESYNC_FOLDER = 'resync';
@@ -104,13 +98,9 @@ export class TableStage {
   /** Stages a data file for each shard that has changes; there is at least one. The batch has the schema's fields. */
   async write(batch: ChangeBatch, isChange = true): Promise<void> {
     const { settings, nextSequence } = this;
-    const [chunks, pacer] = [new ChunkEncoder(this.tools.compress, settings), new Pacer()];
+    const encoder = new DataFileEncoder(this.schema!, this.tools.compress, settings);
     const sequences = sequenceVector(batch.length, (row) => nextSequence + row);
-    const encode = async (rows: Int32Array): Promise<EncodedFile> => {
-      const file = new DataFileEncoder(this.schema!, chunks, pacer);
-      const bytes = Buffer.concat([...(await file.add(batch, sequences, rows)), ...file.end()]);
-      return { bytes, description: file.describe(0, FROM_APPEND) };
-    };
+    const encode = (rows: Int32Array): Promise<EncodedFile> => encoder.encode(batch, sequences, rows);
     this.nextSequence += batch.length;
     const staged = await mapConcurrently(sortedShards(batch, settings), async ({ shard, all, newest }) => {
       const file = await encode(newest);
