@@ -2,6 +2,7 @@
 import { parseArgs } from 'node:util';
 import { findFlink, HOW_TO_GET_FLINK } from '../test/support/flink-install.ts';
 import { findMysqld } from '../test/support/mysql-install.ts';
+import { compactionRound } from './compaction.ts';
 import { median } from './measure.ts';
 import { Replication } from './replication.ts';
 import { Streaming } from './streaming.ts';
@@ -42,6 +43,13 @@ const REPLICATION = [
   })),
 ];
 
+const COMPACTION = (['ordered', 'random'] as const).map((keys) => ({
+  name: `compact-${keys}`,
+  unit: 'CPU s',
+  peerName: 'the job that made and wrote the rows',
+  keys,
+}));
+
 interface Round {
   ours: number;
   peer: number;
@@ -66,7 +74,7 @@ const events = values.events === undefined ? undefined : Number(values.events);
 // The generators hash a 32-bit index.
 if (events !== undefined && !(Number.isInteger(events) && events >= 1000 && events <= 2e9))
   throw new Error('--events takes a count from 1000 to 2000000000.');
-const names = [...STREAMING, ...REPLICATION].map(({ name }) => name);
+const names = [...STREAMING, ...REPLICATION, ...COMPACTION].map(({ name }) => name);
 const unknown = positionals.find((name) => !names.includes(name));
 if (unknown) throw new Error(`There is no benchmark "${unknown}". There are: ${names.join(', ')}.`);
 const isChosen = ({ name }: { name: string }) => positionals.length === 0 || positionals.includes(name);
@@ -74,6 +82,7 @@ const isChosen = ({ name }: { name: string }) => positionals.length === 0 || pos
 const results = [
   ...runStreaming(STREAMING.filter(isChosen)),
   ...(await runReplication(REPLICATION.filter(isChosen))),
+  ...COMPACTION.filter(isChosen).map((it) => measure(it, () => compactionRound(it.keys, rows))),
 ];
 if (values.json) console.log(JSON.stringify(results, null, 2));
 else console.table(results);

@@ -53,8 +53,16 @@ export function decimalText(unscaled: number | bigint, scale: number): string {
   return unscaled < 0 ? `-${unsigned}` : unsigned;
 }
 
+/** Neighbouring rows mostly share their day, and making a Date is slow. */
+let lastDate = { days: NaN, text: '' };
+
 export function dateText(days: number): string {
-  return isoSeconds(days * MILLIS_PER_DAY).slice(0, -'T00:00:00'.length);
+  if (days !== lastDate.days)
+    lastDate = {
+      days,
+      text: new Date(days * MILLIS_PER_DAY).toISOString().slice(0, -'T00:00:00.000Z'.length),
+    };
+  return lastDate.text;
 }
 
 export function timeText(millis: number, precision: number): string {
@@ -70,5 +78,8 @@ export function timestampText(nanos: bigint, precision: number): string {
 }
 
 function isoSeconds(millis: number): string {
-  return new Date(millis).toISOString().slice(0, -'.000Z'.length);
+  const days = Math.floor(millis / MILLIS_PER_DAY);
+  const seconds = (millis - days * MILLIS_PER_DAY) / 1000;
+  const two = (count: number): string => String(Math.floor(count)).padStart(2, '0');
+  return `${dateText(days)}T${two(seconds / 3600)}:${two((seconds / 60) % 60)}:${two(seconds % 60)}`;
 }

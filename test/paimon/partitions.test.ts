@@ -4,6 +4,7 @@ import type { ColumnType } from '../../src/cdc/schema.ts';
 import { checkWarehouse } from '../../src/connectors/paimon/check.ts';
 import { decodeStoredRow } from '../../src/connectors/paimon/format/stored-row.ts';
 import { parsePartitionKeys } from '../../src/connectors/paimon/partition-key.ts';
+import { Expiry } from '../../src/connectors/paimon/upkeep/expiry.ts';
 import { paimonCheck, tableChangelog, tableRows } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { dice, scaled } from '../support/scale.ts';
@@ -197,6 +198,31 @@ describeWithMySql('partitioned tables', (server) => {
     expect(await resync()).toContain('0 rows changed, 1 added and 1 removed');
     await expectMirror('t');
     await verify(0);
+  });
+
+  test('a partition column can grow, and can change its type', async () => {
+    const { sql, catchUp, expectMirror, verify, columns, resync, tableDir } = await partitionedPipeline();
+    await catchUp();
+    await sql(
+      `ALTER TABLE t MODIFY region VARCHAR(20) NOT NULL; UPDATE t SET region = '123456789012345' WHERE id = 1`,
+    );
+    expect(await catchUp()).toMatch(/region is VARCHAR\(20\) in the source, and stays VARCHAR\(10\)/);
+    await expectMirror('t');
+    await verify(0);
+    await resync();
+    expect(await columns('t')).toContain('region VARCHAR(20) NOT NULL');
+    await sql(`UPDATE t SET region = id % 2; ALTER TABLE t MODIFY region INT NOT NULL`);
+    await catchUp();
+    expect(await columns('t')).toContain('region INT NOT NULL');
+    await verify(0);
+    await new Expiry(open(tableDir('t'))).run({
+      minCount: 1,
+      maxCount: 1,
+      timeMs: 0,
+      perPass: 99,
+      consumerMs: Infinity,
+    });
+    expect(await orphanCount(tableDir('t'))).toBe(0);
   });
 
   test('a partition column that is renamed is refused, and the remedy works', async () => {

@@ -38,6 +38,23 @@ describeWithMySql('the manual', (server) => {
     },
   );
 
+  test('the examples of docs/paimon.md and docs/upkeep.md run', async () => {
+    await server()
+      .sql(`DROP USER IF EXISTS tailrace; DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop;
+      CREATE TABLE orders (id INT PRIMARY KEY, day DATE NOT NULL, region CHAR(2) NOT NULL); INSERT INTO orders VALUES (1, '1970-01-03', 'eu');
+      CREATE TABLE items (id INT PRIMARY KEY, kind INT NOT NULL); ${blockOf('docs/mysql.md', 'sql')}`);
+    const options = { cwd: tempFolder(), env: { MYSQL_PASSWORD: 'choose one' } };
+    const source = blockOf('README.md', 'yaml').replace('3306', String(server().port)).split('sink:')[0];
+    for (const page of ['docs/paimon.md', 'docs/upkeep.md']) {
+      fs.writeFileSync(path.join(options.cwd, 'pipeline.yaml'), source + blockOf(page, 'yaml'));
+      const { code, stderr } = await runCli(['run', 'pipeline.yaml', '--until-caught-up'], options);
+      expect([code, stderr]).toEqual([0, expect.not.stringContaining('warning')]);
+    }
+    expect(fs.existsSync(path.join(options.cwd, 'warehouse/shop.db/orders/day=2/region=eu'))).toBe(true);
+    const { stderr } = await runCli(blockOf('docs/upkeep.md', 'sh').trim().split(' ').slice(1), options);
+    expect(stderr).toMatch(/^Compacted 1 file/);
+  });
+
   test('the examples of docs/schema-changes.md and docs/verify.md run', async () => {
     await server()
       .sql(`DROP USER IF EXISTS tailrace; DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop;

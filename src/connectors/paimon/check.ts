@@ -56,9 +56,10 @@ export function checkWarehouse(
   });
 }
 
+/** Every DATE counts as nullable, because a zero date becomes NULL, so of those nothing is known. */
 function nullWarnings(schema: TableSchema, partition: readonly string[]): string[] {
   return schema.columns
-    .filter(({ name, nullable }) => nullable && partition.includes(name))
+    .filter(({ name, type, nullable }) => nullable && type.name !== 'DATE' && partition.includes(name))
     .map(
       ({ name }) =>
         `${displayName(schema)} is partitioned by ${name}, and a NULL in it would stop the pipeline. Make it NOT NULL.`,

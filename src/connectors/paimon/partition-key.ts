@@ -2,9 +2,10 @@ import { TailraceError, unsupported } from '../../base/errors.ts';
 import { type ChangeBatch, DELETE, INSERT, UPDATE_BEFORE } from '../../cdc/change-batch.ts';
 import { displayName, type TableSchema } from '../../cdc/schema.ts';
 import { indexOfName } from '../../cdc/target-schema.ts';
-import { typeText } from '../../cdc/types.ts';
+import { holds, isText, typeText } from '../../cdc/types.ts';
 import type { SchemaFile } from './format/metadata.ts';
 import { canPartition } from './format/partitions.ts';
+import { parseType } from './format/types.ts';
 
 // Paimon finds a key only within its partition, so the partition columns become part of the key.
 
@@ -90,6 +91,27 @@ export function withPartitionKey(
     indexes.includes(index) ? { ...column, nullable: false } : column,
   );
   return { ...source, columns, primaryKey };
+}
+
+/**
+ * Paimon cannot retype a partition column. It does not enforce lengths either, so one of text keeps its type when the
+ * source's grows, and takes the longer values.
+ */
+export function withStoredLengths(
+  source: TableSchema,
+  existing: SchemaFile,
+  warn: (message: string) => void,
+): TableSchema {
+  const columns = source.columns.map((column) => {
+    const name = existing.partitionKeys.find((key) => key.toLowerCase() === column.name.toLowerCase());
+    const type = name && parseType(existing.fields.find((field) => field.name === name)!.type);
+    if (!type || !isText(type) || !isText(column.type) || holds(type, column.type)) return column;
+    warn(
+      `the partition column ${name} is ${typeText(column.type)} in the source, and stays ${typeText(type)} in Paimon. Its values are kept whole.`,
+    );
+    return { ...column, type };
+  });
+  return existing.partitionKeys.length > 0 ? { ...source, columns } : source;
 }
 
 /** Turns each update that moves a row to another partition into a deletion and an insertion, from row `start` on. */

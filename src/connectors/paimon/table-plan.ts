@@ -15,7 +15,12 @@ import {
   type WriteSettings,
   writeSettings,
 } from './options.ts';
-import { partitionColumns, type PartitionKeys, withPartitionKey } from './partition-key.ts';
+import {
+  partitionColumns,
+  type PartitionKeys,
+  withPartitionKey,
+  withStoredLengths,
+} from './partition-key.ts';
 import { firstSchema, nextSchema, targetOf } from './table-schema.ts';
 import { type UpkeepSettings, upkeepSettings } from './upkeep/settings.ts';
 
@@ -53,7 +58,12 @@ export function planTable(
   verdicts: Verdicts,
 ): TablePlan {
   const partition = partitionColumns(definition.table, partitionKeys, existing);
-  const source = withPartitionKey(definition.table, partition, existing);
+  const keyed = withPartitionKey(definition.table, partition, existing);
+  // With a copy on its way, the table can be emptied and get the new type.
+  const source =
+    existing && !definition.copy
+      ? withStoredLengths(keyed, existing, (it) => verdicts.withheld.push(it))
+      : keyed;
   if (existing) {
     const evolved = evolve(targetOf(source, existing), before, { ...definition, table: source }, verdicts);
     const next = nextSchema(existing, evolved.target, evolved.rebuilt);

@@ -14,7 +14,7 @@ import {
 import { Lease } from '../format/consumers.ts';
 import type { SchemaFile, Snapshot } from '../format/metadata.ts';
 import { TableProperties } from '../options.ts';
-import { partitionColumns, withPartitionKey } from '../partition-key.ts';
+import { partitionColumns, withPartitionKey, withStoredLengths } from '../partition-key.ts';
 import { storedRuns } from '../resync/stored-runs.ts';
 import type { PaimonSinkOptions } from '../sink.ts';
 import { requireWritableTable, settingsOf } from '../table-plan.ts';
@@ -92,7 +92,11 @@ export class WarehouseView {
     const snapshot = async (): Promise<Snapshot | undefined> =>
       this.#snapshots.has(id) ? this.#snapshots.get(id) : folder.latestSnapshot();
     return {
-      source: withPartitionKey(source, partitionColumns(source, new Map(), schema), schema),
+      source: withStoredLengths(
+        withPartitionKey(source, partitionColumns(source, new Map(), schema), schema),
+        schema,
+        () => undefined,
+      ),
       target: targetOf(source, schema),
       settings: settingsOf(folder, this.#properties, schema),
       memory: this.memories.get(id) ?? NO_MEMORY,
