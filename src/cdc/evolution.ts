@@ -185,7 +185,8 @@ class Evolution {
       const fault = `column ${name} is ${to} in the source and ${from} in Paimon`;
       if (isKey && !keepsApart(type, field.type))
         throw verdicts.refusal(fault, `To make Paimon follow, ${RESYNC}.`);
-      return verdicts.conflict(fault, `Drop or rename that column in Paimon, or ${RESYNC}.`, instead);
+      const remedy = isKey ? 'To make Paimon follow,' : 'Drop or rename that column in Paimon, or';
+      return verdicts.conflict(fault, `${remedy} ${RESYNC}.`, instead);
     }
     if (!verdicts.allow('alter.column.type', `turn column ${field.name} from ${from} into ${to}`, instead)) {
       if (!isKey || holds(field.type, type) || keepsApart(type, field.type)) return;

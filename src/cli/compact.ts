@@ -8,7 +8,7 @@ export async function compact(tableDir: string): Promise<void> {
   const { folder, schema } = await openTable(tableDir);
   const signal = stopSignal('Stopping. What is compacted so far stays so.');
   try {
-    const { before, after, hasChanged } = await compactTable(folder, schema, signal);
+    const { before, after, hasChanged } = await compactTable(folder, schema, signal, stderrLogger);
     stderrLogger.info(
       hasChanged
         ? `Compacted ${described(before)} into ${described(after)}. The old files go when their snapshots expire.`

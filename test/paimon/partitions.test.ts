@@ -209,13 +209,16 @@ describeWithMySql('partitioned tables', (server) => {
     expect(await catchUp()).toMatch(/region is VARCHAR\(20\) in the source, and stays VARCHAR\(10\)/);
     await expectMirror('t');
     await verify(0);
+    await sql(`ALTER TABLE t RENAME COLUMN region TO REGION; UPDATE t SET n = 5 WHERE id = 2`);
+    await catchUp();
+    await expectMirror('t');
     await resync();
     expect(await columns('t')).toContain('region VARCHAR(20) NOT NULL');
-    await sql(`UPDATE t SET region = id % 2; ALTER TABLE t MODIFY region INT NOT NULL`);
+    await sql(`UPDATE t SET region = id % 2; ALTER TABLE t MODIFY REGION INT NOT NULL`);
     await catchUp();
     expect(await columns('t')).toContain('region INT NOT NULL');
     await verify(0);
-    await new Expiry(open(tableDir('t'))).run({
+    await new Expiry(open(tableDir('t')), expect.unreachable).run({
       minCount: 1,
       maxCount: 1,
       timeMs: 0,

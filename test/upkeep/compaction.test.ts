@@ -8,7 +8,10 @@ import { SchemaPolicy } from '../../src/cdc/schema-policy.ts';
 import type { ManifestEntry } from '../../src/connectors/paimon/format/manifests.ts';
 import { pickRuns, sortedRuns } from '../../src/connectors/paimon/upkeep/pick.ts';
 import { upkeepSettings } from '../../src/connectors/paimon/upkeep/settings.ts';
-import { range } from '../engine/harness.ts';
+import { compactTable } from '../../src/connectors/paimon/upkeep/compact-table.ts';
+import { defineJob } from '../../src/index.ts';
+import { paimon } from '../../src/paimon.ts';
+import { listSource, range, run } from '../engine/harness.ts';
 import {
   batchOf,
   checkedWarehouse,
@@ -252,6 +255,60 @@ test('a compaction that another engine overtakes is dropped with its files', asy
   expect(await orphanCount(sink.table)).toBe(0);
   await sink.advance(1);
   expect(await expectWholeLedger(sink.table)).toBe(6);
+});
+
+test('a full compaction that the writer overtakes goes on without the newest runs', async () => {
+  const warehouse = checkedWarehouse();
+  const [sink, table] = [await openSink(warehouse, { bucket: '1' }), folderOf(warehouse)];
+  const commit = async (ids: number[]) => {
+    await sink.checkpoint(
+      batchOf(
+        ITEMS,
+        ids.map((id) => ['+I', id, crypto.randomUUID()]),
+      ),
+    );
+    await sink.settle();
+  };
+  for (const count of [20_000, 2000, 2000, 2000, 2000, 1]) await commit(range(count));
+  const [folder, levels] = [
+    open(table),
+    async () => (await liveFiles(table)).map(({ _LEVEL }) => _LEVEL).sort(),
+  ];
+  // The writer merges its newest runs during every attempt.
+  const { write } = folder.store;
+  let attempts = 0;
+  folder.store.write = async (key, content) => {
+    if (key.startsWith('bucket-') && ++attempts) for (const id of range(6)) await commit([id]);
+    return write.call(folder.store, key, content);
+  };
+  await compactTable(folder, await folder.schema(0), new AbortController().signal, sink.log);
+  expect(attempts).toBeLessThan(4);
+  expect(
+    (await liveFiles(table)).filter(({ _ROW_COUNT }) => _ROW_COUNT > 6n).map(({ _LEVEL }) => _LEVEL),
+  ).toEqual([5]);
+  expect((await levels()).length).toBeLessThanOrEqual(5);
+  expect(await tableRows(table)).toHaveLength(20_000);
+  expect(await orphanCount(table)).toBe(0);
+});
+
+test('a table without a key comes to rest, whatever share of the target a row group has', async () => {
+  const columns = { text: 'STRING' } as const;
+  const table = path.join(checkedWarehouse(), 'shop.db/lines');
+  const options = {
+    'target-file-size': '64 kb',
+    'write-buffer-size': '40 kb',
+    'compaction.small-file-ratio': '0.9',
+  };
+  const rows = range(3000).map(() => ({ text: randomBytes(64).toString('hex') }));
+  await run(
+    defineJob('j', (job) =>
+      job.from('in', listSource(rows)).to('out', paimon.write(table, { columns, options })),
+    ),
+  );
+  expect((await liveFiles(table)).filter(({ _FILE_SIZE }) => _FILE_SIZE < 0.9 * 2 ** 16).length).toBeLessThan(
+    5,
+  );
+  expect(await tableRows(table)).toEqual(rows);
 });
 
 test.each(['truncate', 'drop'] as const)('a %s during a compaction brings no row back', async (kind) => {

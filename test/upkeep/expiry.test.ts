@@ -31,7 +31,7 @@ function put(table: string, key: string, content: string | Buffer) {
 /** What another engine's maintenance job does: a full compaction, and expiry of all that it may. */
 async function foreignUpkeep(table: string) {
   expect((await runCli(['compact', table])).code).toBe(0);
-  await new Expiry(open(table)).run({
+  await new Expiry(open(table), expect.unreachable).run({
     minCount: 1,
     maxCount: 1,
     timeMs: 0,
@@ -102,6 +102,46 @@ test('a consumer holds expiry back, until it has been idle for consumer.expirati
   makeOld(consumer);
   await advance(1);
   expect([await folder.snapshotIds(), fs.existsSync(consumer)]).toEqual([[7], false]);
+});
+
+test('a consumer that is being written, or has stood still for long, stops only the expiry', async () => {
+  const { table, folder, advance, log } = await ledgerSink({ ...UNCOMPACTED, ...retaining(1) });
+  await advance(1);
+  put(table, 'tag/tag-success-file/day_SUCCESS', '');
+  put(table, 'consumer/consumer-flink', '');
+  await advance(1);
+  expect(log.lines).toEqual([]);
+  await advance(2);
+  expect(log.lines).toEqual([
+    expect.stringMatching(/no snapshot expires for as long as .*consumer-flink is damaged \([^)]*\)\.$/),
+  ]);
+  const consumer = put(table, 'consumer/consumer-flink', '{"nextSnapshot": 1}');
+  editJson(path.join(table, 'snapshot/snapshot-2'), { timeMillis: 0 });
+  await advance(2);
+  expect(log.lines.slice(1)).toEqual([
+    expect.stringMatching(/consumer-flink has kept snapshots from expiring/),
+  ]);
+  fs.rmSync(consumer);
+  await advance(1);
+  expect(await folder.snapshotIds()).toEqual([7]);
+});
+
+test('a new state on an emptied table clears the pin of the old one', async () => {
+  const warehouse = checkedWarehouse();
+  const first = await openSink(warehouse, retaining(1), freshState(), undefined, new SchemaPolicy('evolve'));
+  await first.checkpoint(item(1), { kind: 'truncate', table: ITEMS, statement: 'TRUNCATE' });
+  await first.close();
+  const second = await openSink(warehouse);
+  await second.checkpoint(item(2));
+  await second.settle();
+  expect(await open(folderOf(warehouse)).snapshotIds()).toEqual([3]);
+});
+
+test('tailrace compact expires a table that says write-only', async () => {
+  const { table, folder, advance } = await ledgerSink({ 'write-only': 'true', ...retaining(2) });
+  await advance(4);
+  expect((await runCli(['compact', table])).code).toBe(0);
+  expect(await folder.snapshotIds()).toEqual([4, 5]);
 });
 
 test('a lease holds expiry back, and one that a crash left lapses', async () => {

@@ -55,6 +55,9 @@ const NEVER = [
   /^(blob\.stored-descriptor-fields|vector\.file\.format|(parquet\.)?variant\.shreddingSchema)$/,
 ];
 
+const IF_STORED =
+  'Do that with ALTER TABLE in Flink or Spark, and never by hand: its files may depend on it. If Paimon refuses, copy the rows into a new table.';
+
 /** These say how to write, and not what a table is, so the user's values also hold for a table that exists. */
 const TUNING = new Set([ZSTD_LEVEL, PARQUET_VERSION, WRITE_BUFFER_SIZE, ...UPKEEP_OPTIONS]);
 const LAYOUT = new Set([
@@ -87,13 +90,14 @@ export function writeSettings(
   options: Options,
   label: (name: string) => string,
   hasKey: boolean,
+  isStored = false,
 ): Omit<WriteSettings, 'partitionKeys'> {
   for (const [name, value] of options) {
     const implemented = FIXED.get(name);
     const refused = implemented ? value.toLowerCase() !== implemented : NEVER.some((it) => it.test(name));
     if (!refused) continue;
     const remedy = implemented ? `Set it to ${implemented}, or remove it.` : 'Remove it.';
-    throw unsupported(`${label(name)} = ${value}`, remedy);
+    throw unsupported(`${label(name)} = ${value}`, isStored ? `${remedy} ${IF_STORED}` : remedy);
   }
   const buckets = options.get(BUCKET) ?? '-1';
   const mode = hasKey && floatingBuckets(buckets);

@@ -65,7 +65,7 @@ export function partitionColumns(
   });
 }
 
-/** The source's schema with the partition columns in its key: last, or where an existing table has them. */
+/** The source's schema with the partition columns in its key: last, or where an existing table has them. They keep their spelling too. */
 export function withPartitionKey(
   source: TableSchema,
   names: readonly string[],
@@ -88,7 +88,9 @@ export function withPartitionKey(
     .sort((a, b) => placeOf(a) - placeOf(b)))
     primaryKey.splice(placeOf(index), 0, index);
   const columns = source.columns.map((column, index) =>
-    indexes.includes(index) ? { ...column, nullable: false } : column,
+    indexes.includes(index)
+      ? { ...column, name: existing?.partitionKeys[indexes.indexOf(index)] ?? column.name, nullable: false }
+      : column,
   );
   return { ...source, columns, primaryKey };
 }

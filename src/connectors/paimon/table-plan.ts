@@ -134,7 +134,7 @@ export function settingsOf(
   const mode = hasKey && floatingBuckets(options.get(BUCKET));
   if (mode) throw unsupported(`Writing to ${placeOf(folder)}, which has ${mode} buckets,`, TO_FIXED_BUCKETS);
   return {
-    ...writeSettings(options, label, hasKey),
+    ...writeSettings(options, label, hasKey, true),
     ...upkeepSettings((name) => options.get(name), label, hasKey),
     partitionKeys: schema.partitionKeys,
   };

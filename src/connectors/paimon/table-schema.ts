@@ -1,6 +1,6 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
 import { displayName, type TableName } from '../../cdc/schema.ts';
-import { indexOfName, keyNames, type TargetField, type TargetSchema } from '../../cdc/target-schema.ts';
+import { keyNames, type TargetField, type TargetSchema } from '../../cdc/target-schema.ts';
 import { timestampPrecision, typeText } from '../../cdc/types.ts';
 import { KEY_PREFIX, KIND_FIELD, type SchemaFile, SEQUENCE_FIELD } from './format/metadata.ts';
 import { describeType, isNullable, parseType, typeJson } from './format/types.ts';
@@ -45,18 +45,14 @@ export function nextSchema(file: SchemaFile, target: TargetSchema, rebuilt = fal
     fields.find(({ id }) => id === file.fields.find(({ name }) => name === old)?.id)?.name ?? old;
   const { [BUCKET_KEY]: given, ...others } = file.options;
   const bucketKey = given?.trim() ? given.split(',').map(renamed) : [];
-  const partitionKeys = file.partitionKeys.map(
-    (name) => target.columns[indexOfName(target.columns, name)]!.name,
-  );
   // An emptied table can do without, and then its whole key chooses the bucket.
   const isLost = rebuilt && bucketKey.some((name) => !keyNames(target).includes(name));
-  if (!isLost) checkBucketKey(target, bucketKey, partitionKeys);
+  if (!isLost) checkBucketKey(target, bucketKey, file.partitionKeys);
   return {
     ...file,
     id: file.id + 1,
     fields,
     highestFieldId: target.highestFieldId,
-    partitionKeys,
     primaryKeys: keyNames(target),
     options: isLost || bucketKey.length === 0 ? others : { ...others, [BUCKET_KEY]: bucketKey.join() },
     timeMillis: Date.now(),

@@ -38,7 +38,7 @@ async function onTopOf(
 ): Promise<SchemaFile> {
   const base = baseId < 0 ? undefined : await folder.schema(baseId);
   if (base && sameLayout(base, latest) && base.highestFieldId === latest.highestFieldId) {
-    const { fields, highestFieldId, partitionKeys, primaryKeys, timeMillis } = wanted;
+    const { fields, highestFieldId, primaryKeys, timeMillis } = wanted;
     const options = Object.fromEntries([
       ...Object.entries(latest.options).filter(([name]) => name !== BUCKET_KEY),
       ...Object.entries(wanted.options).filter(([name]) => name === BUCKET_KEY),
@@ -48,7 +48,6 @@ async function onTopOf(
       id: latest.id + 1,
       fields,
       highestFieldId,
-      partitionKeys,
       primaryKeys,
       options,
       timeMillis,

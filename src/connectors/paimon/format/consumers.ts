@@ -34,17 +34,22 @@ export async function activeConsumers(
   return active;
 }
 
-/** The oldest snapshot that these consumers still need. */
-export async function oldestNeeded(folder: TableFolder, keys: readonly string[]): Promise<number> {
+/** Of these consumers, the one that needs the oldest snapshot. */
+export async function slowestConsumer(
+  folder: TableFolder,
+  keys: readonly string[],
+): Promise<{ key?: string; nextSnapshot: number }> {
   const parse = (bytes: Buffer): { nextSnapshot: number } => {
     const { nextSnapshot } = JSON.parse(bytes.toString()) as { nextSnapshot?: unknown };
     if (typeof nextSnapshot !== 'number') throw new Error('it has no "nextSnapshot"');
     return { nextSnapshot };
   };
-  let oldest = Infinity;
-  for (const key of keys)
-    oldest = Math.min(oldest, (await unlessMissing(folder.load(key, parse)))?.nextSnapshot ?? Infinity);
-  return oldest;
+  let slowest: { key?: string; nextSnapshot: number } = { nextSnapshot: Infinity };
+  for (const key of keys) {
+    const consumer = await unlessMissing(folder.load(key, parse));
+    if (consumer && consumer.nextSnapshot < slowest.nextSnapshot) slowest = { key, ...consumer };
+  }
+  return slowest;
 }
 
 /** Holds expiry back during long work. One that a crash has left lapses by itself. */

@@ -135,14 +135,11 @@ export class TableFolder {
   /** The error for a file that could not be decoded. */
   explain(key: string, error: unknown): Error {
     if (error instanceof TailraceError || (error instanceof Error && 'syscall' in error)) return error;
-    return new TailraceError(
-      'data',
-      `${this.store.locate(key)} is damaged (${messageOf(error)}). ${RESTORE}`,
-    );
+    return new BadFile(`${this.store.locate(key)} is damaged (${messageOf(error)})`);
   }
 
   #missing(key: string): MissingFile {
-    return new MissingFile('data', `${this.store.locate(key)} is missing from its table. ${RESTORE}`);
+    return new MissingFile(`${this.store.locate(key)} is missing from its table`);
   }
 
   async #loadIfPresent<T>(key: string, decode: (bytes: Buffer) => T): Promise<T | undefined> {
@@ -155,8 +152,14 @@ export class TableFolder {
   }
 }
 
+export class BadFile extends TailraceError {
+  constructor(readonly fault: string) {
+    super('data', `${fault}. ${RESTORE}`);
+  }
+}
+
 /** Damage, unless the snapshot that names the file has expired meanwhile. */
-export class MissingFile extends TailraceError {}
+class MissingFile extends BadFile {}
 
 /** The result, or undefined if a file that it needs is gone. */
 export function unlessMissing<T>(reading: Promise<T>): Promise<T | undefined> {

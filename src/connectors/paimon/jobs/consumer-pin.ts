@@ -1,4 +1,4 @@
-import { consumerKey, oldestNeeded, writeConsumer } from '../format/consumers.ts';
+import { consumerKey, slowestConsumer, writeConsumer } from '../format/consumers.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { neededSnapshot, type Position } from '../read/position.ts';
 
@@ -16,7 +16,7 @@ export class ConsumerPin {
 
   /** For a position that no checkpoint has yet, so the file may only move back. */
   async hold(position: Position): Promise<void> {
-    const pinned = await oldestNeeded(this.folder, [consumerKey(this.id)]);
+    const { nextSnapshot: pinned } = await slowestConsumer(this.folder, [consumerKey(this.id)]);
     await this.#write(Math.min(pinned, neededSnapshot(position)));
   }
 

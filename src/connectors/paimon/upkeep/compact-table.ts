@@ -1,3 +1,4 @@
+import type { Logger } from '../../../base/log.ts';
 import { untilWon } from '../commit/next-snapshot.ts';
 import { withLease } from '../format/consumers.ts';
 import { type ManifestEntry, recordCount } from '../format/manifests.ts';
@@ -7,6 +8,7 @@ import { TableProperties } from '../options.ts';
 import { settingsOf } from '../table-plan.ts';
 import { requireWritableFields, targetOf } from '../table-schema.ts';
 import { Compactor } from './compactor.ts';
+import { Expiry } from './expiry.ts';
 import { bytesOf } from './pick.ts';
 
 export interface TableSize {
@@ -15,18 +17,19 @@ export interface TableSize {
   readonly records: number;
 }
 
-/** Makes each shard one sorted run without the records of deleted rows. The table's writer may go on meanwhile. */
+/** Makes each shard one sorted run without the records of deleted rows. The table's writer may go on meanwhile, and what it merges is left out. A table that says `write-only` has no one else to expire it. */
 export async function compactTable(
   folder: TableFolder,
   schema: SchemaFile,
   signal: AbortSignal,
+  log: Logger,
 ): Promise<{ before: TableSize; after: TableSize; hasChanged: boolean }> {
   const settings = settingsOf(folder, new TableProperties(new Map()), schema);
   requireWritableFields(targetOf(folder.name, schema));
   const compactor = new Compactor(folder, 'tailrace-compaction');
-  return withLease(folder, async () => {
+  const result = await withLease(folder, async () => {
     const shards = await compactor.shards();
-    const left = new Set(shards.keys());
+    const left = new Map(shards);
     let hasChanged = false;
     const round = async (): Promise<boolean | undefined> => {
       const outcome = await compactor.round(settings, signal, left);
@@ -35,6 +38,9 @@ export async function compactTable(
     while (await untilWon(folder, round)) hasChanged = true;
     return { before: sizeOf(shards), after: sizeOf(await compactor.shards()), hasChanged };
   });
+  const expiry = new Expiry(folder, (message) => log.warn(message));
+  while (settings.writeOnly && (await expiry.run(settings.retention)) > 0) signal.throwIfAborted();
+  return result;
 }
 
 function sizeOf(shards: Map<string, ManifestEntry[]>): TableSize {

@@ -147,7 +147,8 @@ export class Compaction {
   }
 
   async #write(parts: AsyncGenerator<Part, void>, { inputs, level }: Choice): Promise<ManifestEntry[]> {
-    const { signal, settings } = this;
+    const { signal } = this;
+    const { smallFileBytes, targetFileBytes } = this.settings;
     const added: ManifestEntry[] = [];
     try {
       for (let part = (await parts.next()).value; part;) {
@@ -157,7 +158,8 @@ export class Compaction {
             signal.throwIfAborted();
             yield* file.add(part as Part);
             part = (await parts.next()).value;
-          } while (part && file.size + part.footerStart <= settings.targetFileBytes);
+            // Only the last file may be small, or the result would be due for compaction again.
+          } while (part && (file.size < smallFileBytes || file.size + part.footerStart <= targetFileBytes));
           yield file.end();
         }
         const name = `data-${this.#stem}-${this.#written.length}.parquet`;

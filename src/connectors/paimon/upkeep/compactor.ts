@@ -7,11 +7,11 @@ import type { TableFolder } from '../format/table-folder.ts';
 import type { FileSettings } from '../options.ts';
 import { Compaction } from './compaction.ts';
 import { LiveFiles } from './live-files.ts';
-import { bytesOf, type Choice, pickRuns, pickSmallFiles, sortedRuns } from './pick.ts';
+import { bytesOf, type Choice, pickRuns, pickSmallFiles, sortedRuns, untouchedRuns } from './pick.ts';
 import type { UpkeepSettings } from './settings.ts';
 
 /** A round ends, and is committed, once it has taken files of this size or has this many shards. */
-const ROUND_BYTES = 256 * 2 ** 20;
+const ROUND_BYTES = 64 * 2 ** 20;
 const ROUND_SHARDS = 256;
 /** Merges of larger files take turns across all tables, which bounds their memory. */
 const HEAVY_BYTES = 2 ** 20;
@@ -47,8 +47,12 @@ export class Compactor {
     for (const entry of entries) this.#count(shardId(entry), (this.#runCounts.get(shardId(entry)) ?? 0) + 1);
   }
 
-  /** With `full`, the shards with those ids are compacted whole. Each leaves the set when that is done. */
-  async round(settings: CompactorSettings, signal: AbortSignal, full?: Set<string>): Promise<Outcome> {
+  /** `full` has, by shard, files to compact whether or not they are due. A shard leaves it when that is done. */
+  async round(
+    settings: CompactorSettings,
+    signal: AbortSignal,
+    full?: Map<string, ManifestEntry[]>,
+  ): Promise<Outcome> {
     const shards = await this.shards();
     const { snapshot } = this.#live;
     const isDue = (id: string, files: ManifestEntry[]): boolean =>
@@ -69,7 +73,8 @@ export class Compactor {
       for (const id of due.sort((a, b) => this.#runCounts.get(b)! - this.#runCounts.get(a)!)) {
         if (delta.length > 0 && (bytes >= ROUND_BYTES || choices.length >= ROUND_SHARDS)) break;
         before.set(id, shards.get(id)!);
-        for (const choice of pick(shards.get(id)!, settings, full !== undefined)) {
+        const files = full ? untouchedRuns(shards.get(id)!, full.get(id)!) : shards.get(id)!;
+        for (const choice of pick(files, settings, full !== undefined)) {
           choices.push(choice);
           bytes += bytesOf(choice.inputs);
           const run = (): Promise<ManifestEntry[]> => compaction.run(choice);
@@ -130,16 +135,17 @@ export class Compactor {
   }
 }
 
-/** Whether its files are all there, and the shard has gained none but at level 0. */
+/** Whether its files are all there, and the shard has gained none but at level 0 or below theirs. */
 function stillFits(
   { inputs }: Choice,
   before: readonly ManifestEntry[],
   now: Map<string, ManifestEntry[]>,
 ): boolean {
   const files = now.get(shardId(inputs[0]!)) ?? [];
+  const lowest = Math.max(1, inputs[0]!._FILE._LEVEL);
   const [known, live] = [new Set(before.map(identityOf)), new Set(files.map(identityOf))];
   return (
     inputs.every((entry) => live.has(identityOf(entry))) &&
-    files.every((entry) => entry._FILE._LEVEL === 0 || known.has(identityOf(entry)))
+    files.every((entry) => entry._FILE._LEVEL < lowest || known.has(identityOf(entry)))
   );
 }

@@ -1,9 +1,10 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
-import { activeConsumers, oldestNeeded } from '../format/consumers.ts';
+import { activeConsumers, slowestConsumer } from '../format/consumers.ts';
 import { ADD, type ManifestEntry, type ManifestFile } from '../format/manifests.ts';
 import type { Snapshot } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
 import {
+  BadFile,
   EARLIEST_HINT,
   manifestKey,
   snapshotKey,
@@ -13,24 +14,43 @@ import {
 import { branchRoots, fileNamesOf, filesOfState, metadataOf, tagsOf } from './references.ts';
 import type { Retention } from './settings.ts';
 
+/** A consumer that keeps a snapshot this much longer than its options would is worth a warning. */
+const LONG_HELD_MS = 24 * 3_600_000;
+
 /** Deletes a table's old snapshots, and the files that only they need. Another engine may be doing the same. */
 export class Expiry {
   /** The files of the tags and branches that mattered last time, by delta list. They seldom change. */
   #protected = new Map<string, Set<string>>();
+  #lastFault: string | undefined;
 
   /** `pin` is the consumer of the table's writer, which never counts as idle. */
   constructor(
     private readonly folder: TableFolder,
+    private readonly warn: (message: string) => void,
     private readonly pin?: string,
   ) {}
 
   /** One pass. Returns how many snapshots it took. */
   async run(retention: Retention): Promise<number> {
+    try {
+      return await this.#pass(retention);
+    } catch (error) {
+      if (!(error instanceof BadFile)) throw error;
+      // Java writes consumers and tags in place, and expires too, so a fault that comes once is none.
+      if (error.fault === this.#lastFault) this.warn(`no snapshot expires for as long as ${error.fault}.`);
+      this.#lastFault = error.fault;
+      return 0;
+    }
+  }
+
+  async #pass(retention: Retention): Promise<number> {
     const { store } = this.folder;
     const snapshots = await this.#due(retention);
     const oldest = snapshots.pop();
-    const doomed = oldest && snapshots.length > 0 && (await this.#unneeded(snapshots, oldest));
-    if (!doomed) return 0;
+    if (!oldest || snapshots.length === 0) return 0;
+    const doomed = await this.#unneeded(snapshots, oldest);
+    // A newer run may have replaced the table meanwhile.
+    if ((await this.folder.snapshot(oldest.id))?.deltaManifestList !== oldest.deltaManifestList) return 0;
     // The snapshots go first, so that a crash leaves files for the sweep and never a snapshot without its files.
     for (const { id } of snapshots) await store.delete(snapshotKey(id));
     await mapConcurrently(doomed, (key) => store.delete(key));
@@ -46,7 +66,18 @@ export class Expiry {
     const latest = await folder.latestSnapshot();
     const earliest = await folder.earliestSnapshot();
     if (!latest || !earliest || latest.id - earliest.id < minCount) return [];
-    const needed = await oldestNeeded(folder, await activeConsumers(folder, this.pin, consumerMs));
+    const { key, nextSnapshot: needed } = await slowestConsumer(
+      folder,
+      await activeConsumers(folder, this.pin, consumerMs),
+    );
+    const held =
+      needed <= earliest.id && needed <= latest.id - minCount
+        ? await folder.snapshot(earliest.id + 1)
+        : undefined;
+    if (held && held.timeMillis < Date.now() - timeMs - LONG_HELD_MS)
+      this.warn(
+        `${folder.store.locate(key)} has kept snapshots from expiring for over a day. If its reader is gone, delete it.`,
+      );
     const snapshots = [earliest];
     for (
       let id = earliest.id + 1;
@@ -61,13 +92,10 @@ export class Expiry {
     return snapshots;
   }
 
-  /** The keys of the files that go with `expired`. Undefined if another engine has expired `oldest` too. */
-  async #unneeded(expired: readonly Snapshot[], oldest: Snapshot): Promise<string[] | undefined> {
+  /** The keys of the files that go with `expired`. */
+  async #unneeded(expired: readonly Snapshot[], oldest: Snapshot): Promise<string[]> {
     const { folder } = this;
-    const reading = metadataOf(folder, oldest);
-    const kept =
-      (await unlessMissing(reading)) ?? ((await folder.hasSnapshot(oldest.id)) ? await reading : undefined);
-    if (!kept) return undefined;
+    const kept = await metadataOf(folder, oldest);
     const users = [new Set(kept.names), ...(await this.#protectedFiles(expired[0]!.id, oldest.id))];
     const isUnneeded = (name: string): boolean => !users.some((names) => names.has(name));
     const files = new PastFiles(folder);

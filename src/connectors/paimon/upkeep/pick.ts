@@ -1,10 +1,11 @@
 import { groupBy, sumOf } from '../../../base/collections.ts';
-import { inSequenceOrder, type ManifestEntry } from '../format/manifests.ts';
+import { identityOf, inSequenceOrder, type ManifestEntry } from '../format/manifests.ts';
 import { mergeStart } from '../format/merge-start.ts';
 import type { UpkeepSettings } from './settings.ts';
 
 /** Files of one shard that are to become one sorted run. */
 export interface Choice {
+  /** With a key, the newest run comes first. */
   readonly inputs: readonly ManifestEntry[];
   readonly level: number;
   /** The shard has nothing older, so the records of deleted rows hide nothing any more. */
@@ -27,6 +28,20 @@ export function sortedRuns(shard: readonly ManifestEntry[]): SortedRun[] {
   return [...runs.values()]
     .map((files) => ({ level: files[0]!._FILE._LEVEL, files, bytes: bytesOf(files) }))
     .sort((a, b) => a.level - b.level || newest(b) - newest(a));
+}
+
+/**
+ * The oldest runs of a shard that have only `earlier` files. A table's writer keeps merging the newest runs, so a long
+ * compaction beside it can succeed only without those.
+ */
+export function untouchedRuns(
+  shard: readonly ManifestEntry[],
+  earlier: readonly ManifestEntry[],
+): ManifestEntry[] {
+  const known = new Set(earlier.map(identityOf));
+  const runs = sortedRuns(shard);
+  const touched = runs.findLastIndex(({ files }) => files.some((entry) => !known.has(identityOf(entry))));
+  return runs.slice(touched + 1).flatMap(({ files }) => files);
 }
 
 /** The newest runs of a shard with a key, if it has too many. `isFull` takes them all. */

@@ -5,6 +5,9 @@ import { snapshotKey, type TableFolder } from '../format/table-folder.ts';
 
 // Which files are in use. A file is known by its name, which is unique in its table.
 
+/** A folder that Java keeps among the tags. */
+const TAG_SIGNALS = 'tag-success-file';
+
 export const fileNamesOf = ({ _FILE }: ManifestEntry): string[] => [_FILE._FILE_NAME, ..._FILE._EXTRA_FILES];
 
 /** The manifests of a snapshot's state, and with their two lists the names of all those files. */
@@ -30,7 +33,9 @@ export async function filesOfState(folder: TableFolder, snapshot: Snapshot): Pro
 /** The snapshots in the files of a folder that have this prefix. */
 export async function snapshotsIn(folder: TableFolder, parent: string, prefix: string): Promise<Snapshot[]> {
   const snapshots: Snapshot[] = [];
-  for (const name of (await folder.store.list(parent)).filter((it) => it.startsWith(prefix))) {
+  for (const name of (await folder.store.list(parent)).filter(
+    (it) => it.startsWith(prefix) && it !== TAG_SIGNALS,
+  )) {
     const snapshot = await folder.snapshotAt(`${parent}/${name}`);
     if (snapshot) snapshots.push(snapshot);
   }

@@ -11,15 +11,12 @@ export const ORPHAN_AGE_MS = 24 * 3_600_000;
 const SWEPT =
   /^(manifest\/manifest-[^/]+|resync\/rows-[^/]+|([^/]+=[^/]*\/)*bucket-\d+\/(data|changelog)-[^/]+)$/;
 
-/**
- * Deletes the files from before a time that nothing names, apart from those that are spared. Returns how many, or
- * undefined if another engine's expiry came between.
- */
+/** Deletes the files from before a time that nothing names, apart from those that are spared. Returns how many. */
 export async function sweep(
   folder: TableFolder,
   beforeMs: number,
   isSpared: (key: string) => boolean,
-): Promise<number | undefined> {
+): Promise<number> {
   const { store } = folder;
   await store.discardUnfinished(beforeMs);
   const old = (await store.objects()).filter(
@@ -28,17 +25,10 @@ export async function sweep(
   const orphans = new Map(old.map(({ key }) => [path.posix.basename(key), key]));
   if (orphans.size === 0) return 0;
 
-  const earliest = await folder.earliestSnapshot();
-  const excusing = (async (): Promise<true> => {
-    for await (const names of namesInUse(folder)) {
-      for (const name of names) orphans.delete(name);
-      if (orphans.size === 0) break;
-    }
-    return true;
-  })();
-  await unlessMissing(excusing);
-  if (earliest && !(await folder.hasSnapshot(earliest.id))) return undefined;
-  await excusing;
+  for await (const names of namesInUse(folder)) {
+    for (const name of names) orphans.delete(name);
+    if (orphans.size === 0) break;
+  }
   await mapConcurrently(orphans.values(), (key) => store.delete(key));
   return orphans.size;
 }
@@ -49,11 +39,13 @@ async function* namesInUse(folder: TableFolder): AsyncGenerator<string[]> {
   if (latest) yield await filesOfState(folder, latest);
   for (const branch of ['', ...(await branchesOf(folder))]) {
     const snapshots = await snapshotsIn(folder, `${branch}snapshot`, 'snapshot-');
-    for (const state of [...snapshots.slice(0, 1), ...(await tagsOf(folder, branch))])
-      yield await filesOfState(folder, state);
+    for (const tag of await tagsOf(folder, branch)) yield await filesOfState(folder, tag);
     for (const [index, snapshot] of snapshots.entries()) {
       yield (await metadataOf(folder, snapshot)).names;
-      if (index > 0) yield await filesOfList(folder, snapshot.deltaManifestList);
+      const follows = snapshots[index - 1]?.id === snapshot.id - 1;
+      yield await (follows
+        ? filesOfList(folder, snapshot.deltaManifestList)
+        : filesOfState(folder, snapshot));
       yield await filesOfList(folder, snapshot.changelogManifestList);
     }
     for (const changelog of await snapshotsIn(folder, `${branch}changelog`, 'changelog-'))

@@ -6,7 +6,7 @@ import { formatCount } from '../../../base/units.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import { activeConsumers } from '../format/consumers.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
-import type { TableFolder } from '../format/table-folder.ts';
+import { BadFile, type TableFolder } from '../format/table-folder.ts';
 import type { TableProperties } from '../options.ts';
 import { settingsOf } from '../table-plan.ts';
 import { Compactor } from './compactor.ts';
@@ -35,7 +35,8 @@ export class TableUpkeep {
   #stallAboveRuns = Infinity;
   /** Tells the files that the writer needs. Undefined until all that the restored checkpoint has pending is published. */
   #isSpared: ((key: string) => boolean) | undefined;
-  #nextSweepMs = 0;
+  #sweptMs: number | undefined;
+  readonly #warned = new Set<string>();
 
   constructor(
     private readonly folder: TableFolder,
@@ -43,7 +44,7 @@ export class TableUpkeep {
   ) {
     // Not the writer's own user, whose newest snapshot must be its last commit.
     this.#compactor = new Compactor(folder, `${tools.commitUser}-compaction`);
-    this.#expiry = new Expiry(folder, tools.commitUser);
+    this.#expiry = new Expiry(folder, (message) => this.#warn(message), tools.commitUser);
   }
 
   get isWorking(): boolean {
@@ -108,24 +109,32 @@ export class TableUpkeep {
       const hasMoreToExpire = (await this.#expiry.run(settings.retention)) === settings.retention.perPass;
       if ((await this.#compactor.round(settings, signal)) !== 'idle' || hasMoreToExpire) this.#isDue = true;
     }
-    if (this.#isSpared && Date.now() >= this.#nextSweepMs) await this.#sweep(this.#isSpared);
+    if (this.#isSpared && Date.now() >= (this.#sweptMs ?? 0) + ORPHAN_AGE_MS)
+      await this.#sweep(this.#isSpared);
   }
 
-  /**
-   * A failure ends an attempt, so all orphans are older than this one, and all that it has staged is younger. The first
-   * sweep takes those that are old enough, and a second the rest.
-   */
+  /** Only files from before the last sweep count, so a run that wakes up fenced takes none of its successor's. */
   async #sweep(isSpared: (key: string) => boolean): Promise<void> {
     const { startedMs, log } = this.tools;
-    const beforeMs = Math.min(Date.now() - ORPHAN_AGE_MS, startedMs);
-    await activeConsumers(this.folder);
-    const count = await sweep(this.folder, beforeMs, isSpared);
-    if (count === undefined) return;
-    this.#nextSweepMs = beforeMs < startedMs ? startedMs + ORPHAN_AGE_MS : Infinity;
-    if (count > 0)
-      log.info(
-        `${displayName(this.folder.name)}: deleted ${formatCount(count, 'file')} that failed commits had left.`,
-      );
+    const beforeMs = Math.min(Date.now() - ORPHAN_AGE_MS, this.#sweptMs ?? startedMs);
+    this.#sweptMs = Date.now();
+    try {
+      await activeConsumers(this.folder);
+      const count = await sweep(this.folder, beforeMs, isSpared);
+      if (count > 0)
+        log.info(
+          `${displayName(this.folder.name)}: deleted ${formatCount(count, 'file')} that failed commits had left.`,
+        );
+    } catch (error) {
+      if (!(error instanceof BadFile)) throw error;
+      this.#warn(`the files of failed commits stay for another day, because ${error.fault}.`);
+    }
+  }
+
+  /** Says each thing once in an attempt. */
+  #warn(message: string): void {
+    if (!this.#warned.has(message)) this.tools.log.warn(`${displayName(this.folder.name)}: ${message}`);
+    this.#warned.add(message);
   }
 
   #explained(error: unknown): TailraceError {

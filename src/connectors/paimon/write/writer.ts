@@ -130,7 +130,9 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     const remembered = this.state.receipt?.tables.get(tableId(name));
     const schema = await folder.latestSchema();
     const history = await History.read(folder, this.state, remembered?.adopted);
-    const isAsRemembered = (schema || !remembered) && history.endsWith(remembered?.lastCommit);
+    // An empty table may be written by any state, but it has an earlier writer's pin to clear.
+    const isAsRemembered =
+      (remembered ? schema : !history.latest) && history.endsWith(remembered?.lastCommit);
     // The folder of a table that is no longer followed may be deleted.
     const isAdopted = takesOver || (this.state.adoptsTables && !remembered);
     if (!isAdopted && (schema || remembered?.memory?.followed !== false)) {
