@@ -1,8 +1,10 @@
 import fs from 'node:fs';
+import v8 from 'node:v8';
+import vm from 'node:vm';
 import { expect, test } from 'vitest';
 import { ChangeBatch, INSERT } from '../../src/cdc/change-batch.ts';
 import { range } from '../engine/harness.ts';
-import { folderOf, ITEMS, openSink } from '../paimon/harness.ts';
+import { batchOf, folderOf, ITEMS, openSink } from '../paimon/harness.ts';
 import { MEASURING, peakMbOf, startCli } from '../support/cli.ts';
 import { paimonCheck } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
@@ -39,6 +41,20 @@ test('read and compact need little memory, however much of a table overlaps', as
     `${(runs * rowsOfRun) / 1000} MB of rows: read, compact and read peak at ${peaks.join(', ')} MB`,
   );
   expect(Math.max(...peaks)).toBeLessThan(500);
+});
+
+test('a table that is copied lets go of its buffer', async () => {
+  const sink = await openSink(tempFolder(), { bucket: '1' });
+  v8.setFlagsFromString('--expose-gc');
+  const collect = vm.runInNewContext('gc');
+  // Buffers are freed a collection after they die.
+  const heldMb = () => (collect(), collect(), process.memoryUsage().arrayBuffers / 2 ** 20);
+  const before = heldMb();
+  for (const n of range(30)) {
+    const table = { ...ITEMS, table: `t${n}` };
+    await sink.write(batchOf(table, [['+I', 1, 'x'.repeat(2 ** 21)]]), { kind: 'copied', table });
+  }
+  expect(heldMb() - before).toBeLessThan(20);
 });
 
 describeWithMySql('many tables in one pipeline', (server) => {

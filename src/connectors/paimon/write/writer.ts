@@ -109,6 +109,8 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     this.#tables.set(id, table);
     this.#bufferedBytes -= table.bufferedBytes;
     await table.handle(event);
+    // An event flushes, and an empty buffer that kept its memory would lie outside the budget.
+    table.shrink();
     return table;
   }
 
