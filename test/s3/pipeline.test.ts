@@ -87,20 +87,17 @@ describeWithS3('a pipeline with its warehouse and its state on S3', (s3) =>
       expect(await s3().open(bucket).list('')).toEqual([]);
     });
 
-    test.runIf(scaled(0, 1))(
-      'verify --repair reaches a running pipeline, and runs one that is stopped',
-      async () => {
-        const { start, state, sql, command } = await setUp();
-        const drift = (v: number) =>
-          sql(`SET sql_log_bin = 0; UPDATE t SET v = ${v} WHERE id = 1; SET sql_log_bin = 1`);
-        await command(0, 'run', '--until-caught-up');
-        await drift(5);
-        expect((await command(0, 'verify', '--repair')).stderr).toContain('is not running');
-        await start([...state, '--checkpoint-interval', '50ms']).logged(/Resuming/);
-        await drift(6);
-        expect((await command(0, 'verify', '--repair')).stderr).toContain('has taken up the repair');
-        await command(0, 'verify');
-      },
-    );
+    test('verify --repair reaches a running pipeline, and runs one that is stopped', async () => {
+      const { start, state, sql, command } = await setUp();
+      const drift = (v: number) =>
+        sql(`SET sql_log_bin = 0; UPDATE t SET v = ${v} WHERE id = 1; SET sql_log_bin = 1`);
+      await command(0, 'run', '--until-caught-up');
+      await drift(5);
+      expect((await command(0, 'verify', '--repair')).stderr).toContain('is not running');
+      await start([...state, '--checkpoint-interval', '50ms']).logged(/Resuming/);
+      await drift(6);
+      expect((await command(0, 'verify', '--repair')).stderr).toContain('has taken up the repair');
+      await command(0, 'verify');
+    });
   }),
 );
