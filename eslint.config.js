@@ -19,6 +19,7 @@ const LAYERS = [
   'mysql.ts',
   'paimon.ts',
   'cli',
+  'worker.ts',
 ];
 const SOURCE = path.join(import.meta.dirname, 'src');
 

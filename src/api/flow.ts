@@ -31,7 +31,7 @@ export function addStatefulStep(
   sides: readonly Flow[],
   id: string,
   operator: StatefulSort,
-  create: StepNode['create'],
+  step: Omit<StepNode, 'kind' | 'id' | 'inputs' | 'operator'>,
 ): void {
-  sides[0]!.graph.add({ kind: 'step', id, inputs: edgesOf(sides), operator, create });
+  sides[0]!.graph.add({ kind: 'step', id, inputs: edgesOf(sides), operator, ...step });
 }

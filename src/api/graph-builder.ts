@@ -1,6 +1,6 @@
 import { TailraceError } from '../base/errors.ts';
 import { MAIN_PORT } from '../operators/batch.ts';
-import { edgesFrom, type GraphNode, type JobGraph, labelOf } from '../runtime/graph.ts';
+import { edgesFrom, type GraphNode, isStateful, type JobGraph, labelOf } from '../runtime/graph.ts';
 
 export class GraphBuilder {
   readonly #nodes: GraphNode[] = [];
@@ -26,6 +26,15 @@ export class GraphBuilder {
 
   requireSinks(id: string, choices: readonly (readonly string[])[]): void {
     this.#required.set(id, choices);
+  }
+
+  /** The name of a source of changes whose records reach a node through steps without state. */
+  orderedSourceOf(id: string): string | undefined {
+    const node = this.#nodes.find((it) => it.id === id)!;
+    if (node.kind === 'source') return node.source.ordered ? id : undefined;
+    return isStateful(node)
+      ? undefined
+      : node.inputs.map(({ from }) => this.orderedSourceOf(from)).find(Boolean);
   }
 
   /** A name for a step that has no state, and so needs none from the user. */

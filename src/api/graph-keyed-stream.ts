@@ -24,7 +24,10 @@ export class GraphKeyedStream implements KeyedStream<never, never> {
     const { flow, keyOf } = this;
     checkName(id, 'reduce()');
     const fold = reducerFold(reducer);
-    addStatefulStep([flow], id, 'reduce', (context) => new ReduceOperator(context, [keyOf], fold));
+    addStatefulStep([flow], id, 'reduce', {
+      selectors: [keyOf],
+      create: (context) => new ReduceOperator(context, [keyOf], fold),
+    });
     return new GraphStream(flowFrom(flow.graph, id, flow.untimed));
   }
 
@@ -78,12 +81,10 @@ class GraphKeyedPair implements KeyedPair<never, never, never> {
       throw left.graph.misuse(`the interval of "${id}" is empty. Give a from that is not after its to.`);
     const untimed = untimedOf(this.#flows);
     if (untimed) throw left.graph.misuse(`the interval join "${id}" needs event time, and ${untimed}.`);
-    addStatefulStep(
-      this.#flows,
-      id,
-      'intervalJoin',
-      (context) => new IntervalJoinOperator(context, this.#selectors, { fromMs, toMs }),
-    );
+    addStatefulStep(this.#flows, id, 'intervalJoin', {
+      selectors: this.#selectors,
+      create: (context) => new IntervalJoinOperator(context, this.#selectors, { fromMs, toMs }),
+    });
     return withLate(left, id, undefined);
   }
 

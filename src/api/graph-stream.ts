@@ -70,6 +70,19 @@ export class GraphStream implements Stream<never> {
     });
   }
 
+  rebalance(): Stream<never> {
+    const { graph, outputs } = this.flow;
+    const ordered = outputs.map(({ from }) => graph.orderedSourceOf(from)).find(Boolean);
+    if (ordered)
+      throw graph.misuse(
+        `rebalance() would reorder the changes of "${ordered}". Use keyBy(), which keeps the order of each key.`,
+      );
+    return new GraphStream({
+      ...this.flow,
+      outputs: outputs.map((output) => ({ ...output, isRebalanced: true })),
+    });
+  }
+
   keyBy(keyOf: (record: never) => Key): never {
     checkFunction(keyOf, 'The argument of keyBy()');
     return new GraphKeyedStream(this.flow, keyOf) as never;

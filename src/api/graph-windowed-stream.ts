@@ -2,6 +2,7 @@ import { checkName } from '../base/names.ts';
 import { checkFunction, checkOptions } from '../base/options.ts';
 import { parseDuration } from '../base/units.ts';
 import type { Windows } from '../operators/window/assigners.ts';
+import { Combiner, combines, takingCombined } from '../operators/window/combiner.ts';
 import { PaneOperator, sharesPanes } from '../operators/window/pane-operator.ts';
 import { type Amount, amountFold, countFold, meanFold } from '../operators/window/ready-made.ts';
 import { WindowOperator } from '../operators/window/window-operator.ts';
@@ -81,7 +82,15 @@ export class WindowStep {
 
   #add(id: string, plan: WindowPlan): never {
     const Operator = sharesPanes(plan) ? PaneOperator : WindowOperator;
-    addStatefulStep(this.#flows, id, 'window', (context) => new Operator(context, plan));
+    addStatefulStep(this.#flows, id, 'window', {
+      selectors: plan.selectors,
+      combiner: combines(plan) ? (restored) => new Combiner(plan, restored) : undefined,
+      create: (context) =>
+        new Operator(
+          context,
+          combines(plan) && context.step.instance.count > 1 ? takingCombined(plan) : plan,
+        ),
+    });
     const untimed =
       plan.windows.clock === 'event'
         ? untimedOf(this.#flows)

@@ -29,7 +29,10 @@ export function addMatch(
   } catch (error) {
     throw error instanceof TailraceError ? located(`Pattern "${id}"`, error) : error;
   }
-  addStatefulStep([flow], id, 'match', (context) => new MatchOperator(context, plan));
+  addStatefulStep([flow], id, 'match', {
+    selectors: plan.selectors,
+    create: (context) => new MatchOperator(context, plan),
+  });
   flow.graph.requireSinks(id, [[MAIN_PORT, TIMED_OUT_PORT]]);
   const untimed =
     plan.clock === 'event'

@@ -76,7 +76,12 @@ export function addProcess(
     hasEventTime: sides.some(({ untimed }) => untimed === undefined),
     lifecycle: step,
   };
-  addStatefulStep(sides, id, 'process', (context) => new ProcessOperator(context, plan));
+  addStatefulStep(sides, id, 'process', {
+    selectors,
+    broadcastSide,
+    isSingle: Object.keys(plan.operatorState).length > 0,
+    create: (context) => new ProcessOperator(context, plan),
+  });
   // A step with side outputs may leave its main one unused.
   if (outputs.length > 0)
     graph.requireSinks(

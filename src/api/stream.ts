@@ -52,6 +52,8 @@ export interface Stream<T> {
   ): Stream<Out | Fallback>;
   /** The records of all these streams. Each one keeps its order; between them there is none. */
   union<Others extends Stream<unknown>[]>(...others: Others): Stream<T | RecordOf<Others[number]>>;
+  /** Deals the records out in turn to the parallel instances of what follows. They lose their order. */
+  rebalance(): Stream<T>;
   /** State, timers and windows behind this are kept for each key. */
   keyBy<const K extends Key>(keyOf: (record: T) => K): KeyedStream<K, T>;
   /** A step without keys, for operator state and side outputs. `id` names its state. */

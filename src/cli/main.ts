@@ -25,6 +25,11 @@ const run = program
   .option('--state <dir>', STATE_HELP)
   .option('--checkpoint-interval <duration>', 'how often output is published (default: 5s)')
   .option('--until-caught-up', 'stop once all that the sources held at the start is published')
+  .option('--parallelism <n>', 'how many threads run the job (default: 1)')
+  .addOption(
+    new Option('--state-backend <kind>', 'where keyed state lives (default: heap)').choices(['heap', 'disk']),
+  )
+  .option('--drop-unclaimed-state', 'drop saved state that the job no longer has a place for')
   .option('--resync', "read a pipeline's tables again, after a purged binlog or lost state")
   .option('--retries <count>', 'restarts in a row after failures that can pass (default: 20)')
   .addHelpText('after', '\nExample:\n  tailrace run pipeline.yaml --until-caught-up')
@@ -70,15 +75,14 @@ program
   .action(async (folder: string) => (await import('./compact.ts')).compact(folder));
 
 const REFUSED_FLAGS = {
-  '--parallelism <n>': 'Jobs run on one thread; leave it out or give 1.',
   '--ui [port]': 'Progress is written to standard error.',
   '--flink [url]': 'Jobs run on this machine; leave it out.',
   '--from-savepoint [path]': 'Resume from a state directory with --state.',
 };
 for (const [flags, remedy] of Object.entries(REFUSED_FLAGS)) {
   const option = new Option(flags).hideHelp();
-  run.addOption(option).on(`option:${option.name()}`, (value: unknown) => {
-    if (option.name() !== 'parallelism' || value !== '1') throw unsupported(option.long!, remedy);
+  run.addOption(option).on(`option:${option.name()}`, () => {
+    throw unsupported(option.long!, remedy);
   });
 }
 

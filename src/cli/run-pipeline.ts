@@ -12,7 +12,10 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): P
   const pipeline = await readPipeline(file);
   const state = pipelineState(pipeline, flags.state);
   await requireFit(pipeline, state, (await readSavedState(state, pipeline.name)) !== undefined, flags.resync);
-  const result = await run(pipelineJob(pipeline, state, flags.resync), stateOptions(pipeline, flags.state));
+  const result = await run(pipelineJob(pipeline, state, flags.resync), {
+    ...stateOptions(pipeline, flags.state),
+    parallelism: pipeline.parallelism,
+  });
   const waiting =
     result.status === 'finished' && (await readSavedState(state, pipeline.name))?.position.waiting;
   const faults = (waiting || []).flatMap(({ definition }) =>

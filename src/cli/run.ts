@@ -3,6 +3,7 @@ import { TailraceError, unsupported } from '../base/errors.ts';
 import { stderrLogger as log } from '../base/log.ts';
 import { parseInteger } from '../base/units.ts';
 import { runJob, type RunOptions, type RunResult } from '../hosts/run-job.ts';
+import { MAX_LANES } from '../runtime/plan.ts';
 import { loadJob } from './load-job.ts';
 import { stopSignal } from './stop-signal.ts';
 
@@ -11,18 +12,37 @@ export interface RunFlags {
   readonly checkpointInterval?: string;
   readonly untilCaughtUp?: boolean;
   readonly retries?: string;
+  readonly parallelism?: string;
+  readonly stateBackend?: RunOptions['stateBackend'];
+  readonly dropUnclaimedState?: boolean;
   readonly resync?: boolean;
 }
 
-export type Runner = (job: Job, where: Pick<RunOptions, 'state' | 's3'>) => Promise<RunResult>;
+export type Runner = (
+  job: Job,
+  where: Pick<RunOptions, 'state' | 's3' | 'module' | 'parallelism'>,
+) => Promise<RunResult>;
 
 export async function run(file: string, flags: RunFlags): Promise<void> {
-  const { checkpointInterval, untilCaughtUp } = flags;
+  const { checkpointInterval, untilCaughtUp, stateBackend, dropUnclaimedState } = flags;
+  const parallelism =
+    flags.parallelism === undefined
+      ? undefined
+      : parseInteger(flags.parallelism, '--parallelism', 1, MAX_LANES);
   const retries =
     flags.retries === undefined ? undefined : parseInteger(flags.retries, '--retries', 0, 2 ** 31);
   const { status } = await runFile(file, flags, (job, where) => {
     const signal = stopSignal('Stopping after a last checkpoint.');
-    return runJob(job, { ...where, checkpointInterval, untilCaughtUp, retries, signal });
+    return runJob(job, {
+      ...where,
+      parallelism: parallelism ?? where.parallelism,
+      checkpointInterval,
+      untilCaughtUp,
+      stateBackend,
+      dropUnclaimedState,
+      retries,
+      signal,
+    });
   });
   log.info(status === 'finished' ? 'Finished: everything is published.' : 'Stopped. Run again to resume.');
 }
@@ -36,5 +56,5 @@ async function runFile(file: string, flags: RunFlags, run: Runner): Promise<RunR
     );
   if (flags.resync)
     throw unsupported('--resync for a job', 'It reads the tables of a pipeline again; leave it out.');
-  return run(await loadJob(file), { state: flags.state });
+  return run(await loadJob(file), { state: flags.state, module: file });
 }

@@ -1,15 +1,20 @@
 import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { workerData } from 'node:worker_threads';
 import { graphOf, type Job } from '../api/job.ts';
-import { isTransient, located, messageOf, TailraceError, unsupported, within } from '../base/errors.ts';
+import { located, messageOf, TailraceError, unsupported } from '../base/errors.ts';
 import { type Logger, stderrLogger } from '../base/log.ts';
 import { pathSegment } from '../base/names.ts';
-import { type Duration, formatCount, formatDuration, parseInteger, parseInterval } from '../base/units.ts';
-import { backoffMs, pause } from '../base/waiting.ts';
+import { type Duration, formatCount, parseInteger, parseInterval } from '../base/units.ts';
+import { show } from '../base/user-code.ts';
 import type { NodeState } from '../runtime/checkpoint.ts';
 import { CheckpointLog } from '../runtime/checkpoint-log.ts';
+import { labelOf } from '../runtime/graph.ts';
+import { MAX_LANES, Plan } from '../runtime/plan.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3, openStore, type S3Options } from '../storage/open-store.ts';
-import { type AttemptSettings, LocalAttempt } from './local-attempt.ts';
+import { type RunSettings, supervise } from './supervisor.ts';
+import { type JobFile, jobFileAt, systemPlatform, type WorkerData } from './threads.ts';
 
 export interface RunOptions {
   /** The folder for checkpoints, local or `s3://bucket/folder`. Defaults to `.tailrace/<job name>`. */
@@ -22,6 +27,14 @@ export interface RunOptions {
   readonly untilCaughtUp?: boolean;
   /** How many times in a row to restart after a failure that can pass. Defaults to 20. */
   readonly retries?: number;
+  /** How many threads run the job, this one included. Defaults to 1. */
+  readonly parallelism?: number;
+  /** For a parallelism above 1: the file whose default export is the job. Each worker thread imports it. */
+  readonly module?: string | URL;
+  /** Where keyed state lives while the job runs. Defaults to `'heap'`. */
+  readonly stateBackend?: 'heap' | 'disk';
+  /** Drop saved state that the job no longer has a place for, and do not refuse it. */
+  readonly dropUnclaimedState?: boolean;
   /** Aborting it takes a last checkpoint, publishes, and stops. */
   readonly signal?: AbortSignal;
   /** Defaults to standard error. */
@@ -37,49 +50,24 @@ export interface RunResult {
   readonly rejected?: Readonly<Record<string, number>>;
 }
 
-/** An attempt that lasts this long ends a row of failures, also if its input was quiet. */
-const HEALTHY_MS = 15 * 60_000;
-
-const OPTIONS = ['state', 's3', 'checkpointInterval', 'untilCaughtUp', 'retries', 'signal', 'log'];
+const OPTIONS =
+  `state s3 checkpointInterval untilCaughtUp retries parallelism module stateBackend dropUnclaimedState
+  signal log`.split(/\s+/);
 
 /** Runs a job, or resumes it from its state. When the promise settles, everything is closed. */
 export async function runJob(job: Job, options: RunOptions = {}): Promise<RunResult> {
   const graph = graphOf(job);
-  const settings = settingsOf(options);
-  const { log, signal } = settings;
-  const retries = parseInteger(options.retries ?? 20, 'The number of retries', 0, Number.MAX_SAFE_INTEGER);
+  checkOptions(options);
+  const plan = new Plan(graph, parseInteger(options.parallelism ?? 1, 'The parallelism', 1, MAX_LANES));
+  const settings = settingsOf(options, plan);
+  const { log } = settings;
+  const onDrop = (what: string): void => log.warn(`The job no longer has ${what}, whose state is dropped.`);
   const store = stateStore(graph.name, options.state, options.s3);
-  const checkpoints = new CheckpointLog(store, graph);
-
-  for (let failures = 0; ;) {
-    let attempt: LocalAttempt | undefined;
-    const startedMs = Date.now();
-    try {
-      const restored = await within(`Job "${graph.name}"`, () => checkpoints.claim());
-      log.info(
-        `${restored.nodes.size > 0 ? 'Resuming' : 'Starting'} "${graph.name}" with its state in ${store.locate()}. ` +
-          `Output becomes visible at each checkpoint, every ${formatDuration(settings.checkpointIntervalMs)}.`,
-      );
-      attempt = new LocalAttempt(graph, checkpoints, restored, settings);
-      const status = (await attempt.run()) ? 'finished' : 'stopped';
-      if (status === 'finished') reportWaiting(checkpoints.nodes, log);
-      return { status, ...reportStrays(checkpoints.nodes, log) };
-    } catch (thrown) {
-      const error = (await checkpoints.takeover()) ?? thrown;
-      if (!isTransient(error) || signal?.aborted) throw error;
-      failures = attempt?.madeProgress || Date.now() - startedMs > HEALTHY_MS ? 1 : failures + 1;
-      if (failures > retries) {
-        const advice = `Gave up after ${formatCount(failures, 'attempt')}; run again to resume from the last checkpoint.`;
-        throw new TailraceError('transient', `${messageOf(error)}\n${advice}`, { cause: error });
-      }
-      const waitMs = backoffMs(failures);
-      log.warn(
-        `${messageOf(error)}\nRetry ${failures} of ${retries}, from the last checkpoint, in ${formatDuration(waitMs)}.`,
-      );
-      await pause(waitMs, signal);
-      if (signal?.aborted) return { status: 'stopped', ...reportStrays(checkpoints.nodes, log) };
-    }
-  }
+  const checkpoints = new CheckpointLog(store, graph, options.dropUnclaimedState ? onDrop : undefined);
+  reportSingles(plan, log);
+  const status = await supervise(plan, checkpoints, settings);
+  if (status === 'finished') reportWaiting(checkpoints.nodes, log);
+  return { status, ...reportStrays(checkpoints.nodes, log) };
 }
 
 /** Where a job keeps its state. `folder` is what the user gave. */
@@ -89,6 +77,12 @@ export function stateStore(job: string, folder: string | undefined, s3?: S3Optio
   } catch (error) {
     throw located(`The state of "${job}"`, error);
   }
+}
+
+function reportSingles({ graph, lanes }: Plan, log: Logger): void {
+  for (const node of lanes > 1 ? graph.nodes : [])
+    if (node.kind === 'step' && node.isSingle)
+      log.info(`${labelOf(node)} has operatorState, so it runs on one thread.`);
 }
 
 /** A job that has caught up has not reached the end of time, so its output may look incomplete. */
@@ -117,7 +111,13 @@ function reportStrays(nodes: ReadonlyMap<string, NodeState>, log: Logger): Omit<
   return counts;
 }
 
-function settingsOf(options: RunOptions): AttemptSettings {
+function checkOptions(options: RunOptions): void {
+  if ((workerData as Partial<WorkerData> | null)?.tailraceLane !== undefined) {
+    throw new TailraceError(
+      'config',
+      'it calls runJob, and each worker thread imports it. Keep the job in a file of its own, and call runJob from another.',
+    );
+  }
   const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
   if (unknown) throw unsupported(`The option ${unknown} of runJob`, `Its options are ${OPTIONS.join(', ')}.`);
   if (options.s3 !== undefined && !isOnS3(options.state ?? '')) {
@@ -126,10 +126,31 @@ function settingsOf(options: RunOptions): AttemptSettings {
       'runJob has the option s3, but its state is not on S3. Give state as s3://bucket/folder, or leave s3 out.',
     );
   }
+}
+
+function settingsOf(options: RunOptions, plan: Plan): RunSettings {
+  const { stateBackend: kind = 'heap' } = options;
+  if (kind !== 'heap' && kind !== 'disk')
+    throw new TailraceError('config', `The state backend is ${show(kind)}. Give heap or disk.`);
   return {
     checkpointIntervalMs: parseInterval(options.checkpointInterval ?? '5s', 'The checkpoint interval'),
     untilCaughtUp: options.untilCaughtUp ?? false,
+    retries: parseInteger(options.retries ?? 20, 'The number of retries', 0, Number.MAX_SAFE_INTEGER),
+    backend: { kind },
     signal: options.signal,
     log: options.log ?? stderrLogger,
+    platform: systemPlatform(plan.isSpread ? jobFileOf(options.module) : undefined),
   };
+}
+
+function jobFileOf(module: RunOptions['module']): JobFile {
+  const remedy =
+    "Give runJob the file that exports the job as its default: module: new URL('./job.js', import.meta.url).";
+  if (module === undefined)
+    throw new TailraceError('config', `Each worker thread has to import the job. ${remedy}`);
+  try {
+    return jobFileAt(/^file:/.test(String(module)) ? fileURLToPath(module) : path.resolve(module as string));
+  } catch (error) {
+    throw new TailraceError('config', `Cannot open the module of the job (${messageOf(error)}). ${remedy}`);
+  }
 }

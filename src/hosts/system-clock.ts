@@ -1,13 +1,13 @@
 import { setImmediate } from 'node:timers/promises';
 import { Bell, pause } from '../base/waiting.ts';
-import type { HostClock } from '../operators/operator.ts';
+import type { LoopClock } from './platform.ts';
 
 /** How long work may go on before timers and I/O get a turn. */
 const WORK_SLICE_MS = 10;
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
-/** Real time for one attempt, and the waiting of its loop. */
-export class SystemClock implements HostClock {
+/** Real time for one loop. */
+export class SystemClock implements LoopClock {
   readonly #bell = new Bell();
   #now = -Infinity;
   #stalledMs = 0;
@@ -24,7 +24,7 @@ export class SystemClock implements HostClock {
     return Math.floor(performance.now() - this.#stalledMs);
   }
 
-  /** Runs work during which no source is read. A brief spell counts as listening, or a busy job would never listen. */
+  /** A brief spell counts as listening, or a busy job would never listen. */
   async busy<T>(work: () => Promise<T>): Promise<T> {
     const startMs = performance.now();
     const result = await work();
@@ -32,12 +32,16 @@ export class SystemClock implements HostClock {
     return result;
   }
 
-  /** Waits for `wake`, or until the given time. */
   async sleepUntil(time: number): Promise<void> {
     const alarm =
       time < Infinity ? setTimeout(this.wake, Math.min(time - this.now(), MAX_TIMEOUT_MS)) : undefined;
     await this.#bell.wait();
     clearTimeout(alarm);
+  }
+
+  every(intervalMs: number, tick: () => void): () => void {
+    const timer = setInterval(tick, intervalMs);
+    return () => clearInterval(timer);
   }
 
   breathe(): Promise<void> | undefined {

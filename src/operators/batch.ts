@@ -9,7 +9,7 @@ export interface Batch {
    * Pairs of a position and a mark, which comes before the record at that position. A mark is a
    * watermark, `IDLE` or `END`. None is ever merged with the next, so batch sizes change no result.
    */
-  readonly marks: readonly number[];
+  readonly marks: ArrayLike<number>;
 }
 
 /** Until its next watermark, this stream holds no other back. Test for it with `Number.isNaN`. */
@@ -41,6 +41,11 @@ export class BatchBuilder {
     return this.#records.length === 0 && this.#marks.length === 0;
   }
 
+  /** Records and marks. */
+  get size(): number {
+    return this.#records.length + this.#marks.length / 2;
+  }
+
   get full(): boolean {
     return this.#records.length >= BATCH_RECORDS;
   }
@@ -56,7 +61,7 @@ export class BatchBuilder {
   }
 
   /** Copies an input's marks from index `next` on, up to its record at `position`. Returns the new `next`. */
-  carryMarks(marks: readonly number[], next: number, position: number): number {
+  carryMarks(marks: ArrayLike<number>, next: number, position: number): number {
     for (; next < marks.length && marks[next]! <= position; next += 2) this.mark(marks[next + 1]!);
     return next;
   }

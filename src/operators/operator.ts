@@ -7,6 +7,8 @@ export interface StepContext {
   /** The name of this step, source or sink. */
   readonly id: string;
   readonly log: Logger;
+  /** Which of its parallel instances this is, from 0, and how many it has. */
+  readonly instance: { readonly index: number; readonly count: number };
 }
 
 /** Set-up and clean-up for a user's function. Each runs once per attempt; `close` runs after a failure too. */
@@ -21,7 +23,7 @@ export interface HostClock {
   now(): number;
   /** Milliseconds in which the job was ready for input. A slow sink must not make a source look quiet. */
   listening(): number;
-  pause(ms: number, signal: AbortSignal): Promise<void>;
+  pause(ms: number, signal: AbortSignal | undefined): Promise<void>;
   /** Makes the host look at `wakeAt` again. */
   wake(): void;
 }

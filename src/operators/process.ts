@@ -5,7 +5,7 @@ import type { StateDeclaration } from '../state/declarations.ts';
 import { NO_ENTRY } from '../state/entry-trees.ts';
 import { outsideCallback } from '../state/key-slots.ts';
 import { type Key, keyId, precedes } from '../state/keys.ts';
-import type { Scope } from '../state/store.ts';
+import type { Scope } from '../state/table-definition.ts';
 import type { Table } from '../state/table.ts';
 import type { Lifecycle, OperatorContext } from './operator.ts';
 import { type KeySelectors, StatefulOperator } from './stateful.ts';
@@ -40,7 +40,7 @@ export class ProcessOperator extends StatefulOperator {
   readonly #context: ProcessContext;
   readonly #timers: Record<Clock, Table<0>>;
   readonly #guard: TimerGuard;
-  readonly #expiring: { table: Table<unknown>; ttlMs: number | undefined }[] = [];
+  readonly #expiring: { name: string; table: Table<unknown>; ttlMs: number | undefined }[] = [];
   #onBroadcastSide = false;
 
   constructor(
@@ -62,8 +62,10 @@ export class ProcessOperator extends StatefulOperator {
   override open(): void | Promise<void> {
     // A ttl may have been added or taken away since the state was saved.
     const now = this.context.clock.now();
-    for (const { table, ttlMs } of this.#expiring) {
-      table.forEach((entry) => {
+    for (const { name, table, ttlMs } of this.#expiring) {
+      if (this.store.saved.some((saved) => saved.name === name && saved.expires === (ttlMs !== undefined)))
+        continue;
+      this.store.forEach(table, (entry) => {
         const expires = table.schedule.timeOf(entry) !== undefined;
         if (expires !== (ttlMs !== undefined)) table.setDue(entry, ttlMs && now + ttlMs);
       });
@@ -108,7 +110,8 @@ export class ProcessOperator extends StatefulOperator {
         'it called forEachKey outside onBroadcast. Only that can reach every key.',
       );
     // Sorted, since the order of the slots does not survive a restore.
-    for (const key of keys.all().sort((a, b) => (precedes(keyId(a), keyId(b)) ? -1 : 1))) {
+    for (const key of this.store.allKeys().sort((a, b) => (precedes(keyId(a), keyId(b)) ? -1 : 1))) {
+      this.store.makeRoom();
       keys.select(key);
       settled(visit(this.#context));
     }
@@ -118,10 +121,15 @@ export class ProcessOperator extends StatefulOperator {
   #declare(scope: Scope): object {
     const property = STATE_PROPERTIES[scope];
     const handles = Object.entries(this.plan[property]).map(([name, declaration]) => {
-      const { kind, ttl } = declaration;
-      const table = this.store.table<never>({ name: `${property}.${name}`, kind, scope });
+      const {
+        kind,
+        ttl,
+        migration: { version, migrate },
+      } = declaration;
+      const definition = { name: `${property}.${name}`, kind, scope, version, expires: ttl !== undefined };
+      const table = this.store.table<never>(definition, { migrate });
       const checkWritable = scope === 'broadcast' ? () => this.#checkBroadcastSide(name) : undefined;
-      this.#expiring.push({ table, ttlMs: ttl?.ms });
+      this.#expiring.push({ name: definition.name, table, ttlMs: ttl?.ms });
       if (ttl)
         this.addAgenda({
           table,

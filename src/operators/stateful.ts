@@ -204,6 +204,7 @@ export abstract class StatefulOperator implements Operator {
     const lookahead = this.#lookahead;
     if (this.#index === this.#aheadUntil) {
       const first = this.#index;
+      this.store.makeRoom();
       this.#aheadUntil = Math.min(first + LOOKAHEAD, records.length);
       // The index moves along, so that an error names its record.
       for (; this.#index < this.#aheadUntil; this.#index++)
@@ -226,6 +227,7 @@ export abstract class StatefulOperator implements Operator {
   /** Returns true if it stopped early. */
   #fireSome(agendas: readonly Agenda[], through: number): boolean {
     for (let agenda, count = 1; (agenda = earliest(agendas, through)); count++) {
+      this.store.makeRoom();
       const { next: entry, nextTime: time } = agenda.table.schedule;
       const inEventTime = agenda.clock === 'event' && Number.isFinite(time);
       this.time = inEventTime ? time : this.#latest;

@@ -3,17 +3,20 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { messageOf, TailraceError } from '../base/errors.ts';
+import { parseInteger } from '../base/units.ts';
 import { type Behavior, BEHAVIORS, parseChangeKinds, SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
 import { parsePartitionKeys } from '../connectors/paimon/partition-key.ts';
 import type { PaimonSinkOptions } from '../connectors/paimon/sink.ts';
 import { isOnS3, openStore } from '../storage/open-store.ts';
 import { readS3Options, s3Remedy } from './s3-options.ts';
+import { MAX_LANES } from '../runtime/plan.ts';
 import { readSourceOptions } from './source-options.ts';
 import { anyText, oneOf, someText, YamlSection } from './yaml-section.ts';
 
 export interface Pipeline {
   readonly name: string;
+  readonly parallelism: number | undefined;
   readonly source: MySqlOptions;
   readonly sink: PaimonSinkOptions;
 }
@@ -33,8 +36,13 @@ export async function readPipeline(file: string): Promise<Pipeline> {
   const [source, sink, pipeline] = ['source', 'sink', 'pipeline'].map((name) => root.section(name));
   root.refuseOthers(remedyFor);
   const folder = path.dirname(path.resolve(file));
-  const { name = path.parse(file).name, behavior } = readSettings(pipeline!);
-  return { name, source: readSourceOptions(source!, folder), sink: readSinkOptions(sink!, folder, behavior) };
+  const { name = path.parse(file).name, behavior, parallelism } = readSettings(pipeline!);
+  return {
+    name,
+    parallelism,
+    source: readSourceOptions(source!, folder),
+    sink: readSinkOptions(sink!, folder, behavior),
+  };
 }
 
 async function readText(file: string): Promise<string> {
@@ -78,10 +86,10 @@ function readSinkOptions(
   return options;
 }
 
-function readSettings(pipeline: YamlSection): { name?: string; behavior?: Behavior } {
+function readSettings(pipeline: YamlSection): { name?: string; behavior?: Behavior; parallelism?: number } {
   const name = pipeline.optional('name', someText);
-  pipeline.optional('parallelism', oneOf('1'));
+  const parallelism = pipeline.optional('parallelism', (text, key) => parseInteger(text, key, 1, MAX_LANES));
   const behavior = pipeline.optional('schema.change.behavior', oneOf(...BEHAVIORS));
   pipeline.refuseOthers();
-  return { name, behavior };
+  return { name, behavior, parallelism };
 }

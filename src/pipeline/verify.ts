@@ -72,6 +72,7 @@ async function compare(
       job: pipeline.name,
       id: SOURCE_ID,
       log: context.log,
+      instance: { index: 0, count: 1 },
       positions: new Map<string, MySqlPosition>(saved ? [[MAIN_SPLIT, saved.position]] : []),
       signal: AbortSignal.any([context.signal, ended.signal]),
       untilCaughtUp: true,

@@ -3,10 +3,11 @@ import { TailraceError } from '../base/errors.ts';
 import { listNumbered, type SmallStore } from '../storage/object-store.ts';
 import {
   type Checkpoint,
-  checkRestorable,
+  claimedNodes,
   decodeCheckpoint,
   encodeCheckpoint,
   type NodeState,
+  stateFilesOf,
 } from './checkpoint.ts';
 import type { JobGraph } from './graph.ts';
 
@@ -33,7 +34,17 @@ export class CheckpointLog {
   constructor(
     private readonly store: SmallStore,
     private readonly graph: JobGraph,
+    /** If it is given, state that the job does not claim is dropped and named to it. */
+    private readonly onDrop?: (what: string) => void,
   ) {}
+
+  get location(): string {
+    return this.store.locate();
+  }
+
+  get dropsUnclaimed(): boolean {
+    return this.onDrop !== undefined;
+  }
 
   /** What this run's newest checkpoint holds. */
   get nodes(): ReadonlyMap<string, NodeState> {
@@ -46,14 +57,16 @@ export class CheckpointLog {
       const newest = await newestCheckpoint(this.store);
       // Only a run's first attempt takes over. If retries did, two runs would oust each other for ever.
       if (this.#last && newest?.runId !== this.#runId) throw this.#fenced();
-      if (newest) checkRestorable(newest, this.graph, this.store.locate());
+      const nodes =
+        newest &&
+        claimedNodes(newest, this.graph, this.location, (what) => (this.onDrop?.(what), this.dropsUnclaimed));
       const inherited = await this.store.list(STATE_FOLDER);
       const claim: Checkpoint = {
         id: (newest?.id ?? 0) + 1,
         job: this.graph.name,
         stateId: newest?.stateId ?? randomUUID(),
         runId: this.#runId,
-        nodes: newest?.nodes ?? new Map(),
+        nodes: nodes ?? new Map(),
       };
       if (!(await this.#tryAppend(claim))) continue;
       this.#stateFiles = new Set(inherited);
@@ -61,21 +74,16 @@ export class CheckpointLog {
     }
   }
 
-  /** When this returns, the checkpoint is durable and its output may be published. */
-  async append(
-    id: number,
-    nodes: ReadonlyMap<string, NodeState>,
-    files: ReadonlyMap<string, Uint8Array> = new Map(),
-  ): Promise<void> {
+  writeStateFile(name: string, bytes: Uint8Array): Promise<void> {
+    this.#stateFiles.add(name);
+    return this.store.write(`${STATE_FOLDER}/${name}`, bytes);
+  }
+
+  /** Its state files must be stored. When this returns, the checkpoint is durable and its output may be published. */
+  async append(id: number, nodes: ReadonlyMap<string, NodeState>): Promise<void> {
     if (id !== (this.#last?.id ?? NaN) + 1) throw new Error(`Checkpoint ${id} is out of order`);
-    for (const [name, bytes] of files) {
-      this.#stateFiles.add(name);
-      await this.store.write(`${STATE_FOLDER}/${name}`, bytes);
-    }
     if (!(await this.#tryAppend({ ...this.#last!, id, nodes }))) throw this.#fenced();
-    const needed = new Set(
-      [...nodes.values()].flatMap((node) => (node.kind === 'step' ? node.files.map(({ name }) => name) : [])),
-    );
+    const needed = new Set(stateFilesOf(nodes).map(({ name }) => name));
     for (const name of this.#stateFiles)
       if (!needed.has(name)) await this.store.delete(`${STATE_FOLDER}/${name}`);
     this.#stateFiles = needed;

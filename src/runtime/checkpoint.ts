@@ -1,8 +1,10 @@
 import { TailraceError } from '../base/errors.ts';
 import type { Progress } from '../operators/stateful.ts';
 import type { SavedTime } from '../operators/time/event-time.ts';
-import type { SavedTable } from '../state/store.ts';
+import { OR_DROP, type SavedTable } from '../state/table-definition.ts';
+import { KEY_GROUPS } from '../state/keys.ts';
 import { isStateful, type JobGraph } from './graph.ts';
+import type { GroupRange } from './plan.ts';
 import { seal, unseal } from './sealed-file.ts';
 
 /** Everything that a job needs to resume. */
@@ -29,6 +31,12 @@ export interface StepState {
   readonly kind: 'step';
   readonly operator: string;
   readonly progress: Progress;
+  /** One from each instance, in the order of their key groups. */
+  readonly shares: readonly Share[];
+}
+
+export interface Share {
+  readonly groups: GroupRange;
   readonly tables: readonly SavedTable[];
   /** The files of a whole snapshot, then those of what has changed since, oldest first. */
   readonly files: readonly StateFile[];
@@ -56,8 +64,8 @@ export interface PendingCommit {
   readonly staged: readonly Uint8Array[];
 }
 
-// Version 1 is version 2 without steps and event time.
-const FORMAT = { name: 'checkpoint', magic: 'TRCK', version: 2 };
+// In version 2 a step is its only share. Version 1 has no steps and no event time.
+const FORMAT = { name: 'checkpoint', magic: 'TRCK', version: 3 };
 
 export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
   return seal(FORMAT, checkpoint);
@@ -65,8 +73,21 @@ export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
 
 export function decodeCheckpoint(file: Buffer, location: string): Checkpoint {
   const checkpoint = unseal(FORMAT, file, location) as Checkpoint | undefined;
-  if (checkpoint) return checkpoint;
+  if (checkpoint)
+    return { ...checkpoint, nodes: new Map([...checkpoint.nodes].map(([id, node]) => [id, upgraded(node)])) };
   throw damaged(`The newest checkpoint, ${location}, is damaged: its checksum does not match`);
+}
+
+function upgraded(node: NodeState): NodeState {
+  if (node.kind !== 'step' || node.shares) return node;
+  const { kind, operator, progress, tables, files, base } = node as StepState & Share;
+  return { kind, operator, progress, shares: [{ groups: [0, KEY_GROUPS], tables, files, base }] };
+}
+
+export function stateFilesOf(nodes: Checkpoint['nodes']): StateFile[] {
+  return [...nodes.values()].flatMap((node) =>
+    node.kind === 'step' ? node.shares.flatMap(({ files }) => files) : [],
+  );
 }
 
 export function damaged(what: string): TailraceError {
@@ -77,8 +98,14 @@ export function damaged(what: string): TailraceError {
   );
 }
 
-/** Refuses a checkpoint of which the job would leave something behind. */
-export function checkRestorable(checkpoint: Checkpoint, graph: JobGraph, location: string): void {
+/** The state that the job claims. Anything else is refused, unless `drops` lets it go. */
+export function claimedNodes(
+  checkpoint: Checkpoint,
+  graph: JobGraph,
+  location: string,
+  drops: (what: string) => boolean,
+): Checkpoint['nodes'] {
+  const claimed = new Map<string, NodeState>();
   if (checkpoint.job !== graph.name) {
     throw new TailraceError(
       'state',
@@ -91,10 +118,11 @@ export function checkRestorable(checkpoint: Checkpoint, graph: JobGraph, locatio
       (node) => node.id === id && node.kind === kind && (kind !== 'step' || isStateful(node)),
     );
     if (!node) {
+      if (drops(`the ${kind} "${id}"`)) continue;
       throw new TailraceError(
         'state',
         `${location} holds state for the ${kind} "${id}", and the job has no ${kind} of that name. ` +
-          'Give it its name back, or start with a new state directory.',
+          `Give it its name back, ${OR_DROP}`,
       );
     }
     if (saved.kind === 'step' && node.kind === 'step' && saved.operator !== node.operator) {
@@ -104,5 +132,7 @@ export function checkRestorable(checkpoint: Checkpoint, graph: JobGraph, locatio
           'Change it back, or start with a new state directory.',
       );
     }
+    claimed.set(id, saved);
   }
+  return claimed;
 }

@@ -1,5 +1,7 @@
 import type { Operator, OperatorContext } from '../operators/operator.ts';
+import type { KeySelectors, Progress } from '../operators/stateful.ts';
 import type { TimeSettings } from '../operators/time/event-time.ts';
+import type { Combiner } from '../operators/window/combiner.ts';
 import type { Sink } from './sink.ts';
 import type { Source } from './source.ts';
 
@@ -24,6 +26,8 @@ export interface Edge {
   readonly port: string;
   /** Which input it is, for a step with two. */
   readonly side: number;
+  /** Its records may be dealt out to the instances in turn. */
+  readonly isRebalanced?: boolean;
 }
 
 const STATEFUL_SORTS = ['process', 'reduce', 'window', 'intervalJoin', 'match'] as const;
@@ -37,6 +41,14 @@ export interface StepNode {
   readonly operator: 'map' | 'filter' | 'flatMap' | 'mapAsync' | StatefulSort;
   /** The most records that it should be given at once, for a step that takes long over each. */
   readonly maxRecords?: number;
+  /** Set for a step that is keyed, on one side or both. */
+  readonly selectors?: KeySelectors;
+  /** The side whose records every instance gets. */
+  readonly broadcastSide?: number;
+  /** It has state that belongs to no key, and so one instance. */
+  readonly isSingle?: boolean;
+  /** For a step whose records can be folded on their way to it. */
+  combiner?(restored: Progress | undefined): Combiner;
   create(context: OperatorContext): Operator;
 }
 
@@ -54,7 +66,7 @@ export function nodesOf<Kind extends GraphNode['kind']>(
   return graph.nodes.filter((node): node is Extract<GraphNode, { kind: Kind }> => node.kind === kind);
 }
 
-export function isStateful(node: GraphNode): node is StepNode {
+export function isStateful(node: GraphNode): node is StepNode & { readonly operator: StatefulSort } {
   return node.kind === 'step' && (STATEFUL_SORTS as readonly string[]).includes(node.operator);
 }
 

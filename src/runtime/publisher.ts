@@ -32,8 +32,9 @@ export class Publisher {
     return new Publisher(node, committer, restored);
   }
 
-  get receipt(): unknown {
-    return this.#receipt && decodeValue(this.#receipt);
+  /** Encoded. */
+  get receipt(): Uint8Array | undefined {
+    return this.#receipt;
   }
 
   /** Adds what the writers staged for a checkpoint, and returns what that checkpoint must save. */
@@ -57,7 +58,11 @@ export class Publisher {
             'it has staged output but no openCommitter() to publish it. Add one.',
           );
         }
-        const commit = { checkpointId, staged: staged.map(decodeValue), receipt: this.receipt };
+        const commit = {
+          checkpointId,
+          staged: staged.map(decodeValue),
+          receipt: this.#receipt && decodeValue(this.#receipt),
+        };
         this.#receipt = encodeValue(await this.committer.commit(commit), 'receipt');
         this.#pending.shift();
         this.published = checkpointId;

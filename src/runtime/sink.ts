@@ -12,6 +12,8 @@ import type { StepContext } from '../operators/operator.ts';
  */
 export interface Sink<T, Staged = unknown, Receipt = unknown> {
   openWriter(context: WriterContext<Receipt>): SinkWriter<T, Staged> | Promise<SinkWriter<T, Staged>>;
+  /** Whether it can have a writer on each thread. Otherwise all records go to one. */
+  readonly parallel?: boolean;
   /** Without a committer, whatever `write` does is repeated after a failure: the sink is at-least-once. */
   openCommitter?(
     context: SinkContext,
@@ -23,6 +25,23 @@ export interface SinkContext extends StepContext {
   readonly stateId: string;
   /** Higher than that of every earlier attempt on this state. */
   readonly attempt: number;
+  /** @internal Absent on a worker, and in a job without workers. */
+  readonly crew?: Crew;
+}
+
+/** @internal A call of an exported function, with a copy of its input and an abort signal. */
+export interface Errand {
+  /** A URL. */
+  readonly module: string;
+  readonly name: string;
+  readonly input: unknown;
+}
+
+/** @internal The job's workers, for a sink that has one writer and heavy work that needs no order. */
+export interface Crew {
+  readonly size: number;
+  /** `worker` is taken modulo the size. */
+  run(worker: number, errand: Errand, signal?: AbortSignal): Promise<unknown>;
 }
 
 export interface WriterContext<Receipt> extends SinkContext {

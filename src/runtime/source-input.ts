@@ -15,8 +15,9 @@ export class SourceInput {
   done = false;
   /** The records taken so far end at no position, so a barrier must wait. */
   midTransaction = false;
-  /** Encoded bytes, or a frozen position, which can wait for the checkpoint to be encoded. */
-  readonly #positions: Map<string, Uint8Array | { frozen: unknown }>;
+  /** Of the splits that have moved: encoded bytes, or a frozen position, which can wait for the checkpoint to be encoded. */
+  readonly #positions = new Map<string, Uint8Array | { frozen: unknown }>();
+  #lastCut: SourceState['positions'] = new Map();
   #reading = false;
   #arrived: { batch: unknown } | { error: unknown } | undefined;
 
@@ -24,10 +25,8 @@ export class SourceInput {
     readonly node: SourceNode,
     private readonly reader: SourceReader<unknown>,
     private readonly untilCaughtUp: boolean,
-    restored: SourceState | undefined,
-  ) {
-    this.#positions = new Map(restored?.positions);
-  }
+    private readonly restored: SourceState | undefined,
+  ) {}
 
   static open(
     node: SourceNode,
@@ -62,17 +61,20 @@ export class SourceInput {
     }
   }
 
-  positions(): SourceState['positions'] {
+  /** For a checkpoint, the positions that have moved in this attempt. */
+  cut(): SourceState['positions'] {
     const positions = new Map<string, Uint8Array>();
     for (const [split, at] of this.#positions) {
       positions.set(split, 'frozen' in at ? encodeValue(at.frozen, `${labelOf(this.node)}: position`) : at);
     }
-    return positions;
+    return (this.#lastCut = positions);
   }
 
-  /** Tells the reader that a checkpoint is complete. `positions` are those that were taken for it. */
-  async checkpointed(positions: SourceState['positions']): Promise<void> {
-    await within(labelOf(this.node), () => this.reader.checkpointed?.(decoded(positions)));
+  /** Tells the reader that the checkpoint of the last cut is complete. */
+  async checkpointed(): Promise<void> {
+    const positions = (): Map<string, unknown> =>
+      decoded(new Map([...(this.restored?.positions ?? []), ...this.#lastCut]));
+    await within(labelOf(this.node), () => this.reader.checkpointed?.(positions()));
   }
 
   async #read(): Promise<void> {

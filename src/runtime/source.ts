@@ -9,11 +9,20 @@ import { type KnownSplit, MAIN_SPLIT, type SplitNews } from '../operators/time/s
 export interface Source<T, Position = unknown> {
   /** Called once per attempt. If it throws, it must itself release what it has acquired. */
   open(context: SourceContext<Position>): SourceReader<T, Position> | Promise<SourceReader<T, Position>>;
+  /**
+   * Lets the source run in parallel. It is called once per attempt, and the names are dealt out in turn. Each
+   * instance then reads only the `splits` of its context. Without it, the source has one instance.
+   */
+  listSplits?(): readonly string[] | Promise<readonly string[]>;
+  /** Its records are changes, which mean something else in another order. */
+  readonly ordered?: boolean;
 }
 
 export interface SourceContext<Position> extends StepContext {
   /** Where each split stood at the restored checkpoint. Empty in a first run. */
   readonly positions: ReadonlyMap<string, Position>;
+  /** For a source with `listSplits`, those that this instance is to read. */
+  readonly splits?: readonly string[];
   /** Aborted when the attempt ends, just before `close`. Waits inside `open` and `read` should heed it. */
   readonly signal: AbortSignal;
   /** Whether the job will stop once this source says `caughtUp`. */

@@ -1,9 +1,23 @@
 import { within } from '../base/errors.ts';
-import { type Batch, BATCH_RECORDS, EMPTY_BATCH, oneByOne, REJECTED_PORT } from '../operators/batch.ts';
+import {
+  type Batch,
+  BATCH_RECORDS,
+  EMPTY_BATCH,
+  MAIN_PORT,
+  oneByOne,
+  REJECTED_PORT,
+} from '../operators/batch.ts';
 import type { Emission, Operator } from '../operators/operator.ts';
 import type { KnownSplit, SourceHead, SplitNews } from '../operators/time/source-head.ts';
 import { WatermarkGate } from '../operators/time/watermark-gate.ts';
-import { type JobGraph, labelOf, nodesOf, type SinkNode, type StepNode } from './graph.ts';
+import { Combined } from '../operators/window/combiner.ts';
+import type { NodeState, StepState } from './checkpoint.ts';
+import type { Parcel, Piece, TaskId } from './exchange/channel.ts';
+import type { Outbox } from './exchange/outbox.ts';
+import { unpack } from './exchange/packing.ts';
+import { Partitioner } from './exchange/partitioner.ts';
+import { labelOf, type SinkNode, type StepNode } from './graph.ts';
+import type { Plan, Route } from './plan.ts';
 import { rejoins } from './rejoining.ts';
 import type { SinkWriter } from './sink.ts';
 
@@ -12,22 +26,26 @@ type Work = Iterable<Promise<void>>;
 
 /** Where one output of a node goes. */
 interface Outlet {
-  readonly consumers: ((batch: Batch) => Work)[];
+  readonly consumers: Consumer[];
   readonly oneByOne: boolean;
 }
 
-/** The opened nodes of a task, by id. */
+type Consumer = (batch: Batch) => Work;
+
+/** The opened nodes of a lane, by id, and what the task has to itself. */
 export interface TaskParts {
   readonly heads: ReadonlyMap<string, SourceHead>;
   readonly operators: ReadonlyMap<string, Operator>;
   readonly writers: ReadonlyMap<string, SinkWriter<unknown>>;
-  /** Awaited between batches, so that timers and I/O get a turn during long work. */
-  breathe(): Promise<void> | undefined;
+  readonly restored: ReadonlyMap<string, NodeState>;
+  /** `breathe` is awaited between batches, so that timers and I/O get a turn during long work. */
+  readonly clock: { breathe(): Promise<void> | undefined };
+  readonly outbox?: Outbox;
 }
 
 /**
- * Moves batches from sources through steps to sink writers, depth first. The host calls one method at a
- * time, and each returns once every sink has accepted the results.
+ * Moves batches through the nodes of one stage, depth first, to sink writers and to the channels of later stages. The host calls one method at a
+ * time, and each returns once every sink and channel has accepted the results.
  */
 export class Task {
   /** By node id and port. */
@@ -37,19 +55,29 @@ export class Task {
   #gathers = false;
   /** The sources whose rejected records meet their others again. */
   readonly #partedSources = new Set<string>();
+  /** By route and sending lane, where the batches from a channel go. */
+  readonly #inlets = new Map<string, Consumer>();
+  readonly #partitioners: Partitioner[] = [];
+  readonly #heads: [string, SourceHead][];
+  readonly #operators: [string, Operator][];
 
   constructor(
-    private readonly graph: JobGraph,
+    private readonly plan: Plan,
+    private readonly id: TaskId,
     private readonly parts: TaskParts,
   ) {
-    for (const node of nodesOf(graph, 'step')) this.#connectStep(node);
-    for (const { id } of nodesOf(graph, 'source')) {
-      if (this.#outlets.get(id)?.has(REJECTED_PORT) && rejoins(graph, id)) this.#partedSources.add(id);
+    const isOwn = ([node]: [string, unknown]): boolean => plan.stageOf(node) === id.stage;
+    [this.#heads, this.#operators] = [[...parts.heads].filter(isOwn), [...parts.operators].filter(isOwn)];
+    const nodes = plan.nodesIn(id.lane).filter((node) => plan.stageOf(node.id) === id.stage);
+    for (const node of nodes) if (node.kind === 'step') this.#connect(node);
+    for (const route of plan.routes) {
+      if (!route.isChained && nodes.some((node) => node.id === route.from)) this.#connectChannels(route);
     }
-    for (const node of nodesOf(graph, 'sink')) {
-      for (const { from, port } of node.inputs)
-        this.#outlet(from, port).consumers.push((batch) => this.#write(node, batch.records));
+    for (const [source] of this.#heads) {
+      if (this.#outlets.get(source)?.has(REJECTED_PORT) && rejoins(plan.graph, source))
+        this.#partedSources.add(source);
     }
+    for (const node of nodes) if (node.kind === 'sink') this.#connect(node);
   }
 
   start(sourceId: string, splits: readonly KnownSplit<unknown>[] | undefined): Promise<void> {
@@ -64,27 +92,43 @@ export class Task {
     for (const piece of pieces) await this.#run(this.#route(sourceId, head.accept(piece)));
   }
 
+  /** Takes what has come through the channel from a lane. */
+  receive(lane: number, pieces: readonly Piece[]): Promise<void> {
+    return this.#run(this.#enter(lane, pieces));
+  }
+
+  get hasUnsent(): boolean {
+    return this.parts.outbox?.hasUnsent ?? false;
+  }
+
+  /** Sends what has gathered for other tasks, however little. */
+  send(): Promise<void> {
+    return this.#run(this.parts.outbox?.flush(1) ?? []);
+  }
+
   /** The processing time at which `tick` next has something to do. */
   get wakeAt(): number {
     let earliest = Infinity;
-    for (const { wakeAt } of this.parts.heads.values()) earliest = Math.min(earliest, wakeAt);
-    for (const { wakeAt = Infinity } of this.parts.operators.values()) earliest = Math.min(earliest, wakeAt);
+    for (const [, { wakeAt }] of this.#heads) earliest = Math.min(earliest, wakeAt);
+    for (const [, { wakeAt = Infinity }] of this.#operators) earliest = Math.min(earliest, wakeAt);
     return earliest;
   }
 
   async tick(now: number): Promise<void> {
-    for (const [id, head] of this.parts.heads)
+    for (const [id, head] of this.#heads)
       if (head.wakeAt <= now) await this.#run(this.#route(id, head.tick()));
-    for (const [id, operator] of this.parts.operators) {
+    for (const [id, operator] of this.#operators) {
       if ((operator.wakeAt ?? Infinity) <= now)
         await this.#run(this.#route(id, operator.process(EMPTY_BATCH, 0)));
     }
   }
 
-  /** Leaves no record between a source and the state or sinks. */
-  async drain(): Promise<void> {
-    for (const [id, operator] of this.parts.operators)
+  /** Leaves no record within the task, and then tells the later stages that this has come. */
+  async drain(news?: Parcel): Promise<void> {
+    for (const [id, operator] of this.#operators)
       if (operator.drain) await this.#run(this.#route(id, operator.drain()));
+    for (const partitioner of this.#partitioners) partitioner.drain();
+    if (news) await this.#run(this.parts.outbox?.announce(news) ?? []);
   }
 
   async #run(work: Work): Promise<void> {
@@ -105,25 +149,56 @@ export class Task {
           for (const consume of outlet.consumers) yield* consume(batch);
         }
       }
-      const breath = this.parts.breathe();
+      const breath = this.parts.clock.breathe();
       if (breath) yield breath;
     }
   }
 
-  #connectStep({ id, inputs }: StepNode): void {
-    const operator = this.parts.operators.get(id)!;
-    const align = inputs.length > 1 ? alignment() : undefined;
-    for (const { from, port, side } of inputs) {
-      const aligned = align?.();
-      this.#outlet(from, port).consumers.push((batch) =>
-        this.#route(id, operator.process(aligned ? aligned(batch) : batch, side)),
-      );
+  *#enter(lane: number, pieces: readonly Piece[]): Work {
+    for (const { route, records: sent, times, marks, isCombined } of pieces) {
+      const unpacked = 'column' in sent ? unpack(sent) : sent;
+      const records = isCombined
+        ? (unpacked as Combined[]).map(({ key, accumulator }) => new Combined(key, accumulator))
+        : unpacked;
+      yield* this.#inlets.get(`${route}/${lane}`)!({ port: MAIN_PORT, records, times, marks });
+      const breath = this.parts.clock.breathe();
+      if (breath) yield breath;
     }
+  }
+
+  #connect(node: StepNode | SinkNode): void {
+    const inputs = this.plan.routes
+      .filter(({ to }) => to === node)
+      .flatMap((route) => this.plan.senders(route, this.id.lane).map((lane) => ({ route, lane })));
+    const operator = this.parts.operators.get(node.id)!;
+    const align = inputs.length > 1 ? alignment() : undefined;
+    for (const { route, lane } of inputs) {
+      const aligned = align?.();
+      const consume: Consumer =
+        node.kind === 'sink'
+          ? (batch) => this.#write(node, batch.records)
+          : (batch) => this.#route(node.id, operator.process(aligned ? aligned(batch) : batch, route.side));
+      if (route.isChained) this.#outlet(route.from, route.port).consumers.push(consume);
+      else this.#inlets.set(`${route.id}/${lane}`, consume);
+    }
+  }
+
+  #connectChannels(route: Route): void {
+    const { to, from, port, how } = route;
+    const outbox = this.parts.outbox!;
+    const restored = this.parts.restored.get(to.id) as StepState | undefined;
+    const combiner = to.kind === 'step' && how === 'hash' ? to.combiner?.(restored?.progress) : undefined;
+    const partitioner = new Partitioner(route, outbox.writersOf(route), combiner);
+    this.#partitioners.push(partitioner);
+    this.#outlet(from, port).consumers.push((batch) => {
+      partitioner.deal(batch);
+      return outbox.flush();
+    });
   }
 
   #outlet(id: string, port: string): Outlet {
     const ports = this.#outlets.get(id) ?? new Map<string, Outlet>();
-    const outlet = ports.get(port) ?? { consumers: [], oneByOne: rejoins(this.graph, id, port) };
+    const outlet = ports.get(port) ?? { consumers: [], oneByOne: rejoins(this.plan.graph, id, port) };
     this.#outlets.set(id, ports.set(port, outlet));
     this.#gathers ||= outlet.oneByOne;
     return outlet;

@@ -13,10 +13,11 @@ import {
   ValueHandle,
   type ValueState,
 } from './handles.ts';
+import { type Migration, migrationOf, type Versioned } from './migration.ts';
 import type { Key } from './keys.ts';
-import type { TableKind } from './store.ts';
+import type { TableKind } from './table-definition.ts';
 
-export interface StateOptions {
+export interface StateOptions<T = unknown> extends Versioned<T> {
   /** How long after its last write, in processing time, a value, list item or map entry is removed. */
   readonly ttl?: Duration;
   /** A read starts the `ttl` again too. */
@@ -27,6 +28,7 @@ export interface StateOptions {
 export interface StateDeclaration<Handle> {
   readonly kind: TableKind;
   readonly ttl: TimeToLive | undefined;
+  readonly migration: Migration;
   open(backing: Backing<never>): Handle;
 }
 
@@ -35,17 +37,22 @@ function declare<Value, Handle>(
   options: StateOptions,
   open: (backing: Backing<Value>) => Handle,
 ): StateDeclaration<Handle> {
-  checkOptions(options, ['ttl', 'renewOnRead'], `state.${kind}()`);
+  checkOptions(options, ['ttl', 'renewOnRead', 'version', 'migrate'], `state.${kind}()`);
   const { ttl, renewOnRead = false } = options;
   const expires = ttl !== undefined || renewOnRead;
-  return { kind, ttl: expires ? { ms: parseDuration(ttl!, 'The ttl'), renewOnRead } : undefined, open };
+  return {
+    kind,
+    ttl: expires ? { ms: parseDuration(ttl!, 'The ttl'), renewOnRead } : undefined,
+    migration: migrationOf(options, kind, `state.${kind}()`),
+    open,
+  };
 }
 
 /** With `init`, `get` gives its result in place of undefined. */
-function value<T>(options: StateOptions & { init(): T }): StateDeclaration<ValueState<T, never>>;
-function value<T>(options?: StateOptions): StateDeclaration<ValueState<T>>;
-function value<T>(options: StateOptions & { init?(): T } = {}): StateDeclaration<ValueState<T>> {
-  checkOptions(options, ['init', 'ttl', 'renewOnRead'], 'state.value()');
+function value<T>(options: StateOptions<T> & { init(): T }): StateDeclaration<ValueState<T, never>>;
+function value<T>(options?: StateOptions<T>): StateDeclaration<ValueState<T>>;
+function value<T>(options: StateOptions<T> & { init?(): T } = {}): StateDeclaration<ValueState<T>> {
+  checkOptions(options, ['init', 'ttl', 'renewOnRead', 'version', 'migrate'], 'state.value()');
   const { init, ...rest } = options;
   if (init !== undefined) checkFunction(init, 'The init of state.value()');
   return declare('value', rest, (backing: Backing<T>) => new ValueHandle(backing, init));
@@ -55,24 +62,31 @@ function value<T>(options: StateOptions & { init?(): T } = {}): StateDeclaration
 export const state = {
   value,
 
-  list<T>(options: StateOptions = {}): StateDeclaration<ListState<T>> {
+  list<T>(options: StateOptions<T> = {}): StateDeclaration<ListState<T>> {
     return declare('list', options, (backing: Backing<T[]>) => new ListHandle(backing));
   },
 
-  map<K extends Key, V>(options: StateOptions = {}): StateDeclaration<MapState<K, V>> {
+  map<K extends Key, V>(options: StateOptions<V> = {}): StateDeclaration<MapState<K, V>> {
     return declare('map', options, (backing: Backing<[K, V]>) => new MapHandle(backing));
   },
 
-  reducing<T>(reducer: Reducer<T>, options: StateOptions = {}): StateDeclaration<FoldingState<T, T>> {
+  reducing<T>(
+    reducer: Reducer<T>,
+    options: StateOptions<NoInfer<T>> = {},
+  ): StateDeclaration<FoldingState<T, T>> {
     const fold = reducerFold(reducer);
     return declare('reducing', options, (backing) => new FoldingHandle(backing, fold));
   },
 
   aggregating<In, Accumulator, Out = Accumulator>(
     aggregate: Aggregate<In, Accumulator, Out>,
-    options: StateOptions = {},
+    options: Omit<StateOptions, keyof Versioned<never>> = {},
   ): StateDeclaration<FoldingState<In, Out>> {
     const fold = aggregateFold(aggregate);
-    return declare('aggregating', options, (backing) => new FoldingHandle(backing, fold));
+    checkOptions(options, ['ttl', 'renewOnRead'], 'state.aggregating()');
+    return {
+      ...declare('aggregating', options, (backing) => new FoldingHandle<In, Out>(backing, fold)),
+      migration: fold.migration!,
+    };
   },
 };

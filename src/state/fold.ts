@@ -3,10 +3,11 @@ import { checkFunction } from '../base/options.ts';
 import { settled } from '../base/user-code.ts';
 import { copyValue } from './copy-value.ts';
 import { type Entry, NO_ENTRY } from './entry-trees.ts';
+import { type Migration, migrationOf, type Versioned } from './migration.ts';
 import type { Table } from './table.ts';
 
 /** Folds records into an accumulator. `add` and `merge` may change their first argument, and return it. */
-export interface Aggregate<In, Accumulator, Out = Accumulator> {
+export interface Aggregate<In, Accumulator, Out = Accumulator> extends Versioned<NoInfer<Accumulator>> {
   init(): Accumulator;
   add(accumulator: Accumulator, record: In): Accumulator;
   /** Joins two accumulators. Sessions need it, and sliding windows are much cheaper with it. */
@@ -26,6 +27,7 @@ export interface Fold {
   add(accumulator: unknown, record: unknown): unknown;
   readonly merge: ((earlier: unknown, later: unknown) => unknown) | undefined;
   result(accumulator: unknown): unknown;
+  readonly migration?: Migration;
 }
 
 export function aggregateFold<In, Accumulator, Out>(aggregate: Aggregate<In, Accumulator, Out>): Fold {
@@ -39,6 +41,7 @@ export function aggregateFold<In, Accumulator, Out>(aggregate: Aggregate<In, Acc
   return {
     kind: 'aggregating',
     name: 'aggregate',
+    migration: migrationOf(own, 'aggregating', 'an aggregate'),
     first: (record) => add(settled(own.init()), copyValue(record)),
     add: (accumulator, record) => addSafely(add, accumulator, record),
     merge: own.merge && ((earlier, later) => returned(own.merge!(earlier, later), 'merge')),

@@ -13,12 +13,16 @@ const MAX_KEYS = 16_000_000;
 export class KeySlots {
   /** The current key. Undefined between callbacks. */
   key: Key | undefined;
+  /** Entries and items that were added since `clear`. */
+  growth = 0;
+  /** Called for a key without a slot, which may have state elsewhere. */
+  onMiss: ((id: KeyId) => void) | undefined;
   #id: KeyId = 0;
   /** Slot 0 stands for any key without state. */
   #slot = 0;
-  readonly #slots = new SlotIndex();
-  readonly #keys: Key[] = [0];
-  readonly #free: number[] = [];
+  #slots = new SlotIndex();
+  #keys: Key[] = [0];
+  #free: number[] = [];
   #tables = 0;
   /** For each slot, the root entry in each table. */
   #roots = new Int32Array(0);
@@ -37,6 +41,22 @@ export class KeySlots {
   select(key: unknown, id: KeyId = keyId(key)): void {
     this.#slot = this.#slots.get((this.#id = id));
     this.key = key as Key;
+    if (this.onMiss === undefined || this.#slot !== 0) return;
+    this.onMiss(id);
+    this.key = key as Key;
+  }
+
+  /** Selects a key that has no slot, for the entries that it has elsewhere. */
+  admit(key: Key): void {
+    this.#id = keyId((this.key = key));
+    this.#slot = 0;
+  }
+
+  /** Forgets every key. */
+  clear(): void {
+    [this.#slots, this.#keys, this.#free, this.growth] = [new SlotIndex(), [0], [], 0];
+    this.#roots = new Int32Array(this.#tables + 1);
+    this.deselect();
   }
 
   selectSlot(slot: number): void {
@@ -78,7 +98,7 @@ export class KeySlots {
     if (this.#slots.size >= MAX_KEYS) {
       throw new TailraceError(
         'config',
-        `it holds state for ${MAX_KEYS / 1e6} million keys, the limit of one step. Clear state, or give it a ttl.`,
+        `it holds state for ${MAX_KEYS / 1e6} million keys, the limit of one step on the heap. Clear state, give it a ttl, or run with --state-backend disk.`,
       );
     }
     const slot = this.#free.pop() ?? this.#keys.length;

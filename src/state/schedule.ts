@@ -1,6 +1,14 @@
 import type { Entry } from './entry-trees.ts';
 import { withRoom } from './grow.ts';
 
+/** The first entry that is due among those that are not in memory. */
+export interface ColdEntry {
+  readonly time: number;
+  readonly turn: number;
+  /** Brings it into the schedule. */
+  load(): void;
+}
+
 /** Four children to a node halve the depth, and their times share a cache line. */
 const FAN_OUT = 4;
 
@@ -18,8 +26,11 @@ export class Schedule {
   #entries = new Int32Array(0);
   /** By entry: its place plus one, or 0. */
   #places = new Int32Array(0);
+  #cold: ColdEntry | undefined;
 
+  /** It may select another key. */
   get next(): Entry {
+    while (this.#cold !== undefined && this.#isFirst(this.#cold)) this.#cold.load();
     return this.#entries[0]!;
   }
 
@@ -52,7 +63,29 @@ export class Schedule {
     const last = --this.#size;
     if (place < last)
       this.#settle(place, this.#entries[last]!, this.#ranks[2 * last]!, this.#ranks[2 * last + 1]!);
-    else if (last === 0) this.nextTime = NaN;
+    else if (last === 0) this.#refresh();
+  }
+
+  setCold(cold: ColdEntry | undefined): void {
+    this.#cold = cold;
+    this.#refresh();
+  }
+
+  /** Forgets the entries that are in memory. Turns go on from where they are. */
+  forget(): void {
+    this.#size = 0;
+    this.#places = new Int32Array(0);
+    this.#refresh();
+  }
+
+  #isFirst({ time, turn }: ColdEntry): boolean {
+    return this.#size === 0 || comesFirst(time, turn, this.#ranks[0]!, this.#ranks[1]!);
+  }
+
+  #refresh(): void {
+    const cold = this.#cold;
+    this.nextTime =
+      cold !== undefined && this.#isFirst(cold) ? cold.time : this.#size === 0 ? NaN : this.#ranks[0]!;
   }
 
   #placeOf(entry: Entry): number {
@@ -78,7 +111,7 @@ export class Schedule {
       place = this.#move(best, place);
     }
     this.#put(place, entry, time, turn);
-    this.nextTime = ranks[0]!;
+    this.#refresh();
   }
 
   /** Returns the gap that the move leaves. */

@@ -1,55 +1,71 @@
-import { TailraceError } from '../base/errors.ts';
-import { show } from '../base/user-code.ts';
+import { sumOf } from '../base/collections.ts';
+import { show, userFailure } from '../base/user-code.ts';
 import { type Changes, rowsOf, type Write } from './changes.ts';
+import type { Disk } from './disk/disk.ts';
+import { WriteBack } from './disk/write-back.ts';
+import type { Entry } from './entry-trees.ts';
 import { KeySlots } from './key-slots.ts';
-import { KEY_GROUPS, keyGroup } from './keys.ts';
+import { type Key, KEY_GROUPS, keyGroup } from './keys.ts';
 import { Table } from './table.ts';
+import {
+  checkRestorable,
+  type SavedTable,
+  type Scope,
+  type TableDefinition,
+  type TableHooks,
+  versionOf,
+} from './table-definition.ts';
 import { decodeValue, encodeValue } from './value-codec.ts';
 
-const KINDS = ['value', 'list', 'map', 'reducing', 'aggregating', 'timer', 'window'] as const;
-export type TableKind = (typeof KINDS)[number];
-
 /** State without a key is saved beside the key groups, under numbers that no group has. */
-const KEYLESS_PARTS = { operator: -1, broadcast: -2 };
+export const KEYLESS_PARTS = { operator: -1, broadcast: -2 };
 const KEYLESS = 0;
-export type Scope = 'key' | keyof typeof KEYLESS_PARTS;
 
-export interface TableDefinition {
-  /** Messages show it as it is. */
-  readonly name: string;
-  readonly kind: TableKind;
-  readonly scope?: Scope;
-  /** What else the entries depend on, such as the size of a window. It may change while there are none. */
-  readonly shape?: string;
+/** The opaque bytes of some changes in one key group. */
+export type StatePart = readonly [part: number, bytes: Uint8Array];
+
+interface Declared extends TableHooks {
+  readonly definition: TableDefinition;
+  readonly table: Table<unknown>;
 }
 
-export interface SavedTable extends TableDefinition {
-  readonly entries: number;
-}
-
-/** Opaque bytes for each key group that has any. */
-export type StateParts = ReadonlyMap<number, Uint8Array>;
+/** Beyond this, the changes of what has left the cache are let go, and the next snapshot is of everything. */
+const MAX_SPOOLED_BYTES = 256 * 2 ** 20;
 
 /** All the state of one step. */
 export class StateStore {
   readonly keys = new KeySlots();
-  readonly tables = new Map<string, { definition: TableDefinition; table: Table<unknown> }>();
+  readonly tables = new Map<string, Declared>();
+  /** The tables as they were restored. */
+  saved: readonly SavedTable[] = [];
   readonly #keyless = new KeySlots();
-  readonly #onOtherShape = new Map<string, (saved: string | undefined) => void>();
+  #cache: WriteBack | undefined;
+  /** The changes of keys that have left the cache since the last snapshot. Undefined if they are not kept. */
+  #spool: { parts: StatePart[]; bytes: number; removals: number } | undefined = emptySpool();
 
   constructor() {
     this.#keyless.select(KEYLESS);
   }
 
-  /** `onOtherShape` replaces the refusal of entries that were saved for another shape. */
-  table<Value>(
-    definition: TableDefinition,
-    onOtherShape?: (saved: string | undefined) => void,
-  ): Table<Value> {
-    if (onOtherShape) this.#onOtherShape.set(definition.name, onOtherShape);
+  table<Value>(definition: TableDefinition, hooks: TableHooks = {}): Table<Value> {
     const table = new Table<Value>((definition.scope ?? 'key') === 'key' ? this.keys : this.#keyless);
-    this.tables.set(definition.name, { definition, table: table as Table<unknown> });
+    this.tables.set(definition.name, { ...hooks, definition, table: table as Table<unknown> });
     return table;
+  }
+
+  /** From now on only about so many keyed entries are in memory. Call it while there are none. */
+  moveTo(disk: Disk, cacheEntries: number): void {
+    this.#cache = new WriteBack(
+      this.keys,
+      this.#ofScope('key').map(({ table }) => table),
+      disk,
+      cacheEntries,
+    );
+  }
+
+  /** Called between callbacks, since it ends the life of every keyed `Entry`. */
+  makeRoom(): void {
+    if (this.#cache?.isFull) this.#flush();
   }
 
   describe(): SavedTable[] {
@@ -59,57 +75,70 @@ export class StateStore {
     }));
   }
 
-  /** What has changed since the last snapshot, or everything. */
-  snapshot(everything: boolean): StateParts {
-    const taken = Array.from(this.tables.values(), ({ definition, table }) => ({
-      ...definition,
-      changesIn: table.takeChanges(everything),
-    }));
-    const parts = new Map<number, Uint8Array>();
-    const add = (part: number, group: number, wanted: Scope): void => {
-      const tables = new Map<string, Changes>();
-      for (const { name, scope = 'key', changesIn } of taken) {
-        const changes = scope === wanted ? changesIn(group) : undefined;
-        if (changes?.removed || changes?.written) tables.set(name, changes);
-      }
-      if (tables.size > 0) parts.set(part, encodePart(part, tables));
-    };
-    for (let group = 0; group < KEY_GROUPS; group++) add(group, group, 'key');
-    for (const [scope, part] of Object.entries(KEYLESS_PARTS)) add(part, keyGroup(KEYLESS), scope as Scope);
-    return parts;
+  /** Calls back with every entry of a table, in memory or not. */
+  forEach(table: Table<unknown>, visit: (entry: Entry, key: Key) => void): void {
+    if (!this.#cache || table.keys !== this.keys) return table.forEach(visit);
+    if (table.size > 0) this.#forEachPart(() => table.forEach(visit));
+  }
+
+  /** The keys that have state, in no order. */
+  allKeys(): Key[] {
+    const parts: Key[][] = [];
+    if (this.#cache) this.#forEachPart(() => parts.push(this.keys.all()));
+    return this.#cache ? parts.flat() : this.keys.all();
+  }
+
+  /** Whether a snapshot can be of the changes alone. */
+  get knowsChanges(): boolean {
+    return this.#spool !== undefined;
   }
 
   /** How many removals the next snapshot of changes must hold. */
   get removals(): number {
-    return [...this.tables.values()].reduce((sum, { table }) => sum + table.removals, 0);
+    return sumOf([...this.tables.values()], ({ table }) => table.removals) + (this.#spool?.removals ?? 0);
   }
 
-  /** Refuses saved tables that these ones would misread or leave behind. */
-  checkRestorable(saved: readonly SavedTable[]): void {
-    for (const { name, kind, shape, entries } of saved) {
-      const now = this.tables.get(name)?.definition;
-      if (!KINDS.includes(kind)) {
-        throw new TailraceError(
-          'state',
-          `its ${name} is saved as the unknown kind ${show(kind)}. Upgrade Tailrace.`,
-        );
+  /** What has changed since the last snapshot, or everything. Nothing may change until it has been read to its end. */
+  *snapshot(everything: boolean, withKeyless = true): Iterable<StatePart> {
+    const spooled = everything ? [] : this.#spool!.parts;
+    this.#spool = emptySpool();
+    yield* spooled;
+    if (everything && this.#cache) {
+      this.#cache.flush();
+      for (const _ of this.#cache.parts()) {
+        yield* this.#takeKeyed(true);
+        this.#cache.forget();
       }
-      if (now && now.kind !== kind)
-        throw mismatch(`its ${name} is saved as ${kind} state, and is now ${now.kind} state`);
-      if (entries === 0) continue;
-      if (!now) throw mismatch(`its ${name} is saved, and the step no longer has it`);
-      if (now.shape === shape) continue;
-      const onOtherShape = this.#onOtherShape.get(name);
-      if (!onOtherShape)
-        throw mismatch(`its ${name} is saved for ${shape}, and the step now has ${now.shape}`);
-      onOtherShape(shape);
+    } else yield* this.#takeKeyed(everything);
+    for (const [scope, part] of Object.entries(KEYLESS_PARTS)) {
+      const tables = this.#ofScope(scope as Scope);
+      if (withKeyless) yield* takeParts(tables, everything, [keyGroup(KEYLESS)], part);
+      else for (const { table } of tables) table.markSaved();
     }
   }
 
+  /**
+   * Refuses saved tables that these ones would misread or leave behind, unless `drops` lets one go. Returns whether
+   * all will be as it was saved.
+   */
+  beginReplay(saved: readonly SavedTable[], drops: (name: string) => boolean = () => false): boolean {
+    [this.saved, this.#spool] = [saved, undefined];
+    let isAsSaved = true;
+    for (const table of saved) {
+      const declared = this.tables.get(table.name);
+      checkRestorable(table, declared, drops);
+      isAsSaved &&=
+        table.entries === 0 ||
+        (declared !== undefined && versionOf(declared.definition) === versionOf(table));
+    }
+    return isAsSaved;
+  }
+
   /** Applies one snapshot on top of those before it. */
-  replay(parts: StateParts): void {
-    for (const bytes of parts.values()) {
-      // A table that is gone was empty in the end, or `checkRestorable` would have refused.
+  replay(parts: Iterable<StatePart>): void {
+    for (const [, bytes] of parts) {
+      this.makeRoom();
+      // A table that is gone was empty in the end, or is to be dropped.
       const known = [...(decodeValue(bytes) as Map<string, Changes>)].filter(([name]) =>
         this.tables.has(name),
       );
@@ -119,14 +148,81 @@ export class StateStore {
     this.keys.deselect();
   }
 
-  /** Ends a restore, and checks that it gave back as much as was saved. */
-  finishReplay(saved: readonly SavedTable[]): void {
-    for (const [name, { table }] of this.tables) {
-      const entries = saved.find((was) => was.name === name)?.entries ?? 0;
-      if (table.size !== entries)
-        throw new Error(`${name} had ${entries} entries, and was restored with ${table.size}`);
-      table.markSaved();
+  /** Ends a restore, and brings the entries of older versions up to date. */
+  finishReplay(): void {
+    for (const saved of this.saved) {
+      const declared = this.tables.get(saved.name);
+      if (!declared || saved.entries === 0 || versionOf(declared.definition) === versionOf(saved)) continue;
+      const { table, migrate } = declared;
+      this.forEach(table, (entry, key) => {
+        try {
+          table.write(entry, migrate!(table.peek(entry) as never, versionOf(saved)));
+        } catch (error) {
+          throw userFailure(
+            `the migration of ${saved.name}${table.keys === this.keys ? ` failed on the key ${show(key)}` : ' failed'}`,
+            error,
+          );
+        }
+      });
     }
+    for (const { table } of this.tables.values()) table.markSaved();
+    this.#spool = emptySpool();
+  }
+
+  #ofScope(wanted: Scope): Declared[] {
+    return [...this.tables.values()].filter(({ definition: { scope = 'key' } }) => scope === wanted);
+  }
+
+  #takeKeyed(everything: boolean): Iterable<StatePart> {
+    return takeParts(this.#ofScope('key'), everything, ALL_GROUPS);
+  }
+
+  #flush(): void {
+    const spool = this.#spool;
+    if (spool) {
+      spool.removals += sumOf(this.#ofScope('key'), ({ table }) => table.removals);
+      for (const part of this.#takeKeyed(false)) {
+        spool.parts.push(part);
+        spool.bytes += part[1].length;
+      }
+      if (spool.bytes > MAX_SPOOLED_BYTES) this.#spool = undefined;
+    }
+    this.#cache!.flush();
+  }
+
+  #forEachPart(visit: () => void): void {
+    this.#flush();
+    for (const _ of this.#cache!.parts()) {
+      visit();
+      this.#flush();
+    }
+  }
+}
+
+const ALL_GROUPS = Array.from({ length: KEY_GROUPS }, (_, group) => group);
+
+function emptySpool(): { parts: StatePart[]; bytes: number; removals: number } {
+  return { parts: [], bytes: 0, removals: 0 };
+}
+
+/** A part is numbered as its group, unless `number` is given. */
+function* takeParts(
+  declared: readonly Declared[],
+  everything: boolean,
+  groups: readonly number[],
+  number?: number,
+): Iterable<StatePart> {
+  const taken = declared.map(({ definition, table }) => ({
+    name: definition.name,
+    changesIn: table.takeChanges(everything),
+  }));
+  for (const group of taken.length > 0 ? groups : []) {
+    const tables = new Map<string, Changes>();
+    for (const { name, changesIn } of taken) {
+      const changes = changesIn(group);
+      if (changes.removed || changes.written) tables.set(name, changes);
+    }
+    if (tables.size > 0) yield [number ?? group, encodePart(number ?? group, tables)];
   }
 }
 
@@ -142,8 +238,4 @@ function encodePart(part: number, tables: Map<string, Changes>): Uint8Array {
     }
     throw error;
   }
-}
-
-function mismatch(what: string): TailraceError {
-  return new TailraceError('state', `${what}. Change the step back, or start with a new state directory.`);
 }

@@ -19,10 +19,11 @@ export const CACHED_ENTRIES = 2000;
  * act on the current key of `keys`, and the table remembers what they change until the next snapshot.
  */
 export class Table<Value> {
+  /** With those that are on disk. */
   size = 0;
   readonly schedule = new Schedule();
   readonly #number: number;
-  readonly #trees = new EntryTrees<Value>();
+  #trees = new EntryTrees<Value>();
   #status = new Uint8Array(0);
   /** For each list that has only grown, how many of its items are saved. */
   readonly #savedItems = new Map<Entry, number>();
@@ -87,16 +88,35 @@ export class Table<Value> {
     const list = this.peek(entry) as unknown[];
     if (this.#status[entry] === SAVED) this.#savedItems.set(entry, list.length);
     this.#status[entry]! |= GROWN;
+    this.keys.growth++;
     list.push(item);
   }
 
   /** The namespace must be free. */
   insert(namespace: KeyId, value: Value): Entry {
+    this.size++;
+    return this.#add(namespace, value, NEW);
+  }
+
+  /** Takes an entry back from the disk. */
+  admit(namespace: KeyId, value: Value, time: number | undefined, turn: number): void {
+    const entry = this.#add(namespace, value, SAVED);
+    if (time !== undefined) this.schedule.set(entry, time, turn);
+  }
+
+  /** Lets go of the entries in memory, which the disk has now. */
+  forget(): void {
+    this.#trees = new EntryTrees();
+    this.schedule.forget();
+    this.markSaved();
+  }
+
+  #add(namespace: KeyId, value: Value, status: number): Entry {
     const entry = this.#trees.create(this.keys.claim(), namespace, value);
     this.#status = withRoom(this.#status, entry);
-    this.#status[entry] = NEW;
+    this.#status[entry] = status;
     this.keys.setRoot(this.#number, this.#trees.add(this.keys.root(this.#number), entry));
-    this.size++;
+    this.keys.growth++;
     return entry;
   }
 
@@ -144,7 +164,7 @@ export class Table<Value> {
     this.keys.selectSlot(this.#trees.slotOf(entry));
   }
 
-  /** Calls back with every entry of every key, whichever key is current. */
+  /** Calls back with every entry in memory, whichever key is current. */
   forEach(visit: (entry: Entry, key: Key) => void): void {
     for (let entry = 1; entry < this.#trees.limit; entry++) {
       const slot = this.#trees.slotOf(entry);
@@ -176,7 +196,7 @@ export class Table<Value> {
   }
 
   #takeWrites(everything: boolean): GroupedRows {
-    const entries = new Int32Array(this.size);
+    const entries = new Int32Array(this.#trees.limit);
     let count = 0;
     for (let entry = 1; entry < this.#trees.limit; entry++) {
       if ((everything || this.#status[entry] !== SAVED) && this.#trees.slotOf(entry) !== 0)

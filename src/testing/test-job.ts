@@ -4,14 +4,15 @@ import type { Logger } from '../base/log.ts';
 import { checkOptions } from '../base/options.ts';
 import { type Duration, parseDuration } from '../base/units.ts';
 import { show } from '../base/user-code.ts';
-import type { HostClock } from '../operators/operator.ts';
 import type { StatefulOperator } from '../operators/stateful.ts';
 import type { SplitNews } from '../operators/time/source-head.ts';
 import { millisecondsOf, type Timestamp } from '../operators/time/timestamps.ts';
 import { CheckpointLog } from '../runtime/checkpoint-log.ts';
 import { Closer } from '../runtime/closer.ts';
-import { Execution } from '../runtime/execution.ts';
 import { type GraphNode, isStateful, type JobGraph, nodesOf } from '../runtime/graph.ts';
+import { Lane, type LaneParts, type TaskHost } from '../runtime/lane.ts';
+import { Leader } from '../runtime/leader.ts';
+import { Plan } from '../runtime/plan.ts';
 import type { Sink } from '../runtime/sink.ts';
 import type { Task } from '../runtime/task.ts';
 import { copyValue } from '../state/copy-value.ts';
@@ -45,7 +46,9 @@ export class JobTest {
   /** By source, the splits that are declared or have been fed. */
   readonly #splits: Map<string, Set<string | undefined>>;
   #now: number;
-  #execution!: Execution;
+  #checkpoints!: CheckpointLog;
+  #leader!: Leader;
+  #lane!: Lane;
   #task!: Task;
   /** What a real source would give again after a crash. */
   #sinceCheckpoint: Input[] = [];
@@ -119,7 +122,8 @@ export class JobTest {
   /** Takes a checkpoint, which publishes the output so far. */
   checkpoint(): Promise<void> {
     return this.#act(async () => {
-      await this.#execution.complete(await this.#execution.cut(() => new Map()));
+      await this.#leader.complete(await this.#leader.cut((id) => [this.#save(id)]));
+      this.#lane.published = this.#leader.published;
       // A source that has ended says so again after a restart, unless the whole job has finished.
       const finished = this.#ended.size === nodesOf(this.graph, 'source').length;
       this.#sinceCheckpoint = finished ? [] : Array.from(this.#ended, (id) => [id, 'end']);
@@ -174,6 +178,21 @@ export class JobTest {
     if (failure) throw failure;
   }
 
+  async #save(checkpointId: number): Promise<LaneParts> {
+    let count = 0;
+    await this.#task.drain();
+    return this.#lane.save(
+      0,
+      checkpointId,
+      () => new Map(),
+      async (file) => {
+        const name = `${checkpointId}-${count++}`;
+        await this.#checkpoints.writeStateFile(name, file);
+        return name;
+      },
+    );
+  }
+
   async #open(): Promise<void> {
     const nodes = this.graph.nodes.map((node): GraphNode => {
       if (node.kind !== 'sink') return node;
@@ -186,16 +205,27 @@ export class JobTest {
       warn: (line) => this.logs.push(`warning: ${line}`),
     };
     // A mapAsync retries at once, since nothing would move the clock while a call of the test waits for it.
-    const clock: HostClock = {
+    const clock: TaskHost['clock'] = {
+      breathe: () => undefined,
       now: () => this.#now,
       listening: () => this.#now,
       pause: async () => {},
       wake: () => {},
     };
-    const checkpoints = new CheckpointLog(this.#store, graph);
-    const host = { closer: this.#closer, log, clock, breathe: () => undefined };
-    this.#execution = new Execution(graph, checkpoints, await checkpoints.claim(), host);
-    this.#task = await this.#execution.open();
+    const [plan, checkpoints] = [
+      new Plan(graph, 1),
+      (this.#checkpoints = new CheckpointLog(this.#store, graph)),
+    ];
+    const host = {
+      closer: this.#closer,
+      log,
+      taskHost: () => ({ clock }),
+      readStateFile: (name: string) => checkpoints.readStateFile(name),
+    };
+    this.#leader = new Leader(plan, checkpoints, await checkpoints.claim(), host);
+    this.#lane = new Lane(plan, 0, await this.#leader.open(), host);
+    await this.#lane.open();
+    this.#task = this.#lane.tasks.get(0)!;
     this.#ended = new Set();
     const splits = new Map(Object.entries(this.options.splits ?? {}));
     for (const { id } of nodesOf(graph, 'source'))
@@ -247,7 +277,7 @@ export class JobTest {
   }
 
   #operator(step: string): StatefulOperator {
-    return this.#execution.operators.get(this.#find(step, 'stateful step').id) as StatefulOperator;
+    return this.#lane.operators.get(this.#find(step, 'stateful step').id) as StatefulOperator;
   }
 
   #find(id: string, kind: 'source' | 'sink' | 'stateful step'): GraphNode {

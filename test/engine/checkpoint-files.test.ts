@@ -54,10 +54,10 @@ test('a damaged newest checkpoint stops the run, which neither goes back nor tou
 test('an unknown version is told apart from damage', async () => {
   const { newest, again } = await finishedRun();
   const file = fs.readFileSync(newest);
-  file.writeUInt32LE(3, 8);
+  file.writeUInt32LE(99, 8);
   file.writeUInt32LE(crc32(file.subarray(8)), 4);
   fs.writeFileSync(newest, file);
-  expect((await failureOf(again())).message).toMatch(/format version 3.*Upgrade Tailrace/);
+  expect((await failureOf(again())).message).toMatch(/format version 99.*Upgrade Tailrace/);
 });
 
 test('an older checkpoint copied over the newest is refused', async () => {

@@ -9,7 +9,7 @@ const call = (target: object, method: string, ...args: unknown[]) =>
   Reflect.apply(Reflect.get(target, method), target, args);
 
 test.each<[string, () => unknown]>([
-  ['parallelism', () => run(job, { parallelism: 2 } as never)],
+  ['threads', () => run(job, { threads: 2 } as never)],
   ['gs://', () => run(job, { state: 'gs://bucket' })],
   ['s3://bucket', () => files.write('s3://bucket')],
   ['second argument to files.read', () => call(files, 'read', 'a', { follow: true })],
@@ -27,7 +27,6 @@ const refusal = (name: string) => ({
 });
 
 test.each([
-  ['run job.ts --parallelism 2', '--parallelism'],
   ['run job.ts --resync', '--resync'],
   ['run job.ts --ui 8081', '--ui'],
   ['run job.ts --flink local', '--flink'],

@@ -45,7 +45,7 @@ const job = defineJob('typed', (job) => {
 
 const status: 'finished' | 'stopped' = (await runJob(job, { checkpointInterval: '1s' })).status;
 // @ts-expect-error: no such option
-await runJob(job, { parallelism: 2 });
+await runJob(job, { threads: 2 });
 `;
 
 test('record types are inferred along a job, and mismatches do not compile', async () => {

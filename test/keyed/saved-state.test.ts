@@ -118,7 +118,7 @@ test('a checkpoint with an unknown kind of state stops the run', async () => {
   await give(users(1));
   const file = path.join(folder, 'checkpoints/checkpoint-2');
   const checkpoint = decodeCheckpoint(fs.readFileSync(file), file);
-  Object.assign((checkpoint.nodes.get('p') as StepState).tables[0], { kind: 'sketch' });
+  Object.assign((checkpoint.nodes.get('p') as StepState).shares[0].tables[0], { kind: 'sketch' });
   fs.writeFileSync(file, encodeCheckpoint(checkpoint));
   expect((await failureOf(give([]))).message).toBe(
     `Step "p": its state.count is saved as the unknown kind 'sketch'. Upgrade Tailrace.`,

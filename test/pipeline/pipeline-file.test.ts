@@ -69,7 +69,7 @@ test.each([
 test.each([
   [`${YAML}route:\n  - source-table: a.b`, /shop.yaml:12: route is not supported/],
   [`${YAML}transform: []`, /transform is not supported/],
-  [`${YAML}  parallelism: 4`, /pipeline.parallelism: "4" is not supported/],
+  [`${YAML}  parallelism: 0`, /pipeline.parallelism/],
   [`${YAML}  user-defined-function: []`, /pipeline.user-defined-function is not supported/],
   [
     withSource('scan.startup.mode: latest-offset'),

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { StateStore, type StateParts } from '../../src/state/store.ts';
+import { StateStore, type StatePart } from '../../src/state/store.ts';
 import type { Table } from '../../src/state/table.ts';
 import { range } from '../engine/harness.ts';
 import { seeded } from '../support/scale.ts';
@@ -50,7 +50,7 @@ test('tables act like a plain list of rows, through snapshots of changes and res
     (commands) => {
       let { store, tables } = newStore();
       let rows: Row[] = [];
-      let chain: StateParts[] = [];
+      let chain: StatePart[][] = [];
       commands.forEach(({ action, table: index, key, namespace, n }, turn) => {
         const table = tables[index];
         store.keys.select(key);
@@ -61,8 +61,8 @@ test('tables act like a plain list of rows, through snapshots of changes and res
           table.put(namespace, [n]);
           if (row) row.value = [n];
           else rows.push({ table: index, key, namespace, value: [n] });
-        } else if (action === 'fold') chain = [store.snapshot(true)];
-        else if (action === 'save' || action === 'restore') chain.push(store.snapshot(false));
+        } else if (action === 'fold') chain = [[...store.snapshot(true)]];
+        else if (action === 'save' || action === 'restore') chain.push([...store.snapshot(false)]);
         else if (row && action === 'remove') {
           table.remove(entry);
           rows = rows.filter((other) => other !== row);
@@ -97,8 +97,10 @@ test('tables act like a plain list of rows, through snapshots of changes and res
         if (action === 'restore') {
           const saved = store.describe();
           ({ store, tables } = newStore());
+          store.beginReplay(saved);
           for (const parts of chain) store.replay(parts);
-          store.finishReplay(saved);
+          store.finishReplay();
+          expect(store.describe()).toEqual(saved);
         }
       });
       expect(store.keys.size).toBe(new Set(rows.map(({ key }) => key)).size);
@@ -122,7 +124,7 @@ test('one key holds 200,000 entries that come in order, which would make a plain
 
 test('a saved table of an unknown kind is refused', () => {
   const saved = [{ name: 'a', kind: 'sketch' as never, entries: 1 }];
-  expect(() => newStore().store.checkRestorable(saved)).toThrow(
+  expect(() => newStore().store.beginReplay(saved)).toThrow(
     "its a is saved as the unknown kind 'sketch'. Upgrade",
   );
 });

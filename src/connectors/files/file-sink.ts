@@ -15,10 +15,10 @@ interface StagedPart {
 /** The id of the last checkpoint that published a part. */
 type Receipt = number;
 
-// Published: <sink>-<state>-<checkpoint>.jsonl, so that names sort in the order of writing.
-// Staged:   .<sink>-<state>-<attempt>-<count>.staged
-const PUBLISHED = /^(.*)-([\da-f]{8})-(\d{12})\.jsonl$/;
-const STAGED = /^\.(.*)-([\da-f]{8})-(\d+)-\d+\.staged$/;
+// Published: <sink>-<state>-<checkpoint>[_<instance>].jsonl, so that names sort in the order of writing.
+// Staged:   .<sink>-<state>-<attempt>-<count>[_<instance>].staged
+const PUBLISHED = /^(.*)-([\da-f]{8})-(\d{12})(?:_\d+)?\.jsonl$/;
+const STAGED = /^\.(.*)-([\da-f]{8})-(\d+)-\d+(?:_\d+)?\.staged$/;
 const WRITE_CHARS = 2 ** 20;
 
 export function fileSink<T>(folder: string, options?: unknown): Sink<T, StagedPart, Receipt> {
@@ -28,6 +28,7 @@ export function fileSink<T>(folder: string, options?: unknown): Sink<T, StagedPa
   if (/^[a-z][a-z\d]+:\/\//i.test(folder)) throw unsupported(`Writing to ${folder}`, 'Give a local folder.');
   const root = path.resolve(folder);
   return {
+    parallel: true,
     async openWriter(context) {
       await makeFolder(root);
       await takeOver(root, context);
@@ -81,6 +82,7 @@ async function publish(root: string, { staged, published }: StagedPart): Promise
 
 class PartWriter<T> implements SinkWriter<T, StagedPart> {
   readonly #stem: string;
+  readonly #suffix: string;
   #parts = 0;
   #open: { name: string; handle: FileHandle } | undefined;
   #unwritten = '';
@@ -90,6 +92,7 @@ class PartWriter<T> implements SinkWriter<T, StagedPart> {
     private readonly context: SinkContext,
   ) {
     this.#stem = `${pathSegment(context.id)}-${context.stateId.slice(0, 8)}`;
+    this.#suffix = context.instance.index === 0 ? '' : `_${context.instance.index}`;
   }
 
   async write(records: readonly T[]): Promise<void> {
@@ -110,7 +113,7 @@ class PartWriter<T> implements SinkWriter<T, StagedPart> {
     return {
       version: 1,
       staged: name,
-      published: `${this.#stem}-${String(checkpointId).padStart(12, '0')}.jsonl`,
+      published: `${this.#stem}-${String(checkpointId).padStart(12, '0')}${this.#suffix}.jsonl`,
     };
   }
 
@@ -123,7 +126,7 @@ class PartWriter<T> implements SinkWriter<T, StagedPart> {
   async #flush(): Promise<void> {
     if (this.#unwritten === '') return;
     if (!this.#open) {
-      const name = `.${this.#stem}-${this.context.attempt}-${this.#parts++}.staged`;
+      const name = `.${this.#stem}-${this.context.attempt}-${this.#parts++}${this.#suffix}.staged`;
       this.#open = { name, handle: await fs.open(path.join(this.root, name), 'w') };
     }
     await this.#open.handle.appendFile(this.#unwritten);

@@ -37,10 +37,11 @@ export function fileSource<T>(pathOrGlob: string, options?: unknown): Source<T, 
   }
   if (options !== undefined) throw unsupported('A second argument to files.read()', 'Remove it.');
   return {
-    async open({ positions, eventTime, maxRecords }) {
+    listSplits: () => findFiles(pathOrGlob),
+    async open({ positions, eventTime, maxRecords, splits }) {
       // One file under two spellings is still one file, and must not be read again.
       const known = new Map([...positions.keys()].map((split) => [path.resolve(split), split]));
-      const inputs = (await findFiles(pathOrGlob)).map((file): InputFile => {
+      const inputs = (splits ?? (await findFiles(pathOrGlob))).map((file): InputFile => {
         const split = known.get(path.resolve(file)) ?? file;
         return { file, split, from: positions.get(split) ?? START };
       });

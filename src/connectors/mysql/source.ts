@@ -16,7 +16,7 @@ export interface BatchReader {
 
 /** The rows of MySQL tables and then their changes and schema changes, each exactly once, and in order within a table. */
 export function mysqlSource(options: MySqlOptions): Source<ChangeEvent, MySqlPosition> {
-  return { open: (context) => openBatchReader(options, context) };
+  return { ordered: true, open: (context) => openBatchReader(options, context) };
 }
 
 export async function openBatchReader(

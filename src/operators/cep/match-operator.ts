@@ -62,8 +62,9 @@ export class MatchOperator extends StatefulOperator {
       timeOut: (trail) => this.#emitMatch(TIMED_OUT_PORT, trail),
     });
     const shape = `${shapeOf(pattern.parts)} in ${clock} time`;
-    this.#matching = this.store.table({ name: 'partial matches', kind: 'value', shape }, (saved) =>
-      this.#onOtherPattern(saved, shape),
+    this.#matching = this.store.table(
+      { name: 'partial matches', kind: 'value', shape },
+      { onOtherShape: (saved) => this.#onOtherPattern(saved, shape) },
     );
     this.#links = this.store.table({ name: 'matched events', kind: 'list' });
     this.#waiting = this.store.table({ name: 'waiting events', kind: 'list', shape: `${clock} time` });
@@ -84,7 +85,7 @@ export class MatchOperator extends StatefulOperator {
 
   override open(): void {
     let discarded = 0;
-    this.#matching.forEach((entry) => {
+    this.store.forEach(this.#matching, (entry) => {
       const matching = this.#matching.peek(entry);
       this.#matching.selectKeyOf(entry);
       if (this.#patternChanged)

@@ -31,7 +31,10 @@ export function createContents(
   const name = 'window contents';
   if (fold && !evictor)
     return new Accumulators(
-      store.table({ name, kind: fold.kind, shape: `${fold.name} over ${windows}` }),
+      store.table(
+        { name, kind: fold.kind, shape: `${fold.name} over ${windows}`, version: fold.migration?.version },
+        { migrate: fold.migration?.migrate },
+      ),
       fold,
     );
   const table = store.table({

@@ -37,11 +37,15 @@ export class PaneOperator extends WindowStepOperator {
     ({ sizeMs: this.#sizeMs, slideMs: this.#slideMs } = this.#grid.sliding!);
     this.#fold = plan.fold!;
     this.#firings = this.store.table({ name: 'waiting windows', kind: 'window', shape });
-    this.#panes = this.store.table({
-      name: 'panes',
-      kind: 'aggregating',
-      shape: `${this.#fold.name} over ${shape}`,
-    });
+    this.#panes = this.store.table(
+      {
+        name: 'panes',
+        kind: 'aggregating',
+        shape: `${this.#fold.name} over ${shape}`,
+        version: this.#fold.migration?.version,
+      },
+      { migrate: this.#fold.migration?.migrate },
+    );
     this.addAgenda({ table: this.#firings, clock, noun: 'window', onDue: (entry) => this.#onFiring(entry) });
     this.addAgenda({
       table: this.#panes,

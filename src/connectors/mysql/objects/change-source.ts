@@ -16,6 +16,7 @@ export function changeSource(options: MySqlOptions): Source<Change, MySqlPositio
   const warned = new Set<string>();
   let hasOpened = false;
   return {
+    ordered: true,
     async open(context) {
       const { findings, interruption } = await checkSource(options, { signal: context.signal });
       // A server that has never answered is more likely misnamed than down, so that is not retried.

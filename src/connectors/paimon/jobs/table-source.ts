@@ -23,7 +23,7 @@ const START_OVER = 'to read the table from its newest snapshot, use a new state 
 
 /** The rows of a table's newest snapshot, and then the changes of each later one. */
 export function tableSource(settings: SourceSettings): Source<Change, Position> {
-  return { open: (context) => withJobWords(() => openReader(settings, context)) };
+  return { ordered: true, open: (context) => withJobWords(() => openReader(settings, context)) };
 }
 
 async function openReader(

@@ -1,0 +1,170 @@
+import { within } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
+import type { Checkpoint } from '../runtime/checkpoint.ts';
+import type { CheckpointLog } from '../runtime/checkpoint-log.ts';
+import { Closer } from '../runtime/closer.ts';
+import { labelOf, nodesOf } from '../runtime/graph.ts';
+import { type Cut, Leader } from '../runtime/leader.ts';
+import type { Plan } from '../runtime/plan.ts';
+import type { Backend } from './backend.ts';
+import { Lanes } from './lanes.ts';
+import type { LoopClock, Platform } from './platform.ts';
+
+export interface AttemptSettings {
+  readonly checkpointIntervalMs: number;
+  readonly untilCaughtUp: boolean;
+  readonly backend: Backend;
+  readonly signal: AbortSignal | undefined;
+  readonly log: Logger;
+  readonly platform: Platform;
+}
+
+/** Leads a job from a claimed checkpoint until it ends, is stopped or fails. */
+export class Attempt {
+  /** Whether new records got through a checkpoint and its commit. Failures before that count as in a row. */
+  madeProgress = false;
+  readonly #closer = new Closer();
+  readonly #clock: LoopClock;
+  readonly #lanes: Lanes;
+  readonly #leader: Leader;
+  #isDue = false;
+  #failure: { error: unknown } | undefined;
+  #isOver = false;
+
+  constructor(
+    private readonly plan: Plan,
+    checkpoints: CheckpointLog,
+    restored: Checkpoint,
+    private readonly settings: AttemptSettings,
+  ) {
+    const { platform, log } = settings;
+    this.#clock = platform.newClock();
+    this.#lanes = new Lanes(plan, platform, checkpoints, log, this.#fail);
+    this.#leader = new Leader(plan, checkpoints, restored, {
+      closer: this.#closer,
+      log,
+      crew: this.#lanes.crew,
+    });
+  }
+
+  /** Resolves to whether every input was read to its end, or caught up. */
+  async run(): Promise<boolean> {
+    const { signal, log } = this.settings;
+    const halt = (): void => {
+      this.#lanes.tell('halt');
+      this.#clock.wake();
+    };
+    if (signal?.aborted) halt();
+    signal?.addEventListener('abort', halt);
+    const stopTimer = this.#clock.every(this.settings.checkpointIntervalMs, () => {
+      this.#isDue = true;
+      this.#clock.wake();
+    });
+    const finished = await this.#lead().catch(this.#fail);
+    stopTimer();
+    signal?.removeEventListener('abort', halt);
+    this.#isOver = true;
+    // Committers may have errands under way, so the workers end last.
+    const failures = [...(await this.#lanes.close()), ...(await this.#closer.closeAll())];
+    await this.#lanes.stop();
+    for (const error of failures) {
+      if (this.#failure) log.warn(error.message);
+      else this.#failure = { error };
+    }
+    if (this.#failure) throw this.#failure.error;
+    return finished!;
+  }
+
+  get #isStopping(): boolean {
+    return this.settings.signal?.aborted === true;
+  }
+
+  readonly #fail = (error: unknown): undefined => {
+    if (this.#isOver || this.#failure) return;
+    this.#failure = { error };
+    this.#lanes.tell('abort');
+    this.#clock.wake();
+  };
+
+  async #lead(): Promise<boolean> {
+    await this.#open();
+    // Nothing has been read yet, so no checkpoint is needed.
+    if (this.#isStopping) return false;
+    let finished = false;
+    const running = Promise.all(this.#lanes.all.map((lane) => lane.call('run')));
+    void running.then(() => (finished = true), this.#fail).finally(this.#clock.wake);
+    for (;;) {
+      await this.#until(() => finished || this.#isStopping || this.#isDue);
+      if (finished || this.#isStopping) return this.#finish(finished);
+      await this.#checkpoint();
+    }
+  }
+
+  async #open(): Promise<void> {
+    const { untilCaughtUp, backend } = this.settings;
+    await this.#outcomeOf(this.#lanes.requireSameJob());
+    const setup = await this.#leader.open();
+    const splits = await this.#listSplits();
+    const opening = this.#lanes.all.map((lane, index) => {
+      const own = new Map(
+        [...splits].map(([id, names]) => [id, names.filter((_, place) => place % this.plan.lanes === index)]),
+      );
+      return lane.call('open', { ...setup, untilCaughtUp, backend, splits: own });
+    });
+    await this.#outcomeOf(Promise.all(opening));
+  }
+
+  /** Listed once, so that the lanes agree on who reads what. */
+  async #listSplits(): Promise<Map<string, readonly string[]>> {
+    const splits = new Map<string, readonly string[]>();
+    for (const node of nodesOf(this.plan.graph, 'source'))
+      if (node.source.listSplits)
+        splits.set(node.id, await within(labelOf(node), () => node.source.listSplits!()));
+    return splits;
+  }
+
+  async #finish(finished: boolean): Promise<boolean> {
+    // One more checkpoint leaves nothing pending, so that finished output may be moved away.
+    if (await this.#checkpoint()) await this.#checkpoint();
+    if (finished) await this.#outcomeOf(this.#leader.settle(), () => this.#isStopping);
+    return finished;
+  }
+
+  /** Records flow on meanwhile. Resolves to whether anything was published. */
+  async #checkpoint(): Promise<boolean> {
+    const { all } = this.#lanes;
+    let sawRecords = false;
+    const cutting = this.#leader.cut((id) =>
+      all.map(async (lane) => {
+        const answer = await lane.call('checkpoint', id);
+        sawRecords ||= answer.sawRecords;
+        return answer.parts;
+      }),
+    );
+    const cut = (await this.#outcomeOf(cutting)) as Cut;
+    // Cleared after the cut, so that records flow between checkpoints that take longer than their interval.
+    this.#isDue = false;
+    const published = await this.#leader.complete(cut);
+    this.madeProgress ||= sawRecords;
+    this.#requireHealth();
+    await this.#outcomeOf(Promise.all(all.map((lane) => lane.call('complete', this.#leader.published))));
+    return published;
+  }
+
+  /** Waits for work that may never end once the attempt has failed. Undefined if `givesUp` came first. */
+  async #outcomeOf<T>(work: Promise<T>, givesUp = (): boolean => false): Promise<T | undefined> {
+    let outcome: { result: T } | undefined;
+    void work.then((result) => (outcome = { result }), this.#fail).finally(this.#clock.wake);
+    await this.#until(() => outcome !== undefined || givesUp());
+    return outcome?.result;
+  }
+
+  async #until(condition: () => boolean): Promise<void> {
+    while (!this.#failure && !condition()) await this.#clock.sleepUntil(Infinity);
+    this.#requireHealth();
+  }
+
+  #requireHealth(): void {
+    if (this.#failure) throw this.#failure.error;
+  }
+}

@@ -1,0 +1,22 @@
+import type { Errand } from '../runtime/sink.ts';
+
+type Handler = (input: unknown, signal: AbortSignal) => Promise<unknown>;
+
+/** The errands that one thread is running for a sink. */
+export class Errands {
+  readonly #running = new Map<number, AbortController>();
+
+  async run(id: number, { module, name, input }: Errand): Promise<unknown> {
+    const stop = new AbortController();
+    this.#running.set(id, stop);
+    try {
+      return await ((await import(module)) as Record<string, Handler>)[name]!(input, stop.signal);
+    } finally {
+      this.#running.delete(id);
+    }
+  }
+
+  cancel(id: number): void {
+    this.#running.get(id)?.abort();
+  }
+}

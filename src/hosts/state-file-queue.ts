@@ -1,0 +1,33 @@
+/** Files that may be on their way before a step has to wait, which bounds the memory of a large checkpoint. */
+const MAX_UNSTORED_BYTES = 128 * 2 ** 20;
+
+/** Stores the state files of one lane, one after another, while its tasks go on. */
+export class StateFileQueue {
+  #last: Promise<void> = Promise.resolve();
+  #unstoredBytes = 0;
+  #count = 0;
+
+  constructor(
+    private readonly lane: number,
+    private readonly store: { writeStateFile(name: string, bytes: Uint8Array): Promise<void> },
+  ) {}
+
+  /** Returns the file's name. */
+  async add(checkpointId: number, file: Buffer): Promise<string> {
+    // No two runs on one state write the same checkpoint id with files, since each claims one of its own first.
+    const name = `${checkpointId}-${this.lane}-${this.#count++}`;
+    this.#unstoredBytes += file.length;
+    this.#last = this.#last.then(async () => {
+      await this.store.writeStateFile(name, file);
+      this.#unstoredBytes -= file.length;
+    });
+    // The failure is reported to whoever waits next.
+    this.#last.catch(() => undefined);
+    if (this.#unstoredBytes > MAX_UNSTORED_BYTES) await this.#last;
+    return name;
+  }
+
+  stored(): Promise<void> {
+    return this.#last;
+  }
+}

@@ -1,0 +1,51 @@
+import { isTransient, messageOf, TailraceError, within } from '../base/errors.ts';
+import { formatCount, formatDuration } from '../base/units.ts';
+import { backoffMs } from '../base/waiting.ts';
+import type { CheckpointLog } from '../runtime/checkpoint-log.ts';
+import type { Plan } from '../runtime/plan.ts';
+import { Attempt, type AttemptSettings } from './attempt.ts';
+
+export interface RunSettings extends AttemptSettings {
+  readonly retries: number;
+}
+
+/** An attempt that lasts this long ends a row of failures, also if its input was quiet. */
+const HEALTHY_MS = 15 * 60_000;
+
+/** Makes attempts at a job until one finishes or is stopped, or a failure is not worth another. */
+export async function supervise(
+  plan: Plan,
+  checkpoints: CheckpointLog,
+  settings: RunSettings,
+): Promise<'finished' | 'stopped'> {
+  const { log, signal, retries } = settings;
+  const { name } = plan.graph;
+  const clock = settings.platform.newClock();
+  for (let failures = 0; ;) {
+    let attempt: Attempt | undefined;
+    const startedMs = clock.now();
+    try {
+      const restored = await within(`Job "${name}"`, () => checkpoints.claim());
+      log.info(
+        `${restored.nodes.size > 0 ? 'Resuming' : 'Starting'} "${name}" with its state in ${checkpoints.location}. ` +
+          `Output becomes visible at each checkpoint, every ${formatDuration(settings.checkpointIntervalMs)}.`,
+      );
+      attempt = new Attempt(plan, checkpoints, restored, settings);
+      return (await attempt.run()) ? 'finished' : 'stopped';
+    } catch (thrown) {
+      const error = (await checkpoints.takeover()) ?? thrown;
+      if (!isTransient(error) || signal?.aborted) throw error;
+      failures = attempt?.madeProgress || clock.now() - startedMs > HEALTHY_MS ? 1 : failures + 1;
+      if (failures > retries) {
+        const advice = `Gave up after ${formatCount(failures, 'attempt')}; run again to resume from the last checkpoint.`;
+        throw new TailraceError('transient', `${messageOf(error)}\n${advice}`, { cause: error });
+      }
+      const waitMs = backoffMs(failures);
+      log.warn(
+        `${messageOf(error)}\nRetry ${failures} of ${retries}, from the last checkpoint, in ${formatDuration(waitMs)}.`,
+      );
+      await clock.pause(waitMs, signal);
+      if (signal?.aborted) return 'stopped';
+    }
+  }
+}

@@ -1,0 +1,133 @@
+import type { Fold } from '../../state/fold.ts';
+import { keptKey, type Key, keyId, type KeyId } from '../../state/keys.ts';
+import { END } from '../batch.ts';
+import type { Progress } from '../stateful.ts';
+import type { Grid } from './assigners.ts';
+import type { WindowPlan } from './window-step.ts';
+
+/** Some records of one key and pane, folded by the thread that had them. */
+export class Combined {
+  constructor(
+    readonly key: Key,
+    readonly accumulator: unknown,
+  ) {}
+}
+
+interface Cell {
+  readonly key: Key;
+  accumulator: unknown;
+  /** That of its latest record. */
+  time: number;
+}
+
+const MAX_CELLS = 2 ** 18;
+
+/** Whether only the fold of a pane matters to these windows, and not its single records. */
+export function combines({ windows, fold, trigger, evictor, selectors }: WindowPlan): boolean {
+  const isGrid = windows.bounded && windows.clock === 'event' && !('gapOf' in windows.layout);
+  // A reducer need not be associative, so only a `merge` allows this.
+  const merges = fold?.kind === 'aggregating' && fold.merge !== undefined;
+  return isGrid && merges && !trigger && !evictor && selectors.length === 1;
+}
+
+/** The plan of a step that takes what combiners give, beside records. */
+export function takingCombined(plan: WindowPlan): WindowPlan {
+  const [fold, keyOf] = [plan.fold!, plan.selectors[0]!];
+  return {
+    ...plan,
+    selectors: [(record: unknown) => (record instanceof Combined ? record.key : keyOf(record as never))],
+    fold: {
+      ...fold,
+      first: (record) => (record instanceof Combined ? record.accumulator : fold.first(record)),
+      add: (sum, record) =>
+        record instanceof Combined ? fold.merge!(sum, record.accumulator) : fold.add(sum, record),
+    },
+  };
+}
+
+/**
+ * Folds records before they go to the thread of their key. It takes only those that are surely on time there: the
+ * receiver's watermark cannot pass this sender's, unless that has been idle or the step was restored ahead of it.
+ */
+export class Combiner {
+  size = 0;
+  /** By their start. The times in a pane have the same windows. */
+  readonly #panes = new Map<number, Map<KeyId, Cell>>();
+  readonly #grid: Grid;
+  readonly #fold: Fold;
+  /** A record must be after this. */
+  #floor: number;
+  /** The least watermark that fires a window with one of the cells. */
+  #dueAt = END;
+  #last: { from: number; to: number; cells: Map<KeyId, Cell> } | undefined;
+
+  constructor({ windows, fold }: WindowPlan, restored: Progress | undefined) {
+    this.#grid = windows.layout as Grid;
+    this.#fold = fold!;
+    const { watermark = -Infinity, closedThrough = -Infinity, closedEarly = [] } = restored ?? {};
+    this.#floor = closedEarly.reduce(
+      (highest, end) => Math.max(highest, end),
+      Math.max(watermark, closedThrough),
+    );
+  }
+
+  get isFull(): boolean {
+    return this.size >= MAX_CELLS;
+  }
+
+  /** Whether the cells must go before this mark. */
+  isDueAt(mark: number): boolean {
+    return this.size > 0 && !(mark < this.#dueAt);
+  }
+
+  note(mark: number): void {
+    this.#floor = Number.isNaN(mark) ? END : Math.max(this.#floor, mark);
+  }
+
+  /** False if the record must go as it is. */
+  add(key: Key, record: unknown, time: number): boolean {
+    const last = this.#last;
+    const cells = !(time > this.#floor)
+      ? undefined
+      : last && time >= last.from && time < last.to
+        ? last.cells
+        : this.#paneAt(time);
+    if (!cells) return false;
+    const id = keyId(key);
+    const cell = cells.get(id);
+    if (cell) {
+      cell.accumulator = this.#fold.add(cell.accumulator, record);
+      if (time > cell.time) cell.time = time;
+    } else {
+      cells.set(id, { key: keptKey(key), accumulator: this.#fold.first(record), time });
+      this.size++;
+    }
+    return true;
+  }
+
+  take(give: (key: Key, accumulator: unknown, time: number) => void): void {
+    for (const cells of this.#panes.values())
+      for (const { key, accumulator, time } of cells.values()) give(key, accumulator, time);
+    this.#panes.clear();
+    [this.size, this.#dueAt, this.#last] = [0, END, undefined];
+  }
+
+  /** Undefined between two windows. */
+  #paneAt(time: number): Map<KeyId, Cell> | undefined {
+    const grid = this.#grid;
+    const lastStart = grid.lastStart(time);
+    let [from, to] = [lastStart, grid.endOf(lastStart)];
+    if (to <= time) return undefined;
+    let firstEnd = to;
+    if (grid.sliding) {
+      const { sizeMs, slideMs } = grid.sliding;
+      firstEnd = grid.lastStart(time - sizeMs) + slideMs + sizeMs;
+      [from, to] = [Math.max(lastStart, firstEnd - slideMs), Math.min(lastStart + slideMs, firstEnd)];
+    }
+    const cells = this.#panes.get(from) ?? new Map<KeyId, Cell>();
+    this.#panes.set(from, cells);
+    this.#dueAt = Math.min(this.#dueAt, firstEnd - 1);
+    this.#last = { from, to, cells };
+    return cells;
+  }
+}

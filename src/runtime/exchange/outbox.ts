@@ -1,0 +1,116 @@
+import { Bell } from '../../base/waiting.ts';
+import { BATCH_RECORDS, BatchBuilder } from '../../operators/batch.ts';
+import { labelOf } from '../graph.ts';
+import type { Plan, Route } from '../plan.ts';
+import { CHANNEL_PARCELS, type Network, type Parcel, type Piece, type TaskId, taskKey } from './channel.ts';
+import { pack } from './packing.ts';
+
+/** What one task has for one other. */
+export class ChannelWriter {
+  credit = CHANNEL_PARCELS;
+  readonly #builder = new BatchBuilder();
+  #route: Route | undefined;
+  #isCombined = false;
+  #pieces: Piece[] = [];
+  #piecesSize = 0;
+
+  constructor(
+    readonly to: TaskId,
+    readonly isRemote: boolean,
+  ) {}
+
+  /** Records and marks. */
+  get size(): number {
+    return this.#piecesSize + this.#builder.size;
+  }
+
+  /** Where the next records and marks of a route go. It is good until the next call. */
+  builderFor(route: Route, isCombined = false): BatchBuilder {
+    if (route !== this.#route || isCombined !== this.#isCombined) this.#closePiece();
+    this.#route = route;
+    this.#isCombined = isCombined;
+    return this.#builder;
+  }
+
+  take(): Parcel {
+    this.#closePiece();
+    const pieces = this.#pieces;
+    [this.#pieces, this.#piecesSize] = [[], 0];
+    return { kind: 'data', pieces };
+  }
+
+  #closePiece(): void {
+    if (this.#builder.empty) return;
+    this.#piecesSize += this.#builder.size;
+    const { records, times, marks } = this.#builder.take();
+    const { id: route, to } = this.#route!;
+    const piece = { route, records, times, marks, isCombined: this.#isCombined };
+    this.#pieces.push(
+      this.isRemote
+        ? {
+            ...piece,
+            records: pack(records, labelOf(to)),
+            times: Float64Array.from(times!),
+            marks: Float64Array.from(marks),
+          }
+        : piece,
+    );
+  }
+}
+
+/** The channels out of one task. It waits while a receiver has its fill of parcels. */
+export class Outbox {
+  readonly #writers = new Map<string, ChannelWriter>();
+  readonly #bell = new Bell();
+
+  constructor(
+    private readonly plan: Plan,
+    private readonly task: TaskId,
+    private readonly network: Network,
+    private readonly signal: AbortSignal,
+  ) {
+    signal.addEventListener('abort', this.#bell.ring);
+  }
+
+  get hasUnsent(): boolean {
+    return [...this.#writers.values()].some(({ size }) => size > 0);
+  }
+
+  writersOf(route: Route): ChannelWriter[] {
+    return this.plan.receivers(route, this.task.lane).map((lane) => {
+      const to = { lane, stage: this.plan.stageOf(route.to.id) };
+      if (!this.#writers.has(taskKey(to)))
+        this.#writers.set(taskKey(to), new ChannelWriter(to, lane !== this.task.lane));
+      return this.#writers.get(taskKey(to))!;
+    });
+  }
+
+  /** Sends what is large enough, or with a `least` of 1 everything. Yields whenever it has to wait. */
+  *flush(least = BATCH_RECORDS): Iterable<Promise<void>> {
+    for (let isWaiting = true; isWaiting;) {
+      isWaiting = false;
+      for (const writer of this.#writers.values()) {
+        if (writer.size < least) continue;
+        if (writer.credit === 0) isWaiting = true;
+        else {
+          writer.credit--;
+          this.network.send(this.task, writer.to, writer.take());
+        }
+      }
+      if (!isWaiting) break;
+      this.signal.throwIfAborted();
+      yield this.#bell.wait();
+    }
+  }
+
+  /** Sends all data, and then this on every channel. */
+  *announce(parcel: Parcel): Iterable<Promise<void>> {
+    yield* this.flush(1);
+    for (const { to } of this.#writers.values()) this.network.send(this.task, to, parcel);
+  }
+
+  credit(to: TaskId): void {
+    this.#writers.get(taskKey(to))!.credit++;
+    this.#bell.ring();
+  }
+}

@@ -1,0 +1,74 @@
+import { show, userFailure } from '../../base/user-code.ts';
+import type { Batch, BatchBuilder } from '../../operators/batch.ts';
+import type { Combiner } from '../../operators/window/combiner.ts';
+import { type Key, keyGroup, keyId } from '../../state/keys.ts';
+import { labelOf, type StepNode } from '../graph.ts';
+import { laneOfGroup, type Route } from '../plan.ts';
+import type { ChannelWriter } from './outbox.ts';
+
+/** Deals the batches of one route out to its channels. Each channel gets every mark, in its place among the records. */
+export class Partitioner {
+  #turn = 0;
+
+  /** With a combiner, records for other threads are folded before they go. */
+  constructor(
+    private readonly route: Route,
+    private readonly writers: readonly ChannelWriter[],
+    private readonly combiner: Combiner | undefined,
+  ) {}
+
+  deal({ records, times, marks }: Batch): void {
+    const { route, combiner } = this;
+    let builders = this.#builders(false);
+    let index = 0;
+    try {
+      for (let next = 0; next <= marks.length; next += 2) {
+        const until = next < marks.length ? marks[next]! : records.length;
+        for (; index < until; index++)
+          this.#dealRecord(builders, records[index], times ? times[index]! : NaN);
+        const mark = marks[next + 1];
+        if (combiner && (mark === undefined ? combiner.isFull : combiner.isDueAt(mark)))
+          builders = this.drain();
+        // A sink has no use for marks.
+        if (mark === undefined || route.to.kind === 'sink') continue;
+        combiner?.note(mark);
+        for (const builder of builders) builder.mark(mark);
+      }
+    } catch (error) {
+      throw index < records.length
+        ? userFailure(`${labelOf(route.to)} failed on the record ${show(records[index])}`, error)
+        : error;
+    }
+  }
+
+  /** Hands on what the combiner holds. */
+  drain(): BatchBuilder[] {
+    if (this.combiner?.size) {
+      const builders = this.#builders(true);
+      this.combiner.take((key, accumulator, time) =>
+        builders[this.#laneOf(key)]!.add({ key, accumulator }, time),
+      );
+    }
+    return this.#builders(false);
+  }
+
+  #builders(isCombined: boolean): BatchBuilder[] {
+    return this.writers.map((writer) => writer.builderFor(this.route, isCombined));
+  }
+
+  #dealRecord(builders: readonly BatchBuilder[], record: unknown, time: number): void {
+    const { how, to, side } = this.route;
+    if (how === 'hash') {
+      const key = (to as StepNode).selectors![side]!(record as never);
+      const lane = this.#laneOf(key);
+      if (!(this.combiner && this.writers[lane]!.isRemote && this.combiner.add(key, record, time)))
+        builders[lane]!.add(record, time);
+    } else if (how === 'round-robin')
+      builders[(this.#turn = (this.#turn + 1) % builders.length)]!.add(record, time);
+    else for (const builder of builders) builder.add(record, time);
+  }
+
+  #laneOf(key: Key): number {
+    return laneOfGroup(keyGroup(keyId(key)), this.writers.length);
+  }
+}

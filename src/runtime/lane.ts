@@ -1,0 +1,195 @@
+import { located, within } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
+import type { HostClock, Operator, OperatorContext, StepContext } from '../operators/operator.ts';
+import { StatefulOperator } from '../operators/stateful.ts';
+import { EventTime } from '../operators/time/event-time.ts';
+import { type SourceHead, UNTIMED } from '../operators/time/source-head.ts';
+import type { StateStore } from '../state/store.ts';
+import { decodeValue, encodeValue } from '../state/value-codec.ts';
+import type { Checkpoint, SourceState, StepState } from './checkpoint.ts';
+import type { Closer } from './closer.ts';
+import type { Outbox } from './exchange/outbox.ts';
+import { edgesFrom, type GraphNode, labelOf, type SinkNode, type StepNode } from './graph.ts';
+import type { Plan } from './plan.ts';
+import type { Crew, SinkWriter } from './sink.ts';
+import { type AddStateFile, type StateFileReader, StepKeeper } from './step-state.ts';
+import { Task } from './task.ts';
+
+/** What a lane starts from. It is plain data, as it may go to another thread. */
+export interface LaneSetup {
+  readonly restored: Checkpoint;
+  /** By sink, what its last commit returned, encoded. */
+  readonly receipts: ReadonlyMap<string, Uint8Array | undefined>;
+  readonly published: Published;
+  /** State that the job no longer has is dropped, and not refused. */
+  readonly dropsUnclaimed: boolean;
+}
+
+/** By sink, the id of the checkpoint that it last published. */
+export type Published = ReadonlyMap<string, number>;
+
+/** What one instance of a node has for a checkpoint. */
+export type NodePart =
+  SourceState | StepState | { readonly kind: 'sink'; readonly staged: readonly Uint8Array[] };
+export type LaneParts = ReadonlyMap<string, NodePart>;
+
+export interface TaskHost {
+  readonly clock: HostClock & { breathe(): Promise<void> | undefined };
+  /** Absent where a job has only one task. */
+  readonly outbox?: Outbox;
+}
+
+export interface LaneHost extends StateFileReader {
+  readonly closer: Closer;
+  readonly log: Logger;
+  readonly crew?: Crew;
+  taskHost(stage: number): TaskHost;
+  /** Called for each store before it is restored. It may move the store to disk. */
+  prepareStore?(store: StateStore): Promise<void>;
+}
+
+/** The instances of a job's nodes on one thread. It opens them from a checkpoint, and saves them for the next. */
+export class Lane {
+  readonly operators = new Map<string, Operator>();
+  /** By stage. */
+  readonly tasks = new Map<number, Task>();
+  published: Published;
+  readonly #heads = new Map<string, SourceHead>();
+  readonly #writers = new Map<string, SinkWriter<unknown>>();
+  readonly #keepers = new Map<string, StepKeeper>();
+
+  constructor(
+    private readonly plan: Plan,
+    private readonly index: number,
+    private readonly setup: LaneSetup,
+    private readonly host: LaneHost,
+  ) {
+    this.published = setup.published;
+  }
+
+  async open(): Promise<void> {
+    const { plan, index } = this;
+    const nodes = plan.nodesIn(index);
+    for (const node of nodes) await within(labelOf(node), () => this.#openNode(node));
+    const parts = {
+      heads: this.#heads,
+      operators: this.operators,
+      writers: this.#writers,
+      restored: this.setup.restored.nodes,
+    };
+    for (const stage of new Set(nodes.map(({ id }) => plan.stageOf(id))))
+      this.tasks.set(
+        stage,
+        new Task(plan, { lane: index, stage }, { ...parts, ...this.host.taskHost(stage) }),
+      );
+  }
+
+  /** Saves the nodes of a stage whose task has passed the barrier on. */
+  async save(
+    stage: number,
+    checkpointId: number,
+    positionsOf: (sourceId: string) => SourceState['positions'],
+    addFile: AddStateFile,
+  ): Promise<LaneParts> {
+    const parts = new Map<string, NodePart>();
+    const nodes = this.#nodesOf(stage);
+    // Sinks come last, so that nothing is staged for a checkpoint that state fails.
+    for (const node of nodes) {
+      if (node.kind === 'source') {
+        parts.set(node.id, {
+          kind: 'source',
+          positions: positionsOf(node.id),
+          time: this.#heads.get(node.id)!.snapshot(),
+        });
+      } else if (node.kind === 'step' && this.#keepers.has(node.id))
+        parts.set(node.id, await this.#saveStep(node, addFile));
+    }
+    for (const node of nodes.filter((it) => it.kind === 'sink')) {
+      const staged = await within(labelOf(node), async () => {
+        const description = await this.#writers.get(node.id)!.prepare?.(checkpointId);
+        return description === undefined ? [] : [encodeValue(description, 'staged')];
+      });
+      parts.set(node.id, { kind: 'sink', staged });
+    }
+    return parts;
+  }
+
+  writersOf(stage: number): [label: string, writer: SinkWriter<unknown>][] {
+    return this.#nodesOf(stage).flatMap((node) =>
+      node.kind === 'sink' ? [[labelOf(node), this.#writers.get(node.id)!]] : [],
+    );
+  }
+
+  contextOf(id: string): StepContext {
+    const instance = { index: this.index, count: this.plan.instancesOf(id) };
+    return { job: this.plan.graph.name, id, log: this.host.log, instance };
+  }
+
+  #nodesOf(stage: number): GraphNode[] {
+    return this.plan.nodesIn(this.index).filter(({ id }) => this.plan.stageOf(id) === stage);
+  }
+
+  async #saveStep(node: StepNode, addFile: AddStateFile): Promise<StepState> {
+    const { progress } = this.operators.get(node.id) as StatefulOperator;
+    const share = await this.#keepers
+      .get(node.id)!
+      .save(addFile)
+      .catch((error: unknown) => Promise.reject(located(labelOf(node), error)));
+    return { kind: 'step', operator: node.operator, progress, shares: [share] };
+  }
+
+  async #openNode(node: GraphNode): Promise<void> {
+    if (node.kind === 'sink') return this.#openSink(node);
+    if (node.kind === 'step') return this.#openStep(node);
+    const saved = (this.setup.restored.nodes.get(node.id) as SourceState | undefined)?.time;
+    // Counts are added up over the instances, so only one goes on from the total.
+    const time = saved && { ...saved, rejected: this.index === 0 ? saved.rejected : 0 };
+    this.#heads.set(
+      node.id,
+      node.time ? new EventTime(this.#operatorContext(node.id), node.time, time) : UNTIMED,
+    );
+  }
+
+  async #openStep(node: StepNode): Promise<void> {
+    const { host, index } = this;
+    const operator = node.create(this.#operatorContext(node.id));
+    if (operator instanceof StatefulOperator) {
+      const keeper = new StepKeeper(operator.store, this.plan.groupsOf(node.id, index));
+      const saved = this.setup.restored.nodes.get(node.id) as StepState | undefined;
+      this.#keepers.set(node.id, keeper);
+      await host.prepareStore?.(operator.store);
+      if (saved) {
+        await keeper.restore(saved, host, (name) => this.#dropsUnclaimed(node, name));
+        operator.resume({ ...saved.progress, late: index === 0 ? saved.progress.late : 0 });
+      }
+    }
+    this.operators.set(node.id, operator);
+    await host.closer.add(labelOf(node), operator).open();
+  }
+
+  #dropsUnclaimed(node: StepNode, name: string): boolean {
+    const { dropsUnclaimed } = this.setup;
+    if (dropsUnclaimed && this.index === 0)
+      this.host.log.warn(`${labelOf(node)} no longer has its ${name}, which is dropped.`);
+    return dropsUnclaimed;
+  }
+
+  async #openSink(node: SinkNode): Promise<void> {
+    const { restored, receipts } = this.setup;
+    const receipt = receipts.get(node.id);
+    const writer = await node.sink.openWriter({
+      ...this.contextOf(node.id),
+      stateId: restored.stateId,
+      attempt: restored.id,
+      crew: this.host.crew,
+      receipt: receipt && decodeValue(receipt),
+      published: () => this.published.get(node.id)!,
+    });
+    this.#writers.set(node.id, this.host.closer.add(labelOf(node), writer));
+  }
+
+  #operatorContext(id: string): OperatorContext {
+    const ports = new Set(edgesFrom(this.plan.graph, id).map(({ port }) => port));
+    return { step: this.contextOf(id), clock: this.host.taskHost(this.plan.stageOf(id)).clock, ports };
+  }
+}

@@ -1,0 +1,89 @@
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import { type Database, open, type RootDatabase } from 'lmdb';
+import { messageOf, TailraceError } from '../../base/errors.ts';
+
+/** A key in the form that the disk sorts by. */
+export type DiskKey = number | string;
+/** The first entry of a key in one table that falls due. */
+export type Due = [table: number, time: number, turn: number, key: DiskKey];
+
+export interface DiskWriter {
+  put(key: DiskKey, record: Buffer): void;
+  remove(key: DiskKey): void;
+  addDue(due: Due): void;
+  removeDue(due: Due): void;
+}
+
+const NOTHING = Buffer.alloc(0);
+
+/** The keys of one step that are not in its cache. It is no copy of record: a run fills it anew from its checkpoint. */
+export class Disk {
+  readonly #root: RootDatabase;
+  readonly #records: Database<Buffer, DiskKey>;
+  readonly #dues: Database<Buffer, Due>;
+  readonly #folder = path.join(os.tmpdir(), `tailrace-state-${randomUUID()}`);
+
+  constructor() {
+    this.#root = explained(() => open({ path: this.#folder, noSync: true, overlappingSync: false }));
+    this.#records = this.#root.openDB({ name: 'records', encoding: 'binary' });
+    this.#dues = this.#root.openDB({ name: 'dues', encoding: 'binary' });
+    // Its files stay open without their names, so a crash leaves nothing. Windows does not allow that.
+    if (process.platform !== 'win32') this.#remove();
+  }
+
+  /** The bytes are good until the next call. */
+  get(key: DiskKey): Buffer | undefined {
+    const bytes = this.#records.getBinaryFast(key);
+    return bytes?.subarray(0, bytes.length);
+  }
+
+  recordsAfter(key: DiskKey | undefined, limit: number): { key: DiskKey; value: Buffer }[] {
+    return [...this.#records.getRange({ start: key, exclusiveStart: key !== undefined, limit })];
+  }
+
+  duesAfter(table: number, due: Due | undefined, limit: number): Due[] {
+    return [
+      ...this.#dues.getKeys({
+        start: due ?? [table],
+        exclusiveStart: due !== undefined,
+        end: [table + 1],
+        limit,
+      }),
+    ];
+  }
+
+  write(changes: (writer: DiskWriter) => void): void {
+    const [records, dues] = [this.#records, this.#dues];
+    const writer: DiskWriter = {
+      put: (key, record) => void records.putSync(key, record),
+      remove: (key) => void records.removeSync(key),
+      addDue: (due) => void dues.putSync(due, NOTHING),
+      removeDue: (due) => void dues.removeSync(due),
+    };
+    explained(() => this.#root.transactionSync(() => changes(writer)));
+  }
+
+  async close(): Promise<void> {
+    await this.#root.close();
+    this.#remove();
+  }
+
+  #remove(): void {
+    fs.rmSync(this.#folder, { recursive: true, force: true });
+  }
+}
+
+function explained<T>(work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof TailraceError) throw error;
+    throw new TailraceError(
+      'transient',
+      `its state cannot be written in ${os.tmpdir()} (${messageOf(error)}). Make room there, or set TMPDIR to another folder.`,
+    );
+  }
+}

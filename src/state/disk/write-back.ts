@@ -1,0 +1,149 @@
+import v8 from 'node:v8';
+import type { KeySlots } from '../key-slots.ts';
+import { type Key, keyId, type KeyId } from '../keys.ts';
+import type { Table } from '../table.ts';
+import { ColdDues } from './cold-dues.ts';
+import type { Disk, DiskKey, Due } from './disk.ts';
+import { decodeRecord, diskKeyOf, encodeRecord, ENTRY_FIELDS, type KeyRecord } from './record.ts';
+
+/** About what a small entry takes on disk. A larger record counts as more entries. */
+const ENTRY_BYTES = 64;
+const PAGE_KEYS = 1024;
+/** Values can be of any size, so the heap has a say too. Looking at it takes a while. */
+const [FULL_HEAP_SHARE, CHECKS_PER_LOOK] = [0.5, 16];
+
+/** What the disk has of a key that is in the cache. */
+interface Stored {
+  /** As Latin-1, which is lighter than a buffer. */
+  readonly bytes: string;
+  readonly dues: readonly Due[];
+}
+
+/**
+ * Makes the tables of a step a cache of its disk. A key is loaded whole when it is selected. A full cache is written
+ * back and emptied at once: that needs no order of use, and the disk takes its keys in one sorted pass.
+ */
+export class WriteBack {
+  readonly #loaded = new Map<DiskKey, Stored>();
+  readonly #dues: ColdDues[];
+  #checks = 0;
+
+  constructor(
+    private readonly keys: KeySlots,
+    private readonly tables: readonly Table<unknown>[],
+    private readonly disk: Disk,
+    private readonly maxEntries: number,
+  ) {
+    const cache = { has: (key: DiskKey) => this.#loaded.has(key), load: (key: DiskKey) => this.#load(key) };
+    this.#dues = tables.map(({ schedule }, table) => new ColdDues(table, schedule, disk, cache));
+    keys.onMiss = (id) => this.#load(diskKeyOf(id));
+  }
+
+  get isFull(): boolean {
+    const { growth } = this.keys;
+    if (growth >= this.maxEntries) return true;
+    if (++this.#checks % CHECKS_PER_LOOK !== 0 || growth < PAGE_KEYS) return false;
+    const { used_heap_size, heap_size_limit } = v8.getHeapStatistics();
+    return used_heap_size > FULL_HEAP_SHARE * heap_size_limit;
+  }
+
+  /** Writes back and empties the cache. */
+  flush(): void {
+    const records = this.keys.all().map((key) => ({ key, diskKey: diskKeyOf(keyId(key)) }));
+    records.sort((a, b) => compareDiskKeys(a.diskKey, b.diskKey));
+    this.disk.write((writer) => {
+      for (const { key, diskKey } of records) {
+        const record = this.#recordOf(key);
+        const [bytes, stored] = [encodeRecord(record), this.#loaded.get(diskKey)];
+        this.#loaded.delete(diskKey);
+        if (stored?.bytes.length === bytes.length && stored.bytes === bytes.toString('latin1')) continue;
+        stored?.dues.forEach(writer.removeDue);
+        duesOf(record, diskKey).forEach(writer.addDue);
+        writer.put(diskKey, bytes);
+      }
+      for (const [diskKey, { dues }] of this.#loaded) {
+        dues.forEach(writer.removeDue);
+        writer.remove(diskKey);
+      }
+    });
+    this.forget();
+  }
+
+  /** Empties a cache in which nothing has changed. */
+  forget(): void {
+    this.#loaded.clear();
+    this.keys.clear();
+    for (const table of this.tables) table.forget();
+    for (const dues of this.#dues) dues.restart();
+  }
+
+  /** Fills the cache with one part of the disk after another. It must be empty at first, and be emptied after each. */
+  *parts(): Iterable<void> {
+    for (let page = this.disk.recordsAfter(undefined, PAGE_KEYS); page.length > 0;) {
+      for (const { key, value } of page) {
+        this.#put(key, value);
+        if (this.isFull) yield;
+      }
+      page = this.disk.recordsAfter(page.at(-1)!.key, PAGE_KEYS);
+    }
+    if (this.#loaded.size > 0) yield;
+  }
+
+  /** Selects the key, if the disk has it and it has not been loaded before. */
+  #load(diskKey: DiskKey): void {
+    const bytes = this.#loaded.has(diskKey) ? undefined : this.disk.get(diskKey);
+    if (bytes) this.#put(diskKey, bytes);
+  }
+
+  #put(diskKey: DiskKey, bytes: Buffer): void {
+    const record = decodeRecord(bytes);
+    const dues = duesOf(record, diskKey);
+    this.#loaded.set(diskKey, { bytes: bytes.toString('latin1'), dues });
+    this.keys.admit(record[0]);
+    this.keys.growth += Math.floor(bytes.length / ENTRY_BYTES);
+    for (let at = 1; at < record.length; at += ENTRY_FIELDS) {
+      const time = record[at + 3] as number | null;
+      this.tables[record[at] as number]!.admit(
+        record[at + 1] as KeyId,
+        record[at + 2],
+        time ?? undefined,
+        record[at + 4] as number,
+      );
+    }
+    for (const [table] of dues) this.#dues[table]!.advance();
+  }
+
+  #recordOf(key: Key): KeyRecord {
+    const record: KeyRecord = [key];
+    this.keys.select(key);
+    for (const [index, table] of this.tables.entries()) {
+      for (const entry of table.entries()) {
+        const time = table.schedule.timeOf(entry);
+        const turn = time === undefined ? 0 : table.schedule.turnOf(entry);
+        record.push(index, table.namespaceOf(entry), table.peek(entry), time ?? null, turn);
+      }
+    }
+    return record;
+  }
+}
+
+const NO_DUES: readonly Due[] = [];
+
+/** The first of each table that has any. A table's entries follow each other. */
+function duesOf(record: KeyRecord, key: DiskKey): readonly Due[] {
+  let dues: Due[] | undefined;
+  for (let at = 1; at < record.length; at += ENTRY_FIELDS) {
+    if (record[at + 3] === null) continue;
+    // Adding zero takes the sign from a negative zero, which the disk would sort apart.
+    const due: Due = [record[at] as number, (record[at + 3] as number) + 0, record[at + 4] as number, key];
+    const last = dues?.at(-1);
+    if (last?.[0] !== due[0]) (dues ??= []).push(due);
+    else if (due[1] < last[1] || (due[1] === last[1] && due[2] < last[2])) dues![dues!.length - 1] = due;
+  }
+  return dues ?? NO_DUES;
+}
+
+function compareDiskKeys(a: DiskKey, b: DiskKey): number {
+  if (typeof a !== typeof b) return typeof a === 'number' ? -1 : 1;
+  return a < b ? -1 : 1;
+}

@@ -1,0 +1,27 @@
+import { parentPort, workerData } from 'node:worker_threads';
+import { graphOf } from './api/job.ts';
+import { TailraceError } from './base/errors.ts';
+import { loadJob } from './cli/load-job.ts';
+import { sentError } from './hosts/peer.ts';
+import { serveLane } from './hosts/serve-lane.ts';
+import { SystemClock } from './hosts/system-clock.ts';
+import { type JobFile, jobFileAt, type WorkerData } from './hosts/threads.ts';
+import { Plan } from './runtime/plan.ts';
+
+// What a worker thread runs. Users' functions are closures, so each worker loads the job by itself.
+
+const { tailraceLane, lanes, job, ports } = workerData as WorkerData;
+
+async function planOf({ path, digest }: JobFile): Promise<Plan> {
+  if (jobFileAt(path).digest === digest) return new Plan(graphOf(await loadJob(path)), lanes);
+  throw new TailraceError(
+    'config',
+    `${path} has changed since this run began, so its threads would differ. Run again.`,
+  );
+}
+
+try {
+  serveLane(job && (await planOf(job)), tailraceLane, ports, () => new SystemClock());
+} catch (error) {
+  parentPort!.postMessage(sentError(error));
+}
