@@ -9,6 +9,7 @@ const LAYERS = [
   'state',
   'operators',
   'runtime',
+  'savepoints',
   'api',
   'hosts',
   'cdc',

@@ -57,6 +57,12 @@ export function parseSize(size: string, name: string): number {
   throw new TailraceError('config', `${name} is "${size}". Give a size such as 512 kb or 64 mb.`);
 }
 
+/** `512 B`, `1.5 MB`, in powers of 1024. */
+export function formatSize(bytes: number): string {
+  const power = Math.min(3, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${['B', 'kB', 'MB', 'GB'][power]}`;
+}
+
 export function parseInteger(text: string | number, name: string, min: number, max: number): number {
   const value = /^[-+]?\d+$/.test(String(text).trim()) ? Number(text) : NaN;
   if (value >= min && value <= max) return value;

@@ -6,6 +6,8 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { isJob, type Job } from '../api/job.ts';
 import { codeOf, messageOf, TailraceError, within } from '../base/errors.ts';
 
+export const [JOB_FILE, PIPELINE_FILE] = [/\.[cm]?[jt]s$/, /\.ya?ml$/i];
+
 type JobModule = { default?: unknown };
 
 /** The default export of a TypeScript or JavaScript module. */

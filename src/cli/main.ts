@@ -5,6 +5,8 @@ import { unsupported } from '../base/errors.ts';
 import type { read } from './read.ts';
 import { reportFailure } from './report.ts';
 import type { RunFlags } from './run.ts';
+import type { SavepointFlags } from './savepoint.ts';
+import type { StateFlags } from './state.ts';
 import type { VerifyFlags } from './verify.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
@@ -29,11 +31,33 @@ const run = program
   .addOption(
     new Option('--state-backend <kind>', 'where keyed state lives (default: heap)').choices(['heap', 'disk']),
   )
+  .option('--from-savepoint <dir>', 'start from this savepoint, unless the state already was')
   .option('--drop-unclaimed-state', 'drop saved state that the job no longer has a place for')
   .option('--resync', "read a pipeline's tables again, after a purged binlog or lost state")
   .option('--retries <count>', 'restarts in a row after failures that can pass (default: 20)')
   .addHelpText('after', '\nExample:\n  tailrace run pipeline.yaml --until-caught-up')
   .action(async (file: string, flags: RunFlags) => (await import('./run.ts')).run(file, flags));
+
+program
+  .command('savepoint')
+  .description('copy the state of a running or stopped job to a folder of its own')
+  .argument('<job>', 'job.ts, pipeline.yaml, or its state directory')
+  .argument('<dir>', 'a new folder, or s3://bucket/folder')
+  .option('--stop', 'stop the job at the savepoint')
+  .option('--state <dir>', STATE_HELP)
+  .addHelpText('after', '\nExample:\n  tailrace savepoint job.ts saved/before-upgrade --stop')
+  .action(async (job: string, folder: string, flags: SavepointFlags) =>
+    (await import('./savepoint.ts')).savepoint(job, folder, flags),
+  );
+
+program
+  .command('state')
+  .description("list a job's checkpoints with their sizes, or print the state of one key")
+  .argument('<job>', 'job.ts, pipeline.yaml, a state directory or a savepoint')
+  .option('--key <key>', 'such as alice, 42 or \'["eu",7]\'')
+  .option('--state <dir>', STATE_HELP)
+  .addHelpText('after', '\nExample:\n  tailrace state job.ts --key alice')
+  .action(async (job: string, flags: StateFlags) => (await import('./state.ts')).state(job, flags));
 
 program
   .command('check')
@@ -77,7 +101,6 @@ program
 const REFUSED_FLAGS = {
   '--ui [port]': 'Progress is written to standard error.',
   '--flink [url]': 'Jobs run on this machine; leave it out.',
-  '--from-savepoint [path]': 'Resume from a state directory with --state.',
 };
 for (const [flags, remedy] of Object.entries(REFUSED_FLAGS)) {
   const option = new Option(flags).hideHelp();

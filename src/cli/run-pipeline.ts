@@ -1,9 +1,12 @@
 import { TailraceError } from '../base/errors.ts';
+import { stderrLogger } from '../base/log.ts';
 import { faultsOf } from '../connectors/mysql/catalog/describe.ts';
 import type { RunResult } from '../hosts/run-job.ts';
 import { readPipeline } from '../pipeline/pipeline-file.ts';
 import { pipelineJob, pipelineState, stateOptions } from '../pipeline/pipeline.ts';
 import { readSavedState } from '../pipeline/saved-state.ts';
+import { startFromSavepoint } from '../savepoints/savepoint.ts';
+import { openStore } from '../storage/open-store.ts';
 import { requireFit } from './check.ts';
 import type { RunFlags, Runner } from './run.ts';
 
@@ -11,6 +14,14 @@ import type { RunFlags, Runner } from './run.ts';
 export async function runPipeline(file: string, flags: RunFlags, run: Runner): Promise<RunResult> {
   const pipeline = await readPipeline(file);
   const state = pipelineState(pipeline, flags.state);
+  // Before the check, which asks less of a pipeline that has run.
+  if (flags.fromSavepoint !== undefined)
+    await startFromSavepoint(
+      openStore(flags.fromSavepoint, pipeline.sink.s3),
+      state,
+      pipeline.name,
+      stderrLogger,
+    );
   await requireFit(pipeline, state, (await readSavedState(state, pipeline.name)) !== undefined, flags.resync);
   const result = await run(pipelineJob(pipeline, state, flags.resync), {
     ...stateOptions(pipeline, flags.state),

@@ -4,7 +4,7 @@ import { stderrLogger as log } from '../base/log.ts';
 import { parseInteger } from '../base/units.ts';
 import { runJob, type RunOptions, type RunResult } from '../hosts/run-job.ts';
 import { MAX_LANES } from '../runtime/plan.ts';
-import { loadJob } from './load-job.ts';
+import { JOB_FILE, loadJob, PIPELINE_FILE } from './load-job.ts';
 import { stopSignal } from './stop-signal.ts';
 
 export interface RunFlags {
@@ -15,12 +15,13 @@ export interface RunFlags {
   readonly parallelism?: string;
   readonly stateBackend?: RunOptions['stateBackend'];
   readonly dropUnclaimedState?: boolean;
+  readonly fromSavepoint?: string;
   readonly resync?: boolean;
 }
 
 export type Runner = (
   job: Job,
-  where: Pick<RunOptions, 'state' | 's3' | 'module' | 'parallelism'>,
+  where: Pick<RunOptions, 'state' | 's3' | 'module' | 'parallelism' | 'fromSavepoint'>,
 ) => Promise<RunResult>;
 
 export async function run(file: string, flags: RunFlags): Promise<void> {
@@ -48,13 +49,13 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
 }
 
 async function runFile(file: string, flags: RunFlags, run: Runner): Promise<RunResult> {
-  if (/\.ya?ml$/i.test(file)) return (await import('./run-pipeline.ts')).runPipeline(file, flags, run);
-  if (!/\.[cm]?[jt]s$/.test(file))
+  if (PIPELINE_FILE.test(file)) return (await import('./run-pipeline.ts')).runPipeline(file, flags, run);
+  if (!JOB_FILE.test(file))
     throw new TailraceError(
       'config',
       `Cannot run ${file}. Give a job (.ts, .mjs, .js) or a pipeline (.yaml).`,
     );
   if (flags.resync)
     throw unsupported('--resync for a job', 'It reads the tables of a pipeline again; leave it out.');
-  return run(await loadJob(file), { state: flags.state, module: file });
+  return run(await loadJob(file), { state: flags.state, module: file, fromSavepoint: flags.fromSavepoint });
 }

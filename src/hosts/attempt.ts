@@ -6,6 +6,7 @@ import { Closer } from '../runtime/closer.ts';
 import { labelOf, nodesOf } from '../runtime/graph.ts';
 import { type Cut, Leader } from '../runtime/leader.ts';
 import type { Plan } from '../runtime/plan.ts';
+import type { SavepointDesk } from '../savepoints/desk.ts';
 import type { Backend } from './backend.ts';
 import { Lanes } from './lanes.ts';
 import type { LoopClock, Platform } from './platform.ts';
@@ -17,6 +18,7 @@ export interface AttemptSettings {
   readonly signal: AbortSignal | undefined;
   readonly log: Logger;
   readonly platform: Platform;
+  readonly savepoints?: SavepointDesk;
 }
 
 /** Leads a job from a claimed checkpoint until it ends, is stopped or fails. */
@@ -93,11 +95,23 @@ export class Attempt {
     let finished = false;
     const running = Promise.all(this.#lanes.all.map((lane) => lane.call('run')));
     void running.then(() => (finished = true), this.#fail).finally(this.#clock.wake);
+    const { savepoints } = this.settings;
+    if (savepoints) savepoints.onRequest = this.#clock.wake;
+    const asking = (): string[] => savepoints?.waiting(false) ?? [];
     for (;;) {
-      await this.#until(() => finished || this.#isStopping || this.#isDue);
+      await this.#until(() => finished || this.#isStopping || this.#isDue || asking().length > 0);
       if (finished || this.#isStopping) return this.#finish(finished);
+      const requests = asking();
       await this.#checkpoint();
+      await this.#serve(requests);
     }
+  }
+
+  async #serve(requests: readonly string[]): Promise<void> {
+    if (requests.length > 0)
+      await within('The savepoint', () =>
+        this.settings.savepoints!.serve(requests, this.#leader.settled.nodes),
+      );
   }
 
   async #open(): Promise<void> {
@@ -127,6 +141,7 @@ export class Attempt {
     // One more checkpoint leaves nothing pending, so that finished output may be moved away.
     if (await this.#checkpoint()) await this.#checkpoint();
     if (finished) await this.#outcomeOf(this.#leader.settle(), () => this.#isStopping);
+    await this.#serve(this.settings.savepoints?.waiting(true) ?? []);
     return finished;
   }
 

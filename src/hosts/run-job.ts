@@ -2,7 +2,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { workerData } from 'node:worker_threads';
 import { graphOf, type Job } from '../api/job.ts';
-import { located, messageOf, TailraceError, unsupported } from '../base/errors.ts';
+import { located, messageOf, TailraceError, unsupported, within } from '../base/errors.ts';
 import { type Logger, stderrLogger } from '../base/log.ts';
 import { pathSegment } from '../base/names.ts';
 import { type Duration, formatCount, parseInteger, parseInterval } from '../base/units.ts';
@@ -11,6 +11,8 @@ import type { NodeState } from '../runtime/checkpoint.ts';
 import { CheckpointLog } from '../runtime/checkpoint-log.ts';
 import { labelOf } from '../runtime/graph.ts';
 import { MAX_LANES, Plan } from '../runtime/plan.ts';
+import { SavepointDesk } from '../savepoints/desk.ts';
+import { startFromSavepoint } from '../savepoints/savepoint.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3, openStore, type S3Options } from '../storage/open-store.ts';
 import { type RunSettings, supervise } from './supervisor.ts';
@@ -35,6 +37,8 @@ export interface RunOptions {
   readonly stateBackend?: 'heap' | 'disk';
   /** Drop saved state that the job no longer has a place for, and do not refuse it. */
   readonly dropUnclaimedState?: boolean;
+  /** The folder of a savepoint to start from. A state that was started from it resumes as usual. */
+  readonly fromSavepoint?: string;
   /** Aborting it takes a last checkpoint, publishes, and stops. */
   readonly signal?: AbortSignal;
   /** Defaults to standard error. */
@@ -52,7 +56,7 @@ export interface RunResult {
 
 const OPTIONS =
   `state s3 checkpointInterval untilCaughtUp retries parallelism module stateBackend dropUnclaimedState
-  signal log`.split(/\s+/);
+  fromSavepoint signal log`.split(/\s+/);
 
 /** Runs a job, or resumes it from its state. When the promise settles, everything is closed. */
 export async function runJob(job: Job, options: RunOptions = {}): Promise<RunResult> {
@@ -65,9 +69,35 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
   const store = stateStore(graph.name, options.state, options.s3);
   const checkpoints = new CheckpointLog(store, graph, options.dropUnclaimedState ? onDrop : undefined);
   reportSingles(plan, log);
-  const status = await supervise(plan, checkpoints, settings);
+  const { fromSavepoint } = options;
+  if (fromSavepoint !== undefined)
+    await within(`Job "${graph.name}"`, () =>
+      startFromSavepoint(openStore(fromSavepoint, options.s3), store, graph.name, log),
+    );
+  const status = await superviseWithDesk(plan, checkpoints, new SavepointDesk(store, checkpoints), settings);
   if (status === 'finished') reportWaiting(checkpoints.nodes, log);
   return { status, ...reportStrays(checkpoints.nodes, log) };
+}
+
+async function superviseWithDesk(
+  plan: Plan,
+  checkpoints: CheckpointLog,
+  savepoints: SavepointDesk,
+  settings: RunSettings,
+): Promise<RunResult['status']> {
+  const [stopper, ended] = [new AbortController(), new AbortController()];
+  if (settings.signal?.aborted) stopper.abort();
+  settings.signal?.addEventListener('abort', () => stopper.abort(), { signal: ended.signal });
+  const watching = savepoints.watch(() => {
+    if (!stopper.signal.aborted) settings.log.info('Stopping with a savepoint.');
+    stopper.abort();
+  }, ended.signal);
+  try {
+    return await supervise(plan, checkpoints, { ...settings, signal: stopper.signal, savepoints });
+  } finally {
+    ended.abort();
+    await watching;
+  }
 }
 
 /** Where a job keeps its state. `folder` is what the user gave. */
@@ -120,7 +150,7 @@ function checkOptions(options: RunOptions): void {
   }
   const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
   if (unknown) throw unsupported(`The option ${unknown} of runJob`, `Its options are ${OPTIONS.join(', ')}.`);
-  if (options.s3 !== undefined && !isOnS3(options.state ?? '')) {
+  if (options.s3 !== undefined && ![options.state, options.fromSavepoint].some((it) => isOnS3(it ?? ''))) {
     throw new TailraceError(
       'config',
       'runJob has the option s3, but its state is not on S3. Give state as s3://bucket/folder, or leave s3 out.',

@@ -12,7 +12,7 @@ import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3 } from '../storage/open-store.ts';
 import { unusedS3Options } from './check-s3.ts';
 import type { Pipeline } from './pipeline-file.ts';
-import { watchRequests } from './requests.ts';
+import { watchResyncs } from './requests.ts';
 import { SINK_ID, SOURCE_ID } from './saved-state.ts';
 
 /** A pipeline is an ordinary job. With `resync`, its first attempt gives up the position and reads every table again. */
@@ -22,7 +22,7 @@ export function pipelineJob({ name, source, sink }: Pipeline, state: ObjectStore
   const options: MySqlOptions = {
     ...source,
     startOver: resync ? randomUUID() : undefined,
-    watchRequests: (report, signal) => watchRequests(state, report, signal),
+    watchRequests: (report, signal) => watchResyncs(state, report, signal),
   };
   return defineJob(name, (job) => job.from(SOURCE_ID, mysqlSource(options)).to(SINK_ID, paimonSink(sink)));
 }

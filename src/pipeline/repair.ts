@@ -5,16 +5,12 @@ import { tableId, type TableName } from '../cdc/schema.ts';
 import { upgradePosition } from '../connectors/mysql/position.ts';
 import { memoriesOf } from '../connectors/paimon/audit/warehouse-view.ts';
 import { runJob } from '../hosts/run-job.ts';
+import { ASKER_POLL_MS, patiencePolls } from '../runtime/requests.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { pipelineJob, stateOptions } from './pipeline.ts';
 import type { Pipeline } from './pipeline-file.ts';
-import { pollMs, Request } from './requests.ts';
+import { requestResync } from './requests.ts';
 import { readSavedState, type SavedState } from './saved-state.ts';
-
-const POLL_MS = 250;
-
-/** After this many polls without an answer, no pipeline is taken to run. Being wrong only fences that one. */
-const patiencePolls = (state: ObjectStore): number => Math.max(20, (4 * pollMs(state)) / POLL_MS);
 
 export interface RepairContext {
   readonly state: ObjectStore;
@@ -29,20 +25,20 @@ export async function repair(
   context: RepairContext,
 ): Promise<void> {
   const { state, log, signal } = context;
-  const request = new Request(state);
-  await request.send(tables);
+  const request = await requestResync(state, tables);
   try {
     let [silentPolls, isAnswered] = [0, false];
     /** The first checkpoint that has the whole repair. */
     let doneAt: number | undefined;
-    for (; !signal.aborted; await pause(POLL_MS, signal)) {
+    for (; !signal.aborted; await pause(ASKER_POLL_MS, signal)) {
       const saved = await readSavedState(state, pipeline.name);
-      if (saved && hasResynced(saved, request, tables)) doneAt ??= saved.checkpointId;
+      if (saved && hasResynced(saved, request.id, tables)) doneAt ??= saved.checkpointId;
       silentPolls = (await request.takeAnswer()) ? 0 : silentPolls + 1;
       if (silentPolls === 0 && !isAnswered) log.info('The running pipeline has taken up the repair.');
       isAnswered ||= silentPolls === 0;
       if (doneAt !== undefined && saved!.firstPending > doneAt) return;
       if (silentPolls < patiencePolls(state)) continue;
+      // Being wrong about that only fences the one that runs.
       log.info('The pipeline is not running, so it is run until the repair is published.');
       if (await runUntilCaughtUp(pipeline, context)) return;
       [silentPolls, isAnswered] = [0, false];
@@ -56,10 +52,10 @@ export async function repair(
   }
 }
 
-function hasResynced(saved: SavedState, request: Request, tables: readonly TableName[]): boolean {
+function hasResynced(saved: SavedState, requestId: string, tables: readonly TableName[]): boolean {
   const memories = memoriesOf(saved);
   return (
-    upgradePosition(saved.position).served.includes(request.id) &&
+    upgradePosition(saved.position).served.includes(requestId) &&
     tables.every((name) => memories.get(tableId(name))?.complete ?? true)
   );
 }

@@ -10,10 +10,13 @@ import {
   stateFilesOf,
 } from './checkpoint.ts';
 import type { JobGraph } from './graph.ts';
+import type { StateFileReader } from './step-state.ts';
 
 const FOLDER = 'checkpoints';
 const PREFIX = 'checkpoint-';
 const STATE_FOLDER = 'state';
+/** The file that makes a folder a savepoint. It is written last. */
+export const SAVEPOINT_KEY = 'savepoint';
 const keyOf = (id: number): string => `${FOLDER}/${PREFIX}${id}`;
 
 /**
@@ -26,7 +29,9 @@ const keyOf = (id: number): string => `${FOLDER}/${PREFIX}${id}`;
  *    looks for a higher number, finds B's, and stops before it publishes anything.
  */
 export class CheckpointLog {
-  readonly #runId = randomUUID();
+  readonly runId = randomUUID();
+  /** By whoever copies them, earlier checkpoints whose state files have to stay. */
+  readonly kept = new Map<string, Checkpoint['nodes']>();
   #last: Checkpoint | undefined;
   /** The state files that this run may delete: its own, and those that were there before it took over. */
   #stateFiles = new Set<string>();
@@ -46,7 +51,11 @@ export class CheckpointLog {
     return this.onDrop !== undefined;
   }
 
-  /** What this run's newest checkpoint holds. */
+  /** This run's newest checkpoint. */
+  get last(): Checkpoint | undefined {
+    return this.#last;
+  }
+
   get nodes(): ReadonlyMap<string, NodeState> {
     return this.#last?.nodes ?? new Map<string, NodeState>();
   }
@@ -56,7 +65,8 @@ export class CheckpointLog {
     for (;;) {
       const newest = await newestCheckpoint(this.store);
       // Only a run's first attempt takes over. If retries did, two runs would oust each other for ever.
-      if (this.#last && newest?.runId !== this.#runId) throw this.#fenced();
+      if (this.#last && newest?.runId !== this.runId) throw this.#fenced();
+      if (!newest) await refuseSavepointAsState(this.store);
       const nodes =
         newest &&
         claimedNodes(newest, this.graph, this.location, (what) => (this.onDrop?.(what), this.dropsUnclaimed));
@@ -65,7 +75,8 @@ export class CheckpointLog {
         id: (newest?.id ?? 0) + 1,
         job: this.graph.name,
         stateId: newest?.stateId ?? randomUUID(),
-        runId: this.#runId,
+        runId: this.runId,
+        origin: newest?.origin,
         nodes: nodes ?? new Map(),
       };
       if (!(await this.#tryAppend(claim))) continue;
@@ -76,32 +87,31 @@ export class CheckpointLog {
 
   writeStateFile(name: string, bytes: Uint8Array): Promise<void> {
     this.#stateFiles.add(name);
-    return this.store.write(`${STATE_FOLDER}/${name}`, bytes);
+    return stateFilesIn(this.store).writeStateFile(name, bytes);
   }
 
   /** Its state files must be stored. When this returns, the checkpoint is durable and its output may be published. */
   async append(id: number, nodes: ReadonlyMap<string, NodeState>): Promise<void> {
     if (id !== (this.#last?.id ?? NaN) + 1) throw new Error(`Checkpoint ${id} is out of order`);
     if (!(await this.#tryAppend({ ...this.#last!, id, nodes }))) throw this.#fenced();
-    const needed = new Set(stateFilesOf(nodes).map(({ name }) => name));
+    const needed = new Set([nodes, ...this.kept.values()].flatMap(stateFilesOf).map(({ name }) => name));
     for (const name of this.#stateFiles)
       if (!needed.has(name)) await this.store.delete(`${STATE_FOLDER}/${name}`);
     this.#stateFiles = needed;
   }
 
-  async readStateFile(name: string): Promise<{ bytes: Buffer | undefined; location: string }> {
-    const key = `${STATE_FOLDER}/${name}`;
-    return { bytes: await this.store.read(key), location: this.store.locate(key) };
+  readStateFile(name: string): ReturnType<StateFileReader['readStateFile']> {
+    return stateFilesIn(this.store).readStateFile(name);
   }
 
   /** The error to report if another run has taken over, which explains any other failure of this one. */
   async takeover(): Promise<TailraceError | undefined> {
     const newest = this.#last && (await newestCheckpoint(this.store).catch(() => undefined));
-    return newest && newest.runId !== this.#runId ? this.#fenced() : undefined;
+    return newest && newest.runId !== this.runId ? this.#fenced() : undefined;
   }
 
   async #tryAppend(checkpoint: Checkpoint): Promise<boolean> {
-    if (!(await this.store.create(keyOf(checkpoint.id), encodeCheckpoint(checkpoint)))) return false;
+    if (!(await createCheckpoint(this.store, checkpoint))) return false;
     const ids = await listNumbered(this.store, FOLDER, PREFIX);
     if (ids.at(-1) !== checkpoint.id) return false;
     this.#last = checkpoint;
@@ -117,6 +127,40 @@ export class CheckpointLog {
         'Nothing is published twice. To run two jobs, give each a state directory of its own.',
     );
   }
+}
+
+export function stateFilesIn(store: SmallStore): StateFileReader & Pick<CheckpointLog, 'writeStateFile'> {
+  const keyOfFile = (name: string): string => `${STATE_FOLDER}/${name}`;
+  return {
+    readStateFile: async (name) => ({
+      bytes: await store.read(keyOfFile(name)),
+      location: store.locate(keyOfFile(name)),
+    }),
+    writeStateFile: (name, bytes) => store.write(keyOfFile(name), bytes),
+  };
+}
+
+/** A run would delete its files. */
+export async function refuseSavepointAsState(store: SmallStore): Promise<void> {
+  if (!(await store.read(SAVEPOINT_KEY))) return;
+  throw new TailraceError(
+    'config',
+    `${store.locate()} is a savepoint, and no state directory. Start from it with --from-savepoint.`,
+  );
+}
+
+/** False if its number is taken. */
+export function createCheckpoint(store: SmallStore, checkpoint: Checkpoint): Promise<boolean> {
+  return store.create(keyOf(checkpoint.id), encodeCheckpoint(checkpoint));
+}
+
+/** Oldest first. Only the newest can be resumed. */
+export async function retainedCheckpoints(store: SmallStore): Promise<Checkpoint[]> {
+  const newest = await newestCheckpoint(store);
+  if (!newest) return [];
+  const key = keyOf(newest.id - 1);
+  const older = await store.read(key);
+  return older ? [decodeCheckpoint(older, store.locate(key)), newest] : [newest];
 }
 
 /** Undefined if there is none. It can be called while a job runs. */

@@ -14,6 +14,8 @@ export interface Checkpoint {
   readonly stateId: string;
   /** The run that wrote it. */
   readonly runId: string;
+  /** Names the savepoint that this state was last started from. */
+  readonly origin?: string;
   /** By node id. */
   readonly nodes: ReadonlyMap<string, NodeState>;
 }

@@ -24,13 +24,17 @@ export function checksumOf(file: Buffer): number {
   return file.readUInt32LE(4);
 }
 
+export function isWhole({ magic }: Format, file: Buffer): boolean {
+  return (
+    file.length > HEADER_BYTES &&
+    file.toString('latin1', 0, 4) === magic &&
+    checksumOf(file) === crc32(file.subarray(8))
+  );
+}
+
 /** Undefined if the file is damaged. */
 export function unseal(format: Format, file: Buffer, location: string): unknown {
-  const whole =
-    file.length > HEADER_BYTES &&
-    file.toString('latin1', 0, 4) === format.magic &&
-    checksumOf(file) === crc32(file.subarray(8));
-  if (!whole) return undefined;
+  if (!isWhole(format, file)) return undefined;
   const version = file.readUInt32LE(8);
   if (version < 1 || version > format.version) {
     throw new TailraceError(

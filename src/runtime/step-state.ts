@@ -4,7 +4,7 @@ import type { StatePart, StateStore } from '../state/store.ts';
 import type { SavedTable } from '../state/table-definition.ts';
 import { damaged, type Share, type StateFile, type StepState } from './checkpoint.ts';
 import type { GroupRange } from './plan.ts';
-import { checksumOf, seal, unseal } from './sealed-file.ts';
+import { checksumOf, isWhole, seal, unseal } from './sealed-file.ts';
 
 // Version 1 is a map, so it has each key group once.
 const FORMAT = { name: 'state file', magic: 'TRST', version: 2 };
@@ -91,14 +91,19 @@ export function tablesOf(shares: readonly Share[]): SavedTable[] {
   }));
 }
 
-export async function readParts(
+export async function readParts(file: StateFile, reader: StateFileReader): Promise<StatePart[]> {
+  const { bytes, location } = await readWhole(file, reader);
+  return [...(unseal(FORMAT, bytes, location) as Iterable<StatePart>)];
+}
+
+/** Refuses a file that is not the one that was written. */
+export async function readWhole(
   { name, checksum }: StateFile,
   reader: StateFileReader,
-): Promise<StatePart[]> {
+): Promise<{ bytes: Buffer; location: string }> {
   const { bytes, location } = await reader.readStateFile(name);
   const file = bytes && Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-  const parts = file && (unseal(FORMAT, file, location) as Iterable<StatePart> | undefined);
-  if (parts && checksumOf(file) === checksum) return [...parts];
+  if (file && isWhole(FORMAT, file) && checksumOf(file) === checksum) return { bytes: file, location };
   throw damaged(`the newest checkpoint needs ${location}, which is ${file ? 'damaged' : 'missing'}`);
 }
 

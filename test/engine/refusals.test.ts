@@ -30,7 +30,6 @@ test.each([
   ['run job.ts --resync', '--resync'],
   ['run job.ts --ui 8081', '--ui'],
   ['run job.ts --flink local', '--flink'],
-  ['run job.ts --from-savepoint saved', '--from-savepoint'],
 ])('`tailrace %s` is refused by name', async (args, name) => {
   expect(await runCli(args.split(' '), { cwd: project({}) })).toMatchObject(refusal(name));
 });

@@ -1,0 +1,84 @@
+import { randomUUID } from 'node:crypto';
+import { TailraceError } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
+import { type Checkpoint, decodeCheckpoint, encodeCheckpoint, stateFilesOf } from '../runtime/checkpoint.ts';
+import {
+  createCheckpoint,
+  newestCheckpoint,
+  refuseSavepointAsState,
+  SAVEPOINT_KEY,
+  stateFilesIn,
+} from '../runtime/checkpoint-log.ts';
+import { seal, unseal } from '../runtime/sealed-file.ts';
+import { readWhole } from '../runtime/step-state.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+
+// A savepoint is a folder with a copy of one checkpoint and its state files. No job ever changes it.
+
+const FORMAT = { name: 'savepoint', magic: 'TRSP', version: 1 };
+
+/** Undefined if the folder holds none. */
+export async function readSavepoint(folder: ObjectStore): Promise<Checkpoint | undefined> {
+  const [file, location] = [await folder.read(SAVEPOINT_KEY), folder.locate(SAVEPOINT_KEY)];
+  if (!file) return undefined;
+  const content = unseal(FORMAT, file, location) as { checkpoint: Uint8Array } | undefined;
+  if (content) return decodeCheckpoint(Buffer.from(content.checkpoint), location);
+  throw new TailraceError(
+    'state',
+    `${location} is damaged. Restore it from a backup, or use another savepoint.`,
+  );
+}
+
+export async function writeSavepoint(
+  checkpoint: Checkpoint,
+  state: ObjectStore,
+  folder: ObjectStore,
+): Promise<void> {
+  await copyStateFiles(checkpoint, state, folder);
+  if (await folder.create(SAVEPOINT_KEY, seal(FORMAT, { checkpoint: encodeCheckpoint(checkpoint) }))) return;
+  throw new TailraceError(
+    'config',
+    `${folder.locate()} has got another savepoint meanwhile. Give a new folder.`,
+  );
+}
+
+/** Makes a savepoint the newest checkpoint of a state directory, once: a restart with the same flags does not rewind. */
+export async function startFromSavepoint(
+  folder: ObjectStore,
+  state: ObjectStore,
+  job: string,
+  log: Logger,
+): Promise<void> {
+  const [from, to] = [folder.locate(), state.locate()];
+  const saved = await readSavepoint(folder);
+  if (!saved)
+    throw new TailraceError(
+      'config',
+      `${from} holds no savepoint. Give a folder that tailrace savepoint has written.`,
+    );
+  if (saved.job !== job)
+    throw new TailraceError(
+      'state',
+      `${from} is a savepoint of the job "${saved.job}", not of "${job}". Give the job that name.`,
+    );
+  await refuseSavepointAsState(state);
+  const origin = `${saved.runId}/${saved.id}`;
+  const newest = await newestCheckpoint(state);
+  if (newest?.origin === origin)
+    return log.info(`${to} was started from the savepoint ${from}, and goes on from where it is.`);
+  const movedOn = new TailraceError(
+    'state',
+    `${to} holds other state than the savepoint ${from}, which would be lost. To resume it, leave out --from-savepoint. ` +
+      'To start from the savepoint, give a new --state.',
+  );
+  if (newest && `${newest.runId}/${newest.id}` !== origin) throw movedOn;
+  await copyStateFiles(saved, folder, state);
+  if (!(await createCheckpoint(state, { ...saved, id: saved.id + 1, runId: randomUUID(), origin })))
+    throw movedOn;
+  log.info(`Starting from the savepoint ${from}.`);
+}
+
+async function copyStateFiles({ nodes }: Checkpoint, from: ObjectStore, to: ObjectStore): Promise<void> {
+  for (const file of stateFilesOf(nodes))
+    await stateFilesIn(to).writeStateFile(file.name, (await readWhole(file, stateFilesIn(from))).bytes);
+}

@@ -1,0 +1,86 @@
+import { TailraceError } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
+import { pause } from '../base/waiting.ts';
+import { type Checkpoint, decodeCheckpoint } from '../runtime/checkpoint.ts';
+import { newestCheckpoint } from '../runtime/checkpoint-log.ts';
+import { ASKER_POLL_MS, patiencePolls, Request } from '../runtime/requests.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+import { savepointKind, type SavepointWish } from './desk.ts';
+import { writeSavepoint } from './savepoint.ts';
+
+const PROBE = 'probe';
+
+export interface TakeOptions extends SavepointWish {
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+}
+
+/** Asks the job that runs on a state directory for a checkpoint, and copies that to an empty folder. */
+export async function takeSavepoint(
+  state: ObjectStore,
+  folder: ObjectStore,
+  options: TakeOptions,
+): Promise<Checkpoint> {
+  if ((await folder.list('')).length > 0)
+    throw new TailraceError('config', `${folder.locate()} is not empty. Give each savepoint a new folder.`);
+  // Found out now, and not when the job has stopped for it.
+  await folder.write(PROBE, Buffer.alloc(0));
+  await folder.delete(PROBE);
+  for (;;) {
+    const { runId } = await requireCheckpoint(state);
+    const request = new Request<SavepointWish>(state, savepointKind(runId));
+    try {
+      await request.send({ stop: options.stop });
+      const checkpoint =
+        (await resultOf(request, state, options.signal)) ?? (await lastOf(runId, state, options));
+      if (!checkpoint) continue;
+      await writeSavepoint(checkpoint, state, folder);
+      return checkpoint;
+    } finally {
+      await request.withdraw();
+    }
+  }
+}
+
+export async function requireCheckpoint(state: ObjectStore): Promise<Checkpoint> {
+  const newest = await newestCheckpoint(state);
+  if (newest) return newest;
+  throw new TailraceError(
+    'config',
+    `${state.locate()} holds no checkpoint. Run this where the job runs, or give the job's --state.`,
+  );
+}
+
+/** Undefined if the run has gone silent. */
+async function resultOf(
+  request: Request<SavepointWish>,
+  state: ObjectStore,
+  signal: AbortSignal,
+): Promise<Checkpoint | undefined> {
+  for (let silentPolls = 0; silentPolls < patiencePolls(state);) {
+    await pause(ASKER_POLL_MS, signal);
+    if (signal.aborted) throw new TailraceError('config', 'Interrupted, so no savepoint is written.');
+    silentPolls = (await request.takeAnswer()) ? 0 : silentPolls + 1;
+    const result = await request.result();
+    if (result) return decodeCheckpoint(result, state.locate());
+  }
+  return undefined;
+}
+
+/** What a silent run has left. Undefined if another has begun, which is then to be asked. */
+async function lastOf(
+  runId: string,
+  state: ObjectStore,
+  { stop, log }: TakeOptions,
+): Promise<Checkpoint | undefined> {
+  const newest = await requireCheckpoint(state);
+  if (newest.runId !== runId) return undefined;
+  if (stop) {
+    throw new TailraceError(
+      'config',
+      `No job answers on ${state.locate()}, so no savepoint is written. If it is not running, leave out --stop.`,
+    );
+  }
+  log.info(`No job answers on ${state.locate()}, so the savepoint is of its last checkpoint.`);
+  return newest;
+}
