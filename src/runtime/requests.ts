@@ -76,6 +76,12 @@ export async function watchRequests<Body>(
 
 export async function answerRequests<Body>(state: ObjectStore, kind: string): Promise<OpenRequest<Body>[]> {
   const names = await state.list(FOLDER);
+  // An answer can cross with the withdrawal of its request.
+  for (const name of names.filter((it) => it.endsWith(`.${ANSWER}`))) {
+    const id = name.slice(0, -ANSWER.length);
+    if (!names.some((other) => other !== name && other.startsWith(id)))
+      await state.delete(`${FOLDER}/${name}`);
+  }
   const open: OpenRequest<Body>[] = [];
   for (const name of names.filter((it) => it.endsWith(`.${kind}`))) {
     const id = name.slice(0, -kind.length - 1);

@@ -21,6 +21,11 @@ export async function takeSavepoint(
   folder: ObjectStore,
   options: TakeOptions,
 ): Promise<Checkpoint> {
+  if (`${folder.locate()}/`.startsWith(`${state.locate().replace(/\/$/, '')}/`))
+    throw new TailraceError(
+      'config',
+      `${folder.locate()} is inside the state directory. Give a folder outside it.`,
+    );
   if ((await folder.list('')).length > 0)
     throw new TailraceError('config', `${folder.locate()} is not empty. Give each savepoint a new folder.`);
   // Found out now, and not when the job has stopped for it.

@@ -5,6 +5,8 @@ import { until } from '../support/workspace.ts';
 import { failureOf, manualSource, memorySink, passing, run, start } from './harness.ts';
 
 vi.mock('../../src/base/waiting.ts', async (original) => ({ ...(await original<object>()), pause: vi.fn() }));
+// Its polls pause too.
+vi.mock('../../src/runtime/requests.ts', () => ({ watchRequests: async () => undefined }));
 beforeEach(() => void vi.mocked(pause).mockReset());
 const waits = () => vi.mocked(pause).mock.calls.map(([ms]) => ms);
 

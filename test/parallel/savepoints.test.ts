@@ -27,11 +27,14 @@ test('a savepoint of a running job is taken at once, and lasts while the job goe
     stderr: 'Saved "j" to saved. Start from it with --from-savepoint.\n',
   });
   const atSavepoint = job.output();
+  await running.waitFor(
+    'no request is left',
+    () => fs.readdirSync(path.join(job.cwd, '.tailrace/j/requests')).length === 0,
+  );
   job.feed();
   await running.kill('SIGTERM');
   await job.catchUp();
   expect(job.output()).toEqual(counted(1, 2));
-  expect(fs.readdirSync(path.join(job.cwd, '.tailrace/j/requests'))).toEqual([]);
 
   expect(await job.catchUp('--from-savepoint saved')).toMatchObject(
     failure(/holds other state than the savepoint/),
@@ -122,6 +125,9 @@ test('a job that does not run is saved at its last checkpoint, and cannot be sto
 test('mistakes are named, and leave the savepoint whole', async () => {
   const job = await stopped();
   expect(await job.cli('savepoint job.mjs saved')).toMatchObject(failure(/saved is not empty/));
+  expect(await job.cli('savepoint job.mjs .tailrace/j/state/b')).toMatchObject(
+    failure(/inside the state directory/),
+  );
   expect(await job.cli('savepoint nowhere b')).toMatchObject(failure(/nowhere holds no checkpoint/));
   expect(await job.catchUp('--state saved')).toMatchObject(failure(/is a savepoint.*--from-savepoint/));
   expect(await job.catchUp('--from-savepoint out')).toMatchObject(failure(/out holds no savepoint/));

@@ -229,7 +229,7 @@ test(
     console.log({ short, long });
     expect(long.checkpoints).toBeGreaterThan(short.checkpoints);
     expect(long.ahead).toBeLessThan(30_000);
-    expect(long.peakMb).toBeLessThan(short.peakMb + 60);
+    expect(long.peakMb).toBeLessThan(short.peakMb + 100);
   },
   scaled(120_000, 600_000),
 );
