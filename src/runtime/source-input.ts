@@ -45,6 +45,10 @@ export class SourceInput {
     return this.reader.splits;
   }
 
+  get isBounded(): boolean {
+    return this.reader.bounded === true;
+  }
+
   /** What has arrived, if anything. Otherwise it starts a read, which calls `wake` when it ends. */
   poll(wake: () => void): SplitNews<unknown> | 'end' | undefined {
     const arrived = this.#arrived;

@@ -36,6 +36,8 @@ export interface SourceContext<Position> extends StepContext {
 export interface SourceReader<T, Position = unknown> {
   /** The splits that have more to give. Each holds the watermark back from the start, not only from its first batch. */
   readonly splits?: readonly KnownSplit<T>[];
+  /** It ends once no split has more, so it holds the watermark until then and is never idle as a whole. */
+  readonly bounded?: boolean;
   /**
    * The next batch, or `'end'` once there will never be another; nothing else ends an input.
    * It may wait as long as the input is quiet, and checkpoints go on meanwhile. It is called again

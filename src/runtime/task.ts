@@ -80,8 +80,12 @@ export class Task {
     for (const node of nodes) if (node.kind === 'sink') this.#connect(node);
   }
 
-  start(sourceId: string, splits: readonly KnownSplit<unknown>[] | undefined): Promise<void> {
-    return this.#run(this.#route(sourceId, this.parts.heads.get(sourceId)!.start(splits)));
+  start(
+    sourceId: string,
+    splits: readonly KnownSplit<unknown>[] | undefined,
+    isBounded = false,
+  ): Promise<void> {
+    return this.#run(this.#route(sourceId, this.parts.heads.get(sourceId)!.start(splits, isBounded)));
   }
 
   async deliver(sourceId: string, news: SplitNews<unknown> | 'end'): Promise<void> {

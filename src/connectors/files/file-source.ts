@@ -47,6 +47,7 @@ export function fileSource<T>(pathOrGlob: string, options?: unknown): Source<T, 
       });
       const batches = readFiles(inputs, eventTime, maxRecords);
       return {
+        bounded: true,
         splits: eventTime ? ((await unreadSplits(inputs)) as KnownSplit<T>[]) : undefined,
         read: async () => ((await batches.next()).value as SourceBatch<T, FilePosition> | undefined) ?? 'end',
         close: async () => void (await batches.return()),

@@ -50,6 +50,7 @@ export class EventTime implements SourceHead {
   #quietBase: number | undefined;
   #tickedAt = -Infinity;
   #ended = false;
+  #isBounded = false;
 
   constructor(
     private readonly context: OperatorContext,
@@ -62,7 +63,8 @@ export class EventTime implements SourceHead {
     this.#rejected = context.ports.has(REJECTED_PORT) ? new BatchBuilder(REJECTED_PORT, false) : undefined;
   }
 
-  start(known: readonly KnownSplit<unknown>[] | undefined): Batch[] {
+  start(known: readonly KnownSplit<unknown>[] | undefined, isBounded: boolean): Batch[] {
+    this.#isBounded = isBounded;
     const names = known && new Set(known.map(({ name }) => name));
     // An idle split is active again after a restart, since it may have a backlog by now.
     for (const [name, { watermark, earned, held }] of this.restored?.splits ?? []) {
@@ -225,6 +227,8 @@ export class EventTime implements SourceHead {
   }
 
   #mark(mark: number): void {
+    // Were it idle just before its end, other sources could overtake the windows and timers that the end fires.
+    if (this.#isBounded && Number.isNaN(mark)) return;
     this.#marks.push(this.#position, mark);
     this.#rejected?.mark(mark);
   }

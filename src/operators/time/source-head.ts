@@ -31,7 +31,7 @@ export interface KnownSplit<T> {
 
 /** Makes batches of what a source reads. */
 export interface SourceHead {
-  start(splits: readonly KnownSplit<unknown>[] | undefined): Batch[];
+  start(splits: readonly KnownSplit<unknown>[] | undefined, isBounded: boolean): Batch[];
   accept(news: SplitNews<unknown>): Batch[];
   end(): Batch[];
   /** When processing time reaches this, the task calls `tick`. */
