@@ -138,8 +138,10 @@ export function workloadOf(number: number): Workload {
 
 /** Each thread defines the job for itself, as a real worker does. */
 export function jobOf(workload: Workload, thread: Thread, target: Target): Job {
+  // As in Flink, a record at a session's very end joins it only if it has not fired, so sessions wait 1 ms longer.
+  const maxDelay = MAX_DELAY_MS + (workload.shape === 'sessions' ? 1 : 0);
   const from = (job: JobBuilder, id: 'events' | 'others') =>
-    job.from(id, splitSource(thread, workload[id]), { time: ({ time }) => time, maxDelay: MAX_DELAY_MS });
+    job.from(id, splitSource(thread, workload[id]), { time: ({ time }) => time, maxDelay });
   return defineJob(workload.shape, (job) => {
     const outputs = SHAPES[workload.shape](from(job, 'events'), () => from(job, 'others'));
     for (const [index, lines] of outputs.entries()) {
