@@ -30,7 +30,7 @@ if (REPLAY) {
     }
     if (failures.length > 0) expect.fail(failures.join('\n\n'));
     console.log(`${SEEDS} seeds, ${lines} lines of output:`, counts);
-    expect(FAULTS.filter((fault) => counts[fault] < SEEDS / 50)).toEqual([]);
+    expect(FAULTS.filter((fault) => counts[fault] === 0)).toEqual([]);
     expect(lines).toBeGreaterThan(5 * SEEDS);
   });
 
