@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, TailraceError } from '../base/errors.ts';
 import { ifPresent, makeFolder, syncFolder } from './disk.ts';
-import type { ByteRange, Content, ObjectInfo, ObjectStore } from './object-store.ts';
+import type { ByteRange, Content, ObjectInfo, ObjectStore, StoreAddress } from './object-store.ts';
 import { isTemporary, temporaryName } from './temporary.ts';
 
 export class LocalStore implements ObjectStore {
@@ -18,6 +18,10 @@ export class LocalStore implements ObjectStore {
       throw new TailraceError('data', `The name "${key}" points outside ${this.#root}, so it is not used.`);
     }
     return file;
+  }
+
+  address(): StoreAddress {
+    return { root: this.#root, folder: '' };
   }
 
   under(folder: string): ObjectStore {

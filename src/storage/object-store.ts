@@ -1,3 +1,5 @@
+import type { S3Options } from './s3/options.ts';
+
 export interface ObjectInfo {
   readonly key: string;
   readonly modifiedMs: number;
@@ -12,6 +14,13 @@ export interface ByteRange {
 /** All at once, or piece by piece for what need not fit in memory. */
 export type Content = Uint8Array | AsyncIterable<Uint8Array>;
 
+/** All that another thread needs to open a store. It can hold credentials, so it belongs in no message. */
+export interface StoreAddress {
+  readonly root: string;
+  readonly folder: string;
+  readonly s3?: S3Options;
+}
+
 /**
  * Objects under `/`-separated keys. What a finished call wrote survives a power cut, and no reader ever sees part
  * of an object. A call that throws may have had its effect.
@@ -19,6 +28,7 @@ export type Content = Uint8Array | AsyncIterable<Uint8Array>;
 export interface ObjectStore {
   /** Where a key is, for messages. */
   locate(key?: string): string;
+  address(): StoreAddress;
   /** The store of the objects in a folder. */
   under(folder: string): ObjectStore;
   /** Undefined if there is no such object. A range is not empty, and is cut off at the object's end. */

@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { TailraceError, unsupported } from '../base/errors.ts';
 import { LocalStore } from './local-store.ts';
-import type { ObjectStore } from './object-store.ts';
+import type { ObjectStore, StoreAddress } from './object-store.ts';
 import type { S3Options } from './s3/options.ts';
 import { S3Store } from './s3/s3-store.ts';
 
@@ -20,6 +20,16 @@ export function openStore(location: string, s3?: S3Options): ObjectStore {
   const scheme = /^[a-z][a-z\d+.-]+:\/\//i.exec(location)?.[0];
   if (scheme) throw unsupported(`A location at ${scheme}`, 'Give a local folder, or s3://bucket/folder.');
   return new LocalStore(location);
+}
+
+const buckets = new Map<string, ObjectStore>();
+
+/** The store that another thread has given the address of. Those of one bucket share their S3 client. */
+export function reopenStore({ root, folder, s3 }: StoreAddress): ObjectStore {
+  if (!s3) return new LocalStore(root).under(folder);
+  const id = JSON.stringify([root, s3]);
+  if (!buckets.has(id)) buckets.set(id, S3Store.open(root, s3));
+  return buckets.get(id)!.under(folder);
 }
 
 export function isOnS3(location: string): boolean {

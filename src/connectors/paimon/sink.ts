@@ -1,5 +1,4 @@
 import { checkName } from '../../base/names.ts';
-import { loadZstd } from '../../base/zstd.ts';
 import { SchemaPolicy } from '../../cdc/schema-policy.ts';
 import type { ChangeEvent } from '../../cdc/table-event.ts';
 import type { Sink, SinkContext } from '../../runtime/sink.ts';
@@ -9,6 +8,7 @@ import type { Receipt, Staged } from './commit/messages.ts';
 import type { Author } from './commit/table-commit.ts';
 import { TableProperties } from './options.ts';
 import type { PartitionKeys } from './partition-key.ts';
+import { Threads } from './threads/threads.ts';
 import { Upkeep } from './upkeep/upkeep.ts';
 import { type Catalog, Warehouse } from './warehouse.ts';
 import { PaimonWriter } from './write/writer.ts';
@@ -78,8 +78,7 @@ export function changeSink(
     async openWriter(context) {
       const { stateId, log, published, receipt } = context;
       const upkeep = upkeepOf(context);
-      const { compress } = await loadZstd();
-      const tools = { properties, partitionKeys, policy, log, published, compress };
+      const tools = { properties, partitionKeys, policy, log, published, threads: new Threads(context.crew) };
       return new PaimonWriter(catalog, tools, { stateId, takeOver, adoptsTables, receipt }, upkeep);
     },
   };

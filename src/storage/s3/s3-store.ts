@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { TailraceError } from '../../base/errors.ts';
-import type { ByteRange, Content, ObjectInfo, ObjectStore } from '../object-store.ts';
+import type { ByteRange, Content, ObjectInfo, ObjectStore, StoreAddress } from '../object-store.ts';
 import { isTemporary } from '../temporary.ts';
 import type { Bucket } from './bucket.ts';
 import { type S3Options, s3Settings } from './options.ts';
@@ -15,6 +15,8 @@ export class S3Store implements ObjectStore {
     /** Empty, or it ends with a slash. */
     private readonly prefix: string,
     private readonly bucket: () => Promise<Bucket>,
+    /** A function, so that printing the store shows no credentials. */
+    private readonly options: () => S3Options,
   ) {}
 
   /** The folder is taken as it is written: a percent sign in it escapes nothing. */
@@ -32,15 +34,24 @@ export class S3Store implements ObjectStore {
     const settings = s3Settings(options);
     let bucket: Promise<Bucket> | undefined;
     const load = async (): Promise<Bucket> => (await import('./bucket.ts')).Bucket.open(name, settings);
-    return new S3Store(name, parts.map((part) => `${part}/`).join(''), () => (bucket ??= load()));
+    return new S3Store(
+      name,
+      parts.map((part) => `${part}/`).join(''),
+      () => (bucket ??= load()),
+      () => options,
+    );
   }
 
   locate(key = ''): string {
     return `s3://${this.bucketName}/${this.#keyOf(key)}`.replace(/\/$/, '');
   }
 
+  address(): StoreAddress {
+    return { root: `s3://${this.bucketName}`, folder: this.prefix, s3: { ...this.options() } };
+  }
+
   under(folder: string): ObjectStore {
-    return new S3Store(this.bucketName, this.#prefixOf(folder), this.bucket);
+    return new S3Store(this.bucketName, this.#prefixOf(folder), this.bucket, this.options);
   }
 
   async read(key: string, range?: ByteRange): Promise<Buffer | undefined> {

@@ -5,7 +5,7 @@ import { NO_PARTITION } from '../format/manifests.ts';
 import { type Shard, shardId } from '../format/partitions.ts';
 import type { WriteSettings } from '../options.ts';
 import { type Block, keyAt, type Run } from '../rows/block.ts';
-import { sortedShards } from '../write/shards.ts';
+import { shardsOf, sortByKey } from '../write/shards.ts';
 import type { BlockFiles } from './block-files.ts';
 
 /** Plain data, because checkpoints hold it. */
@@ -34,7 +34,8 @@ export class Spool {
   }
 
   async add(batch: ChangeBatch, settings: WriteSettings): Promise<void> {
-    for (const { shard, newest } of sortedShards(batch, settings)) {
+    for (const { shard, rows: all } of shardsOf(batch, settings)) {
+      const newest = sortByKey(batch, all, settings);
       const rows = new ChangeBatch(batch.schema, newest.length);
       for (const row of newest) rows.appendRow(batch, row);
       const sequences = new Float64Array(rows.length).fill(this.nextSequence);

@@ -27,10 +27,16 @@ export class RowBuffer {
     splitMoves(this.rows, start, this.partitionKeys);
   }
 
-  /** Lets go of the memory that the rows do not need. */
-  shrink(): void {
+  /** Hands the rows over, and goes on with none. */
+  take(): ChangeBatch {
     const { rows } = this;
     this.rows = new ChangeBatch(this.target);
+    return rows;
+  }
+
+  /** Lets go of the memory that the rows do not need. */
+  shrink(): void {
+    const rows = this.take();
     this.rows.append(rows);
   }
 

@@ -7,42 +7,49 @@ import type { Shard } from '../format/partitions.ts';
 import type { WriteSettings } from '../options.ts';
 import { isAscending, keyOrder, lastOfEachKey, sortRows } from '../rows/row-order.ts';
 
-/** Indexes of rows, in key order. */
-export interface SortedShard {
+/** Indexes of rows, in the order of arrival. */
+export interface ShardRows {
   readonly shard: Shard;
-  /** Those of one key are in the order of arrival. */
-  readonly all: Int32Array;
-  /** The last of each key. */
-  readonly newest: Int32Array;
+  readonly rows: Int32Array;
 }
 
 /** Each shard that has rows in the batch. */
-export function sortedShards(batch: ChangeBatch, settings: WriteSettings): SortedShard[] {
+export function shardsOf(batch: ChangeBatch, settings: WriteSettings): ShardRows[] {
   const { partitionKeys, bucketKey, bucketCount } = settings;
-  const vectorOf = (name: string): ColumnVector =>
-    batch.columns[batch.schema.columns.findIndex((column) => column.name === name)]!;
-  const key = keyNames(batch.schema)
-    .filter((name) => !partitionKeys.includes(name))
-    .map(vectorOf);
-  const hasher = new BinaryRowEncoder(bucketKey?.map(vectorOf) ?? key);
-  const shards: SortedShard[] = [];
-  for (const [_PARTITION, ofPartition] of rowsByPartition(partitionKeys.map(vectorOf), batch.length)) {
+  const hasher = new BinaryRowEncoder(bucketKey ? columnsOf(batch, bucketKey) : keyOf(batch, settings));
+  const shards: ShardRows[] = [];
+  for (const [_PARTITION, ofPartition] of rowsByPartition(columnsOf(batch, partitionKeys), batch.length)) {
     const buckets = new Int32Array(ofPartition.length);
     if (bucketCount > 1)
       for (let i = 0; i < buckets.length; i++) buckets[i] = hasher.bucket(ofPartition[i]!, bucketCount);
-    for (const [_BUCKET, all] of grouped(ofPartition, buckets, Math.max(bucketCount, 1)))
-      shards.push({ shard: { _PARTITION, _BUCKET }, all, newest: sortByKey(all, key) });
+    for (const [_BUCKET, rows] of grouped(ofPartition, buckets, Math.max(bucketCount, 1)))
+      shards.push({ shard: { _PARTITION, _BUCKET }, rows });
   }
   return shards;
 }
 
-/** Sorts in place, and returns the last row of each key. Rows without a key all stay, as they came. */
-function sortByKey(rows: Int32Array, key: readonly ColumnVector[]): Int32Array {
+/**
+ * Sorts the rows of one shard in place, and returns the last of each key. Those of one key stay in the order of
+ * arrival. Rows without a key all stay, as they came.
+ */
+export function sortByKey(batch: ChangeBatch, rows: Int32Array, settings: WriteSettings): Int32Array {
+  const key = keyOf(batch, settings);
   if (key.length === 0) return rows;
   const order = keyOrder(key);
   if (isAscending(rows, order)) return rows;
   sortRows(rows, key);
   return lastOfEachKey(rows, order);
+}
+
+function keyOf(batch: ChangeBatch, { partitionKeys }: WriteSettings): ColumnVector[] {
+  return columnsOf(
+    batch,
+    keyNames(batch.schema).filter((name) => !partitionKeys.includes(name)),
+  );
+}
+
+function columnsOf({ columns, schema }: ChangeBatch, names: readonly string[]): ColumnVector[] {
+  return names.map((name) => columns[schema.columns.findIndex((column) => column.name === name)]!);
 }
 
 export function allRows(count: number): Int32Array {

@@ -1,25 +1,24 @@
 import { randomUUID } from 'node:crypto';
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
-import type { Compress } from '../../../base/zstd.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import type { StagedTable, Step, WriteStep } from '../commit/messages.ts';
-import { ADD, type ManifestEntry, RECORD_VERSION } from '../format/manifests.ts';
 import { sameLayout, type SchemaFile, type Snapshot } from '../format/metadata.ts';
-import { Partitioning, type Shard } from '../format/partitions.ts';
+import { Partitioning } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import type { TableProperties, WriteSettings } from '../options.ts';
 import { BlockFiles } from '../resync/block-files.ts';
 import type { ShardRuns } from '../resync/spool.ts';
 import { storedRuns } from '../resync/stored-runs.ts';
 import { requireWritableTable, settingsOf } from '../table-plan.ts';
-import { DataFileEncoder, type EncodedFile, sequenceVector } from './data-file.ts';
-import { sortedShards } from './shards.ts';
+import type { Threads } from '../threads/threads.ts';
+import { sequenceVector } from './data-file.ts';
+import { shardsOf } from './shards.ts';
 
 export interface StageTools {
   readonly properties: TableProperties;
-  readonly compress: Compress;
+  readonly threads: Threads;
   /** The id of a checkpoint up to which everything is published. */
   readonly published: () => number;
 }
@@ -97,17 +96,20 @@ export class TableStage {
 
   /** Stages a data file for each shard that has changes; there is at least one. The batch has the schema's fields. */
   async write(batch: ChangeBatch, isChange = true): Promise<void> {
-    const { settings, nextSequence } = this;
-    const encoder = new DataFileEncoder(this.schema!, this.tools.compress, settings);
+    const { folder, settings, nextSequence } = this;
     const sequences = sequenceVector(batch.length, (row) => nextSequence + row);
-    const encode = (rows: Int32Array): Promise<EncodedFile> => encoder.encode(batch, sequences, rows);
+    const flush = { schema: this.schema!, settings, batch, sequences };
+    const write = this.tools.threads.shardWriter(folder, flush);
+    const partitioning = new Partitioning(flush.schema);
     this.nextSequence += batch.length;
-    const staged = await mapConcurrently(sortedShards(batch, settings), async ({ shard, all, newest }) => {
-      const file = await encode(newest);
-      const data = await this.#stage('data', shard, file, settings);
-      if (!settings.writesChangelog || !isChange) return { data };
-      const changes = newest.length === all.length ? file : await encode(all);
-      return { data, changelog: await this.#stage('changelog', shard, changes, settings) };
+    const staged = await mapConcurrently(shardsOf(batch, settings), async (rows) => {
+      const place = this.#checkedFolder(partitioning.folderOf(rows.shard));
+      const data = this.#newKey(place, 'data', '.parquet');
+      const hasChangelog = settings.writesChangelog && isChange;
+      return write(rows, {
+        data,
+        changelog: hasChangelog ? this.#newKey(place, 'changelog', '.parquet') : undefined,
+      });
     });
     // All at once, since a checkpoint can come while a resync writes.
     const step = this.#writeStep();
@@ -193,13 +195,7 @@ export class TableStage {
     return key;
   }
 
-  async #stage(
-    kind: string,
-    shard: Shard,
-    { bytes, description }: EncodedFile,
-    { bucketCount }: WriteSettings,
-  ): Promise<ManifestEntry> {
-    const folder = new Partitioning(this.schema!).folderOf(shard);
+  #checkedFolder(folder: string): string {
     const tooLong = folder.split('/').find((name) => Buffer.byteLength(name) > MAX_FOLDER_NAME_BYTES);
     if (tooLong) {
       throw new TailraceError(
@@ -208,14 +204,6 @@ export class TableStage {
           `can have only ${MAX_FOLDER_NAME_BYTES} bytes. Partition the table by a column with shorter values.`,
       );
     }
-    const key = this.#newKey(folder, kind, '.parquet');
-    await this.folder.store.write(key, bytes);
-    return {
-      _VERSION: RECORD_VERSION,
-      _KIND: ADD,
-      ...shard,
-      _TOTAL_BUCKETS: bucketCount,
-      _FILE: { _FILE_NAME: key.slice(folder.length + 1), ...description },
-    };
+    return folder;
   }
 }

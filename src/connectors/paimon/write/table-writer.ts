@@ -85,6 +85,11 @@ export class TableWriter {
     rows.clear();
   }
 
+  /** Like `flush`, but `append` may be called before it is over. Undefined if the table cannot do that now. */
+  flushBehind(): Promise<void> | undefined {
+    return this.#resync ? undefined : this.stage.write(this.#buffer!.take());
+  }
+
   shrink(): void {
     this.#buffer?.shrink();
   }

@@ -32,6 +32,8 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
   #hasNotedUnfollowed = false;
   /** The one table that keeps its memory after a flush, for as long as no other gets rows: regrowing is costly. */
   #refilling: TableWriter | undefined;
+  /** The one flush that workers may have in hand while rows are buffered. All else waits for it, which keeps the order. */
+  #behind: Promise<void> | undefined;
 
   constructor(
     private readonly catalog: Catalog,
@@ -63,6 +65,7 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
   }
 
   async prepare(checkpointId: number): Promise<Staged | undefined> {
+    await this.#behind;
     if (this.#bufferedBytes === 0) this.#keepMemoryOf(undefined);
     // All flushes come first, so that `close` can still discard every file if one of them fails.
     await mapConcurrently(this.#tables.values(), async (table) => {
@@ -81,6 +84,7 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
   }
 
   async close(): Promise<void> {
+    await Promise.allSettled([this.#behind]);
     await this.upkeep.stop();
     for (const table of this.#tables.values()) await table.close();
   }
@@ -102,6 +106,7 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
 
   /** Undefined for news of a table that this state has never written. */
   async #handle(event: TableEvent): Promise<TableWriter | undefined> {
+    await this.#behind;
     const id = tableId(event.table);
     let table = this.#tables.get(id);
     if (!table && event.kind !== 'define' && !this.state.receipt?.tables.has(id)) return undefined;
@@ -115,9 +120,13 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
   }
 
   async #flushLargest(): Promise<void> {
+    await this.#behind;
     const largest = [...this.#tables.values()].reduce((a, b) => (b.bufferedBytes > a.bufferedBytes ? b : a));
     this.#bufferedBytes -= largest.bufferedBytes;
-    await largest.flush();
+    this.#behind = this.tools.threads.hasWorkers ? largest.flushBehind() : undefined;
+    // Whoever waits for it next gets its failure.
+    if (this.#behind) this.#behind.catch(() => undefined);
+    else await largest.flush();
     this.#keepMemoryOf(largest);
   }
 

@@ -1,0 +1,55 @@
+import { createHash } from 'node:crypto';
+import { deserialize, serialize } from 'node:v8';
+import type { Crew } from '../../../runtime/sink.ts';
+import type { Shard } from '../format/partitions.ts';
+import type { TableFolder } from '../format/table-folder.ts';
+import { type Flush, type ShardWriter, shardWriter } from '../write/shard-writer.ts';
+import type * as errands from './errands.ts';
+import { pack } from './parcel.ts';
+
+type Errands = typeof errands;
+
+const ERRANDS = new URL('./errands.js', import.meta.url).href;
+
+/** Has the heavy work on a shard done by that shard's worker, or on this thread in a job without workers. */
+export class Threads {
+  constructor(private readonly crew?: Crew) {}
+
+  get hasWorkers(): boolean {
+    return this.crew !== undefined;
+  }
+
+  /** The buckets of a partition go round the workers, so they are spread evenly however few they are. */
+  workerOf(folder: TableFolder, { _PARTITION, _BUCKET }: Shard): number {
+    if (!this.crew) return 0;
+    const first = createHash('sha256')
+      .update(folder.store.locate())
+      .update(_PARTITION)
+      .digest()
+      .readUInt32LE();
+    return (first + _BUCKET) % this.crew.size;
+  }
+
+  shardWriter(folder: TableFolder, flush: Flush): ShardWriter {
+    if (!this.crew) return shardWriter(folder.store, flush);
+    const table = folder.store.address();
+    return ({ shard, rows }, keys) =>
+      this.#send(this.workerOf(folder, shard), 'writeShard', {
+        table,
+        shard: serialize(shard),
+        keys,
+        parcel: pack(flush, rows),
+      });
+  }
+
+  #send<Name extends keyof Errands, Result>(
+    worker: number,
+    name: Name,
+    input: Parameters<Errands[Name]>[0],
+    signal?: AbortSignal,
+  ): Promise<Result> {
+    return this.crew!.run(worker, { module: ERRANDS, name, input }, signal).then(
+      (result) => deserialize(result as Uint8Array) as Result,
+    );
+  }
+}
