@@ -67,7 +67,14 @@ function hasResynced(saved: SavedState, request: Request, tables: readonly Table
 /** False if it was stopped, or another run took over, which then goes on with the repair. */
 async function runUntilCaughtUp(pipeline: Pipeline, { state, log, signal }: RepairContext): Promise<boolean> {
   try {
-    const options = { ...stateOptions(pipeline, state.locate()), untilCaughtUp: true, log, signal };
+    const { parallelism } = pipeline;
+    const options = {
+      ...stateOptions(pipeline, state.locate()),
+      parallelism,
+      untilCaughtUp: true,
+      log,
+      signal,
+    };
     return (await runJob(pipelineJob(pipeline, state), options)).status === 'finished';
   } catch (error) {
     if (error instanceof TailraceError && error.kind === 'fenced') return false;

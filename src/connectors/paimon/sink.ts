@@ -66,10 +66,12 @@ export function changeSink(
   const upkeeps = new Map<string, { attempt: number; upkeep: Upkeep }>();
   /** The committer and the writer of one attempt share it. */
   const upkeepOf = (context: SinkContext): Upkeep => {
-    const { stateId, id, attempt, log } = context;
+    const { stateId, id, attempt, log, crew } = context;
     const key = `${stateId}/${id}`;
-    if (upkeeps.get(key)?.attempt !== attempt)
-      upkeeps.set(key, { attempt, upkeep: new Upkeep(catalog, { ...authorOf(context), log }) });
+    if (upkeeps.get(key)?.attempt !== attempt) {
+      const tools = { ...authorOf(context), log, threads: new Threads(crew) };
+      upkeeps.set(key, { attempt, upkeep: new Upkeep(catalog, tools) });
+    }
     return upkeeps.get(key)!.upkeep;
   };
   return {

@@ -2,6 +2,8 @@ import { deserialize, serialize } from 'node:v8';
 import type { StoreAddress } from '../../../storage/object-store.ts';
 import { reopenStore } from '../../../storage/open-store.ts';
 import type { Shard } from '../format/partitions.ts';
+import { TableFolder } from '../format/table-folder.ts';
+import { type Rewrite, rewrite } from '../upkeep/compaction.ts';
 import { type ShardFiles, shardWriter } from '../write/shard-writer.ts';
 import { allRows } from '../write/shards.ts';
 import { type Parcel, unpack } from './parcel.ts';
@@ -20,4 +22,13 @@ export async function writeShard({ table, shard, keys, parcel }: WriteErrand): P
   const flush = unpack(parcel);
   const rows = { shard: deserialize(shard) as Shard, rows: allRows(flush.batch.length) };
   return serialize(await shardWriter(reopenStore(table), flush)(rows, keys));
+}
+
+export interface RewriteErrand {
+  readonly table: StoreAddress;
+  readonly task: Uint8Array;
+}
+
+export async function rewriteShard({ table, task }: RewriteErrand, signal: AbortSignal): Promise<Uint8Array> {
+  return serialize(await rewrite(new TableFolder(reopenStore(table)), deserialize(task) as Rewrite, signal));
 }

@@ -3,6 +3,7 @@ import { deserialize, serialize } from 'node:v8';
 import type { Crew } from '../../../runtime/sink.ts';
 import type { Shard } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
+import { type Rewrite, rewrite, type Rewritten } from '../upkeep/compaction.ts';
 import { type Flush, type ShardWriter, shardWriter } from '../write/shard-writer.ts';
 import type * as errands from './errands.ts';
 import { pack } from './parcel.ts';
@@ -17,6 +18,11 @@ export class Threads {
 
   get hasWorkers(): boolean {
     return this.crew !== undefined;
+  }
+
+  /** How many share the work. */
+  get size(): number {
+    return this.crew?.size ?? 1;
   }
 
   /** The buckets of a partition go round the workers, so they are spread evenly however few they are. */
@@ -40,6 +46,12 @@ export class Threads {
         keys,
         parcel: pack(flush, rows),
       });
+  }
+
+  rewrite(folder: TableFolder, task: Rewrite, signal: AbortSignal): Promise<Rewritten> {
+    if (!this.crew) return rewrite(folder, task, signal);
+    const input = { table: folder.store.address(), task: serialize(task) };
+    return this.#send(this.workerOf(folder, task.choice.inputs[0]!), 'rewriteShard', input, signal);
   }
 
   #send<Name extends keyof Errands, Result>(

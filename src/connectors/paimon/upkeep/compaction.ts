@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { mapConcurrently, Pacer } from '../../../base/concurrency.ts';
+import pLimit from 'p-limit';
+import { inTurn, mapConcurrently, Pacer } from '../../../base/concurrency.ts';
 import { loadZstd } from '../../../base/zstd.ts';
 import { type ManifestEntry, removalOf } from '../format/manifests.ts';
 import type { SchemaFile } from '../format/metadata.ts';
@@ -12,13 +13,45 @@ import { mergeRuns } from '../rows/merge.ts';
 import { DataFileEncoder, sequenceVector } from '../write/data-file.ts';
 import { JoinedFile, type Part, partOf } from '../write/joined-file.ts';
 import { allRows } from '../write/shards.ts';
-import type { Choice } from './pick.ts';
+import { bytesOf, type Choice } from './pick.ts';
 import type { UpkeepSettings } from './settings.ts';
 
 /** Of rows in memory. Larger row groups would be little quicker to read. */
 const ROW_GROUP_BYTES = 24 * 2 ** 20;
 /** Row groups of at least this size on disk are copied as they are, where no other file has keys among theirs. */
 const COPIED_BYTES = 2 ** 19;
+/** Merges of larger files take turns across all tables of a thread, which bounds their memory. */
+const HEAVY_BYTES = 2 ** 20;
+const heavyMerges = pLimit(2);
+
+export interface Rewrite {
+  readonly schema: SchemaFile;
+  readonly settings: UpkeepSettings & FileSettings;
+  readonly choice: Choice;
+}
+
+export interface Rewritten {
+  readonly entries: readonly ManifestEntry[];
+  /** The keys of the new files. */
+  readonly written: readonly string[];
+}
+
+/** Makes a choice one run, on the thread that calls it. If it fails, it leaves no file. */
+export async function rewrite(
+  folder: TableFolder,
+  { schema, settings, choice }: Rewrite,
+  signal: AbortSignal,
+): Promise<Rewritten> {
+  const compaction = new Compaction(folder, schema, settings, signal);
+  const run = (): Promise<ManifestEntry[]> => compaction.run(choice);
+  try {
+    const entries = await (bytesOf(choice.inputs) >= HEAVY_BYTES ? inTurn(heavyMerges, signal, run) : run());
+    return { entries, written: compaction.written };
+  } catch (error) {
+    await mapConcurrently(compaction.written, (key) => folder.store.delete(key));
+    throw error;
+  }
+}
 
 /** A file of a choice, and whether its keys are apart from those of all the others. */
 interface Input {
@@ -27,10 +60,10 @@ interface Input {
 }
 
 /** Rewrites files under one schema. Nothing that it writes is visible before its entries are committed. */
-export class Compaction {
+class Compaction {
+  readonly written: string[] = [];
   readonly #files: TableFiles;
   readonly #stem = randomUUID();
-  readonly #written: string[] = [];
 
   constructor(
     private readonly folder: TableFolder,
@@ -59,11 +92,6 @@ export class Compaction {
       );
     }
     return [...removed, ...added];
-  }
-
-  /** Deletes what it has written. */
-  async discard(): Promise<void> {
-    await mapConcurrently(this.#written, (key) => this.folder.store.delete(key));
   }
 
   get #hasKey(): boolean {
@@ -162,9 +190,9 @@ export class Compaction {
           } while (part && (file.size < smallFileBytes || file.size + part.footerStart <= targetFileBytes));
           yield file.end();
         }
-        const name = `data-${this.#stem}-${this.#written.length}.parquet`;
+        const name = `data-${this.#stem}-${this.written.length}.parquet`;
         const key = `${this.#files.partitioning.folderOf(inputs[0]!)}/${name}`;
-        this.#written.push(key);
+        this.written.push(key);
         await this.folder.store.write(key, pieces());
         added.push({ ...inputs[0]!, _FILE: { _FILE_NAME: name, ...file.describe(level) } });
       }

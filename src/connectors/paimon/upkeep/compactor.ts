@@ -1,21 +1,20 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { inTurn } from '../../../base/concurrency.ts';
+import { groupBy } from '../../../base/collections.ts';
+import { mapConcurrently } from '../../../base/concurrency.ts';
 import { commitAfter, untilWon, writeHints } from '../commit/next-snapshot.ts';
 import { identityOf, type ManifestEntry } from '../format/manifests.ts';
 import { shardId } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import type { FileSettings } from '../options.ts';
-import { Compaction } from './compaction.ts';
+import { Threads } from '../threads/threads.ts';
+import type { Rewrite, Rewritten } from './compaction.ts';
 import { LiveFiles } from './live-files.ts';
 import { bytesOf, type Choice, pickRuns, pickSmallFiles, sortedRuns, untouchedRuns } from './pick.ts';
 import type { UpkeepSettings } from './settings.ts';
 
-/** A round ends, and is committed, once it has taken files of this size or has this many shards. */
+/** A round ends, and is committed, once it has taken files of this size for each thread, or has this many shards. */
 const ROUND_BYTES = 64 * 2 ** 20;
 const ROUND_SHARDS = 256;
-/** Merges of larger files take turns across all tables, which bounds their memory. */
-const HEAVY_BYTES = 2 ** 20;
-const heavyMerges = pLimit(2);
 
 export type CompactorSettings = UpkeepSettings & FileSettings;
 
@@ -34,6 +33,7 @@ export class Compactor {
   constructor(
     private readonly folder: TableFolder,
     private readonly commitUser: string,
+    private readonly threads = new Threads(),
   ) {
     this.#live = new LiveFiles(folder);
   }
@@ -62,35 +62,47 @@ export class Compactor {
     // The newest schema can be ahead of the rows: it may have another key, for a table that is about to be emptied.
     const schema = await this.folder.schema(snapshot!.schemaId);
     const pick = schema.primaryKeys.length > 0 ? pickRuns : pickSmallFiles;
-    const compaction = new Compaction(this.folder, schema, settings, signal);
     const before = new Map<string, ManifestEntry[]>();
     const choices: Choice[] = [];
-    let delta: ManifestEntry[] = [];
+    const results: Rewritten[] = [];
     const stands = (now: Map<string, ManifestEntry[]>): boolean =>
       choices.every((choice) => stillFits(choice, before.get(shardId(choice.inputs[0]!))!, now));
+    const discard = (): Promise<unknown> =>
+      mapConcurrently(
+        results.flatMap(({ written }) => written),
+        (key) => this.folder.store.delete(key),
+      );
     try {
-      let bytes = 0;
-      for (const id of due.sort((a, b) => this.#runCounts.get(b)! - this.#runCounts.get(a)!)) {
-        if (delta.length > 0 && (bytes >= ROUND_BYTES || choices.length >= ROUND_SHARDS)) break;
-        before.set(id, shards.get(id)!);
-        const files = full ? untouchedRuns(shards.get(id)!, full.get(id)!) : shards.get(id)!;
-        for (const choice of pick(files, settings, full !== undefined)) {
-          choices.push(choice);
-          bytes += bytesOf(choice.inputs);
-          const run = (): Promise<ManifestEntry[]> => compaction.run(choice);
-          delta = delta.concat(
-            await (bytesOf(choice.inputs) >= HEAVY_BYTES ? inTurn(heavyMerges, signal, run) : run()),
-          );
+      const waiting = due.sort((a, b) => this.#runCounts.get(b)! - this.#runCounts.get(a)!).reverse();
+      // A choice can turn out to be one run already, and only a round that has found no work at all is idle.
+      while (waiting.length > 0 && results.every(({ entries }) => entries.length === 0)) {
+        const first = choices.length;
+        for (
+          let bytes = 0;
+          waiting.length > 0 &&
+          bytes < ROUND_BYTES * this.threads.size &&
+          choices.length - first < ROUND_SHARDS;
+        ) {
+          const id = waiting.pop()!;
+          before.set(id, shards.get(id)!);
+          const files = full ? untouchedRuns(shards.get(id)!, full.get(id)!) : shards.get(id)!;
+          for (const choice of pick(files, settings, full !== undefined)) {
+            choices.push(choice);
+            bytes += bytesOf(choice.inputs);
+          }
         }
+        const rewrites = choices.slice(first).map((choice) => ({ schema, settings, choice }));
+        await this.#rewriteAll(rewrites, results, signal);
       }
     } catch (error) {
-      await compaction.discard();
+      await discard();
       // Another engine may have compacted these files, and expired them.
       if (signal.aborted || stands(await this.shards())) throw error;
       return 'overtaken';
     }
+    const delta = results.flatMap(({ entries }) => entries);
     if (delta.length > 0 && !(await this.lock(() => this.#commit(delta, stands, settings)))) {
-      await compaction.discard();
+      await discard();
       return 'overtaken';
     }
     for (const id of before.keys()) full?.delete(id);
@@ -100,6 +112,21 @@ export class Compactor {
   /** The table's files now, by shard. */
   shards(): Promise<Map<string, ManifestEntry[]>> {
     return this.lock(() => this.#look());
+  }
+
+  /** Each thread takes one at a time. After a failure no more are begun, and `results` has those that are done. */
+  async #rewriteAll(rewrites: readonly Rewrite[], results: Rewritten[], signal: AbortSignal): Promise<void> {
+    const { folder, threads } = this;
+    const failures: unknown[] = [];
+    const queues = groupBy(rewrites, ({ choice }) => threads.workerOf(folder, choice.inputs[0]!));
+    const drain = async (queue: readonly Rewrite[]): Promise<void> => {
+      for (const next of queue)
+        if (failures.length === 0) results.push(await threads.rewrite(folder, next, signal));
+    };
+    await Promise.all(
+      [...queues.values()].map((queue) => drain(queue).catch((error: unknown) => void failures.push(error))),
+    );
+    if (failures.length > 0) throw failures[0];
   }
 
   async #look(): Promise<Map<string, ManifestEntry[]>> {

@@ -9,6 +9,7 @@ import type { ManifestEntry } from '../format/manifests.ts';
 import { BadFile, type TableFolder } from '../format/table-folder.ts';
 import type { TableProperties } from '../options.ts';
 import { settingsOf } from '../table-plan.ts';
+import type { Threads } from '../threads/threads.ts';
 import { Compactor } from './compactor.ts';
 import { Expiry } from './expiry.ts';
 import { ORPHAN_AGE_MS, sweep } from './sweep.ts';
@@ -18,6 +19,7 @@ export interface UpkeepTools {
   readonly properties: TableProperties;
   readonly commitUser: string;
   readonly log: Logger;
+  readonly threads: Threads;
   readonly startedMs: number;
   readonly lanes: LimitFunction;
   /** Called after each turn of any table. */
@@ -43,7 +45,7 @@ export class TableUpkeep {
     private readonly tools: UpkeepTools,
   ) {
     // Not the writer's own user, whose newest snapshot must be its last commit.
-    this.#compactor = new Compactor(folder, `${tools.commitUser}-compaction`);
+    this.#compactor = new Compactor(folder, `${tools.commitUser}-compaction`, tools.threads);
     this.#expiry = new Expiry(folder, (message) => this.#warn(message), tools.commitUser);
   }
 

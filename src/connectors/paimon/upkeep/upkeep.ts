@@ -16,7 +16,7 @@ export class Upkeep {
 
   constructor(
     private readonly catalog: Catalog,
-    tools: Pick<UpkeepTools, 'properties' | 'commitUser' | 'log'>,
+    tools: Pick<UpkeepTools, 'properties' | 'commitUser' | 'log' | 'threads'>,
   ) {
     this.#tools = {
       ...tools,
