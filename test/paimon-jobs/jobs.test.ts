@@ -6,6 +6,7 @@ import { paimon } from '../../src/paimon.ts';
 import { failureOf, listSource, memorySink, project, range, run } from '../engine/harness.ts';
 import { checkedWarehouse, readJson } from '../paimon/harness.ts';
 import { runCli, startCli } from '../support/cli.ts';
+import { changingParallelism } from '../support/parallelism.ts';
 import { paimonCheck, snapshotCount, tableRows } from '../support/paimon.ts';
 import { describeWithS3 } from '../support/s3.ts';
 import { dice, scaled } from '../support/scale.ts';
@@ -64,10 +65,11 @@ test('a job from table to tables loses and doubles nothing under kill -9', async
   };
   const cwd = project({ 'copy.mjs': COPY_JOB });
   const args = ['run', 'copy.mjs', '--checkpoint-interval', '10ms'];
+  const threads = changingParallelism();
   const commits = () => (snapshotCount(log) > 0 ? (snapshotIds(log).at(-1) ?? 0) : 0);
   for (let kill = 0; kill < kills; kill++) {
     const before = commits();
-    const cli = startCli(args, { cwd, env: { DATABASE: database, DELAY: '5' } });
+    const cli = startCli([...args, ...threads()], { cwd, env: { DATABASE: database, DELAY: '5' } });
     await cli.waitFor('it has committed', () => commits() > before);
     await commit(sink, [range(60).map(change)], state);
     await cli.kill('SIGKILL');

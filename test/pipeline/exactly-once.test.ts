@@ -56,6 +56,7 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
   ])('kill -9 at each step of %s', async (_, later) => {
     const pipeline = await newPipeline(server(), TEN_ROWS, { sink: { 'table.properties.bucket': 1 } });
     const { folder, start, catchUp, changes } = pipeline;
+    pipeline.varyParallelism(Number(later));
     if (later) {
       await catchUp();
       await pipeline.sql(THREE_STATEMENTS);
@@ -104,6 +105,7 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
        INSERT INTO tags SELECT ELT(1 + n % 4, 'a', 'B', 'é', '_'), n, 0 FROM ${numbers(3000)}`,
       { source: { 'scan.incremental.snapshot.chunk.size': 40 } },
     );
+    pipeline.varyParallelism();
     let writing = true;
     const writers = [1, 2, 3].map(async (stream) => {
       const roll = dice(stream);

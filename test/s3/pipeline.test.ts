@@ -27,6 +27,7 @@ describeWithS3('a pipeline with its warehouse and its state on S3', (s3) =>
 
     test('kill -9 in the middle of commits, among other faults, loses and doubles nothing', async () => {
       const { proxy, start, state, sql, command, lake, bucket, folder, ...local } = await setUp();
+      local.varyParallelism();
       const targets = [
         /snapshot-\d+$/,
         /manifest-list-/,
@@ -51,6 +52,7 @@ describeWithS3('a pipeline with its warehouse and its state on S3', (s3) =>
         })();
         const [{ signal, stderr }] = await Promise.all([run.exit, writing]);
         expect(signal, stderr).toBe('SIGKILL');
+        expect(stderr).not.toContain(S3_USER.secretKey);
       }
       proxy.fault = () => undefined;
       await command(0, 'run', '--until-caught-up');

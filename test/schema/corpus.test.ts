@@ -13,8 +13,9 @@ const CORPUS = fs
 
 describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server) => {
   /** The table `pace` shows how far the pipeline has come. */
-  async function corpusPipeline() {
+  async function corpusPipeline(stream: number) {
     const pipeline = await newPipeline(server(), '', EVOLVE);
+    pipeline.varyParallelism(stream);
     await pipeline.catchUp();
     await pipeline.sql('CREATE TABLE pace (n INT PRIMARY KEY)');
     const expectMirrors = async () => {
@@ -28,7 +29,7 @@ describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server
   }
 
   test('followed live', async () => {
-    const { sql, start, rows, warehouse, expectMirrors } = await corpusPipeline();
+    const { sql, start, rows, warehouse, expectMirrors } = await corpusPipeline(0);
     const run = start(['--checkpoint-interval', '10ms']);
     for (const [index, statement] of CORPUS.entries()) {
       await sql(statement);
@@ -47,7 +48,7 @@ describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server
   });
 
   test('read late, in one go', async () => {
-    const { sql, expectMirrors } = await corpusPipeline();
+    const { sql, expectMirrors } = await corpusPipeline(1);
     for (const statement of CORPUS) await sql(statement);
     await expectMirrors();
   });
@@ -55,7 +56,7 @@ describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server
   test.each(Array.from({ length: scaled(1, 8) }, (_, round) => round))(
     'under random kills (%i)',
     async (round) => {
-      const { sql, start, expectMirrors } = await corpusPipeline();
+      const { sql, start, expectMirrors } = await corpusPipeline(2 + round);
       const roll = dice(round);
       let kills = 0;
       for (let next = 0; next < CORPUS.length;) {

@@ -26,6 +26,7 @@ describeWithMySql('kill -9 at each step', (server) => {
       const settings = behaving('evolve', { sink: { 'table.properties.bucket': 1 } });
       const pipeline = await newPipeline(server(), TWO_ROWS, settings);
       const { start, catchUp, tables, tableDir } = pipeline;
+      pipeline.varyParallelism(name.length);
       await catchUp();
       await pipeline.sql(`${BEFORE}; ${statements}`);
       const restore = remember(pipeline.folder);

@@ -14,7 +14,8 @@ describeWithMySql(
     }
 
     test('a crash right after the schema file is written ends with one flag column and the right row', async () => {
-      const { sql, start, catchUp, columns, rows, tableDir, expectMirror } = await copied();
+      const { sql, start, catchUp, columns, rows, tableDir, expectMirror, varyParallelism } = await copied();
+      varyParallelism();
       await sql(
         `ALTER TABLE t ADD note VARCHAR(20); UPDATE t SET note = 'hi' WHERE id = 1; ALTER TABLE t ADD flag INT`,
       );
@@ -168,11 +169,12 @@ describeWithMySql(
     });
 
     test('DDL during the snapshot', async () => {
-      const { sql, start, catchUp, tableDir, expectMirror } = await newPipeline(
+      const { sql, start, catchUp, tableDir, expectMirror, varyParallelism } = await newPipeline(
         server(),
         `CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT); INSERT INTO t SELECT n, 1, 2 FROM ${numbers(5000)}; CREATE TABLE u LIKE t`,
         behaving('evolve', { source: { 'scan.incremental.snapshot.chunk.size': 5 } }),
       );
+      varyParallelism(1);
       const run = start();
       for (const ddl of [
         'ALTER TABLE t RENAME COLUMN a TO b, RENAME COLUMN b TO a; ALTER TABLE u DROP a; INSERT INTO u VALUES (1, 1)',

@@ -23,7 +23,7 @@ describeWithMySql(
   (server) => {
     test('leaves a mirror after every round', async () => {
       for (const database of DATABASES) await server().sql(`CREATE DATABASE ${database}`);
-      const { sql, start, verify, warehouse, tableDir } = await newPipeline(
+      const { sql, start, verify, warehouse, tableDir, varyParallelism } = await newPipeline(
         server(),
         'CREATE TABLE pace (n INT PRIMARY KEY); INSERT INTO pace VALUES (0)',
         behaving('evolve', { source: { tables: '\\.*.\\.*' } }),
@@ -40,7 +40,9 @@ describeWithMySql(
       };
       const isFit = (table: TableDefinition) => faultsOf(table, NAMES).length === 0;
 
-      const run = start(['--checkpoint-interval', '20ms']);
+      varyParallelism();
+      const startRun = () => start(['--checkpoint-interval', '20ms']);
+      let run = startRun();
       await run.waitFor('the first copy is published', () => momentOf(warehouse).pace?.snapshot === 1);
       let [pace, compared] = [0, 0];
       const caughtUp = async () => {
@@ -51,6 +53,10 @@ describeWithMySql(
         });
       };
       for (let round = 0; round < scaled(2, 50); round++) {
+        if (round > 0) {
+          await run.kill('SIGKILL');
+          run = startRun();
+        }
         const history: string[] = [];
         for (let count = 0; count < STATEMENTS_PER_ROUND; count++) {
           if (count % 4 === 0) await client.query(statements.session());

@@ -7,13 +7,15 @@ import { behaving, EVOLVE, momentOf, spooled, TWO_ROWS } from './support.ts';
 
 describeWithMySql('resync', (server) => {
   test('other tables flow meanwhile, and it resumes after a crash', async () => {
-    const { sql, start, catchUp, configure, rows, warehouse, tableDir, expectMirror } = await newPipeline(
-      server(),
-      `${TWO_ROWS} CREATE TABLE big (k VARCHAR(9) PRIMARY KEY, v INT);
+    const { sql, start, catchUp, configure, rows, warehouse, tableDir, expectMirror, varyParallelism } =
+      await newPipeline(
+        server(),
+        `${TWO_ROWS} CREATE TABLE big (k VARCHAR(9) PRIMARY KEY, v INT);
        INSERT INTO big SELECT CONCAT(ELT(1 + n % 3, 'a', 'B', 'é'), n), n FROM ${numbers(6000)}`,
-      EVOLVE,
-    );
+        EVOLVE,
+      );
     await catchUp();
+    varyParallelism();
     configure({ source: { 'scan.incremental.snapshot.chunk.size': 2 } });
     const run = start();
     await sql('ALTER TABLE big ADD c INT DEFAULT 11; DELETE FROM t WHERE id = 1');
@@ -78,14 +80,13 @@ describeWithMySql('resync', (server) => {
   });
 
   test('--resync after lost state takes the table over, also across a crash', async () => {
-    const { sql, start, catchUp, failure, state, tableDir, changes, expectMirror } = await newPipeline(
-      server(),
-      TWO_ROWS,
-    );
+    const { sql, start, catchUp, failure, state, tableDir, changes, expectMirror, varyParallelism } =
+      await newPipeline(server(), TWO_ROWS);
     await catchUp();
     fs.rmSync(state, { recursive: true });
     await sql('DELETE FROM t WHERE id = 1');
     expect(await failure()).toMatch(/already holds rows.*--resync/);
+    varyParallelism(1);
     const fault = { action: 'kill', at: 1, path: '/snapshot/LATEST' } as const;
     expect((await start(['--until-caught-up', '--resync'], { fault }).exit).signal).toBe('SIGKILL');
     await sql('UPDATE t SET a = 0');

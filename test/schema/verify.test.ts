@@ -15,6 +15,7 @@ describeWithMySql(
       const { sql, database, catchUp, verify, changes, state, expectMirror } = await newPipeline(
         server(),
         `${TWO_ROWS} INSERT INTO t VALUES (3, 30, 'z'); CREATE TABLE fine LIKE t`,
+        { pipeline: { parallelism: 2 } },
       );
       await catchUp();
       await sql(
@@ -47,7 +48,7 @@ describeWithMySql(
         `${TWO_ROWS} CREATE TABLE child (id INT PRIMARY KEY, t INT, FOREIGN KEY (t) REFERENCES t (id) ON DELETE CASCADE);
        INSERT INTO child VALUES (1, 1), (2, 2)`,
       );
-      const run = start();
+      const run = start(['--checkpoint-interval', '50ms', '--parallelism', '3']);
       await run.waitFor('the rows are there', async () => (await rows('child')).length === 2);
       await sql('DELETE FROM t WHERE id = 1');
       expect(await verify(0, '--repair')).toMatch(

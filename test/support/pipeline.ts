@@ -5,6 +5,7 @@ import { stringify } from 'yaml';
 import { type CliOptions, startCli } from './cli.ts';
 import { MAIN_VERSION } from './mysql-install.ts';
 import { CDC_USER, MySqlServer } from './mysql-server.ts';
+import { changingParallelism } from './parallelism.ts';
 import { checkAllTables, paimonCheck, tableChangelog, tableColumns, tableRows, tablesIn } from './paimon.ts';
 import { tempFolder } from './workspace.ts';
 
@@ -98,8 +99,9 @@ function pipelineFiles(database: string, settings: Settings, isChecked = true) {
     );
   configure();
 
+  let threads = (): string[] => [];
   const start = (flags = ['--checkpoint-interval', '50ms'], options: CliOptions = {}) =>
-    startCli(['run', file, ...flags], { cwd: folder, ...options });
+    startCli(['run', file, ...threads(), ...flags], { cwd: folder, ...options });
   const finish = async (command: ReturnType<typeof start>, code: number) => {
     const result = await command.exit;
     expect(result.code, result.stdout + result.stderr).toBe(code);
@@ -114,6 +116,8 @@ function pipelineFiles(database: string, settings: Settings, isChecked = true) {
     tableDir,
     configure,
     start,
+    /** From now on, each run has another parallelism than the one before. */
+    varyParallelism: (stream = 0) => void (threads = changingParallelism(stream)),
     state: path.join(folder, '.tailrace/copy'),
     /** Runs until caught up, and returns the log. */
     catchUp: (options?: CliOptions) => finish(start(['--until-caught-up'], options), 0),

@@ -5,6 +5,7 @@ import { folderOf } from '../paimon/harness.ts';
 import { remember } from '../schema/support.ts';
 import { type CliOptions, startCli } from '../support/cli.ts';
 import { checkAllTables } from '../support/paimon.ts';
+import { changingParallelism } from '../support/parallelism.ts';
 import { describeWithS3, download, s3Environment } from '../support/s3.ts';
 import { QUICK_FAULTS, startS3Proxy } from '../support/s3-proxy.ts';
 import { dice, scaled } from '../support/scale.ts';
@@ -19,10 +20,17 @@ const PROPERTIES = {
   ...retaining(3),
 };
 
-function startJob(cwd: string, settings: object, { env, ...options }: CliOptions = {}, retries = 0) {
+const threads = changingParallelism();
+
+function startJob(
+  cwd: string,
+  settings: object,
+  { env, ...options }: CliOptions = {},
+  flags = ['--retries', '0', ...threads()],
+) {
   const file = path.join(import.meta.dirname, 'ledger-job.mjs');
   const LEDGER_JOB = JSON.stringify({ warehouse: 'lake', properties: PROPERTIES, ...settings });
-  return startCli(['run', file, '--checkpoint-interval', '5ms', '--retries', String(retries)], {
+  return startCli(['run', file, '--checkpoint-interval', '5ms', ...flags], {
     cwd,
     env: { ...env, LEDGER_JOB },
     ...options,
@@ -106,7 +114,7 @@ describeWithS3('upkeep on S3', (server) => {
       tempFolder(),
       settings,
       { env: s3Environment(proxy.options.endpoint!) },
-      50,
+      ['--retries', '50', '--parallelism', String(3 - (seed % 3))],
     ).exit;
     expect(code, stderr).toBe(0);
     const copy = await download(server().open(warehouse));
