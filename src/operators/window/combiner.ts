@@ -48,6 +48,7 @@ export function takingCombined(plan: WindowPlan): WindowPlan {
 /**
  * Folds records before they go to the thread of their key. It takes only those that are surely on time there: the
  * receiver's watermark cannot pass this sender's, unless that has been idle or the step was restored ahead of it.
+ * It decides by pane and not by record, so that no record overtakes earlier ones of its pane that wait here.
  */
 export class Combiner {
   size = 0;
@@ -55,7 +56,7 @@ export class Combiner {
   readonly #panes = new Map<number, Map<KeyId, Cell>>();
   readonly #grid: Grid;
   readonly #fold: Fold;
-  /** A record must be after this. */
+  /** A pane's first window must fire after this. */
   #floor: number;
   /** The least watermark that fires a window with one of the cells. */
   #dueAt = END;
@@ -87,11 +88,7 @@ export class Combiner {
   /** False if the record must go as it is. */
   add(key: Key, record: unknown, time: number): boolean {
     const last = this.#last;
-    const cells = !(time > this.#floor)
-      ? undefined
-      : last && time >= last.from && time < last.to
-        ? last.cells
-        : this.#paneAt(time);
+    const cells = last && time >= last.from && time < last.to ? last.cells : this.#paneAt(time);
     if (!cells) return false;
     const id = keyId(key);
     const cell = cells.get(id);
@@ -112,8 +109,9 @@ export class Combiner {
     [this.size, this.#dueAt, this.#last] = [0, END, undefined];
   }
 
-  /** Undefined between two windows. */
+  /** Undefined between two windows, and if one of the pane's may have fired. */
   #paneAt(time: number): Map<KeyId, Cell> | undefined {
+    if (!Number.isFinite(time)) return undefined;
     const grid = this.#grid;
     const lastStart = grid.lastStart(time);
     let [from, to] = [lastStart, grid.endOf(lastStart)];
@@ -124,6 +122,7 @@ export class Combiner {
       firstEnd = grid.lastStart(time - sizeMs) + slideMs + sizeMs;
       [from, to] = [Math.max(lastStart, firstEnd - slideMs), Math.min(lastStart + slideMs, firstEnd)];
     }
+    if (firstEnd - 1 <= this.#floor) return undefined;
     const cells = this.#panes.get(from) ?? new Map<KeyId, Cell>();
     this.#panes.set(from, cells);
     this.#dueAt = Math.min(this.#dueAt, firstEnd - 1);
