@@ -1,7 +1,7 @@
 import { constants, PerformanceObserver } from 'node:perf_hooks';
-import v8 from 'node:v8';
 import type { Logger } from '../base/log.ts';
 import type { Closer } from '../runtime/closer.ts';
+import { heapUse } from '../state/heap.ts';
 import type { StateStore } from '../state/store.ts';
 
 /** Where keyed state lives while a job runs. Checkpoints are the same for both. */
@@ -27,9 +27,9 @@ export function prepareStores(
     if (count > 0) closer.add('The watch on the heap', watchHeap(log));
     return async () => undefined;
   }
-  const { cacheEntries = v8.getHeapStatistics().heap_size_limit / HEAP_BYTES_PER_CACHED_ENTRY / count } =
-    backend;
+  const { cacheEntries = heapUse().limit / HEAP_BYTES_PER_CACHED_ENTRY / count } = backend;
   return async (store) => {
+    if (!store.isKeyed) return;
     const { Disk } = await import('../state/disk/disk.ts');
     store.moveTo(closer.add('The state on disk', new Disk()), cacheEntries);
   };
@@ -40,7 +40,7 @@ function watchHeap(log: Logger): { close(): void } {
   const observer = new PerformanceObserver((list) => {
     const collections = list.getEntries() as { name: string; detail?: { kind: number } }[];
     const isFull = collections.some(({ detail }) => detail?.kind === constants.NODE_PERFORMANCE_GC_MAJOR);
-    const { used_heap_size: used, heap_size_limit: limit } = v8.getHeapStatistics();
+    const { used, limit } = heapUse();
     if (!isFull || used < ALARMING_HEAP_SHARE * limit) return;
     observer.disconnect();
     const megabytes = (bytes: number): number => Math.round(bytes / 2 ** 20);

@@ -63,6 +63,7 @@ export abstract class StatefulOperator implements Operator {
     private readonly selectors: KeySelectors,
     private readonly lifecycle: Lifecycle = {},
   ) {
+    this.store.isKeyed = selectors.some((keyOf) => keyOf !== undefined);
     this.outputs = new StepOutputs(context.ports);
     this.#late = new Tally(context, `Step "${context.step.id}"`, 'late');
   }

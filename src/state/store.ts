@@ -38,6 +38,8 @@ export class StateStore {
   readonly tables = new Map<string, Declared>();
   /** The tables as they were restored. */
   saved: readonly SavedTable[] = [];
+  /** False in a step that never selects a key. */
+  isKeyed = true;
   readonly #keyless = new KeySlots();
   #cache: WriteBack | undefined;
   /** The changes of keys that have left the cache since the last snapshot. Undefined if they are not kept. */
@@ -105,7 +107,7 @@ export class StateStore {
     yield* spooled;
     if (everything && this.#cache) {
       this.#cache.flush();
-      for (const _ of this.#cache.parts()) {
+      for (const parts = this.#cache.parts(); !parts.next().done;) {
         yield* this.#takeKeyed(true);
         this.#cache.forget();
       }
@@ -192,7 +194,7 @@ export class StateStore {
 
   #forEachPart(visit: () => void): void {
     this.#flush();
-    for (const _ of this.#cache!.parts()) {
+    for (const parts = this.#cache!.parts(); !parts.next().done;) {
       visit();
       this.#flush();
     }

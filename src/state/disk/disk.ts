@@ -18,6 +18,8 @@ export interface DiskWriter {
 }
 
 const NOTHING = Buffer.alloc(0);
+/** A transaction copies each page that it touches. A large one holds them all in memory, and makes free pages slow to find. */
+const ITEMS_PER_TRANSACTION = 1000;
 
 /** The keys of one step that are not in its cache. It is no copy of record: a run fills it anew from its checkpoint. */
 export class Disk {
@@ -55,7 +57,7 @@ export class Disk {
     ];
   }
 
-  write(changes: (writer: DiskWriter) => void): void {
+  write<T>(items: readonly T[], change: (item: T, writer: DiskWriter) => void): void {
     const [records, dues] = [this.#records, this.#dues];
     const writer: DiskWriter = {
       put: (key, record) => void records.putSync(key, record),
@@ -63,7 +65,10 @@ export class Disk {
       addDue: (due) => void dues.putSync(due, NOTHING),
       removeDue: (due) => void dues.removeSync(due),
     };
-    explained(() => this.#root.transactionSync(() => changes(writer)));
+    for (let from = 0; from < items.length; from += ITEMS_PER_TRANSACTION) {
+      const some = items.slice(from, from + ITEMS_PER_TRANSACTION);
+      explained(() => this.#root.transactionSync(() => some.forEach((item) => change(item, writer))));
+    }
   }
 
   async close(): Promise<void> {

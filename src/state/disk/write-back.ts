@@ -1,4 +1,4 @@
-import v8 from 'node:v8';
+import { heapUse } from '../heap.ts';
 import type { KeySlots } from '../key-slots.ts';
 import { type Key, keyId, type KeyId } from '../keys.ts';
 import type { Table } from '../table.ts';
@@ -10,7 +10,9 @@ import { decodeRecord, diskKeyOf, encodeRecord, ENTRY_FIELDS, type KeyRecord } f
 const ENTRY_BYTES = 64;
 const PAGE_KEYS = 1024;
 /** Values can be of any size, so the heap has a say too. Looking at it takes a while. */
-const [FULL_HEAP_SHARE, CHECKS_PER_LOOK] = [0.5, 16];
+const [FULL_HEAP_SHARE, GROWTH_PER_LOOK] = [0.5, 64];
+/** An emptied cache stays on the heap until it is collected, so a full heap counts only once it has grown again. */
+const REGROWN_HEAP_SHARE = 0.1;
 
 /** What the disk has of a key that is in the cache. */
 interface Stored {
@@ -26,7 +28,8 @@ interface Stored {
 export class WriteBack {
   readonly #loaded = new Map<DiskKey, Stored>();
   readonly #dues: ColdDues[];
-  #checks = 0;
+  #nextLook = GROWTH_PER_LOOK;
+  #leastUsed = Infinity;
 
   constructor(
     private readonly keys: KeySlots,
@@ -42,29 +45,30 @@ export class WriteBack {
   get isFull(): boolean {
     const { growth } = this.keys;
     if (growth >= this.maxEntries) return true;
-    if (++this.#checks % CHECKS_PER_LOOK !== 0 || growth < PAGE_KEYS) return false;
-    const { used_heap_size, heap_size_limit } = v8.getHeapStatistics();
-    return used_heap_size > FULL_HEAP_SHARE * heap_size_limit;
+    if (growth < this.#nextLook) return false;
+    this.#nextLook = growth + GROWTH_PER_LOOK;
+    const { used, limit } = heapUse();
+    this.#leastUsed = Math.min(this.#leastUsed, used);
+    return used > Math.max(FULL_HEAP_SHARE * limit, this.#leastUsed + REGROWN_HEAP_SHARE * limit);
   }
 
   /** Writes back and empties the cache. */
   flush(): void {
     const records = this.keys.all().map((key) => ({ key, diskKey: diskKeyOf(keyId(key)) }));
     records.sort((a, b) => compareDiskKeys(a.diskKey, b.diskKey));
-    this.disk.write((writer) => {
-      for (const { key, diskKey } of records) {
-        const record = this.#recordOf(key);
-        const [bytes, stored] = [encodeRecord(record), this.#loaded.get(diskKey)];
-        this.#loaded.delete(diskKey);
-        if (stored?.bytes.length === bytes.length && stored.bytes === bytes.toString('latin1')) continue;
-        stored?.dues.forEach(writer.removeDue);
-        duesOf(record, diskKey).forEach(writer.addDue);
-        writer.put(diskKey, bytes);
-      }
-      for (const [diskKey, { dues }] of this.#loaded) {
-        dues.forEach(writer.removeDue);
-        writer.remove(diskKey);
-      }
+    this.disk.write(records, ({ key, diskKey }, writer) => {
+      const record = this.#recordOf(key);
+      const [bytes, stored] = [encodeRecord(record), this.#loaded.get(diskKey)];
+      this.#loaded.delete(diskKey);
+      if (stored?.bytes.length === bytes.length && stored.bytes === bytes.toString('latin1')) return;
+      stored?.dues.forEach(writer.removeDue);
+      duesOf(record, diskKey).forEach(writer.addDue);
+      writer.put(diskKey, bytes);
+    });
+    const emptied = [...this.#loaded].sort(([a], [b]) => compareDiskKeys(a, b));
+    this.disk.write(emptied, ([diskKey, { dues }], writer) => {
+      dues.forEach(writer.removeDue);
+      writer.remove(diskKey);
     });
     this.forget();
   }
@@ -72,13 +76,14 @@ export class WriteBack {
   /** Empties a cache in which nothing has changed. */
   forget(): void {
     this.#loaded.clear();
+    [this.#nextLook, this.#leastUsed] = [GROWTH_PER_LOOK, Infinity];
     this.keys.clear();
     for (const table of this.tables) table.forget();
     for (const dues of this.#dues) dues.restart();
   }
 
   /** Fills the cache with one part of the disk after another. It must be empty at first, and be emptied after each. */
-  *parts(): Iterable<void> {
+  *parts(): Iterator<void> {
     for (let page = this.disk.recordsAfter(undefined, PAGE_KEYS); page.length > 0;) {
       for (const { key, value } of page) {
         this.#put(key, value);
