@@ -1,11 +1,12 @@
 import path from 'node:path';
 import { beforeAll, describe, expect, inject, test } from 'vitest';
+import { DEPLOYMENTS } from '../flink/run-on-lanes.ts';
 import { askFlink } from '../support/flink-oracle.ts';
 import { scaled } from '../support/scale.ts';
 import { allParts, type Case, closing, isAbsence, type Part, randomCases } from './cases.ts';
 import { DEPARTURES, departs } from './departures.ts';
 import { letters } from './harness.ts';
-import { type Result, runCase } from './run-case.ts';
+import { type Result, runCase, runCaseOnLanes } from './run-case.ts';
 
 const flink = inject('flink');
 
@@ -41,6 +42,13 @@ function comparable(results: Result[], testCase: Case) {
   });
   // Flink repeats a timed-out partial match for each step that it was waiting for.
   return lines.filter((line, index) => !line.startsWith('timedOut') || lines.indexOf(line) === index).sort();
+}
+
+const known = new Map<Case, Result[]>();
+
+async function onOneThread(testCase: Case) {
+  if (!known.has(testCase)) known.set(testCase, (await runCase(testCase)).results);
+  return known.get(testCase)!;
 }
 
 function eventsOf({ steps }: Result, { events }: Case) {
@@ -103,16 +111,33 @@ describe.skipIf(!flink)('real Flink', () => {
     scaled(600_000, 3_600_000),
   );
 
+  /** False if they differ, which only a tie excuses. */
+  async function expectSame(results: Result[], testCase: Case) {
+    const [ours, theirs] = [results, answers.get(testCase)!].map((all) => comparable(all, testCase));
+    if (ours.join() === theirs.join()) return true;
+    if (!(await hasTie(testCase, results))) expect.soft(ours, JSON.stringify(testCase)).toEqual(theirs);
+    return false;
+  }
+
   test('gives the same matches, timeouts and late events on random patterns, at the same times', async () => {
     let same = 0;
-    for (const testCase of CASES) {
-      const { results } = await runCase(testCase);
-      const [ours, theirs] = [results, answers.get(testCase)!].map((all) => comparable(all, testCase));
-      if (ours.join() === theirs.join()) same++;
-      else if (!(await hasTie(testCase, results)))
-        expect.soft(ours, JSON.stringify(testCase)).toEqual(theirs);
-    }
+    for (const testCase of CASES) if (await expectSame(await onOneThread(testCase), testCase)) same++;
     expect(same).toBeGreaterThan(CASES.length * 0.98);
+  });
+
+  test.each(Object.entries(DEPLOYMENTS))('and the same as Tailrace %s', async (_name, legsOf) => {
+    for (const [index, testCase] of CASES.entries()) {
+      const legs = legsOf(index);
+      if (!legs) continue;
+      const results = await runCaseOnLanes(testCase, legs);
+      await expectSame(results, testCase);
+      // Flink leaves ties and order open. From one thread's results, only the order between keys may differ.
+      const byKey = (all: Result[]) =>
+        all.toSorted((a, b) => eventsOf(a, testCase)[0].key.localeCompare(eventsOf(b, testCase)[0].key));
+      expect(byKey(results), JSON.stringify({ ...testCase, legs })).toEqual(
+        byKey(await onOneThread(testCase)),
+      );
+    }
   });
 
   test('finds matches with every feature, and meets events on their deadline', () => {

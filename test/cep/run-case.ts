@@ -1,6 +1,7 @@
 import { defineJob } from '../../src/index.ts';
 import { testJob } from '../../src/testing/index.ts';
 import { memorySink } from '../engine/harness.ts';
+import { type Leg, runOnLanes } from '../flink/run-on-lanes.ts';
 import { none } from '../keyed/harness.ts';
 import type { Case, Letter, Part } from './cases.ts';
 
@@ -43,12 +44,10 @@ function sequence(start: Builder, parts: Part[]): Builder {
   }, start);
 }
 
-/** Runs a case in Tailrace, up to its last watermark. */
-export async function runCase(
-  { parts, within, skip, maxDelay, events }: Case,
-  { batchSize = 1000, restore = false } = {},
-) {
-  const job = defineJob('case', (job) => {
+const SINKS = ['match sink', 'timedOut sink', 'late sink'];
+
+function jobOf({ parts, within, skip, maxDelay }: Case) {
+  return defineJob('case', (job) => {
     const build = (start: Builder) =>
       within ? sequence(start, parts).within(within) : sequence(start, parts);
     const matches = job
@@ -72,13 +71,22 @@ export async function runCase(
         .to(`${output} sink`, memorySink());
     }
   });
-  const t = await testJob(job);
+}
+
+/** Runs a case in Tailrace, up to its last watermark. */
+export async function runCase(testCase: Case, { batchSize = 1000, restore = false } = {}) {
+  const { events } = testCase;
+  const t = await testJob(jobOf(testCase));
   for (let at = 0; at < events.length; at += batchSize) {
     await t.feed('in', events.slice(at, at + batchSize));
     if (restore) await t.restart();
   }
-  return {
-    results: ['match', 'timedOut', 'late'].flatMap((output) => t.output<Result>(`${output} sink`)),
-    test: t,
-  };
+  return { results: SINKS.flatMap((sink) => t.output<Result>(sink)), test: t };
+}
+
+/** The same with the production runtime. */
+export async function runCaseOnLanes(testCase: Case, legs: Leg[]) {
+  const input = { records: { in: testCase.events }, ends: false };
+  const outputs = await runOnLanes<Result>(jobOf(testCase), input, legs);
+  return SINKS.flatMap((sink) => outputs[sink]);
 }

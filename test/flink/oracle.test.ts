@@ -2,8 +2,9 @@ import { beforeAll, describe, expect, inject, test } from 'vitest';
 import { scaled } from '../support/scale.ts';
 import { type Case, CASES, isJoin } from './cases.ts';
 import { type FlinkReport, runOnFlink } from './run-on-flink.ts';
+import { DEPLOYMENTS, type Leg, runOnLanes } from './run-on-lanes.ts';
 import { runOnTailrace } from './run-on-tailrace.ts';
-import type { Seen } from './tailrace-job.ts';
+import { jobOf, type Seen } from './tailrace-job.ts';
 
 const flink = inject('flink');
 
@@ -80,20 +81,59 @@ describe.skipIf(!flink)('real Flink', () => {
     test('Tailrace gives the same results, with the same timestamps, at the same watermarks', async () => {
       for (const testCase of cases) {
         const { outputs } = await runOnTailrace(testCase, { batchSize: 1000 });
-        const { results } = reports.get(testCase)!;
-        for (const name of new Set([...Object.keys(outputs), ...results.map(({ output }) => output)])) {
-          const theirs = results.filter(({ output }) => output === name);
-          const turns = theirs.map(({ turn }) => turn);
-          const expected = theirs.map(({ seen }) => seen);
-          expect(
-            comparable(outputs[name], turns, testCase),
-            `"${name}" of ${JSON.stringify(testCase)}`,
-          ).toEqual(comparable(expected, turns, testCase));
-        }
+        expectSame(outputs, reports.get(testCase)!, testCase, () => 'all');
+      }
+    });
+
+    test.each(Object.entries(DEPLOYMENTS))('and so it does %s', async (_name, legsOf) => {
+      for (const [index, testCase] of cases.entries()) {
+        const { events, step } = testCase;
+        const legs = legsOf(index);
+        if (!legs) continue;
+        const isParallel = legs.some(({ lanes }) => lanes > 1);
+        const of = (side: string) => events.filter(({ input }) => input === side);
+        const input = {
+          records: { left: of('left'), right: of('right') },
+          ends: true,
+          // Whether a late firing is late for the next window depends on how far the other lanes have come.
+          inLockstep: isParallel && 'next' in step,
+        };
+        const outputs = await runOnLanes<Seen>(jobOf(testCase).job, input, legs);
+        const groupOf = (seen: Seen) => (isParallel ? keyOf(seen, testCase) : 'all');
+        expectSame(outputs, reports.get(testCase)!, testCase, groupOf, legs);
       }
     });
   });
 });
+
+/** The order is compared within each group. */
+function expectSame(
+  outputs: Record<string, Seen[]>,
+  { results }: FlinkReport,
+  testCase: Case,
+  groupOf: (seen: Seen) => string,
+  legs?: Leg[],
+) {
+  for (const name of new Set([...Object.keys(outputs), ...results.map(({ output }) => output)])) {
+    const all = results.filter(({ output }) => output === name);
+    for (const group of new Set([...outputs[name], ...all.map(({ seen }) => seen)].map(groupOf))) {
+      const ours = outputs[name].filter((seen) => groupOf(seen) === group);
+      const theirs = all.filter(({ seen }) => groupOf(seen) === group);
+      const turns = theirs.map(({ turn }) => turn);
+      const expected = theirs.map(({ seen }) => seen);
+      expect(
+        comparable(ours, turns, testCase),
+        `"${name}" (${group}) of ${JSON.stringify({ ...testCase, legs })}`,
+      ).toEqual(comparable(expected, turns, testCase));
+    }
+  }
+}
+
+/** A late record has only its name, which for the result of a window starts with its key. */
+function keyOf({ record }: Seen, { events }: Case) {
+  const key = record.key ?? events.find(({ name }) => name === record.name)?.key;
+  return key === undefined ? (record.name as string).split('@')[0] : JSON.stringify(key);
+}
 
 /** Takes out what Flink leaves to chance, and nothing else. */
 function comparable(results: Seen[], turns: (number | null)[], { step }: Case) {

@@ -51,9 +51,9 @@ export function jobOf({ step, maxDelay }: Case): { job: Job; outputs: string[] }
   return { job, outputs: Object.keys(outputs) };
 }
 
+/** It has no key, so it stays in the lane of the step before it and sees that one's watermark. */
 function observe(name: string, stream: Stream<object>) {
   stream
-    .keyBy(() => 0)
     .process(`behind-${name}`, {
       onRecord: (record, { time, watermark }) => [{ record, time, watermark: String(watermark) }],
     })
