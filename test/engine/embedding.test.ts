@@ -78,6 +78,7 @@ test('importing tailrace loads no database code, and no dependency at all', asyn
     .filter((url) => url.startsWith('file:'))
     .map((url) => path.relative(ROOT, decodeURIComponent(new URL(url).pathname)));
   expect(loaded).toContain('dist/hosts/run-job.js');
-  const engine = /^dist\/(index\.js|base|storage|state|operators|runtime|api|hosts|connectors\/files)/;
+  const engine =
+    /^dist\/(index\.js|base|storage|state|operators|runtime|savepoints|api|hosts|connectors\/files)/;
   expect(loaded.filter((file) => !engine.test(file))).toEqual([]);
 });
