@@ -49,9 +49,24 @@ export function isTransient(error: unknown): boolean {
   return PASSING_CODES.has(codeOf(error) ?? '');
 }
 
+const NO_ACCESS = 'Give this user access to it, or use another path.';
+const REMEDIES: Record<string, string> = {
+  EACCES: NO_ACCESS,
+  EPERM: NO_ACCESS,
+  EROFS: 'Use a path on a disk that can be written.',
+  EISDIR: 'That is a folder, where a file is needed. Move it away, or use another path.',
+  ENOTDIR: 'A part of that path is a file, where a folder is needed. Move it away, or use another path.',
+};
+
+/** Its message, and what to do if the system has refused a path. */
+export function withRemedy(error: unknown): string {
+  const remedy = error instanceof Error && 'path' in error ? REMEDIES[codeOf(error) ?? ''] : undefined;
+  return remedy ? `${messageOf(error)}. ${remedy}` : messageOf(error);
+}
+
 /** Says where an error from a step, source or sink arose, and keeps what the caller should do about it. */
 export function located(where: string, error: unknown): TailraceError {
-  const message = `${where}: ${messageOf(error)}`;
+  const message = `${where}: ${withRemedy(error)}`;
   if (error instanceof TailraceError) return new TailraceError(error.kind, message, { cause: error.cause });
   if (isTransient(error)) return new TailraceError('transient', message, { cause: error });
   const refusedBySystem = error instanceof Error && 'syscall' in error;

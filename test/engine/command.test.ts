@@ -73,7 +73,7 @@ test.each([
   ['none.mjs', /none\.mjs exports no job/],
   ['job.mjs --checkpoint-interval 0', /checkpoint interval is "0"/],
   ['job.mjs --retries many', /--retries is "many"/],
-  ['job.mjs --state in.jsonl', /ENOTDIR.*in\.jsonl/],
+  ['job.mjs --state in.jsonl', /ENOTDIR.*in\.jsonl.*is a file, where a folder is needed/],
 ])('`run %s` fails with one line and no stack', async (args, message) => {
   const cwd = project({ 'job.mjs': DOUBLE, 'none.mjs': 'export default 1', 'in.jsonl': '1\n' });
   const { code, stderr } = await runCli(['run', ...args.split(' ')], { cwd });

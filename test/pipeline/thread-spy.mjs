@@ -1,9 +1,16 @@
 // Preloaded into a run, this logs which thread writes each Parquet file. If the file that DOOM names exists, the
-// first worker to write one deletes it, and dies.
+// first worker to write one deletes it, and dies. With DOOM_IN=compaction that worker must have read one before.
 import fs from 'node:fs';
 import { threadId } from 'node:worker_threads';
 
-const { rename } = fs.promises;
+const { open, readFile, rename } = fs.promises;
+let isExposed = process.env.DOOM_IN !== 'compaction';
+
+for (const [name, read] of Object.entries({ open, readFile }))
+  fs.promises[name] = (file, ...rest) => {
+    isExposed ||= String(file).endsWith('.parquet');
+    return read(file, ...rest);
+  };
 
 function takesDoom() {
   try {
@@ -18,5 +25,5 @@ fs.promises.rename = async (from, to) => {
   await rename(from, to);
   if (!to.endsWith('.parquet')) return;
   fs.writeSync(2, `thread ${threadId} wrote ${to}\n`);
-  if (threadId > 0 && takesDoom()) process.exit(7);
+  if (threadId > 0 && isExposed && takesDoom()) process.exit(7);
 };

@@ -69,17 +69,22 @@ describeWithMySql('buckets on worker threads', (server) => {
     expect(new Set(mergers)).toEqual(new Set([1, 2]));
   });
 
-  test('a worker that dies in a flush restarts the run from its checkpoint', async () => {
-    const { setParallelism, catchUp, changes, expectMirror } = await busyPipeline();
-    const DOOM = path.join(tempFolder(), 'doom');
-    fs.writeFileSync(DOOM, '');
-    setParallelism(2);
-    expect(await catchUp({ env: { ...SPYING, DOOM } })).toMatch(
-      /Worker 1 has died: it exited with code 7[^]*Retry 1 of/,
-    );
-    expect(await changes('t')).toHaveLength(1000);
-    await expectMirror('t');
-  });
+  test.each(['flush', 'compaction'])(
+    'a worker that dies in a %s restarts the run from its checkpoint',
+    async (DOOM_IN) => {
+      const { sql, setParallelism, catchUp, changes, expectMirror } = await busyPipeline();
+      const DOOM = path.join(tempFolder(), 'doom');
+      fs.writeFileSync(DOOM, '');
+      setParallelism(2);
+      await catchUp();
+      await sql('UPDATE t SET price = price + 1');
+      expect(await catchUp({ env: { ...SPYING, DOOM, DOOM_IN } })).toMatch(
+        /Worker 1 has died: it exited with code 7[^]*Retry 1 of/,
+      );
+      expect(await changes('t')).toHaveLength(3000);
+      await expectMirror('t');
+    },
+  );
 
   test('a row that a worker refuses ends the run with the same words, and without a retry', async () => {
     const { database, configure, start } = await newPipeline(
