@@ -20,8 +20,13 @@ async function planOf({ path, digest }: JobFile): Promise<Plan> {
   );
 }
 
+/** What a worker prints goes through the first thread, and would be lost when that ends the worker. */
+function flushOutput(): Promise<unknown> {
+  return Promise.all([process.stdout, process.stderr].map((it) => new Promise((done) => it.write('', done))));
+}
+
 try {
-  serveLane(job && (await planOf(job)), tailraceLane, ports, () => new SystemClock());
+  serveLane(job && (await planOf(job)), tailraceLane, ports, () => new SystemClock(), flushOutput);
 } catch (error) {
   parentPort!.postMessage(sentError(error));
 }

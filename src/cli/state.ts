@@ -76,6 +76,7 @@ async function printKey(store: ObjectStore, checkpoint: Checkpoint, text: string
 /** A shell does not tell 7 from '7', so both are looked up. */
 function keysSpelled(text: string): Key[] {
   if (/^-?\d+$/.test(text)) return [keyId(BigInt(text)), text];
+  if (/^-?Infinity$/.test(text)) return [Number(text), text];
   try {
     const parsed = JSON.parse(text) as Key;
     keyId(parsed);

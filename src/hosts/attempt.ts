@@ -121,7 +121,10 @@ export class Attempt {
     const splits = await this.#listSplits();
     const opening = this.#lanes.all.map((lane, index) => {
       const own = new Map(
-        [...splits].map(([id, names]) => [id, names.filter((_, place) => place % this.plan.lanes === index)]),
+        [...splits].map(([id, names]) => [
+          id,
+          names.filter((_, place) => place % this.plan.instancesOf(id) === index),
+        ]),
       );
       return lane.call('open', { ...setup, untilCaughtUp, backend, splits: own });
     });

@@ -10,7 +10,7 @@ import { show } from '../base/user-code.ts';
 import type { NodeState } from '../runtime/checkpoint.ts';
 import { CheckpointLog } from '../runtime/checkpoint-log.ts';
 import { labelOf } from '../runtime/graph.ts';
-import { MAX_LANES, Plan } from '../runtime/plan.ts';
+import { MAX_LANES, Plan, whySingle } from '../runtime/plan.ts';
 import { SavepointDesk } from '../savepoints/desk.ts';
 import { startFromSavepoint } from '../savepoints/savepoint.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
@@ -93,7 +93,11 @@ async function superviseWithDesk(
     stopper.abort();
   }, ended.signal);
   try {
-    return await supervise(plan, checkpoints, { ...settings, signal: stopper.signal, savepoints });
+    const status = await supervise(plan, checkpoints, { ...settings, signal: stopper.signal, savepoints });
+    // A stop during a restore, or between attempts, takes no checkpoint of its own.
+    if (checkpoints.last)
+      await within('The savepoint', () => savepoints.serve(savepoints.waiting(true), checkpoints.nodes));
+    return status;
   } finally {
     ended.abort();
     await watching;
@@ -111,8 +115,7 @@ export function stateStore(job: string, folder: string | undefined, s3?: S3Optio
 
 function reportSingles({ graph, lanes }: Plan, log: Logger): void {
   for (const node of lanes > 1 ? graph.nodes : [])
-    if (node.kind === 'step' && node.isSingle)
-      log.info(`${labelOf(node)} has operatorState, so it runs on one thread.`);
+    if (whySingle(node)) log.info(`${labelOf(node)} has ${whySingle(node)}, so it runs on one thread.`);
 }
 
 /** A job that has caught up has not reached the end of time, so its output may look incomplete. */

@@ -32,6 +32,7 @@ export function serveLane(
   index: number,
   ports: readonly (Port | undefined)[],
   newClock: Platform['newClock'],
+  onClosed?: () => Promise<unknown>,
 ): void {
   const runner: LaneRunner | undefined =
     plan &&
@@ -55,7 +56,11 @@ export function serveLane(
     complete: (published) => runner!.complete(published),
     halt: () => runner?.halt(),
     abort: () => runner?.abort(),
-    close: async () => ((await runner?.close()) ?? []).map((error) => sentError(error)),
+    async close() {
+      const failures = (await runner?.close()) ?? [];
+      await onClosed?.();
+      return failures.map((error) => sentError(error));
+    },
     deliver: (from, stage, parcel) => runner!.deliver(from, stage, parcel),
     credit: (stage, to) => runner!.credit(stage, to),
     runErrand: (id, errand) => errands.run(id, errand),

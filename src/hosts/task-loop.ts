@@ -44,8 +44,7 @@ export class TaskLoop {
   /** Goes on until the lane's signal is aborted. */
   async run(): Promise<void> {
     const { task, input } = this.parts;
-    if (!('take' in input))
-      for (const { node, splits, isBounded } of input) await task.start(node.id, splits, isBounded);
+    if (!('take' in input)) for (const { node, opened } of input) await task.start(node.id, opened);
     while (!this.lane.signal.aborted) {
       if (!this.#isDone && ('take' in input ? input.isDone : input.every(({ done }) => done)))
         await this.#finish();

@@ -50,6 +50,7 @@ function startThreads(
     const workerData: WorkerData = { tailraceLane: lane, lanes, job: isSpread ? job : undefined, ports: own };
     const worker = new Worker(new URL('../worker.js', import.meta.url), {
       workerData,
+      argv: process.argv.slice(2),
       transferList: own.filter((port) => port !== undefined),
     });
     // A worker speaks through its parent's port only to say that it cannot load the job.
@@ -68,9 +69,10 @@ function startThreads(
 }
 
 function death(lane: number, cause: unknown): TailraceError {
-  const advice =
+  const frames = /\n +at [^]*/.exec((cause instanceof Error && cause.stack) || '')?.[0] ?? '';
+  const more =
     codeOf(cause) === 'ERR_WORKER_OUT_OF_MEMORY'
       ? ` If its state has outgrown the heap, ${DISK_ADVICE}.`
-      : '';
-  return new TailraceError('transient', `Worker ${lane} has died: ${messageOf(cause)}.${advice}`, { cause });
+      : frames;
+  return new TailraceError('transient', `Worker ${lane} has died: ${messageOf(cause)}.${more}`, { cause });
 }

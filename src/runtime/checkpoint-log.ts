@@ -14,7 +14,7 @@ import type { StateFileReader } from './step-state.ts';
 
 const FOLDER = 'checkpoints';
 const PREFIX = 'checkpoint-';
-const STATE_FOLDER = 'state';
+export const STATE_FOLDER = 'state';
 /** The file that makes a folder a savepoint. It is written last. */
 export const SAVEPOINT_KEY = 'savepoint';
 const keyOf = (id: number): string => `${FOLDER}/${PREFIX}${id}`;

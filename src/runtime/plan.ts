@@ -90,8 +90,8 @@ export class Plan {
   }
 
   #spreads(node: GraphNode): boolean {
-    if (node.kind === 'source') return node.source.listSplits !== undefined;
-    if (node.kind === 'sink' ? !node.sink.parallel : node.isSingle) return false;
+    if (node.kind === 'source') return node.source.listSplits !== undefined && !whySingle(node);
+    if (node.kind === 'sink' ? !node.sink.parallel : whySingle(node)) return false;
     return node.inputs.some((edge) => {
       const how = wantedPartitioning(node, edge);
       return how === 'forward' ? this.#spread.has(edge.from) : how !== 'broadcast';
@@ -116,6 +116,14 @@ export class Plan {
         isChained: this.stageOf(edge.from) === stage,
       });
   }
+}
+
+/** The option that keeps a node on one thread, which could otherwise be spread. */
+export function whySingle(node: GraphNode): string | undefined {
+  if (node.kind === 'step') return node.isSingle ? 'operatorState' : undefined;
+  // No thread would know whether the others are quiet too.
+  const followsClock = node.kind === 'source' && (node.time?.advanceWhenQuietMs ?? Infinity) < Infinity;
+  return followsClock && node.source.listSplits ? 'advanceWhenQuiet' : undefined;
 }
 
 function wantedPartitioning(to: StepNode | SinkNode, { side, isRebalanced }: Edge): Partitioning {

@@ -1,5 +1,5 @@
 import { located, TailraceError, within } from '../base/errors.ts';
-import type { SplitNews } from '../operators/time/source-head.ts';
+import type { Opened, SplitNews } from '../operators/time/source-head.ts';
 import { decodeValue, encodeValue } from '../state/value-codec.ts';
 import type { SourceState } from './checkpoint.ts';
 import type { Closer } from './closer.ts';
@@ -24,7 +24,7 @@ export class SourceInput {
   private constructor(
     readonly node: SourceNode,
     private readonly reader: SourceReader<unknown>,
-    private readonly untilCaughtUp: boolean,
+    private readonly context: Omit<SourceContext<unknown>, 'positions'>,
     private readonly restored: SourceState | undefined,
   ) {}
 
@@ -37,16 +37,17 @@ export class SourceInput {
     return within(labelOf(node), async () => {
       const positions = decoded(restored?.positions ?? new Map());
       const reader = closer.add(labelOf(node), await node.source.open({ ...context, positions }));
-      return new SourceInput(node, reader, context.untilCaughtUp, restored);
+      return new SourceInput(node, reader, context, restored);
     });
   }
 
-  get splits(): SourceReader<unknown>['splits'] {
-    return this.reader.splits;
-  }
-
-  get isBounded(): boolean {
-    return this.reader.bounded === true;
+  get opened(): Opened {
+    const { splits, instance } = this.context;
+    return {
+      splits: this.reader.splits,
+      dealt: instance.count > 1 ? splits : undefined,
+      isBounded: this.reader.bounded,
+    };
   }
 
   /** What has arrived, if anything. Otherwise it starts a read, which calls `wake` when it ends. */
@@ -108,7 +109,7 @@ export class SourceInput {
       split,
       Object.isFrozen(position) ? { frozen: position } : encodeValue(position, 'position'),
     );
-    this.done = caughtUp && this.untilCaughtUp;
+    this.done = caughtUp && this.context.untilCaughtUp;
     return batch;
   }
 }

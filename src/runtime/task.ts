@@ -8,8 +8,8 @@ import {
   REJECTED_PORT,
 } from '../operators/batch.ts';
 import type { Emission, Operator } from '../operators/operator.ts';
-import type { KnownSplit, SourceHead, SplitNews } from '../operators/time/source-head.ts';
-import { WatermarkGate } from '../operators/time/watermark-gate.ts';
+import { alignment } from '../operators/time/alignment.ts';
+import type { Opened, SourceHead, SplitNews } from '../operators/time/source-head.ts';
 import { Combined } from '../operators/window/combiner.ts';
 import type { NodeState, StepState } from './checkpoint.ts';
 import type { Parcel, Piece, TaskId } from './exchange/channel.ts';
@@ -80,12 +80,8 @@ export class Task {
     for (const node of nodes) if (node.kind === 'sink') this.#connect(node);
   }
 
-  start(
-    sourceId: string,
-    splits: readonly KnownSplit<unknown>[] | undefined,
-    isBounded = false,
-  ): Promise<void> {
-    return this.#run(this.#route(sourceId, this.parts.heads.get(sourceId)!.start(splits, isBounded)));
+  start(sourceId: string, opened: Opened): Promise<void> {
+    return this.#run(this.#route(sourceId, this.parts.heads.get(sourceId)!.start(opened)));
   }
 
   async deliver(sourceId: string, news: SplitNews<unknown> | 'end'): Promise<void> {
@@ -171,19 +167,23 @@ export class Task {
   }
 
   #connect(node: StepNode | SinkNode): void {
-    const inputs = this.plan.routes
-      .filter(({ to }) => to === node)
-      .flatMap((route) => this.plan.senders(route, this.id.lane).map((lane) => ({ route, lane })));
+    const routes = this.plan.routes.filter(({ to }) => to === node);
     const operator = this.parts.operators.get(node.id)!;
-    const align = inputs.length > 1 ? alignment() : undefined;
-    for (const { route, lane } of inputs) {
-      const aligned = align?.();
-      const consume: Consumer =
-        node.kind === 'sink'
-          ? (batch) => this.#write(node, batch.records)
-          : (batch) => this.#route(node.id, operator.process(aligned ? aligned(batch) : batch, route.side));
-      if (route.isChained) this.#outlet(route.from, route.port).consumers.push(consume);
-      else this.#inlets.set(`${route.id}/${lane}`, consume);
+    const alignRoute = alignment(routes.length, false);
+    for (const route of routes) {
+      const lanes = this.plan.senders(route, this.id.lane);
+      if (lanes.length === 0) continue;
+      const [withOtherRoutes, alignLane] = [alignRoute(), alignment(lanes.length, true)];
+      for (const lane of lanes) {
+        const withOtherLanes = alignLane();
+        const consume: Consumer =
+          node.kind === 'sink'
+            ? (batch) => this.#write(node, batch.records)
+            : (batch) =>
+                this.#route(node.id, operator.process(withOtherRoutes(withOtherLanes(batch)), route.side));
+        if (route.isChained) this.#outlet(route.from, route.port).consumers.push(consume);
+        else this.#inlets.set(`${route.id}/${lane}`, consume);
+      }
     }
   }
 
@@ -233,23 +233,4 @@ function recordByRecord({ records, watermark, idle, ...common }: SplitNews<unkno
     ...records.map((record) => ({ ...common, records: [record] })),
     { ...common, records: [], watermark, idle },
   ];
-}
-
-/** For each input of a step, makes a function that replaces a batch's marks with those of all inputs together. */
-function alignment(): () => (batch: Batch) => Batch {
-  let marks: number[] = [];
-  let position = 0;
-  const gate = new WatermarkGate({ mark: (mark) => void marks.push(position, mark) });
-  return () => {
-    const input = gate.add();
-    return (batch) => {
-      if (batch.marks.length === 0) return batch;
-      marks = [];
-      for (let next = 0; next < batch.marks.length; next += 2) {
-        position = batch.marks[next]!;
-        gate.accept(input, batch.marks[next + 1]!);
-      }
-      return { ...batch, marks };
-    };
-  };
 }

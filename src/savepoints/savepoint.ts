@@ -7,6 +7,7 @@ import {
   newestCheckpoint,
   refuseSavepointAsState,
   SAVEPOINT_KEY,
+  STATE_FOLDER,
   stateFilesIn,
 } from '../runtime/checkpoint-log.ts';
 import { seal, unseal } from '../runtime/sealed-file.ts';
@@ -22,11 +23,15 @@ export async function readSavepoint(folder: ObjectStore): Promise<Checkpoint | u
   const [file, location] = [await folder.read(SAVEPOINT_KEY), folder.locate(SAVEPOINT_KEY)];
   if (!file) return undefined;
   const content = unseal(FORMAT, file, location) as { checkpoint: Uint8Array } | undefined;
-  if (content) return decodeCheckpoint(Buffer.from(content.checkpoint), location);
-  throw new TailraceError(
-    'state',
-    `${location} is damaged. Restore it from a backup, or use another savepoint.`,
-  );
+  const broken = (fault: string): TailraceError =>
+    new TailraceError('state', `${fault}. Copy the whole savepoint again, or use another.`);
+  if (!content) throw broken(`${location} is damaged`);
+  const checkpoint = decodeCheckpoint(Buffer.from(content.checkpoint), location);
+  const present = new Set(await folder.list(STATE_FOLDER));
+  const missing = stateFilesOf(checkpoint.nodes).find(({ name }) => !present.has(name));
+  if (missing)
+    throw broken(`The savepoint ${folder.locate()} lacks its file ${STATE_FOLDER}/${missing.name}`);
+  return checkpoint;
 }
 
 export async function writeSavepoint(
@@ -54,7 +59,7 @@ export async function startFromSavepoint(
   if (!saved)
     throw new TailraceError(
       'config',
-      `${from} holds no savepoint. Give a folder that tailrace savepoint has written.`,
+      `${from} holds no savepoint. Give a folder that tailrace savepoint has written; or, to resume a state, leave out --from-savepoint.`,
     );
   if (saved.job !== job)
     throw new TailraceError(

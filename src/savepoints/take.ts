@@ -40,10 +40,21 @@ export async function takeSavepoint(
         (await resultOf(request, state, options.signal)) ?? (await lastOf(runId, state, options));
       if (!checkpoint) continue;
       await writeSavepoint(checkpoint, state, folder);
+      warnOfPending(checkpoint, options.log);
       return checkpoint;
     } finally {
       await request.withdraw();
     }
+  }
+}
+
+function warnOfPending({ nodes }: Checkpoint, log: Logger): void {
+  for (const [id, node] of nodes) {
+    if (node.kind !== 'sink' || node.pending.length === 0) continue;
+    log.warn(
+      `Sink "${id}" may have output that is staged and not published, so a job that starts from this savepoint needs ` +
+        'the same target. For another target, take a savepoint while the job runs or after it has stopped cleanly.',
+    );
   }
 }
 

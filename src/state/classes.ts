@@ -38,6 +38,6 @@ export function registeredPrototype(name: string): object {
   if (prototype) return prototype;
   throw new TailraceError(
     'state',
-    `A saved value is of the class "${name}". Call registerClass("${name}", ...) before the job runs.`,
+    `A saved value is of the class "${name}". Call registerClass("${name}", ...) before the job runs. Give tailrace state the job's file, so that it makes that call.`,
   );
 }

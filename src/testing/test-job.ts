@@ -229,10 +229,7 @@ export class JobTest {
     this.#ended = new Set();
     const splits = new Map(Object.entries(this.options.splits ?? {}));
     for (const { id } of nodesOf(graph, 'source'))
-      await this.#task.start(
-        id,
-        splits.get(id)?.map((name) => ({ name })),
-      );
+      await this.#task.start(id, { splits: splits.get(id)?.map((name) => ({ name })) });
     await this.#runUntil(this.#now);
   }
 

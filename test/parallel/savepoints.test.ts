@@ -159,3 +159,26 @@ test('tailrace state finds a key in each of its spellings', async () => {
   expect(await rowsOf('null')).toEqual(["count|'null'|state.seen|1"]);
   expect((await job.cli('state job.mjs --key nobody')).stderr).toMatch(/has no state for the key nobody/);
 });
+
+test('a stop between two attempts saves the last checkpoint, and warns of what that has not published', async () => {
+  const down = `{ openWriter: () => ({ write() {}, prepare: () => 1 }),
+    openCommitter: () => ({ commit() { throw Object.assign(new Error('down'), { code: 'ECONNRESET' }); } }) }`;
+  const job = countingProject(countingJob({ more: `job.from('more', tail).to('down', ${down});` }));
+  const running = job.start('--checkpoint-interval 20ms');
+  await running.logged(/Retry 3 of/);
+  expect(await job.cli('savepoint job.mjs saved --stop')).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/Sink "down" may have output that is staged.*\nSaved "j"/),
+  });
+  expect(await running.exit).toMatchObject({ code: 0 });
+});
+
+test('a savepoint that lacks a file is refused as such', async () => {
+  const job = await stopped();
+  const files = path.join(job.cwd, 'saved/state');
+  fs.rmSync(path.join(files, fs.readdirSync(files)[0]));
+  for (const refused of [job.cli('state saved'), job.catchUp('--from-savepoint saved --state new')])
+    expect(await refused).toMatchObject(
+      failure(/saved lacks its file state.*Copy the whole savepoint again/),
+    );
+});

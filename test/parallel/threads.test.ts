@@ -133,7 +133,11 @@ test(
 
 test.each([
   ['exits', 'process.exit(3)', /Worker \d has died: it exited with code 3/],
-  ['throws outside a step', "setImmediate(() => { throw new Error('stray'); })", /Worker \d has died: stray/],
+  [
+    'throws outside a step',
+    "setImmediate(() => { throw new Error('stray'); })",
+    /Worker \d has died: stray\.\n.*job\.mjs:\d+/,
+  ],
 ])('a worker that %s restarts the job from its checkpoint', async (_how, death, message) => {
   const source = countingJob().replace(
     'onRecord: (user, ctx) => [',
@@ -233,3 +237,12 @@ test(
   },
   scaled(120_000, 600_000),
 );
+
+test('a worker has the arguments of its process, and all that it prints comes out', async () => {
+  const cwd = project({
+    'in.jsonl': '1',
+    'job.mjs': jobOf(`const close = () => { for (let n = 0; n < 5; n++) console.log(process.argv[2]); };
+      job.from('in', files.read('in.jsonl')).map({ map: (n) => n, close }).to('out', files.write('out'));`),
+  });
+  expect((await runAt(cwd, 2)).stdout).toBe('run\n'.repeat(10));
+});

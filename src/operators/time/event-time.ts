@@ -4,7 +4,7 @@ import { show, userFailure } from '../../base/user-code.ts';
 import { type Batch, BatchBuilder, EMPTY_BATCH, END, IDLE, MAIN_PORT, REJECTED_PORT } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';
 import { Tally } from '../tally.ts';
-import { type KnownSplit, MAIN_SPLIT, type SourceHead, type SplitNews } from './source-head.ts';
+import { MAIN_SPLIT, type Opened, type SourceHead, type SplitNews } from './source-head.ts';
 import { millisecondsOf } from './timestamps.ts';
 import { type GateInput, WatermarkGate } from './watermark-gate.ts';
 
@@ -63,9 +63,10 @@ export class EventTime implements SourceHead {
     this.#rejected = context.ports.has(REJECTED_PORT) ? new BatchBuilder(REJECTED_PORT, false) : undefined;
   }
 
-  start(known: readonly KnownSplit<unknown>[] | undefined, isBounded: boolean): Batch[] {
+  start({ splits: known, dealt, isBounded = false }: Opened): Batch[] {
     this.#isBounded = isBounded;
-    const names = known && new Set(known.map(({ name }) => name));
+    const own = known?.map(({ name }) => name) ?? dealt;
+    const names = own && new Set(own);
     // An idle split is active again after a restart, since it may have a backlog by now.
     for (const [name, { watermark, earned, held }] of this.restored?.splits ?? []) {
       Object.assign(this.#addSplit(name, watermark, names && !names.has(name) ? 'idle' : 'active'), {
@@ -80,7 +81,7 @@ export class EventTime implements SourceHead {
     }
     this.#startedAt = this.context.clock.listening();
     this.#gate.raise(this.restored?.watermark ?? -Infinity);
-    if (this.#splits.size > 0) this.#gate.settle();
+    if (this.#splits.size > 0 || dealt?.length === 0) this.#gate.settle();
     return this.#take();
   }
 

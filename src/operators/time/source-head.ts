@@ -29,9 +29,17 @@ export interface KnownSplit<T> {
   readonly first?: T;
 }
 
+/** What is known of an instance of a source once it is open. */
+export interface Opened {
+  readonly splits?: readonly KnownSplit<unknown>[];
+  /** The splits that it was dealt, if other instances have the rest. */
+  readonly dealt?: readonly string[];
+  readonly isBounded?: boolean;
+}
+
 /** Makes batches of what a source reads. */
 export interface SourceHead {
-  start(splits: readonly KnownSplit<unknown>[] | undefined, isBounded: boolean): Batch[];
+  start(opened: Opened): Batch[];
   accept(news: SplitNews<unknown>): Batch[];
   end(): Batch[];
   /** When processing time reaches this, the task calls `tick`. */

@@ -18,7 +18,11 @@ export class WatermarkGate {
   #focus: GateInput | undefined;
   #lowestOther = END;
 
-  constructor(private readonly output: { mark(mark: number): void }) {}
+  /** With `endsAtHighest`, the last watermark before the end does not depend on which input ends first. */
+  constructor(
+    private readonly output: { mark(mark: number): void },
+    private readonly endsAtHighest = false,
+  ) {}
 
   add(watermark = -Infinity, status: GateInput['status'] = 'active'): GateInput {
     const input = { watermark, status };
@@ -44,12 +48,10 @@ export class WatermarkGate {
     const inputs = this.#inputs;
     const lowest = this.#lowestActive(undefined);
     const ended = inputs.length > 0 && inputs.every(({ status }) => status === 'ended');
+    const highest = inputs.reduce((most, { watermark }) => Math.max(most, watermark), -Infinity);
+    if (ended && this.endsAtHighest) this.#publish(highest, false);
     if (lowest !== END || ended) this.#publish(lowest, false);
-    else
-      this.#publish(
-        inputs.reduce((highest, { watermark }) => Math.max(highest, watermark), -Infinity),
-        true,
-      );
+    else this.#publish(highest, true);
   }
 
   /** Moves the watermark whatever the inputs say. */

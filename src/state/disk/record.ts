@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { show } from '../../base/user-code.ts';
 import type { Key, KeyId } from '../keys.ts';
 import { decodeValue, encodeValue } from '../value-codec.ts';
 import type { DiskKey } from './disk.ts';
@@ -20,7 +21,14 @@ export function diskKeyOf(id: KeyId): DiskKey {
 
 /** JSON takes a fifth of the codec's time, and does for most state. */
 export function encodeRecord(record: KeyRecord): Buffer {
-  return record.every(isJson) ? Buffer.from(JSON.stringify(record)) : encodeValue(record, 'state');
+  if (record.every(isJson)) return Buffer.from(JSON.stringify(record));
+  try {
+    return encodeValue(record, 'state');
+  } catch (error) {
+    // Once more value by value, for a message that names the key.
+    for (const value of record) encodeValue(value, `in the state of the key ${show(record[0])}, value`);
+    throw error;
+  }
 }
 
 export function decodeRecord(bytes: Buffer): KeyRecord {
