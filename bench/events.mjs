@@ -9,30 +9,16 @@ export function scatter(n) {
   return n ^ (n >>> 16);
 }
 
-export class Events {
-  #cpuAtHalf;
-  /** Of the whole process, from the middle event to the last, which leaves out start-up and shutdown. */
-  cpuNsPerEvent;
+export function timeAt(index) {
+  return FIRST_TIME + Math.floor(index / EVENTS_PER_MILLISECOND);
+}
 
-  constructor(count, keys) {
-    this.count = count;
-    this.keys = keys;
-  }
-
-  at(index) {
-    if (index === this.count >> 1 || index === this.count - 1) this.#readCpu(index);
-    const random = scatter(index);
-    return {
-      key: (random >>> 1) % this.keys,
-      amount: (scatter(random) >>> 1) % 1000,
-      time: FIRST_TIME + Math.floor(index / EVENTS_PER_MILLISECOND),
-    };
-  }
-
-  #readCpu(index) {
-    const { user, system } = process.cpuUsage();
-    const cpuNs = (user + system) * 1000;
-    this.#cpuAtHalf ??= cpuNs;
-    this.cpuNsPerEvent = (cpuNs - this.#cpuAtHalf) / (index - (this.count >> 1));
-  }
+export function eventAt(index, keys, disorderMs) {
+  const random = scatter(index);
+  const other = scatter(random) >>> 1;
+  return {
+    key: (random >>> 1) % keys,
+    amount: other % 1000,
+    time: timeAt(index) - (disorderMs === 0 ? 0 : (other >>> 10) % disorderMs),
+  };
 }

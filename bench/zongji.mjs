@@ -11,4 +11,4 @@ zongji.on('binlog', (event) => {
   decoded += event.rows?.length ?? 0;
   if (decoded >= rows) process.exit(0);
 });
-zongji.start({ serverId: 77, filename, position: 4, includeEvents: ['tablemap', 'writerows'] });
+zongji.start({ serverId: 77, filename, position: 4, includeEvents: ['tablemap', 'writerows', 'updaterows'] });

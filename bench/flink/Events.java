@@ -1,20 +1,23 @@
 import java.time.Instant;
-import org.apache.flink.api.common.functions.MapFunction;
+import org.apache.flink.api.common.functions.OpenContext;
+import org.apache.flink.api.common.functions.RichMapFunction;
 
-/** The twin of events.mjs: the event for each index. */
-final class Events implements MapFunction<Long, Event> {
+/** The twin of events.mjs. It counts for itself, so that the threads take the events in turns. */
+final class Events extends RichMapFunction<Long, Event> {
   private static final long FIRST_TIME = Instant.parse("2026-01-01T00:00:00Z").toEpochMilli();
   private static final int EVENTS_PER_MILLISECOND = 100;
 
-  static volatile double cpuNsPerEvent;
-
-  private final int count;
   private final int keys;
-  private long cpuAtHalf;
+  private final int disorderMs;
+  private final int parallelism;
+  private final Stopwatch stopwatch;
+  private int index;
 
-  Events(int count, int keys) {
-    this.count = count;
-    this.keys = keys;
+  Events(Settings settings) {
+    keys = settings.keys;
+    disorderMs = settings.disorderMs;
+    parallelism = settings.parallelism;
+    stopwatch = new Stopwatch(settings.events / parallelism);
   }
 
   static int scatter(int n) {
@@ -23,20 +26,25 @@ final class Events implements MapFunction<Long, Event> {
     return n ^ (n >>> 16);
   }
 
-  @Override
-  public Event map(Long number) {
-    int index = number.intValue();
-    if (index == count / 2) cpuAtHalf = cpuNs();
-    if (index == count - 1) cpuNsPerEvent = (double) (cpuNs() - cpuAtHalf) / (index - count / 2);
-    int random = scatter(index);
-    Event event = new Event();
-    event.key = (random >>> 1) % keys;
-    event.amount = (scatter(random) >>> 1) % 1000;
-    event.time = FIRST_TIME + index / EVENTS_PER_MILLISECOND;
-    return event;
+  static long timeAt(int index) {
+    return FIRST_TIME + index / EVENTS_PER_MILLISECOND;
   }
 
-  private static long cpuNs() {
-    return ProcessHandle.current().info().totalCpuDuration().orElseThrow().toNanos();
+  @Override
+  public void open(OpenContext unused) {
+    index = getRuntimeContext().getTaskInfo().getIndexOfThisSubtask();
+  }
+
+  @Override
+  public Event map(Long unused) {
+    stopwatch.tick();
+    int random = scatter(index);
+    int other = scatter(random) >>> 1;
+    Event event = new Event();
+    event.key = (random >>> 1) % keys;
+    event.amount = other % 1000;
+    event.time = timeAt(index) - (disorderMs == 0 ? 0 : (other >>> 10) % disorderMs);
+    index += parallelism;
+    return event;
   }
 }

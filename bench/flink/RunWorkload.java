@@ -1,5 +1,6 @@
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
@@ -9,40 +10,57 @@ import org.apache.flink.configuration.GlobalConfiguration;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
-/** The twin of run-workload.mjs. Takes the workload, the counts of events and keys, and a state folder. */
+/** The twin of job.mjs. */
 public final class RunWorkload {
   public static void main(String[] args) throws Exception {
-    int count = Integer.parseInt(args[1]);
+    Settings settings = Settings.read();
+    StreamExecutionEnvironment env =
+        StreamExecutionEnvironment.createLocalEnvironment(settings.parallelism, configure(settings));
+    DataStream<Event> events =
+        settings.input != null
+            ? JsonLines.read(env, settings)
+            : env.fromSequence(0, settings.events - 1).map(new Events(settings));
+    if (settings.maxDelayMs != null) {
+      events =
+          events.assignTimestampsAndWatermarks(
+              WatermarkStrategy.<Event>forBoundedOutOfOrderness(Duration.ofMillis(settings.maxDelayMs))
+                  .withTimestampAssigner((event, unset) -> event.time));
+    }
+    Sink<Result> checksum = context -> new Checksum(settings);
+    query(settings.workload, events).sinkTo(settings.output != null ? JsonLines.sink(settings) : checksum);
+    env.execute();
+    System.out.println("{\"peakMb\":" + peakMb() + "}");
+  }
+
+  private static Configuration configure(Settings settings) {
     Configuration configuration = GlobalConfiguration.loadConfiguration(System.getProperty("flink.conf"));
-    configuration.setString("state.backend.type", "hashmap");
+    boolean onDisk = settings.backend.equals("disk");
+    configuration.setString("state.backend.type", onDisk ? "rocksdb" : "hashmap");
+    configuration.setString("execution.checkpointing.incremental", String.valueOf(onDisk));
+    // What a task manager of the default size gives RocksDB. A local cluster would give it a quarter of that.
+    if (onDisk) configuration.setString("taskmanager.memory.managed.size", "512m");
     configuration.setString("execution.checkpointing.interval", "1s");
     configuration.setString("execution.checkpointing.storage", "filesystem");
-    configuration.setString("execution.checkpointing.dir", Path.of(args[3]).toUri().toString());
+    configuration.setString("execution.checkpointing.dir", Path.of(settings.state).toUri().toString());
     configuration.setString("pipeline.object-reuse", "true");
     // Makes it an error if any type falls back to Kryo, which would slow Flink down.
     configuration.setString("pipeline.generic-types", "false");
-
-    StreamExecutionEnvironment env = StreamExecutionEnvironment.createLocalEnvironment(1, configuration);
-    DataStream<Event> events =
-        env.fromSequence(0, count - 1)
-            .map(new Events(count, Integer.parseInt(args[2])))
-            .assignTimestampsAndWatermarks(
-                WatermarkStrategy.<Event>forMonotonousTimestamps()
-                    .withTimestampAssigner((event, unset) -> event.time));
-    Sink<Result> sink = context -> new Checksum();
-    query(args[0], events).sinkTo(sink);
-    env.execute();
-
-    Checksum sums = Checksum.finished;
-    System.out.printf(
-        "{\"cpuNsPerEvent\":%s,\"checksum\":{\"results\":%s,\"hash\":%s},\"checkpoints\":%s,\"peakMb\":%s}%n",
-        Events.cpuNsPerEvent, sums.results, sums.hash, sums.checkpoints, peakMb());
+    return configuration;
   }
 
   private static DataStream<Result> query(String workload, DataStream<Event> events) {
     return switch (workload) {
-      case "tumbling" -> TumblingWorkload.query(events);
+      case "stateless" ->
+          events
+              .map(event -> Result.of(event.key, event.time, event.amount + 25))
+              .filter(result -> result.value >= 525);
+      case "tumbling" -> WindowWorkloads.tumbling(events);
+      case "sliding" -> WindowWorkloads.sliding(events);
+      case "session" -> WindowWorkloads.session(events);
+      case "strings" -> WindowWorkloads.strings(events);
       case "process" -> ProcessWorkload.query(events);
+      case "counter" -> CounterWorkload.query(events);
+      case "cep" -> CepWorkload.query(events);
       default -> throw new IllegalArgumentException(workload);
     };
   }

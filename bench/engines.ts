@@ -1,0 +1,94 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { sumOf } from '../src/base/collections.ts';
+import { compileForFlink, findFlink, HOW_TO_GET_FLINK } from '../test/support/flink-install.ts';
+import { checksumOfFiles } from './event-files.ts';
+import { measureNode, newFolder, ROOT, TAILRACE, timeCommand } from './measure.ts';
+
+export interface Run {
+  /** The name of a file in workloads/, and of a case in flink/RunWorkload.java. */
+  workload: string;
+  events: number;
+  keys: number;
+  parallelism?: number;
+  /** Each event is up to so much older than its place says. */
+  disorderMs?: number;
+  /** Null for no event time. */
+  maxDelayMs?: number | null;
+  backend?: 'heap' | 'disk';
+  /** A folder of JSON Lines files that takes the place of the generator. */
+  input?: string;
+  writesFiles?: boolean;
+}
+
+export type Outcome = ReturnType<typeof outcomeOf>;
+
+export function runOnTailrace(run: Run): Outcome {
+  return withSettings(run, ({ state, parallelism, backend }, env) => {
+    const flags = { state, parallelism, 'state-backend': backend, 'checkpoint-interval': '1s', retries: 0 };
+    const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
+    return measureNode([TAILRACE, 'run', path.join(ROOT, 'bench/job.mjs'), ...args], { env });
+  });
+}
+
+export function runAsLoop(run: Run): Outcome {
+  return withSettings(run, (_, env) => measureNode([path.join(ROOT, 'bench/loop.mjs')], { env }));
+}
+
+let java: { command: string; args: string[] } | undefined;
+
+/** With a fixed heap, as Flink's scripts give it, and the collector that costs it less CPU than the default. */
+export function runOnFlink(run: Run, heapMb = 2048): Outcome {
+  const { command, args } = (java ??= compile());
+  const heap = [`-Xms${heapMb}m`, `-Xmx${heapMb}m`, '-XX:+UseParallelGC', '-XX:+ExitOnOutOfMemoryError'];
+  return withSettings(run, (_, env) => timeCommand(command, [...heap, ...args, 'RunWorkload'], { env }));
+}
+
+function compile() {
+  const flink = findFlink();
+  if (!flink) throw new Error(`The benchmark needs Flink: ${HOW_TO_GET_FLINK}.`);
+  return { command: flink.java, args: compileForFlink(flink, path.join(ROOT, 'bench/flink'), newFolder()) };
+}
+
+interface Exit {
+  stdout: string;
+  wallSeconds: number;
+  peakMb?: number;
+}
+
+function withSettings(
+  { writesFiles, ...run }: Run,
+  start: (settings: Run & { state: string }, env: NodeJS.ProcessEnv) => Exit,
+): Outcome {
+  const folder = newFolder();
+  const output = writesFiles ? path.join(folder, 'output') : undefined;
+  const defaults = { parallelism: 1, disorderMs: 0, maxDelayMs: 0, backend: 'heap' } as const;
+  const settings = { ...defaults, ...run, state: path.join(folder, 'state'), output };
+  try {
+    const exit = start(settings, { ...process.env, BENCH_SETTINGS: JSON.stringify(settings) });
+    return outcomeOf(exit, run.events, output);
+  } finally {
+    fs.rmSync(folder, { recursive: true });
+  }
+}
+
+/** Each line of standard output is an object with some figures, from one thread. */
+function outcomeOf({ stdout, wallSeconds, peakMb }: Exit, events: number, output: string | undefined) {
+  const lines = stdout.match(/.+/g)?.map((line) => JSON.parse(line)) ?? [];
+  const all = (figure: string, mark?: string): number[] =>
+    lines.filter((line) => line.mark === mark && figure in line).map((line) => line[figure]);
+  const mean = (values: number[]) => sumOf(values, Number) / values.length;
+  const perEvent = (clock: string) => (mean(all(clock, 'end')) - mean(all(clock, 'half'))) / (events / 2);
+  return {
+    cpuNs: perEvent('cpuNs'),
+    wallNs: perEvent('wallNs'),
+    /** Of the whole process. */
+    wallSeconds,
+    peakMb: peakMb ?? all('peakMb')[0],
+    checksum: output
+      ? checksumOfFiles(output)
+      : { results: sumOf(all('results'), Number), hash: sumOf(all('hash'), Number) | 0 },
+    checkpoints: all('checkpoints')[0],
+    longestGapMs: Math.max(...all('longestGapMs')),
+  };
+}

@@ -1,0 +1,26 @@
+import java.io.IOException;
+import java.io.Serializable;
+import java.io.UncheckedIOException;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
+
+/** What engines.ts asks of this run. */
+public final class Settings implements Serializable {
+  public String workload;
+  public int events;
+  public int keys;
+  public int parallelism;
+  public int disorderMs;
+  public Integer maxDelayMs;
+  public String backend;
+  public String state;
+  public String input;
+  public String output;
+
+  static Settings read() {
+    try {
+      return new ObjectMapper().readValue(System.getenv("BENCH_SETTINGS"), Settings.class);
+    } catch (IOException error) {
+      throw new UncheckedIOException(error);
+    }
+  }
+}

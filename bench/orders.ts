@@ -1,0 +1,152 @@
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
+import { stringify } from 'yaml';
+import { findMysqld } from '../test/support/mysql-install.ts';
+import { CDC_USER, MySqlServer } from '../test/support/mysql-server.ts';
+import { measureNode, newFolder, ROOT, TAILRACE, timeCommand, type Usage } from './measure.ts';
+
+const ROWS_PER_TRANSACTION = 1000;
+const TABLE = `CREATE TABLE orders (id BIGINT PRIMARY KEY, customer INT NOT NULL, quantity SMALLINT NOT NULL,
+  total DECIMAL(12,2) NOT NULL, weight DOUBLE, status VARCHAR(16) NOT NULL, email VARCHAR(64) NOT NULL,
+  note VARCHAR(200), due DATE, placed DATETIME(3) NOT NULL)`;
+const VALUES = `id, CRC32(id) % 100000, 1 + id % 9, CRC32(id + 1) % 10000000 / 100, CRC32(id + 2) / 1e7,
+  ELT(1 + CRC32(id + 3) % 4, 'new', 'paid', 'shipped', 'returned'), CONCAT('user', CRC32(id) % 100000, '@example.com'),
+  IF(id % 10, CONCAT('reference ', MD5(id)), NULL), '2026-01-01' + INTERVAL id % 365 DAY,
+  '2026-01-01' + INTERVAL id * 137000 MICROSECOND`;
+const SERVER_FLAGS = [
+  '--innodb-buffer-pool-size=2G',
+  '--innodb-redo-log-capacity=1G',
+  '--innodb-flush-log-at-trx-commit=0',
+  '--sync-binlog=0',
+];
+
+/** A server with a table of orders, and a pipeline that copies it. */
+export class Orders {
+  readonly folder = newFolder();
+  readonly #work = path.join(this.folder, 'work');
+  readonly #marked = path.join(this.folder, 'marked');
+  rows = 0;
+  /** The binlog since `mark`. */
+  #changes = { filename: '', rows: 0 };
+
+  private constructor(readonly server: MySqlServer) {}
+
+  static async start(sinkOptions: Record<string, string>) {
+    const mysqld = findMysqld();
+    if (!mysqld)
+      throw new Error(
+        'The benchmark needs MySQL: set TAILRACE_MYSQLD, or install micromamba, mamba or conda.',
+      );
+    const orders = new Orders(await MySqlServer.start(mysqld, SERVER_FLAGS));
+    const source = {
+      type: 'mysql',
+      hostname: '127.0.0.1',
+      port: orders.server.port,
+      ...CDC_USER,
+      tables: 'bench.orders',
+    };
+    const sink = { type: 'paimon', 'catalog.properties.warehouse': 'work/warehouse', ...sinkOptions };
+    fs.writeFileSync(path.join(orders.folder, 'pipeline.yaml'), stringify({ source, sink }));
+    return orders;
+  }
+
+  async createTable() {
+    await this.server
+      .sql(`CREATE DATABASE bench; USE bench; ${TABLE}; CREATE TABLE counter (n INT PRIMARY KEY);
+      INSERT INTO counter WITH RECURSIVE c (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < ${ROWS_PER_TRANSACTION})
+      SELECT n FROM c`);
+  }
+
+  /** Catches the pipeline up and keeps it as it is, so that the changes from here on can be read again and again. */
+  async mark() {
+    await this.server.sql('FLUSH BINARY LOGS');
+    this.#changes = {
+      filename: (await this.server.sql('SHOW BINARY LOGS')).at(-1)!.Log_name as string,
+      rows: 0,
+    };
+    this.tailrace('run', '--until-caught-up');
+    fs.renameSync(this.#work, this.#marked);
+  }
+
+  async insert(rows: number, rowsPerTransaction = ROWS_PER_TRANSACTION) {
+    for (const end = this.rows + rows; this.rows < end; this.rows += rowsPerTransaction) {
+      const ids = `SELECT n + ${this.rows} AS id FROM counter WHERE n <= ${rowsPerTransaction}`;
+      await this.server.sql(`INSERT INTO orders SELECT ${VALUES} FROM (${ids}) ids`);
+    }
+    this.#changes.rows += rows;
+  }
+
+  /** Each transaction changes rows from all over the table. */
+  async update(rows: number) {
+    for (let done = 0; done < rows; done += ROWS_PER_TRANSACTION) {
+      await this.server
+        .sql(`UPDATE counter STRAIGHT_JOIN orders ON id = 1 + (n + ${done}) * 611953 % ${this.rows}
+        SET total = total + 1, status = 'changed'`);
+    }
+    this.#changes.rows += rows;
+  }
+
+  /** Writes out the dirty pages now, so that the server is quiet while others are measured. */
+  async settle() {
+    await this.server.sql('FLUSH TABLES orders FOR EXPORT; UNLOCK TABLES');
+  }
+
+  replicate(from: 'snapshot' | 'binlog', ...flags: string[]): Usage {
+    fs.rmSync(this.#work, { recursive: true, force: true });
+    if (from === 'binlog') fs.cpSync(this.#marked, this.#work, { recursive: true });
+    return this.tailrace('run', '--until-caught-up', ...flags);
+  }
+
+  /** Compares every row of the copy with MySQL. */
+  verify(): Usage {
+    const usage = this.tailrace('verify');
+    assert.ok(usage.stdout.includes(`${this.rows.toLocaleString('en')} rows compared`));
+    return usage;
+  }
+
+  get snapshotFolder() {
+    return path.join(this.#work, 'warehouse/bench.db/orders/snapshot');
+  }
+
+  /** Over TLS, which is what a pipeline uses by default. */
+  zongji(): Usage {
+    const { username: user, password } = CDC_USER;
+    const ssl = { rejectUnauthorized: false };
+    const connection = { host: '127.0.0.1', port: this.server.port, user, password, ssl };
+    return measureNode([
+      path.join(ROOT, 'bench/zongji.mjs'),
+      JSON.stringify({ connection, ...this.#changes }),
+    ]);
+  }
+
+  /** Its output is discarded. */
+  mysqldump() {
+    const login = [
+      '-h127.0.0.1',
+      `-P${this.server.port}`,
+      `-u${CDC_USER.username}`,
+      `-p${CDC_USER.password}`,
+    ];
+    const options = ['--skip-lock-tables', '--no-tablespaces', '--set-gtid-purged=OFF'];
+    const beside = path.join(path.dirname(this.server.mysqld), 'mysqldump');
+    const args = ['--no-defaults', ...login, ...options, 'bench', 'orders'];
+    return timeCommand(fs.existsSync(beside) ? beside : 'mysqldump', args, {
+      stdio: ['ignore', 'ignore', 'pipe'],
+    });
+  }
+
+  tailrace(...command: string[]) {
+    return measureNode(argumentsFor(...command), { cwd: this.folder });
+  }
+
+  async remove() {
+    await this.server.remove();
+    fs.rmSync(this.folder, { recursive: true });
+  }
+}
+
+/** For Node, in the folder of the pipeline. */
+export function argumentsFor(...command: string[]) {
+  return [TAILRACE, ...command, 'pipeline.yaml', '--state', 'work/state'];
+}
