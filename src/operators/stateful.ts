@@ -2,7 +2,7 @@ import { type Clock, formatTime } from '../base/clock.ts';
 import { TailraceError } from '../base/errors.ts';
 import { show, userFailure } from '../base/user-code.ts';
 import type { Key } from '../state/keys.ts';
-import { LOOKAHEAD, Lookahead } from '../state/lookahead.ts';
+import { LOOKAHEAD, Lookahead, type NO_KEY } from '../state/lookahead.ts';
 import { StateStore } from '../state/store.ts';
 import { type Agenda, earliest } from './agenda.ts';
 import { type Batch, BATCH_RECORDS, EMPTY_BATCH, END, LATE_PORT } from './batch.ts';
@@ -56,11 +56,13 @@ export abstract class StatefulOperator implements Operator {
   readonly #lookahead = new Lookahead(this.store);
   /** The records up to here have their keys in the lookahead. */
   #aheadUntil = 0;
-  #firing: { agenda: Agenda; time: number } | undefined;
+  /** The agenda whose entry is being run, and when that was due. */
+  #firing: Agenda | undefined;
+  #dueAt = NaN;
 
   constructor(
     protected readonly context: OperatorContext,
-    private readonly selectors: KeySelectors,
+    private readonly selectors: readonly (((record: never) => Key | typeof NO_KEY) | undefined)[],
     private readonly lifecycle: Lifecycle = {},
   ) {
     this.store.isKeyed = selectors.some((keyOf) => keyOf !== undefined);
@@ -187,33 +189,33 @@ export abstract class StatefulOperator implements Operator {
 
   /** Runs records up to `until`. Returns true if it stopped early, with the index still at the last one run. */
   #feed({ records, times }: Batch, until: number, side: number): boolean {
-    const { keys } = this.store;
+    const { outputs } = this;
+    const lookahead = this.#lookahead;
     const keyOf = this.selectors[side] as ((record: unknown) => Key) | undefined;
-    for (; this.#index < until; this.#index++) {
-      const record = records[this.#index];
-      const time = (this.time = times ? times[this.#index]! : NaN);
+    for (let index = this.#index; index < until; this.#index = ++index) {
+      const time = (this.time = times ? times[index]! : NaN);
       if (time > this.#latest) this.#latest = time;
-      if (keyOf) this.#selectKey(records, keyOf);
-      else keys.deselect();
-      this.onRecord(record, side);
-      if (this.outputs.congested) return true;
+      if (keyOf === undefined) this.store.keys.deselect();
+      else {
+        if (index === this.#aheadUntil) this.#lookAhead(records, keyOf);
+        lookahead.select(index % LOOKAHEAD);
+      }
+      this.onRecord(records[index], side);
+      if (outputs.congested) return true;
     }
     return false;
   }
 
-  #selectKey(records: readonly unknown[], keyOf: (record: unknown) => Key): void {
+  #lookAhead(records: readonly unknown[], keyOf: (record: unknown) => Key): void {
     const lookahead = this.#lookahead;
-    if (this.#index === this.#aheadUntil) {
-      const first = this.#index;
-      this.store.makeRoom();
-      this.#aheadUntil = Math.min(first + LOOKAHEAD, records.length);
-      // The index moves along, so that an error names its record.
-      for (; this.#index < this.#aheadUntil; this.#index++)
-        lookahead.set(this.#index - first, keyOf(records[this.#index]));
-      lookahead.preload(this.#aheadUntil - first);
-      this.#index = first;
-    }
-    lookahead.select(this.#index % LOOKAHEAD);
+    const first = this.#index;
+    const until = (this.#aheadUntil = Math.min(first + LOOKAHEAD, records.length));
+    this.store.makeRoom();
+    // The index moves along, so that an error names its record.
+    for (let index = first; index < until; this.#index = ++index)
+      lookahead.set(index - first, keyOf(records[index]));
+    this.#index = first;
+    lookahead.preload(until - first);
   }
 
   *#fire(agendas: readonly Agenda[], through: number): Iterable<Batch> {
@@ -232,7 +234,9 @@ export abstract class StatefulOperator implements Operator {
       const { next: entry, nextTime: time } = agenda.table.schedule;
       const inEventTime = agenda.clock === 'event' && Number.isFinite(time);
       this.time = inEventTime ? time : this.#latest;
-      this.#firing = { agenda, time };
+      this.#firing = agenda;
+      this.#dueAt = time;
+      this.#lookahead.beforeDue(agenda.table);
       agenda.table.selectKeyOf(entry);
       agenda.onDue(entry, time);
       if (this.outputs.congested || count === BATCH_RECORDS) return true;
@@ -257,7 +261,6 @@ export abstract class StatefulOperator implements Operator {
   /** What failed, for the message. */
   protected subject(records: readonly unknown[]): string {
     if (!this.#firing) return `the record ${show(records[this.#index])}`;
-    const { agenda, time } = this.#firing;
-    return `the ${agenda.noun} of the key ${show(this.store.keys.key)} that is due at ${formatTime(time)}`;
+    return `the ${this.#firing.noun} of the key ${show(this.store.keys.key)} that is due at ${formatTime(this.#dueAt)}`;
   }
 }

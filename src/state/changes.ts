@@ -1,11 +1,9 @@
+import { type Column, columnOf, numberColumn, type Splitting, valuesOf } from './columns.ts';
 import { type Key, KEY_GROUPS, keyGroup, keyId, type KeyId } from './keys.ts';
-
-/** Values as they are, or numbers in the fewest bytes: one for all rows, 32-bit integers or doubles. */
-type SavedColumn = unknown[] | number | { readonly ints: Uint8Array } | { readonly doubles: Uint8Array };
 
 export interface SavedRows {
   readonly count: number;
-  readonly columns: readonly SavedColumn[];
+  readonly columns: readonly Column[];
 }
 
 /** What changed in one table and key group. */
@@ -24,14 +22,14 @@ export type Write = [Key, KeyId, unknown, number, number, number];
  * rows, and growing arrays for each group cost several times as much.
  */
 export class GroupedRows {
-  readonly columns: readonly Column[];
+  readonly columns: readonly OpenColumn[];
   readonly #groups: Uint8Array;
   /** By group, where its rows start, and where its next one goes. */
   readonly #starts = new Int32Array(KEY_GROUPS + 1);
   readonly #next: Int32Array;
 
   constructor(count: number, keyAt: (row: number) => Key, width: number) {
-    this.columns = Array.from({ length: width }, () => new Column(count));
+    this.columns = Array.from({ length: width }, () => new OpenColumn(count));
     this.#groups = new Uint8Array(count);
     for (let row = 0; row < count; row++)
       this.#starts[(this.#groups[row] = keyGroup(keyId(keyAt(row)))) + 1]!++;
@@ -53,7 +51,8 @@ export class GroupedRows {
 }
 
 /** Holds nothing while all its values are one number, then numbers, then anything. */
-class Column {
+class OpenColumn {
+  splitting: Splitting = 'flat records';
   #only: number | undefined;
   #numbers: Float64Array | undefined;
   #values: unknown[] | undefined;
@@ -74,30 +73,14 @@ class Column {
     }
   }
 
-  slice(start: number, end: number): SavedColumn {
-    if (this.#values) return this.#values.slice(start, end);
-    if (!this.#numbers) return this.#only!;
-    const doubles = this.#numbers.subarray(start, end);
-    const ints = new Int32Array(doubles);
-    for (let at = 0; at < ints.length; at++)
-      if (!Object.is(ints[at], doubles[at])) return { doubles: bytesOf(doubles) };
-    return { ints: bytesOf(ints) };
+  slice(start: number, end: number): Column {
+    if (this.#values) return columnOf(this.#values.slice(start, end), this.splitting);
+    return this.#numbers ? numberColumn(this.#numbers.subarray(start, end)) : this.#only!;
   }
-}
-
-function bytesOf({ buffer, byteOffset, byteLength }: Int32Array | Float64Array): Uint8Array {
-  return new Uint8Array(buffer, byteOffset, byteLength);
 }
 
 export function* rowsOf<Row extends Removal | Write>(rows: SavedRows | undefined): Iterable<Row> {
   if (!rows) return;
-  const columns = rows.columns.map((column): ArrayLike<unknown> => {
-    if (Array.isArray(column)) return column;
-    if (typeof column === 'number') return new Array<number>(rows.count).fill(column);
-    // The bytes are copied, since numbers must be aligned.
-    return 'ints' in column
-      ? new Int32Array(new Uint8Array(column.ints).buffer)
-      : new Float64Array(new Uint8Array(column.doubles).buffer);
-  });
+  const columns = rows.columns.map((column) => valuesOf(column, rows.count));
   for (let row = 0; row < rows.count; row++) yield columns.map((column) => column[row]) as Row;
 }

@@ -41,3 +41,7 @@ export function registeredPrototype(name: string): object {
     `A saved value is of the class "${name}". Call registerClass("${name}", ...) before the job runs. Give tailrace state the job's file, so that it makes that call.`,
   );
 }
+
+export function isPlain(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+}

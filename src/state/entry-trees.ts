@@ -1,3 +1,4 @@
+import { Cells } from './cells.ts';
 import { withRoom } from './grow.ts';
 import { type KeyId, precedes, scramble } from './keys.ts';
 
@@ -12,32 +13,15 @@ const COUNT = 2;
 const SLOT = 3;
 
 /**
- * The entries of one table, as a search tree by namespace for each key. The trees share two arrays, so a
- * key with one entry costs no object, and one with a million is searched in logarithmic time. They are
- * treaps: an entry's scrambled number is its priority, which keeps them balanced without bookkeeping.
+ * The entries of one table, as a search tree by namespace for each key. The trees share their arrays, so a key with
+ * one entry costs no object, and one with a million is searched in logarithmic time. The root is the last entry, which
+ * is the one that records in order of time need. Below it is a treap: an entry's scrambled number is its priority,
+ * which keeps the tree balanced without bookkeeping.
  */
 export class EntryTrees<Value> {
-  /** A namespace and a value for each entry. Free places hold 0, so that V8 can keep numbers unboxed. */
-  readonly #cells: unknown[] = [0, 0];
+  readonly cells = new Cells<Value>();
   #nodes = new Int32Array(4);
   readonly #free: Entry[] = [];
-
-  /** One more than the highest entry there has been. */
-  get limit(): number {
-    return this.#cells.length / 2;
-  }
-
-  namespaceOf(entry: Entry): KeyId {
-    return this.#cells[2 * entry] as KeyId;
-  }
-
-  valueAt(entry: Entry): Value {
-    return this.#cells[2 * entry + 1] as Value;
-  }
-
-  setValue(entry: Entry, value: Value): void {
-    this.#cells[2 * entry + 1] = value;
-  }
 
   /** That of the entry's key, or 0 if the entry is free. */
   slotOf(entry: Entry): number {
@@ -49,9 +33,15 @@ export class EntryTrees<Value> {
   }
 
   find(root: Entry, namespace: KeyId): Entry {
+    return root === NO_ENTRY || this.cells.numberOf(root) === namespace
+      ? root
+      : this.#search(root, namespace);
+  }
+
+  #search(root: Entry, namespace: KeyId): Entry {
     let entry = root;
     while (entry !== NO_ENTRY) {
-      const here = this.namespaceOf(entry);
+      const here = this.cells.namespaceOf(entry);
       if (here === namespace) break;
       entry = this.#child(entry, precedes(namespace, here) ? LEFT : RIGHT);
     }
@@ -60,9 +50,10 @@ export class EntryTrees<Value> {
 
   /** The last entry at or before a number. */
   floor(root: Entry, namespace: number): Entry {
+    if (this.cells.numberOf(root) <= namespace) return root;
     let found = NO_ENTRY;
     for (let entry = root; entry !== NO_ENTRY;) {
-      if ((this.namespaceOf(entry) as number) > namespace) entry = this.#child(entry, LEFT);
+      if (this.cells.numberOf(entry) > namespace) entry = this.#child(entry, LEFT);
       else entry = this.#child((found = entry), RIGHT);
     }
     return found;
@@ -70,9 +61,10 @@ export class EntryTrees<Value> {
 
   /** The first entry at or after a number. */
   ceiling(root: Entry, namespace: number): Entry {
+    if (this.cells.numberOf(root) < namespace) return NO_ENTRY;
     let found = NO_ENTRY;
     for (let entry = root; entry !== NO_ENTRY;) {
-      if ((this.namespaceOf(entry) as number) < namespace) entry = this.#child(entry, RIGHT);
+      if (this.cells.numberOf(entry) < namespace) entry = this.#child(entry, RIGHT);
       else entry = this.#child((found = entry), LEFT);
     }
     return found;
@@ -89,7 +81,7 @@ export class EntryTrees<Value> {
   /** Appends, in order, the entries from one number up to, but without, another. */
   collectBetween(root: Entry, from: number, until: number, into: Entry[]): Entry[] {
     for (let entry = root; entry !== NO_ENTRY; entry = this.#child(entry, RIGHT)) {
-      const here = this.namespaceOf(entry) as number;
+      const here = this.cells.numberOf(entry);
       if (here > from) this.collectBetween(this.#child(entry, LEFT), from, until, into);
       if (here >= until) break;
       if (here >= from) into.push(entry);
@@ -99,26 +91,50 @@ export class EntryTrees<Value> {
 
   /** An entry that is in no tree yet. */
   create(slot: number, namespace: KeyId, value: Value): Entry {
-    const entry = this.#free.pop() ?? this.limit;
-    const nodes = (this.#nodes = withRoom(this.#nodes, 4 * entry + SLOT));
+    const entry = this.#free.pop() ?? this.#grow();
+    const nodes = this.#nodes;
     nodes[4 * entry + LEFT] = nodes[4 * entry + RIGHT] = NO_ENTRY;
     nodes[4 * entry + SLOT] = slot;
-    this.#cells[2 * entry] = namespace;
-    this.setValue(entry, value);
+    this.cells.setNamespace(entry, namespace);
+    this.cells.setValue(entry, value);
     return entry;
   }
 
   /** Returns the new root. */
   add(root: Entry, entry: Entry): Entry {
-    return this.#counted(this.count(root) + 1, this.#insert(root, entry));
+    return root === NO_ENTRY
+      ? this.#counted(1, entry)
+      : this.#counted(this.count(root) + 1, this.#place(root, entry));
   }
 
   /** Frees the entry, and returns the new root. */
   remove(root: Entry, entry: Entry): Entry {
-    const newRoot = this.#counted(this.count(root) - 1, this.#detach(root, entry));
-    this.#cells[2 * entry] = this.#cells[2 * entry + 1] = this.#nodes[4 * entry + SLOT] = 0;
+    const count = this.count(root) - 1;
+    const newRoot = count === 0 ? NO_ENTRY : this.#counted(count, this.#displace(root, entry));
+    this.cells.clear(entry);
+    this.#nodes[4 * entry + SLOT] = 0;
     this.#free.push(entry);
     return newRoot;
+  }
+
+  #grow(): Entry {
+    const entry = this.cells.grow();
+    this.#nodes = withRoom(this.#nodes, 4 * entry + SLOT);
+    return entry;
+  }
+
+  #place(root: Entry, entry: Entry): Entry {
+    const treap = this.#child(root, LEFT);
+    if (this.#sideOf(entry, root) === LEFT) return this.#hang(root, LEFT, this.#insert(treap, entry));
+    return this.#hang(entry, LEFT, this.#insert(treap, this.#hang(root, LEFT, NO_ENTRY)));
+  }
+
+  #displace(root: Entry, entry: Entry): Entry {
+    const treap = this.#child(root, LEFT);
+    if (entry !== root) return this.#hang(root, LEFT, this.#detach(treap, entry));
+    let last = treap;
+    while (this.#child(last, RIGHT) !== NO_ENTRY) last = this.#child(last, RIGHT);
+    return this.#hang(last, LEFT, this.#detach(treap, last));
   }
 
   #counted(count: number, root: Entry): Entry {
@@ -137,7 +153,7 @@ export class EntryTrees<Value> {
   }
 
   #sideOf(entry: Entry, root: Entry): number {
-    return precedes(this.namespaceOf(entry), this.namespaceOf(root)) ? LEFT : RIGHT;
+    return precedes(this.cells.namespaceOf(entry), this.cells.namespaceOf(root)) ? LEFT : RIGHT;
   }
 
   #insert(root: Entry, entry: Entry): Entry {

@@ -71,7 +71,7 @@ abstract class Handle<Value> {
 
   clear(): void {
     this.backing.checkWritable?.();
-    for (const entry of this.table.entries()) this.table.remove(entry);
+    this.table.clear();
   }
 
   protected read(entry: Entry): Value {
@@ -95,7 +95,7 @@ export class ValueHandle<T> extends Handle<T> implements ValueState<T> {
   }
 
   get(): T | undefined {
-    const entry = this.table.find(ONLY);
+    const entry = this.table.only();
     if (entry !== NO_ENTRY) {
       // An object from `init` is there to be changed in place, which is a write that nobody announces.
       if (this.init && typeof this.table.peek(entry) === 'object') this.renew(entry);
@@ -108,8 +108,11 @@ export class ValueHandle<T> extends Handle<T> implements ValueState<T> {
   }
 
   set(value: T): void {
-    if (value === undefined) this.clear();
-    else this.renew(this.table.put(ONLY, value));
+    if (value === undefined) return this.clear();
+    let entry = this.table.only();
+    if (entry === NO_ENTRY) entry = this.table.insert(ONLY, value);
+    else this.table.write(entry, value);
+    this.renew(entry);
   }
 }
 
@@ -197,11 +200,11 @@ export class FoldingHandle<In, Out> extends Handle<unknown> implements FoldingSt
   }
 
   add(record: In): void {
-    this.renew(foldInto(this.table, this.table.find(ONLY), ONLY, this.fold, record));
+    this.renew(foldInto(this.table, this.table.only(), ONLY, this.fold, record));
   }
 
   get(): Out | undefined {
-    const entry = this.table.find(ONLY);
+    const entry = this.table.only();
     return entry === NO_ENTRY ? undefined : (this.fold.result(this.read(entry)) as Out);
   }
 }

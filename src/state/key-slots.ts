@@ -5,6 +5,7 @@ import { SlotIndex } from './slot-index.ts';
 
 /** What a `Map` holds, less the room that it needs for deleted entries. */
 const MAX_KEYS = 16_000_000;
+const STALE_MASK = 255;
 
 /**
  * Numbers the keys that have state, and knows the current one. A record costs one hash lookup, here;
@@ -26,6 +27,8 @@ export class KeySlots {
   #tables = 0;
   /** For each slot, the root entry in each table. */
   #roots = new Int32Array(0);
+  /** By its low bits, whether a slot may have been given up since `slotsOf`. */
+  readonly #isStale = new Uint8Array(STALE_MASK + 1);
 
   get size(): number {
     return this.#slots.size;
@@ -46,6 +49,14 @@ export class KeySlots {
     this.key = key as Key;
   }
 
+  /** Selects a key with what the last `slotsOf` gave for it. */
+  selectFound(key: Key, id: KeyId, slot: number): void {
+    if (slot === 0 || this.#isStale[slot & STALE_MASK] !== 0) return this.select(key, id);
+    this.#slot = slot;
+    this.#id = id;
+    this.key = key;
+  }
+
   /** Selects a key that has no slot, for the entries that it has elsewhere. */
   admit(key: Key): void {
     this.#id = keyId((this.key = key));
@@ -56,6 +67,7 @@ export class KeySlots {
   clear(): void {
     [this.#slots, this.#keys, this.#free, this.growth] = [new SlotIndex(), [0], [], 0];
     this.#roots = new Int32Array(this.#tables + 1);
+    this.#isStale.fill(1);
     this.deselect();
   }
 
@@ -80,6 +92,15 @@ export class KeySlots {
 
   slotsOf(ids: readonly KeyId[], count: number, slots: Int32Array): void {
     this.#slots.getMany(ids, count, slots);
+    this.#isStale.fill(0);
+  }
+
+  /** Reads what it takes to select these slots and give them up. */
+  preload(slots: Int32Array, count: number): number {
+    let sum = 0;
+    for (let at = 0; at < count; at++) sum += +(this.#keys[slots[at]!] === false);
+    for (let at = 0; at < count; at++) sum += this.#slots.preload(this.#keys[slots[at]!]!);
+    return sum;
   }
 
   rootsOf(table: number, slots: Int32Array, count: number, roots: Int32Array): void {
@@ -117,6 +138,7 @@ export class KeySlots {
     for (let at = first; at < first + this.#tables; at++) if (roots[at] !== 0) return;
     this.#slots.delete(this.#id);
     this.#keys[this.#slot] = 0;
+    this.#isStale[this.#slot & STALE_MASK] = 1;
     this.#free.push(this.#slot);
     this.#slot = 0;
   }

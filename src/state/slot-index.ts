@@ -5,6 +5,8 @@ import { type KeyId, scramble } from './keys.ts';
  * in an open-addressed table: a lookup there is one read from memory, where a `Map` needs three in a row.
  */
 export class SlotIndex {
+  /** Means nothing, and keeps the reads alive. */
+  sum = 0;
   readonly #others = new Map<KeyId, number>();
   /** Pairs of an integer and its slot. At most half of the pairs are in use. */
   #pairs = new Int32Array(32);
@@ -18,14 +20,26 @@ export class SlotIndex {
     return isInteger(id) ? this.#pairs[this.#place(id) + 1]! : (this.#others.get(id) ?? 0);
   }
 
-  /** Looks up many keys. The first loop has no branch that depends on memory, so its reads overlap. */
+  /** Looks up many keys. The loop that waits for memory does nothing else, so that as many reads as possible overlap. */
   getMany(ids: readonly KeyId[], count: number, slots: Int32Array): void {
     const pairs = this.#pairs;
+    const mask = pairs.length - 1;
     for (let at = 0; at < count; at++) {
       const id = ids[at]!;
-      if (isInteger(id)) slots[at] = pairs[homeOf(id) & (pairs.length - 1)]!;
+      slots[at] = isInteger(id) ? homeOf(id) & mask : 0;
     }
-    for (let at = 0; at < count; at++) slots[at] = this.get(ids[at]!);
+    let sum = 0;
+    for (let at = 0; at < count; at++) sum ^= pairs[slots[at]!]!;
+    this.sum = sum;
+    for (let at = 0; at < count; at++) {
+      const id = ids[at]!;
+      slots[at] = isInteger(id) ? pairs[placeFrom(slots[at]!, id, pairs) + 1]! : (this.#others.get(id) ?? 0);
+    }
+  }
+
+  /** Reads the place where the search for a key begins. */
+  preload(key: unknown): number {
+    return isInteger(key) ? this.#pairs[homeOf(key) & (this.#pairs.length - 1)]! : 0;
   }
 
   /** The key must be absent. */
@@ -53,11 +67,7 @@ export class SlotIndex {
 
   /** Where the integer is, or else would go. */
   #place(id: number): number {
-    const pairs = this.#pairs;
-    const mask = pairs.length - 1;
-    let at = homeOf(id) & mask;
-    while (pairs[at] !== id && pairs[at + 1] !== 0) at = (at + 2) & mask;
-    return at;
+    return placeFrom(homeOf(id) & (this.#pairs.length - 1), id, this.#pairs);
   }
 
   #put(at: number, id: number, slot: number): void {
@@ -74,7 +84,13 @@ export class SlotIndex {
   }
 }
 
-function isInteger(id: KeyId): id is number {
+function placeFrom(home: number, id: number, pairs: Int32Array): number {
+  let at = home;
+  while (pairs[at] !== id && pairs[at + 1] !== 0) at = (at + 2) & (pairs.length - 1);
+  return at;
+}
+
+function isInteger(id: unknown): id is number {
   return typeof id === 'number' && (id | 0) === id;
 }
 

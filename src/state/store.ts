@@ -36,6 +36,7 @@ const MAX_SPOOLED_BYTES = 256 * 2 ** 20;
 export class StateStore {
   readonly keys = new KeySlots();
   readonly tables = new Map<string, Declared>();
+  readonly keyedTables: Table<unknown>[] = [];
   /** The tables as they were restored. */
   saved: readonly SavedTable[] = [];
   /** False in a step that never selects a key. */
@@ -50,19 +51,18 @@ export class StateStore {
   }
 
   table<Value>(definition: TableDefinition, hooks: TableHooks = {}): Table<Value> {
-    const table = new Table<Value>((definition.scope ?? 'key') === 'key' ? this.keys : this.#keyless);
+    const table = new Table<Value>(
+      (definition.scope ?? 'key') === 'key' ? this.keys : this.#keyless,
+      hooks.splitting,
+    );
     this.tables.set(definition.name, { ...hooks, definition, table: table as Table<unknown> });
+    if (table.keys === this.keys) this.keyedTables.push(table as Table<unknown>);
     return table;
   }
 
   /** From now on only about so many keyed entries are in memory. Call it while there are none. */
   moveTo(disk: Disk, cacheEntries: number): void {
-    this.#cache = new WriteBack(
-      this.keys,
-      this.#ofScope('key').map(({ table }) => table),
-      disk,
-      cacheEntries,
-    );
+    this.#cache = new WriteBack(this.keys, this.keyedTables, disk, cacheEntries);
   }
 
   /** Called between callbacks, since it ends the life of every keyed `Entry`. */
@@ -182,7 +182,7 @@ export class StateStore {
   #flush(): void {
     const spool = this.#spool;
     if (spool) {
-      spool.removals += sumOf(this.#ofScope('key'), ({ table }) => table.removals);
+      spool.removals += sumOf(this.keyedTables, ({ removals }) => removals);
       for (const part of this.#takeKeyed(false)) {
         spool.parts.push(part);
         spool.bytes += part[1].length;

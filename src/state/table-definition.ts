@@ -1,5 +1,6 @@
 import { TailraceError } from '../base/errors.ts';
 import { show } from '../base/user-code.ts';
+import type { Splitting } from './columns.ts';
 
 const KINDS = ['value', 'list', 'map', 'reducing', 'aggregating', 'timer', 'window'] as const;
 export type TableKind = (typeof KINDS)[number];
@@ -24,6 +25,8 @@ export interface SavedTable extends TableDefinition {
 }
 
 export interface TableHooks {
+  /** How its values are saved. Defaults to `'flat records'`. */
+  readonly splitting?: Splitting;
   /** Replaces the refusal of entries that were saved for another shape. */
   readonly onOtherShape?: (saved: string | undefined) => void;
   /** Turns the value of an entry of an older version into one of the table's. */

@@ -1,9 +1,10 @@
 import { type Changes, GroupedRows, type Removal, rowsOf, type Write } from './changes.ts';
+import type { Splitting } from './columns.ts';
 import { type Entry, EntryTrees, NO_ENTRY } from './entry-trees.ts';
 import { withRoom } from './grow.ts';
 import type { KeySlots } from './key-slots.ts';
 import type { Key, KeyId } from './keys.ts';
-import { Schedule } from './schedule.ts';
+import { Schedule } from './schedule/schedule.ts';
 
 // An entry's status. An entry that is in no snapshot is NEW whatever happens to it, and its removal need not be saved.
 const SAVED = 0;
@@ -21,18 +22,33 @@ export const CACHED_ENTRIES = 2000;
 export class Table<Value> {
   /** With those that are on disk. */
   size = 0;
+  /** How many more due entries `Lookahead` has seen to. */
+  preloadedDues = 0;
   readonly schedule = new Schedule();
   readonly #number: number;
   #trees = new EntryTrees<Value>();
-  #status = new Uint8Array(0);
+  #cells = this.#trees.cells;
+  #status = new Uint8Array(1);
   /** For each list that has only grown, how many of its items are saved. */
   readonly #savedItems = new Map<Entry, number>();
+  /** Since the last look ahead: how often a key's only entry was asked for, a namespace, and a due time was set. */
+  #visits = 0;
   #searches = 0;
+  #reschedulings = 0;
   #removedKeys: Key[] = [];
   #removedNamespaces: KeyId[] = [];
 
-  constructor(readonly keys: KeySlots) {
+  constructor(
+    readonly keys: KeySlots,
+    private readonly splitting: Splitting = 'flat records',
+  ) {
     this.#number = keys.addTable();
+  }
+
+  /** For a table in which a key has at most one entry. */
+  only(): Entry {
+    this.#visits = (this.#visits + 1) | 0;
+    return this.keys.root(this.#number);
   }
 
   find(namespace: KeyId): Entry {
@@ -63,23 +79,23 @@ export class Table<Value> {
   }
 
   namespaceOf(entry: Entry): KeyId {
-    return this.#trees.namespaceOf(entry);
+    return this.#cells.namespaceOf(entry);
   }
 
   /** For a value that the caller will not change. */
   peek(entry: Entry): Value {
-    return this.#trees.valueAt(entry);
+    return this.#cells.valueAt(entry);
   }
 
   /** An object may be changed in place, so it is saved again. */
   read(entry: Entry): Value {
-    const value = this.#trees.valueAt(entry);
+    const value = this.#cells.valueAt(entry);
     if (typeof value === 'object') this.#status[entry]! |= CHANGED;
     return value;
   }
 
   write(entry: Entry, value: Value): void {
-    this.#trees.setValue(entry, value);
+    this.#cells.setValue(entry, value);
     this.#status[entry]! |= CHANGED;
   }
 
@@ -107,6 +123,7 @@ export class Table<Value> {
   /** Lets go of the entries in memory, which the disk has now. */
   forget(): void {
     this.#trees = new EntryTrees();
+    this.#cells = this.#trees.cells;
     this.schedule.forget();
     this.markSaved();
   }
@@ -139,24 +156,46 @@ export class Table<Value> {
     this.size--;
   }
 
+  /** Removes all entries of the key. */
+  clear(): void {
+    for (let root; (root = this.keys.root(this.#number)) !== NO_ENTRY;) this.remove(root);
+  }
+
   setDue(entry: Entry, time: number | undefined): void {
     if (time === undefined) this.schedule.cancel(entry);
     else this.schedule.set(entry, time);
+    this.#reschedulings = (this.#reschedulings + 1) | 0;
     this.#status[entry]! |= CHANGED;
   }
 
-  /** Reads what the keys in these slots will need, if most records use this table. See `Lookahead`. */
-  preload(slots: Int32Array, count: number, roots: Int32Array): number {
-    const popular = this.#searches * 4 > count;
-    this.#searches = 0;
-    if (!popular || this.size < CACHED_ENTRIES) return 0;
+  /** Reads as much for the keys in these slots as most records have lately needed. See `Lookahead`. */
+  preloadForRecords(slots: Int32Array, count: number, roots: Int32Array): number {
+    const often = count / 4;
+    const isSearched = this.#searches > often;
+    const isUsed = isSearched || this.#visits > often;
+    const isRescheduled = this.#reschedulings > often;
+    this.#visits = this.#searches = this.#reschedulings = 0;
+    if (!isUsed || this.size < CACHED_ENTRIES) return 0;
     this.keys.rootsOf(this.#number, slots, count, roots);
-    // First the entries, then the objects in them. The sum is returned so that the compiler keeps the reads.
-    let sum = 0;
-    for (let at = 0; at < count; at++)
-      sum += this.#status[roots[at]!]! + (this.namespaceOf(roots[at]!) === -1 ? 1 : 0);
-    for (let at = 0; at < count; at++) sum += typeof this.peek(roots[at]!) === 'function' ? 1 : 0;
+    let sum = this.#cells.preload(roots, count, isSearched);
+    for (let at = 0; at < count; at++) sum += this.#status[roots[at]!]!;
+    return isRescheduled ? sum + this.schedule.preload(roots, count) : sum;
+  }
+
+  /** Reads all that it takes to remove the last entry of the keys in these slots. */
+  preloadAll(slots: Int32Array, count: number, roots: Int32Array): number {
+    if (this.size < CACHED_ENTRIES) return 0;
+    this.keys.rootsOf(this.#number, slots, count, roots);
+    let sum = this.#cells.preload(roots, count, true) + this.schedule.preload(roots, count);
+    for (let at = 0; at < count; at++) sum += this.#status[roots[at]!]! + this.#trees.slotOf(roots[at]!);
     return sum;
+  }
+
+  /** Copies the slots of some entries that will soon be due, and returns how many. */
+  upcomingSlots(slots: Int32Array): number {
+    const count = this.schedule.upcoming(slots);
+    for (let at = 0; at < count; at++) slots[at] = this.#trees.slotOf(slots[at]!);
+    return count;
   }
 
   /** Makes an entry's key the current one. */
@@ -166,7 +205,7 @@ export class Table<Value> {
 
   /** Calls back with every entry in memory, whichever key is current. */
   forEach(visit: (entry: Entry, key: Key) => void): void {
-    for (let entry = 1; entry < this.#trees.limit; entry++) {
+    for (let entry = 1; entry < this.#cells.limit; entry++) {
       const slot = this.#trees.slotOf(entry);
       if (slot !== 0) visit(entry, this.keys.keyOf(slot));
     }
@@ -196,15 +235,16 @@ export class Table<Value> {
   }
 
   #takeWrites(everything: boolean): GroupedRows {
-    const entries = new Int32Array(this.#trees.limit);
+    const entries = new Int32Array(this.#cells.limit);
     let count = 0;
-    for (let entry = 1; entry < this.#trees.limit; entry++) {
+    for (let entry = 1; entry < this.#cells.limit; entry++) {
       if ((everything || this.#status[entry] !== SAVED) && this.#trees.slotOf(entry) !== 0)
         entries[count++] = entry;
     }
     const keyAt = (row: number): Key => this.keys.keyOf(this.#trees.slotOf(entries[row]!));
     const rows = new GroupedRows(count, keyAt, 6);
     const [keys, namespaces, values, savedItems, times, turns] = rows.columns;
+    values!.splitting = this.splitting;
     for (let row = 0; row < count; row++) {
       const entry = entries[row]!;
       const place = rows.placeOf(row);

@@ -24,6 +24,8 @@ export class Conditions {
   /** By partial match and step, the events that a condition has been shown. */
   readonly #arrays = new WeakMap<Trail, unknown[][]>();
   readonly #parts = new Map<Test, Part>();
+  readonly #tests: Test[] = [];
+  #canAskEarly = true;
 
   constructor(private readonly steps: readonly Step[]) {}
 
@@ -41,6 +43,7 @@ export class Conditions {
       answer: false,
     };
     this.#parts.set(test, part);
+    this.#tests.push(test);
     return test;
   }
 
@@ -67,6 +70,22 @@ export class Conditions {
   anyHolds(tests: readonly Test[], trail: Trail): boolean {
     for (const test of tests) if (this.holds(test, trail)) return true;
     return false;
+  }
+
+  /** Asks every condition ahead of the event's turn, with a trail that has no events. One that looks at it may hold later. */
+  mayAnyHold(record: unknown, emptyTrail: Trail): boolean {
+    if (!this.#canAskEarly) return true;
+    this.#trail = emptyTrail;
+    this.#looked = false;
+    try {
+      for (const test of this.#tests)
+        if (settled(test.condition(record, test.matched)) || this.#looked) return true;
+      return false;
+    } catch {
+      // It may count on the steps before it. If it is at fault, it throws again in its turn.
+      this.#canAskEarly = false;
+      return true;
+    }
   }
 
   /** A longer partial match takes over the arrays of the one that it came from, and only adds to them. */

@@ -2,11 +2,13 @@ import type { Clock } from '../../base/clock.ts';
 import { TailraceError } from '../../base/errors.ts';
 import { show } from '../../base/user-code.ts';
 import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
+import { NO_KEY } from '../../state/lookahead.ts';
 import type { Table } from '../../state/table.ts';
 import { END, MAIN_PORT } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';
 import { type KeySelectors, StatefulOperator } from '../stateful.ts';
-import { Matcher, type Partial } from './matcher.ts';
+import { Matcher } from './matcher.ts';
+import { fromStored, type Matching, type StoredMatching, toStored } from './matching.ts';
 import { labelOf, type PatternData, shapeOf } from './pattern.ts';
 import { resumeOrder, type Skip } from './skip.ts';
 import { compact, type Link, matchOf, type Trail } from './trail.ts';
@@ -22,17 +24,6 @@ export interface MatchPlan {
   readonly discardIfChanged: boolean;
 }
 
-/** What a key has while any of its events may still be part of a match. */
-interface Matching {
-  /** How many events it has seen since then. */
-  events: number;
-  partials: Partial[];
-  /** Matches that wait for a partial one that began earlier, since that might skip them. In order of their first events. */
-  held: Trail[];
-  /** The number of links at which those that nothing reaches are dropped. */
-  compactAt: number;
-}
-
 const FIRST_COMPACTION = 16;
 const NO_LINKS: readonly Link[] = [];
 const ONLY = 0;
@@ -41,7 +32,7 @@ const ONLY = 0;
 export class MatchOperator extends StatefulOperator {
   readonly #matcher: Matcher;
   /** Due at the key's next deadline. */
-  readonly #matching: Table<Matching>;
+  readonly #matching: Table<StoredMatching>;
   readonly #links: Table<Link[]>;
   /** By time, the events that the watermark has not reached. */
   readonly #waiting: Table<unknown[]>;
@@ -54,7 +45,7 @@ export class MatchOperator extends StatefulOperator {
     context: OperatorContext,
     private readonly plan: MatchPlan,
   ) {
-    super(context, plan.selectors);
+    super(context, [(record) => (this.#matcher.mayMatter(record) ? plan.selectors[0]!(record) : NO_KEY)]);
     const { pattern, clock } = plan;
     this.#matcher = new Matcher(pattern, {
       addLink: (link) => this.#addLink(link),
@@ -66,8 +57,12 @@ export class MatchOperator extends StatefulOperator {
       { name: 'partial matches', kind: 'value', shape },
       { onOtherShape: (saved) => this.#onOtherPattern(saved, shape) },
     );
-    this.#links = this.store.table({ name: 'matched events', kind: 'list' });
-    this.#waiting = this.store.table({ name: 'waiting events', kind: 'list', shape: `${clock} time` });
+    const splitting = 'lists of nested records';
+    this.#links = this.store.table({ name: 'matched events', kind: 'list' }, { splitting });
+    this.#waiting = this.store.table(
+      { name: 'waiting events', kind: 'list', shape: `${clock} time` },
+      { splitting },
+    );
     // An event that comes exactly at a deadline is too late for it.
     this.addAgenda({
       table: this.#matching,
@@ -86,7 +81,7 @@ export class MatchOperator extends StatefulOperator {
   override open(): void {
     let discarded = 0;
     this.store.forEach(this.#matching, (entry) => {
-      const matching = this.#matching.peek(entry);
+      const matching = fromStored(this.#matching.peek(entry));
       this.#matching.selectKeyOf(entry);
       if (this.#patternChanged)
         discarded += matching.partials.splice(0).length + matching.held.splice(0).length;
@@ -100,9 +95,11 @@ export class MatchOperator extends StatefulOperator {
   }
 
   protected onRecord(record: unknown): void {
-    if (this.plan.clock === 'processing') return this.#offer(record, this.now);
     const { time } = this;
-    if (time <= this.watermark) return this.emitLate(record);
+    const inEventTime = this.plan.clock === 'event';
+    if (inEventTime && time <= this.watermark) return this.emitLate(record);
+    if (this.store.keys.key === undefined) return;
+    if (!inEventTime) return this.#offer(record, this.now);
     const entry = this.#waiting.find(time);
     if (entry === NO_ENTRY) this.#waiting.setDue(this.#waiting.insert(time, [record]), time);
     else this.#waiting.append(entry, record);
@@ -120,8 +117,8 @@ export class MatchOperator extends StatefulOperator {
   }
 
   #offer(record: unknown, time: number): void {
-    const entry = this.#matching.find(ONLY);
-    const known = entry === NO_ENTRY ? undefined : this.#matching.read(entry);
+    const entry = this.#matching.only();
+    const known = entry === NO_ENTRY ? undefined : fromStored(this.#matching.peek(entry));
     try {
       const partials = this.#matcher.offer(
         known?.partials ?? [],
@@ -144,7 +141,7 @@ export class MatchOperator extends StatefulOperator {
   }
 
   #onDeadline(entry: Entry, time: number): void {
-    const matching = this.#matching.read(entry);
+    const matching = fromStored(this.#matching.peek(entry));
     if (time < END) matching.partials = this.#matcher.expire(matching.partials, time);
     // Nothing will complete the partial matches that have no deadline, so no match need wait for them.
     this.#release(matching, time === END);
@@ -181,17 +178,17 @@ export class MatchOperator extends StatefulOperator {
   /** Stores what a key has, with its next deadline, or removes it if that is nothing. */
   #keep(entry: Entry, matching: Matching): void {
     const { partials, held } = matching;
-    const linksEntry = this.#links.find(ONLY);
+    const linksEntry = this.#links.only();
     if (partials.length === 0 && held.length === 0) {
       this.#links.remove(linksEntry);
       return this.#matching.remove(entry);
     }
-    if (entry === NO_ENTRY) entry = this.#matching.insert(ONLY, matching);
     if (this.#links.peek(linksEntry).length >= matching.compactAt) {
       const links = compact(this.#links.peek(linksEntry), [...partials, ...held]);
       this.#links.write(linksEntry, links);
       matching.compactAt = Math.max(FIRST_COMPACTION, 2 * links.length);
     }
+    entry = this.#matching.put(ONLY, toStored(matching, this.#links.peek(linksEntry).length));
     // Without a skip, matches are held only if an earlier run had one.
     const overdue = held.length > 0 && this.plan.skip === 'none';
     const soon = this.plan.clock === 'event' ? this.watermark + 1 : this.now;
@@ -201,11 +198,11 @@ export class MatchOperator extends StatefulOperator {
   }
 
   #linkList(): readonly Link[] {
-    return this.#links.peek(this.#links.find(ONLY));
+    return this.#links.peek(this.#links.only());
   }
 
   #addLink(link: Link): number {
-    const entry = this.#links.find(ONLY);
+    const entry = this.#links.only();
     if (entry === NO_ENTRY) return this.#links.peek(this.#links.insert(ONLY, [link])).length - 1;
     this.#links.append(entry, link);
     return this.#links.peek(entry).length - 1;

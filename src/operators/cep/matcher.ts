@@ -38,7 +38,9 @@ export class Matcher {
   readonly #opening: OpenWay[];
   readonly #nothing: Partial;
   /** The links of the current event, by step and previous link. */
-  readonly #newLinks = new Map<number, number>();
+  #newLinks: Map<number, number> | undefined;
+  /** Whether an event that fits no condition leaves every partial match as it is. */
+  readonly #ignoresMisfits: boolean;
   #order = 0;
   #time = 0;
 
@@ -51,6 +53,9 @@ export class Matcher {
     this.conditions = new Conditions(steps);
     this.#ways = all;
     this.#checks = this.#prepareChecks();
+    this.#ignoresMisfits = steps
+      .flatMap(({ onward }) => onward)
+      .every(({ link, absences }) => link !== 'next' && absences.every(({ kind }) => kind !== 'notNext'));
     this.#opening = opening.map((way) => withRounds(way, []));
     this.#nothing = {
       first: NaN,
@@ -61,6 +66,11 @@ export class Matcher {
       lastAt: NaN,
       ways: this.#opening,
     };
+  }
+
+  /** False only for an event that can change nothing, whatever partial matches it will meet. It need not be offered. */
+  mayMatter(record: unknown): boolean {
+    return !this.#ignoresMisfits || this.conditions.mayAnyHold(record, this.#nothing);
   }
 
   /** `order` is one higher than for the key's event before. Returns the partial matches that remain. */
@@ -74,7 +84,8 @@ export class Matcher {
     const remaining: Partial[] = [];
     this.#order = order;
     this.#time = time;
-    if (this.#newLinks.size > 0) this.#newLinks.clear();
+    // Clearing a map that has grown old would leave garbage in the old generation each time.
+    this.#newLinks = undefined;
     this.conditions.begin(record, links);
     for (const partial of partials) this.#advance(partial, record, remaining);
     this.#advance(this.#nothing, record, remaining);
@@ -176,10 +187,11 @@ export class Matcher {
   /** Partial matches that take an event after the same link share the new one. One that begins the step can use any. */
   #linkFor(step: Step, record: unknown, previous: number): number {
     const keyOf = (after: number): number => after * this.steps.length + step.index;
-    let link = this.#newLinks.get(keyOf(previous));
+    const newLinks = (this.#newLinks ??= new Map<number, number>());
+    let link = newLinks.get(keyOf(previous));
     if (link === undefined) {
       link = this.effects.addLink({ record, order: this.#order, previous });
-      this.#newLinks.set(keyOf(previous), link).set(keyOf(NO_LINK), link);
+      newLinks.set(keyOf(previous), link).set(keyOf(NO_LINK), link);
     }
     return link;
   }

@@ -188,7 +188,9 @@ export function openWaysAfter(step: Step, taken: OpenWay, into: OpenWay[]): void
 export function withRounds(way: Way, before: OpenWay): OpenWay {
   const open = [way.index];
   if (typeof way.to === 'string') return open;
-  for (const [depth, { loop }] of way.to.path.entries()) {
+  const { path } = way.to;
+  for (let depth = 0; depth < path.length; depth++) {
+    const { loop } = path[depth]!;
     if (depth < way.depth) open.push(before[depth + 1]!);
     else if (depth > way.depth || !way.repeats) open.push(1);
     // Past its minimum, an endless loop need not count. Ways that differ only in that become one.

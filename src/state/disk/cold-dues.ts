@@ -1,4 +1,4 @@
-import type { Schedule } from '../schedule.ts';
+import type { Schedule } from '../schedule/schedule.ts';
 import type { Disk, DiskKey, Due } from './disk.ts';
 
 const READ_AHEAD = 1024;
