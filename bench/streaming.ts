@@ -34,7 +34,7 @@ export const STREAMING: Benchmark[] = [
   besideFlink('json-lines', { ...STATELESS, events: 16e6, writesFiles: true }),
   besideFlink('disk-backend', {
     workload: 'counter',
-    events: 6e6,
+    events: 4e6,
     keys: 3e6,
     maxDelayMs: null,
     backend: 'disk',

@@ -16,16 +16,15 @@ public final class RunWorkload {
     Settings settings = Settings.read();
     StreamExecutionEnvironment env =
         StreamExecutionEnvironment.createLocalEnvironment(settings.parallelism, configure(settings));
+    WatermarkStrategy<Event> watermarks =
+        settings.maxDelayMs == null
+            ? WatermarkStrategy.noWatermarks()
+            : WatermarkStrategy.<Event>forBoundedOutOfOrderness(Duration.ofMillis(settings.maxDelayMs))
+                .withTimestampAssigner((event, unset) -> event.time);
     DataStream<Event> events =
         settings.input != null
             ? JsonLines.read(env, settings)
-            : env.fromSequence(0, settings.events - 1).map(new Events(settings));
-    if (settings.maxDelayMs != null) {
-      events =
-          events.assignTimestampsAndWatermarks(
-              WatermarkStrategy.<Event>forBoundedOutOfOrderness(Duration.ofMillis(settings.maxDelayMs))
-                  .withTimestampAssigner((event, unset) -> event.time));
-    }
+            : env.fromSource(new EventSource(settings), watermarks, "events");
     Sink<Result> checksum = context -> new Checksum(settings);
     query(settings.workload, events).sinkTo(settings.output != null ? JsonLines.sink(settings) : checksum);
     env.execute();
@@ -39,6 +38,7 @@ public final class RunWorkload {
     configuration.setString("execution.checkpointing.incremental", String.valueOf(onDisk));
     // What a task manager of the default size gives RocksDB. A local cluster would give it a quarter of that.
     if (onDisk) configuration.setString("taskmanager.memory.managed.size", "512m");
+    configuration.setString("state.backend.rocksdb.use-bloom-filter", "true");
     configuration.setString("execution.checkpointing.interval", "1s");
     configuration.setString("execution.checkpointing.storage", "filesystem");
     configuration.setString("execution.checkpointing.dir", Path.of(settings.state).toUri().toString());

@@ -80,6 +80,20 @@ export class BatchBuilder {
   }
 }
 
+/** The records at the first `count` of these ascending places, and all marks. */
+export function select({ records, times, marks }: Batch, places: Int32Array, count: number): Batch {
+  const kept = new Array<unknown>(count);
+  for (let at = 0; at < count; at++) kept[at] = records[places[at]!];
+  const keptTimes = times && new Array<number>(count);
+  if (keptTimes) for (let at = 0; at < count; at++) keptTimes[at] = times[places[at]!]!;
+  const moved: number[] = [];
+  for (let next = 0, at = 0; next < marks.length; next += 2) {
+    while (at < count && places[at]! < marks[next]!) at++;
+    moved.push(at, marks[next + 1]!);
+  }
+  return { port: MAIN_PORT, records: kept, times: keptTimes, marks: moved };
+}
+
 /** Each record and each mark as a batch of its own. */
 export function* oneByOne(batch: Batch): Generator<Batch, void> {
   const { port, records, times, marks } = batch;

@@ -1,6 +1,7 @@
 import type { TailraceError } from '../base/errors.ts';
 import { iterable, settled, show, userFailure } from '../base/user-code.ts';
-import { type Batch, BatchBuilder, MAIN_PORT } from './batch.ts';
+import { withRoom } from '../state/grow.ts';
+import { type Batch, BatchBuilder, MAIN_PORT, select } from './batch.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
 
 export type RecordFunction = (record: unknown) => unknown;
@@ -42,22 +43,24 @@ class MapOperator extends StatelessOperator {
 }
 
 class FilterOperator extends StatelessOperator {
-  process({ records, times, marks }: Batch): Iterable<Batch> {
+  #places = new Int32Array(0);
+
+  process(batch: Batch): Iterable<Batch> {
     const { apply } = this;
-    const output = new BatchBuilder(MAIN_PORT, times !== undefined);
+    const { records } = batch;
+    const places = (this.#places = withRoom(this.#places, records.length));
+    let count = 0;
     let index = 0;
-    let nextMark = 0;
     try {
+      // Without a branch on the answer, which the processor could not predict.
       for (; index < records.length; index++) {
-        if (!settled(apply(records[index]))) continue;
-        nextMark = output.carryMarks(marks, nextMark, index);
-        output.add(records[index], times ? times[index]! : NaN);
+        places[count] = index;
+        count += +Boolean(settled(apply(records[index])));
       }
     } catch (error) {
       throw this.failure(records[index], error);
     }
-    output.carryMarks(marks, nextMark, index);
-    return [output.take()];
+    return [select(batch, places, count)];
   }
 }
 

@@ -43,7 +43,7 @@ export function aggregateFold<In, Accumulator, Out>(aggregate: Aggregate<In, Acc
     name: 'aggregate',
     migration: migrationOf(own, 'aggregating', 'an aggregate'),
     first: (record) => add(settled(own.init()), copyValue(record)),
-    add: (accumulator, record) => addSafely(add, accumulator, record),
+    add: safely(add),
     merge: own.merge && ((earlier, later) => returned(own.merge!(earlier, later), 'merge')),
     result: (accumulator) => (own.result ? settled(own.result(accumulator)) : accumulator),
   };
@@ -57,17 +57,19 @@ export function reducerFold<T>(reducer: Reducer<T>): Fold {
     kind: 'reducing',
     name: 'reduce',
     first: copyValue,
-    add: (reduced, record) => addSafely(reduce, reduced, record),
+    add: safely(reduce),
     merge: reduce,
     result: (reduced) => reduced,
   };
 }
 
 /** Other steps and windows share the record, so an accumulator that is changed in place must hold no part of it. */
-function addSafely(add: Fold['add'], accumulator: unknown, record: unknown): unknown {
-  return typeof accumulator === 'object'
-    ? add(accumulator, copyValue(record))
-    : copyValue(add(accumulator, record));
+function safely(add: Fold['add']): Fold['add'] {
+  return (accumulator, record) => {
+    const isObject = typeof accumulator === 'object';
+    const sum = add(accumulator, isObject ? copyValue(record) : record);
+    return isObject || typeof sum !== 'object' ? sum : copyValue(sum);
+  };
 }
 
 /** Folds a record into what `find` gave for the namespace. */
@@ -84,6 +86,10 @@ export function foldInto(
 }
 
 function returned(accumulator: unknown, name: string): unknown {
+  return typeof accumulator === 'number' ? accumulator : checked(accumulator, name);
+}
+
+function checked(accumulator: unknown, name: string): unknown {
   if (accumulator !== undefined) return settled(accumulator);
   throw new TailraceError(
     'config',

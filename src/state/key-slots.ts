@@ -3,7 +3,7 @@ import { withRoom } from './grow.ts';
 import { keptKey, type Key, keyId, type KeyId } from './keys.ts';
 import { SlotIndex } from './slot-index.ts';
 
-/** What a `Map` holds, less the room that it needs for deleted entries. */
+/** More would take gigabytes of heap, and checkpoints that stop the job for many seconds. */
 const MAX_KEYS = 16_000_000;
 const STALE_MASK = 255;
 
@@ -90,8 +90,8 @@ export class KeySlots {
     return this.#keys.filter((key, slot) => slot !== 0 && this.#slots.get(keyId(key)) === slot);
   }
 
-  slotsOf(ids: readonly KeyId[], count: number, slots: Int32Array): void {
-    this.#slots.getMany(ids, count, slots);
+  slotsOf(ids: readonly KeyId[], count: number, slots: Int32Array, scratch: Int32Array): void {
+    this.#slots.getMany(ids, count, slots, scratch);
     this.#isStale.fill(0);
   }
 
@@ -99,7 +99,11 @@ export class KeySlots {
   preload(slots: Int32Array, count: number): number {
     let sum = 0;
     for (let at = 0; at < count; at++) sum += +(this.#keys[slots[at]!] === false);
-    for (let at = 0; at < count; at++) sum += this.#slots.preload(this.#keys[slots[at]!]!);
+    for (let at = 0; at < count; at++) sum += +(typeof this.#keys[slots[at]!] === 'string');
+    for (let at = 0; at < count; at++) {
+      const key = this.#keys[slots[at]!]!;
+      if (typeof key !== 'object') sum ^= this.#slots.preload(key);
+    }
     return sum;
   }
 
@@ -136,7 +140,7 @@ export class KeySlots {
     roots[first + table] = entry;
     if (entry !== 0) return;
     for (let at = first; at < first + this.#tables; at++) if (roots[at] !== 0) return;
-    this.#slots.delete(this.#id);
+    this.#slots.delete(this.#id, this.#slot);
     this.#keys[this.#slot] = 0;
     this.#isStale[this.#slot & STALE_MASK] = 1;
     this.#free.push(this.#slot);

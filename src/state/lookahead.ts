@@ -33,7 +33,7 @@ export class Lookahead {
   /** Called once the keys are set. */
   preload(count: number): void {
     const { keys, keyedTables } = this.store;
-    keys.slotsOf(this.#ids, count, this.#slots);
+    keys.slotsOf(this.#ids, count, this.#slots, this.#entries);
     if (count === 1 || keys.size < CACHED_ENTRIES) return;
     for (const table of keyedTables) this.sum = table.preloadForRecords(this.#slots, count, this.#entries);
   }

@@ -7,7 +7,7 @@ import { messageOf, TailraceError, unsupported } from '../../base/errors.ts';
 import type { KnownSplit } from '../../operators/time/source-head.ts';
 import type { Source, SourceBatch } from '../../runtime/source.ts';
 import { ifPresent } from '../../storage/disk.ts';
-import { parseLine } from './json-lines.ts';
+import { hasLongDigits, parseLine } from './json-lines.ts';
 
 /** How far one file has been read. */
 interface FilePosition {
@@ -196,12 +196,13 @@ function parseLines(bytes: Buffer, file: string, from: FilePosition): { records:
     throw badLine(file, from.lines + index, 'is not UTF-8. Save the file as UTF-8.');
   }
   const lines = bytes.toString().split('\n');
+  const parse = hasLongDigits(bytes) ? parseLine : JSON.parse;
   const records: unknown[] = [];
   for (let index = 0; index < lines.length; index++) {
     // Trimming also takes a byte order mark and a carriage return.
     const line = lines[index]!.trim();
     try {
-      if (line !== '') records.push(parseLine(line));
+      if (line !== '') records.push(parse(line));
     } catch (error) {
       throw badLine(file, from.lines + index, `is not JSON (${messageOf(error)}). ${remedyFor(line)}`);
     }

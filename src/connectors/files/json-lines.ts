@@ -1,7 +1,21 @@
 import { TailraceError } from '../../base/errors.ts';
+import { isPlain } from '../../state/classes.ts';
 
-const LONG_DIGITS = /\d{16}/;
+const DIGITS_TO_ROUND = 16;
+const LONG_DIGITS = new RegExp(`\\d{${DIGITS_TO_ROUND}}`);
+const ZERO = '0'.charCodeAt(0);
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+/** Whether `JSON.parse` might round an integer in these lines. It looks at little more than every sixteenth byte. */
+export function hasLongDigits(bytes: Uint8Array): boolean {
+  for (let last = DIGITS_TO_ROUND - 1; last < bytes.length; ) {
+    let at = last;
+    while (at > last - DIGITS_TO_ROUND && (bytes[at]! ^ ZERO) <= 9) at--;
+    if (at === last - DIGITS_TO_ROUND) return true;
+    last = at + DIGITS_TO_ROUND;
+  }
+  return false;
+}
 
 /** Like `JSON.parse`, but an integer that a number would round becomes a bigint. */
 export function parseLine(line: string): unknown {
@@ -29,6 +43,8 @@ function withBigints(rounded: unknown, quoted: unknown): unknown {
 
 /** Like `JSON.stringify`, but writes a bigint's digits, and refuses what JSON would turn into `null` or `{}`. */
 export function formatLine(record: unknown): string {
+  // A replacer makes it several times slower.
+  if (isPlainJson(record, 0)) return JSON.stringify(record);
   let hasBigint = false;
   const text = JSON.stringify(record, function (this: Record<string, unknown>, field, value: unknown) {
     if (typeof value === 'bigint') {
@@ -54,6 +70,19 @@ export function formatLine(record: unknown): string {
     typeof value === 'bigint' ? mark + value : value,
   );
   return marked.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
+}
+
+/** Deeper than this may be a cycle. */
+const MAX_PLAIN_DEPTH = 8;
+
+function isPlainJson(value: unknown, depth: number): boolean {
+  if (typeof value === 'number') return Number.isFinite(value);
+  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return true;
+  if (depth === MAX_PLAIN_DEPTH) return false;
+  if (Array.isArray(value)) return !('toJSON' in value) && value.every((item) => isPlainJson(item, depth + 1));
+  if (!isPlain(value)) return false;
+  for (const name in value) if (!isPlainJson(value[name], depth + 1)) return false;
+  return true;
 }
 
 function unwritable(field: string, what: string): TailraceError {

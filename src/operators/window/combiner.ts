@@ -1,5 +1,6 @@
 import type { Fold } from '../../state/fold.ts';
-import { keptKey, type Key, keyId, type KeyId } from '../../state/keys.ts';
+import { keptKey, type Key, keyId } from '../../state/keys.ts';
+import { SlotIndex } from '../../state/slot-index.ts';
 import { END } from '../batch.ts';
 import type { Progress } from '../stateful.ts';
 import type { Grid } from './assigners.ts';
@@ -13,11 +14,12 @@ export class Combined {
   ) {}
 }
 
-interface Cell {
-  readonly key: Key;
-  accumulator: unknown;
-  /** That of its latest record. */
-  time: number;
+/** The keys of one pane, by slot from 1, each with its accumulator and the time of its latest record. */
+interface Pane {
+  readonly slots: SlotIndex;
+  readonly keys: Key[];
+  readonly accumulators: unknown[];
+  readonly times: number[];
 }
 
 const MAX_CELLS = 2 ** 18;
@@ -53,14 +55,14 @@ export function takingCombined(plan: WindowPlan): WindowPlan {
 export class Combiner {
   size = 0;
   /** By their start. The times in a pane have the same windows. */
-  readonly #panes = new Map<number, Map<KeyId, Cell>>();
+  readonly #panes = new Map<number, Pane>();
   readonly #grid: Grid;
   readonly #fold: Fold;
   /** A pane's first window must fire after this. */
   #floor: number;
   /** The least watermark that fires a window with one of the cells. */
   #dueAt = END;
-  #last: { from: number; to: number; cells: Map<KeyId, Cell> } | undefined;
+  #last: { from: number; to: number; pane: Pane } | undefined;
 
   constructor({ windows, fold }: WindowPlan, restored: Progress | undefined) {
     this.#grid = windows.layout as Grid;
@@ -88,29 +90,32 @@ export class Combiner {
   /** False if the record must go as it is. */
   add(key: Key, record: unknown, time: number): boolean {
     const last = this.#last;
-    const cells = last && time >= last.from && time < last.to ? last.cells : this.#paneAt(time);
-    if (!cells) return false;
+    const pane = last && time >= last.from && time < last.to ? last.pane : this.#paneAt(time);
+    if (!pane) return false;
+    const { slots, keys, accumulators, times } = pane;
     const id = keyId(key);
-    const cell = cells.get(id);
-    if (cell) {
-      cell.accumulator = this.#fold.add(cell.accumulator, record);
-      if (time > cell.time) cell.time = time;
+    const slot = slots.get(id);
+    if (slot !== 0) {
+      if (time > times[slot]!) times[slot] = time;
+      accumulators[slot] = this.#fold.add(accumulators[slot], record);
     } else {
-      cells.set(id, { key: keptKey(key), accumulator: this.#fold.first(record), time });
+      slots.add(id, accumulators.push(this.#fold.first(record)) - 1);
+      keys.push(keptKey(key));
+      times.push(time);
       this.size++;
     }
     return true;
   }
 
   take(give: (key: Key, accumulator: unknown, time: number) => void): void {
-    for (const cells of this.#panes.values())
-      for (const { key, accumulator, time } of cells.values()) give(key, accumulator, time);
+    for (const { keys, accumulators, times } of this.#panes.values())
+      for (let slot = 1; slot < keys.length; slot++) give(keys[slot]!, accumulators[slot], times[slot]!);
     this.#panes.clear();
     [this.size, this.#dueAt, this.#last] = [0, END, undefined];
   }
 
   /** Undefined between two windows, and if one of the pane's may have fired. */
-  #paneAt(time: number): Map<KeyId, Cell> | undefined {
+  #paneAt(time: number): Pane | undefined {
     if (!Number.isFinite(time)) return undefined;
     const grid = this.#grid;
     const lastStart = grid.lastStart(time);
@@ -123,10 +128,10 @@ export class Combiner {
       [from, to] = [Math.max(lastStart, firstEnd - slideMs), Math.min(lastStart + slideMs, firstEnd)];
     }
     if (firstEnd - 1 <= this.#floor) return undefined;
-    const cells = this.#panes.get(from) ?? new Map<KeyId, Cell>();
-    this.#panes.set(from, cells);
+    const pane = this.#panes.get(from) ?? { slots: new SlotIndex(), keys: [0], accumulators: [0], times: [NaN] };
+    this.#panes.set(from, pane);
     this.#dueAt = Math.min(this.#dueAt, firstEnd - 1);
-    this.#last = { from, to, cells };
-    return cells;
+    this.#last = { from, to, pane };
+    return pane;
   }
 }

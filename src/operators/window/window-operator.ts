@@ -17,6 +17,9 @@ export class WindowOperator extends WindowStepOperator {
   readonly #trigger: TriggerRunner | undefined;
   /** The end of each open window, due when the window fires or closes. A global window has none. */
   readonly #ends: Table<number>;
+  /** The last window that took a record, if it is the only one for its times and has no trigger. */
+  #recentStart = NaN;
+  #recentEnd = NaN;
 
   constructor(context: OperatorContext, plan: WindowPlan) {
     super(context, plan);
@@ -45,6 +48,16 @@ export class WindowOperator extends WindowStepOperator {
 
   protected onRecord(input: unknown, side: number): void {
     const record = this.plan.selectors.length === 1 ? input : sided(input, side);
+    const { time } = this;
+    // Most records go to a window that their key has already, and that is not about to fire.
+    if (time >= this.#recentStart && time < this.#recentEnd && time > this.watermark) {
+      const entry = this.#contents.table.find(this.#recentStart);
+      if (entry !== NO_ENTRY) return this.#contents.add(entry, this.#recentStart, record, time);
+    }
+    this.#assign(record);
+  }
+
+  #assign(record: unknown): void {
     const { layout, clock, bounded } = this.plan.windows;
     const time = clock === 'event' && this.plan.hasEventTime ? this.time : this.now;
     if (time === -Infinity && bounded) return this.emitLate(record);
@@ -71,7 +84,12 @@ export class WindowOperator extends WindowStepOperator {
         this.#add(entry, record, time, start, end);
         accepted = true;
       }
-      if (!grid.sliding) break;
+      if (grid.sliding) continue;
+      if (!this.#trigger && this.plan.windows.clock === 'event') {
+        this.#recentStart = start;
+        this.#recentEnd = end;
+      }
+      break;
     }
     return accepted ?? !this.hasPassed(time + this.plan.latenessMs);
   }
