@@ -42,6 +42,20 @@ export class Cells<Value> {
     }
   }
 
+  namespacesAt(entries: Int32Array): unknown[] | Float64Array {
+    return this.#names.length === 0
+      ? this.#numbersAt(entries, 0)
+      : Array.from(entries, (entry) => this.namespaceOf(entry));
+  }
+
+  valuesAt(entries: Int32Array): unknown[] | Float64Array {
+    const all = this.#values;
+    if (!all) return this.#numbersAt(entries, 1);
+    const values = new Array<unknown>(entries.length);
+    for (let row = 0; row < entries.length; row++) values[row] = all[entries[row]!];
+    return values;
+  }
+
   /** Returns the new entry. */
   grow(): number {
     this.#numbers = withRoom(this.#numbers, 2 * this.limit + 1);
@@ -65,6 +79,12 @@ export class Cells<Value> {
     for (let at = 0; at < count; at++) sum += +(values[entries[at]!] === null);
     for (let at = 0; at < count; at++) sum += +(typeof values[entries[at]!] === 'function');
     return sum;
+  }
+
+  #numbersAt(entries: Int32Array, offset: number): Float64Array {
+    const numbers = new Float64Array(entries.length);
+    for (let row = 0; row < entries.length; row++) numbers[row] = this.#numbers[2 * entries[row]! + offset]!;
+    return numbers;
   }
 
   #widen(): unknown[] {

@@ -1,4 +1,4 @@
-import { type Column, columnOf, numberColumn, type Splitting, valuesOf } from './columns.ts';
+import { type Column, columnOf, isConstant, numberColumn, type Splitting, valuesOf } from './columns.ts';
 import { type Key, KEY_GROUPS, keyGroup, keyId, type KeyId } from './keys.ts';
 
 export interface SavedRows {
@@ -17,65 +17,47 @@ export interface Changes {
 export type Removal = [Key, KeyId];
 export type Write = [Key, KeyId, unknown, number, number, number];
 
-/**
- * Sorts rows by key group as they come, into columns that are made once. A checkpoint may take millions of
- * rows, and growing arrays for each group cost several times as much.
- */
-export class GroupedRows {
-  readonly columns: readonly OpenColumn[];
-  readonly #groups: Uint8Array;
-  /** By group, where its rows start, and where its next one goes. */
-  readonly #starts = new Int32Array(KEY_GROUPS + 1);
-  readonly #next: Int32Array;
+/** One for each row, or one number for all. */
+export type Values = unknown[] | Float64Array | number;
 
-  constructor(count: number, keyAt: (row: number) => Key, width: number) {
-    this.columns = Array.from({ length: width }, () => new OpenColumn(count));
-    this.#groups = new Uint8Array(count);
-    for (let row = 0; row < count; row++)
-      this.#starts[(this.#groups[row] = keyGroup(keyId(keyAt(row)))) + 1]!++;
-    for (let group = 0; group < KEY_GROUPS; group++) this.#starts[group + 1]! += this.#starts[group]!;
-    this.#next = this.#starts.slice();
+/** Rows, each with a key, whose columns are sorted by key group. The keys are the first column. */
+export class GroupedRows {
+  readonly #columns: ((start: number, end: number) => Column)[] = [];
+  /** By group, where its rows start. */
+  readonly #starts = new Int32Array(KEY_GROUPS + 1);
+  /** By row, where it goes. */
+  readonly #places: Int32Array;
+
+  constructor(keys: Key[]) {
+    const starts = this.#starts;
+    const places = (this.#places = new Int32Array(keys.length));
+    for (let row = 0; row < keys.length; row++) starts[(places[row] = keyGroup(keyId(keys[row]))) + 1]!++;
+    for (let group = 0; group < KEY_GROUPS; group++) starts[group + 1]! += starts[group]!;
+    const next = starts.slice();
+    for (let row = 0; row < keys.length; row++) places[row] = next[places[row]!]!++;
+    this.addValues(keys);
   }
 
-  /** Where a row's fields go in the columns. Ask once for each row. */
-  placeOf(row: number): number {
-    return this.#next[this.#groups[row]!]!++;
+  addValues(values: Values, splitting: Splitting = 'flat records'): void {
+    const places = this.#places;
+    if (typeof values === 'number') this.#columns.push(() => values);
+    else if (Array.isArray(values)) {
+      const sorted = new Array<unknown>(places.length);
+      for (let row = 0; row < places.length; row++) sorted[places[row]!] = values[row];
+      this.#columns.push((start, end) => columnOf(sorted.slice(start, end), splitting));
+    } else if (isConstant(values)) this.addValues(values[0] ?? 0);
+    else {
+      const sorted = new Float64Array(places.length);
+      for (let row = 0; row < places.length; row++) sorted[places[row]!] = values[row]!;
+      this.#columns.push((start, end) => numberColumn(sorted.subarray(start, end)));
+    }
   }
 
   of(group: number): SavedRows | undefined {
     const [start, end] = [this.#starts[group]!, this.#starts[group + 1]!];
     return start === end
       ? undefined
-      : { count: end - start, columns: this.columns.map((column) => column.slice(start, end)) };
-  }
-}
-
-/** Holds nothing while all its values are one number, then numbers, then anything. */
-class OpenColumn {
-  splitting: Splitting = 'flat records';
-  #only: number | undefined;
-  #numbers: Float64Array | undefined;
-  #values: unknown[] | undefined;
-
-  constructor(private readonly length: number) {}
-
-  set(place: number, value: unknown): void {
-    if (this.#values) this.#values[place] = value;
-    else if (typeof value !== 'number') {
-      this.#values = this.#numbers
-        ? Array.from(this.#numbers)
-        : new Array<unknown>(this.length).fill(this.#only);
-      this.#values[place] = value;
-    } else if (this.#numbers) this.#numbers[place] = value;
-    else if (!Object.is((this.#only ??= value), value)) {
-      this.#numbers = new Float64Array(this.length).fill(this.#only);
-      this.#numbers[place] = value;
-    }
-  }
-
-  slice(start: number, end: number): Column {
-    if (this.#values) return columnOf(this.#values.slice(start, end), this.splitting);
-    return this.#numbers ? numberColumn(this.#numbers.subarray(start, end)) : this.#only!;
+      : { count: end - start, columns: this.#columns.map((of) => of(start, end)) };
   }
 }
 

@@ -34,9 +34,16 @@ export function columnOf(values: readonly unknown[], splitting: Splitting): Colu
 
 /** In the fewest bytes. */
 export function numberColumn(doubles: Float64Array): Column {
-  let isWhole = true;
-  for (let at = 0; isWhole && at < doubles.length; at++) isWhole = Object.is(doubles[at]! | 0, doubles[at]);
-  return isWhole ? { ints: bytesOf(new Int32Array(doubles)) } : { doubles: bytesOf(doubles) };
+  if (isConstant(doubles)) return doubles[0]!;
+  const ints = new Int32Array(doubles.length);
+  for (let at = 0; at < doubles.length; at++)
+    if (!Object.is((ints[at] = doubles[at]! | 0), doubles[at])) return { doubles: bytesOf(doubles) };
+  return { ints: bytesOf(ints) };
+}
+
+export function isConstant(doubles: Float64Array): boolean {
+  for (let at = 1; at < doubles.length; at++) if (!Object.is(doubles[at], doubles[0])) return false;
+  return true;
 }
 
 function bytesOf({ buffer, byteOffset, byteLength }: Int32Array | Float64Array): Uint8Array {

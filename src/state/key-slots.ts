@@ -1,84 +1,86 @@
 import { TailraceError } from '../base/errors.ts';
-import { withRoom } from './grow.ts';
 import { keptKey, type Key, keyId, type KeyId } from './keys.ts';
 import { SlotIndex } from './slot-index.ts';
 
 /** More would take gigabytes of heap, and checkpoints that stop the job for many seconds. */
 const MAX_KEYS = 16_000_000;
-const STALE_MASK = 255;
+const FIRST_SWEEP = 1024;
+
+interface Holder {
+  /** Whether it has an entry for the key in this slot. */
+  holds(slot: number): boolean;
+}
 
 /**
- * Numbers the keys that have state, and knows the current one. A record costs one hash lookup, here;
- * from the key's slot, every table finds its entries by array index. A key with no entry has no slot.
+ * Numbers the keys that have state, and knows the current one. A record costs one hash lookup, here; from the key's
+ * slot, every table finds its entries by array index. A key that has lost its last entry often comes back, so it keeps
+ * its slot until the keys have grown by half.
  */
 export class KeySlots {
   /** The current key. Undefined between callbacks. */
   key: Key | undefined;
+  /** That of the current key. Slot 0 stands for any key that has none. */
+  slot = 0;
   /** Entries and items that were added since `clear`. */
   growth = 0;
   /** Called for a key without a slot, which may have state elsewhere. */
   onMiss: ((id: KeyId) => void) | undefined;
-  #id: KeyId = 0;
-  /** Slot 0 stands for any key without state. */
-  #slot = 0;
-  #slots = new SlotIndex();
-  #keys: Key[] = [0];
+  readonly #tables: Holder[] = [];
+  #index = new SlotIndex();
+  /** Undefined in a free slot. */
+  #keys: (Key | undefined)[] = [undefined];
   #free: number[] = [];
-  #tables = 0;
-  /** For each slot, the root entry in each table. */
-  #roots = new Int32Array(0);
-  /** By its low bits, whether a slot may have been given up since `slotsOf`. */
-  readonly #isStale = new Uint8Array(STALE_MASK + 1);
+  #sweepAt = FIRST_SWEEP;
+  /** Whether slots have been freed since `slotsOf`. */
+  #isSwept = false;
+  /** Whether a key has come that equals one of another spelling, as `1n` does. */
+  #hasSpellings = false;
 
+  /** With those that have no entry left. */
   get size(): number {
-    return this.#slots.size;
+    return this.#index.size;
   }
 
-  /** Returns the table's number. Tables come before the first key. */
-  addTable(): number {
-    if (this.#keys.length > 1) throw new Error('A table was added to state that is in use');
-    this.#roots = withRoom(this.#roots, this.#tables);
-    return this.#tables++;
+  addTable(table: Holder): void {
+    this.#tables.push(table);
   }
 
   select(key: unknown, id: KeyId = keyId(key)): void {
-    this.#slot = this.#slots.get((this.#id = id));
+    this.slot = this.#index.get(id);
     this.key = key as Key;
-    if (this.onMiss === undefined || this.#slot !== 0) return;
+    if (this.onMiss === undefined || this.slot !== 0) return;
     this.onMiss(id);
     this.key = key as Key;
   }
 
   /** Selects a key with what the last `slotsOf` gave for it. */
-  selectFound(key: Key, id: KeyId, slot: number): void {
-    if (slot === 0 || this.#isStale[slot & STALE_MASK] !== 0) return this.select(key, id);
-    this.#slot = slot;
-    this.#id = id;
+  selectFound(key: Key, slot: number): void {
+    if (slot === 0 || this.#isSwept) return this.select(key);
+    this.slot = slot;
     this.key = key;
   }
 
   /** Selects a key that has no slot, for the entries that it has elsewhere. */
   admit(key: Key): void {
-    this.#id = keyId((this.key = key));
-    this.#slot = 0;
-  }
-
-  /** Forgets every key. */
-  clear(): void {
-    [this.#slots, this.#keys, this.#free, this.growth] = [new SlotIndex(), [0], [], 0];
-    this.#roots = new Int32Array(this.#tables + 1);
-    this.#isStale.fill(1);
-    this.deselect();
+    this.key = key;
+    this.slot = 0;
   }
 
   selectSlot(slot: number): void {
-    this.#id = keyId((this.key = this.#keys[slot]!));
-    this.#slot = slot;
+    this.key = this.#keys[slot];
+    this.slot = slot;
   }
 
   deselect(): void {
     this.key = undefined;
-    this.#slot = 0;
+    this.slot = 0;
+  }
+
+  /** Forgets every key. */
+  clear(): void {
+    [this.#index, this.#keys, this.#free, this.growth] = [new SlotIndex(), [undefined], [], 0];
+    this.#isSwept = true;
+    this.deselect();
   }
 
   keyOf(slot: number): Key {
@@ -87,64 +89,63 @@ export class KeySlots {
 
   /** The keys that have state, in no order. */
   all(): Key[] {
-    return this.#keys.filter((key, slot) => slot !== 0 && this.#slots.get(keyId(key)) === slot);
+    return this.#keys.filter((_, slot) => this.#isHeld(slot)) as Key[];
   }
 
   slotsOf(ids: readonly KeyId[], count: number, slots: Int32Array, scratch: Int32Array): void {
-    this.#slots.getMany(ids, count, slots, scratch);
-    this.#isStale.fill(0);
+    this.#index.getMany(ids, count, slots, scratch);
+    this.#isSwept = false;
   }
 
-  /** Reads what it takes to select these slots and give them up. */
+  /** Reads the keys in these slots. See `Lookahead`. */
   preload(slots: Int32Array, count: number): number {
     let sum = 0;
     for (let at = 0; at < count; at++) sum += +(this.#keys[slots[at]!] === false);
-    for (let at = 0; at < count; at++) sum += +(typeof this.#keys[slots[at]!] === 'string');
-    for (let at = 0; at < count; at++) {
-      const key = this.#keys[slots[at]!]!;
-      if (typeof key !== 'object') sum ^= this.#slots.preload(key);
-    }
     return sum;
-  }
-
-  rootsOf(table: number, slots: Int32Array, count: number, roots: Int32Array): void {
-    for (let at = 0; at < count; at++) roots[at] = this.#roots[slots[at]! * this.#tables + table]!;
-  }
-
-  root(table: number): number {
-    if (this.#slot === 0 && this.key === undefined) throw outsideCallback();
-    return this.#roots[this.#slot * this.#tables + table]!;
   }
 
   /** The current key's slot, which it gets now if it has none. */
   claim(): number {
-    if (this.#slot !== 0) return this.#slot;
-    if (this.key === undefined) throw outsideCallback();
-    if (this.#slots.size >= MAX_KEYS) {
+    const { key, slot } = this;
+    if (key === undefined) throw outsideCallback();
+    this.#hasSpellings ||= typeof key === 'object' || !Object.is(keyId(key), key);
+    if (slot === 0) return (this.slot = this.#add(key));
+    // A key is spelled as the record that gave it its state, whether or not a sweep has come between.
+    if (this.#hasSpellings && !this.#isHeld(slot)) this.#keys[slot] = keptKey(key);
+    return slot;
+  }
+
+  #add(key: Key): number {
+    if (this.#index.size >= this.#sweepAt) this.#sweep();
+    const slot = this.#free.pop() ?? this.#keys.length;
+    this.#keys[slot] = keptKey(key);
+    this.#index.add(keyId(key), slot);
+    return slot;
+  }
+
+  #isHeld(slot: number): boolean {
+    for (const table of this.#tables) if (table.holds(slot)) return true;
+    return false;
+  }
+
+  #sweep(): void {
+    const keys = this.#keys;
+    for (let slot = 1; slot < keys.length; slot++) {
+      if (this.#isHeld(slot) || keys[slot] === undefined) continue;
+      this.#index.delete(keyId(keys[slot]), slot);
+      keys[slot] = undefined;
+      this.#free.push(slot);
+      this.#isSwept = true;
+    }
+    const { size } = this.#index;
+    if (size >= MAX_KEYS) {
       throw new TailraceError(
         'config',
         `it holds state for ${MAX_KEYS / 1e6} million keys, the limit of one step on the heap. Clear state, give it a ttl, or run with --state-backend disk.`,
       );
     }
-    const slot = this.#free.pop() ?? this.#keys.length;
-    this.#keys[slot] = keptKey(this.key);
-    this.#slots.add(this.#id, slot);
-    this.#roots = withRoom(this.#roots, (slot + 1) * this.#tables);
-    return (this.#slot = slot);
-  }
-
-  /** The current key gives up its slot when this leaves it no entry. */
-  setRoot(table: number, entry: number): void {
-    const roots = this.#roots;
-    const first = this.#slot * this.#tables;
-    roots[first + table] = entry;
-    if (entry !== 0) return;
-    for (let at = first; at < first + this.#tables; at++) if (roots[at] !== 0) return;
-    this.#slots.delete(this.#id, this.#slot);
-    this.#keys[this.#slot] = 0;
-    this.#isStale[this.#slot & STALE_MASK] = 1;
-    this.#free.push(this.#slot);
-    this.#slot = 0;
+    // A sweep goes over all slots, so the next one must wait for a share of them.
+    this.#sweepAt = Math.max(FIRST_SWEEP, size + Math.ceil(keys.length / 16), Math.min(1.5 * size, MAX_KEYS));
   }
 }
 

@@ -41,7 +41,7 @@ export class Lookahead {
   select(place: number): void {
     const key = this.#keys[place]!;
     if (key === NO_KEY) this.store.keys.deselect();
-    else this.store.keys.selectFound(key, this.#ids[place]!, this.#slots[place]!);
+    else this.store.keys.selectFound(key, this.#slots[place]!);
   }
 
   /** Called before each due entry of a table. */

@@ -1,20 +1,26 @@
 import { type KeyId, scramble } from './keys.ts';
 
+/** Narrows a key without ruling out other numbers. */
+type DirectId = number & { readonly isDirect: true };
+
 /**
- * A map from key to slot, which gives 0 for a key that it lacks. It is an open-addressed table, where a small integer
- * costs one read from memory and a `Map` needs three in a row, and where the reads for many keys can overlap.
+ * A map from key to slot, which gives 0 for a key that it lacks. It is an open-addressed table, where an integer costs
+ * one read from memory and a `Map` needs three in a row, and where the reads for many keys can overlap.
  */
 export class SlotIndex {
   size = 0;
   /** Means nothing, and keeps the reads alive. */
   sum = 0;
-  /** A small integer and its slot, or the hash of another key and its slot negated. At most half of the pairs are in use. */
+  /** Ids that count up from 0 index this directly, and take a fifth of the processor's cache. It is as long as `#pairs`. */
+  #direct = new Int32Array(32);
+  /** A 32-bit integer and its slot, or the hash of another key and its slot negated. At most half of the pairs are in use. */
   #pairs = new Int32Array(32);
-  /** By slot, the keys that are no small integers. */
+  /** By slot, the keys that are no such integers. */
   readonly #others: KeyId[] = [];
 
   get(id: KeyId): number {
     const pairs = this.#pairs;
+    if (this.#isDirect(id)) return this.#direct[id]!;
     if (isInteger(id)) return pairs[search(pairs, this.#homeOf(id), id, 1) + 1]!;
     const hash = hashOf(id);
     for (let at = this.#homeOf(hash); ; at = (at + 2) & (pairs.length - 1)) {
@@ -25,25 +31,11 @@ export class SlotIndex {
 
   /** Looks up many keys. Each loop that waits for memory does little else. `tags` is room to work in. */
   getMany(ids: readonly KeyId[], count: number, slots: Int32Array, tags: Int32Array): void {
-    const pairs = this.#pairs;
-    let others = 0;
-    for (let at = 0; at < count; at++) {
-      const id = ids[at]!;
-      slots[at] = this.#homeOf((tags[at] = isInteger(id) ? id : (others++, hashOf(id))));
-    }
-    let sum = 0;
-    for (let at = 0; at < count; at++) sum ^= pairs[slots[at]!]!;
-    this.sum = sum;
-    for (let at = 0; at < count; at++) {
-      const sign = others === 0 || isInteger(ids[at]) ? 1 : -1;
-      slots[at] = pairs[search(pairs, slots[at]!, tags[at]!, sign) + 1]!;
-    }
-    if (others > 0) this.#confirm(ids, count, slots);
-  }
-
-  /** Reads the place where the search for a key begins. */
-  preload(id: KeyId): number {
-    return this.#pairs[this.#homeOf(tagOf(id))]!;
+    const direct = this.#direct;
+    let leading = 0;
+    for (let id; leading < count && this.#isDirect((id = ids[leading]!)); leading++) slots[leading] = id;
+    if (leading < count) return this.#searchMany(ids, count, slots, tags);
+    for (let at = 0; at < count; at++) slots[at] = direct[slots[at]!]!;
   }
 
   /** The key must be absent. */
@@ -57,6 +49,8 @@ export class SlotIndex {
 
   /** The key must be present, with this slot. */
   delete(id: KeyId, slot: number): void {
+    this.size--;
+    if (this.#isDirect(id)) return void (this.#direct[id] = 0);
     const pairs = this.#pairs;
     const mask = pairs.length - 1;
     let gap = this.#homeOf(tagOf(id));
@@ -70,7 +64,22 @@ export class SlotIndex {
       gap = at;
     }
     pairs[gap + 1] = 0;
-    this.size--;
+  }
+
+  #searchMany(ids: readonly KeyId[], count: number, slots: Int32Array, tags: Int32Array): void {
+    const pairs = this.#pairs;
+    for (let at = 0; at < count; at++) slots[at] = this.#homeOf((tags[at] = tagOf(ids[at]!)));
+    let sum = 0;
+    for (let at = 0; at < count; at++) sum ^= pairs[slots[at]!]!;
+    this.sum = sum;
+    let signs = 0;
+    for (let at = 0; at < count; at++) {
+      const id = ids[at]!;
+      signs |= slots[at] = this.#isDirect(id)
+        ? this.#direct[id]!
+        : pairs[search(pairs, slots[at]!, tags[at]!, isInteger(id) ? 1 : -1) + 1]!;
+    }
+    if (signs < 0) this.#confirm(ids, count, slots);
   }
 
   /** Turns the slots of keys with the right hash into those of the right keys. */
@@ -84,11 +93,16 @@ export class SlotIndex {
       if (slots[at]! < 0) slots[at] = others[-slots[at]!] === ids[at] ? -slots[at]! : this.get(ids[at]!);
   }
 
+  #isDirect(id: KeyId): id is DirectId {
+    return isInteger(id) && id >= 0 && id < this.#direct.length;
+  }
+
   #homeOf(tag: number): number {
     return (scramble(tag ^ SALT) << 1) & (this.#pairs.length - 1);
   }
 
   #insert(tag: number, signedSlot: number): void {
+    if (signedSlot > 0 && this.#isDirect(tag)) return void (this.#direct[tag] = signedSlot);
     const pairs = this.#pairs;
     let at = this.#homeOf(tag);
     while (pairs[at + 1] !== 0) at = (at + 2) & (pairs.length - 1);
@@ -98,7 +112,9 @@ export class SlotIndex {
 
   #grow(): void {
     const old = this.#pairs;
-    this.#pairs = new Int32Array(2 * old.length);
+    const direct = new Int32Array(2 * old.length);
+    direct.set(this.#direct);
+    [this.#direct, this.#pairs] = [direct, new Int32Array(direct.length)];
     for (let at = 0; at < old.length; at += 2) if (old[at + 1] !== 0) this.#insert(old[at]!, old[at + 1]!);
   }
 }

@@ -446,3 +446,23 @@ test('held matches come out when the skip strategy is taken away, and another cl
     'waiting events is saved for event time',
   );
 });
+
+test('an event that fits no condition takes no state, and is still late if it is late', async () => {
+  const t = await testOf(described(pair), { maxDelay: 5 });
+  await t.feed('in', letters('x@20 y@21 z@3'));
+  expect([t.entries('m'), t.output('out')]).toEqual([[], ['late z']]);
+});
+
+test('a condition may count on the steps before it', async () => {
+  const afterA: Find = (k) =>
+    k.match('m', (p) =>
+      p.begin('a', is('a')).followedBy('b', (e) => {
+        if (e.name === 'early') throw new Error('No a has come');
+        return e.name === 'b';
+      }),
+    );
+  expect(await matchesOf(afterA, 'early a x b')).toEqual(['a b']);
+  await expect(matchesOf(afterA, 'a early b')).rejects.toThrow(
+    'in a condition of the step "b": No a has come',
+  );
+});

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatLine, parseLine } from '../../src/connectors/files/json-lines.ts';
+import { formatLine, hasLongDigits, parseLine } from '../../src/connectors/files/json-lines.ts';
 import { seeded } from '../support/scale.ts';
 
 const LONG = '9007199254740993';
@@ -63,4 +63,16 @@ test.each([
   [{ a: Promise.resolve(1) }, '"a" of a record is a Promise'],
 ])('what JSON would lose is refused: %o', (record, message) => {
   expect(() => formatLine(record)).toThrow(message);
+});
+
+test('the quick look finds sixteen digits in a row wherever they are, and no fewer', () => {
+  const run = fc.tuple(fc.nat(17), fc.constantFrom('/', ':', 'é', ',"a":'));
+  const property = fc.property(fc.array(run, { maxLength: 6 }), (runs) => {
+    const line = runs
+      .map(([digits, after]) => '09'.repeat(9).slice(0, digits) + after)
+      .join('')
+      .slice(0, -1);
+    expect(hasLongDigits(Buffer.from(line))).toBe(/\d{16}/.test(line));
+  });
+  fc.assert(property, seeded(500));
 });

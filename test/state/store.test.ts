@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import type { Splitting } from '../../src/state/columns.ts';
 import { StateStore, type StatePart } from '../../src/state/store.ts';
 import type { Table } from '../../src/state/table.ts';
 import { range } from '../engine/harness.ts';
@@ -103,7 +104,7 @@ test('tables act like a plain list of rows, through snapshots of changes and res
           expect(store.describe()).toEqual(saved);
         }
       });
-      expect(store.keys.size).toBe(new Set(rows.map(({ key }) => key)).size);
+      expect(store.keys.all().length).toBe(new Set(rows.map(({ key }) => key)).size);
       tables.forEach((table, index) => {
         const due = rows.filter((row) => row.table === index && row.due !== undefined);
         due.sort((a, b) => a.due! - b.due! || a.turn! - b.turn!);
@@ -119,7 +120,7 @@ test('one key holds 200,000 entries that come in order, which would make a plain
   store.keys.select('hot');
   for (const n of range(200_000)) tables[0].setDue(tables[0].insert(n, []), -n);
   expect(drain(tables[0]).every(([, , namespace], index) => namespace === 199_999 - index)).toBe(true);
-  expect(store.keys.size).toBe(0);
+  expect(store.keys.all().length).toBe(0);
 });
 
 test('a saved table of an unknown kind is refused', () => {
@@ -150,4 +151,36 @@ test('keys and values of any mix of types come back as they were', () => {
     ).toStrictEqual([...values]);
   });
   fc.assert(property, seeded(500));
+});
+
+function restored(values: unknown[], splitting?: Splitting) {
+  const [before, after] = [new StateStore(), new StateStore()];
+  const [from, to] = [before, after].map((store) => store.table({ name: 'a', kind: 'value' }, { splitting }));
+  before.keys.select('k');
+  values.forEach((value, row) => from.insert(row, value));
+  after.replay(before.snapshot(true));
+  after.keys.select('k');
+  return to.entries().map((entry) => to.peek(entry));
+}
+
+test('records and lists of them come back from their columns', () => {
+  const field = fc.oneof(fc.double(), fc.string(), fc.constantFrom(null, undefined, true, 1n));
+  const record = fc.oneof(
+    {
+      weight: 9,
+      arbitrary: fc.record({ n: fc.integer(), text: fc.string(), any: field }, { noNullPrototype: true }),
+    },
+    fc.record({ inner: fc.record({ any: field }) }),
+  );
+  const property = fc.property(fc.array(fc.array(record, { maxLength: 3 }), { maxLength: 4 }), (lists) => {
+    expect(restored(lists.flat())).toStrictEqual(lists.flat());
+    expect(restored(lists, 'lists of nested records')).toStrictEqual([...lists]);
+  });
+  fc.assert(property, seeded(300));
+});
+
+test('an object that a value holds twice, or that holds the value, is still one', () => {
+  const child: Record<string, unknown> = {};
+  const [value] = restored([(child.parent = { a: child, b: child })]) as Record<string, typeof child>[];
+  expect([value.a === value.b, value.a.parent === value]).toEqual([true, true]);
 });

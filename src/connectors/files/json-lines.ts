@@ -8,7 +8,7 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 /** Whether `JSON.parse` might round an integer in these lines. It looks at little more than every sixteenth byte. */
 export function hasLongDigits(bytes: Uint8Array): boolean {
-  for (let last = DIGITS_TO_ROUND - 1; last < bytes.length; ) {
+  for (let last = DIGITS_TO_ROUND - 1; last < bytes.length;) {
     let at = last;
     while (at > last - DIGITS_TO_ROUND && (bytes[at]! ^ ZERO) <= 9) at--;
     if (at === last - DIGITS_TO_ROUND) return true;
@@ -79,7 +79,8 @@ function isPlainJson(value: unknown, depth: number): boolean {
   if (typeof value === 'number') return Number.isFinite(value);
   if (typeof value === 'string' || typeof value === 'boolean' || value === null) return true;
   if (depth === MAX_PLAIN_DEPTH) return false;
-  if (Array.isArray(value)) return !('toJSON' in value) && value.every((item) => isPlainJson(item, depth + 1));
+  if (Array.isArray(value))
+    return !('toJSON' in value) && value.every((item) => isPlainJson(item, depth + 1));
   if (!isPlain(value)) return false;
   for (const name in value) if (!isPlainJson(value[name], depth + 1)) return false;
   return true;

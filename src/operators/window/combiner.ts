@@ -128,7 +128,12 @@ export class Combiner {
       [from, to] = [Math.max(lastStart, firstEnd - slideMs), Math.min(lastStart + slideMs, firstEnd)];
     }
     if (firstEnd - 1 <= this.#floor) return undefined;
-    const pane = this.#panes.get(from) ?? { slots: new SlotIndex(), keys: [0], accumulators: [0], times: [NaN] };
+    const pane = this.#panes.get(from) ?? {
+      slots: new SlotIndex(),
+      keys: [0],
+      accumulators: [0],
+      times: [NaN],
+    };
     this.#panes.set(from, pane);
     this.#dueAt = Math.min(this.#dueAt, firstEnd - 1);
     this.#last = { from, to, pane };

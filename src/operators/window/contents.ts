@@ -10,8 +10,8 @@ import type { Evictor, TimedRecord } from './evictors.ts';
 /** What the windows of a step hold, each under its start. A window that is empty has no entry. */
 export interface Contents {
   readonly table: Table<unknown>;
-  /** `entry` is what the table has for the start. */
-  add(entry: Entry, start: number, record: unknown, time: number): void;
+  /** `entry` is what the table has for the start. Returns what it has now. */
+  add(entry: Entry, start: number, record: unknown, time: number): Entry;
   merge(earlier: unknown, later: unknown): unknown;
   /**
    * The result of the fold, or without one the records. Unless this is the `last` time, it shares nothing
@@ -51,8 +51,8 @@ class Accumulators implements Contents {
     private readonly fold: Fold,
   ) {}
 
-  add(entry: Entry, start: number, record: unknown): void {
-    foldInto(this.table, entry, start, this.fold, record);
+  add(entry: Entry, start: number, record: unknown): Entry {
+    return foldInto(this.table, entry, start, this.fold, record);
   }
 
   merge(earlier: unknown, later: unknown): unknown {
@@ -68,8 +68,8 @@ class Accumulators implements Contents {
 class Records implements Contents {
   constructor(readonly table: Table<unknown>) {}
 
-  add(entry: Entry, start: number, record: unknown): void {
-    appendTo(this.table, entry, start, record);
+  add(entry: Entry, start: number, record: unknown): Entry {
+    return appendTo(this.table, entry, start, record);
   }
 
   readonly merge = concatenate;
@@ -90,8 +90,8 @@ class EvictedRecords implements Contents {
 
   readonly merge = concatenate;
 
-  add(entry: Entry, start: number, record: unknown, time: number): void {
-    appendTo(this.table, entry, start, { record, time });
+  add(entry: Entry, start: number, record: unknown, time: number): Entry {
+    return appendTo(this.table, entry, start, { record, time });
   }
 
   fire(entry: Entry): unknown {
@@ -112,9 +112,10 @@ class EvictedRecords implements Contents {
   }
 }
 
-function appendTo(table: Table<unknown>, entry: Entry, start: number, item: unknown): void {
-  if (entry === NO_ENTRY) table.insert(start, [item]);
-  else table.append(entry, item);
+function appendTo(table: Table<unknown>, entry: Entry, start: number, item: unknown): Entry {
+  if (entry === NO_ENTRY) return table.insert(start, [item]);
+  table.append(entry, item);
+  return entry;
 }
 
 function concatenate(earlier: unknown, later: unknown): unknown {

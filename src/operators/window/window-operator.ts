@@ -1,4 +1,5 @@
 import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
+import { checkRestorable } from '../../state/table-definition.ts';
 import type { Table } from '../../state/table.ts';
 import type { OperatorContext } from '../operator.ts';
 import { sided } from '../stateful.ts';
@@ -7,6 +8,8 @@ import { type Contents, createContents, NOTHING } from './contents.ts';
 import { dueTime, TriggerRunner } from './trigger-runner.ts';
 import type { TriggerAction } from './triggers.ts';
 import { type WindowPlan, WindowStepOperator } from './window-step.ts';
+
+const ENDS = 'open windows';
 
 /**
  * Windows of every kind. A window is known by its start, and its last millisecond is `end - 1`. It fires
@@ -17,6 +20,8 @@ export class WindowOperator extends WindowStepOperator {
   readonly #trigger: TriggerRunner | undefined;
   /** The end of each open window, due when the window fires or closes. A global window has none. */
   readonly #ends: Table<number>;
+  /** Set if the start of a window gives its end, and it is never empty. Then the contents are due, and `#ends` is unused. */
+  readonly #plainGrid: Grid | undefined;
   /** The last window that took a record, if it is the only one for its times and has no trigger. */
   #recentStart = NaN;
   #recentEnd = NaN;
@@ -37,13 +42,33 @@ export class WindowOperator extends WindowStepOperator {
         act: (action, start, end) => this.#act(action, start, end),
       });
     const shape = `${windows.shape} ${trigger ? 'with' : 'without'} a trigger`;
-    this.#ends = this.store.table({ name: 'open windows', kind: 'window', shape });
+    this.#ends = this.store.table({ name: ENDS, kind: 'window', shape });
+    this.#plainGrid = trigger || plan.evictor || 'gapOf' in windows.layout ? undefined : windows.layout;
     this.addAgenda({
-      table: this.#ends,
+      table: this.#plainGrid ? this.#contents.table : this.#ends,
       clock,
       noun: 'window',
       onDue: (entry, time) => this.#onDue(entry, time),
     });
+  }
+
+  override open(): void {
+    const { store } = this;
+    const ends = this.#ends;
+    const { table } = this.#contents;
+    // The ends tell whether there was a trigger, even if the contents were due in their place.
+    const saved = store.saved.find(({ name }) => name === ENDS);
+    if (saved && table.size > 0)
+      checkRestorable({ ...saved, entries: table.size }, store.tables.get(ENDS), () => false);
+    // State files before version 3 have an end for every window.
+    while (this.#plainGrid && ends.size > 0) {
+      store.makeRoom();
+      const { next, nextTime } = ends.schedule;
+      ends.selectKeyOf(next);
+      table.setDue(table.find(ends.namespaceOf(next)), nextTime);
+      ends.remove(next);
+    }
+    store.keys.deselect();
   }
 
   protected onRecord(input: unknown, side: number): void {
@@ -52,7 +77,7 @@ export class WindowOperator extends WindowStepOperator {
     // Most records go to a window that their key has already, and that is not about to fire.
     if (time >= this.#recentStart && time < this.#recentEnd && time > this.watermark) {
       const entry = this.#contents.table.find(this.#recentStart);
-      if (entry !== NO_ENTRY) return this.#contents.add(entry, this.#recentStart, record, time);
+      if (entry !== NO_ENTRY) return void this.#contents.add(entry, this.#recentStart, record, time);
     }
     this.#assign(record);
   }
@@ -77,11 +102,14 @@ export class WindowOperator extends WindowStepOperator {
       start -= grid.sliding.slideMs
     ) {
       const entry = this.#contents.table.find(start);
-      const isNew = entry === NO_ENTRY && end < Infinity && this.#ends.find(start) === NO_ENTRY;
+      const isPlain = this.#plainGrid !== undefined;
+      const isNew =
+        entry === NO_ENTRY && (isPlain || (end < Infinity && this.#ends.find(start) === NO_ENTRY));
       if (isNew && this.isClosed(end)) accepted ??= false;
       else {
-        if (isNew) this.#open(this.#ends.insert(start, end), end);
-        this.#add(entry, record, time, start, end);
+        if (isNew && !isPlain) this.#ends.setDue(this.#ends.insert(start, end), this.#firstDue(end));
+        const added = this.#add(entry, record, time, start, end);
+        if (isNew && isPlain) this.#contents.table.setDue(added, this.#firstDue(end));
         accepted = true;
       }
       if (grid.sliding) continue;
@@ -112,7 +140,7 @@ export class WindowOperator extends WindowStepOperator {
       this.#absorb(next, start);
     }
     if (!joins && !merged && this.hasPassed(end - 1 + this.plan.latenessMs)) return false;
-    if (end > oldEnd) this.#open(ends.put(start, end), end);
+    if (end > oldEnd) ends.setDue(ends.put(start, end), this.#firstDue(end));
     if (merged) this.#trigger?.onMerge(start, end);
     this.#add(this.#contents.table.find(start), record, time, start, end);
     return true;
@@ -136,33 +164,35 @@ export class WindowOperator extends WindowStepOperator {
     this.#ends.remove(session);
   }
 
-  #open(entry: Entry, end: number): void {
+  #firstDue(end: number): number {
     const firesAtEnd = !this.#trigger && !this.hasPassed(end - 1);
-    this.#ends.setDue(
-      entry,
-      dueTime(firesAtEnd ? end - 1 : end - 1 + this.plan.latenessMs, this.plan.windows.clock),
-    );
+    return dueTime(firesAtEnd ? end - 1 : end - 1 + this.plan.latenessMs, this.plan.windows.clock);
   }
 
-  #add(entry: Entry, record: unknown, time: number, start: number, end: number): void {
-    this.#contents.add(entry, start, record, time);
+  /** Returns the entry of the contents, which a trigger or an evictor may have removed again. */
+  #add(entry: Entry, record: unknown, time: number, start: number, end: number): Entry {
+    const added = this.#contents.add(entry, start, record, time);
     if (this.#trigger) this.#trigger.onRecord(record, start, end);
     else if (this.hasPassed(end - 1)) this.#act('fire', start, end);
+    return added;
   }
 
   #onDue(entry: Entry, due: number): void {
-    const { clock } = this.plan.windows;
-    const start = this.#ends.namespaceOf(entry) as number;
-    const end = this.#ends.peek(entry);
+    const { clock, layout } = this.plan.windows;
+    const grid = this.#plainGrid;
+    const table: Table<unknown> = grid ? this.#contents.table : this.#ends;
+    const start = table.namespaceOf(entry) as number;
+    const end = grid ? grid.endOf(start) : this.#ends.peek(entry);
     const lastMoment = end - 1 + this.plan.latenessMs;
-    const closes = due >= dueTime(lastMoment, clock);
-    if (!this.#trigger && due === dueTime(end - 1, clock))
-      this.#act(closes ? 'fire-and-purge' : 'fire', start, end);
-    if (!closes) return this.#ends.setDue(entry, lastMoment);
+    const fires = !this.#trigger && due === dueTime(end - 1, clock);
+    if (due < dueTime(lastMoment, clock)) {
+      if (fires) this.#act('fire', start, end);
+      return table.setDue(entry, lastMoment);
+    }
     this.#trigger?.onClose(lastMoment, start, end);
-    this.#act('purge', start, end);
-    if (!('gapOf' in this.plan.windows.layout)) this.closeForGood(end);
-    this.#ends.remove(entry);
+    this.#act(fires ? 'fire-and-purge' : 'purge', start, end);
+    if (!('gapOf' in layout)) this.closeForGood(end);
+    if (!grid) table.remove(entry);
   }
 
   #act(action: TriggerAction, start: number, end: number): void {

@@ -29,6 +29,17 @@ export abstract class Ranked {
     return this.ranks[2 * place + 1]!;
   }
 
+  /** For those of the entries that are here. */
+  copyRanks(entries: Int32Array, times: Float64Array, turns: Float64Array): void {
+    const { ranks, places } = this;
+    for (let row = 0; row < entries.length; row++) {
+      const place = entries[row]! < places.length ? places[entries[row]!]! - 1 : -1;
+      if (place < 0) continue;
+      times[row] = ranks[2 * place]!;
+      turns[row] = ranks[2 * place + 1]!;
+    }
+  }
+
   /** Whether the entry in a place comes before that rank. */
   precedes(place: number, time: number, turn: number): boolean {
     const own = this.ranks[2 * place]!;

@@ -44,6 +44,14 @@ export class Schedule {
     return place < 0 ? this.#heap.turnAt(this.#heap.placeOf(entry)) : this.#queue.turnAt(place);
   }
 
+  /** The times of some entries, and their turns: NaN and 0 for one that is not scheduled. */
+  ranksOf(entries: Int32Array): [Float64Array, Float64Array] | [number, number] {
+    if (this.#queue.first < 0 && this.#heap.first < 0) return [NaN, 0];
+    const [times, turns] = [new Float64Array(entries.length).fill(NaN), new Float64Array(entries.length)];
+    for (const part of [this.#queue, this.#heap]) if (part.first >= 0) part.copyRanks(entries, times, turns);
+    return [times, turns];
+  }
+
   /** Copies some entries that will soon be due, and returns how many. */
   upcoming(into: Int32Array): number {
     return this.#queue.upcoming(into);

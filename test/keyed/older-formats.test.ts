@@ -1,0 +1,29 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { expect, test } from 'vitest';
+import { project } from '../engine/harness.ts';
+import { runCli } from '../support/cli.ts';
+
+const FIXTURE = path.join(import.meta.dirname, 'fixtures/state-file-2');
+
+async function linesOf(cwd: string, ...flags: string[]) {
+  const { code, stdout, stderr } = await runCli(['run', 'job.mjs', '--state', 'state', ...flags], { cwd });
+  expect(code, stderr).toBe(0);
+  return stdout.split('\n').filter(Boolean);
+}
+
+test.each(['--state-backend=heap', '--state-backend=disk', '--parallelism=2'])(
+  'windows, partial matches and timers in state files of version 2 go on, with %s',
+  async (flag) => {
+    const [old, fresh] = [project({}), project({ 'job.mjs': fs.readFileSync(`${FIXTURE}/job.mjs`) })];
+    fs.cpSync(FIXTURE, old, { recursive: true });
+    await linesOf(fresh, '--until-caught-up');
+    const expected = await linesOf(fresh);
+    expect(new Set(expected.map((line) => line.split(' ')[0])).size).toBe(6);
+    // The second run reads what the first one made of the old state.
+    const found = [...(await linesOf(old, flag, '--until-caught-up')), ...(await linesOf(old, flag))];
+    const byStep = (a: string, b: string) => a.split(' ')[0].localeCompare(b.split(' ')[0]);
+    const order = flag.startsWith('--parallelism') ? undefined : byStep;
+    expect(found.sort(order)).toEqual(expected.sort(order));
+  },
+);
