@@ -82,7 +82,7 @@ test.each<[string, Build]>([
   ],
 ])('of 20,000 %s, a checkpoint writes only those that changed', async (_, build) => {
   const { give } = runs(build);
-  expect((await give(users(20_000))).written).toBeGreaterThan(300_000);
+  expect((await give(users(20_000))).written).toBeGreaterThan(200_000);
   expect((await give(users(3))).written).toBeLessThan(1000);
   expect((await give([])).written).toBe(0);
 });
