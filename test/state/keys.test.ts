@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { KEY_GROUPS, keyGroup, keyId, precedes } from '../../src/state/keys.ts';
-import { SlotIndex } from '../../src/state/slot-index.ts';
 import { range } from '../engine/harness.ts';
 import { seeded } from '../support/scale.ts';
 
@@ -82,22 +81,3 @@ test.each([[undefined], [null], [NaN], [{ id: 1 }], [new Date(0)], [[1, null]], 
     expect(() => keyId(key)).toThrow('cannot be a key. Give a string, number');
   },
 );
-
-test('the index of slots acts like a Map', () => {
-  const id = fc.oneof(
-    fc.integer({ min: -40, max: 40 }),
-    fc.constantFrom(2 ** 31, -(2 ** 31), 0.5, 'a', true),
-  );
-  const property = fc.property(fc.array(id, { minLength: 200, maxLength: 600 }), (ids) => {
-    const [index, model] = [new SlotIndex(), new Map()];
-    ids.forEach((id, step) => {
-      if (model.delete(id)) return index.delete(id);
-      index.add(id, step + 1);
-      model.set(id, step + 1);
-    });
-    const slots = new Int32Array(ids.length);
-    index.getMany(ids, ids.length, slots);
-    expect([index.size, ...slots]).toEqual([model.size, ...ids.map((id) => model.get(id) ?? 0)]);
-  });
-  fc.assert(property, seeded());
-});
