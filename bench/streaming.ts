@@ -6,14 +6,14 @@ import { median } from './measure.ts';
 
 // Each has enough events for the JVM to warm up in the first half, which is not measured.
 const TUMBLING = { workload: 'tumbling', events: 40e6, keys: 100_000 };
-const STATELESS = { workload: 'stateless', events: 400e6, keys: 100_000, maxDelayMs: null };
-const CEP = { workload: 'cep', events: 12e6, keys: 100_000 };
+const STATELESS = { workload: 'stateless', events: 300e6, keys: 100_000, maxDelayMs: null };
+const CEP = { workload: 'cep', events: 6e6, keys: 100_000 };
 const WITH_LOOPS: Run[] = [
   STATELESS,
   TUMBLING,
-  { workload: 'sliding', events: 12e6, keys: 10_000 },
+  { workload: 'sliding', events: 8e6, keys: 10_000 },
   // Without the delay, whether a session takes an event at its very end would depend on when Flink's watermark comes.
-  { workload: 'session', events: 12e6, keys: 100_000, maxDelayMs: 1 },
+  { workload: 'session', events: 8e6, keys: 100_000, maxDelayMs: 1 },
   { workload: 'process', events: 40e6, keys: 100_000 },
   CEP,
 ];
@@ -27,11 +27,11 @@ export const STREAMING: Benchmark[] = [
   besideFlink('string-keys', {
     ...TUMBLING,
     workload: 'strings',
-    events: 24e6,
+    events: 16e6,
     disorderMs: 2000,
     maxDelayMs: 2000,
   }),
-  besideFlink('json-lines', { ...STATELESS, events: 16e6, writesFiles: true }),
+  besideFlink('json-lines', { ...STATELESS, events: 10e6, writesFiles: true }),
   besideFlink('disk-backend', {
     workload: 'counter',
     events: 4e6,
@@ -80,7 +80,7 @@ export const STREAMING: Benchmark[] = [
     name: 'workers',
     unit: 'wall s',
     peerName: 'Tailrace on one thread',
-    *rounds({ events = CEP.events }) {
+    *rounds({ events = 8e6 }) {
       const run = { ...CEP, events, input: writeEventFiles(events, CEP.keys, 8) };
       for (;;) {
         const [one, two] = [runOnTailrace(run), runOnTailrace({ ...run, parallelism: 2 })];
@@ -93,7 +93,7 @@ export const STREAMING: Benchmark[] = [
     name: 'tenfold',
     unit: 'CPU ns per event',
     peerName: 'Tailrace with a tenth of the events',
-    *rounds({ events = 20e6 }) {
+    *rounds({ events = 10e6 }) {
       for (;;) {
         const [few, many] = [1, 10].map((factor) => runOnTailrace({ ...TUMBLING, events: factor * events }));
         yield { ours: many.cpuNs, peer: few.cpuNs, peakMb: many.peakMb, peerPeakMb: few.peakMb };

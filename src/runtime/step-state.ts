@@ -6,7 +6,8 @@ import { damaged, type Share, type StateFile, type StepState } from './checkpoin
 import type { GroupRange } from './plan.ts';
 import { checksumOf, isWhole, seal, unseal } from './sealed-file.ts';
 
-// Version 1 is a map, so it has each key group once. Before version 3, only numbers are saved as columns.
+// Version 1 is a map, so it has each key group once. Before version 3, only numbers are saved as columns, and
+// partial matches never as text.
 const FORMAT = { name: 'state file', magic: 'TRST', version: 3 };
 /** A file is closed at the first part that takes it past this. */
 const FILE_BYTES = 64 * 2 ** 20;
