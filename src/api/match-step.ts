@@ -7,6 +7,7 @@ import { show } from '../base/user-code.ts';
 import { MAIN_PORT } from '../operators/batch.ts';
 import { MatchOperator, type MatchPlan, TIMED_OUT_PORT } from '../operators/cep/match-operator.ts';
 import { isPositive, labelOf, namedParts, type PatternData } from '../operators/cep/pattern.ts';
+import { Sieve } from '../operators/cep/sieve.ts';
 import type { Skip } from '../operators/cep/skip.ts';
 import { lastOf, Ways } from '../operators/cep/ways.ts';
 import { addStatefulStep, flowFrom } from './flow.ts';
@@ -31,6 +32,7 @@ export function addMatch(
   }
   addStatefulStep([flow], id, 'match', {
     selectors: plan.selectors,
+    sieve: (restored) => new Sieve(plan, restored),
     create: (context) => new MatchOperator(context, plan),
   });
   flow.graph.requireSinks(id, [[MAIN_PORT, TIMED_OUT_PORT]]);

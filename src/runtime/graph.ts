@@ -1,6 +1,7 @@
 import type { Operator, OperatorContext } from '../operators/operator.ts';
 import type { KeySelectors, Progress } from '../operators/stateful.ts';
 import type { TimeSettings } from '../operators/time/event-time.ts';
+import type { Sieve } from '../operators/cep/sieve.ts';
 import type { Combiner } from '../operators/window/combiner.ts';
 import type { Sink } from './sink.ts';
 import type { Source } from './source.ts';
@@ -49,6 +50,8 @@ export interface StepNode {
   readonly isSingle?: boolean;
   /** For a step whose records can be folded on their way to it. */
   combiner?(restored: Progress | undefined): Combiner;
+  /** For a step that need not be sent every record. */
+  sieve?(restored: Progress | undefined): Sieve;
   create(context: OperatorContext): Operator;
 }
 

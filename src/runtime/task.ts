@@ -191,8 +191,9 @@ export class Task {
     const { to, from, port, how } = route;
     const outbox = this.parts.outbox!;
     const restored = this.parts.restored.get(to.id) as StepState | undefined;
-    const combiner = to.kind === 'step' && how === 'hash' ? to.combiner?.(restored?.progress) : undefined;
-    const partitioner = new Partitioner(route, outbox.writersOf(route), combiner);
+    const keyed = to.kind === 'step' && how === 'hash' ? to : undefined;
+    const [combiner, sieve] = [keyed?.combiner?.(restored?.progress), keyed?.sieve?.(restored?.progress)];
+    const partitioner = new Partitioner(route, outbox.writersOf(route), combiner, sieve);
     this.#partitioners.push(partitioner);
     this.#outlet(from, port).consumers.push((batch) => {
       partitioner.deal(batch);

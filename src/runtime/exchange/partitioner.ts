@@ -1,5 +1,6 @@
 import { show, userFailure } from '../../base/user-code.ts';
 import type { Batch, BatchBuilder } from '../../operators/batch.ts';
+import type { Sieve } from '../../operators/cep/sieve.ts';
 import type { Combiner } from '../../operators/window/combiner.ts';
 import { type Key, keyGroup, keyId } from '../../state/keys.ts';
 import { labelOf, type StepNode } from '../graph.ts';
@@ -15,6 +16,7 @@ export class Partitioner {
     private readonly route: Route,
     private readonly writers: readonly ChannelWriter[],
     private readonly combiner: Combiner | undefined,
+    private readonly sieve: Sieve | undefined,
   ) {}
 
   deal({ records, times, marks }: Batch): void {
@@ -32,6 +34,7 @@ export class Partitioner {
         // A sink has no use for marks.
         if (mark === undefined || route.to.kind === 'sink') continue;
         combiner?.note(mark);
+        this.sieve?.note(mark);
         for (const builder of builders) builder.mark(mark);
       }
     } catch (error) {
@@ -59,6 +62,7 @@ export class Partitioner {
   #dealRecord(builders: readonly BatchBuilder[], record: unknown, time: number): void {
     const { how, to, side } = this.route;
     if (how === 'hash') {
+      if (this.sieve?.drops(record, time)) return;
       const key = (to as StepNode).selectors![side]!(record as never);
       const lane = this.#laneOf(key);
       if (!(this.combiner && this.writers[lane]!.isRemote && this.combiner.add(key, record, time)))
