@@ -22,10 +22,18 @@ interface Copy {
   limit?: number;
 }
 
+/** Rows, or why they could not be read. DDL before the high mark would explain that, and then they are read again. */
+type Selected = ChunkRows | { readonly error: unknown };
+
+/** Step 2 of the next chunk, under the low mark of the one before. */
+interface EarlySelect {
+  readonly after: Key;
+  readonly result: Promise<Selected>;
+}
+
 interface Chunk {
   readonly copy: Copy;
-  /** Rows, or why they could not be read. DDL before `high` would explain that, and then the chunk is read again. */
-  readonly result: ChunkRows | { readonly error: unknown };
+  readonly result: Selected;
   /** The last key of the range; undefined if it is open-ended. */
   readonly end: Key | undefined;
   readonly high: LogOffset;
@@ -49,6 +57,9 @@ const MAX_STATEMENT_CHARS = 500_000;
  *
  * The marks must be of these two kinds, because a commit reaches the binlog first, then becomes
  * visible, and enters gtid_executed last.
+ *
+ * While a table is quiet, the next SELECT begins as soon as the last has ended, so that the server need not wait for us.
+ * Its rows are used only if the reader has passed no change to the table since, which keeps the old low mark good.
  */
 export class Snapshot {
   /** Emitted since the last time that nothing was left to copy. */
@@ -56,6 +67,9 @@ export class Snapshot {
   /** The next chunk is of the first. */
   #copies: Copy[];
   #chunk: Chunk | undefined;
+  #early: EarlySelect | undefined;
+  /** Since the last SELECT, the reader has passed nothing that concerns the table of the next chunk. */
+  #isQuiet = true;
 
   constructor(
     private readonly catalog: Catalog,
@@ -91,12 +105,22 @@ export class Snapshot {
     const [copy] = this.#copies;
     if (!copy || this.#chunk) return;
     const { table, after, limit = this.chunkRows } = copy;
-    await requireVisible(connection, passed);
-    const result = await this.query.select(table, after, limit).catch((error: unknown) => {
-      if (isTransient(error)) throw error;
-      return { error: located(`Reading ${displayName(table.schema)}`, error) };
-    });
-    const end = 'rows' in result && !result.last ? keyAt(result.rows, result.rows.length - 1) : undefined;
+    const early = await this.#early?.result;
+    let result = this.#isQuiet && this.#early?.after === after ? early : undefined;
+    this.#early = undefined;
+    if (!result) {
+      await requireVisible(connection, passed);
+      result = await this.#select(table, after, limit);
+    }
+    if ('error' in result && isTransient(result.error)) throw result.error;
+    const rows = 'rows' in result && !result.last ? result.rows : undefined;
+    const end = rows && keyAt(rows, rows.length - 1);
+    if (end) {
+      // Wide rows get smaller chunks, which need not be cut short.
+      copy.limit = Math.min(this.chunkRows, Math.ceil((rows.length * MAX_CHUNK_BYTES) / 2 / rows.byteSize));
+      if (this.#isQuiet) this.#early = { after: end, result: this.#select(table, end, copy.limit) };
+    }
+    this.#isQuiet = true;
     const changes = new ChangeBatch(table.schema);
     this.#chunk = { copy, result, end, high: await readLogStatus(connection), changes };
   }
@@ -118,6 +142,7 @@ export class Snapshot {
         admitted.push(batch);
         continue;
       }
+      if (copy === this.#copies[0]) this.#isQuiet = false;
       if (copy === chunk?.copy) inChunk.push([batch, places]);
       const [emitted, ahead] = [new ChangeBatch(batch.schema), new ChangeBatch(batch.schema)];
       emitted.appendWhere(batch, (row) => places[row] === EMITTED);
@@ -135,6 +160,7 @@ export class Snapshot {
   /** Call it after `admit`, with what has happened to the catalog since those changes. */
   follow({ events, touched }: CatalogNews): void {
     const { catalog } = this;
+    if (events.length > 0 || touched.length > 0) this.#isQuiet = false;
     const chunkId = this.#chunk && catalog.idOf(this.#chunk.copy.table.schema);
     if ([...touched, ...events.map(({ table }) => table)].some((name) => catalog.idOf(name) === chunkId))
       this.#chunk = undefined;
@@ -177,16 +203,20 @@ export class Snapshot {
       return [rows, { kind: 'copied', table: rows.schema }];
     }
     copy.after = end;
-    // Wide rows get smaller chunks, which need not be cut short.
-    const fitting = Math.ceil((result.rows.length * MAX_CHUNK_BYTES) / 2 / result.rows.byteSize);
-    copy.limit = Math.min(this.chunkRows, fitting);
     return [rows];
   }
 
   /** Forgets the waiting chunk, whose high mark means nothing on another server. */
   disconnect(): void {
     this.#chunk = undefined;
+    this.#isQuiet = false;
     this.query.close();
+  }
+
+  #select(table: CapturedTable, after: Key | undefined, limit: number): Promise<Selected> {
+    return this.query.select(table, after, limit).catch((error: unknown) => ({
+      error: isTransient(error) ? error : located(`Reading ${displayName(table.schema)}`, error),
+    }));
   }
 
   #placeOf(name: TableName): number {
