@@ -21,6 +21,7 @@ const LAYERS = [
   'paimon.ts',
   'cli',
   'worker.ts',
+  'flink-child.ts',
 ];
 const SOURCE = path.join(import.meta.dirname, 'src');
 

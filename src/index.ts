@@ -7,7 +7,9 @@ export { type ErrorKind, TailraceError } from './base/errors.ts';
 export type { Logger } from './base/log.ts';
 export type { Duration } from './base/units.ts';
 export { files } from './connectors/files/files.ts';
-export { runJob, type RunOptions, type RunResult } from './hosts/run-job.ts';
+export { runJob } from './hosts/run-job.ts';
+export type { RunOptions } from './hosts/run-options.ts';
+export type { RunResult } from './hosts/run-result.ts';
 export type { StepContext } from './operators/operator.ts';
 export type { Timer } from './operators/timers.ts';
 export {

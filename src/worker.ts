@@ -26,7 +26,11 @@ function flushOutput(): Promise<unknown> {
 }
 
 try {
-  serveLane(job && (await planOf(job)), tailraceLane, ports, () => new SystemClock(), flushOutput);
+  serveLane(job && (await planOf(job)), tailraceLane, {
+    ports,
+    newClock: () => new SystemClock(),
+    onClosed: flushOutput,
+  });
 } catch (error) {
   parentPort!.postMessage(sentError(error));
 }

@@ -81,3 +81,12 @@ export async function within<T>(where: string, work: () => T | Promise<T>): Prom
     throw located(where, error);
   }
 }
+
+/** What the user is told of a failure. A stack is shown only for their own code, or for a fault in ours. */
+export function explain(error: unknown): string {
+  const isExpected = error instanceof TailraceError || (error instanceof Error && 'syscall' in error);
+  const lines = [isExpected ? withRemedy(error) : inspect(error)];
+  if (error instanceof TailraceError && error.kind === 'user' && error.cause instanceof Error)
+    lines.push(error.cause.stack ?? '');
+  return lines.join('\n');
+}

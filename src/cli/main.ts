@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { unsupported } from '../base/errors.ts';
+import type { CancelFlags } from './cancel.ts';
 import type { read } from './read.ts';
 import { reportFailure } from './report.ts';
 import type { RunFlags } from './run.ts';
@@ -27,7 +28,7 @@ const run = program
   .option('--state <dir>', STATE_HELP)
   .option('--checkpoint-interval <duration>', 'how often output is published (default: 5s)')
   .option('--until-caught-up', 'stop once all that the sources held at the start is published')
-  .option('--parallelism <n>', 'how many threads run the job (default: 1)')
+  .option('--parallelism <n>', 'how many threads, or slots of Flink, run the job (default: 1)')
   .addOption(
     new Option('--state-backend <kind>', 'where keyed state lives (default: heap)').choices(['heap', 'disk']),
   )
@@ -35,8 +36,27 @@ const run = program
   .option('--drop-unclaimed-state', 'drop saved state that the job no longer has a place for')
   .option('--resync', "read a pipeline's tables again, after a purged binlog or lost state")
   .option('--retries <count>', 'restarts in a row after failures that can pass (default: 20)')
+  .option(
+    '--flink <url>',
+    "run on the Flink cluster whose web UI is there, or with 'local' on a Flink of its own",
+  )
+  .option('--detach', 'with --flink, exit once the job is submitted')
+  .option(
+    '--env <name>',
+    'with --flink, send this environment variable along; can be repeated',
+    (name, names: string[] = []) => [...names, name],
+  )
   .addHelpText('after', '\nExample:\n  tailrace run pipeline.yaml --until-caught-up')
   .action(async (file: string, flags: RunFlags) => (await import('./run.ts')).run(file, flags));
+
+program
+  .command('cancel')
+  .description('end a job on a Flink cluster at once; it can resume from its last checkpoint')
+  .argument('<job>', 'job.ts, pipeline.yaml, or its state directory')
+  .requiredOption('--flink <url>', "the address of the cluster's web UI")
+  .option('--state <dir>', STATE_HELP)
+  .addHelpText('after', '\nExample:\n  tailrace cancel job.ts --flink http://localhost:8081')
+  .action(async (job: string, flags: CancelFlags) => (await import('./cancel.ts')).cancel(job, flags));
 
 program
   .command('savepoint')
@@ -98,15 +118,8 @@ program
   .addHelpText('after', '\nExample:\n  tailrace compact warehouse/shop.db/orders')
   .action(async (folder: string) => (await import('./compact.ts')).compact(folder));
 
-const REFUSED_FLAGS = {
-  '--ui [port]': 'Progress is written to standard error.',
-  '--flink [url]': 'Jobs run on this machine; leave it out.',
-};
-for (const [flags, remedy] of Object.entries(REFUSED_FLAGS)) {
-  const option = new Option(flags).hideHelp();
-  run.addOption(option).on(`option:${option.name()}`, () => {
-    throw unsupported(option.long!, remedy);
-  });
-}
+run.addOption(new Option('--ui [port]').hideHelp()).on('option:ui', () => {
+  throw unsupported('--ui', 'Progress is written to standard error.');
+});
 
 await program.parseAsync().catch(reportFailure);

@@ -1,7 +1,7 @@
+import { randomUUID } from 'node:crypto';
 import { TailraceError } from '../base/errors.ts';
 import { stderrLogger } from '../base/log.ts';
 import { faultsOf } from '../connectors/mysql/catalog/describe.ts';
-import type { RunResult } from '../hosts/run-job.ts';
 import { readPipeline } from '../pipeline/pipeline-file.ts';
 import { pipelineJob, pipelineState, stateOptions } from '../pipeline/pipeline.ts';
 import { readSavedState } from '../pipeline/saved-state.ts';
@@ -11,7 +11,7 @@ import { requireFit } from './check.ts';
 import type { RunFlags, Runner } from './run.ts';
 
 /** Runs the job of a pipeline file, once it has passed the check. */
-export async function runPipeline(file: string, flags: RunFlags, run: Runner): Promise<RunResult> {
+export async function runPipeline(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {
   const pipeline = await readPipeline(file);
   const state = pipelineState(pipeline, flags.state);
   // Before the check, which asks less of a pipeline that has run.
@@ -23,12 +23,14 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): P
       stderrLogger,
     );
   await requireFit(pipeline, state, (await readSavedState(state, pipeline.name)) !== undefined, flags.resync);
-  const result = await run(pipelineJob(pipeline, state, flags.resync), {
-    ...stateOptions(pipeline, flags.state),
-    parallelism: pipeline.parallelism,
+  const startOver = flags.resync ? randomUUID() : undefined;
+  const where = { ...stateOptions(pipeline, flags.state), parallelism: pipeline.parallelism };
+  const result = await run(pipelineJob(pipeline, state, startOver), where, {
+    file: pipeline.file,
+    startOver,
   });
   const waiting =
-    result.status === 'finished' && (await readSavedState(state, pipeline.name))?.position.waiting;
+    result?.status === 'finished' && (await readSavedState(state, pipeline.name))?.position.waiting;
   const faults = (waiting || []).flatMap(({ definition }) =>
     faultsOf(definition!, pipeline.source.capture.names),
   );

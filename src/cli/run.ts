@@ -2,7 +2,10 @@ import type { Job } from '../api/job.ts';
 import { TailraceError, unsupported } from '../base/errors.ts';
 import { stderrLogger as log } from '../base/log.ts';
 import { parseInteger } from '../base/units.ts';
-import { runJob, type RunOptions, type RunResult } from '../hosts/run-job.ts';
+import type { SentPipeline } from '../hosts/flink/submission.ts';
+import { runJob } from '../hosts/run-job.ts';
+import type { RunOptions } from '../hosts/run-options.ts';
+import type { RunResult } from '../hosts/run-result.ts';
 import { MAX_LANES } from '../runtime/plan.ts';
 import { JOB_FILE, loadJob, PIPELINE_FILE } from './load-job.ts';
 import { stopSignal } from './stop-signal.ts';
@@ -17,24 +20,47 @@ export interface RunFlags {
   readonly dropUnclaimedState?: boolean;
   readonly fromSavepoint?: string;
   readonly resync?: boolean;
+  readonly flink?: string;
+  readonly detach?: boolean;
+  readonly env?: readonly string[];
 }
 
+/** Resolves to undefined if the job is left to run. */
 export type Runner = (
   job: Job,
   where: Pick<RunOptions, 'state' | 's3' | 'module' | 'parallelism' | 'fromSavepoint'>,
-) => Promise<RunResult>;
+  pipeline?: SentPipeline,
+) => Promise<RunResult | undefined>;
+
+const ENDINGS = {
+  finished: 'Finished: everything is published.',
+  stopped: 'Stopped. Run again to resume.',
+  detached: 'It runs on. End it with tailrace savepoint --stop, or with tailrace cancel.',
+};
 
 export async function run(file: string, flags: RunFlags): Promise<void> {
-  const { checkpointInterval, untilCaughtUp, stateBackend, dropUnclaimedState } = flags;
+  const {
+    checkpointInterval,
+    untilCaughtUp,
+    stateBackend,
+    dropUnclaimedState,
+    flink,
+    detach,
+    env = [],
+  } = flags;
+  if (flink === undefined && (detach || env.length > 0))
+    throw new TailraceError(
+      'config',
+      `${detach ? '--detach' : '--env'} is for a job on a cluster. Add --flink with its address.`,
+    );
   const parallelism =
     flags.parallelism === undefined
       ? undefined
       : parseInteger(flags.parallelism, '--parallelism', 1, MAX_LANES);
   const retries =
     flags.retries === undefined ? undefined : parseInteger(flags.retries, '--retries', 0, 2 ** 31);
-  const { status } = await runFile(file, flags, (job, where) => {
-    const signal = stopSignal('Stopping after a last checkpoint.');
-    return runJob(job, {
+  const result = await runFile(file, flags, async (job, where, pipeline) => {
+    const options = {
       ...where,
       parallelism: parallelism ?? where.parallelism,
       checkpointInterval,
@@ -42,13 +68,16 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
       stateBackend,
       dropUnclaimedState,
       retries,
-      signal,
-    });
+      signal: stopSignal('Stopping after a last checkpoint.'),
+    };
+    if (flink === undefined) return runJob(job, options);
+    const { runOnFlink } = await import('../hosts/flink/submit/run-on-flink.ts');
+    return runOnFlink(job, options, { flink, detach, env, pipeline });
   });
-  log.info(status === 'finished' ? 'Finished: everything is published.' : 'Stopped. Run again to resume.');
+  log.info(ENDINGS[result?.status ?? 'detached']);
 }
 
-async function runFile(file: string, flags: RunFlags, run: Runner): Promise<RunResult> {
+async function runFile(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {
   if (PIPELINE_FILE.test(file)) return (await import('./run-pipeline.ts')).runPipeline(file, flags, run);
   if (!JOB_FILE.test(file))
     throw new TailraceError(

@@ -1,14 +1,15 @@
 import { within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
-import type { Checkpoint } from '../runtime/checkpoint.ts';
+import type { Checkpoint, Cut } from '../runtime/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoint-log.ts';
 import { Closer } from '../runtime/closer.ts';
 import { labelOf, nodesOf } from '../runtime/graph.ts';
-import { type Cut, Leader } from '../runtime/leader.ts';
+import { Leader } from '../runtime/leader.ts';
 import type { Plan } from '../runtime/plan.ts';
 import type { SavepointDesk } from '../savepoints/desk.ts';
 import type { Backend } from './backend.ts';
 import { Lanes } from './lanes.ts';
+import { type Pace, TimedPace } from './pace.ts';
 import type { LoopClock, Platform } from './platform.ts';
 
 export interface AttemptSettings {
@@ -29,7 +30,7 @@ export class Attempt {
   readonly #clock: LoopClock;
   readonly #lanes: Lanes;
   readonly #leader: Leader;
-  #isDue = false;
+  readonly #pace: Pace;
   #failure: { error: unknown } | undefined;
   #isOver = false;
 
@@ -41,6 +42,7 @@ export class Attempt {
   ) {
     const { platform, log } = settings;
     this.#clock = platform.newClock();
+    this.#pace = platform.cluster?.pace ?? new TimedPace(this.#clock, settings.checkpointIntervalMs);
     this.#lanes = new Lanes(plan, platform, checkpoints, log, this.#fail);
     this.#leader = new Leader(plan, checkpoints, restored, {
       closer: this.#closer,
@@ -58,12 +60,11 @@ export class Attempt {
     };
     if (signal?.aborted) halt();
     signal?.addEventListener('abort', halt);
-    const stopTimer = this.#clock.every(this.settings.checkpointIntervalMs, () => {
-      this.#isDue = true;
-      this.#clock.wake();
-    });
+    const cancelled = this.settings.platform.cluster?.cancelled;
+    cancelled?.addEventListener('abort', () => this.#fail(cancelled.reason));
+    const stopPace = this.#pace.start(this.#clock.wake);
     const finished = await this.#lead().catch(this.#fail);
-    stopTimer();
+    stopPace();
     signal?.removeEventListener('abort', halt);
     this.#isOver = true;
     // Committers may have errands under way, so the workers end last.
@@ -99,10 +100,10 @@ export class Attempt {
     if (savepoints) savepoints.onRequest = this.#clock.wake;
     const asking = (): string[] => savepoints?.waiting(false) ?? [];
     for (;;) {
-      await this.#until(() => finished || this.#isStopping || this.#isDue || asking().length > 0);
+      await this.#until(() => finished || this.#isStopping || this.#pace.isDue || asking().length > 0);
       if (finished || this.#isStopping) return this.#finish(finished);
       const requests = asking();
-      await this.#checkpoint();
+      await (requests.length > 0 ? this.#checkpointNow() : this.#checkpoint());
       await this.#serve(requests);
     }
   }
@@ -119,7 +120,8 @@ export class Attempt {
     await this.#outcomeOf(this.#lanes.requireSameJob());
     const setup = await this.#leader.open();
     const splits = await this.#listSplits();
-    const opening = this.#lanes.all.map((lane, index) => {
+    const opening = this.#lanes.all.map((lane, seat) => {
+      const index = this.plan.seats[seat]!.lane;
       const own = new Map(
         [...splits].map(([id, names]) => [
           id,
@@ -142,10 +144,20 @@ export class Attempt {
 
   async #finish(finished: boolean): Promise<boolean> {
     // One more checkpoint leaves nothing pending, so that finished output may be moved away.
-    if (await this.#checkpoint()) await this.#checkpoint();
+    if (await this.#checkpointNow()) await this.#checkpointNow();
     if (finished) await this.#outcomeOf(this.#leader.settle(), () => this.#isStopping);
     await this.#serve(this.settings.savepoints?.waiting(true) ?? []);
     return finished;
+  }
+
+  /** Goes on through a checkpoint that has all that was read before this call. Resolves as that one does. */
+  async #checkpointNow(): Promise<boolean> {
+    for (let older = this.#pace.maxUnderWay; ; older--) {
+      this.#pace.hurry();
+      await this.#until(() => this.#pace.isDue);
+      const published = await this.#checkpoint();
+      if (older === 0) return published;
+    }
   }
 
   /** Records flow on meanwhile. Resolves to whether anything was published. */
@@ -160,12 +172,13 @@ export class Attempt {
       }),
     );
     const cut = (await this.#outcomeOf(cutting)) as Cut;
-    // Cleared after the cut, so that records flow between checkpoints that take longer than their interval.
-    this.#isDue = false;
+    await this.#outcomeOf(this.#pace.confirm(cut));
     const published = await this.#leader.complete(cut);
     this.madeProgress ||= sawRecords;
     this.#requireHealth();
-    await this.#outcomeOf(Promise.all(all.map((lane) => lane.call('complete', this.#leader.published))));
+    await this.#outcomeOf(
+      Promise.all(all.map((lane) => lane.call('complete', cut.id, this.#leader.published))),
+    );
     return published;
   }
 

@@ -10,7 +10,8 @@ export class Errands {
     const stop = new AbortController();
     this.#running.set(id, stop);
     try {
-      return await ((await import(module)) as Record<string, Handler>)[name]!(input, stop.signal);
+      const { href } = new URL(`../${module}`, import.meta.url);
+      return await ((await import(href)) as Record<string, Handler>)[name]!(input, stop.signal);
     } finally {
       this.#running.delete(id);
     }

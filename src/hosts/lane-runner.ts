@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { within } from '../base/errors.ts';
+import { TailraceError, within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import type { SourceState } from '../runtime/checkpoint.ts';
 import { Closer } from '../runtime/closer.ts';
@@ -7,14 +7,15 @@ import type { Network, Parcel, TaskId } from '../runtime/exchange/channel.ts';
 import { InputGate } from '../runtime/exchange/input-gate.ts';
 import { Outbox } from '../runtime/exchange/outbox.ts';
 import { isStateful, maxRecordsAfter } from '../runtime/graph.ts';
-import { Lane, type LaneParts, type LaneSetup, type NodePart, type Published } from '../runtime/lane.ts';
-import type { Plan } from '../runtime/plan.ts';
+import { Lane, type LaneParts, type LaneSetup, type Published } from '../runtime/lane.ts';
+import type { Plan, Seat } from '../runtime/plan.ts';
 import type { Crew } from '../runtime/sink.ts';
 import { SourceInput } from '../runtime/source-input.ts';
 import type { StateFileReader } from '../runtime/step-state.ts';
 import { type Backend, prepareStores } from './backend.ts';
+import { Collection } from './collection.ts';
 import type { Caller } from './peer.ts';
-import type { LoopClock, Platform } from './platform.ts';
+import type { LoopClock, Platform, Transport } from './platform.ts';
 import { StateFileQueue } from './state-file-queue.ts';
 import { TaskLoop } from './task-loop.ts';
 
@@ -36,6 +37,8 @@ export interface LaneSurroundings extends StateFileReader {
   readonly log: Logger;
   readonly crew?: Crew;
   readonly newClock: Platform['newClock'];
+  /** Without it, parcels and barriers go to `laneAt`. */
+  readonly transport?: Transport;
   laneAt(index: number): Caller<LaneExchange>;
   writeStateFile(name: string, bytes: Uint8Array): Promise<void>;
   fail(error: unknown): void;
@@ -47,7 +50,7 @@ interface Stage {
   readonly gate: InputGate | undefined;
 }
 
-/** Runs the tasks of one lane, as the leader says. */
+/** Runs the tasks of one seat, as the leader says. */
 export class LaneRunner implements LaneExchange {
   readonly #stages = new Map<number, Stage>();
   readonly #closer = new Closer();
@@ -58,7 +61,10 @@ export class LaneRunner implements LaneExchange {
   readonly #inputs: SourceInput[] = [];
   readonly #loops: TaskLoop[] = [];
   readonly #state;
-  readonly #files: StateFileQueue;
+  #files: StateFileQueue | undefined;
+  #restoredId = 0;
+  #raisedBarrier = 0;
+  #collectedBarrier = 0;
   #lane: Lane | undefined;
   #opening: Promise<void> | undefined;
   #isOpen = false;
@@ -67,20 +73,19 @@ export class LaneRunner implements LaneExchange {
 
   constructor(
     private readonly plan: Plan,
-    private readonly index: number,
+    private readonly seat: Seat,
     private readonly surroundings: LaneSurroundings,
   ) {
     const { signal } = this.#aborted;
     setMaxListeners(0, signal);
     const fail = (error: unknown): void => void (signal.aborted || surroundings.fail(error));
     this.#state = { barrier: 0, isHalted: false, signal, fail };
-    this.#files = new StateFileQueue(index, surroundings);
-    const network: Network = {
+    const network: Network = surroundings.transport ?? {
       send: (from, to, parcel) => surroundings.laneAt(to.lane).tell('deliver', from, to.stage, parcel),
       credit: (from, to) => surroundings.laneAt(from.lane).tell('credit', from.stage, to),
     };
-    for (const stage of new Set(plan.nodesIn(index).map(({ id }) => plan.stageOf(id)))) {
-      const task = { lane: index, stage };
+    for (const stage of new Set(plan.nodesAt(seat).map(({ id }) => plan.stageOf(id)))) {
+      const task = { lane: seat.lane, stage };
       const gate = stage === 0 ? undefined : new InputGate(plan, task, network);
       this.#stages.set(stage, {
         clock: surroundings.newClock(),
@@ -91,6 +96,11 @@ export class LaneRunner implements LaneExchange {
     this.#collection = new Collection(this.#stages.size);
   }
 
+  /** Undefined until it is opened. */
+  get lane(): Lane | undefined {
+    return this.#lane;
+  }
+
   /** A halt cuts the opening of sources short, and is no failure. */
   open(setup: RunnerSetup): Promise<void> {
     return (this.#opening = this.#open(setup));
@@ -98,6 +108,7 @@ export class LaneRunner implements LaneExchange {
 
   /** Resolves when every input is over, and the writers have no work left. */
   run(): Promise<void> {
+    this.surroundings.transport?.connect(this, this.#restoredId);
     const settling = [...this.#stages].map(
       ([stage, { clock, gate }]) =>
         new Promise<void>((onSettled) => {
@@ -118,20 +129,42 @@ export class LaneRunner implements LaneExchange {
     return Promise.all(settling).then(() => undefined);
   }
 
-  /** Resolves when every task has passed the barrier, and its state files are stored. */
-  async checkpoint(id: number): Promise<{ parts: LaneParts; sawRecords: boolean }> {
+  /** Sends a barrier in at the sources. In a distributed plan it has come on every channel of a later stage. */
+  raiseBarrier(id: number): void {
+    if (id <= this.#raisedBarrier) return;
+    if (this.plan.isDistributed) {
+      // What the sinks staged for it would be lost.
+      if (this.#collectedBarrier < this.#raisedBarrier)
+        return this.#state.fail(
+          new TailraceError('transient', `The cluster has given up checkpoint ${id - 1}.`),
+        );
+      for (const { gate } of this.#stages.values()) gate?.addToAll({ kind: 'barrier', id });
+    }
+    this.#state.barrier = this.#raisedBarrier = id;
+    this.#wake();
+  }
+
+  /** A barrier is on its way, behind data that must now be taken even if a sink is behind. */
+  expectBarrier(id: number): void {
+    if (this.#stages.has(0)) return;
     this.#state.barrier = id;
     this.#wake();
+  }
+
+  /** Resolves when every task has passed the barrier, and its state files are stored. */
+  async checkpoint(id: number): Promise<{ parts: LaneParts; sawRecords: boolean }> {
+    this.raiseBarrier(id);
     const parts = await this.#collection.whole;
     this.#collection = new Collection(this.#stages.size);
+    this.#collectedBarrier = id;
     const sawRecords = this.#loops.some((loop) => loop.sawRecords);
-    await within(`Checkpoint ${id}`, () => this.#files.stored());
+    await within(`Checkpoint ${id}`, () => this.#files!.stored());
     return { parts, sawRecords };
   }
 
-  async complete(published: Published): Promise<void> {
+  async complete(id: number, published: Published): Promise<void> {
     this.#lane!.published = published;
-    for (const input of this.#inputs) await input.checkpointed();
+    for (const input of this.#inputs) await input.checkpointed(id);
   }
 
   halt(): void {
@@ -150,7 +183,8 @@ export class LaneRunner implements LaneExchange {
     this.abort();
     await this.#opening?.catch(() => undefined);
     await this.#running;
-    await this.#files.stored().catch(() => undefined);
+    this.surroundings.transport?.disconnect();
+    await this.#files?.stored().catch(() => undefined);
     this.#ended.abort();
     return this.#closer.closeAll();
   }
@@ -166,9 +200,11 @@ export class LaneRunner implements LaneExchange {
   }
 
   async #open(setup: RunnerSetup): Promise<void> {
-    const { plan, index, surroundings } = this;
-    const nodes = plan.nodesIn(index);
-    const lane = (this.#lane = new Lane(plan, index, setup, {
+    const { plan, seat, surroundings } = this;
+    const nodes = plan.nodesAt(seat);
+    this.#restoredId = setup.restored.id;
+    this.#files = new StateFileQueue(`${setup.restored.id}.${plan.seats.indexOf(seat)}`, surroundings);
+    const lane = (this.#lane = new Lane(plan, seat, setup, {
       closer: this.#closer,
       log: surroundings.log,
       crew: surroundings.crew,
@@ -203,28 +239,15 @@ export class LaneRunner implements LaneExchange {
   }
 
   async #save(stage: number, id: number): Promise<void> {
+    this.surroundings.transport?.pass();
     const positionsOf = (source: string): SourceState['positions'] =>
-      this.#inputs.find(({ node }) => node.id === source)!.cut();
-    this.#collection.add(await this.#lane!.save(stage, id, positionsOf, (file) => this.#files.add(id, file)));
+      this.#inputs.find(({ node }) => node.id === source)!.cut(id);
+    this.#collection.add(
+      await this.#lane!.save(stage, id, positionsOf, (file) => this.#files!.add(id, file)),
+    );
   }
 
   #wake(): void {
     for (const { clock } of this.#stages.values()) clock.wake();
-  }
-}
-
-/** The parts of one checkpoint, from the tasks of a lane. Some can come before the leader asks. */
-class Collection {
-  readonly whole: Promise<LaneParts>;
-  readonly #parts = new Map<string, NodePart>();
-  #resolve!: (parts: LaneParts) => void;
-
-  constructor(private missing: number) {
-    this.whole = new Promise((resolve) => (this.#resolve = resolve));
-  }
-
-  add(parts: LaneParts): void {
-    for (const [id, part] of parts) this.#parts.set(id, part);
-    if (--this.missing === 0) this.#resolve(this.#parts);
   }
 }

@@ -10,7 +10,7 @@ import type { LaneServices, LeaderServices, WorkerServices } from './serve-lane.
 
 /** The lanes of one attempt, as its leader reaches them. The first is on the leader's own thread. */
 export class Lanes {
-  /** Those that have a part of the job. */
+  /** By seat. */
   readonly all: readonly Caller<LaneServices>[];
   /** Undefined without workers. */
   readonly crew: Crew | undefined;
@@ -43,29 +43,29 @@ export class Lanes {
     };
     this.#workers = plan.lanes > 1 ? platform.startWorkers(plan, onDeath) : undefined;
     this.#peers = (this.#workers?.ports.slice(1) ?? []).map((port) => new Peer(port!, services));
-    this.crew = this.#workers && {
-      size: this.#peers.length,
-      run: (worker, errand, signal) => this.#runErrand(worker, errand, signal),
+    const seated = this.#peers.slice(0, plan.seats.length - 1);
+    const hands = plan.isDistributed ? this.#peers.slice(seated.length) : this.#peers;
+    this.crew = hands[0] && {
+      size: hands.length,
+      run: (worker, errand, signal) => this.#runErrand(hands[worker % hands.length]!, errand, signal),
     };
     const laneAt = (index: number): Caller<LaneExchange> => this.all[index] as Caller<LaneExchange>;
-    this.#own = new LaneRunner(plan, 0, {
+    this.#own = new LaneRunner(plan, plan.seats[0]!, {
       ...files,
       log,
       crew: this.crew,
       newClock: () => platform.newClock(),
       laneAt,
+      transport: platform.cluster?.transport,
       fail,
     });
-    this.all = [
-      directly<LaneServices>(() => this.#own),
-      ...(plan.isSpread ? (this.#peers as Caller<LaneServices>[]) : []),
-    ];
+    this.all = [directly<LaneServices>(() => this.#own), ...(seated as Caller<LaneServices>[])];
   }
 
   /** Each worker loads the job by itself, and must have got the same one. */
   async requireSameJob(): Promise<void> {
     const fingerprints = await Promise.all(this.#peers.map((peer) => peer.call('fingerprint')));
-    if (!this.plan.isSpread || fingerprints.every((it) => it === this.plan.fingerprint)) return;
+    if (fingerprints.slice(0, this.all.length - 1).every((it) => it === this.plan.fingerprint)) return;
     throw new TailraceError(
       'config',
       `A worker has loaded another graph of "${this.plan.graph.name}" than this thread. Make the job's module define ` +
@@ -92,8 +92,12 @@ export class Lanes {
     await this.#workers?.stop();
   }
 
-  async #runErrand(worker: number, errand: Errand, signal: AbortSignal | undefined): Promise<unknown> {
-    const [peer, id] = [this.#peers[worker % this.#peers.length]!, ++this.#errands];
+  async #runErrand(
+    peer: Peer<WorkerServices>,
+    errand: Errand,
+    signal: AbortSignal | undefined,
+  ): Promise<unknown> {
+    const id = ++this.#errands;
     const cancel = (): void => peer.tell('cancelErrand', id);
     signal?.throwIfAborted();
     signal?.addEventListener('abort', cancel);

@@ -1,5 +1,8 @@
 import type { HostClock } from '../operators/operator.ts';
+import type { Network } from '../runtime/exchange/channel.ts';
 import type { Plan } from '../runtime/plan.ts';
+import type { LaneRunner } from './lane-runner.ts';
+import type { Pace } from './pace.ts';
 
 /** The time of one loop, and its waiting. */
 export interface LoopClock extends HostClock {
@@ -20,14 +23,30 @@ export interface Port {
 }
 
 export interface Workers {
-  /** By lane, with none for lane 0. */
+  /** By seat, with none for the leader's. Workers that only run errands follow. */
   readonly ports: readonly (Port | undefined)[];
   stop(): Promise<void>;
+}
+
+/** How a cluster carries the parcels and barriers of a seat that is a process of its own. */
+export interface Transport extends Network {
+  /** The seat takes parcels and barriers from now on. The next barrier is of the checkpoint after `restoredId`. */
+  connect(runner: LaneRunner, restoredId: number): void;
+  /** Every parcel that goes before the barrier has been sent. */
+  pass(): void;
+  disconnect(): void;
 }
 
 /** All that an attempt takes from the machine, so that a simulation can stand in for it. */
 export interface Platform {
   newClock(): LoopClock;
-  /** Starts the lanes after the first, each of which runs `serveLane`. */
+  /** Starts the workers, each of which runs `serveLane`. */
   startWorkers(plan: Plan, onDeath: (lane: number, error: Error) => void): Workers;
+  /** For a distributed plan. */
+  readonly cluster?: {
+    readonly pace: Pace;
+    readonly transport: Transport;
+    /** Aborted when the cluster ends the attempt. */
+    readonly cancelled: AbortSignal;
+  };
 }

@@ -2,7 +2,7 @@ import type { Plan } from '../runtime/plan.ts';
 import type { Errand } from '../runtime/sink.ts';
 import type { StateFileReader } from '../runtime/step-state.ts';
 import { Errands } from './errands.ts';
-import { type LaneExchange, LaneRunner } from './lane-runner.ts';
+import { type LaneExchange, LaneRunner, type LaneSurroundings } from './lane-runner.ts';
 import { type Caller, directly, Peer, type SentError, sentError } from './peer.ts';
 import type { Platform, Port } from './platform.ts';
 
@@ -26,18 +26,22 @@ export interface WorkerServices extends LaneServices {
   cancelErrand(id: number): void;
 }
 
-/** Answers the leader on a worker. Without a plan, the job has nothing for this lane but errands. */
-export function serveLane(
-  plan: Plan | undefined,
-  index: number,
-  ports: readonly (Port | undefined)[],
-  newClock: Platform['newClock'],
-  onClosed?: () => Promise<unknown>,
-): void {
+export interface WorkerHost extends Partial<
+  Pick<LaneSurroundings, 'transport' | 'readStateFile' | 'writeStateFile'>
+> {
+  /** By lane. The leader's is first. */
+  readonly ports: readonly (Port | undefined)[];
+  readonly newClock: Platform['newClock'];
+  onClosed?(): Promise<unknown>;
+}
+
+/** Answers the leader on a worker. One that is beyond the seats of the plan, or has none, only runs errands. */
+export function serveLane(plan: Plan | undefined, index: number, host: WorkerHost): WorkerServices {
+  const { ports, onClosed, ...own } = host;
+  const seat = plan?.seats[index];
   const runner: LaneRunner | undefined =
-    plan &&
-    new LaneRunner(plan, index, {
-      newClock,
+    seat &&
+    new LaneRunner(plan, seat, {
       log: {
         info: (message) => leader.tell('log', 'info', message),
         warn: (message) => leader.tell('log', 'warn', message),
@@ -46,6 +50,7 @@ export function serveLane(
       readStateFile: (name) => leader.call('readStateFile', name),
       writeStateFile: (name, bytes) => leader.call('writeStateFile', name, bytes),
       fail: (error) => leader.tell('fail', sentError(error)),
+      ...own,
     });
   const errands = new Errands();
   const services: WorkerServices = {
@@ -53,7 +58,7 @@ export function serveLane(
     open: (setup) => runner!.open(setup),
     run: () => runner!.run(),
     checkpoint: (id) => runner!.checkpoint(id),
-    complete: (published) => runner!.complete(published),
+    complete: (id, published) => runner!.complete(id, published),
     halt: () => runner?.halt(),
     abort: () => runner?.abort(),
     async close() {
@@ -71,4 +76,5 @@ export function serveLane(
   const lanes: Caller<LaneExchange>[] = peers.map(
     (peer) => (peer as Caller<LaneExchange> | undefined) ?? directly<LaneExchange>(() => runner!),
   );
+  return services;
 }

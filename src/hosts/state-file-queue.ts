@@ -8,14 +8,14 @@ export class StateFileQueue {
   #count = 0;
 
   constructor(
-    private readonly lane: number,
+    /** Differs for each seat and attempt on a state, so that none replaces another's file. */
+    private readonly writer: string,
     private readonly store: { writeStateFile(name: string, bytes: Uint8Array): Promise<void> },
   ) {}
 
   /** Returns the file's name. */
   async add(checkpointId: number, file: Buffer): Promise<string> {
-    // No two runs on one state write the same checkpoint id with files, since each claims one of its own first.
-    const name = `${checkpointId}-${this.lane}-${this.#count++}`;
+    const name = `${checkpointId}-${this.writer}-${this.#count++}`;
     this.#unstoredBytes += file.length;
     this.#last = this.#last.then(async () => {
       await this.store.writeStateFile(name, file);

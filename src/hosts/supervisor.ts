@@ -1,6 +1,7 @@
 import { isTransient, messageOf, TailraceError, within } from '../base/errors.ts';
 import { formatCount, formatDuration } from '../base/units.ts';
 import { backoffMs } from '../base/waiting.ts';
+import type { Checkpoint } from '../runtime/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoint-log.ts';
 import type { Plan } from '../runtime/plan.ts';
 import { Attempt, type AttemptSettings } from './attempt.ts';
@@ -10,7 +11,7 @@ export interface RunSettings extends AttemptSettings {
 }
 
 /** An attempt that lasts this long ends a row of failures, also if its input was quiet. */
-const HEALTHY_MS = 15 * 60_000;
+export const HEALTHY_MS = 15 * 60_000;
 
 /** Makes attempts at a job until one finishes or is stopped, or a failure is not worth another. */
 export async function supervise(
@@ -26,10 +27,7 @@ export async function supervise(
     const startedMs = clock.now();
     try {
       const restored = await within(`Job "${name}"`, () => checkpoints.claim());
-      log.info(
-        `${restored.nodes.size > 0 ? 'Resuming' : 'Starting'} "${name}" with its state in ${checkpoints.location}. ` +
-          `Output becomes visible at each checkpoint, every ${formatDuration(settings.checkpointIntervalMs)}.`,
-      );
+      log.info(startingLine(restored, checkpoints, settings));
       attempt = new Attempt(plan, checkpoints, restored, settings);
       return (await attempt.run()) ? 'finished' : 'stopped';
     } catch (thrown) {
@@ -48,4 +46,15 @@ export async function supervise(
       if (signal?.aborted) return 'stopped';
     }
   }
+}
+
+export function startingLine(
+  { job, nodes }: Checkpoint,
+  { location }: CheckpointLog,
+  { checkpointIntervalMs }: Pick<AttemptSettings, 'checkpointIntervalMs'>,
+): string {
+  return (
+    `${nodes.size > 0 ? 'Resuming' : 'Starting'} "${job}" with its state in ${location}. ` +
+    `Output becomes visible at each checkpoint, every ${formatDuration(checkpointIntervalMs)}.`
+  );
 }

@@ -14,7 +14,13 @@ import { MAX_LANES } from '../runtime/plan.ts';
 import { readSourceOptions } from './source-options.ts';
 import { anyText, oneOf, someText, YamlSection } from './yaml-section.ts';
 
+export interface PipelineFile {
+  readonly path: string;
+  readonly text: string;
+}
+
 export interface Pipeline {
+  readonly file: PipelineFile;
   readonly name: string;
   readonly parallelism: number | undefined;
   readonly source: MySqlOptions;
@@ -32,12 +38,17 @@ const remedyFor = (key: string): string | undefined =>
 
 /** Reads a pipeline in Flink CDC's YAML. Paths in it are relative to the file. */
 export async function readPipeline(file: string): Promise<Pipeline> {
-  const root = YamlSection.parse(await readText(file), file);
+  return parsePipeline({ path: file, text: await readText(file) });
+}
+
+export function parsePipeline(file: PipelineFile): Pipeline {
+  const root = YamlSection.parse(file.text, file.path);
   const [source, sink, pipeline] = ['source', 'sink', 'pipeline'].map((name) => root.section(name));
   root.refuseOthers(remedyFor);
-  const folder = path.dirname(path.resolve(file));
-  const { name = path.parse(file).name, behavior, parallelism } = readSettings(pipeline!);
+  const folder = path.dirname(path.resolve(file.path));
+  const { name = path.parse(file.path).name, behavior, parallelism } = readSettings(pipeline!);
   return {
+    file,
     name,
     parallelism,
     source: readSourceOptions(source!, folder),

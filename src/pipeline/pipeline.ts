@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { defineJob, type Job } from '../api/job.ts';
 import type { Finding, TableSchema } from '../cdc/schema.ts';
 import { checkSource } from '../connectors/mysql/check/check.ts';
@@ -7,7 +6,8 @@ import { mysqlSource } from '../connectors/mysql/source.ts';
 import { checkWarehouse } from '../connectors/paimon/check.ts';
 import { paimonSink } from '../connectors/paimon/sink.ts';
 import { unsupported } from '../base/errors.ts';
-import { type RunOptions, stateStore } from '../hosts/run-job.ts';
+import { stateStore } from '../hosts/run-job.ts';
+import type { RunOptions } from '../hosts/run-options.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3 } from '../storage/open-store.ts';
 import { unusedS3Options } from './check-s3.ts';
@@ -15,13 +15,16 @@ import type { Pipeline } from './pipeline-file.ts';
 import { watchResyncs } from './requests.ts';
 import { SINK_ID, SOURCE_ID } from './saved-state.ts';
 
-/** A pipeline is an ordinary job. With `resync`, its first attempt gives up the position and reads every table again. */
-export function pipelineJob({ name, source, sink }: Pipeline, state: ObjectStore, resync = false): Job {
-  if (resync && 'archive' in source.from)
+/**
+ * A pipeline is an ordinary job. The first attempt with a new `startOver`, which is the id of a resync, gives up the
+ * position and reads every table again.
+ */
+export function pipelineJob({ name, source, sink }: Pipeline, state: ObjectStore, startOver?: string): Job {
+  if (startOver && 'archive' in source.from)
     throw unsupported('--resync with binlog-archive', 'Only a server can be read again.');
   const options: MySqlOptions = {
     ...source,
-    startOver: resync ? randomUUID() : undefined,
+    startOver,
     watchRequests: (report, signal) => watchResyncs(state, report, signal),
   };
   return defineJob(name, (job) => job.from(SOURCE_ID, mysqlSource(options)).to(SINK_ID, paimonSink(sink)));

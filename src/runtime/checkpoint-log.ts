@@ -4,6 +4,7 @@ import { listNumbered, type SmallStore } from '../storage/object-store.ts';
 import {
   type Checkpoint,
   claimedNodes,
+  type Cut,
   decodeCheckpoint,
   encodeCheckpoint,
   type NodeState,
@@ -29,7 +30,7 @@ const keyOf = (id: number): string => `${FOLDER}/${PREFIX}${id}`;
  *    looks for a higher number, finds B's, and stops before it publishes anything.
  */
 export class CheckpointLog {
-  readonly runId = randomUUID();
+  readonly runId: string;
   /** By whoever copies them, earlier checkpoints whose state files have to stay. */
   readonly kept = new Map<string, Checkpoint['nodes']>();
   #last: Checkpoint | undefined;
@@ -41,7 +42,11 @@ export class CheckpointLog {
     private readonly graph: JobGraph,
     /** If it is given, state that the job does not claim is dropped and named to it. */
     private readonly onDrop?: (what: string) => void,
-  ) {}
+    /** For a run that another process has begun, with a claim of its own. */
+    private readonly joinedRunId?: string,
+  ) {
+    this.runId = joinedRunId ?? randomUUID();
+  }
 
   get location(): string {
     return this.store.locate();
@@ -60,24 +65,28 @@ export class CheckpointLog {
     return this.#last?.nodes ?? new Map<string, NodeState>();
   }
 
-  /** Starts an attempt: repeats the newest checkpoint under the next number, and returns that. */
-  async claim(): Promise<Checkpoint> {
+  /**
+   * Starts an attempt: repeats the newest checkpoint under the next number, and returns that. If that number was
+   * meant for `unstored`, which a cluster has kept, that takes the newest one's place.
+   */
+  async claim(unstored?: Cut): Promise<Checkpoint> {
     for (;;) {
       const newest = await newestCheckpoint(this.store);
       // Only a run's first attempt takes over. If retries did, two runs would oust each other for ever.
-      if (this.#last && newest?.runId !== this.runId) throw this.#fenced();
+      if ((this.#last ?? this.joinedRunId) && newest?.runId !== this.runId) throw this.#fenced();
       if (!newest) await refuseSavepointAsState(this.store);
       const nodes =
         newest &&
         claimedNodes(newest, this.graph, this.location, (what) => (this.onDrop?.(what), this.dropsUnclaimed));
       const inherited = await this.store.list(STATE_FOLDER);
+      const id = (newest?.id ?? 0) + 1;
       const claim: Checkpoint = {
-        id: (newest?.id ?? 0) + 1,
+        id,
         job: this.graph.name,
         stateId: newest?.stateId ?? randomUUID(),
         runId: this.runId,
         origin: newest?.origin,
-        nodes: nodes ?? new Map(),
+        nodes: unstored?.id === id ? unstored.nodes : (nodes ?? new Map()),
       };
       if (!(await this.#tryAppend(claim))) continue;
       this.#stateFiles = new Set(inherited);

@@ -20,6 +20,9 @@ export interface Checkpoint {
   readonly nodes: ReadonlyMap<string, NodeState>;
 }
 
+/** A checkpoint that is taken, and not yet stored. */
+export type Cut = Pick<Checkpoint, 'id' | 'nodes'>;
+
 export type NodeState = SourceState | StepState | SinkState;
 
 export interface SourceState {

@@ -10,7 +10,7 @@ import type { Checkpoint, SourceState, StepState } from './checkpoint.ts';
 import type { Closer } from './closer.ts';
 import type { Outbox } from './exchange/outbox.ts';
 import { edgesFrom, type GraphNode, labelOf, type SinkNode, type StepNode } from './graph.ts';
-import type { Plan } from './plan.ts';
+import type { Plan, Seat } from './plan.ts';
 import type { Crew, SinkWriter } from './sink.ts';
 import { type AddStateFile, type StateFileReader, StepKeeper } from './step-state.ts';
 import { Task } from './task.ts';
@@ -60,7 +60,7 @@ export class Lane {
 
   constructor(
     private readonly plan: Plan,
-    private readonly index: number,
+    private readonly seat: Seat,
     private readonly setup: LaneSetup,
     private readonly host: LaneHost,
   ) {
@@ -68,8 +68,8 @@ export class Lane {
   }
 
   async open(): Promise<void> {
-    const { plan, index } = this;
-    const nodes = plan.nodesIn(index);
+    const { plan, seat } = this;
+    const nodes = plan.nodesAt(seat);
     for (const node of nodes) await within(labelOf(node), () => this.#openNode(node));
     const parts = {
       heads: this.#heads,
@@ -80,7 +80,7 @@ export class Lane {
     for (const stage of new Set(nodes.map(({ id }) => plan.stageOf(id))))
       this.tasks.set(
         stage,
-        new Task(plan, { lane: index, stage }, { ...parts, ...this.host.taskHost(stage) }),
+        new Task(plan, { lane: seat.lane, stage }, { ...parts, ...this.host.taskHost(stage) }),
       );
   }
 
@@ -121,12 +121,12 @@ export class Lane {
   }
 
   contextOf(id: string): StepContext {
-    const instance = { index: this.index, count: this.plan.instancesOf(id) };
+    const instance = { index: this.seat.lane, count: this.plan.instancesOf(id) };
     return { job: this.plan.graph.name, id, log: this.host.log, instance };
   }
 
   #nodesOf(stage: number): GraphNode[] {
-    return this.plan.nodesIn(this.index).filter(({ id }) => this.plan.stageOf(id) === stage);
+    return this.plan.nodesAt({ lane: this.seat.lane, stage });
   }
 
   async #saveStep(node: StepNode, addFile: AddStateFile): Promise<StepState> {
@@ -143,7 +143,7 @@ export class Lane {
     if (node.kind === 'step') return this.#openStep(node);
     const saved = (this.setup.restored.nodes.get(node.id) as SourceState | undefined)?.time;
     // Counts are added up over the instances, so only one goes on from the total.
-    const time = saved && { ...saved, rejected: this.index === 0 ? saved.rejected : 0 };
+    const time = saved && { ...saved, rejected: this.seat.lane === 0 ? saved.rejected : 0 };
     this.#heads.set(
       node.id,
       node.time ? new EventTime(this.#operatorContext(node.id), node.time, time) : UNTIMED,
@@ -151,16 +151,17 @@ export class Lane {
   }
 
   async #openStep(node: StepNode): Promise<void> {
-    const { host, index } = this;
+    const { host } = this;
+    const { lane } = this.seat;
     const operator = node.create(this.#operatorContext(node.id));
     if (operator instanceof StatefulOperator) {
-      const keeper = new StepKeeper(operator.store, this.plan.groupsOf(node.id, index));
+      const keeper = new StepKeeper(operator.store, this.plan.groupsOf(node.id, lane));
       const saved = this.setup.restored.nodes.get(node.id) as StepState | undefined;
       this.#keepers.set(node.id, keeper);
       await host.prepareStore?.(operator.store);
       if (saved) {
         await keeper.restore(saved, host, (name) => this.#dropsUnclaimed(node, name));
-        operator.resume({ ...saved.progress, late: index === 0 ? saved.progress.late : 0 });
+        operator.resume({ ...saved.progress, late: lane === 0 ? saved.progress.late : 0 });
       }
     }
     this.operators.set(node.id, operator);
@@ -169,7 +170,7 @@ export class Lane {
 
   #dropsUnclaimed(node: StepNode, name: string): boolean {
     const { dropsUnclaimed } = this.setup;
-    if (dropsUnclaimed && this.index === 0)
+    if (dropsUnclaimed && this.seat.lane === 0)
       this.host.log.warn(`${labelOf(node)} no longer has its ${name}, which is dropped.`);
     return dropsUnclaimed;
   }

@@ -2,7 +2,7 @@ import { groupBy, sumOf } from '../base/collections.ts';
 import { within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import type { SavedTime } from '../operators/time/event-time.ts';
-import type { Checkpoint, NodeState, SinkState, SourceState, StepState } from './checkpoint.ts';
+import type { Checkpoint, Cut, NodeState, SinkState, SourceState, StepState } from './checkpoint.ts';
 import type { CheckpointLog } from './checkpoint-log.ts';
 import type { Closer } from './closer.ts';
 import { Coordinator } from './coordinator.ts';
@@ -19,9 +19,6 @@ export interface LeaderHost {
   readonly crew?: Crew;
 }
 
-/** A checkpoint that is taken, and not yet stored. */
-export type Cut = Pick<Checkpoint, 'id' | 'nodes'>;
-
 /** Makes checkpoints of what the lanes save, stores them and publishes. When to take one is up to the host. */
 export class Leader {
   readonly #publishers = new Map<string, Publisher>();
@@ -35,9 +32,7 @@ export class Leader {
     private readonly host: LeaderHost,
   ) {
     this.#last = restored;
-    this.#coordinator = new Coordinator(
-      new Set(Array.from({ length: plan.isSpread ? plan.lanes : 1 }, (_, lane) => String(lane))),
-    );
+    this.#coordinator = new Coordinator(new Set(plan.seats.map((_, index) => String(index))));
   }
 
   /** Publishes what is pending, and returns what the lanes start from. */
@@ -79,17 +74,17 @@ export class Leader {
     return { id: this.#last.id, nodes };
   }
 
-  /** `collect` has a barrier sent through each lane, and gives what they save. The checkpoint before must be complete. */
+  /** `collect` has a barrier sent through each seat, and gives what they save. The checkpoint before must be complete. */
   async cut(collect: (id: number) => readonly Promise<LaneParts>[]): Promise<Cut> {
     const id = this.#last.id + 1;
     this.#coordinator.begin(id);
     try {
       const acknowledged = await Promise.all(
-        collect(id).map(async (parts, lane) => this.#coordinator.acknowledge(id, String(lane), await parts)),
+        collect(id).map(async (parts, seat) => this.#coordinator.acknowledge(id, String(seat), await parts)),
       );
-      const byLane = [...acknowledged.find(Boolean)!].sort(([a], [b]) => Number(a) - Number(b));
+      const bySeat = [...acknowledged.find(Boolean)!].sort(([a], [b]) => Number(a) - Number(b));
       const byNode = groupBy(
-        byLane.flatMap(([, parts]) => [...parts]),
+        bySeat.flatMap(([, parts]) => [...parts]),
         ([node]) => node,
       );
       const nodes = new Map(

@@ -18,6 +18,12 @@ export interface Route extends Edge {
 /** From the first up to, but without, the second. */
 export type GroupRange = readonly [from: number, to: number];
 
+/** What one thread or process runs: a lane, or only one of its stages. */
+export interface Seat {
+  readonly lane: number;
+  readonly stage?: number;
+}
+
 export const MAX_LANES = KEY_GROUPS;
 
 export function laneOfGroup(group: number, lanes: number): number {
@@ -27,21 +33,36 @@ export function laneOfGroup(group: number, lanes: number): number {
 /**
  * Where each node of a job runs. A lane is one thread, with an instance of each node that is spread; the others are
  * only in lane 0. A task is one stage in one lane. Channels lead only to later stages, so no wait goes in a circle.
+ *
+ * In a distributed plan each task is a process. The leader then has a last stage to itself, with the sinks that have one
+ * writer, since such a writer may share memory with its committer.
  */
 export class Plan {
   readonly routes: Route[] = [];
+  /** Those that have a part of the job. The leader's is first, and the lanes of a stage are in order. */
+  readonly seats: readonly Seat[];
   readonly #spread = new Set<string>();
   readonly #stages = new Map<string, number>();
 
   constructor(
     readonly graph: JobGraph,
     readonly lanes: number,
+    readonly isDistributed = false,
   ) {
-    for (const node of graph.nodes) {
-      if (lanes > 1 && this.#spreads(node)) this.#spread.add(node.id);
-      if (node.kind === 'source') this.#stages.set(node.id, 0);
-      else this.#addRoutes(node);
-    }
+    for (const node of graph.nodes) if (lanes > 1 && this.#spreads(node)) this.#spread.add(node.id);
+    const hasLeaderStage = isDistributed && this.isSpread;
+    const isLast = (node: GraphNode): boolean =>
+      hasLeaderStage && node.kind === 'sink' && !node.sink.parallel;
+    for (const node of graph.nodes) if (!isLast(node)) this.#place(node, 0);
+    const stages = Math.max(...this.#stages.values()) + 1;
+    for (const node of graph.nodes) if (isLast(node)) this.#place(node, stages);
+    const inLanes = Array.from({ length: this.isSpread ? lanes : 1 }, (_, lane) => ({ lane }));
+    const tasks = Array.from({ length: stages }, (_, stage) => inLanes.map(({ lane }) => ({ lane, stage })))
+      .flat()
+      .filter((task) => this.nodesAt(task).length > 0);
+    this.seats = isDistributed
+      ? [...(hasLeaderStage ? [{ lane: 0, stage: stages }] : []), ...tasks]
+      : inLanes;
   }
 
   /** Whether any lane but the first has a part of the job. */
@@ -68,8 +89,10 @@ export class Plan {
     return this.#stages.get(id)!;
   }
 
-  nodesIn(lane: number): GraphNode[] {
-    return this.graph.nodes.filter(({ id }) => lane < this.instancesOf(id));
+  nodesAt({ lane, stage }: Seat): GraphNode[] {
+    return this.graph.nodes.filter(
+      ({ id }) => lane < this.instancesOf(id) && (stage === undefined || this.#stages.get(id) === stage),
+    );
   }
 
   /** The key groups of a step's instance. */
@@ -98,12 +121,14 @@ export class Plan {
     });
   }
 
-  #addRoutes(to: StepNode | SinkNode): void {
+  #place(to: GraphNode, earliestStage: number): void {
+    if (to.kind === 'source') return void this.#stages.set(to.id, 0);
     const hows = to.inputs.map((edge): Partitioning => {
       if (this.#spread.has(to.id)) return wantedPartitioning(to, edge);
       return this.#spread.has(edge.from) ? 'gather' : 'forward';
     });
     const stage = Math.max(
+      earliestStage,
       ...to.inputs.map(({ from }, index) => this.stageOf(from) + (hows[index] === 'forward' ? 0 : 1)),
     );
     this.#stages.set(to.id, stage);

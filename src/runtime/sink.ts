@@ -14,6 +14,8 @@ export interface Sink<T, Staged = unknown, Receipt = unknown> {
   openWriter(context: WriterContext<Receipt>): SinkWriter<T, Staged> | Promise<SinkWriter<T, Staged>>;
   /** Whether it can have a writer on each thread. Otherwise all records go to one. */
   readonly parallel?: boolean;
+  /** @internal Whether it has work for a crew. A cluster starts none otherwise. */
+  readonly hasErrands?: boolean;
   /** Without a committer, whatever `write` does is repeated after a failure: the sink is at-least-once. */
   openCommitter?(
     context: SinkContext,
@@ -31,7 +33,7 @@ export interface SinkContext extends StepContext {
 
 /** @internal A call of an exported function, with a copy of its input and an abort signal. */
 export interface Errand {
-  /** A URL. */
+  /** A path within the built package, which lies elsewhere on each machine. */
   readonly module: string;
   readonly name: string;
   readonly input: unknown;

@@ -17,7 +17,8 @@ export class SourceInput {
   midTransaction = false;
   /** Of the splits that have moved: encoded bytes, or a frozen position, which can wait for the checkpoint to be encoded. */
   readonly #positions = new Map<string, Uint8Array | { frozen: unknown }>();
-  #lastCut: SourceState['positions'] = new Map();
+  /** By checkpoint. A cluster can have the next one cut before it is known that the last is published. */
+  readonly #cuts = new Map<number, SourceState['positions']>();
   #reading = false;
   #arrived: { batch: unknown } | { error: unknown } | undefined;
 
@@ -67,18 +68,21 @@ export class SourceInput {
   }
 
   /** For a checkpoint, the positions that have moved in this attempt. */
-  cut(): SourceState['positions'] {
+  cut(checkpointId: number): SourceState['positions'] {
     const positions = new Map<string, Uint8Array>();
     for (const [split, at] of this.#positions) {
       positions.set(split, 'frozen' in at ? encodeValue(at.frozen, `${labelOf(this.node)}: position`) : at);
     }
-    return (this.#lastCut = positions);
+    this.#cuts.set(checkpointId, positions);
+    return positions;
   }
 
-  /** Tells the reader that the checkpoint of the last cut is complete. */
-  async checkpointed(): Promise<void> {
+  /** Tells the reader that a checkpoint is complete. */
+  async checkpointed(checkpointId: number): Promise<void> {
+    const cut = this.#cuts.get(checkpointId)!;
+    this.#cuts.delete(checkpointId);
     const positions = (): Map<string, unknown> =>
-      decoded(new Map([...(this.restored?.positions ?? []), ...this.#lastCut]));
+      decoded(new Map([...(this.restored?.positions ?? []), ...cut]));
     await within(labelOf(this.node), () => this.reader.checkpointed?.(positions()));
   }
 

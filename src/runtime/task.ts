@@ -32,6 +32,11 @@ interface Outlet {
 
 type Consumer = (batch: Batch) => Work;
 
+export interface RecordCounts {
+  taken: number;
+  emitted: number;
+}
+
 /** The opened nodes of a lane, by id, and what the task has to itself. */
 export interface TaskParts {
   readonly heads: ReadonlyMap<string, SourceHead>;
@@ -48,6 +53,8 @@ export interface TaskParts {
  * time, and each returns once every sink and channel has accepted the results.
  */
 export class Task {
+  /** By node id. Records that were combined on their way count as one. */
+  readonly counts = new Map<string, RecordCounts>();
   /** By node id and port. */
   readonly #outlets = new Map<string, Map<string, Outlet>>();
   /** Small batches for each sink, gathered so that delivery one by one does not reach it. */
@@ -68,7 +75,8 @@ export class Task {
   ) {
     const isOwn = ([node]: [string, unknown]): boolean => plan.stageOf(node) === id.stage;
     [this.#heads, this.#operators] = [[...parts.heads].filter(isOwn), [...parts.operators].filter(isOwn)];
-    const nodes = plan.nodesIn(id.lane).filter((node) => plan.stageOf(node.id) === id.stage);
+    const nodes = plan.nodesAt(id);
+    for (const node of nodes) this.counts.set(node.id, { taken: 0, emitted: 0 });
     for (const node of nodes) if (node.kind === 'step') this.#connect(node);
     for (const route of plan.routes) {
       if (!route.isChained && nodes.some((node) => node.id === route.from)) this.#connectChannels(route);
@@ -137,11 +145,13 @@ export class Task {
   }
 
   *#route(from: string, emissions: Iterable<Emission>): Work {
+    const counts = this.counts.get(from)!;
     for (const emission of emissions) {
       if (emission instanceof Promise) {
         yield emission;
         continue;
       }
+      counts.emitted += emission.records.length;
       const outlet = this.#outlets.get(from)?.get(emission.port);
       const size = emission.records.length + emission.marks.length;
       if (outlet && size > 0) {
@@ -169,6 +179,7 @@ export class Task {
   #connect(node: StepNode | SinkNode): void {
     const routes = this.plan.routes.filter(({ to }) => to === node);
     const operator = this.parts.operators.get(node.id)!;
+    const counts = this.counts.get(node.id)!;
     const alignRoute = alignment(routes.length, false);
     for (const route of routes) {
       const lanes = this.plan.senders(route, this.id.lane);
@@ -176,11 +187,12 @@ export class Task {
       const [withOtherRoutes, alignLane] = [alignRoute(), alignment(lanes.length, true)];
       for (const lane of lanes) {
         const withOtherLanes = alignLane();
-        const consume: Consumer =
-          node.kind === 'sink'
-            ? (batch) => this.#write(node, batch.records)
-            : (batch) =>
-                this.#route(node.id, operator.process(withOtherRoutes(withOtherLanes(batch)), route.side));
+        const consume: Consumer = (batch) => {
+          counts.taken += batch.records.length;
+          return node.kind === 'sink'
+            ? this.#write(node, batch.records)
+            : this.#route(node.id, operator.process(withOtherRoutes(withOtherLanes(batch)), route.side));
+        };
         if (route.isChained) this.#outlet(route.from, route.port).consumers.push(consume);
         else this.#inlets.set(`${route.id}/${lane}`, consume);
       }

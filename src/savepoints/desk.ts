@@ -1,3 +1,5 @@
+import { within } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
 import { type Checkpoint, encodeCheckpoint } from '../runtime/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoint-log.ts';
 import { giveResult, type OpenRequest, watchRequests } from '../runtime/requests.ts';
@@ -5,6 +7,8 @@ import type { ObjectStore } from '../storage/object-store.ts';
 
 export interface SavepointWish {
   readonly stop: boolean;
+  /** Nothing will be copied: it is how a run on a cluster is asked to stop. */
+  readonly isOnlyStop?: boolean;
 }
 
 /** A request names its run, so one that is left behind never stops a later run. */
@@ -28,16 +32,28 @@ export class SavepointDesk {
       .map(({ id }) => id);
   }
 
-  /** Resolves when the signal is aborted. */
-  watch(stop: () => void, signal: AbortSignal): Promise<void> {
-    const { kept, runId } = this.checkpoints;
-    const take = (open: readonly OpenRequest<SavepointWish>[]): void => {
-      this.#open = open;
-      for (const id of kept.keys()) if (!open.some((request) => request.id === id)) kept.delete(id);
-      if (open.some(({ body }) => body.stop)) stop();
-      else if (open.length > 0) this.onRequest();
-    };
-    return watchRequests(this.state, savepointKind(runId), take, signal);
+  /** Takes requests while `run` runs. The signal that it gets is also aborted by a request to stop. */
+  async attend<Result>(
+    { signal, log }: { readonly signal: AbortSignal | undefined; readonly log: Logger },
+    run: (signal: AbortSignal) => Promise<Result>,
+  ): Promise<Result> {
+    const [stopper, ended] = [new AbortController(), new AbortController()];
+    if (signal?.aborted) stopper.abort();
+    signal?.addEventListener('abort', () => stopper.abort(), { signal: ended.signal });
+    const watching = this.#watch(({ isOnlyStop }) => {
+      if (!stopper.signal.aborted && !isOnlyStop) log.info('Stopping with a savepoint.');
+      stopper.abort();
+    }, ended.signal);
+    try {
+      const result = await run(stopper.signal);
+      // A stop during a restore, or between attempts, takes no checkpoint of its own.
+      if (this.checkpoints.last)
+        await within('The savepoint', () => this.serve(this.waiting(true), this.checkpoints.nodes));
+      return result;
+    } finally {
+      ended.abort();
+      await watching;
+    }
   }
 
   /** Call it before the next checkpoint is stored. */
@@ -46,5 +62,18 @@ export class SavepointDesk {
       await giveResult(this.state, id, encodeCheckpoint({ ...this.checkpoints.last!, nodes }));
       this.checkpoints.kept.set(id, nodes);
     }
+  }
+
+  /** Resolves when the signal is aborted. */
+  #watch(stop: (wish: SavepointWish) => void, signal: AbortSignal): Promise<void> {
+    const { kept, runId } = this.checkpoints;
+    const take = (open: readonly OpenRequest<SavepointWish>[]): void => {
+      this.#open = open;
+      for (const id of kept.keys()) if (!open.some((request) => request.id === id)) kept.delete(id);
+      const stopping = open.find(({ body }) => body.stop);
+      if (stopping) stop(stopping.body);
+      else if (open.length > 0) this.onRequest();
+    };
+    return watchRequests(this.state, savepointKind(runId), take, signal);
   }
 }

@@ -223,7 +223,7 @@ export class JobTest {
       readStateFile: (name: string) => checkpoints.readStateFile(name),
     };
     this.#leader = new Leader(plan, checkpoints, await checkpoints.claim(), host);
-    this.#lane = new Lane(plan, 0, await this.#leader.open(), host);
+    this.#lane = new Lane(plan, { lane: 0 }, await this.#leader.open(), host);
     await this.#lane.open();
     this.#task = this.#lane.tasks.get(0)!;
     this.#ended = new Set();

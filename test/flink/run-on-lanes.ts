@@ -109,7 +109,8 @@ const ONE_THREAD: Platform = {
     const ports = range(plan.lanes).map(() => new Array<MessagePort | undefined>(plan.lanes).fill(undefined));
     for (const a of range(plan.lanes))
       for (const b of range(a)) ({ port1: ports[a][b], port2: ports[b][a] } = new MessageChannel());
-    for (const lane of range(plan.lanes).slice(1)) serveLane(plan, lane, ports[lane], ONE_THREAD.newClock);
+    for (const lane of range(plan.lanes).slice(1))
+      serveLane(plan, lane, { ports: ports[lane], newClock: ONE_THREAD.newClock });
     return { ports: ports[0], stop: async () => ports.flat().forEach((port) => port?.close()) };
   },
 };

@@ -45,7 +45,7 @@ const BUGS: Record<string, () => void> = {
       if (parcel.kind !== 'barrier') return deliver.call(this, from, stage, parcel);
       if (!arrived.has(this)) arrived.set(this, []);
       const senders = (arrived.get(this)![stage] ??= []);
-      if (senders.push(from) < channelsInto(this['plan'], { lane: this['index'], stage })) return;
+      if (senders.push(from) < channelsInto(this['plan'], { lane: this['seat'].lane, stage })) return;
       for (const sender of senders.splice(0)) deliver.call(this, sender, stage, parcel);
     });
   },

@@ -84,7 +84,10 @@ export class Run {
         onDeath(lane, new TailraceError('transient', `Worker ${lane} has died.`)),
       );
       worker.after(world.latency(), () =>
-        serveLane(this.#planOn(worker), lane, ports[lane], () => new VirtualClock(worker)),
+        serveLane(this.#planOn(worker), lane, {
+          ports: ports[lane],
+          newClock: () => new VirtualClock(worker),
+        }),
       );
     }
     const ports = connect(this.#threads);

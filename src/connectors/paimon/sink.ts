@@ -75,6 +75,7 @@ export function changeSink(
     return upkeeps.get(key)!.upkeep;
   };
   return {
+    hasErrands: true,
     openCommitter: (context) =>
       new PaimonCommitter(catalog, authorOf(context), upkeepOf(context), context.job),
     async openWriter(context) {

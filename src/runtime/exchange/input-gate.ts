@@ -37,6 +37,11 @@ export class InputGate {
     this.#channels.get(taskKey(from))!.queue.push(parcel);
   }
 
+  /** For a barrier that the host has aligned already. */
+  addToAll(parcel: Parcel): void {
+    for (const { queue } of this.#order) queue.push(parcel);
+  }
+
   /** The next parcel, with the channels taking turns. A barrier is given once, when it has come on all. */
   take(): Arrival | undefined {
     const index = this.#order.findIndex(({ queue }) => queue.length > 0 && queue[0]!.kind !== 'barrier');

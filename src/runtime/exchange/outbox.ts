@@ -80,7 +80,10 @@ export class Outbox {
     return this.plan.receivers(route, this.task.lane).map((lane) => {
       const to = { lane, stage: this.plan.stageOf(route.to.id) };
       if (!this.#writers.has(taskKey(to)))
-        this.#writers.set(taskKey(to), new ChannelWriter(to, lane !== this.task.lane));
+        this.#writers.set(
+          taskKey(to),
+          new ChannelWriter(to, this.plan.isDistributed || lane !== this.task.lane),
+        );
       return this.#writers.get(taskKey(to))!;
     });
   }

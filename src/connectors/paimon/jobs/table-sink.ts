@@ -50,6 +50,7 @@ export function tableSink(settings: SinkSettings): Sink<unknown, Staged, Receipt
   }
 
   return {
+    hasErrands: true,
     openWriter: (context) => withJobWords(() => openWriter(context)),
     async openCommitter(context) {
       const committer = await sink.openCommitter!(context);

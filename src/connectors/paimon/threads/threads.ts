@@ -10,7 +10,7 @@ import { pack } from './parcel.ts';
 
 type Errands = typeof errands;
 
-const ERRANDS = new URL('./errands.js', import.meta.url).href;
+const ERRANDS = 'connectors/paimon/threads/errands.js';
 
 /** Has the heavy work on a shard done by that shard's worker, or on this thread in a job without workers. */
 export class Threads {

@@ -1,0 +1,148 @@
+package tailrace.flink;
+
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.function.BooleanSupplier;
+import org.apache.flink.api.common.TaskInfo;
+import org.apache.flink.api.common.operators.MailboxExecutor;
+import org.apache.flink.api.common.state.ListState;
+import org.apache.flink.api.common.state.ListStateDescriptor;
+import org.apache.flink.api.common.typeutils.base.array.BytePrimitiveArraySerializer;
+import org.apache.flink.runtime.execution.Environment;
+import org.apache.flink.runtime.state.StateInitializationContext;
+import org.apache.flink.streaming.api.operators.AbstractStreamOperator;
+import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
+import org.apache.flink.streaming.api.operators.StreamOperatorParameters;
+import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
+import org.apache.flink.util.OutputTag;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+import tailrace.flink.Frame.Kind;
+
+/** Hands frames and checkpoint barriers to a Node child, and emits the frames that it gives back. */
+final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements OneInputStreamOperator<In, byte[]> {
+  private static final Logger JOB_LOG = LoggerFactory.getLogger("tailrace.job");
+  /** How many frames the child may have and not yet have taken up. */
+  private static final int MAX_UNTAKEN = 8;
+
+  private final int index;
+  private final MailboxExecutor mailbox;
+  private final Map<Integer, OutputTag<byte[]>> outputs = new HashMap<>();
+  /** What the child gave with its last barrier. */
+  private ListState<byte[]> saved;
+  private Child child;
+  private PostBox post;
+  private Gauges gauges;
+  private boolean isReady;
+  private boolean hasPassed;
+  private int untaken;
+
+  ChildOperator(StreamOperatorParameters<byte[]> parameters, int index) {
+    super(parameters);
+    this.index = index;
+    mailbox = parameters.getMailboxExecutor();
+  }
+
+  @Override
+  public void initializeState(StateInitializationContext context) throws Exception {
+    saved = context.getOperatorStateStore().getListState(new ListStateDescriptor<>("saved", BytePrimitiveArraySerializer.INSTANCE));
+  }
+
+  /** Flink begins no checkpoint before this has returned in every subtask. */
+  @Override
+  public void open() throws Exception {
+    Environment environment = getContainingTask().getEnvironment();
+    TaskInfo task = environment.getTaskInfo();
+    int address = Frame.address(index, task.getIndexOfThisSubtask());
+    gauges = new Gauges(getMetricGroup());
+    child = new Child(Payload.folder(getRuntimeContext(), environment), address, task, environment::failExternally);
+    post = new PostBox(environment, address, child::send);
+    byte[] restored = new byte[0];
+    for (byte[] bytes : saved.get()) restored = bytes;
+    child.send(Frame.of(Kind.START, 0, restored));
+    child.listen(this::receive);
+    post.open();
+    waitUntil(() -> isReady);
+  }
+
+  @Override
+  public void processElement(StreamRecord<In> record) throws Exception {
+    waitUntil(() -> untaken < MAX_UNTAKEN);
+    untaken++;
+    child.send((byte[]) record.getValue());
+  }
+
+  @Override
+  public void prepareSnapshotPreBarrier(long checkpointId) throws Exception {
+    hasPassed = false;
+    child.send(Frame.of(Kind.BARRIER, checkpointId));
+    waitUntil(() -> hasPassed);
+  }
+
+  @Override
+  public void notifyCheckpointComplete(long checkpointId) throws Exception {
+    super.notifyCheckpointComplete(checkpointId);
+    child.send(Frame.of(Kind.COMPLETE, checkpointId));
+  }
+
+  @Override
+  public void close() throws Exception {
+    if (post != null) post.close();
+    if (child != null) child.close();
+    super.close();
+  }
+
+  private void waitUntil(BooleanSupplier condition) throws InterruptedException {
+    while (!condition.getAsBoolean()) mailbox.yield();
+  }
+
+  /** On the child's thread. What has no place among the data must not wait for a task that is held up. */
+  private void receive(byte[] frame) {
+    switch (Frame.kind(frame)) {
+      case POST:
+      case HURRY:
+        post.send(frame);
+        break;
+      case LOG:
+        if (Frame.number(frame) == 0) JOB_LOG.info("{}", Frame.text(frame));
+        else JOB_LOG.warn("{}", Frame.text(frame));
+        break;
+      case METRICS:
+        gauges.update(Frame.text(frame));
+        break;
+      default:
+        try {
+          mailbox.execute(() -> receiveInOrder(frame), "A frame from Node");
+        } catch (RejectedExecutionException ended) {
+          // The task is over, and closes the child next.
+        }
+    }
+  }
+
+  private void receiveInOrder(byte[] frame) throws Exception {
+    switch (Frame.kind(frame)) {
+      case DATA:
+        output.collect(outputs.computeIfAbsent(Frame.operatorOf(frame), Bridge::outputTo), new StreamRecord<>(frame));
+        child.send(Frame.of(Kind.EMITTED, 0));
+        break;
+      case TAKEN:
+        untaken--;
+        break;
+      case PASSED:
+        saved.update(List.of(Frame.payload(frame)));
+        hasPassed = true;
+        break;
+      case FINISH:
+        IdleSource.end();
+        isReady = true;
+        break;
+      case READY:
+        isReady = true;
+        break;
+      default:
+        throw new IllegalStateException("The child has sent " + Frame.kind(frame));
+    }
+  }
+}

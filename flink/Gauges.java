@@ -1,0 +1,27 @@
+package tailrace.flink;
+
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import org.apache.flink.metrics.Gauge;
+import org.apache.flink.metrics.MetricGroup;
+
+/** Shows the figures of a child as Flink metrics. */
+final class Gauges {
+  private final MetricGroup group;
+  private final Map<String, Long> values = new ConcurrentHashMap<>();
+
+  Gauges(MetricGroup operator) {
+    group = operator.addGroup("tailrace");
+  }
+
+  /** Each line is a value, a metric and, unless that is of the whole process, a step. Spaces part them. */
+  void update(String lines) {
+    for (String line : lines.split("\n")) {
+      String[] words = line.split(" ", 3);
+      String key = line.substring(words[0].length());
+      if (values.put(key, Long.valueOf(words[0])) != null) continue;
+      Gauge<Long> gauge = () -> values.get(key);
+      (words.length == 3 ? group.addGroup(words[2]) : group).gauge(words[1], gauge);
+    }
+  }
+}

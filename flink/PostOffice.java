@@ -1,0 +1,173 @@
+package tailrace.flink;
+
+import static java.util.concurrent.CompletableFuture.completedFuture;
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+
+import java.nio.ByteBuffer;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Queue;
+import java.util.concurrent.CompletableFuture;
+import org.apache.flink.runtime.checkpoint.PendingCheckpoint;
+import org.apache.flink.runtime.jobgraph.OperatorID;
+import org.apache.flink.runtime.operators.coordination.CoordinationRequest;
+import org.apache.flink.runtime.operators.coordination.CoordinationRequestHandler;
+import org.apache.flink.runtime.operators.coordination.CoordinationResponse;
+import org.apache.flink.runtime.operators.coordination.OperatorCoordinator;
+import org.apache.flink.runtime.operators.coordination.OperatorEvent;
+import org.apache.flink.streaming.api.graph.StreamGraphHasherV2;
+import org.apache.flink.streaming.api.operators.collect.CollectCoordinationResponse;
+import tailrace.flink.Frame.Kind;
+
+/** Runs in the JobManager, and carries frames between children where no edge leads, such as against the flow. */
+final class PostOffice implements OperatorCoordinator, CoordinationRequestHandler {
+  static final String UID = "leader";
+  static final OperatorID ID = new OperatorID(StreamGraphHasherV2.generateUserSpecifiedHash(UID));
+  /** These two keep an answer well within the limits of Flink's RPC. */
+  private static final int WAIT_MS = 3000;
+  private static final int ANSWER_BYTES = 1 << 20;
+  private static final int RETRY_MS = 100;
+
+  private final Context context;
+  /** By address. All subtasks restart together, so they have one attempt number. */
+  private final Map<Integer, Pigeonhole> holes = new HashMap<>();
+  private int attempt;
+
+  private PostOffice(Context context) {
+    this.context = context;
+  }
+
+  /** Hands a frame in. Without one, it asks for those that have come. */
+  static final class Visit implements CoordinationRequest {
+    final int attempt;
+    final int address;
+    final byte[] frame;
+
+    Visit(int attempt, int address, byte[] frame) {
+      this.attempt = attempt;
+      this.address = address;
+      this.frame = frame;
+    }
+  }
+
+  static final class Opener implements Provider {
+    @Override
+    public OperatorID getOperatorId() {
+      return ID;
+    }
+
+    @Override
+    public OperatorCoordinator create(Context context) {
+      return new PostOffice(context);
+    }
+  }
+
+  private static final class Pigeonhole {
+    final Queue<byte[]> frames = new ArrayDeque<>();
+    CompletableFuture<Void> bell = new CompletableFuture<>();
+
+    void put(byte[] frame) {
+      frames.add(frame);
+      bell.complete(null);
+    }
+  }
+
+  @Override
+  public synchronized CompletableFuture<CoordinationResponse> handleCoordinationRequest(CoordinationRequest request) {
+    Visit visit = (Visit) request;
+    if (visit.attempt < attempt) return CompletableFuture.failedFuture(new Exception("The job has restarted."));
+    if (visit.attempt > attempt) holes.clear();
+    attempt = visit.attempt;
+    if (visit.frame == null) return collect(holeOf(visit.address));
+    if (Frame.kind(visit.frame) == Kind.HURRY) triggerCheckpoint(attempt);
+    else holeOf(Frame.number(visit.frame)).put(Frame.of(Kind.POST, visit.address, Frame.payload(visit.frame)));
+    return completedFuture(answer(List.of()));
+  }
+
+  @Override
+  public void checkpointCoordinator(long checkpointId, CompletableFuture<byte[]> result) {
+    PendingCheckpoint pending = context.getCheckpointCoordinator().getPendingCheckpoints().get(checkpointId);
+    boolean isSavepoint = pending != null && !pending.canBeSubsumed();
+    if (isSavepoint) {
+      result.completeExceptionally(
+          JobFailure.of("A savepoint of Flink would not hold this job's state. Take one with: tailrace savepoint", true));
+      return;
+    }
+    synchronized (this) {
+      for (Pigeonhole hole : holes.values()) hole.put(Frame.of(Kind.COMING, checkpointId));
+    }
+    result.complete(new byte[0]);
+  }
+
+  @Override
+  public synchronized void close() {
+    attempt = Integer.MAX_VALUE;
+  }
+
+  private Pigeonhole holeOf(int address) {
+    return holes.computeIfAbsent(address, unused -> new Pigeonhole());
+  }
+
+  private CompletableFuture<CoordinationResponse> collect(Pigeonhole hole) {
+    if (!hole.frames.isEmpty()) return completedFuture(takeFrom(hole));
+    hole.bell = new CompletableFuture<Void>().completeOnTimeout(null, WAIT_MS, MILLISECONDS);
+    return hole.bell.thenApply(rung -> takeFrom(hole));
+  }
+
+  private synchronized CoordinationResponse takeFrom(Pigeonhole hole) {
+    List<byte[]> frames = new ArrayList<>();
+    for (int bytes = 0; bytes < ANSWER_BYTES && !hole.frames.isEmpty(); ) {
+      bytes += hole.frames.element().length;
+      frames.add(hole.frames.remove());
+    }
+    return answer(frames);
+  }
+
+  /** An answer is read without the job's classes, so it has to be of one of Flink's. */
+  private static CoordinationResponse answer(List<byte[]> frames) {
+    List<byte[]> serialized = new ArrayList<>();
+    for (byte[] frame : frames)
+      serialized.add(ByteBuffer.allocate(Integer.BYTES + frame.length).putInt(frame.length).put(frame).array());
+    return new CollectCoordinationResponse("", 0, serialized);
+  }
+
+  /** It is refused until the JobManager has heard that every subtask runs. */
+  private void triggerCheckpoint(int ofAttempt) {
+    context
+        .getCheckpointCoordinator()
+        .triggerCheckpoint(false)
+        .whenCompleteAsync(
+            (checkpoint, refusal) -> {
+              if (refusal != null && isCurrent(ofAttempt)) triggerCheckpoint(ofAttempt);
+            },
+            CompletableFuture.delayedExecutor(RETRY_MS, MILLISECONDS));
+  }
+
+  private synchronized boolean isCurrent(int ofAttempt) {
+    return attempt == ofAttempt;
+  }
+
+  @Override
+  public void start() {}
+
+  @Override
+  public void handleEventFromOperator(int subtask, int attemptNumber, OperatorEvent event) {}
+
+  @Override
+  public void notifyCheckpointComplete(long checkpointId) {}
+
+  @Override
+  public void resetToCheckpoint(long checkpointId, byte[] state) {}
+
+  @Override
+  public void subtaskReset(int subtask, long checkpointId) {}
+
+  @Override
+  public void executionAttemptFailed(int subtask, int attemptNumber, Throwable reason) {}
+
+  @Override
+  public void executionAttemptReady(int subtask, int attemptNumber, SubtaskGateway gateway) {}
+}

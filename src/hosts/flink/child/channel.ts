@@ -1,0 +1,86 @@
+import type { Readable, Writable } from 'node:stream';
+import { lengthPrefix, messageSplitter } from './length-prefixed.ts';
+
+/** In the order of flink/Frame.java. A frame is its kind, one number and a payload. */
+const KINDS = [
+  /** To the child, first of all: what it gave with the barrier that Flink has restored. */
+  'start',
+  /** The child can take data and barriers. */
+  'ready',
+  /** The job is over. */
+  'finish',
+  /** The words for the user. The number is 1 if a restart may help. */
+  'fail',
+  /** Both ways: for the subtask whose address is the number. */
+  'data',
+  /** The child has room for one more frame of data. */
+  'taken',
+  /** To the child: Flink has accepted its oldest frame of data. */
+  'emitted',
+  /** To the child, these three with Flink's number of a checkpoint: it has begun. */
+  'coming',
+  /** Its barrier has come on all inputs. */
+  'barrier',
+  /** The answer to a barrier, after all data that goes before it. Flink keeps the payload in the checkpoint. */
+  'passed',
+  'complete',
+  /** The child asks for a checkpoint. */
+  'hurry',
+  /** Through the JobManager: to the address that is the number, and then from it. */
+  'post',
+  /** A line for the TaskManager's log. The number is 1 for a warning. */
+  'log',
+  'metrics',
+] as const;
+
+export type FrameKind = (typeof KINDS)[number];
+type Listener = (number: number, payload: Buffer) => void;
+
+const HEADER_BYTES = 5;
+const EMPTY = Buffer.alloc(0);
+
+/** The frames between a child and its operator. */
+export class Channel {
+  /** Aborted when the operator has closed, or its process has died. */
+  readonly closed: AbortSignal;
+  readonly #listeners = new Map<FrameKind, Listener>();
+  /** For each frame of data that Flink has not accepted yet, what to do then. */
+  readonly #unemitted: ((() => void) | undefined)[] = [];
+
+  constructor(
+    private readonly input: Readable,
+    private readonly output: Writable,
+  ) {
+    const closer = new AbortController();
+    this.closed = closer.signal;
+    for (const stream of [input, output]) stream.on('error', () => closer.abort());
+    input.on('end', () => closer.abort());
+    this.on('emitted', () => this.#unemitted.shift()?.());
+  }
+
+  on(kind: FrameKind, listener: Listener): void {
+    this.#listeners.set(kind, listener);
+  }
+
+  /** Call it when the listeners are there. A frame that has none is of no concern to this child. */
+  listen(): void {
+    const dispatch = (frame: Buffer): void =>
+      this.#listeners.get(KINDS[frame[0]!]!)?.(frame.readInt32BE(1), frame.subarray(HEADER_BYTES));
+    this.input.on('data', messageSplitter(dispatch));
+  }
+
+  send(kind: FrameKind, number = 0, payload: Uint8Array = EMPTY): void {
+    const header = Buffer.allocUnsafe(HEADER_BYTES);
+    header[0] = KINDS.indexOf(kind);
+    header.writeInt32BE(number, 1);
+    this.output.cork();
+    for (const bytes of [lengthPrefix(HEADER_BYTES + payload.length), header, payload])
+      this.output.write(bytes);
+    this.output.uncork();
+  }
+
+  emit(address: number, payload: Uint8Array, onEmitted?: () => void): void {
+    this.#unemitted.push(onEmitted);
+    this.send('data', address, payload);
+  }
+}

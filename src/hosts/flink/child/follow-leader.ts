@@ -1,0 +1,38 @@
+import { deserialize } from 'node:v8';
+import { stateFilesIn } from '../../../runtime/checkpoint-log.ts';
+import type { Plan } from '../../../runtime/plan.ts';
+import type { ObjectStore } from '../../../storage/object-store.ts';
+import { serveLane } from '../../serve-lane.ts';
+import { SystemClock } from '../../system-clock.ts';
+import { addressOf } from '../layout.ts';
+import type { Channel } from './channel.ts';
+import { Post } from './post.ts';
+import { FlinkTransport } from './transport.ts';
+
+/** Serves the leader, as a seat or as one of the crew. Returns what closes all that it has opened. */
+export function followLeader(
+  plan: Plan,
+  index: number,
+  store: ObjectStore,
+  channel: Channel,
+): () => Promise<unknown> {
+  const port = new Post(channel).portTo(addressOf(plan.seats[0]!));
+  const seat = plan.seats[index];
+  const transport = seat && new FlinkTransport(channel, seat.stage!);
+  const services = serveLane(plan, index, {
+    ports: [port],
+    newClock: () => new SystemClock(),
+    transport,
+    ...stateFilesIn(store),
+  });
+  if (!seat) {
+    channel.on('data', (_, payload) => {
+      channel.send('taken');
+      port.emit('message', deserialize(payload));
+    });
+    channel.on('barrier', () => channel.send('passed'));
+    channel.send('ready');
+  }
+  channel.listen();
+  return () => services.close();
+}

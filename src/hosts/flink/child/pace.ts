@@ -1,0 +1,67 @@
+import type { Cut } from '../../../runtime/checkpoint.ts';
+import { seal, unseal } from '../../../runtime/sealed-file.ts';
+import type { Pace } from '../../pace.ts';
+import type { Channel } from './channel.ts';
+import type { BarrierDesk } from './transport.ts';
+
+const FORMAT = { name: 'cut', magic: 'TRCT', version: 1 };
+/** After this long without the notice that a checkpoint is complete, the next is asked for. */
+const NOTICE_PATIENCE_MS = 5000;
+
+/** The cut in the checkpoint that Flink has restored, if any. */
+export function restoredCut(saved: Buffer): Cut | undefined {
+  return unseal(FORMAT, saved, "Flink's checkpoint") as Cut | undefined;
+}
+
+/**
+ * Flink's checkpoints, as the leader meets them. Each holds a cut, which is confirmed by Flink's notice. If that is lost or
+ * late, the next barrier confirms it: Flink runs one checkpoint at a time, and a restart resumes from the later of its
+ * cut and the state directory. So a sink never has two commits pending.
+ */
+export class FlinkPace implements Pace, BarrierDesk {
+  isDue = false;
+  readonly maxUnderWay = 1;
+  #flinkId = 0;
+  #onConfirmed: (() => void) | undefined;
+  #onDue: (() => void) | undefined;
+
+  constructor(private readonly channel: Channel) {
+    channel.on('complete', (flinkId) => {
+      if (flinkId >= this.#flinkId) this.#confirmLast();
+    });
+  }
+
+  start(wake: () => void): () => void {
+    this.#onDue = wake;
+    return () => (this.#onDue = undefined);
+  }
+
+  hurry(): void {
+    if (!this.isDue) this.channel.send('hurry');
+  }
+
+  arrive(flinkId: number): void {
+    this.#confirmLast();
+    [this.isDue, this.#flinkId] = [true, flinkId];
+    this.#onDue?.();
+  }
+
+  async confirm(cut: Cut): Promise<void> {
+    this.isDue = false;
+    this.channel.send('passed', 0, seal(FORMAT, cut));
+    const reminder = setTimeout(() => this.hurry(), NOTICE_PATIENCE_MS);
+    await new Promise<void>((resolve) => (this.#onConfirmed = resolve));
+    clearTimeout(reminder);
+  }
+
+  /** The state directory has everything, so the checkpoints that come before the job ends hold nothing. */
+  finish(): void {
+    this.#onDue = () => this.channel.send('passed');
+    if (this.isDue) this.#onDue();
+  }
+
+  #confirmLast(): void {
+    this.#onConfirmed?.();
+    this.#onConfirmed = undefined;
+  }
+}

@@ -1,0 +1,88 @@
+import { once } from 'node:events';
+import net from 'node:net';
+import { Worker } from 'node:worker_threads';
+import { explain, isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
+import type { JobGraph } from '../../../runtime/graph.ts';
+import { Plan } from '../../../runtime/plan.ts';
+import type { ObjectStore } from '../../../storage/object-store.ts';
+import { addressOf, operatorsOf, subtasksOf } from '../layout.ts';
+import type { Submission } from '../submission.ts';
+import { Channel } from './channel.ts';
+import { followLeader } from './follow-leader.ts';
+import { lead } from './lead.ts';
+
+export interface Subtask {
+  readonly address: number;
+  /** Of its operator, as Flink has deployed that. */
+  readonly parallelism: number;
+}
+
+export interface LoadedJob {
+  readonly graph: JobGraph;
+  readonly store: ObjectStore;
+}
+
+/** It has a thread of its own, since the job's code may never let this one go. */
+const WATCHDOG = `const parent = require('node:worker_threads').workerData;
+  setInterval(() => process.ppid === parent || process.kill(process.pid, 'SIGKILL'), 500);`;
+
+/** Does the part of one subtask. Resolves when its operator has closed. */
+export async function serveSubtask(
+  submission: Submission,
+  subtask: Subtask,
+  load: () => Promise<LoadedJob>,
+): Promise<void> {
+  new Worker(WATCHDOG, { eval: true, workerData: process.ppid, execArgv: [] }).unref();
+  const [input, output] = [
+    new net.Socket({ fd: 3, writable: false }),
+    new net.Socket({ fd: 4, readable: false }),
+  ];
+  const channel = new Channel(input, output);
+  const closed = once(channel.closed, 'abort');
+  try {
+    enter(submission.folder);
+    const { graph, store } = await load();
+    const plan = new Plan(graph, submission.lanes, true);
+    requireAsSubmitted(plan, submission, subtask);
+    const index = subtasksOf(plan).map(addressOf).indexOf(subtask.address);
+    if (index === 0) await lead(plan, submission, store, channel);
+    else await closed.then(followLeader(plan, index, store, channel));
+  } catch (error) {
+    channel.send('fail', isTransient(error) ? 1 : 0, Buffer.from(explain(error)));
+    input.resume();
+  }
+  await closed;
+}
+
+function enter(folder: string): void {
+  try {
+    process.chdir(folder);
+  } catch (error) {
+    throw new TailraceError(
+      'config',
+      `A TaskManager cannot enter ${folder} (${messageOf(error)}), where the job's relative paths start. ` +
+        'Run the command in a folder that every TaskManager has too.',
+    );
+  }
+}
+
+function requireAsSubmitted(
+  plan: Plan,
+  { fingerprint }: Submission,
+  { address, parallelism }: Subtask,
+): void {
+  if (plan.fingerprint !== fingerprint) {
+    throw new TailraceError(
+      'config',
+      `A TaskManager has loaded another graph of "${plan.graph.name}" than the command. Make the job's module define ` +
+        'the same steps everywhere, without regard to the clock or to chance, and send its environment variables with --env.',
+    );
+  }
+  const { name, parallelism: planned } = operatorsOf(plan)[address >> 16]!;
+  if (parallelism === planned) return;
+  throw new TailraceError(
+    'config',
+    `Flink runs "${name}" at parallelism ${parallelism}, and the job was submitted for ${planned}. ` +
+      'To rescale it, run the command again with another --parallelism.',
+  );
+}

@@ -1,0 +1,83 @@
+import { deserialize, serialize } from 'node:v8';
+import type { Parcel, TaskId } from '../../../runtime/exchange/channel.ts';
+import type { LaneRunner } from '../../lane-runner.ts';
+import type { Transport } from '../../platform.ts';
+import { addressOf } from '../layout.ts';
+import type { Channel } from './channel.ts';
+import { reportMetrics } from './metrics.ts';
+
+/** Takes the barriers of the leader's seat, which answers them only when it has the parts of all. */
+export interface BarrierDesk {
+  arrive(flinkId: number): void;
+}
+
+/**
+ * Carries one seat's parcels along Flink's edges. Barriers are Flink's own. Every seat sees the same ones, or the attempt
+ * fails, so each can number them by itself.
+ */
+export class FlinkTransport implements Transport {
+  #runner: LaneRunner | undefined;
+  #last = { id: 0, flinkId: 0 };
+  /** Parcels in the gate, which Flink has had no credit for. */
+  #untaken = 0;
+  #owesPass = false;
+  #stopMetrics: (() => void) | undefined;
+
+  constructor(
+    private readonly channel: Channel,
+    private readonly stage: number,
+    private readonly leader?: BarrierDesk,
+  ) {
+    channel.on('data', (_, payload) => this.#receive(payload));
+    channel.on('barrier', (flinkId) => this.#takeBarrier(flinkId));
+    channel.on('coming', (flinkId) => {
+      if (flinkId > this.#last.flinkId) this.#runner?.expectBarrier(this.#last.id + 1);
+    });
+  }
+
+  connect(runner: LaneRunner, restoredId: number): void {
+    this.#runner = runner;
+    this.#last = { id: restoredId, flinkId: 0 };
+    this.#stopMetrics = reportMetrics(runner.lane!, this.channel);
+    this.channel.send('ready');
+  }
+
+  send(from: TaskId, to: TaskId, parcel: Parcel): void {
+    if (parcel.kind === 'barrier') return;
+    const credit = (): void => this.#runner?.credit(from.stage, to);
+    this.channel.emit(addressOf(to), serialize([from, parcel]), parcel.kind === 'data' ? credit : undefined);
+  }
+
+  credit(): void {
+    this.#untaken--;
+    this.channel.send('taken');
+  }
+
+  pass(): void {
+    if (this.#owesPass) this.channel.send('passed');
+    this.#owesPass = false;
+  }
+
+  /** What still comes is after the last checkpoint, and must not hold up the end of the job. */
+  disconnect(): void {
+    this.#runner = undefined;
+    this.#stopMetrics?.();
+    while (this.#untaken > 0) this.credit();
+    this.pass();
+  }
+
+  #receive(payload: Buffer): void {
+    const [from, parcel] = deserialize(payload) as [TaskId, Parcel];
+    this.#untaken++;
+    this.#runner?.deliver(from, this.stage, parcel);
+    if (!this.#runner || parcel.kind !== 'data') this.credit();
+  }
+
+  #takeBarrier(flinkId: number): void {
+    this.#last = { id: this.#last.id + 1, flinkId };
+    if (this.leader) return this.leader.arrive(flinkId);
+    this.#owesPass = true;
+    if (this.#runner) this.#runner.raiseBarrier(this.#last.id);
+    else this.pass();
+  }
+}

@@ -1,0 +1,52 @@
+import { nodesOf } from '../../runtime/graph.ts';
+import type { Plan, Seat } from '../../runtime/plan.ts';
+
+// Each stage of a distributed plan is one Flink operator, and each seat a subtask. If a sink has errands, one more
+// operator follows the leader's, and its subtasks are the crew.
+
+export interface FlinkOperator {
+  readonly name: string;
+  readonly parallelism: number;
+  /** The operators that feed it. */
+  readonly inputs: readonly number[];
+}
+
+export const leaderStageOf = (plan: Plan): number => plan.seats[0]!.stage!;
+
+/** One number for a subtask of an operator. */
+export const addressOf = ({ stage, lane }: Seat): number => (stage! << 16) | lane;
+
+/** Every subtask: the leader, the other seats, and then the crew. */
+export function subtasksOf(plan: Plan): Seat[] {
+  const crew = errandSinks(plan).length > 0 ? plan.lanes - 1 : 0;
+  const stage = leaderStageOf(plan) + 1;
+  return [...plan.seats, ...Array.from({ length: crew }, (_, lane) => ({ lane, stage }))];
+}
+
+export function operatorsOf(plan: Plan): FlinkOperator[] {
+  const subtasks = subtasksOf(plan);
+  const count = Math.max(...subtasks.map(({ stage }) => stage!)) + 1;
+  return Array.from({ length: count }, (_, stage) => ({
+    name: nameOf(plan, stage),
+    parallelism: subtasks.filter((subtask) => subtask.stage === stage).length,
+    inputs: inputsOf(plan, stage),
+  }));
+}
+
+function errandSinks(plan: Plan): string[] {
+  return nodesOf(plan.graph, 'sink').flatMap(({ id, sink }) => (sink.hasErrands ? [id] : []));
+}
+
+function nameOf(plan: Plan, stage: number): string {
+  if (stage > leaderStageOf(plan)) return `Files of ${errandSinks(plan).join(', ')}`;
+  const ids = plan.nodesAt({ lane: 0, stage }).map(({ id }) => id);
+  return ids.length > 0 ? ids.join(', ') : 'Commits';
+}
+
+function inputsOf(plan: Plan, stage: number): number[] {
+  if (stage > leaderStageOf(plan)) return [leaderStageOf(plan)];
+  // So the leader gets each barrier last, and Flink restarts all subtasks together.
+  if (stage === leaderStageOf(plan)) return Array.from({ length: stage }, (_, earlier) => earlier);
+  const routes = plan.routes.filter(({ to, isChained }) => !isChained && plan.stageOf(to.id) === stage);
+  return [...new Set(routes.map(({ from }) => plan.stageOf(from)))];
+}

@@ -1,0 +1,97 @@
+import { isBuiltin } from 'node:module';
+import path from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { stripVTControlCharacters } from 'node:util';
+import { type Plugin, rolldown } from 'rolldown';
+import { transformSync } from 'rolldown/utils';
+import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { findPackage, OWN_PACKAGE } from './packages.ts';
+
+export interface Bundle {
+  /** One module with all the user's own files. Its stack traces name those, with their lines. */
+  readonly code: string;
+  /** The folders of the packages that it imports, by name. */
+  readonly packages: ReadonlyMap<string, string>;
+}
+
+const OWN_CODE = path.join(OWN_PACKAGE, 'dist', path.sep);
+
+export async function bundleJob(file: string): Promise<Bundle> {
+  const packages = new Map<string, string>();
+  try {
+    const build = await rolldown({
+      input: path.resolve(file),
+      platform: 'node',
+      plugins: [packagesApart(packages), ownPaths],
+      makeAbsoluteExternalsRelative: false,
+      onLog(_, { code, message }) {
+        if (code === 'UNRESOLVED_IMPORT') throw new Error(message);
+      },
+    });
+    const { output } = await build
+      .generate({
+        format: 'esm',
+        codeSplitting: false,
+        keepNames: true,
+        sourcemap: 'inline',
+        sourcemapExcludeSources: true,
+        sourcemapPathTransform: (source, map) => pathToFileURL(path.resolve(path.dirname(map), source)).href,
+      })
+      .finally(() => build.close());
+    return { code: output[0].code, packages };
+  } catch (error) {
+    const why = stripVTControlCharacters(messageOf(error)).replace(/\n +at .*/g, '');
+    throw new TailraceError(
+      'config',
+      `Cannot bundle ${file}. All that it imports must be installed here.\n${why}`,
+    );
+  }
+}
+
+/** Leaves installed packages out, and notes them. One that is linked from a workspace counts as the user's own files. */
+function packagesApart(packages: Map<string, string>): Plugin {
+  return {
+    name: 'packages-apart',
+    resolveId(source, importer) {
+      if (!importer || isBuiltin(source)) return null;
+      const from = path.dirname(importer);
+      const name = /^(@[^/]+\/)?[^./#][^/]*/.exec(source)?.[0];
+      if (name === 'tailrace') return { id: source, external: true };
+      if (!name) {
+        const target = path.resolve(from, source);
+        if (!target.startsWith(OWN_CODE)) return null;
+        return { id: `./node_modules/tailrace/dist/${target.slice(OWN_CODE.length)}`, external: 'absolute' };
+      }
+      const folder = findPackage(name, from);
+      if (!folder?.split(path.sep).includes('node_modules')) return null;
+      if ((packages.get(name) ?? folder) !== folder)
+        throw new Error(
+          `Its files import two copies of ${name}, ${packages.get(name)} and ${folder}. Make them use one.`,
+        );
+      packages.set(name, folder);
+      return { id: source, external: true };
+    },
+  };
+}
+
+/** A file that asks where it lies is told where it lay, so a path beside it means the same as without Flink. */
+const ownPaths: Plugin = {
+  name: 'own-paths',
+  transform(code, id) {
+    if (!path.isAbsolute(id) || id.endsWith('.json') || !/import\.meta|__dirname|__filename/.test(code))
+      return null;
+    const [url, file, folder] = [pathToFileURL(id).href, id, path.dirname(id)].map((it) =>
+      JSON.stringify(it),
+    );
+    const define = {
+      'import.meta.url': url!,
+      'import.meta.filename': file!,
+      'import.meta.dirname': folder!,
+      __filename: file!,
+      __dirname: folder!,
+    };
+    const result = transformSync(id, code, { define, sourcemap: true });
+    if (result.errors[0]) throw result.errors[0];
+    return { code: result.code, map: result.map, moduleType: 'js' };
+  },
+};

@@ -1,0 +1,96 @@
+import { execFile } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import fs from 'node:fs/promises';
+import os from 'node:os';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { codeOf, messageOf, TailraceError, unsupported } from '../../../base/errors.ts';
+import type { Logger } from '../../../base/log.ts';
+
+export const BRIDGE_SOURCES = fileURLToPath(new URL('../../../../flink', import.meta.url));
+const REMEDY = "Set FLINK_HOME to a folder whose lib/ has the jars of your cluster's Flink version.";
+
+/** The user's Flink jars. */
+export interface FlinkHome {
+  readonly version: string;
+  readonly classPath: string;
+}
+
+export async function findFlinkHome(): Promise<FlinkHome> {
+  const home = process.env.FLINK_HOME;
+  if (!home) throw new TailraceError('config', `--flink needs Flink's jars to build its bridge. ${REMEDY}`);
+  const lib = path.resolve(home, 'lib');
+  const names = await fs.readdir(lib).catch(() => []);
+  const version = names.map((name) => /^flink-dist.*?-(\d+\.\d+.*)\.jar$/.exec(name)?.[1]).find(Boolean);
+  if (!version) throw new TailraceError('config', `${lib} holds no flink-dist jar. ${REMEDY}`);
+  if (!version.startsWith('2.')) throw unsupported(`Flink ${version}`, 'Use Flink 2.');
+  return { version, classPath: path.join(lib, '*') };
+}
+
+/** The bridge is built against internal classes of Flink, which change between minor versions. */
+export function requireSameFlink({ version }: FlinkHome, ofCluster: string): void {
+  const [ours, theirs] = [version, ofCluster].map((it) => /^\d+\.\d+/.exec(it)?.[0]);
+  if (ours !== theirs)
+    throw new TailraceError(
+      'config',
+      `The cluster runs Flink ${ofCluster}, and FLINK_HOME has ${version}. ${REMEDY}`,
+    );
+}
+
+export function jdkTool(name: 'java' | 'javac'): string {
+  return process.env.JAVA_HOME ? path.join(process.env.JAVA_HOME, 'bin', name) : name;
+}
+
+export function missingJdk(name: 'java' | 'javac'): TailraceError {
+  return new TailraceError(
+    'config',
+    `--flink needs ${jdkTool(name)}. Install a JDK 17, and put it on the PATH or in JAVA_HOME.`,
+  );
+}
+
+/** The folder of the bridge's classes. They are compiled on first use. */
+export async function bridgeClasses(home: FlinkHome, log: Logger): Promise<string> {
+  const names = (await fs.readdir(BRIDGE_SOURCES)).filter((name) => name.endsWith('.java')).sort();
+  const sources = names.map((name) => path.join(BRIDGE_SOURCES, name));
+  const hash = createHash('sha256').update(home.version);
+  for (const source of sources) hash.update(await fs.readFile(source));
+  const cache = path.join(process.env.XDG_CACHE_HOME || path.join(os.homedir(), '.cache'), 'tailrace');
+  const classes = path.join(cache, `bridge-${hash.digest('hex').slice(0, 16)}`);
+  if (await exists(classes)) return classes;
+  log.info(`Building the bridge for Flink ${home.version}, into ${classes}.`);
+  await fs.mkdir(cache, { recursive: true });
+  const partial = await fs.mkdtemp(`${classes}.partial-`);
+  try {
+    await compile(sources, home, partial);
+    await fs.rename(partial, classes).catch(async (error: unknown) => {
+      // Another command may have been quicker.
+      if (!(await exists(classes))) throw error;
+    });
+  } finally {
+    await fs.rm(partial, { recursive: true, force: true });
+  }
+  return classes;
+}
+
+async function compile(
+  sources: readonly string[],
+  { version, classPath }: FlinkHome,
+  into: string,
+): Promise<void> {
+  const flags = ['--release', '11', '-proc:none', '-encoding', 'UTF-8', '-cp', classPath, '-d', into];
+  await promisify(execFile)(jdkTool('javac'), [...flags, ...sources]).catch((error: { stderr?: string }) => {
+    if (codeOf(error) === 'ENOENT') throw missingJdk('javac');
+    throw new TailraceError(
+      'config',
+      `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/flink.md names.\n${error.stderr || messageOf(error)}`,
+    );
+  });
+}
+
+function exists(folder: string): Promise<boolean> {
+  return fs.access(folder).then(
+    () => true,
+    () => false,
+  );
+}

@@ -1,0 +1,103 @@
+import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
+import type { Logger } from '../../../base/log.ts';
+import { formatCount, formatDuration } from '../../../base/units.ts';
+import { pause } from '../../../base/waiting.ts';
+import { Request } from '../../../runtime/requests.ts';
+import { savepointKind, type SavepointWish } from '../../../savepoints/desk.ts';
+import type { ObjectStore } from '../../../storage/object-store.ts';
+import { isOnS3 } from '../../../storage/open-store.ts';
+import type { RunResult } from '../../run-result.ts';
+import { readReport, type RunReport } from '../run-report.ts';
+import { flinkJobId } from '../submission.ts';
+import { type FlinkFailure, type FlinkRest, hasEnded, lastCauseOf } from './rest.ts';
+
+/** Long enough for a standby JobManager to take over. */
+const PATIENCE_MS = 120_000;
+const RESUME = 'Run the command again to resume from the last checkpoint.';
+
+/** Passes on what a run on Flink logs, and why it restarts, until it ends. */
+export class Follower {
+  readonly #jobId: string;
+  #shownLines = 0;
+  #shownFailureAt = 0;
+
+  constructor(
+    private readonly rest: FlinkRest,
+    private readonly state: ObjectStore,
+    private readonly runId: string,
+    private readonly log: Logger,
+  ) {
+    this.#jobId = flinkJobId(runId);
+  }
+
+  /** Aborting the signal asks the job to stop. */
+  async follow(signal: AbortSignal | undefined): Promise<RunResult['status']> {
+    const pollMs = isOnS3(this.state.locate()) ? 2500 : 250;
+    let stop: Request<SavepointWish> | undefined;
+    for (let silentMs = 0; ; await pause(pollMs, undefined)) {
+      if (signal?.aborted && !stop) {
+        stop = new Request(this.state, savepointKind(this.runId));
+        await stop.send({ stop: true, isOnlyStop: true });
+      }
+      const outcome = await this.#poll().catch((error: unknown) => {
+        if (!isTransient(error)) throw error;
+        if (silentMs === 0) this.log.warn(`${messageOf(error)} Trying for ${formatDuration(PATIENCE_MS)}.`);
+        if ((silentMs += pollMs) < PATIENCE_MS) return 'silent' as const;
+        throw new TailraceError('transient', `${messageOf(error)} The job may still run. ${RESUME}`);
+      });
+      if (outcome !== 'silent') silentMs = 0;
+      if (outcome === 'silent' || outcome === undefined) continue;
+      await stop?.withdraw();
+      if (outcome instanceof Error) throw outcome;
+      return outcome;
+    }
+  }
+
+  /** Undefined while the job runs. */
+  async #poll(): Promise<RunResult['status'] | TailraceError | undefined> {
+    const state = await this.rest.stateOf(this.#jobId);
+    const report = await readReport(this.state, this.runId);
+    this.#show(report);
+    if (state === undefined)
+      return new TailraceError(
+        'transient',
+        `Flink no longer knows the job, so its JobManager has restarted. ${RESUME}`,
+      );
+    if (state === 'CANCELED')
+      return new TailraceError('fenced', `The job was cancelled, or another run has replaced it. ${RESUME}`);
+    if (state === 'FINISHED') return report.status!;
+    const job = await this.rest.job(this.#jobId);
+    const failures = await this.rest.failuresOf(this.#jobId);
+    // These answers can be older than the state, and the newest failure of a job that is ending is no restart.
+    const isEnding = [job?.state, await this.rest.stateOf(this.#jobId)].some(
+      (it) => !it || it === 'FAILING' || hasEnded(it),
+    );
+    const hasFailed = job?.state === 'FAILED' && failures.length > 0;
+    for (const failure of isEnding ? failures.slice(0, -1) : failures) this.#showRestart(failure);
+    return hasFailed ? finalFailure(failures.at(-1)!) : undefined;
+  }
+
+  #show({ logged, lines }: RunReport): void {
+    const missed = logged - this.#shownLines - lines.length;
+    if (missed > 0)
+      this.log.warn(`${formatCount(missed, 'line')} came too fast, and are only in the TaskManager's log.`);
+    for (const { level, message } of lines.slice(Math.max(0, -missed))) this.log[level](message);
+    this.#shownLines = Math.max(this.#shownLines, logged);
+  }
+
+  #showRestart(failure: FlinkFailure): void {
+    if (failure.timestamp <= this.#shownFailureAt) return;
+    this.#shownFailureAt = failure.timestamp;
+    this.log.warn(`${wordsOf(failure)}\nFlink restarts the job from its last checkpoint.`);
+  }
+}
+
+function wordsOf({ stacktrace }: FlinkFailure): string {
+  return /tailrace\.flink\.JobFailure: ([^]*)/.exec(stacktrace)?.[1]!.trimEnd() ?? lastCauseOf(stacktrace);
+}
+
+function finalFailure(failure: FlinkFailure): TailraceError {
+  if (failure.stacktrace.includes('SuppressRestartsException'))
+    return new TailraceError('config', wordsOf(failure));
+  return new TailraceError('transient', `${wordsOf(failure)}\nFlink has no retries left. ${RESUME}`);
+}

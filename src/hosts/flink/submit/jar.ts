@@ -1,0 +1,23 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { zipSync } from 'fflate';
+import { BUNDLE_FILE, type Submission, SUBMISSION_FILE } from '../submission.ts';
+import type { Bundle } from './bundle.ts';
+import { packageFiles } from './packages.ts';
+
+const ONLY_FOR_COMMANDS = ['commander', 'fflate', 'jiti', 'rolldown'];
+
+/** The bridge's classes, and under payload/ what the children run. It is never written to this machine's disk. */
+export function buildJar(classes: string, submission: Submission, bundle: Bundle | undefined): Uint8Array {
+  const entries: Record<string, Uint8Array> = {
+    'META-INF/MANIFEST.MF': Buffer.from('Manifest-Version: 1.0\nMain-Class: tailrace.flink.Bridge\n'),
+    [`payload/${SUBMISSION_FILE}`]: Buffer.from(JSON.stringify(submission)),
+    ...(bundle && { [`payload/${BUNDLE_FILE}`]: Buffer.from(bundle.code) }),
+  };
+  for (const name of fs.readdirSync(path.join(classes, 'tailrace/flink')))
+    entries[`tailrace/flink/${name}`] = fs.readFileSync(path.join(classes, 'tailrace/flink', name));
+  const unneeded = [...ONLY_FOR_COMMANDS, ...(submission.backend.kind === 'disk' ? [] : ['lmdb'])];
+  for (const [place, file] of packageFiles(bundle?.packages ?? new Map(), unneeded))
+    entries[`payload/${place}`] = fs.readFileSync(file);
+  return zipSync(entries, { level: 1 });
+}

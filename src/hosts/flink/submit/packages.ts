@@ -1,0 +1,74 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+// Packages travel as they are installed. A bundle of them would lose their native code and the files that they read.
+
+export const OWN_PACKAGE = fs.realpathSync(fileURLToPath(new URL('../../../..', import.meta.url)));
+const NEVER_LOADED = /\.(d\.[cm]?ts|[cm]?[jt]s\.map)$/;
+
+interface Manifest {
+  readonly dependencies?: object;
+  readonly optionalDependencies?: object;
+  readonly peerDependencies?: object;
+}
+
+/** The real folder of the package that a file in `from` gets by this name. */
+export function findPackage(name: string, from: string): string | undefined {
+  const folder = path.join(from, 'node_modules', name);
+  if (fs.existsSync(path.join(folder, 'package.json'))) return fs.realpathSync(folder);
+  return path.dirname(from) === from ? undefined : findPackage(name, path.dirname(from));
+}
+
+/**
+ * The files of this package, of the `imported` ones and of all that they depend on, by their paths under a new
+ * node_modules. `unneeded` names dependencies of this package to leave out.
+ */
+export function packageFiles(
+  imported: ReadonlyMap<string, string>,
+  unneeded: readonly string[],
+): Map<string, string> {
+  /** Folders by their places. It grows while it is walked, so nearer dependencies get the places at the top. */
+  const placed = new Map(
+    [['tailrace', OWN_PACKAGE], ...imported].map(([name, folder]) => [`node_modules/${name}`, folder!]),
+  );
+  const files = new Map<string, string>();
+  for (const [place, folder] of placed) {
+    const isOwn = folder === OWN_PACKAGE;
+    for (const name of dependenciesOf(folder)) {
+      if (name === 'tailrace' || (isOwn && unneeded.includes(name))) continue;
+      const [wanted, seen] = [findPackage(name, folder), seenFrom(place, name, placed)];
+      // One that is not installed is optional.
+      if (wanted && seen !== wanted) placed.set(`${seen ? `${place}/` : ''}node_modules/${name}`, wanted);
+    }
+    for (const file of filesIn(folder, isOwn ? ['package.json', 'dist'] : fs.readdirSync(folder)))
+      files.set(`${place}/${file}`, path.join(folder, file));
+  }
+  return files;
+}
+
+function dependenciesOf(folder: string): string[] {
+  const manifest = JSON.parse(fs.readFileSync(path.join(folder, 'package.json'), 'utf8')) as Manifest;
+  return Object.keys({
+    ...manifest.dependencies,
+    ...manifest.optionalDependencies,
+    ...manifest.peerDependencies,
+  });
+}
+
+function seenFrom(place: string, name: string, placed: ReadonlyMap<string, string>): string | undefined {
+  const found = placed.get(path.posix.join(place, 'node_modules', name));
+  return found ?? (place === '.' ? undefined : seenFrom(path.posix.dirname(place), name, placed));
+}
+
+function filesIn(folder: string, names: readonly string[]): string[] {
+  return names.flatMap((name) => {
+    const stats = fs.statSync(path.join(folder, name), { throwIfNoEntry: false });
+    if (!stats || name === 'node_modules' || NEVER_LOADED.test(name)) return [];
+    if (!stats.isDirectory()) return [name];
+    return filesIn(
+      folder,
+      fs.readdirSync(path.join(folder, name)).map((inner) => `${name}/${inner}`),
+    );
+  });
+}

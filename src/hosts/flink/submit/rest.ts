@@ -1,0 +1,122 @@
+import { messageOf, TailraceError } from '../../../base/errors.ts';
+
+const ANSWER_TIMEOUT_MS = 60_000;
+const UPLOAD_TIMEOUT_MS = 15 * 60_000;
+const ENDED_STATES = ['FINISHED', 'FAILED', 'CANCELED'];
+
+export interface FlinkJob {
+  readonly state: string;
+  readonly vertices: readonly { readonly parallelism: number }[];
+}
+
+export interface FlinkFailure {
+  readonly timestamp: number;
+  readonly stacktrace: string;
+}
+
+export const hasEnded = (state: string): boolean => ENDED_STATES.includes(state);
+
+/** The REST API of a Flink cluster. */
+export class FlinkRest {
+  /** Without a user and a password. */
+  readonly url: string;
+  readonly #headers: Record<string, string> = {};
+
+  constructor(address: string) {
+    const url = URL.canParse(address) ? new URL(address) : undefined;
+    // It is not quoted, as it may hold a password.
+    if (!url || !/^https?:$/.test(url.protocol))
+      throw new TailraceError(
+        'config',
+        "--flink needs the address of Flink's web UI, such as http://host:8081.",
+      );
+    const login = [url.username, url.password].map(unescaped).join(':');
+    if (login !== ':') this.#headers.authorization = `Basic ${Buffer.from(login).toString('base64')}`;
+    this.url = url.origin + url.pathname.replace(/\/+$/, '');
+  }
+
+  get<Answer>(path: string): Promise<Answer> {
+    return this.send('GET', path);
+  }
+
+  async send<Answer>(method: string, path: string, body?: object): Promise<Answer> {
+    const answer = await this.#request<Answer>(method, path, body);
+    if (answer) return answer;
+    throw new TailraceError(
+      'config',
+      `${this.url} has no ${path}. Give --flink the address of Flink's web UI.`,
+    );
+  }
+
+  /** Undefined if Flink does not know it. */
+  job(id: string): Promise<FlinkJob | undefined> {
+    return this.#request('GET', `/jobs/${id}`);
+  }
+
+  /** Unlike `job`, it is never an answer that Flink has kept. */
+  async stateOf(id: string): Promise<string | undefined> {
+    return (await this.#request<{ status: string }>('GET', `/jobs/${id}/status`))?.status;
+  }
+
+  /** Oldest first. */
+  async failuresOf(id: string): Promise<FlinkFailure[]> {
+    type Answer = { exceptionHistory: { entries: FlinkFailure[] } };
+    return (
+      (await this.#request<Answer>('GET', `/jobs/${id}/exceptions`))?.exceptionHistory.entries.reverse() ?? []
+    );
+  }
+
+  /** Undefined if there is no such thing. */
+  async #request<Answer>(method: string, path: string, body?: object): Promise<Answer | undefined> {
+    const isUpload = body instanceof FormData;
+    const { status, text } = await fetch(this.url + path, {
+      method,
+      headers: { ...this.#headers, ...(body && !isUpload && { 'content-type': 'application/json' }) },
+      body: isUpload ? body : JSON.stringify(body),
+      signal: AbortSignal.timeout(isUpload ? UPLOAD_TIMEOUT_MS : ANSWER_TIMEOUT_MS),
+    })
+      .then(async (response) => ({ status: response.status, text: await response.text() }))
+      .catch((error: Error) => {
+        const why = messageOf(error.cause ?? error);
+        throw new TailraceError(
+          'transient',
+          `Cannot reach Flink at ${this.url} (${why}). Check the address, and that Flink runs.`,
+        );
+      });
+    // Some routes answer an unknown job with 500.
+    if (status === 404 || (status === 500 && text.includes('FlinkJobNotFoundException'))) return undefined;
+    const answer = parsed(text);
+    if (status < 300 && answer) return answer as Answer;
+    const why =
+      answer?.errors?.map(lastCauseOf).join(' ') ??
+      "Give --flink the address of Flink's web UI, with user:password@ if it needs a login.";
+    throw new TailraceError(
+      status >= 500 ? 'transient' : 'config',
+      `${this.url} has answered ${method} ${path} with ${status}. ${why}`,
+    );
+  }
+}
+
+/** The message of the innermost exception in a Java stack trace. */
+export function lastCauseOf(trace: string): string {
+  return trace
+    .split(/^Caused by: /m)
+    .at(-1)!
+    .replace(/^<Exception on server side:\n/, '')
+    .split(/\n\t(?:at|\.\.\.) /)[0]!
+    .trim();
+}
+
+function parsed(text: string): { errors?: string[] } | undefined {
+  try {
+    return JSON.parse(text) as object;
+  } catch {
+    return undefined;
+  }
+}
+
+function unescaped(text: string): string {
+  return text.replace(/(%[\da-f]{2})+/gi, (escapes) =>
+    Buffer.from(escapes.replaceAll('%', ''), 'hex').toString(),
+  );
+}

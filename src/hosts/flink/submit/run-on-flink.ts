@@ -1,0 +1,91 @@
+import type { Job } from '../../../api/job.ts';
+import { TailraceError, within } from '../../../base/errors.ts';
+import { newestCheckpoint } from '../../../runtime/checkpoint-log.ts';
+import { adoptSavepoint, type PlannedRun, planRun } from '../../run-job.ts';
+import type { RunOptions } from '../../run-options.ts';
+import { reportResult, type RunResult } from '../../run-result.ts';
+import { deleteReports } from '../run-report.ts';
+import { flinkJobId, type SentPipeline, type Submission } from '../submission.ts';
+import { bundleJob } from './bundle.ts';
+import { cancelJob, launch, requireFitCluster, slotsOf } from './cluster.ts';
+import { variablesNamed, warnOfUnsent } from './environment.ts';
+import { bridgeClasses, findFlinkHome } from './flink-home.ts';
+import { Follower } from './follow.ts';
+import { buildJar } from './jar.ts';
+import { startLocalFlink } from './local-flink.ts';
+import { FlinkRest } from './rest.ts';
+
+export interface FlinkOptions {
+  /** The address of a cluster's web UI, or `local`. */
+  readonly flink: string;
+  readonly detach: boolean | undefined;
+  /** The names of environment variables to send along. */
+  readonly env: readonly string[];
+  /** Undefined for a job, which is loaded from its `module`. */
+  readonly pipeline: SentPipeline | undefined;
+}
+
+/** Submits a job and follows it. Undefined if it is left to run. */
+export async function runOnFlink(
+  job: Job,
+  options: RunOptions,
+  { flink, detach, env, pipeline }: FlinkOptions,
+): Promise<RunResult | undefined> {
+  if (flink === 'local' && detach)
+    throw new TailraceError(
+      'config',
+      '--flink local ends with the command. Leave out --detach, or give a cluster.',
+    );
+  const given = flink === 'local' ? undefined : new FlinkRest(flink);
+  const run = planRun(job, options, true);
+  const { plan, settings, store, checkpoints } = run;
+  const { log, signal } = settings;
+  const variables = variablesNamed(env);
+  const home = await findFlinkHome();
+  const bundle = pipeline ? undefined : await bundleJob(options.module as string);
+  if (given && bundle) warnOfUnsent(bundle.code, env, log);
+  const classes = await bridgeClasses(home, log);
+  const jar = buildJar(classes, { ...submissionOf(run), state: options.state, variables, pipeline }, bundle);
+  const local = given ? undefined : await startLocalFlink(home, classes, slotsOf(plan));
+  try {
+    const rest = given ?? new FlinkRest(local!.url);
+    const job = { jobId: flinkJobId(checkpoints.runId), plan, jar, settings };
+    const last = await within(`Job "${plan.graph.name}"`, () => newestCheckpoint(store));
+    const replacedId = last && flinkJobId(last.runId);
+    await requireFitCluster(rest, home, job, replacedId);
+    if (signal?.aborted) return { status: 'stopped' };
+    await adoptSavepoint(run, options);
+    // This refuses a state that does not fit, and fences any earlier run, wherever that is.
+    await within(`Job "${plan.graph.name}"`, () => checkpoints.claim());
+    if (replacedId && (await cancelJob(rest, replacedId)))
+      log.info('Cancelled the job that ran on this state.');
+    await deleteReports(store);
+    await launch(rest, job);
+    log.info(`Submitted "${plan.graph.name}" to Flink: ${rest.url}/#/job/running/${job.jobId}`);
+    if (detach) return undefined;
+    const status = await new Follower(rest, store, checkpoints.runId, log).follow(signal);
+    return reportResult(status, (await newestCheckpoint(store))!.nodes, log);
+  } finally {
+    await local?.stop();
+  }
+}
+
+function submissionOf({
+  plan,
+  settings,
+  checkpoints,
+}: PlannedRun): Omit<Submission, 'state' | 'variables' | 'pipeline'> {
+  const { checkpointIntervalMs, untilCaughtUp, backend } = settings;
+  const { runId, dropsUnclaimed } = checkpoints;
+  const { lanes, fingerprint } = plan;
+  return {
+    runId,
+    dropsUnclaimed,
+    lanes,
+    fingerprint,
+    checkpointIntervalMs,
+    untilCaughtUp,
+    backend,
+    folder: process.cwd(),
+  };
+}

@@ -1,0 +1,48 @@
+import type { Logger } from '../base/log.ts';
+import { formatCount } from '../base/units.ts';
+import type { NodeState } from '../runtime/checkpoint.ts';
+
+export interface RunResult {
+  /** `finished` if every input ended or caught up; `stopped` if the signal came first. */
+  readonly status: 'finished' | 'stopped';
+  /** By step, how many records have been late since the state was new. Absent if none has. */
+  readonly late?: Readonly<Record<string, number>>;
+  /** The same by source, for records whose time was refused. */
+  readonly rejected?: Readonly<Record<string, number>>;
+}
+
+/** Tells what a run's last checkpoint says about it. */
+export function reportResult(
+  status: RunResult['status'],
+  nodes: ReadonlyMap<string, NodeState>,
+  log: Logger,
+): RunResult {
+  if (status === 'finished') reportWaiting(nodes, log);
+  return { status, ...reportStrays(nodes, log) };
+}
+
+/** A job that has caught up has not reached the end of time, so its output may look incomplete. */
+function reportWaiting(nodes: ReadonlyMap<string, NodeState>, log: Logger): void {
+  const ids = [...nodes].flatMap(([id, node]) =>
+    node.kind === 'step' && node.progress.waiting ? [`"${id}"`] : [],
+  );
+  if (ids.length === 0) return;
+  log.info(
+    `Windows, timers or events of ${ids.join(', ')} wait for event time to move on. They are saved for the next run.`,
+  );
+}
+
+function reportStrays(nodes: ReadonlyMap<string, NodeState>, log: Logger): Omit<RunResult, 'status'> {
+  const counts: { late?: Record<string, number>; rejected?: Record<string, number> } = {};
+  for (const [id, node] of nodes) {
+    if (node.kind === 'sink') continue;
+    const [kind, count] =
+      node.kind === 'step'
+        ? (['late', node.progress.late] as const)
+        : (['rejected', node.time?.rejected] as const);
+    if (!count) continue;
+    counts[kind] = { ...counts[kind], [id]: count };
+    log.info(`"${id}" has had ${formatCount(count, `${kind} record`)} in all.`);
+  }
+  return counts;
+}
