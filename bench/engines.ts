@@ -21,13 +21,16 @@ export interface Run {
   writesFiles?: boolean;
 }
 
+export const JOB = path.join(ROOT, 'bench/job.mjs');
+
+export type Settings = ReturnType<typeof settingsOf>;
 export type Outcome = ReturnType<typeof outcomeOf>;
 
 export function runOnTailrace(run: Run): Outcome {
   return withSettings(run, ({ state, parallelism, backend }, env) => {
     const flags = { state, parallelism, 'state-backend': backend, 'checkpoint-interval': '1s', retries: 0 };
     const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
-    return measureNode([TAILRACE, 'run', path.join(ROOT, 'bench/job.mjs'), ...args], { env });
+    return measureNode([TAILRACE, 'run', JOB, ...args], { env });
   });
 }
 
@@ -44,9 +47,14 @@ export function runOnFlink(run: Run, heapMb = 2048): Outcome {
   return withSettings(run, (_, env) => timeCommand(command, [...heap, ...args, 'RunWorkload'], { env }));
 }
 
-function compile() {
+export function requireFlink() {
   const flink = findFlink();
   if (!flink) throw new Error(`The benchmark needs Flink: ${HOW_TO_GET_FLINK}.`);
+  return flink;
+}
+
+function compile() {
+  const flink = requireFlink();
   return { command: flink.java, args: compileForFlink(flink, path.join(ROOT, 'bench/flink'), newFolder()) };
 }
 
@@ -56,24 +64,25 @@ interface Exit {
   peakMb?: number;
 }
 
-function withSettings(
-  { writesFiles, ...run }: Run,
-  start: (settings: Run & { state: string }, env: NodeJS.ProcessEnv) => Exit,
-): Outcome {
-  const folder = newFolder();
+export function settingsOf({ writesFiles, ...run }: Run, folder: string) {
   const output = writesFiles ? path.join(folder, 'output') : undefined;
   const defaults = { parallelism: 1, disorderMs: 0, maxDelayMs: 0, backend: 'heap' } as const;
-  const settings = { ...defaults, ...run, state: path.join(folder, 'state'), output };
+  return { ...defaults, ...run, state: path.join(folder, 'state'), output };
+}
+
+function withSettings(run: Run, start: (settings: Settings, env: NodeJS.ProcessEnv) => Exit): Outcome {
+  const folder = newFolder();
+  const settings = settingsOf(run, folder);
   try {
     const exit = start(settings, { ...process.env, BENCH_SETTINGS: JSON.stringify(settings) });
-    return outcomeOf(exit, run.events, output);
+    return outcomeOf(exit, run.events, settings.output);
   } finally {
     fs.rmSync(folder, { recursive: true });
   }
 }
 
 /** Each line of standard output is an object with some figures, from one thread. */
-function outcomeOf({ stdout, wallSeconds, peakMb }: Exit, events: number, output: string | undefined) {
+export function outcomeOf({ stdout, wallSeconds, peakMb }: Exit, events: number, output: string | undefined) {
   const lines = stdout.match(/.+/g)?.map((line) => JSON.parse(line)) ?? [];
   const all = (figure: string, mark?: string): number[] =>
     lines.filter((line) => line.mark === mark && figure in line).map((line) => line[figure]);

@@ -5,11 +5,12 @@ import { Checksum } from './checksum.mjs';
 import { eventAt, timeAt } from './events.mjs';
 import { report, settings } from './settings.mjs';
 import { Stopwatch } from './stopwatch.mjs';
+import * as workloads from './workloads/index.mjs';
 
 const BATCH_SIZE = 1000;
 
 const { workload, events, keys, parallelism, disorderMs, maxDelayMs, input, output } = settings;
-const { query } = await import(`./workloads/${workload}.mjs`);
+const { query } = workloads[workload];
 const stopwatch = new Stopwatch(events / parallelism);
 
 /** The threads take the events in turns, so each covers the whole span of time. */

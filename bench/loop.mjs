@@ -3,9 +3,10 @@ import { Checksum } from './checksum.mjs';
 import { eventAt } from './events.mjs';
 import { report, settings } from './settings.mjs';
 import { Stopwatch } from './stopwatch.mjs';
+import * as workloads from './workloads/index.mjs';
 
 const { workload, events: count, keys, disorderMs } = settings;
-const { loop } = await import(`./workloads/${workload}.mjs`);
+const { loop } = workloads[workload];
 const stopwatch = new Stopwatch(count);
 const checksum = new Checksum();
 

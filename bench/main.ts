@@ -6,9 +6,10 @@ import { measure, type Result } from './benchmark.ts';
 import { chartOf } from './chart.ts';
 import { COMPACTION } from './compaction.ts';
 import { REPLICATION } from './replication.ts';
+import { BRIDGE } from './bridge.ts';
 import { STREAMING } from './streaming.ts';
 
-const BENCHMARKS = [...STREAMING, ...REPLICATION, ...COMPACTION];
+const BENCHMARKS = [...STREAMING, BRIDGE, ...REPLICATION, ...COMPACTION];
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -5,7 +5,7 @@ import { writeEventFiles } from './event-files.ts';
 import { median } from './measure.ts';
 
 // Each has enough events for the JVM to warm up in the first half, which is not measured.
-const TUMBLING = { workload: 'tumbling', events: 40e6, keys: 100_000 };
+export const TUMBLING = { workload: 'tumbling', events: 40e6, keys: 100_000 };
 const STATELESS = { workload: 'stateless', events: 300e6, keys: 100_000, maxDelayMs: null };
 const CEP = { workload: 'cep', events: 6e6, keys: 100_000 };
 const WITH_LOOPS: Run[] = [

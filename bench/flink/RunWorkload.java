@@ -10,12 +10,17 @@ import org.apache.flink.configuration.GlobalConfiguration;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
-/** The twin of job.mjs. */
+/** The twin of job.mjs. On a cluster, its settings come as an argument. */
 public final class RunWorkload {
   public static void main(String[] args) throws Exception {
-    Settings settings = Settings.read();
+    boolean isOnCluster = args.length > 0;
+    Settings settings = Settings.read(isOnCluster ? args[0] : System.getenv("BENCH_SETTINGS"));
     StreamExecutionEnvironment env =
-        StreamExecutionEnvironment.createLocalEnvironment(settings.parallelism, configure(settings));
+        isOnCluster
+            ? StreamExecutionEnvironment.getExecutionEnvironment(configure(new Configuration(), settings))
+            : StreamExecutionEnvironment.createLocalEnvironment(
+                configure(GlobalConfiguration.loadConfiguration(System.getProperty("flink.conf")), settings));
+    env.setParallelism(settings.parallelism);
     WatermarkStrategy<Event> watermarks =
         settings.maxDelayMs == null
             ? WatermarkStrategy.noWatermarks()
@@ -27,12 +32,14 @@ public final class RunWorkload {
             : env.fromSource(new EventSource(settings), watermarks, "events");
     Sink<Result> checksum = context -> new Checksum(settings);
     query(settings.workload, events).sinkTo(settings.output != null ? JsonLines.sink(settings) : checksum);
-    env.execute();
-    System.out.println("{\"peakMb\":" + peakMb() + "}");
+    if (isOnCluster) env.executeAsync();
+    else {
+      env.execute();
+      System.out.println("{\"peakMb\":" + peakMb() + "}");
+    }
   }
 
-  private static Configuration configure(Settings settings) {
-    Configuration configuration = GlobalConfiguration.loadConfiguration(System.getProperty("flink.conf"));
+  private static Configuration configure(Configuration configuration, Settings settings) {
     boolean onDisk = settings.backend.equals("disk");
     configuration.setString("state.backend.type", onDisk ? "rocksdb" : "hashmap");
     configuration.setString("execution.checkpointing.incremental", String.valueOf(onDisk));

@@ -16,9 +16,9 @@ public final class Settings implements Serializable {
   public String input;
   public String output;
 
-  static Settings read() {
+  static Settings read(String json) {
     try {
-      return new ObjectMapper().readValue(System.getenv("BENCH_SETTINGS"), Settings.class);
+      return new ObjectMapper().readValue(json, Settings.class);
     } catch (IOException error) {
       throw new UncheckedIOException(error);
     }

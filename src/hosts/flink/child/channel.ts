@@ -2,7 +2,7 @@ import type { Readable, Writable } from 'node:stream';
 import { lengthPrefix, messageSplitter } from './length-prefixed.ts';
 
 /** In the order of flink/Frame.java. A frame is its kind, one number and a payload. */
-const KINDS = [
+export const KINDS = [
   /** To the child, first of all: what it gave with the barrier that Flink has restored. */
   'start',
   /** The child can take data and barriers. */

@@ -16,6 +16,8 @@ export interface Bundle {
 
 const OWN_CODE = path.join(OWN_PACKAGE, 'dist', path.sep);
 
+const COMPUTED_IMPORT = /\bimport\((`\.[^`\n]*\$\{|"\.[^"\n]*" \+)[^)\n]*\)?/;
+
 export async function bundleJob(file: string): Promise<Bundle> {
   const packages = new Map<string, string>();
   try {
@@ -38,12 +40,18 @@ export async function bundleJob(file: string): Promise<Bundle> {
         sourcemapPathTransform: (source, map) => pathToFileURL(path.resolve(path.dirname(map), source)).href,
       })
       .finally(() => build.close());
-    return { code: output[0].code, packages };
+    const { code } = output[0];
+    const computed = COMPUTED_IMPORT.exec(code)?.[0];
+    if (computed)
+      throw new Error(
+        `It imports a path that is computed: ${computed}. Name each file in an import of its own.`,
+      );
+    return { code, packages };
   } catch (error) {
     const why = stripVTControlCharacters(messageOf(error)).replace(/\n +at .*/g, '');
     throw new TailraceError(
       'config',
-      `Cannot bundle ${file}. All that it imports must be installed here.\n${why}`,
+      `Cannot bundle ${file}, which must have all that it imports at hand.\n${why}`,
     );
   }
 }
