@@ -89,10 +89,11 @@ test.each<[string, Build]>([
 
 test('changes are folded, and files that no checkpoint needs are deleted', async () => {
   const { give, files, folder } = runs(counts);
-  const { kept: whole } = await give(users(5000));
+  // Counts that are all equal would be saved as one number.
+  const { kept: whole } = await give([...users(5000), ...users(2500)]);
   fs.writeFileSync(path.join(folder, 'state', '.left-by-a-killed-run.tmp'), '');
   for (let round = 0; round < 12; round++) expect((await give(users(2500))).kept).toBeLessThan(whole * 3);
-  expect((await give([event('user 0', 0, -1), event('user 4999', 0, -1)])).output).toEqual([13, 1]);
+  expect((await give([event('user 0', 0, -1), event('user 4999', 0, -1)])).output).toEqual([14, 1]);
   await give(users(5000, 0));
   expect(files()).toEqual([]);
 });

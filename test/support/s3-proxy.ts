@@ -46,7 +46,8 @@ export interface S3Request {
 
 /** Stands between a client and the server on loopback. Change the fields of the result at any time. */
 export async function startS3Proxy(server: S3Server) {
-  const agent = new http.Agent({ keepAlive: true });
+  // A connection that the server has just closed would be a fault that no test has asked for.
+  const agent = new http.Agent({ keepAlive: false });
 
   async function forward(incoming: http.IncomingMessage, body: Buffer) {
     const { method, headers, url } =
