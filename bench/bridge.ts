@@ -18,36 +18,36 @@ export const BRIDGE: Benchmark = {
   async *rounds({ events = TUMBLING.events }) {
     const run = { ...TUMBLING, events, parallelism: 2 };
     const jar = workloadJar();
-    for (;;) {
-      const ours = await onNewCluster(run, submitOurs);
-      const flink = await onNewCluster(run, (cluster, settings) => submitJava(cluster, settings, jar));
-      assert.ok(flink.checksum.results > 0, 'There is no output to compare. Give more events.');
-      assert.deepEqual(ours.checksum, flink.checksum, 'Tailrace and Flink give different output.');
-      const note = `the same ${flink.checksum.results} results, ${ours.checkpoints} and ${flink.checkpoints} checkpoints`;
-      yield { ours: 1000 / ours.wallNs, peer: 1000 / flink.wallNs, note };
+    // With one slot each, half of the records change processes.
+    const cluster = await FlinkCluster.start(requireFlink(), {
+      slotsEach: 1,
+      jvmFlags: ['-Xmx2g', '-XX:+UseParallelGC'],
+    });
+    try {
+      // The first round only warms the three JVMs up.
+      for (let round = 0; ; round++) {
+        const ours = await outcomeOn(cluster, run, (settings) => submitOurs(cluster, settings));
+        const flink = await outcomeOn(cluster, run, (settings) => submitJava(cluster, settings, jar));
+        assert.ok(flink.checksum.results > 0, 'There is no output to compare. Give more events.');
+        assert.deepEqual(ours.checksum, flink.checksum, 'Tailrace and Flink give different output.');
+        const note = `the same ${flink.checksum.results} results, ${ours.checkpoints} and ${flink.checkpoints} checkpoints`;
+        if (round > 0) yield { ours: 1000 / ours.wallNs, peer: 1000 / flink.wallNs, note };
+      }
+    } finally {
+      await cluster.remove();
     }
   },
 };
 
-/** Each TaskManager has one slot, so half of the records change processes. Both programs print into its log. */
-async function onNewCluster(run: Run, submit: (cluster: FlinkCluster, settings: Settings) => unknown) {
-  const cluster = await FlinkCluster.start(requireFlink(), {
-    slotsEach: 1,
-    jvmFlags: ['-Xmx2g', '-XX:+UseParallelGC'],
-  });
-  try {
-    await submit(cluster, settingsOf(run, cluster.folder));
-    while ((await cluster.runningJobs()).length > 0) await setTimeout(1000);
-    const [{ status }] = (await cluster.get('/jobs')).jobs;
+/** Both programs print their figures into the TaskManagers' logs. */
+async function outcomeOn(cluster: FlinkCluster, run: Run, submit: (settings: Settings) => unknown) {
+  cluster.clearLogs();
+  await submit(settingsOf(run, newFolder()));
+  while ((await cluster.runningJobs()).length > 0) await setTimeout(2000);
+  for (const { status } of (await cluster.get('/jobs')).jobs)
     assert.equal(status, 'FINISHED', cluster.logs().slice(-5000));
-    const stdout = cluster
-      .logs()
-      .match(/\{"(mark|results)".*\}$/gm)!
-      .join('\n');
-    return outcomeOf({ stdout, wallSeconds: NaN }, run.events, undefined);
-  } finally {
-    await cluster.remove();
-  }
+  const lines = cluster.logs().match(/\{"(mark|results)".*\}$/gm)!;
+  return outcomeOf({ stdout: lines.join('\n'), wallSeconds: NaN }, run.events, undefined);
 }
 
 function submitOurs(cluster: FlinkCluster, settings: Settings) {

@@ -119,6 +119,7 @@ export class LaneRunner implements LaneExchange {
             clock,
             input: gate ?? this.#inputs,
             writers: lane.writersOf(stage),
+            lingerMs: this.surroundings.transport?.lingerMs ?? 0,
             save,
             onSettled,
           };

@@ -30,6 +30,8 @@ export interface Workers {
 
 /** How a cluster carries the parcels and barriers of a seat that is a process of its own. */
 export interface Transport extends Network {
+  /** How long a parcel that is not full may wait for more. */
+  readonly lingerMs: number;
   /** The seat takes parcels and barriers from now on. The next barrier is of the checkpoint after `restoredId`. */
   connect(runner: LaneRunner, restoredId: number): void;
   /** Every parcel that goes before the barrier has been sent. */

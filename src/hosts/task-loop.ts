@@ -21,6 +21,8 @@ export interface TaskLoopParts {
   /** The first stage has the sources, and every later one a gate. */
   readonly input: readonly SourceInput[] | InputGate;
   readonly writers: readonly [label: string, writer: SinkWriter<unknown>][];
+  /** The least time between two parcels that go only because the input has paused. */
+  readonly lingerMs: number;
   save(checkpointId: number): Promise<void>;
   /** The input is over, and the writers have no work left. */
   onSettled(): void;
@@ -33,6 +35,7 @@ export class TaskLoop {
   #isDone = false;
   /** Whether a sink has fallen behind. */
   #isHeld = false;
+  #sendAt = -Infinity;
 
   constructor(
     private readonly parts: TaskLoopParts,
@@ -89,8 +92,11 @@ export class TaskLoop {
     const { wakeAt } = task;
     if (wakeAt <= clock.now()) await clock.busy(() => task.tick(clock.now()));
     else if (isIdle) {
-      if (task.hasUnsent) await clock.busy(() => task.send());
-      await clock.sleepUntil(wakeAt);
+      if (task.hasUnsent && this.#sendAt <= clock.now()) {
+        await clock.busy(() => task.send());
+        this.#sendAt = clock.now() + this.parts.lingerMs;
+      }
+      await clock.sleepUntil(task.hasUnsent ? Math.min(wakeAt, this.#sendAt) : wakeAt);
     }
   }
 

@@ -11,6 +11,7 @@ export function describeWithCluster(name: string, body: (cluster: () => FlinkClu
     beforeAll(async () => void (cluster = await FlinkCluster.start(flink!)));
     afterEach(async ({ task }) => {
       if (task.result?.state === 'fail') console.error(cluster.logs().slice(-20_000));
+      cluster.clearLogs();
       await cluster.revive();
       await cluster.cancelAll();
       await until('the children are gone', () => cluster.children().length === 0);

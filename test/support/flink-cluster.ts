@@ -47,6 +47,7 @@ export class FlinkCluster {
   url = '';
   /** What a command needs to submit to it. */
   readonly env: Record<string, string>;
+  #starts = 0;
 
   private constructor(
     private readonly flink: Flink,
@@ -111,8 +112,13 @@ export class FlinkCluster {
   }
 
   logs() {
-    const names = fs.readdirSync(this.folder).filter((name) => name.endsWith('.log'));
-    return names.map((name) => fs.readFileSync(path.join(this.folder, name), 'utf8')).join('');
+    return this.#logFiles()
+      .map((file) => fs.readFileSync(file, 'utf8'))
+      .join('');
+  }
+
+  clearLogs() {
+    for (const file of this.#logFiles()) fs.truncateSync(file);
   }
 
   async remove() {
@@ -148,7 +154,11 @@ export class FlinkCluster {
     fs.writeFileSync(path.join(this.folder, 'log4j2.properties'), LOGGING);
   }
 
-  #starts = 0;
+  #logFiles() {
+    return fs
+      .readdirSync(this.folder)
+      .flatMap((name) => (name.endsWith('.log') ? [path.join(this.folder, name)] : []));
+  }
 
   #java(name: string, mainClass: string, more: (id: string) => string[] = () => []) {
     const { flink, folder } = this;
@@ -163,7 +173,7 @@ export class FlinkCluster {
     const child = spawn(flink.java, args, {
       cwd: folder,
       stdio: ['ignore', log, log],
-      env: { ...process.env, TAILRACE_NODE: process.execPath },
+      env: { TAILRACE_NODE: process.execPath, ...process.env },
     });
     fs.closeSync(log);
     const end = () => child.kill('SIGKILL');

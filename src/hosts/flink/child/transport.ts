@@ -16,6 +16,8 @@ export interface BarrierDesk {
  * fails, so each can number them by itself.
  */
 export class FlinkTransport implements Transport {
+  /** A parcel wakes four processes, however small it is. */
+  readonly lingerMs = 100;
   #runner: LaneRunner | undefined;
   #last = { id: 0, flinkId: 0 };
   /** Parcels in the gate, which Flink has had no credit for. */
