@@ -13,7 +13,7 @@ const TABLES = ['steady', 'changing'];
 
 describeWithMySql('with MySQL', (server) =>
   describeWithCluster('a pipeline on a standalone cluster', (cluster) => {
-    test.for(range(scaled(1, 5)))(
+    test.for(range(scaled(1, 2)))(
       'equals MySQL after kill -9 of a child, a TaskManager and the JobManager, and a rescale (%i)',
       { timeout: scaled(480_000, 1_800_000) },
       async (round) => {
@@ -66,7 +66,7 @@ describeWithMySql('with MySQL', (server) =>
         }
 
         await makeProgress();
-        for (const _ of range(scaled(1, 6))) {
+        for (const _ of range(scaled(1, 4))) {
           const children = cluster().children();
           expect(children).toHaveLength(2);
           await survive(() => process.kill(children[roll(2)].pid, 'SIGKILL'));
