@@ -159,6 +159,36 @@ describeWithCluster('jobs on a standalone cluster', (cluster) => {
     expect([seen(), output()]).toEqual([60, counted(1, 2, 3)]);
   });
 
+  test("checkpoints pass a sink that is behind, though Flink's buffers are full, and it can ask for a restart", async () => {
+    const cwd = project({
+      'job.mjs': `import fs from 'node:fs';
+        import { defineJob, TailraceError } from 'tailrace';
+        const endless = { open({ positions }) {
+          let at = positions.get('main') ?? 0;
+          return { read: () => ({ records: Array.from({ length: 5000 }, () => at++), position: at }) };
+        } };
+        const stuck = {
+          openWriter() {
+            let count = 0;
+            return { write: (records) => void (count += records.length), prepare: () => count, catchUp: () => new Promise(() => {}) };
+          },
+          openCommitter: () => ({ commit({ staged: [count] }) {
+            fs.appendFileSync('commits', count + '\\n');
+            if (fs.readFileSync('commits', 'utf8').split('\\n').length === 3) throw new TailraceError('transient', 'the line is down');
+          } }),
+        };
+        export default defineJob('j', (job) => job.from('in', endless).rebalance().map((n) => n).to('out', stuck));`,
+      commits: '',
+    });
+    const run = command(cwd, 'run job.mjs --parallelism 2 --checkpoint-interval 1s');
+    await run.logged(/warning: Sink "out": the line is down\nFlink restarts the job/);
+    const counts = () => fs.readFileSync(path.join(cwd, 'commits'), 'utf8').split('\n').slice(0, -1);
+    await run.waitFor('it commits again', () => counts().length > 3);
+    // The commit that failed is made again. It has more than the child had room for while it was behind.
+    expect(counts()[2]).toBe(counts()[1]);
+    expect(Number(counts()[1])).toBeGreaterThan(8 * 5000);
+  });
+
   test("a user's exception reaches the command with its TypeScript stack, and is not retried", async () => {
     const cwd = project({
       'rules.ts': `interface Unused {\n  a: number;\n}\nexport function judge(n: number): never {\n  throw new RangeError('no ' + n);\n}`,

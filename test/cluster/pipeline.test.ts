@@ -101,6 +101,10 @@ describeWithMySql('with MySQL', (server) =>
 
         await pipeline.expectMirror('steady');
         expect(await pipeline.columns('changing')).toHaveLength(2 + columns);
+        const values = (rows: object[]) => rows.map((row) => Object.values(row).join()).sort();
+        expect(values(await pipeline.rows('changing'))).toEqual(
+          values(await pipeline.sql('SELECT * FROM changing')),
+        );
         await pipeline.verify(0);
         const saved = fs
           .readdirSync(pipeline.state, { recursive: true, withFileTypes: true })
