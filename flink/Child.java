@@ -11,10 +11,12 @@ import java.io.InputStreamReader;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayDeque;
+import java.util.List;
 import java.util.Queue;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.function.Consumer;
+import java.util.stream.Collectors;
 import org.apache.flink.api.common.TaskInfo;
 import org.apache.flink.util.FileUtils;
 import org.apache.flink.util.function.RunnableWithException;
@@ -41,6 +43,7 @@ final class Child {
   private final BlockingQueue<byte[]> unsent = new LinkedBlockingQueue<>();
   private final Queue<String> lastLines = new ArrayDeque<>();
   private volatile boolean isOver;
+  private boolean hasSpoken;
 
   Child(Path payload, int address, TaskInfo task, Consumer<Throwable> fail) throws IOException {
     this.fail = fail;
@@ -68,9 +71,11 @@ final class Child {
   /** Returns when the process is gone, also if the task is interrupted. */
   void close() {
     isOver = true;
+    // Once the child has gone, they are no longer its descendants.
+    List<ProcessHandle> started = process.descendants().collect(Collectors.toList());
     unsent.add(NO_MORE);
     process.onExit().completeOnTimeout(process, SECONDS_TO_EXIT, SECONDS).join();
-    process.descendants().forEach(ProcessHandle::destroyForcibly);
+    started.forEach(ProcessHandle::destroyForcibly);
     process.toHandle().destroyForcibly();
     process.onExit().join();
     FileUtils.deleteDirectoryQuietly(tempFolder.toFile());
@@ -108,6 +113,7 @@ final class Child {
       while (true) {
         byte[] frame = new byte[in.readInt()];
         in.readFully(frame);
+        hasSpoken = true;
         if (Frame.kind(frame) != Frame.Kind.FAIL) receiver.accept(frame);
         else if (!isOver) fail.accept(JobFailure.of(Frame.text(frame), Frame.number(frame) == 1));
       }
@@ -135,7 +141,7 @@ final class Child {
     synchronized (lastLines) {
       output = lastLines.isEmpty() ? "" : " Its last output:\n" + String.join("\n", lastLines);
     }
-    if (code != CANNOT_EXECUTE && code != NOT_FOUND)
+    if (hasSpoken || (code != CANNOT_EXECUTE && code != NOT_FOUND))
       return JobFailure.of("The Node process of " + name + " has died with code " + code + "." + output, true);
     return JobFailure.of(
         "A TaskManager cannot start Node. Put node on its PATH, or set TAILRACE_NODE in its environment." + output, false);

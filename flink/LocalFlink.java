@@ -17,6 +17,7 @@ public final class LocalFlink {
   private LocalFlink() {}
 
   public static void main(String[] args) throws Exception {
+    File temp = new File(System.getProperty("java.io.tmpdir"));
     Configuration settings = new Configuration();
     for (String key :
         new String[] {
@@ -24,6 +25,7 @@ public final class LocalFlink {
         }) settings.setString(key, LOOPBACK);
     settings.setString("rest.bind-port", "0");
     settings.setString("rest.server.max-content-length", String.valueOf(Integer.MAX_VALUE));
+    settings.setString("execution.checkpointing.dir", new File(temp, "checkpoints").toURI().toString());
     // The command follows the job through answers that Flink keeps for this long.
     settings.setString("web.refresh-interval", "250");
     MiniClusterConfiguration cluster =
@@ -37,7 +39,7 @@ public final class LocalFlink {
       System.out.println(flink.getRestAddress().get());
       System.in.transferTo(OutputStream.nullOutputStream());
     }
-    FileUtils.deleteDirectoryQuietly(new File(System.getProperty("java.io.tmpdir")));
+    FileUtils.deleteDirectoryQuietly(temp);
     System.exit(0);
   }
 }

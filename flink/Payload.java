@@ -32,6 +32,8 @@ final class Payload {
         try (InputStream content = jar.getInputStream(entry)) {
           Files.copy(content, file);
         }
+        // A package may bring a program, and a jar has lost which file that is.
+        file.toFile().setExecutable(true);
       }
     }
     return folder = target;

@@ -11,7 +11,7 @@ export interface RunSettings extends AttemptSettings {
 }
 
 /** An attempt that lasts this long ends a row of failures, also if its input was quiet. */
-export const HEALTHY_MS = 15 * 60_000;
+const HEALTHY_MS = 15 * 60_000;
 
 /** Makes attempts at a job until one finishes or is stopped, or a failure is not worth another. */
 export async function supervise(

@@ -64,6 +64,29 @@ test('packages travel with their own versions of what they need, and with the fi
   ]);
 });
 
+test('a CommonJS package gives a TypeScript job what it gives without a bundle', async () => {
+  const cwd = project(
+    {
+      'job.ts': `import { twice } from 'old'; import part from 'old/part'; import compiled, { more } from 'compiled';
+      import { whole } from './plain.mjs'; import { fresh } from 'fresh';
+      export default [twice(2), part, compiled(), more, Object.keys(whole), fresh];`,
+      'plain.mjs': "export { default as whole } from 'compiled';",
+      ...installed('node_modules/old', 'const all = {}; all.twice = (n) => 2 * n; module.exports = all;'),
+      'node_modules/old/part.js': "module.exports = 'part';",
+      ...installed(
+        'node_modules/compiled',
+        "Object.defineProperty(exports, '__esModule', { value: true }); exports.default = () => 'main'; exports.more = 1;",
+      ),
+      ...installed('node_modules/fresh', "export const fresh = await 'module';", {
+        type: 'module',
+        exports: './index.js',
+      }),
+    },
+    { installed: false },
+  );
+  expect(await exportOf(`${cwd}/job.ts`)).toEqual([4, 'part', 'main', 1, ['default', 'more'], 'module']);
+});
+
 test('each file keeps its own place, its names and its text', async () => {
   const cwd = project({
     'job.ts': `import { here, Point as Other } from './lib/here.js'; import old from './lib/old.cjs'; import data from './data.json';

@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import path from 'node:path';
 import { describe, expect, inject, onTestFinished, test } from 'vitest';
 import { project } from '../engine/harness.ts';
-import { counted, countingProject, failure } from '../parallel/harness.ts';
+import { counted, countingJob, countingProject, failure } from '../parallel/harness.ts';
 import { runCli, startCli } from '../support/cli.ts';
 import { flinkEnvironment } from '../support/flink-cluster.ts';
 import { freePort } from '../support/mysql-server.ts';
@@ -99,7 +99,11 @@ describe.skipIf(!flink)('with the jars of Flink', () => {
   });
 
   test('--flink local builds the bridge, runs until Ctrl-C and leaves nothing behind', async () => {
-    const { cwd, feed, output } = countingProject();
+    // More than Flink keeps without a folder for its checkpoints.
+    const large = `users.process('p', { onRecord() {} }).to('large', {
+      openWriter: () => ({ write() {}, prepare: (id) => (id === 2 ? Buffer.alloc(6e6) : undefined) }),
+      openCommitter: () => ({ commit() {} }) });`;
+    const { cwd, feed, output } = countingProject(countingJob({ more: large }));
     const [cache, temp] = [tempFolder(), tempFolder()];
     const env = {
       ...flinkEnvironment(flink!),
@@ -115,6 +119,7 @@ describe.skipIf(!flink)('with the jars of Flink', () => {
     await command.waitFor('it has published', () => output().length === 20);
     command.child.kill('SIGINT');
     expect(await succeeds(command)).toMatch(/^Building the bridge[^]*Stopped. Run again to resume.\n$/);
+    expect(command.output.stderr).not.toContain('warning');
     expect(output()).toEqual(counted(1));
     expect(fs.readdirSync(temp)).toEqual([]);
   });

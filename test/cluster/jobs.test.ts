@@ -206,6 +206,33 @@ describeWithCluster('jobs on a standalone cluster', (cluster) => {
     expect(stderr).not.toMatch(/restarts|org\.apache/);
   });
 
+  test('a state that one subtask cannot see is refused, and so is an error that is left unhandled', async () => {
+    const elsewhere = JSON.stringify(tempFolder());
+    // The second subtask of the keyed step has another disk.
+    const { cwd, edit } = countingProject(
+      `if (process.argv[3] === '65537') process.chdir(${elsewhere});\n${countingJob()}`,
+    );
+    expect((await command(cwd, 'run job.mjs --parallelism 2').exit).stderr).toMatch(
+      /error: A TaskManager finds no checkpoint of this run/,
+    );
+    edit(`if (process.argv[1].includes('flink-child')) Promise.reject(new Error('oops'));\n${countingJob()}`);
+    expect((await command(cwd, 'run job.mjs').exit).stderr).toMatch(
+      /^Submitted .*\n(Starting.*\n)?error: .*unhandled: oops\nError: oops\n.*job.mjs:1/,
+    );
+  });
+
+  test('Ctrl-C stops a job that fails at every start', async () => {
+    const down = `{ openWriter() {}, openCommitter() { throw Object.assign(new Error('down'), { code: 'ECONNREFUSED' }); } }`;
+    const run = command(
+      countingProject(countingJob().replace("files.write('out')", down)).cwd,
+      'run job.mjs',
+    );
+    await run.logged(/Flink restarts the job/);
+    run.child.kill('SIGINT');
+    expect(await succeeds(run)).toContain('Stopped.');
+    expect(await cluster().runningJobs()).toEqual([]);
+  });
+
   test('a child that never yields ends with its task, and with its TaskManager', async () => {
     const { cwd, feed } = countingProject(
       countingJob({ count: `(() => { fs.appendFileSync('stuck', '.'); for (;;); })()` }),

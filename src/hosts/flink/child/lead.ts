@@ -2,7 +2,7 @@ import { serialize } from 'node:v8';
 import { TailraceError, within } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
 import type { Checkpoint } from '../../../runtime/checkpoint.ts';
-import { CheckpointLog, newestCheckpoint } from '../../../runtime/checkpoint-log.ts';
+import { CheckpointLog } from '../../../runtime/checkpoint-log.ts';
 import type { Plan } from '../../../runtime/plan.ts';
 import { SavepointDesk } from '../../../savepoints/desk.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
@@ -32,7 +32,6 @@ export async function lead(
     channel.on('start', (_, payload) => resolve(payload));
     channel.listen();
   });
-  await requireSharedState(store);
   const report = new ReportWriter(store, runId, await readReport(store, runId));
   const log = reportingLogger(report, channel);
   // The command has dropped such nodes with its claim, and said so.
@@ -89,16 +88,6 @@ function flinkPlatform(plan: Plan, channel: Channel, post: Post, pace: FlinkPace
       cancelled: channel.closed,
     },
   };
-}
-
-/** The command has left a checkpoint there. */
-async function requireSharedState(store: ObjectStore): Promise<void> {
-  if (await within('The state', () => newestCheckpoint(store))) return;
-  throw new TailraceError(
-    'config',
-    `A TaskManager finds no checkpoint in ${store.locate()}. Give --state a folder that every TaskManager shares with ` +
-      'the machine that submits, or s3://bucket/folder.',
-  );
 }
 
 function reportingLogger(report: ReportWriter, channel: Channel): Logger {

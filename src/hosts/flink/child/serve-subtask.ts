@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { Worker } from 'node:worker_threads';
-import { explain, isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
+import { explain, isTransient, located, messageOf, TailraceError, within } from '../../../base/errors.ts';
+import { newestCheckpoint } from '../../../runtime/checkpoint-log.ts';
 import type { JobGraph } from '../../../runtime/graph.ts';
 import { Plan } from '../../../runtime/plan.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
@@ -39,16 +40,20 @@ export async function serveSubtask(
   ];
   const channel = new Channel(input, output);
   const closed = once(channel.closed, 'abort');
+  const fail = (error: unknown): void =>
+    channel.send('fail', isTransient(error) ? 1 : 0, Buffer.from(explain(error)));
+  process.on('uncaughtException', (error) => fail(located('The job has left an error unhandled', error)));
   try {
     enter(submission.folder);
     const { graph, store } = await load();
     const plan = new Plan(graph, submission.lanes, true);
     requireAsSubmitted(plan, submission, subtask);
+    await requireSharedState(store, submission);
     const index = subtasksOf(plan).map(addressOf).indexOf(subtask.address);
     if (index === 0) await lead(plan, submission, store, channel);
     else await closed.then(followLeader(plan, index, store, channel));
   } catch (error) {
-    channel.send('fail', isTransient(error) ? 1 : 0, Buffer.from(explain(error)));
+    fail(error);
     input.resume();
   }
   await closed;
@@ -64,6 +69,17 @@ function enter(folder: string): void {
         'Run the command in a folder that every TaskManager has too.',
     );
   }
+}
+
+/** The command has left a checkpoint there. State files that went anywhere else would be missed only by a restore. */
+async function requireSharedState(store: ObjectStore, { runId }: Submission): Promise<void> {
+  const newest = await within('The state', () => newestCheckpoint(store));
+  if (newest?.runId === runId) return;
+  throw new TailraceError(
+    'config',
+    `A TaskManager finds no checkpoint of this run in ${store.locate()}. ${newest ? 'Unless another run has taken over, give' : 'Give'} ` +
+      '--state a folder that every TaskManager shares with the machine that submits, or s3://bucket/folder.',
+  );
 }
 
 function requireAsSubmitted(

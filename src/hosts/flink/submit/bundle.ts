@@ -1,11 +1,10 @@
-import { isBuiltin } from 'node:module';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
 import { type Plugin, rolldown } from 'rolldown';
 import { transformSync } from 'rolldown/utils';
 import { messageOf, TailraceError } from '../../../base/errors.ts';
-import { findPackage, OWN_PACKAGE } from './packages.ts';
+import { packagesApart } from './packages-apart.ts';
 
 export interface Bundle {
   /** One module with all the user's own files. Its stack traces name those, with their lines. */
@@ -13,8 +12,6 @@ export interface Bundle {
   /** The folders of the packages that it imports, by name. */
   readonly packages: ReadonlyMap<string, string>;
 }
-
-const OWN_CODE = path.join(OWN_PACKAGE, 'dist', path.sep);
 
 const COMPUTED_IMPORT = /\bimport\((`\.[^`\n]*\$\{|"\.[^"\n]*" \+)[^)\n]*\)?/;
 
@@ -54,32 +51,6 @@ export async function bundleJob(file: string): Promise<Bundle> {
       `Cannot bundle ${file}, which must have all that it imports at hand.\n${why}`,
     );
   }
-}
-
-/** Leaves installed packages out, and notes them. One that is linked from a workspace counts as the user's own files. */
-function packagesApart(packages: Map<string, string>): Plugin {
-  return {
-    name: 'packages-apart',
-    resolveId(source, importer) {
-      if (!importer || isBuiltin(source)) return null;
-      const from = path.dirname(importer);
-      const name = /^(@[^/]+\/)?[^./#][^/]*/.exec(source)?.[0];
-      if (name === 'tailrace') return { id: source, external: true };
-      if (!name) {
-        const target = path.resolve(from, source);
-        if (!target.startsWith(OWN_CODE)) return null;
-        return { id: `./node_modules/tailrace/dist/${target.slice(OWN_CODE.length)}`, external: 'absolute' };
-      }
-      const folder = findPackage(name, from);
-      if (!folder?.split(path.sep).includes('node_modules')) return null;
-      if ((packages.get(name) ?? folder) !== folder)
-        throw new Error(
-          `Its files import two copies of ${name}, ${packages.get(name)} and ${folder}. Make them use one.`,
-        );
-      packages.set(name, folder);
-      return { id: source, external: true };
-    },
-  };
 }
 
 /** A file that asks where it lies is told where it lay, so a path beside it means the same as without Flink. */

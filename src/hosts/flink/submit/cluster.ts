@@ -1,20 +1,22 @@
-import { TailraceError } from '../../../base/errors.ts';
+import { messageOf, TailraceError } from '../../../base/errors.ts';
 import { formatCount, formatSize } from '../../../base/units.ts';
 import { backoffMs, pause } from '../../../base/waiting.ts';
 import { MAX_LANES, type Plan } from '../../../runtime/plan.ts';
-import { HEALTHY_MS, type RunSettings } from '../../supervisor.ts';
+import type { RunSettings } from '../../supervisor.ts';
 import { leaderStageOf, operatorsOf } from '../layout.ts';
 import { type FlinkHome, requireSameFlink } from './flink-home.ts';
 import { type FlinkRest, hasEnded } from './rest.ts';
 
 const POLL_MS = 100;
+/** Flink cannot see progress, so a row of failures ends when the job has had this long and two checkpoints without one. */
+const HEALTHY_MS = 120_000;
 const DEFAULT_UPLOAD_BYTES = 100 * 2 ** 20;
 
 export interface Launch {
   readonly jobId: string;
   readonly plan: Plan;
   readonly jar: Uint8Array;
-  readonly settings: Pick<RunSettings, 'checkpointIntervalMs' | 'retries'>;
+  readonly settings: Pick<RunSettings, 'checkpointIntervalMs' | 'retries' | 'log'>;
 }
 
 export const slotsOf = (plan: Plan): number =>
@@ -88,7 +90,9 @@ export async function launch(rest: FlinkRest, { jobId, plan, jar, settings }: La
     });
   } finally {
     // The job has its own copy. This one would let anyone start it again.
-    await rest.send('DELETE', path);
+    await rest.send('DELETE', path).catch((error: unknown) => {
+      settings.log.warn(`${messageOf(error)} Delete tailrace.jar under Submit New Job in its web UI.`);
+    });
   }
 }
 
@@ -129,7 +133,7 @@ function flinkSettings(
     'initial-backoff': `${backoffMs(1)} ms`,
     'max-backoff': `${backoffMs(Infinity)} ms`,
     'backoff-multiplier': 2,
-    'reset-backoff-threshold': `${HEALTHY_MS} ms`,
+    'reset-backoff-threshold': `${HEALTHY_MS + 2 * Math.ceil(checkpointIntervalMs)} ms`,
   };
   const under = (prefix: string, values: object): [string, unknown][] =>
     Object.entries(values).map(([key, value]) => [`${prefix}.${key}`, value]);

@@ -9,6 +9,8 @@ import { codeOf, messageOf, TailraceError, unsupported } from '../../../base/err
 import type { Logger } from '../../../base/log.ts';
 
 export const BRIDGE_SOURCES = fileURLToPath(new URL('../../../../flink', import.meta.url));
+/** The exit code of a JVM after Ctrl-C. */
+const INTERRUPTED = 130;
 const REMEDY = "Set FLINK_HOME to a folder whose lib/ has the jars of your cluster's Flink version.";
 
 /** The user's Flink jars. */
@@ -79,13 +81,17 @@ async function compile(
   into: string,
 ): Promise<void> {
   const flags = ['--release', '11', '-proc:none', '-encoding', 'UTF-8', '-cp', classPath, '-d', into];
-  await promisify(execFile)(jdkTool('javac'), [...flags, ...sources]).catch((error: { stderr?: string }) => {
-    if (codeOf(error) === 'ENOENT') throw missingJdk('javac');
-    throw new TailraceError(
-      'config',
-      `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/flink.md names.\n${error.stderr || messageOf(error)}`,
-    );
-  });
+  await promisify(execFile)(jdkTool('javac'), [...flags, ...sources]).catch(
+    (error: { stderr?: string; code?: unknown; signal?: string }) => {
+      if (codeOf(error) === 'ENOENT') throw missingJdk('javac');
+      if (error.signal || error.code === INTERRUPTED)
+        throw new TailraceError('config', 'Interrupted, so nothing is submitted.');
+      throw new TailraceError(
+        'config',
+        `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/flink.md names.\n${error.stderr || messageOf(error)}`,
+      );
+    },
+  );
 }
 
 function exists(folder: string): Promise<boolean> {

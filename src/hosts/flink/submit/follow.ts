@@ -9,6 +9,7 @@ import { isOnS3 } from '../../../storage/open-store.ts';
 import type { RunResult } from '../../run-result.ts';
 import { readReport, type RunReport } from '../run-report.ts';
 import { flinkJobId } from '../submission.ts';
+import { cancelJob } from './cluster.ts';
 import { type FlinkFailure, type FlinkRest, hasEnded, lastCauseOf } from './rest.ts';
 
 /** Long enough for a standby JobManager to take over. */
@@ -20,6 +21,7 @@ export class Follower {
   readonly #jobId: string;
   #shownLines = 0;
   #shownFailureAt = 0;
+  #stop: Request<SavepointWish> | undefined;
 
   constructor(
     private readonly rest: FlinkRest,
@@ -30,24 +32,26 @@ export class Follower {
     this.#jobId = flinkJobId(runId);
   }
 
-  /** Aborting the signal asks the job to stop. */
-  async follow(signal: AbortSignal | undefined): Promise<RunResult['status']> {
+  /** Aborting `signal` asks the job to stop. `lost` is aborted, with an error, once Flink is known to be gone. */
+  async follow(signal: AbortSignal | undefined, lost?: AbortSignal): Promise<RunResult['status']> {
     const pollMs = isOnS3(this.state.locate()) ? 2500 : 250;
-    let stop: Request<SavepointWish> | undefined;
-    for (let silentMs = 0; ; await pause(pollMs, undefined)) {
-      if (signal?.aborted && !stop) {
-        stop = new Request(this.state, savepointKind(this.runId));
-        await stop.send({ stop: true, isOnlyStop: true });
+    for (let silentSince: number | undefined; ; await pause(pollMs, undefined)) {
+      lost?.throwIfAborted();
+      if (signal?.aborted && !this.#stop) {
+        this.#stop = new Request(this.state, savepointKind(this.runId));
+        await this.#stop.send({ stop: true, isOnlyStop: true });
       }
       const outcome = await this.#poll().catch((error: unknown) => {
+        lost?.throwIfAborted();
         if (!isTransient(error)) throw error;
-        if (silentMs === 0) this.log.warn(`${messageOf(error)} Trying for ${formatDuration(PATIENCE_MS)}.`);
-        if ((silentMs += pollMs) < PATIENCE_MS) return 'silent' as const;
+        if (silentSince === undefined)
+          this.log.warn(`${messageOf(error)} Trying for ${formatDuration(PATIENCE_MS)}.`);
+        if (Date.now() - (silentSince ??= Date.now()) < PATIENCE_MS) return 'silent' as const;
         throw new TailraceError('transient', `${messageOf(error)} The job may still run. ${RESUME}`);
       });
-      if (outcome !== 'silent') silentMs = 0;
+      if (outcome !== 'silent') silentSince = undefined;
       if (outcome === 'silent' || outcome === undefined) continue;
-      await stop?.withdraw();
+      await this.#stop?.withdraw();
       if (outcome instanceof Error) throw outcome;
       return outcome;
     }
@@ -63,9 +67,9 @@ export class Follower {
         'transient',
         `Flink no longer knows the job, so its JobManager has restarted. ${RESUME}`,
       );
-    if (state === 'CANCELED')
+    if (state === 'FINISHED' && report.status) return report.status;
+    if (state === 'CANCELED' || state === 'FINISHED')
       return new TailraceError('fenced', `The job was cancelled, or another run has replaced it. ${RESUME}`);
-    if (state === 'FINISHED') return report.status!;
     const job = await this.rest.job(this.#jobId);
     const failures = await this.rest.failuresOf(this.#jobId);
     // These answers can be older than the state, and the newest failure of a job that is ending is no restart.
@@ -73,8 +77,12 @@ export class Follower {
       (it) => !it || it === 'FAILING' || hasEnded(it),
     );
     const hasFailed = job?.state === 'FAILED' && failures.length > 0;
+    const shownAt = this.#shownFailureAt;
     for (const failure of isEnding ? failures.slice(0, -1) : failures) this.#showRestart(failure);
-    return hasFailed ? finalFailure(failures.at(-1)!) : undefined;
+    if (hasFailed) return finalFailure(failures.at(-1)!);
+    // An attempt that keeps failing would never get to the request.
+    const isRestarting = state === 'RESTARTING' || this.#shownFailureAt > shownAt;
+    return this.#stop && isRestarting && (await cancelJob(this.rest, this.#jobId)) ? 'stopped' : undefined;
   }
 
   #show({ logged, lines }: RunReport): void {
@@ -93,6 +101,8 @@ export class Follower {
 }
 
 function wordsOf({ stacktrace }: FlinkFailure): string {
+  if (stacktrace.includes('tolerable failure threshold'))
+    return "Flink has failed a checkpoint, and its JobManager's log says why. One of over 5 MB needs execution.checkpointing.dir set on the cluster.";
   return /tailrace\.flink\.JobFailure: ([^]*)/.exec(stacktrace)?.[1]!.trimEnd() ?? lastCauseOf(stacktrace);
 }
 

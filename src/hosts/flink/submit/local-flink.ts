@@ -17,6 +17,8 @@ const OPENED_PACKAGES = [
 
 export interface LocalFlink {
   readonly url: string;
+  /** Aborted, with an error, when its process has ended. */
+  readonly lost: AbortSignal;
   stop(): Promise<void>;
 }
 
@@ -37,15 +39,15 @@ export async function startLocalFlink(home: FlinkHome, classes: string, slots: n
   });
   const ended = new Promise<TailraceError>((resolve) => {
     java.on('error', () => resolve(missingJdk('java')));
-    java.on('exit', (code) =>
+    java.on('exit', (code, signal) => {
+      const advice = signal ? 'Run the command again to resume.' : 'Flink 2 needs Java 11, 17 or 21.';
       resolve(
-        new TailraceError(
-          'config',
-          `The local Flink has ended with code ${code}. Flink 2 needs Java 11, 17 or 21.`,
-        ),
-      ),
-    );
+        new TailraceError('config', `The local Flink has ended with ${signal ?? `code ${code}`}. ${advice}`),
+      );
+    });
   });
+  const loss = new AbortController();
+  void ended.then((error) => loss.abort(error));
   const stop = async (): Promise<void> => {
     java.stdin.destroy();
     await ended;
@@ -55,7 +57,7 @@ export async function startLocalFlink(home: FlinkHome, classes: string, slots: n
     createInterface(java.stdout).on('line', (line) => line.startsWith('http://') && resolve(line)),
   );
   const url = await Promise.race([listening, ended]);
-  if (typeof url === 'string') return { url, stop };
+  if (typeof url === 'string') return { url, lost: loss.signal, stop };
   await stop();
   throw url;
 }

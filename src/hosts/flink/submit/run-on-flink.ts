@@ -62,8 +62,8 @@ export async function runOnFlink(
     await deleteReports(store);
     await launch(rest, job);
     log.info(`Submitted "${plan.graph.name}" to Flink: ${rest.url}/#/job/running/${job.jobId}`);
-    if (detach) return undefined;
-    const status = await new Follower(rest, store, checkpoints.runId, log).follow(signal);
+    if (detach && !signal?.aborted) return undefined;
+    const status = await new Follower(rest, store, checkpoints.runId, log).follow(signal, local?.lost);
     return reportResult(status, (await newestCheckpoint(store))!.nodes, log);
   } finally {
     await local?.stop();
