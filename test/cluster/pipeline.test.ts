@@ -66,7 +66,7 @@ describeWithMySql('with MySQL', (server) =>
         }
 
         await makeProgress();
-        for (const _ of range(scaled(1, 4))) {
+        for (let kills = scaled(1, 4); kills > 0; kills--) {
           const children = cluster().children();
           expect(children).toHaveLength(2);
           await survive(() => process.kill(children[roll(2)].pid, 'SIGKILL'));
