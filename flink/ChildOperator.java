@@ -36,6 +36,7 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
   private PostBox post;
   private Gauges gauges;
   private boolean isReady;
+  private boolean isFinished;
   private boolean hasPassed;
   private int untaken;
 
@@ -64,7 +65,7 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
     child.send(Frame.of(Kind.START, 0, restored));
     child.listen(this::receive);
     post.open();
-    waitUntil(() -> isReady);
+    waitUntil(() -> isReady || isFinished);
   }
 
   @Override
@@ -76,6 +77,8 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
 
   @Override
   public void prepareSnapshotPreBarrier(long checkpointId) throws Exception {
+    // A source that is ending still runs a checkpoint that was waiting, and its mailbox would refuse the answer.
+    if (isFinished) return;
     hasPassed = false;
     child.send(Frame.of(Kind.BARRIER, checkpointId));
     waitUntil(() -> hasPassed);
@@ -136,7 +139,7 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
         break;
       case FINISH:
         IdleSource.end();
-        isReady = true;
+        isFinished = true;
         break;
       case READY:
         isReady = true;

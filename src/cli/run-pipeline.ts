@@ -26,7 +26,7 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): R
   const startOver = flags.resync ? randomUUID() : undefined;
   const where = { ...stateOptions(pipeline, flags.state), parallelism: pipeline.parallelism };
   const result = await run(pipelineJob(pipeline, state, startOver), where, {
-    file: pipeline.file,
+    file: pipeline.file(),
     startOver,
   });
   const waiting =

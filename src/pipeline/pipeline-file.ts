@@ -20,7 +20,8 @@ export interface PipelineFile {
 }
 
 export interface Pipeline {
-  readonly file: PipelineFile;
+  /** A function, so that printing a pipeline does not show the passwords in its text. */
+  file(): PipelineFile;
   readonly name: string;
   readonly parallelism: number | undefined;
   readonly source: MySqlOptions;
@@ -48,7 +49,7 @@ export function parsePipeline(file: PipelineFile): Pipeline {
   const folder = path.dirname(path.resolve(file.path));
   const { name = path.parse(file.path).name, behavior, parallelism } = readSettings(pipeline!);
   return {
-    file,
+    file: () => file,
     name,
     parallelism,
     source: readSourceOptions(source!, folder),

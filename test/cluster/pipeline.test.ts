@@ -22,7 +22,7 @@ describeWithMySql('with MySQL', (server) =>
             `CREATE TABLE ${name} (id INT PRIMARY KEY, v INT); INSERT INTO ${name} SELECT n, 0 FROM ${numbers(3000)};`,
         );
         const pipeline = await newPipeline(server(), setUp.join(''), {
-          source: { 'scan.incremental.snapshot.chunk.size': 50 },
+          source: { password: '${CDC_PASSWORD}', 'scan.incremental.snapshot.chunk.size': 50 },
           sink: { 'table.properties.bucket': 4 },
           pipeline: { 'schema.change.behavior': 'evolve' },
         });
@@ -38,7 +38,7 @@ describeWithMySql('with MySQL', (server) =>
               '300ms',
               ...flags,
             ],
-            { env: cluster().env },
+            { env: { ...cluster().env, CDC_PASSWORD: CDC_USER.password } },
           );
         let run = submit(2);
         let columns = 0;
@@ -105,6 +105,7 @@ describeWithMySql('with MySQL', (server) =>
         expect(values(await pipeline.rows('changing'))).toEqual(
           values(await pipeline.sql('SELECT * FROM changing')),
         );
+        pipeline.configure({ source: { password: CDC_USER.password } });
         await pipeline.verify(0);
         const saved = fs
           .readdirSync(pipeline.state, { recursive: true, withFileTypes: true })
