@@ -42,8 +42,9 @@ describeWithCluster('jobs on a standalone cluster', (cluster) => {
     const expected = outputsIn(here);
     expect(Object.values(expected).filter((lines) => lines.length > 10)).toHaveLength(8);
 
+    // So short that Flink begins checkpoints while the job ends.
     const log = await succeeds(
-      command(there, `run ${EVERY_STEP} --parallelism 2 --checkpoint-interval 200ms`),
+      command(there, `run ${EVERY_STEP} --parallelism 2 --checkpoint-interval 20ms`),
     );
     expect(log).toMatch(/^(Building .*\n)?Submitted .*\nStarting .*\nFinished: everything is published.\n$/);
     expect(outputsIn(there)).toEqual(expected);
