@@ -5,6 +5,7 @@ import { faultsOf } from '../connectors/mysql/catalog/describe.ts';
 import { readPipeline } from '../pipeline/pipeline-file.ts';
 import { pipelineJob, pipelineState, stateOptions } from '../pipeline/pipeline.ts';
 import { readSavedState } from '../pipeline/saved-state.ts';
+import { variablesIn } from '../pipeline/yaml-section.ts';
 import { startFromSavepoint } from '../savepoints/savepoint.ts';
 import { openStore } from '../storage/open-store.ts';
 import { requireFit } from './check.ts';
@@ -25,10 +26,8 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): R
   await requireFit(pipeline, state, (await readSavedState(state, pipeline.name)) !== undefined, flags.resync);
   const startOver = flags.resync ? randomUUID() : undefined;
   const where = { ...stateOptions(pipeline, flags.state), parallelism: pipeline.parallelism };
-  const result = await run(pipelineJob(pipeline, state, startOver), where, {
-    file: pipeline.file(),
-    startOver,
-  });
+  const sent = { file: pipeline.file(), startOver };
+  const result = await run(pipelineJob(pipeline, state, startOver), where, sent, variablesIn(sent.file.text));
   const waiting =
     result?.status === 'finished' && (await readSavedState(state, pipeline.name))?.position.waiting;
   const faults = (waiting || []).flatMap(({ definition }) =>

@@ -30,6 +30,7 @@ export type Runner = (
   job: Job,
   where: Pick<RunOptions, 'state' | 's3' | 'module' | 'parallelism' | 'fromSavepoint'>,
   pipeline?: SentPipeline,
+  variables?: readonly string[],
 ) => Promise<RunResult | undefined>;
 
 const ENDINGS = {
@@ -59,7 +60,7 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
       : parseInteger(flags.parallelism, '--parallelism', 1, MAX_LANES);
   const retries =
     flags.retries === undefined ? undefined : parseInteger(flags.retries, '--retries', 0, 2 ** 31);
-  const result = await runFile(file, flags, async (job, where, pipeline) => {
+  const result = await runFile(file, flags, async (job, where, pipeline, variables = []) => {
     const options = {
       ...where,
       parallelism: parallelism ?? where.parallelism,
@@ -72,7 +73,7 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
     };
     if (flink === undefined) return runJob(job, options);
     const { runOnFlink } = await import('../hosts/flink/submit/run-on-flink.ts');
-    return runOnFlink(job, options, { flink, detach, env, pipeline });
+    return runOnFlink(job, options, { flink, detach, env: [...env, ...variables], pipeline });
   });
   log.info(ENDINGS[result?.status ?? 'detached']);
 }

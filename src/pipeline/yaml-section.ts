@@ -11,6 +11,9 @@ import {
 } from 'yaml';
 import { messageOf, TailraceError } from '../base/errors.ts';
 
+/** With a second dollar sign, it stands for its own text. */
+const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;
+
 interface Origin {
   readonly file: string;
   readonly document: Document;
@@ -140,7 +143,7 @@ export class YamlSection {
 }
 
 function expand(text: string): string {
-  return text.replace(/\$(\$?)\{([A-Za-z_]\w*)\}/g, (whole, escaped: string, name: string) => {
+  return text.replace(VARIABLE, (whole, escaped: string, name: string) => {
     const value = escaped ? whole.slice(1) : process.env[name];
     if (value === undefined)
       throw new Error(
@@ -171,4 +174,10 @@ export function oneOf<Word extends string>(...words: Word[]): (text: string, nam
 
 export function boolean(text: string, name: string): boolean {
   return oneOf('true', 'false')(text, name) === 'true';
+}
+
+/** The environment variables that a file takes values from. In one that has been read, any that is not set is in a comment. */
+export function variablesIn(yaml: string): string[] {
+  const names = [...yaml.matchAll(VARIABLE)].flatMap(([, escaped, name]) => (escaped ? [] : [name!]));
+  return names.filter((name) => Object.hasOwn(process.env, name));
 }

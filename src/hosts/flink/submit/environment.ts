@@ -16,13 +16,6 @@ export function variablesNamed(names: readonly string[]): Record<string, string>
   return Object.fromEntries(names.map((name, index) => [name, valueOf(name, index)]));
 }
 
-/** The variables that a pipeline file takes values from. It has been read, so one that is not set is in a comment. */
-export function namesIn(yaml: string): string[] {
-  return [...yaml.matchAll(/(?<!\$)\$\{(\w+)/g)]
-    .map(([, name]) => name!)
-    .filter((name) => Object.hasOwn(process.env, name));
-}
-
 /** The job would quietly do something else on the cluster than here. */
 export function warnOfUnsent(code: string, sent: readonly string[], log: Logger): void {
   const words = new Set(/\benv\b/.test(code) ? code.replace(/^\/\/#.*/gm, '').match(/\w{2,}/g) : []);

@@ -7,6 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { codeOf, messageOf, TailraceError, unsupported } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
+import { ifPresent } from '../../../storage/disk.ts';
 
 export const BRIDGE_SOURCES = fileURLToPath(new URL('../../../../flink', import.meta.url));
 /** The exit code of a JVM after Ctrl-C. */
@@ -59,7 +60,7 @@ export async function bridgeClasses(home: FlinkHome, log: Logger): Promise<strin
   for (const source of sources) hash.update(await fs.readFile(source));
   const cache = path.join(process.env.XDG_CACHE_HOME || path.join(os.homedir(), '.cache'), 'tailrace');
   const classes = path.join(cache, `bridge-${hash.digest('hex').slice(0, 16)}`);
-  if (await exists(classes)) return classes;
+  if (await ifPresent(fs.stat(classes))) return classes;
   log.info(`Building the bridge for Flink ${home.version}, into ${classes}.`);
   await fs.mkdir(cache, { recursive: true });
   const partial = await fs.mkdtemp(`${classes}.partial-`);
@@ -67,7 +68,7 @@ export async function bridgeClasses(home: FlinkHome, log: Logger): Promise<strin
     await compile(sources, home, partial);
     await fs.rename(partial, classes).catch(async (error: unknown) => {
       // Another command may have been quicker.
-      if (!(await exists(classes))) throw error;
+      if (!(await ifPresent(fs.stat(classes)))) throw error;
     });
   } finally {
     await fs.rm(partial, { recursive: true, force: true });
@@ -91,12 +92,5 @@ async function compile(
         `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/flink.md names.\n${error.stderr || messageOf(error)}`,
       );
     },
-  );
-}
-
-function exists(folder: string): Promise<boolean> {
-  return fs.access(folder).then(
-    () => true,
-    () => false,
   );
 }

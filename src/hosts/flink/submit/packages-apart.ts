@@ -16,7 +16,7 @@ export function packagesApart(packages: Map<string, string>): Plugin {
       if (!importer || isBuiltin(source)) return null;
       if (importer.startsWith('\0')) return source.startsWith('\0') ? source : besideBundle(source);
       const from = path.dirname(importer);
-      const name = /^(@[^/]+\/)?[^./#\0][^/]*/.exec(source)?.[0];
+      const name = /^(@[^/]+\/)?[^./#][^/]*/.exec(source)?.[0];
       if (name === 'tailrace') return { id: source, external: true };
       if (!name) {
         const target = path.resolve(from, source);

@@ -8,7 +8,7 @@ import { deleteReports } from '../run-report.ts';
 import { flinkJobId, type SentPipeline, type Submission } from '../submission.ts';
 import { bundleJob } from './bundle.ts';
 import { cancelJob, launch, requireFitCluster, slotsOf } from './cluster.ts';
-import { namesIn, variablesNamed, warnOfUnsent } from './environment.ts';
+import { variablesNamed, warnOfUnsent } from './environment.ts';
 import { bridgeClasses, findFlinkHome } from './flink-home.ts';
 import { Follower } from './follow.ts';
 import { buildJar } from './jar.ts';
@@ -40,7 +40,7 @@ export async function runOnFlink(
   const run = planRun(job, options, true);
   const { plan, settings, store, checkpoints } = run;
   const { log, signal } = settings;
-  const variables = variablesNamed([...env, ...namesIn(pipeline?.file.text ?? '')]);
+  const variables = variablesNamed(env);
   const home = await findFlinkHome();
   const bundle = pipeline ? undefined : await bundleJob(options.module as string);
   if (given && bundle) warnOfUnsent(bundle.code, env, log);
