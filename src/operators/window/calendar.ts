@@ -1,6 +1,6 @@
-import { MAX_TIME_MS } from '../../base/clock.ts';
 import { TailraceError } from '../../base/errors.ts';
 import { show } from '../../base/user-code.ts';
+import { zoneOffsets } from '../../base/zone-offsets.ts';
 
 const DAY_MS = 86_400_000;
 const REMEMBERED_DAYS = 100_000;
@@ -10,14 +10,14 @@ const REMEMBERED_DAYS = 100_000;
  * clocks skip midnight. `Intl` takes microseconds to answer, so each start is worked out once.
  */
 export class Calendar {
-  readonly #format: Intl.DateTimeFormat;
+  readonly #offsetAt: (time: number) => number;
   /** By the number of the date, counted from 1 January 1970. */
   readonly #starts = new Map<number, number>();
 
   constructor(zone: string) {
     try {
       // Undefined would stand for the machine's own zone.
-      this.#format = new Intl.DateTimeFormat('en-US', { timeZone: zone ?? '', timeZoneName: 'longOffset' });
+      this.#offsetAt = zoneOffsets(zone ?? '');
     } catch {
       throw new TailraceError(
         'config',
@@ -64,11 +64,5 @@ export class Calendar {
       else high = middle;
     }
     return high;
-  }
-
-  #offsetAt(time: number): number {
-    const text = this.#format.format(Math.max(-MAX_TIME_MS, Math.min(time, MAX_TIME_MS)));
-    const [, sign, hours = 0, minutes = 0, seconds = 0] = /GMT(?:([-+−])(\d+):(\d+)(?::(\d+))?)?/.exec(text)!;
-    return (sign === '+' ? 1000 : -1000) * (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
   }
 }
