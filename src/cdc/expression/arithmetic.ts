@@ -1,0 +1,186 @@
+import { TailraceError } from '../../base/errors.ts';
+import type { ColumnType } from '../schema.ts';
+import { typeText } from '../types.ts';
+import type { Value } from './compiled.ts';
+import type { Context } from './context.ts';
+import type { Decimal } from './decimal.ts';
+import { MAX_WORKING_DIGITS } from './limits.ts';
+import { exactOf, floatingOf, integerOf, type Numeric } from './numbers.ts';
+import type { Calculation, Operand } from './operand.ts';
+import type { ArithmeticOperator } from './syntax.ts';
+import {
+  arithmeticType,
+  type DecimalType,
+  fitsInteger,
+  INT,
+  isFloating,
+  isNumeric,
+  MIN_QUOTIENT_SCALE,
+  TINYINT,
+} from './type-rules.ts';
+
+/** What is known of a value without a row. */
+export type Shape = Pick<Operand, 'type' | 'isJavaDouble'>;
+
+/** One operator of a chain, with what stands to its right. */
+export interface Step extends Shape {
+  readonly right: Operand;
+  /** Takes the result so far, and the value of `right`. */
+  readonly calculate: Calculation;
+}
+
+const ON_NUMBERS: Record<ArithmeticOperator, (a: number, b: number) => number> = {
+  '+': (a, b) => a + b,
+  '-': (a, b) => a - b,
+  '*': (a, b) => a * b,
+  '/': (a, b) => a / b,
+  '%': (a, b) => a % b,
+};
+const ON_BIGINTS: Record<ArithmeticOperator, (a: bigint, b: bigint) => bigint> = {
+  '+': (a, b) => a + b,
+  '-': (a, b) => a - b,
+  '*': (a, b) => a * b,
+  '/': (a, b) => a / b,
+  '%': (a, b) => a % b,
+};
+
+/** Works from left to right in a loop, and stops at a NULL. */
+export function chain(first: Operand, steps: readonly Step[]): Operand {
+  const { type, isJavaDouble } = steps.at(-1)!;
+  return {
+    type,
+    isJavaDouble,
+    nullable: first.nullable || steps.some(({ right }) => right.nullable),
+    evaluate: (row) => {
+      let result: Value = first.evaluate(row);
+      for (const { right, calculate } of steps) {
+        const value = result === null ? null : right.evaluate(row);
+        if (value === null) return null;
+        result = calculate(result as never, value as never);
+      }
+      return result;
+    },
+  };
+}
+
+export function numericStep(
+  operator: ArithmeticOperator,
+  left: Shape,
+  right: Operand,
+  context: Context,
+): Step {
+  const [a, b] = [numericType(left.type, operator), numericType(right.type, operator)];
+  const type = arithmeticType(operator, a, b, context.scope.maxDecimalDigits);
+  if (isFloating(type)) {
+    const calculate = ON_NUMBERS[operator];
+    return {
+      type,
+      right,
+      calculate: (x: Numeric, y: Numeric) =>
+        floatingOf(calculate(floatingOf(x, type), floatingOf(y, type)), type),
+    };
+  }
+  if (type.name !== 'DECIMAL')
+    return {
+      type,
+      right,
+      calculate: integerCalculation(
+        operator,
+        [a, b].find(({ name }) => name === 'BIGINT'),
+        type,
+      ),
+    };
+  const isJavaDouble = [left, right].some((side) => side.type.name !== 'DECIMAL' || side.isJavaDouble);
+  if (operator === '/' && !isJavaDouble)
+    context.scope.departure(
+      'As in Flink CDC, DECIMAL / DECIMAL is cut off at the scale of the dividend, so 1.00 / 3.00 is 0.33. CAST the dividend to the scale that you need.',
+    );
+  const calculate = decimalCalculation(operator, type, !isJavaDouble);
+  return {
+    type,
+    right,
+    isJavaDouble,
+    calculate: (x: Numeric, y: Numeric) => {
+      const result = calculate(exactOf(x), exactOf(y));
+      if (result.scale <= MAX_WORKING_DIGITS && result.fits(MAX_WORKING_DIGITS)) return result;
+      throw new TailraceError(
+        'data',
+        `A DECIMAL has grown beyond ${MAX_WORKING_DIGITS} digits. ROUND it on the way, or CAST it to DOUBLE.`,
+      );
+    },
+  };
+}
+
+/** The value as this integer type holds it. Like Java, it gives the small types the room of an INT. */
+export function checkedInteger(value: bigint, type: ColumnType): number | bigint {
+  const room = type.name === 'BIGINT' ? type : INT;
+  if (fitsInteger(value, room)) return integerOf(value, type);
+  throw overflow(value, room);
+}
+
+export function overflow(value: bigint | number, { name }: ColumnType): TailraceError {
+  const wider =
+    name === 'BIGINT' ? 'DECIMAL(38, 0), with transform.decimal.precision.mode: UP_TO_38' : 'BIGINT';
+  return new TailraceError('data', `The result ${value} does not fit ${name}. CAST an operand to ${wider}.`);
+}
+
+function numericType(type: ColumnType, operator: string): ColumnType {
+  if (isNumeric(type)) return type;
+  if (type.name === 'BOOLEAN') return TINYINT;
+  const remedy =
+    type.name === 'STRING'
+      ? 'CAST it to a number, or join text with ||'
+      : 'For dates, use INTERVAL or TIMESTAMPDIFF';
+  throw new TailraceError('config', `${operator} takes numbers, and here has ${typeText(type)}. ${remedy}.`);
+}
+
+function integerCalculation(
+  operator: ArithmeticOperator,
+  wide: ColumnType | undefined,
+  type: ColumnType,
+): Calculation {
+  const [onNumbers, onBigints] = [ON_NUMBERS[operator], ON_BIGINTS[operator]];
+  const divides = operator === '/' || operator === '%';
+  const exactly = (x: number | bigint, y: number | bigint): number | bigint =>
+    checkedInteger(onBigints(BigInt(x), divides ? divisor(BigInt(y)) : BigInt(y)), type);
+  if (wide) return exactly;
+  return (x: number, y: number) => {
+    // A double is exact wherever the result is an INT.
+    const result = Math.trunc(onNumbers(x, y));
+    return (result | 0) === result ? result | 0 : exactly(x, y);
+  };
+}
+
+function decimalCalculation(
+  operator: ArithmeticOperator,
+  type: DecimalType,
+  cutsQuotient: boolean,
+): (a: Decimal, b: Decimal) => Decimal {
+  switch (operator) {
+    case '+':
+      return (a, b) => a.plus(b);
+    case '-':
+      return (a, b) => a.plus(b.negated());
+    case '*':
+      return (a, b) => a.times(b);
+    case '%':
+      return (a, b) => a.remainder(decimalDivisor(b));
+    case '/':
+      return cutsQuotient
+        ? (a, b) => a.dividedBy(decimalDivisor(b), a.scale, 'down')
+        : (a, b) => a.dividedBy(decimalDivisor(b), Math.max(type.scale, MIN_QUOTIENT_SCALE), 'halfUp');
+  }
+}
+
+function decimalDivisor(value: Decimal): Decimal {
+  divisor(value.unscaled);
+  return value;
+}
+
+function divisor(value: bigint): bigint {
+  if (value !== 0n) return value;
+  throw new TailraceError(
+    'data',
+    'Division by zero. Write the divisor as NULLIF(divisor, 0) to get NULL instead.',
+  );
+}

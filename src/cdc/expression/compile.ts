@@ -1,0 +1,156 @@
+import { TailraceError } from '../../base/errors.ts';
+import { typeText } from '../types.ts';
+import { chain, numericStep, type Step } from './arithmetic.ts';
+import { compileCast } from './cast.ts';
+import type { Compiled } from './compiled.ts';
+import { Context, type Scope } from './context.ts';
+import { convert } from './convert.ts';
+import { applyBuiltin } from './functions/builtin.ts';
+import { formsOf } from './functions/catalog.ts';
+import { compileCase } from './functions/choice.ts';
+import { intervalStep } from './functions/dates.ts';
+import { NULL, numberLiteral } from './literals.ts';
+import { constant, type Operand } from './operand.ts';
+import { fitted } from './result.ts';
+import { errorAt, type Expression } from './syntax.ts';
+import { BOOLEAN, INT, STRING, TIMESTAMP } from './type-rules.ts';
+import { compileUserCall } from './user-call.ts';
+
+export type { Compiled, Row, Value } from './compiled.ts';
+export type { ExpressionSettings, Scope } from './context.ts';
+export { columnAt, writerOf } from './vectors.ts';
+
+type Node<Kind> = Extract<Expression, { kind: Kind }>;
+
+/** Checks the types, and builds the closures that evaluate a column. A bare name keeps its column's type. */
+export function compile(expression: Expression, scope: Scope): Compiled {
+  if (expression.kind === 'name') return at(expression, () => scope.resolve(expression.name));
+  const context = new Context(scope);
+  const operand = operandOf(expression, context);
+  if (operand.isUntyped)
+    throw errorAt(expression.place, 'NULL has no type. Give it one, as in CAST(NULL AS STRING).');
+  const { type, nullable, evaluate } = fitted(operand, expression, context);
+  // IFNULL is the only way to a computed column that Flink CDC declares NOT NULL.
+  const isIfNull = expression.kind === 'call' && expression.name === 'IFNULL';
+  return {
+    type,
+    nullable: nullable || !isIfNull,
+    isVolatile: context.isVolatile,
+    usesZone: context.usesZone,
+    evaluate,
+  };
+}
+
+/** For a filter, which keeps the rows for which it gives `true`. */
+export function compileCondition(expression: Expression, scope: Scope): Compiled {
+  const context = new Context(scope);
+  const { nullable, evaluate } = conditionOf(expression, context);
+  return { type: BOOLEAN, nullable, isVolatile: context.isVolatile, usesZone: context.usesZone, evaluate };
+}
+
+/** Says where in the text an error of this node's own arose. Whatever fails this early is the file's fault. */
+function at<T>({ place }: Expression, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (!(error instanceof TailraceError)) throw error;
+    throw errorAt(place, error.message, error.kind === 'data' ? 'config' : error.kind);
+  }
+}
+
+function conditionOf(node: Expression, context: Context): Operand {
+  const operand = operandOf(node, context, true);
+  if (operand.isUntyped || operand.type.name === 'BOOLEAN') return operand;
+  throw errorAt(
+    node.place,
+    `a condition must be BOOLEAN, and this is ${typeText(operand.type)}. Compare it with something, as in x > 0.`,
+  );
+}
+
+function operandOf(node: Expression, context: Context, isCondition = false): Operand {
+  switch (node.kind) {
+    case 'name': {
+      const { type, nullable, evaluate, isVolatile, usesZone } = at(node, () =>
+        context.scope.resolve(node.name),
+      );
+      context.isVolatile ||= isVolatile;
+      context.usesZone ||= usesZone;
+      return { type: context.computed(type), nullable, evaluate };
+    }
+    case 'null':
+      return NULL;
+    case 'boolean':
+      return constant(BOOLEAN, node.value);
+    case 'number':
+      return at(node, () => numberLiteral(node.text, context));
+    case 'text':
+      return constant(STRING, node.text);
+    case 'hex':
+      return constant(
+        context.computed({ name: 'BINARY', length: node.text.length / 2 }),
+        Buffer.from(node.text, 'hex'),
+      );
+    case 'interval':
+      throw errorAt(
+        node.place,
+        "an INTERVAL is no value by itself. Add it to a date, as in day + INTERVAL '1' DAY.",
+      );
+    case 'cast': {
+      const operand = operandOf(node.operand, context);
+      return at(node, () => compileCast(operand, node.type, node.isTry, context));
+    }
+    case 'case': {
+      const subject = node.subject && operandOf(node.subject, context);
+      const branches = node.branches.map(({ when, then }) => ({
+        when: when.map((test) => (subject ? operandOf(test, context) : conditionOf(test, context))),
+        then: operandOf(then, context, isCondition),
+      }));
+      const otherwise = operandOf(node.otherwise, context, isCondition);
+      return at(node, () => compileCase(subject, branches, otherwise, context));
+    }
+    case 'arithmetic':
+      return arithmeticOf(node, context);
+    case 'call':
+    case 'operator':
+      return callOf(node, context, isCondition);
+  }
+}
+
+function callOf(node: Node<'call' | 'operator'>, context: Context, isCondition: boolean): Operand {
+  const { kind, name } = node;
+  const { functions } = context.scope;
+  const own = kind === 'call' ? functions.get(name) : undefined;
+  if (own) {
+    const operands = node.operands.map((operand) => operandOf(operand, context));
+    return at(node, () => compileUserCall(own, operands, context));
+  }
+  const forms = at(node, () => formsOf(kind, name, functions.keys()));
+  const takesCondition = (index: number): boolean =>
+    name === 'AND' || name === 'OR'
+      ? isCondition
+      : index === 0 && ['IF', 'IS TRUE', 'IS NOT TRUE'].includes(name);
+  const operands = node.operands.map((operand, index) => operandOf(operand, context, takesCondition(index)));
+  return at(node, () => applyBuiltin(forms, operands, { name, context, isCondition }));
+}
+
+function arithmeticOf(node: Node<'arithmetic'>, context: Context): Operand {
+  let { first: head, steps: tail } = node;
+  if (head.kind === 'interval' && tail[0]!.operator === '+')
+    [head, tail] = [tail[0]!.operand, [{ operator: '+', operand: head }, ...tail.slice(1)]];
+  const typed = (operand: Operand): Operand => (operand.isUntyped ? constant(INT, null) : operand);
+  const start = operandOf(head, context);
+  const isDateText = start.type.name === 'STRING' && tail[0]!.operand.kind === 'interval';
+  const first = isDateText ? at(head, () => convert(start, TIMESTAMP, context)) : typed(start);
+  const steps: Step[] = [];
+  for (const { operator, operand } of tail) {
+    const left = steps.at(-1) ?? first;
+    if (operand.kind === 'interval' && (operator === '+' || operator === '-')) {
+      const amount = operator === '+' ? operand.amount : -operand.amount;
+      steps.push(at(operand, () => intervalStep(left, operand.unit, amount, context)));
+    } else {
+      const right = typed(operandOf(operand, context));
+      steps.push(at(node, () => numericStep(operator, left, right, context)));
+    }
+  }
+  return chain(first, steps);
+}

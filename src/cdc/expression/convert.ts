@@ -1,0 +1,111 @@
+import { TailraceError } from '../../base/errors.ts';
+import { show } from '../../base/user-code.ts';
+import type { ColumnType } from '../schema.ts';
+import { isBinary, isInteger, typeText } from '../types.ts';
+import type { Value } from './compiled.ts';
+import type { Context } from './context.ts';
+import { javaTextOf } from './java-text.ts';
+import { exactOf, floatingOf, integerOf, type Numeric } from './numbers.ts';
+import { type Calculation, constant, type Operand, partial, strict } from './operand.ts';
+import { dateOf, NANOS_PER_DAY, nanosOfMillis, timeOf } from './time/civil.ts';
+import { readSpelling } from './time/spelling.ts';
+import { commonType, isFloating, isTemporal, STRING } from './type-rules.ts';
+
+export const SPELLINGS = "Write it as '2025-03-01', '2025-03-01 09:40:00' or '09:40:00'";
+
+/** Throws if the operands have no type in common. */
+export function commonTypeOf(operands: readonly Operand[], name: string, context: Context): ColumnType {
+  const [first = STRING, ...rest] = operands.filter(({ isUntyped }) => !isUntyped).map(({ type }) => type);
+  return rest.reduce((common, type) => {
+    const wider = commonType(common, type, context.scope.maxDecimalDigits);
+    if (wider) return wider;
+    throw new TailraceError(
+      'config',
+      `${name} cannot mix ${typeText(common)} with ${typeText(type)}. CAST one of them.`,
+    );
+  }, first);
+}
+
+/** Converts without a CAST: to a type that `commonType` gave, or between text, dates and times. */
+export function convert(operand: Operand, to: ColumnType, context: Context): Operand {
+  const from = operand.type;
+  if (operand.constant === null) return constant(to, null);
+  if (from.name === to.name || (isBinary(from) && isBinary(to))) return { ...operand, type: to };
+  if (from.name === 'STRING' && isTemporal(to)) {
+    const read = temporalReader(operand, to, context, to.name === 'TIMESTAMP_LTZ');
+    return fromText(operand, to, read, SPELLINGS, context);
+  }
+  const calculate = conversionOf(from, to, context);
+  return operand.constant === undefined
+    ? strict(to, [operand], calculate)
+    : constant(to, calculate(operand.constant as never));
+}
+
+/** Text that `read` makes nothing of is an error in a literal, and NULL with a warning in a row. */
+export function fromText(
+  operand: Operand,
+  to: ColumnType,
+  read: (text: string) => Value,
+  remedy: string,
+  { scope }: Context,
+): Operand {
+  const noun = isTemporal(to) ? 'date or time' : to.name === 'BOOLEAN' ? 'BOOLEAN' : 'number';
+  if (typeof operand.constant === 'string') {
+    const value = read(operand.constant);
+    if (value !== null) return constant(to, value);
+    throw new TailraceError(
+      'config',
+      `${show(operand.constant)} is not a ${noun} that can stand here. ${remedy}.`,
+    );
+  }
+  return partial(to, [operand], (text: string) => {
+    const value = read(text);
+    if (value === null)
+      scope.warn(`Text that is not a valid ${noun} counts as NULL. Use TRY_CAST if that is expected.`);
+    return value;
+  });
+}
+
+/** Text with an offset needs the zone, so a column's is read only if `takesOffsets`. */
+export function temporalReader(
+  operand: Operand,
+  to: ColumnType,
+  context: Context,
+  takesOffsets: boolean,
+): (text: string) => Value {
+  const isLiteral = operand.constant !== undefined;
+  if (takesOffsets && !isLiteral) context.useZone();
+  return (text) => {
+    const reading = readSpelling(text);
+    if (!reading || (!reading.hasDate && to.name !== 'TIME')) return null;
+    const { local, offset } = reading;
+    if (to.name === 'TIMESTAMP_LTZ')
+      return offset === undefined ? context.useZone().instantOf(local) : local - offset;
+    if (offset === undefined) return fromNanos(to)(local);
+    return takesOffsets || isLiteral ? fromNanos(to)(context.useZone().localOf(local - offset)) : null;
+  };
+}
+
+/** A date or time as nanoseconds since 1970. A TIME is on that year's first day. */
+export function toNanos({ name }: ColumnType): (value: number | bigint) => bigint {
+  if (name === 'DATE') return (days) => BigInt(days) * NANOS_PER_DAY;
+  return name === 'TIME' ? (millis) => nanosOfMillis(millis as number) : (nanos) => nanos as bigint;
+}
+
+export function fromNanos({ name }: ColumnType): (nanos: bigint) => number | bigint {
+  return name === 'DATE' ? dateOf : name === 'TIME' ? timeOf : (nanos) => nanos;
+}
+
+function conversionOf(from: ColumnType, to: ColumnType, context: Context): Calculation {
+  if (to.name === 'STRING') return javaTextOf(from);
+  if (isFloating(to)) return (value: Numeric) => floatingOf(value, to);
+  if (isInteger(to)) return (value: number | boolean) => integerOf(BigInt(value), to);
+  if (to.name === 'DECIMAL') return exactOf;
+  const [read, write] = [toNanos(from), fromNanos(to)];
+  if (from.name !== 'TIMESTAMP_LTZ' && to.name !== 'TIMESTAMP_LTZ')
+    return (value: bigint) => write(read(value));
+  const zone = context.useZone();
+  return to.name === 'TIMESTAMP_LTZ'
+    ? (value: bigint) => zone.instantOf(read(value))
+    : (instant: bigint) => write(zone.localOf(instant));
+}

@@ -1,0 +1,69 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { show } from '../../../base/user-code.ts';
+import { checkLength } from '../limits.ts';
+import { strict } from '../operand.ts';
+import { BOOLEAN, BYTES, INT, STRING } from '../type-rules.ts';
+import { type Builtin, define, giving } from './builtin.ts';
+import { overlaid } from './text.ts';
+
+export const BINARY: Builtin[] = [
+  define(
+    'TO_BASE64',
+    'text',
+    giving(STRING, (text: string) => toBase64(Buffer.from(text))),
+  ),
+  define('TO_BASE64', 'bytes', giving(STRING, toBase64)),
+  define(
+    'FROM_BASE64',
+    'text',
+    giving(STRING, (text: string) => fromBase64(text).toString()),
+  ),
+  define('FROM_BASE64_BINARY', 'text', (operands, { context }) =>
+    strict(context.computed(BYTES), operands, fromBase64),
+  ),
+  define(
+    'STARTSWITH',
+    'bytes, bytes',
+    giving(BOOLEAN, (bytes: Buffer, start: Buffer) => bytes.subarray(0, start.length).equals(start)),
+  ),
+  define(
+    'ENDSWITH',
+    'bytes, bytes',
+    giving(BOOLEAN, (bytes: Buffer, end: Buffer) =>
+      bytes.subarray(Math.max(bytes.length - end.length, 0)).equals(end),
+    ),
+  ),
+  define(
+    'POSITION',
+    'bytes, bytes, integer?',
+    giving(INT, (sought: Buffer, bytes: Buffer, from: number = 1) =>
+      sought.length === 0 ? 1 : bytes.indexOf(sought, Math.min(Math.max(from - 1, 0), bytes.length)) + 1,
+    ),
+  ),
+  define('OVERLAY', 'bytes, bytes, integer, integer?', (operands, { context }) => {
+    const length = operands.reduce((sum, { type }) => sum + ('length' in type ? type.length : 0), 0);
+    return strict(context.computed({ name: 'VARBINARY', length }), operands, overlay);
+  }),
+];
+
+function overlay(bytes: Buffer, part: Buffer, start: number, length: number = part.length): Buffer {
+  const kept = overlaid(bytes.length, start, length);
+  checkLength(bytes.length + part.length, 'OVERLAY');
+  return kept ? Buffer.concat([bytes.subarray(0, kept.before), part, bytes.subarray(kept.after)]) : bytes;
+}
+
+function toBase64(bytes: Buffer): string {
+  checkLength((bytes.length / 3) * 4, 'TO_BASE64');
+  return bytes.toString('base64');
+}
+
+/** Node's decoder skips what it cannot read, and Java's refuses it. */
+function fromBase64(text: string): Buffer {
+  const digits = text.replace(/==?$/, '');
+  const isWhole = digits === text ? text.length % 4 !== 1 : text.length % 4 === 0;
+  if (isWhole && !/[^A-Za-z\d+/]/.test(digits)) return Buffer.from(digits, 'base64');
+  throw new TailraceError(
+    'data',
+    `${show(text)} is not Base64. Remove line breaks with REGEXP_REPLACE, or leave such text out with IF.`,
+  );
+}

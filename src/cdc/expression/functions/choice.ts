@@ -1,0 +1,105 @@
+import { comparable, tellIfNeverEqual } from '../comparable.ts';
+import type { Row, Value } from '../compiled.ts';
+import type { Context } from '../context.ts';
+import { commonTypeOf, convert } from '../convert.ts';
+import type { Operand } from '../operand.ts';
+import { type Builtin, define } from './builtin.ts';
+
+export interface CompiledBranch {
+  readonly when: readonly Operand[];
+  readonly then: Operand;
+}
+
+export const CHOICES: Builtin[] = [
+  define('IF', 'boolean, any, any', ([condition, then, otherwise], { name, context }) =>
+    choose([then!, otherwise!], name, context, (row) => (condition!.evaluate(row) === true ? 0 : 1)),
+  ),
+  define('COALESCE', 'any...', (operands, { name, context }) => firstPresent(operands, name, context)),
+  define('IFNULL', 'any, any', (operands, { name, context }) => {
+    const either = firstPresent(operands, name, context);
+    return operands[0]!.nullable ? either : operands[0]!;
+  }),
+  define('NULLIF', 'any, any', ([value, other], { name, context }) => {
+    const { hold, held } = holder(value!);
+    const { operands, compare } = comparable([held, other!], name, context);
+    const [left, right] = operands as [Operand, Operand];
+    return {
+      type: value!.type,
+      nullable: true,
+      isJavaDouble: value!.isJavaDouble,
+      evaluate: (row) => {
+        const result = hold(row);
+        const a = left.evaluate(row);
+        const b = right.evaluate(row);
+        return a !== null && b !== null && compare(a, b) === 0 ? null : result;
+      },
+    };
+  }),
+];
+
+/** Without a subject, each branch has one BOOLEAN. */
+export function compileCase(
+  subject: Operand | null,
+  branches: readonly CompiledBranch[],
+  otherwise: Operand,
+  context: Context,
+): Operand {
+  const tests = branches.flatMap(({ when }) => when);
+  const branchOfTest = branches.flatMap(({ when }, index) => when.map(() => index));
+  const find = subject
+    ? finder(subject, tests, context)
+    : (row: Row): number => tests.findIndex(({ evaluate }) => evaluate(row) === true);
+  const results = [...branches.map(({ then }) => then), otherwise];
+  return choose(results, 'CASE', context, (row) => branchOfTest[find(row)] ?? branches.length);
+}
+
+/** Gives the index of the first value that equals the subject, or -1. */
+function finder(subject: Operand, values: Operand[], context: Context): (row: Row) => number {
+  for (const value of values) tellIfNeverEqual(subject, value, context);
+  const { operands, compare } = comparable([subject, ...values], 'CASE', context);
+  const [first, ...rest] = operands;
+  return (row) => {
+    const sought = first!.evaluate(row);
+    if (sought === null) return -1;
+    return rest.findIndex(({ evaluate }) => {
+      const value = evaluate(row);
+      return value !== null && compare(sought, value) === 0;
+    });
+  };
+}
+
+function choose(given: Operand[], name: string, context: Context, pick: (row: Row) => number): Operand {
+  const results = unified(given, name, context);
+  return {
+    type: results[0]!.type,
+    nullable: results.some(({ nullable }) => nullable),
+    isJavaDouble: given.some(({ isJavaDouble }) => isJavaDouble),
+    evaluate: (row) => results[pick(row)]!.evaluate(row),
+  };
+}
+
+function firstPresent(given: Operand[], name: string, context: Context): Operand {
+  const results = unified(given, name, context);
+  return {
+    type: results[0]!.type,
+    nullable: results.every(({ nullable }) => nullable),
+    evaluate: (row) => {
+      for (const { evaluate } of results) {
+        const value = evaluate(row);
+        if (value !== null) return value;
+      }
+      return null;
+    },
+  };
+}
+
+function unified(operands: Operand[], name: string, context: Context): Operand[] {
+  const type = commonTypeOf(operands, name, context);
+  return operands.map((operand) => convert(operand, type, context));
+}
+
+/** Lets a value be used twice and be evaluated once: `held` gives what `hold` last gave. */
+function holder(operand: Operand): { hold: Operand['evaluate']; held: Operand } {
+  let value: Value = null;
+  return { hold: (row) => (value = operand.evaluate(row)), held: { ...operand, evaluate: () => value } };
+}

@@ -1,0 +1,96 @@
+import { type Comparable, comparable, tellIfNeverEqual } from '../comparable.ts';
+import type { Row } from '../compiled.ts';
+import type { Operand } from '../operand.ts';
+import { BOOLEAN } from '../type-rules.ts';
+import { type Builtin, type Call, define } from './builtin.ts';
+
+type Test = (row: Row) => boolean;
+
+const ORDERS: [name: string, holds: (order: number) => boolean][] = [
+  ['<', (order) => order < 0],
+  ['<=', (order) => order <= 0],
+  ['>', (order) => order > 0],
+  ['>=', (order) => order >= 0],
+];
+
+export const COMPARISONS: Builtin[] = [
+  ...ORDERS.map(([name, holds]) =>
+    define(name, 'any, any', (operands, call) => twoValued(operands, call, (sides) => ordered(sides, holds))),
+  ),
+  define(['=', '<>'], 'any, any', (operands, call) => {
+    tellIfNeverEqual(operands[0]!, operands[1]!, call.context);
+    return twoValued(operands, call, (sides) => ordered(sides, (order) => order === 0));
+  }),
+  define(['BETWEEN', 'NOT BETWEEN'], 'any, any, any', (operands, call) => twoValued(operands, call, between)),
+  define(['IN', 'NOT IN'], 'any, any...', (operands, call) => twoValued(operands, call, among)),
+  define(['IS DISTINCT FROM', 'IS NOT DISTINCT FROM'], 'any, any', (operands, { name, context }) => {
+    tellIfNeverEqual(operands[0]!, operands[1]!, context);
+    // To be among a list of one is to be the same, NULL included.
+    const isSame = among(comparable(operands, name, context));
+    return predicate(name === 'IS DISTINCT FROM' ? (row) => !isSame(row) : isSame);
+  }),
+];
+
+export function predicate(evaluate: Test): Operand {
+  return { type: BOOLEAN, nullable: false, evaluate };
+}
+
+/** Flink CDC's comparisons are never NULL, and each negative one is the plain opposite of its positive. */
+function twoValued(
+  given: Operand[],
+  { name, context, isCondition }: Call,
+  build: (sides: Comparable) => Test,
+): Operand {
+  const sides = comparable(given, name, context);
+  const test = build(sides);
+  const isNegative = name === '<>' || name.startsWith('NOT');
+  const [subject, ...others] = sides.operands;
+  const findsNull = name === 'IN' && subject!.nullable && others.some(({ nullable }) => nullable);
+  if (findsNull)
+    context.scope.departure(
+      'As in Flink CDC, IN finds a NULL in a list that has one. Add AND ... IS NOT NULL for what SQL means.',
+    );
+  else if (sides.operands.some(({ nullable }) => nullable) && (isNegative || !isCondition))
+    context.scope.departure(
+      isNegative
+        ? `As in Flink CDC, ${name} is TRUE for a NULL, where SQL gives NULL and a filter drops the row. Add AND ... IS NOT NULL for what SQL means.`
+        : `As in Flink CDC, ${name} is FALSE for a NULL, where SQL gives NULL, and so NOT of it is TRUE. Test IS NULL first for what SQL means.`,
+    );
+  return predicate(isNegative ? (row) => !test(row) : test);
+}
+
+function ordered({ operands, compare }: Comparable, holds: (order: number) => boolean): Test {
+  const [left, right] = [operands[0]!.evaluate, operands[1]!.evaluate];
+  return (row) => {
+    const a = left(row);
+    const b = right(row);
+    return a !== null && b !== null && holds(compare(a, b));
+  };
+}
+
+function between({ operands, compare }: Comparable): Test {
+  const [subject, from, to] = operands as [Operand, Operand, Operand];
+  return (row) => {
+    const value = subject.evaluate(row);
+    const low = from.evaluate(row);
+    const high = to.evaluate(row);
+    return (
+      value !== null && low !== null && high !== null && compare(value, low) >= 0 && compare(value, high) <= 0
+    );
+  };
+}
+
+function among({ operands: [subject, ...items], compare, isPrimitive }: Comparable): Test {
+  const read = subject!.evaluate;
+  if (isPrimitive && items.every(({ constant }) => constant !== undefined)) {
+    const values = new Set(items.map(({ constant }) => constant));
+    return (row) => values.has(read(row));
+  }
+  return (row) => {
+    const value = read(row);
+    return items.some(({ evaluate }) => {
+      const item = evaluate(row);
+      return value === null || item === null ? value === item : compare(value, item) === 0;
+    });
+  };
+}

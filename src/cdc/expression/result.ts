@@ -1,0 +1,45 @@
+import { TailraceError } from '../../base/errors.ts';
+import { typeText } from '../types.ts';
+import { overflow } from './arithmetic.ts';
+import type { Context } from './context.ts';
+import type { Decimal } from './decimal.ts';
+import { type Operand, partial, strict } from './operand.ts';
+import type { Expression } from './syntax.ts';
+import { fitsInteger } from './type-rules.ts';
+
+/** Makes the value of a whole expression fit the type of its column. */
+export function fitted(
+  operand: Operand,
+  expression: Expression,
+  { scope, meetsMicroseconds }: Context,
+): Operand {
+  const { type } = operand;
+  if (meetsMicroseconds && (type.name === 'TIMESTAMP' || type.name === 'TIMESTAMP_LTZ'))
+    scope.departure(
+      'As in Flink CDC, a computed timestamp has at most 3 digits after the second. Only a column that is copied or renamed keeps its microseconds.',
+    );
+  if (type.name === 'TINYINT' || type.name === 'SMALLINT')
+    return strict(type, [operand], (value: number) => {
+      if (fitsInteger(BigInt(value), type)) return value;
+      throw overflow(value, type);
+    });
+  if (type.name !== 'DECIMAL') return operand;
+
+  const remedy =
+    scope.maxDecimalDigits === 19
+      ? 'Set transform.decimal.precision.mode: UP_TO_38, or CAST it to a smaller scale'
+      : 'CAST it to a smaller scale, or to DOUBLE';
+  const fit = (value: Decimal): Decimal | null => {
+    const rounded = value.round(type.scale);
+    if (rounded.fits(type.precision)) return rounded;
+    if (expression.kind !== 'cast')
+      throw new TailraceError(
+        'data',
+        `The result ${rounded.toString()} does not fit ${typeText(type)}. ${remedy}.`,
+      );
+    if (!expression.isTry)
+      scope.warn(`CAST gave NULL for a value that does not fit ${typeText(type)}. ${remedy}.`);
+    return null;
+  };
+  return { ...partial(type, [operand], fit), nullable: operand.nullable || expression.kind === 'cast' };
+}

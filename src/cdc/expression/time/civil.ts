@@ -1,0 +1,96 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { divide } from '../decimal.ts';
+
+export const MILLIS_PER_DAY = 86_400_000;
+export const NANOS_PER_MILLI = 1_000_000n;
+export const NANOS_PER_SECOND = 1_000_000_000n;
+export const NANOS_PER_DAY = 86_400_000_000_000n;
+/** About 250,000 years, which a Date and a timestamp in microseconds both hold. */
+const MAX_NANOS = 8n * 10n ** 21n;
+
+/** A reading of the Gregorian calendar and the clock, in no zone. */
+export interface Civil {
+  readonly year: number;
+  /** From 1. */
+  readonly month: number;
+  readonly day: number;
+  readonly hour: number;
+  readonly minute: number;
+  readonly second: number;
+  readonly nano: number;
+  /** Sunday is 0. */
+  readonly weekday: number;
+  /** Since 1970. */
+  readonly days: number;
+}
+
+export function civilOf(nanos: bigint): Civil {
+  const seconds = divide(nanos, NANOS_PER_SECOND, 'floor');
+  const date = new Date(Number(seconds) * 1000);
+  return {
+    year: date.getUTCFullYear(),
+    month: date.getUTCMonth() + 1,
+    day: date.getUTCDate(),
+    hour: date.getUTCHours(),
+    minute: date.getUTCMinutes(),
+    second: date.getUTCSeconds(),
+    nano: Number(nanos - seconds * NANOS_PER_SECOND),
+    weekday: date.getUTCDay(),
+    days: Math.floor(date.getTime() / MILLIS_PER_DAY),
+  };
+}
+
+/** Days since 1970. A month or day beyond its range carries over. NaN if that is too far for a Date. */
+export function daysOf(year: number, month: number, day: number): number {
+  return new Date(0).setUTCFullYear(year, month - 1, day) / MILLIS_PER_DAY;
+}
+
+export function daysInMonth(year: number, month: number): number {
+  return daysOf(year, month + 1, 1) - daysOf(year, month, 1);
+}
+
+export function dayOfYear({ year, days }: Civil): number {
+  return days - daysOf(year, 1, 0);
+}
+
+/** A week belongs to the year that has its Thursday in ISO 8601, and its Saturday in the United States. */
+export function weekOf({ days, weekday }: Civil, rule: 'iso' | 'us'): { year: number; week: number } {
+  const deciding = days + (rule === 'iso' ? 4 - (weekday || 7) : 6 - weekday);
+  const civil = civilOf(BigInt(deciding) * NANOS_PER_DAY);
+  return { year: civil.year, week: Math.ceil(dayOfYear(civil) / 7) };
+}
+
+export function nanosOfMillis(millis: number): bigint {
+  return BigInt(millis) * NANOS_PER_MILLI;
+}
+
+export function millisOf(nanos: bigint): number {
+  return Number(divide(nanos, NANOS_PER_MILLI, 'floor'));
+}
+
+export function dateOf(nanos: bigint): number {
+  return Number(divide(nanos, NANOS_PER_DAY, 'floor'));
+}
+
+export function timeOf(nanos: bigint): number {
+  return millisOf(nanos) - dateOf(nanos) * MILLIS_PER_DAY;
+}
+
+/** The 31st becomes the last day of a shorter month. */
+export function plusMonths(nanos: bigint, months: number): bigint {
+  const { year, month, day, days } = civilOf(nanos);
+  const moved = daysOf(year, month + months, Math.min(day, daysInMonth(year, month + months))) - days;
+  return inCalendar(Number.isNaN(moved) ? MAX_NANOS : nanos + BigInt(moved) * NANOS_PER_DAY);
+}
+
+export function isInCalendar(nanos: bigint): boolean {
+  return nanos < MAX_NANOS && -nanos < MAX_NANOS;
+}
+
+export function inCalendar(nanos: bigint): bigint {
+  if (isInCalendar(nanos)) return nanos;
+  throw new TailraceError(
+    'data',
+    'A date would be more than 250,000 years from 1970. Check the unit of the number that it is made from.',
+  );
+}

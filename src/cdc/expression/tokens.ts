@@ -1,0 +1,128 @@
+import { TailraceError } from '../../base/errors.ts';
+import { MAX_SOURCE_LENGTH } from './limits.ts';
+import { errorAt, type Place } from './syntax.ts';
+
+export interface Token {
+  readonly kind: 'word' | 'quoted' | 'number' | 'text' | 'hex' | 'symbol' | 'end';
+  /** Without its quotes. */
+  readonly text: string;
+  /** What `take` matches: a symbol, or a word in upper case. Empty for other tokens. */
+  readonly key: string;
+  readonly start: number;
+}
+
+const EXCERPT_LENGTH = 30;
+const BLANK = /\s+|(?:--|\/\/)[^\r\n]*|\/\*[^]*?\*\//y;
+const OPENING_QUOTE = /`|(?:x|n|u&|_utf-?(?:8|16)|_latin1)?'/iy;
+const PLAIN_TOKENS = [
+  ['number', /(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?(?![\p{L}\d_$])/iuy],
+  ['word', /[\p{L}\p{M}\p{N}_$]+/uy],
+  ['symbol', /<>|!=|<=|>=|\|\||\\\*|\/(?!\*)|[-+*%=<>()[\],.]/y],
+] as const;
+const ADVICE = new Map([
+  ['"', "Put text in 'single quotes' and a name in `backticks`."],
+  ['&', 'Write AND.'],
+  ['|', 'Write OR, or || to join text.'],
+  ['!', 'Write NOT.'],
+  ['/', 'Close the comment with */.'],
+]);
+
+/** A cursor over the tokens of a text. It reads them as they are asked for, so a bad text fails early. */
+export class Tokens {
+  readonly #source: string;
+  readonly #ahead: Token[] = [];
+  #offset = 0;
+
+  constructor(source: string) {
+    if (source.length > MAX_SOURCE_LENGTH)
+      throw new TailraceError(
+        'config',
+        `The text has ${source.length} characters, and the limit is ${MAX_SOURCE_LENGTH}. Move a part of it into a user-defined function.`,
+      );
+    this.#source = source;
+  }
+
+  /** Of the next token. */
+  get place(): Place {
+    return this.#placeOf(this.peek().start);
+  }
+
+  peek(skipped = 0): Token {
+    while (this.#ahead.length <= skipped) this.#ahead.push(this.#read());
+    return this.#ahead[skipped]!;
+  }
+
+  next(): Token {
+    this.peek();
+    return this.#ahead.shift()!;
+  }
+
+  /** Moves past these words or symbols if all of them come next. */
+  take(...keys: string[]): boolean {
+    const matches = keys.every((key, index) => this.peek(index).key === key);
+    if (matches) this.#ahead.splice(0, keys.length);
+    return matches;
+  }
+
+  takeOneOf<Key extends string>(keys: readonly Key[]): Key | undefined {
+    return keys.find((key) => this.take(key));
+  }
+
+  expect(key: string): void {
+    if (!this.take(key)) throw this.expected(/\w/.test(key) ? key : `"${key}"`);
+  }
+
+  expected(what: string): TailraceError {
+    return errorAt(this.place, `expected ${what}.`);
+  }
+
+  #placeOf(start: number): Place {
+    const excerpt = this.#source.slice(start, start + EXCERPT_LENGTH).replace(/\s+/g, ' ');
+    return { position: start + 1, excerpt: excerpt.trimEnd() };
+  }
+
+  #match(pattern: RegExp): string | undefined {
+    pattern.lastIndex = this.#offset;
+    const text = pattern.exec(this.#source)?.[0];
+    this.#offset += text?.length ?? 0;
+    return text;
+  }
+
+  #read(): Token {
+    while (this.#match(BLANK));
+    const start = this.#offset;
+    if (start === this.#source.length) return { kind: 'end', text: '', key: '', start };
+    const opening = this.#match(OPENING_QUOTE);
+    if (opening) return this.#quoted(opening.toUpperCase(), start);
+    for (const [kind, pattern] of PLAIN_TOKENS) {
+      const text = this.#match(pattern);
+      if (text) return { kind, text, key: kind === 'number' ? '' : text.toUpperCase(), start };
+    }
+    const advice = ADVICE.get(this.#source[start]!) ?? 'Remove it, or put it in quotes.';
+    throw errorAt(this.#placeOf(start), `this character cannot stand here. ${advice}`);
+  }
+
+  #quoted(opening: string, start: number): Token {
+    const source = this.#source;
+    const quote = opening.at(-1)!;
+    let end = source.indexOf(quote, this.#offset);
+    while (end >= 0 && source[end + 1] === quote) end = source.indexOf(quote, end + 2);
+    if (end < 0)
+      throw errorAt(
+        this.#placeOf(start),
+        `this ${quote} is never closed. Close it, and double each ${quote} inside.`,
+      );
+    const text = source.slice(this.#offset, end).replaceAll(quote + quote, quote);
+    this.#offset = end + 1;
+    const kind = quote === '`' ? 'quoted' : opening === "X'" ? 'hex' : 'text';
+    if (kind === 'hex' && (text.length % 2 === 1 || /[^\da-f]/i.test(text)))
+      throw errorAt(this.#placeOf(start), "expected pairs of hexadecimal digits, as in X'0AFF'.");
+    return { kind, text: opening === "U&'" ? unescapeUnicode(text) : text, key: '', start };
+  }
+}
+
+function unescapeUnicode(text: string): string {
+  return text.replace(/\\(\\|[\da-f]{4})/gi, (_, code: string) =>
+    code === '\\' ? code : String.fromCharCode(parseInt(code, 16)),
+  );
+}

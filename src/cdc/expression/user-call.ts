@@ -1,0 +1,82 @@
+import { TailraceError } from '../../base/errors.ts';
+import { show, userFailure } from '../../base/user-code.ts';
+import type { ColumnType } from '../schema.ts';
+import { holds, isBinary, isInteger, isText, typeText } from '../types.ts';
+import type { Context } from './context.ts';
+import { convert } from './convert.ts';
+import { integerOf } from './numbers.ts';
+import { constant, type Operand } from './operand.ts';
+import { fitsInteger, hasDate, isFloating, isNumeric, isTemporal } from './type-rules.ts';
+import type { LoadedFunction } from './user-function.ts';
+import { intakeOf, presenterOf } from './user-values.ts';
+
+export function compileUserCall(loaded: LoadedFunction, given: Operand[], context: Context): Operand {
+  const { name, definition, returns } = loaded;
+  context.isVolatile ||= definition.deterministic === false;
+  const readers = argumentsFor(loaded, given, context).map(({ type, evaluate }) => ({
+    evaluate,
+    present: presenterOf(type),
+  }));
+  const { read, expected } = intakeOf(returns);
+  return {
+    type: context.computed(returns),
+    nullable: true,
+    evaluate: (row) => {
+      const values = readers.map(({ evaluate, present }) => {
+        const value = evaluate(row);
+        return value === null ? null : present(value as never);
+      });
+      let result: unknown;
+      try {
+        result = definition.eval(...(values as never[]));
+      } catch (error) {
+        throw userFailure(`The function ${name}`, error);
+      }
+      const value = result === null || result === undefined ? null : read(result);
+      if (value !== undefined) return value;
+      if (result instanceof Promise) {
+        // The run stops for this very reason; its rejection must not also end the process.
+        result.catch(() => undefined);
+        throw new TailraceError(
+          'config',
+          `The function ${name} returned a promise. Remove \`async\` from eval, and do the waiting in open.`,
+        );
+      }
+      throw new TailraceError(
+        'data',
+        `The function ${name} returned ${show(result)} for ${typeText(returns)}. Return ${expected}, or change \`returns\`.`,
+      );
+    },
+  };
+}
+
+function argumentsFor({ name, parameters }: LoadedFunction, given: Operand[], context: Context): Operand[] {
+  if (!parameters) return given;
+  const operands = given.map(
+    (operand, index) => parameters[index] && widened(operand, parameters[index], context),
+  );
+  if (given.length === parameters.length && operands.every((operand) => operand !== undefined))
+    return operands;
+  const types = given.slice(0, 10).map(({ type }) => typeText(type));
+  throw new TailraceError(
+    'config',
+    `${name} takes (${parameters.map(typeText).join(', ')}), and here has (${types.join(', ')}). Change the arguments, or CAST them.`,
+  );
+}
+
+function widened(operand: Operand, to: ColumnType, context: Context): Operand | undefined {
+  const { type: from, constant: value } = operand;
+  if (isInteger(from) && isInteger(to) && typeof value === 'number' && fitsInteger(BigInt(value), to))
+    return constant(to, integerOf(BigInt(value), to));
+  if (isText(to) && isText(from)) return operand;
+  const isTaken =
+    operand.isUntyped ||
+    from.name === to.name ||
+    holds(to, from) ||
+    (isBinary(from) && isBinary(to)) ||
+    (isNumeric(from) && isFloating(to)) ||
+    (isInteger(from) && to.name === 'DECIMAL') ||
+    (isText(from) && isTemporal(to)) ||
+    (hasDate(from) && hasDate(to) && to.name !== 'DATE');
+  return isTaken ? convert(operand, to, context) : undefined;
+}

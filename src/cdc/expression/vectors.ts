@@ -1,0 +1,78 @@
+import { type ColumnVector, NULL_ELEMENT } from '../column-vector.ts';
+import type { Column, ColumnType } from '../schema.ts';
+import { isText } from '../types.ts';
+import { elementsOf, nanosPerUnit } from '../value-text.ts';
+import type { Compiled, Value } from './compiled.ts';
+import { Decimal, divide } from './decimal.ts';
+
+/** Reads `row.columns[index]`. */
+export function columnAt({ type, nullable }: Column, index: number): Compiled {
+  const read = readerOf(type);
+  return {
+    type,
+    nullable,
+    isVolatile: false,
+    usesZone: false,
+    evaluate: (row) => {
+      const vector = row.columns[index]!;
+      return vector.nulls[row.index] ? null : read(vector, row.index);
+    },
+  };
+}
+
+/** Adds a value of this type to a vector of this type. */
+export function writerOf(type: ColumnType): (vector: ColumnVector, value: Value) => void {
+  const write = presentWriterOf(type);
+  return (vector, value) => (value === null ? vector.pushNull() : write(vector, value as never));
+}
+
+function readerOf(type: ColumnType): (vector: ColumnVector, row: number) => Value {
+  if (isText(type))
+    return (vector, row) => vector.data.bytes.toString('utf8', vector.start(row), vector.words[row]);
+  switch (type.name) {
+    case 'BOOLEAN':
+      return ({ words }, row) => words[row] !== 0;
+    case 'DECIMAL':
+      return (vector, row) => new Decimal(vector.get(row) as bigint, type.scale);
+    case 'TIMESTAMP':
+    case 'TIMESTAMP_LTZ': {
+      const unit = nanosPerUnit(type.precision);
+      return (vector, row) => (vector.get(row) as bigint) * unit;
+    }
+    case 'ARRAY<STRING>':
+      return (vector, row) => elementsOf(vector.get(row) as Buffer);
+    default:
+      return (vector, row) => vector.get(row);
+  }
+}
+
+function presentWriterOf(type: ColumnType): (vector: ColumnVector, value: never) => void {
+  if (isText(type)) return (vector, value: string) => vector.pushText(value);
+  switch (type.name) {
+    case 'BOOLEAN':
+      return (vector, value: boolean) => vector.pushWord(Number(value));
+    case 'DECIMAL':
+      return (vector, value: Decimal) => vector.push(value.unscaled);
+    case 'TIMESTAMP':
+    case 'TIMESTAMP_LTZ': {
+      const unit = nanosPerUnit(type.precision);
+      return (vector, value: bigint) => vector.push(divide(value, unit, 'floor'));
+    }
+    case 'FLOAT':
+    case 'DOUBLE':
+      // Buckets go by the bits of a key, and a NaN that was calculated can have any.
+      return (vector, value: number) => vector.push(Number.isNaN(value) ? NaN : value);
+    case 'ARRAY<STRING>':
+      return writeArray;
+    default:
+      return (vector, value: number | bigint | Buffer) => vector.push(value);
+  }
+}
+
+function writeArray(vector: ColumnVector, elements: readonly (string | null)[]): void {
+  for (const element of elements) {
+    vector.data.int32(element === null ? NULL_ELEMENT : Buffer.byteLength(element));
+    if (element !== null) vector.data.text(element);
+  }
+  vector.endBytes();
+}

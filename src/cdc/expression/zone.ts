@@ -1,0 +1,89 @@
+import { TailraceError } from '../../base/errors.ts';
+import { show } from '../../base/user-code.ts';
+import { zoneOffsets } from '../../base/zone-offsets.ts';
+import { MILLIS_PER_DAY, millisOf, nanosOfMillis } from './time/civil.ts';
+
+const FIXED = /^(?:Z|UTC|GMT|UT)$|^(?:UTC|GMT|UT)?([+-])(\d\d?)(?::?([0-5]\d)(?::?([0-5]\d))?)?$/;
+const MAX_OFFSET_MS = 18 * 3_600_000;
+const REMEMBERED_DAYS = 100_000;
+
+/** One of Java's zone ids. A fixed offset comes back as `UTC` or as `+08:00`, however it was spelt. */
+export function parseZone(text: string, option: string): string {
+  const offset = fixedOffset(text);
+  if (offset !== undefined) return offset === 0 ? 'UTC' : offsetText(offset, ':');
+  try {
+    // Intl takes abbreviations such as CST, which mean different zones to different people.
+    if (/^[A-Za-z]/.test(text) && !/^[A-Z][A-Z]T$/.test(text.replace(/^[CEMW]ET$/, ''))) {
+      zoneOffsets(text);
+      return text;
+    }
+  } catch {
+    // Told below.
+  }
+  throw new TailraceError(
+    'config',
+    `${option} is ${show(text)}, which is no time zone. Give a name such as Asia/Shanghai or UTC, or an offset such as +08:00.`,
+  );
+}
+
+/** In milliseconds, if the text is an offset such as `Z`, `+08:00` or `GMT-5`. */
+export function fixedOffset(text: string): number | undefined {
+  const match = FIXED.exec(text);
+  if (!match) return undefined;
+  const [, sign, hours = 0, minutes = 0, seconds = 0] = match;
+  const size = (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)) * 1000;
+  return size > MAX_OFFSET_MS ? undefined : sign === '-' ? 0 - size : size;
+}
+
+export function offsetText(offsetMs: number, separator: string): string {
+  const [hours, minutes, seconds] = new Date(Math.abs(offsetMs)).toISOString().slice(11, 19).split(':');
+  return (
+    (offsetMs < 0 ? '-' : '+') + [hours, minutes, ...(seconds === '00' ? [] : [seconds])].join(separator)
+  );
+}
+
+/** Converts between instants and local times, both in nanoseconds since 1970. */
+export class Zone {
+  readonly #lookUp: (time: number) => number;
+  /** NaN for a day on which the clocks change. */
+  readonly #offsetsByDay = new Map<number, number>();
+
+  /** `id` has been through `parseZone`. */
+  constructor(readonly id: string) {
+    const fixed = fixedOffset(id);
+    this.#lookUp = fixed === undefined ? zoneOffsets(id) : () => fixed;
+  }
+
+  localOf(instant: bigint): bigint {
+    return instant + nanosOfMillis(this.#offsetAt(millisOf(instant)));
+  }
+
+  /** A time that the clocks skip has the offset from before. Java's two date libraries differ on one they repeat. */
+  instantOf(local: bigint, ifRepeated: 'first' | 'second' = 'first'): bigint {
+    const time = millisOf(local);
+    const [before, after] = [this.#offsetAt(time - MILLIS_PER_DAY), this.#offsetAt(time + MILLIS_PER_DAY)];
+    const candidates = ifRepeated === 'first' ? [before, after] : [after, before];
+    return (
+      local - nanosOfMillis(candidates.find((offset) => this.#offsetAt(time - offset) === offset) ?? before)
+    );
+  }
+
+  /** Whether it has had summer time lately. */
+  changesClocks(): boolean {
+    return this.#lookUp(Date.UTC(2025, 0)) !== this.#lookUp(Date.UTC(2025, 6));
+  }
+
+  #offsetAt(time: number): number {
+    const day = Math.floor(time / MILLIS_PER_DAY);
+    let offset = this.#offsetsByDay.get(day);
+    if (offset === undefined) {
+      if (this.#offsetsByDay.size >= REMEMBERED_DAYS) this.#offsetsByDay.clear();
+      const atStart = this.#lookUp(day * MILLIS_PER_DAY);
+      offset = atStart === this.#lookUp((day + 1) * MILLIS_PER_DAY) ? atStart : NaN;
+      this.#offsetsByDay.set(day, offset);
+    }
+    return Number.isNaN(offset) ? this.#lookUp(time) : offset;
+  }
+}
+
+export const UTC = new Zone('UTC');
