@@ -21,7 +21,8 @@ import { type DecimalType, fitsInteger, hasDate, isFloating, isNumeric, isTempor
 /** Why a value has no counterpart. Flink CDC's CAST gives NULL for the first, and fails or wraps for the second. */
 const MISFIT = Symbol('gives NULL');
 const FAILURE = Symbol('is an error');
-type Cast = (value: never) => NonNullable<Value> | typeof MISFIT | typeof FAILURE;
+type Outcome = NonNullable<Value> | typeof MISFIT | typeof FAILURE;
+type Cast = (value: never) => Outcome;
 
 const JAVA_FLOATING = /^[+-]?(?:NaN|Infinity|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?[fFdD]?)$/;
 
@@ -44,7 +45,7 @@ export function compileCast(operand: Operand, to: ColumnType, isTry: boolean, co
       `CAST cannot make ${typeText(to)} of ${value instanceof Decimal ? value.toString() : show(value)}. ${remedy}. TRY_CAST gives NULL instead.`,
     );
   if (known === FAILURE && !isTry) throw failure(operand.constant!);
-  return partial(type, [operand], (value: Value) => {
+  const { evaluate } = partial(type, [operand], (value: Value) => {
     const result = cast(value as never);
     if (typeof result !== 'symbol') return result;
     if (isTry) return null;
@@ -54,6 +55,8 @@ export function compileCast(operand: Operand, to: ColumnType, isTry: boolean, co
     );
     return null;
   });
+  const mayMisfit = to.name === 'DECIMAL' || (from.name === 'STRING' && isNumeric(to));
+  return { type, evaluate, nullable: operand.nullable || isTry || mayMisfit };
 }
 
 /** Whether every value has a counterpart. */
@@ -98,7 +101,7 @@ function readFloating(text: string, to: ColumnType): number | typeof MISFIT {
 }
 
 function integerCast(from: ColumnType, to: ColumnType, isTry: boolean): Cast {
-  const fit = (value: Decimal | null): ReturnType<Cast> => {
+  const fit = (value: Decimal | null): Outcome => {
     const whole = value?.round(0, 'down').unscaled;
     return whole !== undefined && fitsInteger(whole, to) ? integerOf(whole, to) : FAILURE;
   };
@@ -113,7 +116,7 @@ function integerCast(from: ColumnType, to: ColumnType, isTry: boolean): Cast {
 }
 
 function decimalCast(from: ColumnType, { precision, scale }: DecimalType, isTry: boolean): Cast {
-  const fit = (value: Decimal | null): ReturnType<Cast> => {
+  const fit = (value: Decimal | null): Outcome => {
     if (!value) return MISFIT;
     // Flink CDC rounds to the precision first, and then to the scale.
     const short = value.fits(precision) ? value : value.round(value.scale - (value.digits - precision));
@@ -123,6 +126,12 @@ function decimalCast(from: ColumnType, { precision, scale }: DecimalType, isTry:
   if (isFloating(from)) return (value: number) => fit(decimalOfFloating(value, from));
   if (from.name === 'STRING') return (text: string) => fit(Decimal.parse(isTry ? javaTrim(text) : text));
   return (value: Numeric) => fit(exactOf(value));
+}
+
+function mayRoundTwice(from: ColumnType, to: DecimalType): boolean {
+  return from.name === 'DECIMAL'
+    ? from.precision > to.precision && from.scale > to.scale + 1
+    : isFloating(from);
 }
 
 function tellDepartures(
@@ -135,6 +144,10 @@ function tellDepartures(
   if (to.name === 'DECIMAL' && to.precision > scope.maxDecimalDigits)
     scope.departure(
       `As in Flink CDC, a column cast to ${typeText(to)} is ${typeText(context.computed(to))}. Set transform.decimal.precision.mode: UP_TO_38 to keep the digits.`,
+    );
+  if (to.name === 'DECIMAL' && constant === undefined && mayRoundTwice(from, to))
+    scope.departure(
+      `As in Flink CDC, CAST to ${typeText(to)} rounds to ${to.precision} digits and then to the scale, which can turn ...49 into a half. ROUND the value first to round once.`,
     );
   if (constant !== undefined && from.name !== 'STRING') return;
   if (to.name === 'BOOLEAN' && from.name === 'STRING' && !isTry)

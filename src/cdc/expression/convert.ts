@@ -16,14 +16,18 @@ export const SPELLINGS = "Write it as '2025-03-01', '2025-03-01 09:40:00' or '09
 /** Throws if the operands have no type in common. */
 export function commonTypeOf(operands: readonly Operand[], name: string, context: Context): ColumnType {
   const [first = STRING, ...rest] = operands.filter(({ isUntyped }) => !isUntyped).map(({ type }) => type);
-  return rest.reduce((common, type) => {
+  const widen = (common: ColumnType, type: ColumnType): ColumnType => {
     const wider = commonType(common, type, context.scope.maxDecimalDigits);
     if (wider) return wider;
     throw new TailraceError(
       'config',
       `${name} cannot mix ${typeText(common)} with ${typeText(type)}. CAST one of them.`,
     );
-  }, first);
+  };
+  const common = rest.reduce(widen, first);
+  // Text goes with a number and with a date, but does not make those two go together.
+  for (const type of [first, ...rest]) widen(common, type);
+  return common;
 }
 
 /** Converts without a CAST: to a type that `commonType` gave, or between text, dates and times. */

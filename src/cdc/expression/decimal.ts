@@ -1,7 +1,7 @@
 import { decimalText } from '../value-text.ts';
 import { MAX_WORKING_DIGITS } from './limits.ts';
 
-export type Rounding = 'halfUp' | 'down' | 'floor' | 'ceiling';
+type Rounding = 'halfUp' | 'down' | 'floor' | 'ceiling';
 
 const NUMBER = /^([+-]?)(\d*)(?:\.(\d*))?(?:e([+-]?\d+))?$/i;
 const POWERS: bigint[] = [];

@@ -57,3 +57,8 @@ function dateTimeText(nanos: bigint): string {
     ? `${seconds}.${fraction.padEnd(Math.ceil(fraction.length / 3) * 3, '0')}`
     : seconds!.replace(/:00$/, '');
 }
+
+/** Has one element for each character, where a string has two for those above U+FFFF. */
+export function pointsOf(text: string): string | string[] {
+  return /[\ud800-\udfff]/.test(text) ? [...text] : text;
+}

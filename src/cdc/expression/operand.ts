@@ -53,6 +53,14 @@ function unlessNull(
       return value === null ? null : calculate(value);
     };
   }
+  if (readers.length === 2) {
+    const [left, right] = [readers[0]!, readers[1]!];
+    return (row) => {
+      const a = left(row);
+      const b = right(row);
+      return a === null || b === null ? null : calculate(a, b);
+    };
+  }
   return (row) => {
     const values = readers.map((read) => read(row));
     return values.includes(null) ? null : calculate(...values);

@@ -57,12 +57,13 @@ export class Parser {
   }
 
   expression(): Expression {
-    return this.#nested(() => this.#joined('OR', () => this.#joined('AND', () => this.#negation())));
+    return this.#joined('OR', () => this.#joined('AND', () => this.#negation()));
   }
 
   /** An expression without comparisons or logic, unless they are in brackets. */
   term(): Expression {
-    const product = (): Expression => this.#arithmetic(['*', '/', '%'], () => this.#signed());
+    const product = (): Expression =>
+      this.#arithmetic(['*', '/', '%'], () => this.#nested(() => this.#signed()));
     return this.#joined('||', () => this.#arithmetic(['+', '-'], product));
   }
 
@@ -157,7 +158,7 @@ export class Parser {
     const tokens = this.#tokens;
     const { kind, key } = tokens.peek();
     if (kind === 'number' || kind === 'text' || kind === 'hex') return { kind, text: tokens.next().text };
-    if (tokens.take('NULL') || tokens.take('UNKNOWN')) return { kind: 'null' };
+    if (tokens.take('NULL')) return { kind: 'null' };
     if (tokens.takeOneOf(['TRUE', 'FALSE'])) return { kind: 'boolean', value: key === 'TRUE' };
     if (tokens.take('CASE')) return this.#case();
     if (tokens.take('CAST', '(') || tokens.take('TRY_CAST', '(')) {
@@ -183,16 +184,16 @@ export class Parser {
     if ((key === 'DATE' || key === 'TIME' || key === 'TIMESTAMP') && following.kind === 'text') {
       const precision = Math.min(/\.(\d+)/.exec(following.text)?.[1]!.length ?? 0, 9);
       const type = key === 'DATE' ? ({ name: key } as const) : ({ name: key, precision } as const);
-      return { kind: 'cast', operand: this.#signed(), type, isTry: false };
+      return {
+        kind: 'cast',
+        operand: { place: tokens.place, kind: 'text', text: tokens.next().text },
+        type,
+        isTry: false,
+      };
     }
     if (tokens.take('(')) {
       const name = text.toUpperCase();
-      const operands = tokens.take(')')
-        ? []
-        : this.#closed(
-            this.#nested(() => readOperands(name, this, tokens)),
-            ')',
-          );
+      const operands = tokens.take(')') ? [] : this.#closed(readOperands(name, this, tokens), ')');
       return { kind: 'call', name, operands };
     }
     if (CALLS_WITHOUT_BRACKETS.includes(key)) return { kind: 'call', name: key, operands: [] };

@@ -29,6 +29,11 @@ export function fitted(
     scope.maxDecimalDigits === 19
       ? 'Set transform.decimal.precision.mode: UP_TO_38, or CAST it to a smaller scale'
       : 'CAST it to a smaller scale, or to DOUBLE';
+  const mayOverflow = type.precision === 19 && scope.maxDecimalDigits === 19 && expression.kind !== 'cast';
+  if (mayOverflow)
+    scope.departure(
+      `A result that does not fit ${typeText(type)} stops the run, where Flink CDC writes NULL. ${remedy}.`,
+    );
   const fit = (value: Decimal): Decimal | null => {
     const rounded = value.round(type.scale);
     if (rounded.fits(type.precision)) return rounded;

@@ -12,7 +12,7 @@ import { readSpelling } from './time/spelling.ts';
 import { type DecimalType, fitsInteger, isFloating } from './type-rules.ts';
 
 /** Takes what a user's function returned. */
-export interface Intake {
+interface Intake {
   /** Undefined if the type cannot hold it. */
   readonly read: (result: unknown) => Value | undefined;
   readonly expected: string;
@@ -25,7 +25,7 @@ export function presenterOf(type: ColumnType): Calculation<unknown> {
     case 'FLOAT':
       return shortestFloat;
     case 'DECIMAL':
-      return String;
+      return (value: Decimal) => value.round(Math.max(value.scale, type.scale)).toString();
     case 'DATE':
       return dateText;
     case 'TIME':

@@ -4,6 +4,8 @@ import { zoneOffsets } from '../../base/zone-offsets.ts';
 import { MILLIS_PER_DAY, millisOf, nanosOfMillis } from './time/civil.ts';
 
 const FIXED = /^(?:Z|UTC|GMT|UT)$|^(?:UTC|GMT|UT)?([+-])(\d\d?)(?::?([0-5]\d)(?::?([0-5]\d))?)?$/;
+/** Intl takes abbreviations such as CST, which mean different zones to different people. Java does not. */
+const AMBIGUOUS = /^(?![CEMW]ET|GMT)[A-Z][A-Z]T$/i;
 const MAX_OFFSET_MS = 18 * 3_600_000;
 const REMEMBERED_DAYS = 100_000;
 
@@ -11,19 +13,20 @@ const REMEMBERED_DAYS = 100_000;
 export function parseZone(text: string, option: string): string {
   const offset = fixedOffset(text);
   if (offset !== undefined) return offset === 0 ? 'UTC' : offsetText(offset, ':');
-  try {
-    // Intl takes abbreviations such as CST, which mean different zones to different people.
-    if (/^[A-Za-z]/.test(text) && !/^[A-Z][A-Z]T$/.test(text.replace(/^[CEMW]ET$/, ''))) {
-      zoneOffsets(text);
-      return text;
-    }
-  } catch {
-    // Told below.
-  }
+  const known = /^[A-Za-z]/.test(text) && !AMBIGUOUS.test(text) ? canonicalName(text) : undefined;
+  if (known) return known === 'UTC' ? known : text;
   throw new TailraceError(
     'config',
     `${option} is ${show(text)}, which is no time zone. Give a name such as Asia/Shanghai or UTC, or an offset such as +08:00.`,
   );
+}
+
+function canonicalName(timeZone: string): string | undefined {
+  try {
+    return new Intl.DateTimeFormat('en-US', { timeZone }).resolvedOptions().timeZone;
+  } catch {
+    return undefined;
+  }
 }
 
 /** In milliseconds, if the text is an offset such as `Z`, `+08:00` or `GMT-5`. */

@@ -3,7 +3,7 @@ import type { ColumnType } from '../../schema.ts';
 import { isBinary, isInteger, typeText } from '../../types.ts';
 import type { Context } from '../context.ts';
 import { convert } from '../convert.ts';
-import { exactOf, floatingOf, type Numeric } from '../numbers.ts';
+import { exactOf, type Numeric } from '../numbers.ts';
 import { type Calculation, constant, type Operand, strict } from '../operand.ts';
 import {
   ARRAY,
@@ -54,13 +54,20 @@ const PARAMETERS = new Map<string, Parameter>([
   ['array', { accepts: ({ name }) => name === 'ARRAY<STRING>', nullType: ARRAY }],
   ['number', { accepts: isNumeric, nullType: INT }],
   // A count or a position, as a JavaScript number. One too large to be exact is beyond every limit.
-  ['integer', { accepts: isWhole, nullType: INT, adapt: adapter(INT, (value) => floatingOf(value, INT)) }],
+  [
+    'integer',
+    {
+      accepts: isWhole,
+      nullType: INT,
+      adapt: adapter(INT, (value) => (typeof value === 'number' ? value : Number(wholeOf(value)))),
+    },
+  ],
   [
     'bigint',
     {
       accepts: isWhole,
       nullType: BIGINT,
-      adapt: adapter(BIGINT, (value) => exactOf(value).round(0).unscaled),
+      adapt: adapter(BIGINT, wholeOf),
     },
   ],
   [
@@ -73,6 +80,10 @@ const PARAMETERS = new Map<string, Parameter>([
   ],
   ['temporal', { accepts: (type) => isTemporal(type) || isString(type), nullType: TIMESTAMP }],
 ]);
+
+function wholeOf(value: Numeric): bigint {
+  return exactOf(value).round(0).unscaled;
+}
 
 function adapter(
   type: ColumnType,

@@ -5,7 +5,7 @@ import { commonTypeOf, convert } from '../convert.ts';
 import type { Operand } from '../operand.ts';
 import { type Builtin, define } from './builtin.ts';
 
-export interface CompiledBranch {
+interface CompiledBranch {
   readonly when: readonly Operand[];
   readonly then: Operand;
 }

@@ -78,6 +78,10 @@ export const DATE_TEXT: Builtin[] = [
   ),
 
   define('TO_DATE', 'text, text?', ([value, pattern = TO_THE_DAY], { context }) => {
+    if (pattern === TO_THE_DAY && value!.constant === undefined)
+      context.scope.departure(
+        "TO_DATE also reads text that has a time after the date, for which Flink CDC gives NULL. Give the pattern 'yyyy-MM-dd' to get that NULL.",
+      );
     const parse = parser(pattern, 'modern');
     return partial(DATE, [value!, pattern], (text: string, form: string) => {
       const reading = parse(text, form);

@@ -135,10 +135,13 @@ function added(unit: string, count: Operand, given: Operand, context: Context): 
   const isElapsed = TIME_PARTS.includes(unit);
   const value = isElapsed && given.type.name === 'DATE' ? convert(given, TIMESTAMP, context) : given;
   const { type } = value;
-  const move = (nanos: bigint, times: bigint): bigint =>
-    'months' in size
+  const move = (exact: bigint, times: bigint): bigint => {
+    // Flink CDC drops what is finer than a millisecond here.
+    const nanos = nanosOfMillis(millisOf(exact));
+    return 'months' in size
       ? plusMonths(nanos, Number(times) * size.months)
       : inCalendar(nanos + times * nanosOfMillis(size.millis));
+  };
   if (isElapsed && type.name === 'TIMESTAMP') {
     const zone = context.useZone();
     tellElapsed(context);

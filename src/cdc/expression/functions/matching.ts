@@ -23,9 +23,13 @@ export const MATCH_OPERATORS: Builtin[] = [
   define(['LIKE', 'NOT LIKE'], 'text, text, text', (operands, call) =>
     matching(operands, call, (pattern, escape) => likeMatcher(pattern, escape!)),
   ),
-  define(['SIMILAR TO', 'NOT SIMILAR TO'], 'text, text, text?', (operands, call) =>
-    matching(operands, call, (pattern, escape) => searcher(similarToRegex(pattern, escape))),
-  ),
+  define(['SIMILAR TO', 'NOT SIMILAR TO'], 'text, text, text?', (operands, call) => {
+    if (String(operands[1]!.constant).replaceAll('[.]', '').includes('.'))
+      call.context.scope.departure(
+        'As in Flink CDC, a dot in SIMILAR TO matches any character. Write [.] for a dot.',
+      );
+    return matching(operands, call, (pattern, escape) => searcher(similarToRegex(pattern, escape)));
+  }),
 ];
 
 export const REGEXES: Builtin[] = [
@@ -154,10 +158,11 @@ function withinStack<T>(match: () => T): T {
   try {
     return match();
   } catch (error) {
-    if (!(error instanceof RangeError)) throw error;
+    // V8 finds that a pattern is too large only when it runs.
+    if (!(error instanceof RangeError || error instanceof SyntaxError)) throw error;
     throw new TailraceError(
       'data',
-      'A text is too long for its regular expression. Simplify the expression, or cut the text with LEFT.',
+      'A regular expression or its text is too large. Simplify the expression, or cut the text with LEFT.',
     );
   }
 }

@@ -1,12 +1,11 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { Row } from '../compiled.ts';
-import { javaTrim } from '../java-text.ts';
+import { javaTrim, pointsOf } from '../java-text.ts';
 import { checkLength } from '../limits.ts';
 import { type Operand, partial, strict } from '../operand.ts';
 import { BOOLEAN, INT, STRING } from '../type-rules.ts';
 import { type Build, type Builtin, type Call, define, giving } from './builtin.ts';
 
-const SURROGATE = /[\ud800-\udfff]/;
 const LONE_SURROGATES = /\p{Cs}/gu;
 
 export const TEXT_OPERATORS: Builtin[] = [define('||', 'text...', concatenated)];
@@ -42,27 +41,10 @@ export const TEXT: Builtin[] = [
     return strict(STRING, [text!], javaTrim);
   }),
   define(['LTRIM', 'RTRIM', 'BTRIM'], 'text, text?', (operands, { name }) =>
-    strict(STRING, operands, (text: string, characters: string = ' ') => {
-      const [points, unwanted] = [[...text], new Set(characters)];
-      const isKept = (point: string): boolean => !unwanted.has(point);
-      const start = name === 'RTRIM' ? 0 : points.findIndex(isKept);
-      return start < 0
-        ? ''
-        : points.slice(start, name === 'LTRIM' ? undefined : points.findLastIndex(isKept) + 1).join('');
-    }),
+    strict(STRING, operands, (text: string, characters: string = ' ') => trimmed(text, characters, name)),
   ),
   define(['SUBSTR', 'SUBSTRING'], 'text, integer, integer?', byUnits(giving(STRING, substring))),
-  define(
-    'OVERLAY',
-    'text, text, integer, integer?',
-    byUnits(
-      giving(STRING, (text: string, part: string, start: number, length?: number) => {
-        const kept = overlaid(text.length, start, length ?? part.length);
-        checkLength(text.length + part.length, 'OVERLAY');
-        return kept ? mended(text.slice(0, kept.before) + part + text.slice(kept.after)) : text;
-      }),
-    ),
-  ),
+  define('OVERLAY', 'text, text, integer, integer?', byUnits(overlayText)),
   define(['POSITION', 'LOCATE'], 'text, text, integer?', giving(INT, position)),
   define(
     'INSTR',
@@ -118,15 +100,11 @@ export function overlaid(
     : { before: start - 1, after: length > 0 ? start - 1 + length : size };
 }
 
-function countPoints(text: string): number {
-  return SURROGATE.test(text) ? [...text].length : text.length;
-}
-
 /** For a function that Flink CDC lets count UTF-16 units. */
 export function byUnits(build: Build): Build {
   return (operands, call) => {
     const { constant } = operands[0]!;
-    if (constant === undefined || SURROGATE.test(String(constant)))
+    if (constant === undefined || typeof pointsOf(String(constant)) !== 'string')
       call.context.scope.departure(
         `As in Flink CDC, ${call.name} counts an emoji, or another character above U+FFFF, as two. LEFT, RIGHT and POSITION count it as one.`,
       );
@@ -161,6 +139,14 @@ function mended(text: string): string {
   return text.replace(LONE_SURROGATES, '?');
 }
 
+function trimmed(text: string, characters: string, name: string): string {
+  const points = pointsOf(text);
+  let [start, end] = [0, points.length];
+  if (name !== 'RTRIM') while (start < end && characters.includes(points[start]!)) start++;
+  if (name !== 'LTRIM') while (start < end && characters.includes(points[end - 1]!)) end--;
+  return slicePoints(text, start, end);
+}
+
 function substring(text: string, start: number, length: number = Infinity): string {
   if (length < 0)
     throw new TailraceError(
@@ -172,13 +158,14 @@ function substring(text: string, start: number, length: number = Infinity): stri
 }
 
 function slicePoints(text: string, start: number, end?: number): string {
-  return SURROGATE.test(text) ? [...text].slice(start, end).join('') : text.slice(start, end);
+  const part = pointsOf(text).slice(start, end);
+  return typeof part === 'string' ? part : part.join('');
 }
 
 function position(sought: string, text: string, from: number = 1): number {
   if (sought === '') return 1;
   const index = text.indexOf(sought, slicePoints(text, 0, Math.max(from - 1, 0)).length);
-  return index < 0 ? 0 : countPoints(text.slice(0, index)) + 1;
+  return index < 0 ? 0 : pointsOf(text.slice(0, index)).length + 1;
 }
 
 function padded(operands: Operand[], { name }: Call): Operand {
@@ -187,4 +174,20 @@ function padded(operands: Operand[], { name }: Call): Operand {
     checkLength(length, name);
     return mended((name === 'LPAD' ? text.padStart(length, pad) : text.padEnd(length, pad)).slice(0, length));
   });
+}
+
+function overlayText(operands: Operand[], { name, context }: Call): Operand {
+  if (operands[3]?.constant === 0 || (operands[1]!.constant === '' && !operands[3]))
+    context.scope.departure(
+      'As in Flink CDC, OVERLAY of length 0 drops the rest of the text. Use LEFT, || and SUBSTR to insert text.',
+    );
+  return strict(
+    STRING,
+    operands,
+    (text: string, part: string, start: number, length: number = part.length) => {
+      const kept = overlaid(text.length, start, length);
+      checkLength(text.length + part.length, name);
+      return kept ? mended(text.slice(0, kept.before) + part + text.slice(kept.after)) : text;
+    },
+  );
 }

@@ -1,5 +1,6 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
+import { pointsOf } from '../java-text.ts';
 
 const ANY_RUN = Symbol('%');
 const ANY_ONE = Symbol('_');
@@ -19,7 +20,7 @@ export function likeMatcher(pattern: string, escape: string): (text: string) => 
     isEscaped ? point : point === '%' ? ANY_RUN : point === '_' ? ANY_ONE : point,
   );
   return (text) => {
-    const points = [...text];
+    const points = pointsOf(text);
     let [next, afterRun, runEnd] = [0, -1, 0];
     for (let at = 0; at < points.length;) {
       if (wanted[next] === ANY_RUN) [afterRun, runEnd] = [++next, at];
@@ -35,7 +36,7 @@ export function likeMatcher(pattern: string, escape: string): (text: string) => 
 export function similarToRegex(pattern: string, escape: string | undefined): string {
   let depth = 0;
   const parts = charactersOf(pattern, escape, '[]()|^-+*_%?{}').map(({ point, isEscaped }) => {
-    if (isEscaped || '\\$&.'.includes(point)) return `\\x{${point.codePointAt(0)!.toString(16)}}`;
+    if (isEscaped || '\\$&'.includes(point)) return `\\x{${point.codePointAt(0)!.toString(16)}}`;
     depth += point === '[' ? 1 : point === ']' && depth > 0 ? -1 : 0;
     return depth > 0 ? point : point === '%' ? '.*' : point === '_' ? '.' : point;
   });

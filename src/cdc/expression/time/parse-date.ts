@@ -90,14 +90,15 @@ function isNumber(piece: Piece | undefined): boolean {
 
 function fieldScan(field: Field, dialect: Dialect, touchesNumber: boolean): Scan {
   const isSimple = dialect === 'simple';
-  const [source, valueOf] = isNumber(field)
-    ? numberSyntax(field, isSimple, touchesNumber)
-    : wordSyntax(field, isSimple);
+  const [source, valueOf] = isNumber(field) ? numberSyntax(field, isSimple) : wordSyntax(field, isSimple);
   const pattern = new RegExp(isSimple ? `[ \\t]*(${source})` : `(${source})`, isSimple ? 'iy' : 'y');
   const key = field.letter === 'S' ? 'n' : (SAME_FIELD[field.letter] ?? field.letter);
   return (text, at, found) => {
     pattern.lastIndex = at;
-    const match = pattern.exec(text);
+    // Where numbers touch, only its width ends a field, and blanks count towards that.
+    const match = pattern.exec(
+      isSimple && touchesNumber && isNumber(field) ? text.slice(0, at + field.count) : text,
+    );
     found[key] = match ? valueOf(match[1]!) : undefined;
     return found[key] === undefined ? -1 : pattern.lastIndex;
   };
@@ -105,14 +106,14 @@ function fieldScan(field: Field, dialect: Dialect, touchesNumber: boolean): Scan
 
 type FieldSyntax = [source: string, valueOf: (text: string) => number | undefined];
 
-function numberSyntax({ letter, count }: Field, isSimple: boolean, touchesNumber: boolean): FieldSyntax {
+function numberSyntax({ letter, count }: Field, isSimple: boolean): FieldSyntax {
   const isYear = 'yu'.includes(letter);
   if (!isSimple) {
     if (letter === 'S') return [`\\d{${count}}`, (text) => Number(text.padEnd(9, '0'))];
     const most = letter === 'D' ? 3 : isYear && count !== 2 ? Math.max(count, 4) : 2;
     return [`\\d{${count},${most}}`, (text) => Number(text) + (isYear && count === 2 ? 2000 : 0)];
   }
-  const source = touchesNumber ? `\\d{1,${Math.min(count, 9)}}` : '-?\\d{1,9}(?!\\d)';
+  const source = '-?\\d{1,9}(?!\\d)';
   if (letter === 'S') return [source, (text) => Number(text) * 1e6];
   const inCentury = (year: number): number => CENTURY_START + ((year + 100 - (CENTURY_START % 100)) % 100);
   return [
