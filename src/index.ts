@@ -24,6 +24,7 @@ export { type Evictor, evictors } from './operators/window/evictors.ts';
 export { type Trigger, triggers } from './operators/window/triggers.ts';
 export type { Commit, Sink, SinkCommitter, SinkContext, SinkWriter, WriterContext } from './runtime/sink.ts';
 export type { Source, SourceBatch, SourceContext, SourceReader } from './runtime/source.ts';
+export type { UserFunction } from './cdc/expression/user-function.ts';
 export { registerClass } from './state/classes.ts';
 export { state } from './state/declarations.ts';
 export type { Aggregate } from './state/fold.ts';

@@ -33,7 +33,7 @@ export class ChangeBatch {
   /** The kinds, then the columns. */
   readonly vectors: readonly ColumnVector[];
   /** One for each row, if the source was asked for them. Rows of a snapshot have none. */
-  readonly origins: Origin[] = [];
+  origins: Origin[] = [];
   /**
    * - `copied`: the rows were read from the table, and not from its log.
    * - `ahead`: they change rows that a copy has yet to reach, and will show as they are then.

@@ -21,6 +21,22 @@ export interface TableSchema extends TableName {
   readonly columns: readonly Column[];
   /** Indexes into `columns`, in key order. Never nullable and never an array. Empty for a table that is only appended to. */
   readonly primaryKey: readonly number[];
+  readonly traits?: TableTraits;
+}
+
+/** What transforms and routes say of a table, beyond its columns. */
+export interface TableTraits {
+  readonly partitionKeys?: readonly string[];
+  /** Options for the sink's table. */
+  readonly options?: ReadonlyMap<string, string>;
+  /** Columns that a second reading of the same row may give other values: the time, the kind of change. */
+  readonly volatile?: readonly string[];
+  /** Columns that some of the merged tables lack. */
+  readonly sparse?: readonly string[];
+  /** It has rows on purpose that a copy of the source does not bring. */
+  readonly keepsRows?: boolean;
+  /** Deleted rows stay. `marker` is the column with the kind of each row's last change, if there is one. */
+  readonly softDelete?: { readonly marker: string | undefined };
 }
 
 /** For messages. Names may hold dots, so use `tableId` to tell tables apart. */
@@ -39,7 +55,7 @@ export function tableNameOf(id: string): TableName {
 
 /** Something that a check found. Errors stop a run before it starts. */
 export interface Finding {
-  readonly severity: 'error' | 'warning';
+  readonly severity: 'error' | 'warning' | 'notice';
   readonly message: string;
   /** Statements or settings that mend it, ready to paste. */
   readonly fix?: readonly string[];

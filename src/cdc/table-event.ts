@@ -26,6 +26,15 @@ export interface CopyCause {
   readonly reason?: string;
   /** DDL removed rows, which counts as truncating the table. */
   readonly lostRows?: boolean;
+  /** Those rows went with one of several merged tables, which was dropped or is no longer selected. */
+  readonly lostBy?: 'drop' | 'selection';
+  /** Present if it is known that the rows are as before, but for their values in these columns. */
+  readonly changedColumns?: readonly string[];
+  /**
+   * Only some of the merged tables are read, so a row that is not sent stays. A copy that is under way goes on,
+   * and one `copied` ends both.
+   */
+  readonly isPartial?: boolean;
   /** The user asked to make the target equal to the source, whatever has happened to either. */
   readonly takesOver?: boolean;
 }

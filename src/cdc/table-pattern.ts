@@ -20,23 +20,25 @@ export function parsePatterns(list: string, option: string, levels: readonly str
       'config',
       `${option}: "${text}" ${fault}. Write ${levels.join('.')}, or ${example} for every ${levels.at(-1)}.`,
     );
-  // A comma inside {} or [] belongs to the regular expression.
+  return entriesOf(list).map((text) => {
+    const parts = text.split(/(?<!\\)\./).map((part) => part.replaceAll('\\.', '.'));
+    if (parts.length !== levels.length || parts.includes(''))
+      throw refuse(text, `does not have ${levels.length} parts`);
+    try {
+      const expressions = parts.map((part) => new RegExp(`^(?:${part})$`, 's'));
+      return {
+        text,
+        literal: parts.some((part) => /[\\^$.*+?()[\]{}|]/.test(part)) ? undefined : parts,
+        matches: (...names) => names.every((name, level) => expressions[level]!.test(name)),
+      };
+    } catch {
+      throw refuse(text, 'is not a regular expression');
+    }
+  });
+}
+
+/** A comma inside {} or [] belongs to the regular expression. */
+export function entriesOf(list: string): string[] {
   const entries = list.split(/,(?![^{[]*[}\]])/).map((entry) => entry.trim());
-  return entries
-    .filter((text, index) => text !== '' || index === 0)
-    .map((text) => {
-      const parts = text.split(/(?<!\\)\./).map((part) => part.replaceAll('\\.', '.'));
-      if (parts.length !== levels.length || parts.includes(''))
-        throw refuse(text, `does not have ${levels.length} parts`);
-      try {
-        const expressions = parts.map((part) => new RegExp(`^(?:${part})$`, 's'));
-        return {
-          text,
-          literal: parts.some((part) => /[\\^$.*+?()[\]{}|]/.test(part)) ? undefined : parts,
-          matches: (...names) => names.every((name, level) => expressions[level]!.test(name)),
-        };
-      } catch {
-        throw refuse(text, 'is not a regular expression');
-      }
-    });
+  return entries.filter((text, index) => text !== '' || index === 0);
 }

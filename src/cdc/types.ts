@@ -29,6 +29,13 @@ export function isInteger({ name }: ColumnType): boolean {
   return name in INTEGER_DIGITS;
 }
 
+/** The digits before and after the point, if this is an integer or a DECIMAL. */
+export function digitsOf(type: ColumnType): { whole: number; scale: number } | undefined {
+  if (type.name === 'DECIMAL') return { whole: type.precision - type.scale, scale: type.scale };
+  const whole = INTEGER_DIGITS[type.name];
+  return whole === undefined ? undefined : { whole, scale: 0 };
+}
+
 export function isText({ name }: ColumnType): boolean {
   return name === 'CHAR' || name === 'VARCHAR' || name === 'STRING';
 }
@@ -61,6 +68,6 @@ export function holds(wide: ColumnType, narrow: ColumnType): boolean {
   return sameKind && !pads && lengthOf(narrow) <= lengthOf(wide);
 }
 
-function lengthOf(type: ColumnType): number {
+export function lengthOf(type: ColumnType): number {
   return 'length' in type ? type.length : Infinity;
 }

@@ -1,26 +1,29 @@
 import { TailraceError } from '../base/errors.ts';
 import { printable } from '../base/log.ts';
 import { formatCount } from '../base/units.ts';
-import { displayName, type Finding } from '../cdc/schema.ts';
+import { displayName, type Finding, tableId } from '../cdc/schema.ts';
 import { tryS3Writes } from '../pipeline/check-s3.ts';
-import { type Pipeline, readPipeline } from '../pipeline/pipeline-file.ts';
-import { checkPipeline, pipelineState } from '../pipeline/pipeline.ts';
+import type { Pipeline } from '../pipeline/pipeline-file.ts';
+import { type CheckOccasion, checkPipeline, pipelineState } from '../pipeline/pipeline.ts';
 import { readSavedState } from '../pipeline/saved-state.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
+import { loadPipeline } from './load-pipeline.ts';
 
 const isError = ({ severity }: Finding): boolean => severity === 'error';
 
 export async function check(file: string, flags: { readonly state?: string }): Promise<void> {
-  const pipeline = await readPipeline(file);
+  const pipeline = await loadPipeline(file);
   const state = pipelineState(pipeline, flags.state);
   const saved = await readSavedState(state, pipeline.name);
-  const { findings, schemas } = await checkPipeline(pipeline, state, saved !== undefined);
+  const { findings, targets } = await checkPipeline(pipeline, state, { saved });
   const ofWrites = findings.some(isError) ? [] : await tryS3Writes(pipeline.sink, state);
   report([...findings, ...ofWrites], process.stdout);
-  const tables =
-    schemas.length > 0
-      ? ` It copies ${formatCount(schemas.length, 'table')}: ${schemas.map(displayName).join(', ')}.`
-      : '';
+  const copies = targets.map(({ schema, sources }) => {
+    const [to, from] = [displayName(schema), sources.map(displayName).join(' + ')];
+    return from === to ? to : `${from} as ${to}`;
+  });
+  const count = formatCount(new Set(targets.flatMap(({ sources }) => sources.map(tableId))).size, 'table');
+  const tables = copies.length > 0 ? ` It copies ${count}: ${copies.join(', ')}.` : '';
   process.stdout.write(printable(`${file} is ready to run.${tables}\n`));
 }
 
@@ -28,10 +31,9 @@ export async function check(file: string, flags: { readonly state?: string }): P
 export async function requireFit(
   pipeline: Pipeline,
   state: ObjectStore,
-  hasRun: boolean,
-  resync?: boolean,
+  occasion: CheckOccasion,
 ): Promise<void> {
-  report((await checkPipeline(pipeline, state, hasRun, resync)).findings, process.stderr);
+  report((await checkPipeline(pipeline, state, occasion)).findings, process.stderr);
 }
 
 /** Prints every finding and then every fix, and throws if any finding is an error. */

@@ -12,15 +12,19 @@ type JobModule = { default?: unknown };
 
 /** The default export of a TypeScript or JavaScript module. */
 export async function loadJob(file: string): Promise<Job> {
-  await fs.access(file).catch((error: unknown) => {
-    throw new TailraceError('config', `Cannot open ${file} (${messageOf(error)}). Check the path.`);
-  });
-  const { default: job } = await within(`Loading ${file}`, () => importModule(path.resolve(file)));
+  const { default: job } = await loadModule(file);
   if (isJob(job)) return job;
   throw new TailraceError(
     'config',
     `${file} exports no job. End it with: export default defineJob(name, (job) => ...)`,
   );
+}
+
+export async function loadModule(file: string): Promise<JobModule> {
+  await fs.access(file).catch((error: unknown) => {
+    throw new TailraceError('config', `Cannot open ${file} (${messageOf(error)}). Check the path.`);
+  });
+  return within(`Loading ${file}`, () => importModule(path.resolve(file)));
 }
 
 async function importModule(file: string): Promise<JobModule> {

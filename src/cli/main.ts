@@ -118,8 +118,24 @@ program
   .addHelpText('after', '\nExample:\n  tailrace compact warehouse/shop.db/orders')
   .action(async (folder: string) => (await import('./compact.ts')).compact(folder));
 
-run.addOption(new Option('--ui [port]').hideHelp()).on('option:ui', () => {
-  throw unsupported('--ui', 'Progress is written to standard error.');
-});
+/** Most are those of flink-cdc.sh. */
+const REFUSED_FLAGS = {
+  '--ui': 'Progress is written to standard error.',
+  '--flink-home': 'Tailrace needs no Flink. With --flink, it finds one by FLINK_HOME.',
+  '--global-config': "Put those settings into the file's pipeline block.",
+  '-t, --target': 'Give --flink with the address of a session cluster, or leave it out to run here.',
+  '--use-mini-cluster': 'Leave it out: Tailrace runs in its own process.',
+  '--jar': 'No driver is needed, and functions come from a TypeScript module.',
+  '-s': 'Use --from-savepoint, with a savepoint that Tailrace took.',
+  '-n, --allow-nonRestored-state': 'Use --drop-unclaimed-state.',
+  '-c, --claim-mode': 'Leave it out: a savepoint is copied, and never changed.',
+  '-D': 'Use --checkpoint-interval, --parallelism and --state.',
+};
+for (const [flags, remedy] of Object.entries(REFUSED_FLAGS)) {
+  const option = new Option(`${flags} [value]`).hideHelp();
+  run.addOption(option).on(`option:${option.name()}`, () => {
+    throw unsupported(option.long ?? flags, remedy);
+  });
+}
 
 await program.parseAsync().catch(reportFailure);

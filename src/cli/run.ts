@@ -28,7 +28,7 @@ export interface RunFlags {
 /** Resolves to undefined if the job is left to run. */
 export type Runner = (
   job: Job,
-  where: Pick<RunOptions, 'state' | 's3' | 'module' | 'parallelism' | 'fromSavepoint'>,
+  where: Pick<RunOptions, 'state' | 's3' | 'module' | 'parallelism' | 'fromSavepoint' | 'untilCaughtUp'>,
   pipeline?: SentPipeline,
   variables?: readonly string[],
 ) => Promise<RunResult | undefined>;
@@ -65,7 +65,7 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
       ...where,
       parallelism: parallelism ?? where.parallelism,
       checkpointInterval,
-      untilCaughtUp,
+      untilCaughtUp: untilCaughtUp || where.untilCaughtUp,
       stateBackend,
       dropUnclaimedState,
       retries,

@@ -53,7 +53,7 @@ export class PrintedReport implements VerifyReport {
 
   printWithheld(): void {
     if (this.#withheldLines.length === 0) return;
-    this.print('\nWithheld by the settings for schema changes, and not counted:');
+    this.print('\nWithheld by the settings for schema changes or kept by a transform, and not counted:');
     for (const line of this.#withheldLines) this.print(`  ${line}`);
   }
 }

@@ -6,12 +6,13 @@ import { printable, stderrLogger as log } from '../base/log.ts';
 import { formatCount } from '../base/units.ts';
 import { displayName, type TableName } from '../cdc/schema.ts';
 import { pipelineState } from '../pipeline/pipeline.ts';
-import { type Pipeline, readPipeline } from '../pipeline/pipeline-file.ts';
+import type { Pipeline } from '../pipeline/pipeline-file.ts';
 import { repair } from '../pipeline/repair.ts';
 import { readSavedState, type SavedState } from '../pipeline/saved-state.ts';
 import { verify as compare } from '../pipeline/verify.ts';
 import { LocalStore } from '../storage/local-store.ts';
 import { requireFit } from './check.ts';
+import { loadPipeline } from './load-pipeline.ts';
 import { stopSignal } from './stop-signal.ts';
 import { PrintedReport } from './verify-report.ts';
 
@@ -23,9 +24,9 @@ export interface VerifyFlags {
 const print = (line: string): void => void process.stdout.write(`${printable(line)}\n`);
 
 export async function verify(file: string, flags: VerifyFlags): Promise<void> {
-  const pipeline = await readPipeline(file);
+  const pipeline = await loadPipeline(file);
   const state = pipelineState(pipeline, flags.state);
-  await requireFit(pipeline, state, true);
+  await requireFit(pipeline, state, { saved: await readSavedState(state, pipeline.name), hasRun: true });
   const saved = await readSavedState(state, pipeline.name);
   const noState = `${state.locate()} holds no state of this pipeline`;
   if (!saved && flags.repair)

@@ -2,17 +2,21 @@ import { isUtf8 } from 'node:buffer';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { messageOf, TailraceError } from '../base/errors.ts';
+import { messageOf, TailraceError, unsupported } from '../base/errors.ts';
 import { parseInteger } from '../base/units.ts';
+import type { Rules } from '../cdc/routing/rules.ts';
 import { type Behavior, BEHAVIORS, parseChangeKinds, SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
 import { parsePartitionKeys } from '../connectors/paimon/partition-key.ts';
 import type { PaimonSinkOptions } from '../connectors/paimon/sink.ts';
-import { isOnS3, openStore } from '../storage/open-store.ts';
-import { readS3Options, s3Remedy } from './s3-options.ts';
 import { MAX_LANES } from '../runtime/plan.ts';
+import { isOnS3, openStore } from '../storage/open-store.ts';
+import { HIVE_REMEDY, PIPELINE_VERDICTS, SINK_VERDICTS } from './flink-keys.ts';
+import { type FunctionDeclaration, readFunctions } from './functions.ts';
+import { readRules } from './rule-options.ts';
+import { readS3Options, S3_VERDICT } from './s3-options.ts';
 import { readSourceOptions } from './source-options.ts';
-import { anyText, oneOf, someText, YamlSection } from './yaml-section.ts';
+import { anyText, boolean, oneOf, someText, YamlSection } from './yaml-section.ts';
 
 export interface PipelineFile {
   readonly path: string;
@@ -25,17 +29,18 @@ export interface Pipeline {
   readonly name: string;
   readonly parallelism: number | undefined;
   readonly source: MySqlOptions;
+  readonly rules: Rules;
+  /** `withFunctions` loads them. */
+  readonly functions: readonly FunctionDeclaration[];
   readonly sink: PaimonSinkOptions;
+  /** It ends once it has caught up. */
+  readonly isBounded: boolean;
+  /** Of keys that have no effect, or not quite Flink CDC's. */
+  readonly notices: readonly string[];
 }
 
 const MAX_FILE_BYTES = 2 ** 20;
 const TABLE_PROPERTY = 'table.properties.';
-const REMEDIES: Record<string, string> = {
-  route: 'Each table keeps its MySQL name; remove the block.',
-  transform: 'Tables are copied whole; remove the block.',
-};
-const remedyFor = (key: string): string | undefined =>
-  Object.hasOwn(REMEDIES, key) ? REMEDIES[key] : s3Remedy(key);
 
 /** Reads a pipeline in Flink CDC's YAML. Paths in it are relative to the file. */
 export async function readPipeline(file: string): Promise<Pipeline> {
@@ -44,16 +49,28 @@ export async function readPipeline(file: string): Promise<Pipeline> {
 
 export function parsePipeline(file: PipelineFile): Pipeline {
   const root = YamlSection.parse(file.text, file.path);
-  const [source, sink, pipeline] = ['source', 'sink', 'pipeline'].map((name) => root.section(name));
-  root.refuseOthers(remedyFor);
+  const [source, sink, pipeline] = [root.section('source'), root.section('sink'), root.section('pipeline')];
   const folder = path.dirname(path.resolve(file.path));
-  const { name = path.parse(file.path).name, behavior, parallelism } = readSettings(pipeline!);
+  const rules = readRules(root, source, pipeline);
+  root.allowAnchors();
+  root.settleOthers();
+  const name = pipeline.optional('name', someText) ?? path.parse(file.path).name;
+  const parallelism = pipeline.optional('parallelism', (text, key) => parseInteger(text, key, 1, MAX_LANES));
+  const isBatch = pipeline.optional('execution.runtime-mode', oneOf('STREAMING', 'BATCH')) === 'BATCH';
+  const behavior = readBehavior(source, pipeline);
+  const functions = readFunctions(pipeline, folder);
+  pipeline.settleOthers(PIPELINE_VERDICTS);
+  const mysql = readSourceOptions(source, folder);
   return {
     file: () => file,
     name,
     parallelism,
-    source: readSourceOptions(source!, folder),
-    sink: readSinkOptions(sink!, folder, behavior),
+    source: mysql,
+    rules,
+    functions,
+    sink: readSinkOptions(sink, folder, behavior),
+    isBounded: isBatch,
+    notices: root.notices,
   };
 }
 
@@ -75,7 +92,10 @@ function readSinkOptions(
 ): PaimonSinkOptions {
   sink.required('type', oneOf('paimon'));
   sink.optional('name', anyText);
-  sink.optional('catalog.properties.metastore', oneOf('filesystem'));
+  sink.optional('catalog.properties.metastore', (text, name) => {
+    if (text.toLowerCase() === 'hive') throw unsupported('The Hive metastore', HIVE_REMEDY);
+    return oneOf('filesystem')(text, name);
+  });
   const options = {
     warehouse: sink.required('catalog.properties.warehouse', (text, name) => {
       if (/^file:/i.test(text)) return fileURLToPath(text);
@@ -84,7 +104,7 @@ function readSinkOptions(
     }),
     s3: readS3Options(sink),
     partitionKeys: sink.optional('partition.key', parsePartitionKeys),
-    commitUserPrefix: sink.optional('commit.user-prefix', someText),
+    commitUserPrefix: sink.optional('commit.user-prefix', someText) ?? sink.optional('commit.user', someText),
     schemaPolicy: new SchemaPolicy(
       behavior,
       sink.list('include.schema.changes', parseChangeKinds)?.flat(),
@@ -94,14 +114,14 @@ function readSinkOptions(
       sink.keysUnder(TABLE_PROPERTY).map((key) => [key, sink.required(TABLE_PROPERTY + key, anyText)]),
     ),
   };
-  sink.refuseOthers(remedyFor);
+  sink.settleOthers([S3_VERDICT, ...SINK_VERDICTS]);
   return options;
 }
 
-function readSettings(pipeline: YamlSection): { name?: string; behavior?: Behavior; parallelism?: number } {
-  const name = pipeline.optional('name', someText);
-  const parallelism = pipeline.optional('parallelism', (text, key) => parseInteger(text, key, 1, MAX_LANES));
+function readBehavior(source: YamlSection, pipeline: YamlSection): Behavior | undefined {
   const behavior = pipeline.optional('schema.change.behavior', oneOf(...BEHAVIORS));
-  pipeline.refuseOthers();
-  return { name, behavior, parallelism };
+  const key = 'schema-change.enabled';
+  if (source.optional(key, boolean) !== false) return behavior;
+  source.notice(key, `source.${key}: false is taken as schema.change.behavior: ignore.`);
+  return 'ignore';
 }

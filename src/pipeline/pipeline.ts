@@ -1,25 +1,29 @@
 import { defineJob, type Job } from '../api/job.ts';
-import type { Finding, TableSchema } from '../cdc/schema.ts';
+import { checkRules, type PlannedTarget } from '../cdc/routing/check-rules.ts';
+import type { Finding } from '../cdc/schema.ts';
+import type { ChangeEvent } from '../cdc/table-event.ts';
 import { checkSource } from '../connectors/mysql/check/check.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
-import { mysqlSource } from '../connectors/mysql/source.ts';
 import { checkWarehouse } from '../connectors/paimon/check.ts';
 import { paimonSink } from '../connectors/paimon/sink.ts';
 import { unsupported } from '../base/errors.ts';
 import { stateStore } from '../hosts/run-job.ts';
 import type { RunOptions } from '../hosts/run-options.ts';
+import type { Source } from '../runtime/source.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3 } from '../storage/open-store.ts';
 import { unusedS3Options } from './check-s3.ts';
 import type { Pipeline } from './pipeline-file.ts';
 import { watchResyncs } from './requests.ts';
-import { SINK_ID, SOURCE_ID } from './saved-state.ts';
+import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
+import { type SavedState, SINK_ID, SOURCE_ID } from './saved-state.ts';
 
 /**
  * A pipeline is an ordinary job. The first attempt with a new `startOver`, which is the id of a resync, gives up the
  * position and reads every table again.
  */
-export function pipelineJob({ name, source, sink }: Pipeline, state: ObjectStore, startOver?: string): Job {
+export function pipelineJob(pipeline: Pipeline, state: ObjectStore, startOver?: string): Job {
+  const { name, source, sink } = pipeline;
   if (startOver && 'archive' in source.from)
     throw unsupported('--resync with binlog-archive', 'Only a server can be read again.');
   const options: MySqlOptions = {
@@ -27,7 +31,11 @@ export function pipelineJob({ name, source, sink }: Pipeline, state: ObjectStore
     startOver,
     watchRequests: (report, signal) => watchResyncs(state, report, signal),
   };
-  return defineJob(name, (job) => job.from(SOURCE_ID, mysqlSource(options)).to(SINK_ID, paimonSink(sink)));
+  const changes: Source<ChangeEvent, PipelinePosition> = {
+    ordered: true,
+    open: (context) => RoutedReader.open(pipeline, options, context),
+  };
+  return defineJob(name, (job) => job.from(SOURCE_ID, changes).to(SINK_ID, paimonSink(sink)));
 }
 
 /** State on S3 is reached with the sink's S3 options. `state` is what the user gave. */
@@ -44,17 +52,35 @@ export function pipelineState({ name, sink }: Pipeline, state: string | undefine
 
 export interface PipelineCheck {
   readonly findings: readonly Finding[];
-  readonly schemas: readonly TableSchema[];
+  readonly targets: readonly PlannedTarget[];
+}
+
+export interface CheckOccasion {
+  readonly saved: SavedState | undefined;
+  readonly hasRun?: boolean;
+  readonly resync?: boolean;
 }
 
 /** A pipeline that has run may be behind DDL, so the tables as they are now say less about it. */
 export async function checkPipeline(
-  { source, sink }: Pipeline,
+  { source, rules, sink, notices }: Pipeline,
   state: ObjectStore,
-  hasRun: boolean,
-  resync = false,
+  { saved, hasRun = saved !== undefined, resync = false }: CheckOccasion,
 ): Promise<PipelineCheck> {
+  const ofFile = notices.map((message): Finding => ({ severity: 'notice', message }));
   const { findings, schemas } = await checkSource(source, { followsOn: hasRun });
-  const ofSink = await checkWarehouse(sink, schemas, !hasRun && !resync);
-  return { findings: [...findings, ...ofSink, ...unusedS3Options(sink, state)], schemas };
+  const { findings: ofRules, targets } = checkRules(
+    rules,
+    schemas,
+    resync ? undefined : saved?.position.routing,
+  );
+  const ofSink = await checkWarehouse(
+    sink,
+    targets.map(({ schema }) => schema),
+    !hasRun && !resync,
+  );
+  return {
+    findings: [...ofFile, ...findings, ...ofRules, ...ofSink, ...unusedS3Options(sink, state)],
+    targets,
+  };
 }

@@ -1,6 +1,7 @@
 import { TailraceError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { pause } from '../base/waiting.ts';
+import { sourcesOf } from '../cdc/routing/router.ts';
 import { tableId, type TableName } from '../cdc/schema.ts';
 import { upgradePosition } from '../connectors/mysql/position.ts';
 import { memoriesOf } from '../connectors/paimon/audit/warehouse-view.ts';
@@ -18,14 +19,18 @@ export interface RepairContext {
   readonly signal: AbortSignal;
 }
 
-/** Has the tables read again: by the running pipeline, or else by a run of its own. Resolves when that is published. */
+/** Has these tables of the sink filled again: by the running pipeline, or else by a run of its own. Resolves when that is published. */
 export async function repair(
   pipeline: Pipeline,
   tables: readonly TableName[],
   context: RepairContext,
 ): Promise<void> {
   const { state, log, signal } = context;
-  const request = await requestResync(state, tables);
+  const routing = (await readSavedState(state, pipeline.name))?.position.routing;
+  const request = await requestResync(
+    state,
+    tables.flatMap((table) => sourcesOf(table, routing)),
+  );
   try {
     let [silentPolls, isAnswered] = [0, false];
     /** The first checkpoint that has the whole repair. */

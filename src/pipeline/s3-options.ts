@@ -1,7 +1,7 @@
 import { messageOf } from '../base/errors.ts';
 import { parseInteger, parseSize } from '../base/units.ts';
 import { hasScheme, type S3Options, s3Settings } from '../storage/s3/options.ts';
-import { boolean, someText, type YamlSection } from './yaml-section.ts';
+import { boolean, type KeyVerdict, someText, type YamlSection } from './yaml-section.ts';
 
 /** Paimon hands the keys under any of these to Hadoop's S3A client, whose names they are. */
 const PREFIXES = ['s3.', 's3a.', 'fs.s3a.'].map((prefix) => `catalog.properties.${prefix}`);
@@ -67,9 +67,10 @@ export function readS3Options(sink: YamlSection): S3Options | undefined {
   return options;
 }
 
-/** What to do about an S3 key that nothing has read. Undefined for any other key. */
-export function s3Remedy(key: string): string | undefined {
-  if (!/^catalog\.properties\.(fs\.)?s3a?\./.test(key)) return undefined;
-  const names = Object.values(NAMES).map(([name]) => name);
-  return `Remove it. The keys under ${PREFIXES[0]} are ${names.join(', ')}.`;
-}
+/** For an S3 key that nothing has read. */
+export const S3_VERDICT: KeyVerdict = {
+  keys: [/^catalog\.properties\.(fs\.)?s3a?\./],
+  remedy: `Remove it. The keys under ${PREFIXES[0]} are ${Object.values(NAMES)
+    .map(([name]) => name)
+    .join(', ')}.`,
+};

@@ -1,5 +1,5 @@
 import { TailraceError } from '../base/errors.ts';
-import type { MySqlPosition } from '../connectors/mysql/position.ts';
+import { checkRoutingVersion } from '../cdc/routing/router.ts';
 import type { SavedSink } from '../connectors/paimon/audit/warehouse-view.ts';
 import type { Receipt, Staged } from '../connectors/paimon/commit/messages.ts';
 import type { SinkState, SourceState } from '../runtime/checkpoint.ts';
@@ -7,6 +7,7 @@ import { newestCheckpoint } from '../runtime/checkpoint-log.ts';
 import { MAIN_SPLIT } from '../runtime/source.ts';
 import { decodeValue } from '../state/value-codec.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
+import type { PipelinePosition } from './routed-reader.ts';
 
 export const [SOURCE_ID, SINK_ID] = ['mysql', 'paimon'];
 
@@ -16,7 +17,7 @@ export interface SavedState extends SavedSink {
   /** The id of the oldest checkpoint that may not be published. */
   readonly firstPending: number;
   /** As it was saved: see `upgradePosition`. */
-  readonly position: MySqlPosition;
+  readonly position: PipelinePosition;
 }
 
 /** Undefined if the pipeline has not got as far as a position. It can be called while the pipeline runs. */
@@ -31,10 +32,12 @@ export async function readSavedState(state: ObjectStore, name: string): Promise<
   const position = (checkpoint?.nodes.get(SOURCE_ID) as SourceState | undefined)?.positions.get(MAIN_SPLIT);
   if (!checkpoint || !position) return undefined;
   const { receipt, pending } = checkpoint.nodes.get(SINK_ID) as SinkState;
+  const decoded = decodeValue(position) as PipelinePosition;
+  checkRoutingVersion(decoded.routing);
   return {
     checkpointId: checkpoint.id,
     firstPending: pending[0]?.checkpointId ?? Infinity,
-    position: decodeValue(position) as MySqlPosition,
+    position: decoded,
     receipt: receipt && (decodeValue(receipt) as Receipt),
     pending: pending.flatMap(({ staged }) => staged.map((part) => decodeValue(part) as Staged)),
   };

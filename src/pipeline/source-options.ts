@@ -13,6 +13,7 @@ import {
   TLS_MODES,
   type TlsOptions,
 } from '../connectors/mysql/options.ts';
+import { SOURCE_VERDICTS } from './flink-keys.ts';
 import { anyText, boolean, oneOf, someText, type YamlSection } from './yaml-section.ts';
 
 const NAMES: OptionNames = {
@@ -41,7 +42,10 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
   const capture = {
     names: NAMES,
     tables: source.required('tables', patterns('database', 'table')),
-    exclude: source.optional(NAMES.exclude, patterns('database', 'table')) ?? [],
+    exclude: [
+      ...(source.optional(NAMES.exclude, patterns('database', 'table')) ?? []),
+      ...workTables(source),
+    ],
     losslessColumns: source.optional(NAMES.lossless, patterns('database', 'table', 'column')) ?? [],
     tinyint1AsBoolean: source.optional('treat-tinyint1-as-boolean.enabled', boolean) ?? true,
     forObjects: false,
@@ -51,11 +55,23 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
   const archive = source.optional('binlog-archive', someText);
   const from =
     archive === undefined ? readServer(source, folder) : { archive: path.resolve(folder, archive) };
-  source.refuseOthers((key) => {
-    if (archive !== undefined) return 'With binlog-archive no server is used, so remove it.';
-    return /^jdbc\.properties\..*ssl/i.test(key) ? 'Use ssl-mode, ssl-ca, ssl-cert and ssl-key.' : undefined;
-  });
+  for (const key of ['scan.newly-added-table.enabled', 'scan.binlog.newly-added-table.enabled'])
+    if (source.optional(key, boolean) === false)
+      source.notice(
+        key,
+        `source.${key} has no effect. Every table that tables matches is copied, whenever it appears.`,
+      );
+  const serverless = { keys: [/./], remedy: 'With binlog-archive no server is used, so remove it.' };
+  source.settleOthers(archive === undefined ? SOURCE_VERDICTS : [serverless]);
   return { capture, from };
+}
+
+/** The tables in which gh-ost and pt-osc prepare a change. Their swap is followed in any case. */
+function workTables(source: YamlSection): NamePattern[] {
+  const key = 'scan.parse.online.schema.changes.enabled';
+  if (!source.optional(key, boolean)) return [];
+  source.notice(key, `source.${key} leaves out the tables named _*_gho, _*_ghc, _*_del, _*_new and _*_old.`);
+  return patterns('database', 'table')('\\.+._\\.+_(gho|ghc|del|new|old)', key);
 }
 
 function readServer(source: YamlSection, folder: string): ServerOptions {
@@ -92,7 +108,15 @@ function readTls(source: YamlSection, folder: string): TlsOptions {
   const [ca, cert, key] = [NAMES['tls.ca'], NAMES['tls.cert'], NAMES['tls.key']].map((name) =>
     source.optional(name, (file) => fs.readFileSync(path.resolve(folder, file), 'utf8')),
   );
+  // The JDBC driver's keys from before sslMode, which wins.
+  const [use, required, verified] = ['useSSL', 'requireSSL', 'verifyServerCertificate'].map((name) =>
+    source.optional(`jdbc.properties.${name}`, boolean),
+  );
+  const olderMode = use === false ? 'DISABLED' : verified ? 'VERIFY_CA' : required ? 'REQUIRED' : undefined;
   const modes = oneOf(...TLS_MODES);
-  const mode = source.optional(NAMES['tls.mode'], modes) ?? source.optional('jdbc.properties.sslMode', modes);
+  const mode =
+    source.optional(NAMES['tls.mode'], modes) ??
+    source.optional('jdbc.properties.sslMode', modes) ??
+    olderMode;
   return settleTls({ mode, ca, cert, key }, NAMES, (option, message) => source.error(option, message));
 }

@@ -1,20 +1,21 @@
+import { isDeepStrictEqual } from 'node:util';
 import { unsupported } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { ChangeBatch } from '../cdc/change-batch.ts';
+import { targetsOf } from '../cdc/routing/route.ts';
 import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../cdc/schema.ts';
 import { SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { ChangeEvent, TableEvent } from '../cdc/table-event.ts';
 import { keyNames } from '../cdc/target-schema.ts';
 import { isSelected } from '../connectors/mysql/catalog/describe.ts';
 import { randomServerId } from '../connectors/mysql/options.ts';
-import type { MySqlPosition } from '../connectors/mysql/position.ts';
-import { openBatchReader } from '../connectors/mysql/source.ts';
 import { type Mismatch, TableAudit } from '../connectors/paimon/audit/table-audit.ts';
 import { WarehouseView } from '../connectors/paimon/audit/warehouse-view.ts';
 import { BlockFiles } from '../connectors/paimon/resync/block-files.ts';
 import { MAIN_SPLIT } from '../runtime/source.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import type { Pipeline } from './pipeline-file.ts';
+import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
 import { type SavedState, SOURCE_ID } from './saved-state.ts';
 
 /** Each table ends with one call of `compared` or `skipped`. */
@@ -66,14 +67,15 @@ async function compare(
   if ('archive' in from) throw unsupported('tailrace verify with binlog-archive', 'It needs the server.');
   const verification = new Verification(view, pipeline.sink.schemaPolicy ?? new SchemaPolicy(), context);
   const ended = new AbortController();
-  const reader = await openBatchReader(
-    { capture, from: { ...from, serverId: randomServerId() }, audit: true },
+  const reader = await RoutedReader.open(
+    pipeline,
+    { ...pipeline.source, from: { ...from, serverId: randomServerId() }, audit: true },
     {
       job: pipeline.name,
       id: SOURCE_ID,
       log: context.log,
       instance: { index: 0, count: 1 },
-      positions: new Map<string, MySqlPosition>(saved ? [[MAIN_SPLIT, saved.position]] : []),
+      positions: new Map<string, PipelinePosition>(saved ? [[MAIN_SPLIT, saved.position]] : []),
       signal: AbortSignal.any([context.signal, ended.signal]),
       untilCaughtUp: true,
       eventTime: false,
@@ -90,15 +92,23 @@ async function compare(
     ended.abort();
     await reader.close();
   }
-  for (const { name } of reader.catalog.saved.waiting)
+  const routed = (name: TableName): TableName[] =>
+    targetsOf(name, pipeline.rules.routes, pipeline.rules.routeMode);
+  for (const name of reader.waiting.flatMap(routed))
     verification.skip(name, 'the pipeline cannot copy it as it is');
-  await verification.finish((name) => isSelected(capture, name));
+  await verification.finish((name) => {
+    const sole = saved?.position.routing?.targets.get(tableId(name))?.sole;
+    const source = sole === undefined ? name : tableNameOf(sole);
+    return isSelected(capture, source) && routed(source).some((it) => tableId(it) === tableId(name));
+  });
   return verification.loggedChanges;
 }
 
 class Verification {
   loggedChanges = 0;
   readonly #audits = new Map<string, TableAudit>();
+  /** As each audit began. */
+  readonly #columns = new Map<string, TableSchema['columns']>();
   /** Tables that have been reported on. */
   readonly #settled = new Set<string>();
   readonly #scratch: BlockFiles;
@@ -141,20 +151,28 @@ class Verification {
     const { report, signal } = this.context;
     const audit = this.#audits.get(tableId(table));
     if (this.#settled.has(tableId(table))) return;
-    if (event.kind === 'copied') {
+    if (event.kind === 'copied' && audit) {
       this.context.log.info(`Comparing ${displayName(table)}.`);
-      for await (const mismatch of audit!.mismatches(this.policy, signal)) report.mismatch(table, mismatch);
+      for await (const mismatch of audit.mismatches(this.policy, signal)) report.mismatch(table, mismatch);
       this.#settle(table);
-      report.compared(table, audit!.tally.rows);
+      report.compared(table, audit.tally.rows);
     } else if (event.statement !== undefined)
       this.skip(table, 'DDL has changed it since the last checkpoint. Let the pipeline catch up');
     else if (
       event.kind !== 'define' ||
       event.copy?.reason ||
+      event.copy?.isPartial ||
       this.view.memories.get(tableId(table))?.complete === false
     )
       this.skip(table, 'it is not completely copied. Let the pipeline catch up');
-    else await this.#begin(event.table);
+    else if (event.table.traits?.volatile?.some((name) => keyNames(event.table).includes(name)))
+      this.skip(table, 'its key differs from one change of a row to the next');
+    else if (!audit) await this.#begin(event.table);
+    else if (!isDeepStrictEqual(event.table.columns, this.#columns.get(tableId(table))))
+      this.skip(
+        table,
+        'a new table has changed its columns since the last checkpoint. Let the pipeline catch up',
+      );
   }
 
   async #begin(source: TableSchema): Promise<void> {
@@ -168,6 +186,7 @@ class Verification {
         false,
         `the key is (${key.join(', ')}) in MySQL and (${stored.join(', ')}) in Paimon`,
       );
+    this.#columns.set(tableId(source), source.columns);
     this.#audits.set(tableId(source), new TableAudit(table, this.#scratch));
   }
 

@@ -2,6 +2,7 @@ import {
   type Document,
   isAlias,
   isMap,
+  isNode,
   isScalar,
   isSeq,
   LineCounter,
@@ -10,11 +11,21 @@ import {
   type YAMLMap,
 } from 'yaml';
 import { messageOf, TailraceError } from '../base/errors.ts';
+import { isNear, nearest } from '../base/nearest.ts';
 
 /** With a second dollar sign, it stands for its own text. */
 const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;
 
+const MERGE_KEY = '<<';
+const MAX_SHOWN_CHARS = 100;
+
+/** What becomes of keys that nothing reads: they have no effect and the user is told so, or they are refused. */
+export type KeyVerdict = { readonly keys: readonly (string | RegExp)[] } & (
+  { readonly notice: string } | { readonly remedy: string }
+);
+
 interface Origin {
+  readonly notices: string[];
   readonly file: string;
   readonly document: Document;
   readonly lines: LineCounter;
@@ -33,7 +44,7 @@ export class YamlSection {
     private readonly name: string,
     private readonly node: Node | undefined,
   ) {
-    if (isMap(node)) this.#collect(node);
+    if (isMap(node)) this.#collect(node, new Set());
   }
 
   static parse(text: string, file: string): YamlSection {
@@ -48,7 +59,12 @@ export class YamlSection {
           'spaces, give each key once, and put quotes around a value that has ": " or starts with a sign.',
       );
     }
-    return new YamlSection({ file, document, lines }, '', document.contents ?? undefined);
+    return new YamlSection({ file, document, lines, notices: [] }, '', document.contents ?? undefined);
+  }
+
+  /** Of the whole file. */
+  get notices(): readonly string[] {
+    return this.origin.notices;
   }
 
   has(key: string): boolean {
@@ -58,8 +74,22 @@ export class YamlSection {
   section(key: string): YamlSection {
     const value = this.#valueOf(key);
     const empty = value === undefined || (isScalar(value) && value.value === '');
-    if (!empty && !isMap(value)) throw this.error(key, `${key} must be a block of "key: value" lines.`);
-    return new YamlSection(this.origin, key, isMap(value) ? value : undefined);
+    if (!empty && !isMap(value))
+      throw this.error(key, `${this.#pathOf(key)} must be a block of "key: value" lines.`);
+    return new YamlSection(this.origin, this.#pathOf(key), isMap(value) ? value : undefined);
+  }
+
+  /** A list of blocks. */
+  sections(key: string): YamlSection[] {
+    const value = this.#valueOf(key);
+    if (value === undefined || (isScalar(value) && value.value === '')) return [];
+    const items = isSeq(value) ? value.items.map((item) => this.#resolve(item)) : undefined;
+    if (items?.every(isMap))
+      return items.map((item) => new YamlSection(this.origin, this.#pathOf(key), item));
+    throw this.error(
+      key,
+      `${this.#pathOf(key)} must be a list. Begin each entry with "- ", and put its "key: value" lines under that.`,
+    );
   }
 
   /** The key's text, with each `${NAME}` replaced from the environment, as `parse` reads it. */
@@ -79,8 +109,14 @@ export class YamlSection {
 
   required<T>(key: string, parse: (text: string, name: string) => T): T {
     const value = this.optional(key, parse);
-    if (value === undefined) throw this.error(key, `${this.#pathOf(key)} is missing. Add it.`);
-    return value;
+    if (value !== undefined) return value;
+    const other = [...this.#entries.keys()].find((it) => !this.#asked.has(it) && isNear(it, key));
+    if (other)
+      throw this.error(
+        other,
+        `${this.#pathOf(other)} is not supported. The nearest valid key is ${key}, which is missing.`,
+      );
+    throw this.error(key, `${this.#pathOf(key)} is missing. Add it.`);
   }
 
   /** The keys that start with a prefix, without it. */
@@ -90,26 +126,49 @@ export class YamlSection {
       .map((key) => key.slice(prefix.length));
   }
 
-  /** Refuses the first key that nothing has asked for. */
-  refuseOthers(remedyFor: (key: string) => string | undefined = () => undefined): void {
-    const key = [...this.#entries.keys()].find((candidate) => !this.#asked.has(candidate));
-    if (key === undefined) return;
-    const known = [...this.#asked].filter((name) => !name.startsWith('table.properties.'));
-    const remedy = remedyFor(key) ?? `Remove it, or check its spelling against: ${known.join(', ')}.`;
-    // "password:secret", without its space, is read as one key.
-    throw this.error(
-      key,
-      `${this.#pathOf(key.replace(/[:=\s][^]*/, '...'))} is not supported. ${remedy}`,
-      'unsupported',
-    );
+  /** Takes the keys whose values are only there for others to refer to, as Docker Compose's `x-` keys are. */
+  allowAnchors(): void {
+    for (const [key, { value }] of this.#entries)
+      if (key.startsWith('x-') || (isNode(value) && value.anchor)) this.#asked.add(key);
+  }
+
+  /** Deals with the keys that nothing has asked for. One without a verdict is refused. */
+  settleOthers(verdicts: readonly KeyVerdict[] = []): void {
+    for (const key of this.#entries.keys()) {
+      if (this.#asked.has(key)) continue;
+      const verdict = verdicts.find(({ keys }) =>
+        keys.some((it) => (typeof it === 'string' ? it === key : it.test(key))),
+      );
+      // "password:secret", without its space, is read as one key.
+      const path = this.#pathOf(key.replace(/[:=\s][^]*/, '...').slice(0, MAX_SHOWN_CHARS));
+      if (verdict && 'notice' in verdict) this.notice(key, `${path} has no effect. ${verdict.notice}`);
+      else
+        throw this.error(
+          key,
+          `${path} is not supported. ${verdict?.remedy ?? this.#guess(key, verdicts)}`,
+          'unsupported',
+        );
+    }
+  }
+
+  notice(key: string, message: string): void {
+    this.origin.notices.push(`${this.placeOf(key)}: ${message}`);
   }
 
   error(key: string, message: string, kind: TailraceError['kind'] = 'config'): TailraceError {
+    return new TailraceError(kind, `${this.placeOf(key)}: ${message}`);
+  }
+
+  /** The file and line of a key, or else of the block. */
+  placeOf(key = ''): string {
     const offset = (this.#entries.get(key)?.key ?? this.node)?.range?.[0] ?? 0;
-    return new TailraceError(
-      kind,
-      `${this.origin.file}:${this.origin.lines.linePos(offset).line}: ${message}`,
-    );
+    return `${this.origin.file}:${this.origin.lines.linePos(offset).line}`;
+  }
+
+  #guess(key: string, verdicts: readonly KeyVerdict[]): string {
+    const accepted = verdicts.flatMap((verdict) => ('notice' in verdict ? verdict.keys : []));
+    const meant = nearest(key, [...this.#asked, ...accepted.filter((it) => typeof it === 'string')]);
+    return `The nearest valid key is ${meant}. Check its spelling and its indentation, or remove it.`;
   }
 
   #read<T>(key: string, value: unknown, parse: (text: string, name: string) => T): T {
@@ -136,9 +195,28 @@ export class YamlSection {
     return isAlias(value) ? (value.resolve(this.origin.document) ?? value) : value;
   }
 
-  #collect(map: YAMLMap): void {
+  /** A block's own keys win over those that it merges in, and earlier ones of those over later ones. */
+  #collect(map: YAMLMap, seen: Set<YAMLMap>): void {
+    if (seen.has(map)) return;
+    seen.add(map);
+    const nameOf = (key: unknown): string => (isScalar(key) ? String(key.value) : '?');
     for (const { key, value } of map.items)
-      this.#entries.set(isScalar(key) ? String(key.value) : '?', { key: key as Node, value });
+      if (nameOf(key) !== MERGE_KEY && !this.#entries.has(nameOf(key)))
+        this.#entries.set(nameOf(key), { key: key as Node, value });
+    const merge = map.items.find(({ key }) => nameOf(key) === MERGE_KEY);
+    const merged = this.#resolve(merge?.value);
+    for (const block of isSeq(merged)
+      ? merged.items.map((item) => this.#resolve(item))
+      : merge
+        ? [merged]
+        : []) {
+      if (isMap(block)) this.#collect(block, seen);
+      else
+        throw this.error(
+          MERGE_KEY,
+          `${MERGE_KEY} must be followed by *name, where &name marks an earlier block.`,
+        );
+    }
   }
 }
 
@@ -163,7 +241,7 @@ export function someText(text: string, name: string): string {
 /** Accepts these words, in any letter case. */
 export function oneOf<Word extends string>(...words: Word[]): (text: string, name: string) => Word {
   return (text, name) => {
-    const word = words.find((candidate) => candidate.toLowerCase() === text.toLowerCase());
+    const word = words.find((candidate) => candidate.toLowerCase() === text.trim().toLowerCase());
     if (word) return word;
     throw new TailraceError(
       'unsupported',

@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { TailraceError } from '../../src/base/errors.ts';
 import { EVENT } from '../../src/connectors/mysql/binlog/events.ts';
-import { mysqlSource } from '../../src/connectors/mysql/source.ts';
+import { openBatchReader } from '../../src/connectors/mysql/source.ts';
 import { mysql } from '../../src/mysql.ts';
 import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
 import { newArchivePipeline } from '../support/pipeline.ts';
@@ -113,7 +113,11 @@ test('an empty folder is refused', async () => {
 
 test('damaged events with good checksums give rows or a clear error, never a hang', async () => {
   const { archive, file } = newArchivePipeline('\\.*', []);
-  const sources = [mysqlSource((await readPipeline(file)).source), mysql.changes({ archive, tables: [/./] })];
+  const { source: options } = await readPipeline(file);
+  const sources = [
+    { open: (context) => openBatchReader(options, context) },
+    mysql.changes({ archive, tables: [/./] }),
+  ];
   const context = { job: 'j', id: 's', log: recordingLog(), positions: new Map(), untilCaughtUp: true };
   const damage = fc.array(fc.tuple(fc.nat(), fc.nat(), fc.nat(255)), { minLength: 1, maxLength: 3 });
   let refused = 0;

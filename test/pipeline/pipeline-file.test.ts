@@ -3,6 +3,7 @@ import path from 'node:path';
 import { inspect } from 'node:util';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
+import { targetsOf } from '../../src/cdc/routing/route.ts';
 import { parsePatterns } from '../../src/cdc/table-pattern.ts';
 import type { ServerOptions } from '../../src/connectors/mysql/options.ts';
 import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
@@ -29,6 +30,9 @@ function read(text: string | Buffer, folder = tempFolder()) {
 const serverOf = async (text: string) => (await read(text)).source.from as ServerOptions;
 const withSource = (line: string) => YAML.replace('sink:', `  ${line}\nsink:`);
 const withSink = (line: string) => YAML.replace('pipeline:', `  ${line}\npipeline:`);
+const withRoute = (from: string, to: string) =>
+  `${YAML}route:\n  - source-table: ${from}\n    sink-table: ${to}\n`;
+const withTransform = (line: string) => `${YAML}transform:\n  - source-table: a.b\n    ${line}`;
 
 test('defaults, and paths relative to the file', async () => {
   const folder = tempFolder();
@@ -54,6 +58,62 @@ test('files as people save them', async () => {
   expect(sink).toMatchObject({ warehouse: '/data/my lake', tableProperties: new Map([['bucket', '8']]) });
 });
 
+test('anchors, merges and tabs between a key and its value change nothing', async () => {
+  const folder = tempFolder();
+  const plain = withTransform(
+    'filter: a > 1\n  - source-table: a.c\n    filter: a > 1\n    primary-keys: a, b',
+  );
+  const clever = String.raw`x-login: &login {hostname: "127.0.0.1", username: &user cdc, password: other}
+more: &more
+  <<: [*login, *more]
+  type:	'mysql'
+source:
+  password: s3cret	# its own wins
+  <<: *more
+  tables: "shop.\\.*"
+sink: {type: paimon, catalog.properties.warehouse: lake}
+pipeline:
+  name: >-
+    Shop to
+    lake
+transform:
+- &rule {source-table: a.b, filter: a > 1, projection: ''}
+- {<<: *rule, source-table: a.c, primary-keys: [a, b]}
+...`;
+  const meaning = async (text: string) => {
+    const { source, sink, name, rules } = await read(text, folder);
+    const { password, ...from } = source.from as ServerOptions;
+    return JSON.stringify(
+      [source.capture, { ...from, serverId: 0 }, password(), sink, name, rules],
+      (key, value) => (key === 'where' ? 0 : value),
+    );
+  };
+  expect(await meaning(`\ufeff${clever.replaceAll('\n', '\r\n')}`)).toBe(await meaning(plain));
+});
+
+test.each([
+  ['jdbc.properties.useSSL: false', 'DISABLED'],
+  ['jdbc.properties.useSSL: true', 'PREFERRED'],
+  ['jdbc.properties.requireSSL: "true"', 'REQUIRED'],
+  ['jdbc.properties.useSSL: false\n  jdbc.properties.sslMode: required', 'REQUIRED'],
+])('%j is ssl-mode %s', async (line, mode) => {
+  expect((await serverOf(withSource(line))).tls.mode).toBe(mode);
+});
+
+test.each([
+  ['shop.orders_(\\d+)', 'lake.o$1', 'shop.orders_12', 'lake|o12'],
+  ['(a)(b)?.t', '$1$2$12.\\$1', 'a.t', 'aa2|$1'],
+  ['(?<db>\\.*).t', 'x_$${db}.t', 'shop.t', 'x_shop|t'],
+  ['shop\\.*', 'lake.all', 'shop_7.t', 'lake|all'],
+  ['a.x, shop.(\\.{1,3})', 'lake.$1', 'shop.$&', 'lake|$&'],
+  ['shop.t', 'lake.t', 'shop.tt', 'shop|tt'],
+])('the route from %s to %s takes %s to %s', async (from, to, table, expected) => {
+  const { rules } = await read(withRoute(from, to));
+  const [database, name] = table.split('.');
+  const targets = targetsOf({ database, table: name }, rules.routes, rules.routeMode);
+  expect(targets.map((it) => `${it.database}|${it.table}`)).toEqual([expected]);
+});
+
 test.each([
   ['007', '007'],
   ['1e3', '1e3'],
@@ -67,15 +127,30 @@ test.each([
 });
 
 test.each([
-  [`${YAML}route:\n  - source-table: a.b`, /shop.yaml:12: route is not supported/],
-  [`${YAML}transform: []`, /transform is not supported/],
+  [`${YAML}route:\n  - source-table: a.b`, /shop.yaml:13: route.sink-table is missing/],
+  [`${YAML}route:\n  source-table: a.b`, /shop.yaml:12: route must be a list/],
+  [`${YAML}routes: []`, /shop.yaml:12: routes is not supported. The nearest valid key is route\./],
+  [withRoute('a.b', 'c'), /:14: route.sink-table: "c" does not have 2 parts/],
+  [withRoute('a.(b)', 'c.$2'), /has \$2, and source-table has no such group/],
+  [withRoute('a.(b', 'c.d'), /"a.\(b" is not a regular expression/],
+  [withRoute('a.b)|(c', 'c.d'), /is not a regular expression/],
+  [withRoute('a.*', 'c.d'), /repeats the separator/],
+  [`${withRoute('a.(b)', 'c.$1<>')}    replace-symbol: <>`, /Use only one of the two/],
+  [withTransform('projection: id,, a'), /:14: transform.projection: /],
+  [withTransform('projection: *, a'), /put (it in )?quotes/],
+  [withTransform('filter: a >'), /:14: transform.filter: /],
+  [withTransform('primary-key: id'), /:14: .* The nearest valid key is primary-keys/],
+  [withTransform('primary-keys: id, ID'), /names a column twice/],
+  [withTransform('table-options: a=1,2'), /entry 2 is not key=value.*table-options.delimiter/],
+  [withTransform('converter-after-transform: org.example.Mine'), /Give SOFT_DELETE/],
+  [`${YAML}  local-time-zone: Mars/Olympus`, /:12: .*Mars/],
+  [`${YAML}  <<: 5`, /must be followed by \*name/],
   [`${YAML}  parallelism: 0`, /pipeline.parallelism/],
-  [`${YAML}  user-defined-function: []`, /pipeline.user-defined-function is not supported/],
-  [
-    withSource('scan.startup.mode: latest-offset'),
-    /scan.startup.mode: "latest-offset" is not supported. Give initial/,
-  ],
-  [withSource('hostnam: x'), /:7: source.hostnam is not supported.*spelling.*hostname/],
+  [withSource('scan.startup.mode: soon'), /scan.startup.mode: "soon" is not supported. Give initial/],
+  [withSource('hostnam: x'), /:7: source.hostnam is not supported. The nearest valid key is hostname\./],
+  [YAML.replace('hostname', 'host'), /:3: source.host is not supported. The nearest valid key is hostname/],
+  [YAML.replace('catalog.properties.', ''), /:9: .* The nearest valid key is catalog.properties.warehouse/],
+  [withSource('connection.pool-size: 5'), /The nearest valid key is connection.pool.size/],
   [withSource('port: 70000'), /source.port is "70000". Give a whole number from 1 to 65535/],
   [withSource('ssl-mode: VERIFY_CA'), /VERIFY_CA needs ssl-ca/],
   [
@@ -83,7 +158,7 @@ test.each([
     /source.hostname is not supported. With binlog-archive no server is used/,
   ],
   [withSink('partition.key: day'), /sink.partition.key has .* Give each table/],
-  [withSink('catalog.properties.metastore: hive'), /"hive" is not supported/],
+  [withSink('catalog.properties.metastore: hive'), /The Hive metastore is not supported. Use the filesystem/],
   [YAML.replace('lake', 's3://key:s3cret@bucket'), /An S3 address must be s3:\/\/bucket\/folder/],
   [YAML.replace('lake', 'oss://key:s3cret@bucket'), /A location at oss:\/\/ is not supported/],
   [YAML.replace('paimon', 'doris'), /sink.type: "doris" is not supported/],

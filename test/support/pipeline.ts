@@ -24,7 +24,8 @@ export function describeWithMySql(
   });
 }
 
-export type Settings = Partial<Record<'source' | 'sink' | 'pipeline', Record<string, unknown>>>;
+export type Settings = Partial<Record<'source' | 'sink' | 'pipeline', Record<string, unknown>>> &
+  Partial<Record<'route' | 'transform', Record<string, unknown>[]>>;
 
 let databases = 0;
 
@@ -43,10 +44,15 @@ export async function newPipeline(server: MySqlServer, setUp: string, settings: 
 
   /** The table equals MySQL, and its changelog replays into it. For integer, text and decimal columns. */
   async function expectMirror(table: string) {
+    await expectRows(table, 'SELECT * FROM ??', [table]);
+    await files.expectExact(table);
+  }
+
+  /** The table has the rows of a query. For integer, text and decimal columns. */
+  async function expectRows(table: string, query: string, values?: unknown[]) {
     const lines = (rows: object[]) =>
       rows.map((row) => JSON.stringify(Object.values(row).map((v) => v && String(v)))).sort();
-    expect(lines(await files.rows(table))).toEqual(lines(await sql('SELECT * FROM ??', [table])));
-    await files.expectExact(table);
+    expect(lines(await files.rows(table))).toEqual(lines(await sql(query, values)));
   }
 
   /** The warehouse has just the tables, columns and rows of a new copy, which has met no DDL. For any types. */
@@ -61,7 +67,7 @@ export async function newPipeline(server: MySqlServer, setUp: string, settings: 
       expect(await files.rows(table), table).toEqual(await fresh.rows(table));
     }
   }
-  return { ...files, database, sql, expectMirror, expectFreshCopy };
+  return { ...files, database, sql, expectMirror, expectRows, expectFreshCopy };
 }
 
 /** A pipeline that replays binlog files, which are copied into its archive. */
@@ -78,7 +84,9 @@ function pipelineFiles(database: string, settings: Settings, isChecked = true) {
   const folder = tempFolder();
   const file = path.join(folder, 'pipeline.yaml');
   const warehouse = path.join(folder, 'warehouse');
-  const tableDir = (table: string) => path.join(warehouse, `${database}.db`, table);
+  /** A table of another database is given as `database/table`. */
+  const tableDir = (table: string) =>
+    path.join(warehouse, table.includes('/') ? table.replace('/', '.db/') : `${database}.db/${table}`);
   if (isChecked) onTestFinished(() => checkAllTables(warehouse));
 
   /** Rewrites the file with these settings on top of the first ones. */
@@ -94,6 +102,8 @@ function pipelineFiles(database: string, settings: Settings, isChecked = true) {
           ...settings.sink,
           ...more.sink,
         },
+        route: more.route ?? settings.route,
+        transform: more.transform ?? settings.transform,
         pipeline: { name: 'copy', ...settings.pipeline, ...more.pipeline },
       }),
     );

@@ -1,4 +1,5 @@
 import { TailraceError } from '../../base/errors.ts';
+import { displayName, type TableName } from '../../cdc/schema.ts';
 import type { ChangeEvent } from '../../cdc/table-event.ts';
 import type { SourceBatch, SourceContext } from '../../runtime/source.ts';
 import { BinlogArchive } from './binlog/archive.ts';
@@ -13,6 +14,7 @@ import { Misfits } from './values/misfits.ts';
 /** Replays a folder of binlog files. There is no snapshot, and the files themselves define the tables. */
 export class ArchiveReader {
   readonly snapshotStanding = undefined;
+  readonly copying = [];
 
   private constructor(
     readonly catalog: Catalog,
@@ -63,6 +65,15 @@ export class ArchiveReader {
     return binlog.midTransaction
       ? { records, midTransaction: true }
       : { records, position: positionOf(binlog, catalog), caughtUp };
+  }
+
+  copyAgain(tables: readonly TableName[]): void {
+    if (tables.length === 0) return;
+    throw new TailraceError(
+      'unsupported',
+      `${tables.map(displayName).join(', ')} would have to be read again for a route or transform, and an archive has ` +
+        'no server. Read from the server, or replay the archive into a new state and warehouse.',
+    );
   }
 
   close(): Promise<void> {

@@ -2,7 +2,7 @@ import { isTransient, messageOf, TailraceError } from '../../base/errors.ts';
 import { formatCount, formatDuration } from '../../base/units.ts';
 import { backoffMs, pause } from '../../base/waiting.ts';
 import type { ChangeBatch } from '../../cdc/change-batch.ts';
-import { displayName } from '../../cdc/schema.ts';
+import { displayName, type TableName } from '../../cdc/schema.ts';
 import type { ChangeEvent, TableEvent } from '../../cdc/table-event.ts';
 import type { SourceBatch, SourceContext } from '../../runtime/source.ts';
 import { BinlogReader, OrderChanged } from './binlog/binlog-reader.ts';
@@ -89,6 +89,14 @@ export class LiveReader {
     const { current, rows } = this.#snapshot;
     const doing = this.options.audit ? 'Reading' : 'Copying';
     return current && { work: `${doing} ${displayName(current)}`, rows, estimatedRows: this.#estimatedRows };
+  }
+
+  get copying(): readonly TableName[] {
+    return this.#snapshot.saved.remaining;
+  }
+
+  copyAgain(tables: readonly TableName[]): void {
+    this.#requests.due = tables;
   }
 
   async read(): Promise<Batch> {

@@ -47,6 +47,8 @@ export interface CaptureOptions {
   readonly tinyint1AsBoolean: boolean;
   /** The rows will become objects. Every date and number is then kept whole, and changes get their `origins`. */
   readonly forObjects: boolean;
+  /** Changes get their `origins` also if they do not become objects. */
+  readonly withOrigins?: boolean;
 }
 
 export interface MySqlOptions {

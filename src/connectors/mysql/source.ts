@@ -1,6 +1,7 @@
 import { ChangeBatch } from '../../cdc/change-batch.ts';
+import type { TableName } from '../../cdc/schema.ts';
 import type { ChangeEvent } from '../../cdc/table-event.ts';
-import { MAIN_SPLIT, type Source, type SourceBatch, type SourceContext } from '../../runtime/source.ts';
+import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../../runtime/source.ts';
 import { ArchiveReader } from './archive-reader.ts';
 import type { Catalog } from './catalog/catalog.ts';
 import { LiveReader } from './live-reader.ts';
@@ -10,15 +11,15 @@ import { reportProgress } from './progress.ts';
 
 export interface BatchReader {
   readonly catalog: Catalog;
+  /** The tables whose copy was under way at the start. */
+  readonly copying: readonly TableName[];
+  /** Has a copy of these tables begin in a coming read, in place of those that were asked for before. Call it between reads. */
+  copyAgain(tables: readonly TableName[]): void;
   read(): Promise<SourceBatch<ChangeEvent, MySqlPosition>>;
   close(): Promise<void>;
 }
 
 /** The rows of MySQL tables and then their changes and schema changes, each exactly once, and in order within a table. */
-export function mysqlSource(options: MySqlOptions): Source<ChangeEvent, MySqlPosition> {
-  return { ordered: true, open: (context) => openBatchReader(options, context) };
-}
-
 export async function openBatchReader(
   options: MySqlOptions,
   context: SourceContext<MySqlPosition>,
@@ -48,6 +49,8 @@ export async function openBatchReader(
   );
   return {
     catalog,
+    copying: reader.copying,
+    copyAgain: (tables) => reader.copyAgain(tables),
     async read() {
       const batch = await reader.read();
       const records = [...announcements, ...batch.records];

@@ -31,22 +31,22 @@ export function checkWarehouse(
     const unknown = [...partitionKeys.keys()].filter(
       (table) => !schemas.some((it) => displayName(it) === table),
     );
-    const notices = unknown.map(
-      (table) => `partition.key names ${table}, and the source has no such table yet.`,
-    );
+    const notices = unknown.map((table) => `partition.key names ${table}, and no such table is written yet.`);
     const findings = [...properties.notices, ...notices].map(warning);
     for (const schema of schemas) {
       const ofTable = await findingsOf(async () => {
         const folder = warehouse.folderOf(schema);
         const existing = await folder.latestSchema();
-        if (existing) requireWritableTable(folder, properties, existing);
+        const own = properties.for(schema);
+        if (existing) requireWritableTable(folder, own, existing);
         const definition = { kind: 'define', table: schema } as const;
         const verdicts = new Verdicts(options.schemaPolicy ?? new SchemaPolicy(), definition);
         if (isFirstRun) planTable(existing, undefined, definition, { properties, partitionKeys }, verdicts);
         const partition = partitionColumns(schema, partitionKeys, existing);
         if (isLocal) await requireWritable(folder.store.locate());
         return [
-          ...tableWarnings(schema, folder, properties, existing),
+          ...own.notices.filter((notice) => !findings.some(({ message }) => message === notice)),
+          ...tableWarnings(schema, folder, own, existing),
           ...nullWarnings(schema, partition),
         ].map(warning);
       });

@@ -1,5 +1,6 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
 import { parseInteger, parseSize } from '../../base/units.ts';
+import type { TableSchema } from '../../cdc/schema.ts';
 import { UPKEEP_OPTIONS, upkeepSettings } from './upkeep/settings.ts';
 
 export type Options = ReadonlyMap<string, string>;
@@ -173,6 +174,14 @@ export class TableProperties {
       label(WRITE_BUFFER_SIZE),
     );
     upkeepSettings((name) => this.given.get(name), label, hasKey);
+  }
+
+  /** With the options that a transform gives one table, which win. */
+  for(table: TableSchema | undefined): TableProperties {
+    const own = table?.traits?.options;
+    if (!own) return this;
+    const label = (name: string): string => (own.has(name) ? `${name} in table-options` : this.label(name));
+    return new TableProperties(new Map([...this.given, ...own]), table.primaryKey.length > 0, label);
   }
 
   /** Those that take the place of an existing table's own. */

@@ -40,8 +40,9 @@ export function partitionColumns(
   existing: SchemaFile | undefined,
 ): string[] {
   const table = displayName(source);
-  const names = existing?.partitionKeys ?? given.get(table) ?? [];
-  const wanted = given.get(table) ?? names;
+  const asked = given.get(table) ?? source.traits?.partitionKeys;
+  const names = existing?.partitionKeys ?? asked ?? [];
+  const wanted = asked ?? names;
   if (wanted.join().toLowerCase() !== names.join().toLowerCase()) {
     const has = names.length > 0 ? `is partitioned by ${names.join(', ')}` : 'has no partitions';
     throw new TailraceError(

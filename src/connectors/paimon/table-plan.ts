@@ -84,7 +84,7 @@ export function planTable(
     rebuilt: false,
     unfilled: [],
     source,
-    schema: firstSchema(target, partition, properties.forNewTable),
+    schema: firstSchema(target, partition, properties.for(source).forNewTable),
   };
 }
 

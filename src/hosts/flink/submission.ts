@@ -8,6 +8,8 @@ export const [SUBMISSION_FILE, BUNDLE_FILE] = ['submission.json', 'job.mjs'];
 export interface SentPipeline {
   readonly file: { readonly path: string; readonly text: string };
   readonly startOver: string | undefined;
+  /** The files of its functions. The bundle exports them in this order, as `modules`. */
+  readonly modules: readonly string[];
 }
 
 /** What every child is told. It can hold passwords, so it is in no argument and no setting of Flink's. */

@@ -184,7 +184,8 @@ export class BinlogReader {
         'After reconnecting, the server sent its transactions in another order.',
       );
     }
-    const committedAt = this.catalog.settings.capture.forObjects ? readCommitTime(event) : undefined;
+    const { forObjects, withOrigins } = this.catalog.settings.capture;
+    const committedAt = forObjects || withOrigins ? readCommitTime(event) : undefined;
     this.#transaction = { gtid, committedAt, begun: false, rowEvents: 0 };
   }
 

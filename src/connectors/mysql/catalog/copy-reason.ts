@@ -34,6 +34,30 @@ export function reasonToCopy(
   return changed && `the type of ${changed.column.name} has changed`;
 }
 
+/** The columns whose values DDL may have changed. Undefined if rows may have come or gone, too. */
+export function changedColumns(
+  before: CapturedTable,
+  after: CapturedTable,
+  { formerNames, rows }: TableOutcome,
+): string[] | undefined {
+  if (!formerNames || rows === 'fewer' || rows === 'none') return undefined;
+  const olds = before.definition.columns;
+  const changed = after.definition.columns.filter((column, index) => {
+    const former = formerNames[index];
+    const old = former === undefined ? undefined : olds[indexOfName(olds, former)];
+    // A definition has neither an expression nor the digits to which a float is rounded.
+    const isOpaque =
+      column.filledBy === 'expression' || (column.hasDisplayWidth && column.kind !== 'integer');
+    return isOpaque || !isDeepStrictEqual({ ...old, name: column.name }, column);
+  });
+  const hasSameKey = isDeepStrictEqual(
+    after.definition.key.map(({ column }) => formerNames[column]),
+    before.definition.key.map(({ column }) => olds[column]!.name),
+  );
+  // With no such column, the rows were replaced from outside, as by IMPORT TABLESPACE.
+  return hasSameKey && changed.length > 0 ? changed.map(({ name }) => name) : undefined;
+}
+
 /** `part` is all that decides how a column of the key is stored, and in which order the table is read. */
 function keyOf({ definition, targets }: CapturedTable): { column: number; part: unknown }[] {
   return definition.key.map(({ column, descending }) => {

@@ -13,7 +13,7 @@ import type { Session } from '../ddl/session.ts';
 import { START_AGAIN } from '../options.ts';
 import type { CapturedTable } from './captured-table.ts';
 import type { Catalog } from './catalog.ts';
-import { reasonToCopy } from './copy-reason.ts';
+import { changedColumns, reasonToCopy } from './copy-reason.ts';
 import { hasText, type TableDefinition } from './definition.ts';
 import { faultsOf } from './describe.ts';
 
@@ -121,7 +121,14 @@ export class DdlFollower {
     const cause = reasonToCopy(before, after, outcome);
     if (cause && !catalog.settings.learnCharset) this.#refuseCopy(before.schema, statement);
     const lostRows = rows === 'fewer' || rows === 'none';
-    const copy = cause === undefined ? undefined : { reason: `${cause}: ${statement}`, lostRows };
+    const copy =
+      cause === undefined
+        ? undefined
+        : {
+            reason: `${cause}: ${statement}`,
+            lostRows,
+            changedColumns: changedColumns(before, after, outcome),
+          };
     catalog.put(after);
     catalog.news.events.push({ kind: 'define', table: after.schema, formerNames, statement, copy });
   }

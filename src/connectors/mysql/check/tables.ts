@@ -43,7 +43,7 @@ export async function checkTables(
   }
   if (names.length === 0 && unmatched.length === 0) {
     findings.push({
-      severity: 'error',
+      severity: followsOn ? 'warning' : 'error',
       message: 'Every table that `tables` matches is excluded or a system table. Select another.',
     });
   }

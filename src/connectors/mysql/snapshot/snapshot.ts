@@ -187,7 +187,10 @@ export class Snapshot {
   withRestart(event: TableEvent): TableEvent {
     if (event.kind !== 'define' || event.copy || !this.#copies[this.#placeOf(event.table)]?.isResync)
       return event;
-    return { ...event, copy: { reason: `DDL came during its resync: ${event.statement}` } };
+    return {
+      ...event,
+      copy: { reason: `DDL came during its resync: ${event.statement}`, changedColumns: [] },
+    };
   }
 
   /** Step 5, once `isReady`, between transactions. */

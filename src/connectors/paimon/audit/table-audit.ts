@@ -9,6 +9,7 @@ import type { WriteSettings } from '../options.ts';
 import type { BlockFiles } from '../resync/block-files.ts';
 import { type Difference, differences, type Row } from '../resync/difference.ts';
 import { isKept } from '../resync/kept-rows.ts';
+import { Likeness } from '../resync/likeness.ts';
 import { ShardRuns, Spool } from '../resync/spool.ts';
 import { RowBuffer } from '../write/row-buffer.ts';
 
@@ -74,8 +75,10 @@ export class TableAudit {
     await this.flush();
     const stored = this.#logged.spool.addTo(await this.table.storedRuns(), target);
     const wanted = this.#all.spool.addTo(new ShardRuns(), target);
-    for await (const difference of differences({ target, feeds, stored, wanted, signal, tally }))
-      yield this.#ofRow(difference);
+    const likeness = new Likeness(target, feeds, this.table.source.traits ?? {}, false);
+    for await (const difference of differences({ target, likeness, stored, wanted, signal, tally }))
+      if (difference.wanted || !likeness.isMarkedDeleted(difference.stored!))
+        yield this.#ofRow(difference, policy);
     for (const { key } of [...this.#all.spool.saved, ...this.#logged.spool.saved]) await scratch.delete(key);
   }
 
@@ -109,8 +112,9 @@ export class TableAudit {
     }
   }
 
-  #ofRow({ stored, wanted, fields }: Difference): Mismatch {
+  #ofRow({ stored, wanted, fields }: Difference, policy: SchemaPolicy): Mismatch {
     const { target, memory } = this.table;
+    const { sparse = [], keepsRows = false, softDelete } = this.table.source.traits ?? {};
     const key = (): string =>
       target.primaryKey
         .map((field) => `${target.columns[field]!.name}=${shown((stored ?? wanted)!, field, Infinity)}`)
@@ -118,12 +122,18 @@ export class TableAudit {
     if (!stored) return { withheld: false, of: 'row', describe: () => `${key()} is only in MySQL` };
     if (!wanted)
       return {
-        withheld: isKept(memory.kept, stored.sequence),
+        withheld: isKept(memory.kept, stored.sequence) || (keepsRows && softDelete?.marker === undefined),
         of: 'row',
         describe: () => `${key()} is only in Paimon`,
       };
+    // One of several merged tables may have dropped a column, which then keeps its values.
+    const isLeftOver = (field: number): boolean =>
+      !!policy.withholder('drop.column') &&
+      sparse.includes(target.columns[field]!.name) &&
+      wanted.rows.columns[field]!.nulls[wanted.index] === 1;
     const wrong = fields.filter(
-      (field) => stored.sequence >= (memory.unfilledBelow.get(target.columns[field]!.id) ?? 0),
+      (field) =>
+        stored.sequence >= (memory.unfilledBelow.get(target.columns[field]!.id) ?? 0) && !isLeftOver(field),
     );
     const values = (field: number): string =>
       `${target.columns[field]!.name} (${shown(wanted, field)} in MySQL, ${shown(stored, field)} in Paimon)`;

@@ -88,17 +88,22 @@ export class WarehouseView {
     const folder = this.#warehouse.folderOf(source);
     const schema = await this.#schemaOf(source);
     if (!schema) return undefined;
-    requireWritableTable(folder, this.#properties, schema);
+    const properties = this.#properties.for(source);
+    requireWritableTable(folder, properties, schema);
     const snapshot = async (): Promise<Snapshot | undefined> =>
       this.#snapshots.has(id) ? this.#snapshots.get(id) : folder.latestSnapshot();
     return {
       source: withStoredLengths(
-        withPartitionKey(source, partitionColumns(source, new Map(), schema), schema),
+        withPartitionKey(
+          source,
+          partitionColumns({ ...source, traits: undefined }, new Map(), schema),
+          schema,
+        ),
         schema,
         () => undefined,
       ),
       target: targetOf(source, schema),
-      settings: settingsOf(folder, this.#properties, schema),
+      settings: settingsOf(folder, properties, schema),
       memory: this.memories.get(id) ?? NO_MEMORY,
       storedRuns: () => storedRuns(folder, schema, snapshot, this.#pendingSteps(source)),
     };

@@ -46,7 +46,7 @@ export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
     }
     await this.#recordMoment(checkpointId, tables);
     // Only now, so that upkeep never holds a commit up.
-    for (const { name } of staged.flatMap(stagedTables)) this.upkeep.of(name).start();
+    for (const { name, memory } of staged.flatMap(stagedTables)) this.upkeep.of(name).start(memory?.source);
     return { version: VERSION, tables };
   }
 
@@ -67,8 +67,9 @@ export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
     const upkeep = this.upkeep.of(name);
     if (steps.some(({ kind }) => kind !== 'write')) await upkeep.stop();
     const added = steps.flatMap((step) => (step.kind === 'write' ? step.data : []));
+    const author = { ...this.author, properties: this.author.properties.for(table.memory?.source) };
     return upkeep.commit(added, () =>
-      new TableCommit(this.catalog.folderOf(name), this.author, mark, receipt).run(table),
+      new TableCommit(this.catalog.folderOf(name), author, mark, receipt).run(table),
     );
   }
 

@@ -7,7 +7,7 @@ import type { SpooledRun } from '../resync/spool.ts';
 
 // What writer and committer tell each other. Checkpoints hold it, so a change of shape needs a new version.
 
-export const VERSION = 3;
+export const VERSION = 4;
 
 export interface Staged {
   readonly version: number;
@@ -65,6 +65,8 @@ export interface SavedResync {
   /** The sequence number at which the copy last started over. */
   readonly copyStart: number;
   readonly keepsMissing: boolean;
+  /** Absent before version 4. */
+  readonly isPartial?: boolean;
   /** The keys of files with the changes that came after the copy. Undefined until the copy is whole. */
   readonly backlog: readonly string[] | undefined;
 }

@@ -1,11 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Feeds } from '../../../cdc/cast.ts';
 import { type ChangeBatch, removesRow } from '../../../cdc/change-batch.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
 import type { Block, Run } from '../rows/block.ts';
 import { mergeRuns } from '../rows/merge.ts';
-import { compareAcross, compareKeys, type KeyAt } from '../rows/row-order.ts';
+import { compareKeys, type KeyAt } from '../rows/row-order.ts';
 import { isKept, type KeptRows } from './kept-rows.ts';
+import type { Likeness } from './likeness.ts';
 import type { ShardRuns } from './spool.ts';
 
 export interface Row extends KeyAt {
@@ -25,12 +25,13 @@ export interface Difference {
 
 export interface Comparison {
   readonly target: TargetSchema;
-  /** Fields that the source does not feed are not compared. */
-  readonly feeds: Feeds;
+  readonly likeness: Likeness;
   readonly stored: ShardRuns;
   readonly wanted: ShardRuns;
   /** The wanted runs may have rows from before the copy began. They have lower sequence numbers than this. */
   readonly copyStart?: number;
+  /** A stored row counts only if the wanted runs have its key. */
+  readonly isPartial?: boolean;
   /** These stored rows are given also if they are as wanted. */
   readonly marked?: KeptRows;
   readonly signal?: AbortSignal;
@@ -42,25 +43,24 @@ const ROWS_BETWEEN_BREATHS = 4096;
 
 /** Shard by shard, and in key order within each. Other work gets its turns meanwhile. */
 export async function* differences(comparison: Comparison): AsyncGenerator<Difference> {
-  const { target, signal, copyStart = 0, marked = [], tally = { rows: 0 } } = comparison;
-  const compared = comparedFields(comparison.feeds);
+  const { target, likeness, isPartial, signal, copyStart = 0, marked = [], tally = { rows: 0 } } = comparison;
   const isDeletion = ({ rows, index }: Row): boolean => removesRow(rows.kinds.words[index]!);
-  const shards = new Set([...comparison.stored.keys(), ...comparison.wanted.keys()]);
+  const shards = new Set([...(isPartial ? [] : comparison.stored.keys()), ...comparison.wanted.keys()]);
   for (const shard of [...shards].sort()) {
     const storedRows = rowsOf(comparison.stored.get(shard) ?? [], target);
     const wantedRows = rowsOf(comparison.wanted.get(shard) ?? [], target);
     try {
       let [left, right] = [await storedRows.next(), await wantedRows.next()];
-      for (let count = 1; left || right; count++) {
+      for (let count = 1; right || (left && !isPartial); count++) {
         const order = !left ? 1 : !right ? -1 : compareKeys(left, right);
         const stored = order <= 0 && !isDeletion(left!) ? left : undefined;
         const wanted = order >= 0 ? right : undefined;
         if (wanted && !isDeletion(wanted) && wanted.sequence >= copyStart) {
-          const fields = stored ? differingFields(stored, wanted, compared) : [];
+          const fields = stored ? likeness.differingFields(stored, wanted) : [];
           tally.rows++;
           if (!stored || fields.length > 0 || isKept(marked, stored.sequence))
             yield { stored, wanted, fields };
-        } else if (stored || (wanted && !isDeletion(wanted)))
+        } else if (wanted ? stored || !isDeletion(wanted) : stored && !isPartial)
           yield { stored, wanted: undefined, fields: [], earlier: wanted };
         if (order <= 0) left = await storedRows.next();
         if (order >= 0) right = await wantedRows.next();
@@ -91,13 +91,4 @@ function rowsOf(
     },
     close: () => blocks.return(),
   };
-}
-
-export function comparedFields(feeds: Feeds): number[] {
-  return feeds.flatMap((feed, field) => (feed < 0 ? [] : [field]));
-}
-
-export function differingFields(a: Row, b: Row, compared: readonly number[]): number[] {
-  const [left, right] = [a.rows.columns, b.rows.columns];
-  return compared.filter((field) => compareAcross(left[field]!, a.index, right[field]!, b.index) !== 0);
 }

@@ -3,20 +3,24 @@ import {
   ChangeBatch,
   DELETE,
   INSERT,
+  KIND_NAMES,
   removesRow,
   UPDATE_AFTER,
   UPDATE_BEFORE,
 } from '../../../cdc/change-batch.ts';
+import type { TableTraits } from '../../../cdc/schema.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
 import type { TableStage } from '../write/table-stage.ts';
-import { comparedFields, type Difference, differingFields, type Row } from './difference.ts';
+import type { Difference, Row } from './difference.ts';
 import { isKept, type KeptRows } from './kept-rows.ts';
+import { Likeness } from './likeness.ts';
 
 const WRITE_BYTES = 32 * 2 ** 20;
 
 export interface Mending {
   readonly target: TargetSchema;
   readonly feeds: Feeds;
+  readonly traits: TableTraits;
   /** These stay, although the copy lacks them. */
   readonly kept: KeptRows;
   /** Called before rows are written that are kept from now on. */
@@ -39,6 +43,7 @@ interface Pile {
 /** Writes the changes that differences call for. */
 export class Mender {
   readonly mended: Mended = { added: 0, changed: 0, removed: 0 };
+  readonly likeness: Likeness;
   readonly #piles: Pile[];
 
   /** With `keepsMissing`, DDL has removed rows and that is withheld, so a row goes only if its deletion was logged. */
@@ -47,6 +52,7 @@ export class Mender {
     private readonly mending: Mending,
     private readonly keepsMissing: boolean,
   ) {
+    this.likeness = new Likeness(mending.target, mending.feeds, mending.traits, true);
     this.#piles = [false, true].flatMap((keeps) =>
       [false, true].map((isChange) => ({ rows: new ChangeBatch(mending.target), keeps, isChange })),
     );
@@ -57,12 +63,11 @@ export class Mender {
     const wasDeleted = earlier !== undefined && removesRow(earlier.rows.kinds.words[earlier.index]!);
     let pile: Pile | undefined;
     if (wanted) pile = this.#add(stored, wanted, fields.length > 0, false);
-    else if (this.keepsMissing && !wasDeleted) {
-      const differs =
-        !!stored &&
-        !!earlier &&
-        differingFields(stored, earlier, comparedFields(this.mending.feeds)).length > 0;
-      if (!wasKept || differs) pile = this.#add(stored, (earlier ?? stored)!, differs, true);
+    else if ((this.keepsMissing || this.mending.traits.keepsRows) && !wasDeleted) {
+      const keeps = this.keepsMissing || wasKept;
+      const last = keeps ? (earlier ?? stored)! : this.#markedDeleted((earlier ?? stored)!);
+      const differs = !!stored && last !== stored && this.likeness.differingFields(stored, last).length > 0;
+      if (differs || !stored || keeps !== wasKept) pile = this.#add(stored, last, differs, keeps);
     } else if (stored && (!wasKept || wasDeleted)) pile = this.#add(stored, undefined, true, false);
     if (pile && pile.rows.byteSize >= WRITE_BYTES) await this.#write(pile);
   }
@@ -70,6 +75,17 @@ export class Mender {
   async finish(): Promise<Mended> {
     for (const pile of this.#piles) if (pile.rows.length > 0) await this.#write(pile);
     return this.mended;
+  }
+
+  /** The row as soft deletion leaves it. */
+  #markedDeleted(row: Row): Row {
+    const { marker } = this.likeness;
+    if (marker < 0 || this.likeness.isMarkedDeleted(row)) return row;
+    const rows = new ChangeBatch(this.mending.target, 1);
+    rows.appendRow(row.rows, row.index);
+    rows.columns[marker]!.clear();
+    rows.columns[marker]!.pushText(KIND_NAMES[DELETE]);
+    return { ...row, rows, index: 0 };
   }
 
   /** A field that the source does not feed keeps its value. */

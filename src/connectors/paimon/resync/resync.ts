@@ -20,6 +20,8 @@ import { ShardRuns, Spool } from './spool.ts';
 export class Resync {
   /** DDL has removed rows, and that is withheld. */
   keepsMissing: boolean;
+  /** The copy is of some of the merged tables, so a row that it lacks stays. */
+  isPartial: boolean;
   readonly #spool: Spool;
   readonly #copyStart: number;
   #backlog: readonly string[] | undefined;
@@ -35,6 +37,7 @@ export class Resync {
     this.#backlog = saved?.backlog;
     this.#copyStart = saved?.copyStart ?? 0;
     this.keepsMissing = saved?.keepsMissing ?? false;
+    this.isPartial = saved?.isPartial ?? false;
   }
 
   get saved(): SavedResync {
@@ -42,6 +45,7 @@ export class Resync {
       copy: this.#spool.saved,
       copyStart: this.#copyStart,
       keepsMissing: this.keepsMissing,
+      isPartial: this.isPartial,
       backlog: this.#backlog,
     };
   }
@@ -86,7 +90,12 @@ export class Resync {
     for (const key of this.#backlog ?? [])
       await this.#spool.add((await stage.blocks.load(key, target)).rows, stage.settings);
     stage.release(this.#backlog ?? []);
-    return new Resync(stage, { ...this.saved, copyStart: this.#spool.nextSequence, backlog: undefined });
+    return new Resync(stage, {
+      ...this.saved,
+      copyStart: this.#spool.nextSequence,
+      isPartial: false,
+      backlog: undefined,
+    });
   }
 
   /** What was written of the difference stays. */
@@ -102,11 +111,12 @@ export class Resync {
 
   async #writeDifference(mending: Mending): Promise<Mended> {
     const { stage } = this;
-    const { target, feeds, kept } = mending;
+    const { target, kept } = mending;
     const mender = new Mender(stage, mending, this.keepsMissing);
     const comparison = {
       target,
-      feeds,
+      likeness: mender.likeness,
+      isPartial: this.isPartial,
       stored: await stage.storedRuns(),
       wanted: this.#spool.addTo(new ShardRuns(), target),
       copyStart: this.#copyStart,

@@ -4,6 +4,7 @@ import { located, TailraceError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
 import { formatCount } from '../../../base/units.ts';
 import { displayName } from '../../../cdc/schema.ts';
+import type { TableSchema } from '../../../cdc/schema.ts';
 import { activeConsumers } from '../format/consumers.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
 import { BadFile, type TableFolder } from '../format/table-folder.ts';
@@ -31,6 +32,7 @@ export interface UpkeepTools {
 export class TableUpkeep {
   readonly #compactor: Compactor;
   readonly #expiry: Expiry;
+  #source: TableSchema | undefined;
   #isDue = false;
   #working: Promise<void> | undefined;
   #stop = new AbortController();
@@ -67,12 +69,14 @@ export class TableUpkeep {
   }
 
   /** The writer has found the table to be its own. */
-  open(isSpared: (key: string) => boolean): void {
+  open(isSpared: (key: string) => boolean, source: TableSchema | undefined): void {
     this.#isSpared = isSpared;
-    this.start();
+    this.start(source);
   }
 
-  start(): void {
+  /** `source` may have options of its own. */
+  start(source: TableSchema | undefined): void {
+    this.#source = source;
     this.#isDue = true;
     this.#working ??= this.#work(this.#stop.signal);
   }
@@ -104,7 +108,7 @@ export class TableUpkeep {
     this.#isDue = false;
     const schema = await folder.latestSchema();
     if (!schema) return;
-    const settings = settingsOf(folder, this.tools.properties, schema);
+    const settings = settingsOf(folder, this.tools.properties.for(this.#source), schema);
     this.#stallAboveRuns =
       settings.writeOnly || schema.primaryKeys.length === 0 ? Infinity : settings.stallAboveRuns;
     if (!settings.writeOnly) {

@@ -119,11 +119,14 @@ export class TableWriter {
   async #define(definition: Definition, verdicts: Verdicts): Promise<void> {
     const { stage } = this;
     const { table, copy, statement } = definition;
-    if (copy) await this.#interruptResync(copy.takesOver);
-    else if (statement && this.#resync?.hasWholeCopy) await this.#finishResync();
+    const isWhole = copy !== undefined && !copy.isPartial;
+    if (isWhole) await this.#interruptResync(copy.takesOver);
+    else if ((statement || copy) && this.#resync?.hasWholeCopy) await this.#finishResync();
     const existing = await stage.newestSchema();
-    const plan = planTable(existing, this.#memory.source, definition, this.tools, verdicts);
-    const hasKeptRows = this.#memory.kept.length > 0 || this.#resync?.keepsMissing === true;
+    // Only a copy of every row lets stored values go.
+    const planned = isWhole ? definition : { ...definition, copy: undefined };
+    const plan = planTable(existing, this.#memory.source, planned, this.tools, verdicts);
+    const hasKeptRows = this.#memory.kept.length > 0 || this.#keepsUnsent;
     const loss =
       existing && stage.hasFiles && lossOf(targetOf(table, existing), plan, plan.source, hasKeptRows);
     if (loss) this.#warn(`this change cannot keep ${loss}. Its earlier snapshots still have them.`);
@@ -152,13 +155,23 @@ export class TableWriter {
       verdicts.require('match the rows that MySQL has now');
   }
 
-  #beginCopy({ lostRows, takesOver }: CopyCause, verdicts: Verdicts): void {
+  #beginCopy({ lostRows, lostBy, takesOver, isPartial = false }: CopyCause, verdicts: Verdicts): void {
     if (takesOver && !verdicts.policy.withholder('truncate.table')) this.#remember({ kept: [] });
     this.#remember({ complete: false });
-    if (this.stage.hasFiles) this.#resync ??= new Resync(this.stage);
-    const change = 'remove the rows that MySQL has dropped';
-    const keeps = lostRows && !verdicts.allow('truncate.table', change, 'They stay in Paimon.');
+    if (this.stage.hasFiles) this.#resync ??= Object.assign(new Resync(this.stage), { isPartial });
+    const [kind, change] = [
+      lostBy === 'drop' ? 'drop' : 'truncate',
+      'remove the rows that MySQL has dropped',
+    ] as const;
+    const keeps =
+      lostRows &&
+      (lostBy === 'selection' || !verdicts.allow(`${kind}.table`, change, 'They stay in Paimon.'));
     if (keeps && this.#resync) this.#resync.keepsMissing = true;
+  }
+
+  /** Whether rows stay that a copy does not bring. */
+  get #keepsUnsent(): boolean {
+    return this.#resync?.keepsMissing === true || this.#memory.source?.traits?.keepsRows === true;
   }
 
   async #notice({ kind }: Notice, verdicts: Verdicts): Promise<void> {
@@ -198,7 +211,8 @@ export class TableWriter {
     const { stage } = this;
     await this.#abandonResync();
     this.#remember({ kept: [], unfilledBelow: new Map() });
-    if (stage.hasFiles && stage.settings.writesChangelog) await new Resync(stage).finish(this.#mending());
+    if (stage.hasFiles && stage.settings.writesChangelog)
+      await new Resync(stage).finish({ ...this.#mending(), traits: {} });
     stage.empty();
   }
 
@@ -208,16 +222,17 @@ export class TableWriter {
   /** What it has spooled matters only if rows may be kept that the next copy will not show. */
   async #interruptResync(forgets = false): Promise<void> {
     const { policy } = this.tools;
-    if (forgets || !(policy.withholder('truncate.table') ?? policy.withholder('drop.table')))
-      await this.#abandonResync();
+    const mayKeep =
+      policy.withholder('truncate.table') ?? policy.withholder('drop.table') ?? this.#keepsUnsent;
+    if (forgets || !mayKeep) await this.#abandonResync();
     this.#resync = await this.#resync?.restart(this.#mending().target);
   }
 
   async #finishResync(): Promise<void> {
     if (!this.#resync) return;
     const { added, changed, removed } = await this.#resync.finish(this.#mending());
+    this.#remember({ complete: true, ...(!this.#resync.isPartial && { unfilledBelow: new Map() }) });
     this.#resync = undefined;
-    this.#remember({ complete: true, unfilledBelow: new Map() });
     this.#inform(
       `resync done: ${formatCount(changed, 'row')} changed, ${added} added and ${removed} removed.`,
     );
@@ -231,7 +246,7 @@ export class TableWriter {
   #mending(): Mending {
     const target = this.#buffer?.target ?? targetOf(this.name, this.stage.schema!);
     const { source = target, kept } = this.#memory;
-    return { target, feeds: feedsOf(target, source), kept, keep: this.#keep };
+    return { target, feeds: feedsOf(target, source), traits: source.traits ?? {}, kept, keep: this.#keep };
   }
 
   #remember(news: Partial<TableMemory>): void {

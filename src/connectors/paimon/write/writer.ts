@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
-import { tableId, type TableName, tableNameOf } from '../../../cdc/schema.ts';
+import { tableId, tableNameOf } from '../../../cdc/schema.ts';
 import { type ChangeEvent, isForced, type TableEvent } from '../../../cdc/table-event.ts';
 import type { SinkWriter } from '../../../runtime/sink.ts';
 import { History, type Owner, tableGone } from '../commit/history.ts';
@@ -110,7 +110,7 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     const id = tableId(event.table);
     let table = this.#tables.get(id);
     if (!table && event.kind !== 'define' && !this.state.receipt?.tables.has(id)) return undefined;
-    table ??= await this.#open(event.table, isForced(event));
+    table ??= await this.#open(event);
     this.#tables.set(id, table);
     this.#bufferedBytes -= table.bufferedBytes;
     await table.handle(event);
@@ -135,8 +135,8 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     this.#refilling = table;
   }
 
-  async #open({ database, table }: TableName, takesOver: boolean): Promise<TableWriter> {
-    const name = { database, table };
+  async #open(event: TableEvent): Promise<TableWriter> {
+    const name = { database: event.table.database, table: event.table.table };
     const folder = this.catalog.folderOf(name);
     const remembered = this.state.receipt?.tables.get(tableId(name));
     const schema = await folder.latestSchema();
@@ -145,15 +145,16 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     const isAsRemembered =
       (remembered ? schema : !history.latest) && history.endsWith(remembered?.lastCommit);
     // The folder of a table that is no longer followed may be deleted.
-    const isAdopted = takesOver || (this.state.adoptsTables && !remembered);
+    const isAdopted = isForced(event) || (this.state.adoptsTables && !remembered);
     if (!isAdopted && (schema || remembered?.memory?.followed !== false)) {
       if (remembered && !schema) throw tableGone(folder, this.state);
       history.requireEndsWith(remembered?.lastCommit);
     }
-    const stage = new TableStage(folder, this.tools);
+    const source = event.kind === 'define' ? event.table : remembered?.memory?.source;
+    const stage = new TableStage(folder, { ...this.tools, properties: this.tools.properties.for(source) });
     if (schema) await stage.open(schema, history.latest);
     const restored = new Set(blocksOf(remembered?.memory?.resync));
-    this.upkeep.of(name).open((key) => restored.has(key) || stage.hasWritten(key));
+    this.upkeep.of(name).open((key) => restored.has(key) || stage.hasWritten(key), source);
     return isAsRemembered
       ? new TableWriter(name, stage, this.tools, remembered?.memory, undefined)
       : new TableWriter(name, stage, this.tools, undefined, history.latest?.id ?? 0);

@@ -15,13 +15,31 @@ export interface Bundle {
 
 const COMPUTED_IMPORT = /\bimport\((`\.[^`\n]*\$\{|"\.[^"\n]*" \+)[^)\n]*\)?/;
 
-export async function bundleJob(file: string): Promise<Bundle> {
+export function bundleJob(file: string): Promise<Bundle> {
+  return bundle(file, path.resolve(file), []);
+}
+
+/** One module that exports these as the array `modules`. Undefined if there are none. */
+export async function bundleModules(files: readonly string[]): Promise<Bundle | undefined> {
+  if (files.length === 0) return undefined;
+  const imports = files.map((file, index) => `import * as module${index} from ${JSON.stringify(file)};`);
+  const code = `${imports.join('')} export const modules = [${files.map((_, index) => `module${index}`).join()}];`;
+  const entry = `${files[0]}.all.mjs`;
+  const list: Plugin = {
+    name: 'list',
+    resolveId: (source) => (source === entry ? entry : null),
+    load: (id) => (id === entry ? code : null),
+  };
+  return bundle(files.join(', '), entry, [list]);
+}
+
+async function bundle(file: string, input: string, plugins: readonly Plugin[]): Promise<Bundle> {
   const packages = new Map<string, string>();
   try {
     const build = await rolldown({
-      input: path.resolve(file),
+      input,
       platform: 'node',
-      plugins: [packagesApart(packages), ownPaths],
+      plugins: [...plugins, packagesApart(packages), ownPaths],
       makeAbsoluteExternalsRelative: false,
       onLog(_, { code, message }) {
         if (code === 'UNRESOLVED_IMPORT') throw new Error(message);

@@ -6,7 +6,7 @@ import type { RunOptions } from '../../run-options.ts';
 import { reportResult, type RunResult } from '../../run-result.ts';
 import { deleteReports } from '../run-report.ts';
 import { flinkJobId, type SentPipeline, type Submission } from '../submission.ts';
-import { bundleJob } from './bundle.ts';
+import { bundleJob, bundleModules } from './bundle.ts';
 import { cancelJob, launch, requireFitCluster, slotsOf } from './cluster.ts';
 import { variablesNamed, warnOfUnsent } from './environment.ts';
 import { bridgeClasses, findFlinkHome } from './flink-home.ts';
@@ -42,7 +42,7 @@ export async function runOnFlink(
   const { log, signal } = settings;
   const variables = variablesNamed(env);
   const home = await findFlinkHome();
-  const bundle = pipeline ? undefined : await bundleJob(options.module as string);
+  const bundle = await (pipeline ? bundleModules(pipeline.modules) : bundleJob(options.module as string));
   if (given && bundle) warnOfUnsent(bundle.code, env, log);
   const classes = await bridgeClasses(home, log);
   const jar = buildJar(classes, { ...submissionOf(run), state: options.state, variables, pipeline }, bundle);

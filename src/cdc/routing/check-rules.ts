@@ -1,0 +1,108 @@
+import { messageOf, TailraceError } from '../../base/errors.ts';
+import { formatCount } from '../../base/units.ts';
+import { namesIn } from '../expression/parse.ts';
+import { displayName, type Finding, tableId, type TableName, type TableSchema } from '../schema.ts';
+import { keyNames } from '../target-schema.ts';
+import { targetsOf } from './route.ts';
+import type { SavedRouting } from './router.ts';
+import { type Rules, transformRuleFor } from './rules.ts';
+import { fitTransform, placeIn, type Transform } from './transform.ts';
+import { widestSchema } from './widest.ts';
+
+/** A table of the sink, and the tables that it is filled from. */
+export interface PlannedTarget {
+  readonly schema: TableSchema;
+  readonly sources: readonly TableName[];
+}
+
+/**
+ * What the rules make of the tables as they are now. A pipeline that has run may be behind DDL, so what it has
+ * accepted before is only warned of.
+ */
+export function checkRules(
+  rules: Rules,
+  tables: readonly TableSchema[],
+  saved: SavedRouting | undefined,
+): { findings: Finding[]; targets: PlannedTarget[] } {
+  const findings = new Map<string, Finding>();
+  const note = (isError: boolean, message: string): void =>
+    void findings.set(message, { severity: isError ? 'error' : 'warning', message });
+  const attempt = <T>(isStrict: boolean, work: () => T): T | undefined => {
+    try {
+      return work();
+    } catch (error) {
+      if (!(error instanceof TailraceError)) throw error;
+      return void note(isStrict, messageOf(error));
+    }
+  };
+
+  const groups = new Map<string, { name: TableName; members: TableSchema[] }>();
+  for (const table of tables) {
+    const rule = transformRuleFor(rules, table);
+    const known = saved?.sources.get(tableId(table));
+    const isNew = known?.rule !== rule?.digest;
+    const transform =
+      rule &&
+      attempt(isNew, () => fitTransform(rule, table, rules, known?.aliases ?? new Map(), () => undefined));
+    if (rule && !transform) continue;
+    for (const gap of transform?.gaps ?? []) note(isNew, gap);
+    for (const message of transform ? [...transform.departures, ...keyWarnings(transform)] : [])
+      note(false, message);
+    for (const name of targetsOf(table, rules.routes, rules.routeMode)) {
+      if (!groups.has(tableId(name))) groups.set(tableId(name), { name, members: [] });
+      groups.get(tableId(name))!.members.push(transform?.schema ?? table);
+    }
+  }
+
+  const targets = [...groups].flatMap(([id, { name, members }]) => {
+    const isNew = !saved?.targets.has(id);
+    const schema =
+      members.length === 1 ? { ...members[0]!, ...name } : attempt(isNew, () => widestSchema(name, members));
+    if (schema && members.length > 1 && !tellsApart(rules, members))
+      note(false, sharedKeyWarning(schema, members));
+    return schema ? [{ schema, sources: members }] : [];
+  });
+  for (const where of tables.length > 0 ? unusedRules(rules, tables) : [])
+    note(false, `${where}: this rule applies to no selected table. Check its source-table.`);
+  return { findings: [...findings.values()], targets };
+}
+
+function keyWarnings({ rule, source, schema, outputs }: Transform): string[] {
+  const key = schema.primaryKey.map((place) => outputs[place]!);
+  const place = placeIn(rule, source, 'the key');
+  const volatile = key.find(({ compiled }) => compiled.isVolatile);
+  if (volatile)
+    return [
+      `${place} has ${volatile.column.name}, which differs from one change of a row to the next. Updates and deletions will not find their rows, and verify cannot compare the table.`,
+    ];
+  const lost = source.primaryKey.filter((index) => !key.some(({ inputs }) => inputs.includes(index)));
+  const names = lost.map((index) => source.columns[index]!.name).join(', ');
+  return names
+    ? [`${place} lacks ${names}. Rows with the same (${keyNames(schema).join(', ')}) become one.`]
+    : [];
+}
+
+/** Whether each table's key has a column that is made of nothing but its name, or is a constant. */
+function tellsApart(rules: Rules, members: readonly TableSchema[]): boolean {
+  return members.every((member) =>
+    transformRuleFor(rules, member)?.projection.some(
+      (item) =>
+        item.kind === 'column' &&
+        keyNames(member).includes(item.name) &&
+        namesIn(item.expression).every((name) => name.startsWith('__')),
+    ),
+  );
+}
+
+function sharedKeyWarning(schema: TableSchema, members: readonly TableName[]): string {
+  return (
+    `${formatCount(members.length, 'table')} are merged into ${displayName(schema)}, so (${keyNames(schema).join(', ')}) must be unique ` +
+    'across them. If it is not, put __schema_name__ and __table_name__ into the projection and the primary-keys of a transform.'
+  );
+}
+
+function unusedRules(rules: Rules, tables: readonly TableName[]): string[] {
+  const used = new Set(tables.map((table) => transformRuleFor(rules, table)));
+  const routes = rules.routes.filter((route) => !tables.some((table) => route.targetOf(table)));
+  return [...rules.transforms.filter((rule) => !used.has(rule)), ...routes].map(({ where }) => where);
+}

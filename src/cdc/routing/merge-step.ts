@@ -1,0 +1,198 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from '../../base/log.ts';
+import { formatCount } from '../../base/units.ts';
+import { displayName, tableId, type TableName, type TableSchema } from '../schema.ts';
+import type { SchemaPolicy } from '../schema-policy.ts';
+import type { CopyCause, TableEvent } from '../table-event.ts';
+import { indexOfName, keyNames } from '../target-schema.ts';
+import { holds, isText, sameType } from '../types.ts';
+import type { Redefinition } from './source-table.ts';
+import type { News } from './target-table.ts';
+import { widestSchema } from './widest.ts';
+
+/**
+ * - `due`: the sink expects a copy of it, which the source has to be asked for.
+ * - `paused`: the source leaves it out until it can be copied.
+ */
+export type Standing = 'current' | 'copying' | 'due' | 'paused';
+
+/** One of the source tables of a target. */
+export interface Member {
+  /** After its transform. */
+  schema: TableSchema | undefined;
+  standing: Standing;
+}
+
+export interface MergeSettings {
+  readonly policy: SchemaPolicy;
+  /** The sink's own choice of partition columns, by `database.table`. */
+  readonly partitionKeys: ReadonlyMap<string, readonly string[]>;
+  readonly log: Logger;
+}
+
+/**
+ * Turns what has happened to some merged tables into what happens to their target.
+ *
+ * A stored row does not say which table it came from. So whenever rows may have gone, all the tables are read again
+ * and the sink removes what none of them has. Where only values have changed, that one table is read.
+ */
+export class MergeStep {
+  /** Those whose copy begins now, or that have no rows. */
+  readonly #fresh = new Set<Member>();
+  /** Those that are redefined without a copy, with their schemas until now. */
+  readonly #altered: { member: Member; before: TableSchema; event: Redefinition }[] = [];
+  #cause: CopyCause | undefined;
+  #isWhole = false;
+  #statement: string | undefined;
+
+  constructor(
+    private readonly name: TableName,
+    private readonly members: Map<string, Member>,
+    private readonly settings: MergeSettings,
+  ) {}
+
+  /** With `hasStrangers`, the target outlives its last table. */
+  run(
+    news: readonly News[],
+    before: TableSchema | undefined,
+    hasStrangers: boolean,
+  ): { schema: TableSchema | undefined; events: TableEvent[] } {
+    const { name, members } = this;
+    const wasCopying = this.#isCopying;
+    for (const item of news) this.#take(item);
+    if (members.size === 0 && !hasStrangers)
+      return { schema: undefined, events: [{ kind: 'drop', table: name, statement: this.#statement }] };
+    const schema = this.#schemaAfter(before);
+    if (!schema) return { schema, events: [] };
+    if (before) this.#compare(before, schema);
+
+    const copy = this.#beginCopy(wasCopying);
+    const events: TableEvent[] = [];
+    if (copy || schema !== before)
+      events.push({ kind: 'define', table: schema, statement: this.#statement, copy });
+    if ((copy || wasCopying) && !this.#isCopying) events.push({ kind: 'copied', table: name });
+    return { schema, events };
+  }
+
+  get #isCopying(): boolean {
+    return [...this.members.values()].some(({ standing }) => standing !== 'current');
+  }
+
+  #take(news: News): void {
+    const id = tableId(news.table);
+    const member = this.members.get(id);
+    if (news.kind === 'define') return this.#define(id, member, news);
+    const source = displayName(news.table);
+    if (news.kind === 'leave') {
+      this.members.delete(id);
+      return this.#readAll({
+        reason: `${source} is no longer one of them`,
+        lostRows: true,
+        lostBy: 'selection',
+      });
+    }
+    this.#statement ??= news.statement;
+    const reason =
+      news.statement === undefined ? `${source} is gone` : `of this statement: ${news.statement}`;
+    if (news.kind === 'drop') {
+      this.members.delete(id);
+      this.#readAll({ reason, lostRows: true, lostBy: 'drop' });
+    } else if (!member) return;
+    else if (news.kind === 'pause') {
+      member.standing = 'paused';
+      this.#cause ??= { reason };
+    } else if (news.kind === 'truncate') {
+      member.standing = 'current';
+      this.#fresh.add(member);
+      this.#readAll({ reason, lostRows: true });
+    } else if (member.standing !== 'due') member.standing = 'current';
+  }
+
+  #define(id: string, known: Member | undefined, event: Redefinition): void {
+    const { table, copy, statement, isDue } = event;
+    const member = known ?? { schema: undefined, standing: 'current' };
+    const { schema: before, standing } = member;
+    this.members.set(id, member);
+    member.schema = table;
+    // A table that joins is new, and every behaviour lets new tables in.
+    if (known) this.#statement ??= statement;
+    if (!copy) return void (before && this.#altered.push({ member, before, event }));
+    member.standing = isDue ? 'due' : 'copying';
+    if (!isDue) this.#fresh.add(member);
+    const { changedColumns, ...cause } = copy;
+    if (standing === 'due' && statement === undefined && changedColumns?.length === 0) return;
+    const placing = [
+      ...keyNames(table),
+      ...(table.traits?.partitionKeys ?? []),
+      ...(this.settings.partitionKeys.get(displayName(this.name)) ?? []),
+    ].map((name) => ({ name }));
+    const keepsKeys = !known || changedColumns?.every((name) => indexOfName(placing, name) < 0);
+    if (keepsKeys && !copy.takesOver) this.#cause ??= cause;
+    else this.#readAll(cause);
+  }
+
+  #readAll(cause: CopyCause): void {
+    const earlier = this.#isWhole ? this.#cause : undefined;
+    this.#cause = { ...earlier, ...cause, lostRows: earlier?.lostRows || cause.lostRows };
+    this.#isWhole = true;
+  }
+
+  /** The same object if nothing has changed. */
+  #schemaAfter(before: TableSchema | undefined): TableSchema | undefined {
+    const known = [...this.members.values()].flatMap(({ schema, standing }) =>
+      schema && standing !== 'paused' ? [schema] : [],
+    );
+    if (known.length === 0) return before;
+    const schema = widestSchema(this.name, known, before, known.length < this.members.size);
+    return isDeepStrictEqual(schema, before) ? before : schema;
+  }
+
+  /** Finds the stored rows that will not do under the new schema. */
+  #compare(before: TableSchema, after: TableSchema): void {
+    const cause = this.#statement === undefined ? '' : `: ${this.#statement}`;
+    const keyOf = ({ primaryKey, columns }: TableSchema): unknown =>
+      primaryKey.map((index) => columns[index]!).map(({ name, type }) => [name.toLowerCase(), type]);
+    const retyped = after.columns.find(
+      ({ name, type }) => !holds(type, before.columns[indexOfName(before.columns, name)]?.type ?? type),
+    );
+    if (retyped || !isDeepStrictEqual(keyOf(before), keyOf(after)))
+      this.#readAll({
+        reason: `${retyped ? `the type of ${retyped.name}` : 'its key'} has changed${cause}`,
+        ...this.#cause,
+      });
+    for (const { member, before: old, event } of this.#altered) {
+      if (!this.#needsRefill(old, event, after)) continue;
+      member.standing = 'due';
+      this.#cause ??= { reason: `its columns have changed before those of the other tables${cause}` };
+    }
+  }
+
+  /** The target cannot rename or drop a column for one table, so that table's values are moved or cleared instead. */
+  #needsRefill(before: TableSchema, { table, formerNames }: Redefinition, merged: TableSchema): boolean {
+    const { policy } = this.settings;
+    return before.columns.some(({ name, type }) => {
+      const now = table.columns[formerNames ? formerNames.indexOf(name) : indexOfName(table.columns, name)];
+      const stored = merged.columns[indexOfName(merged.columns, name)];
+      // As text, a number or a time shows how many digits its column has.
+      if (now?.name.toLowerCase() === name.toLowerCase())
+        return isText(stored!.type) && !isText(type) && !sameType(type, now.type);
+      return (now && !policy.withholder('add.column')) || (stored && !policy.withholder('drop.column'));
+    });
+  }
+
+  #beginCopy(wasCopying: boolean): CopyCause | undefined {
+    const cause = this.#cause;
+    if (!cause) return undefined;
+    const others = [...this.members.values()].filter((member) => !this.#fresh.has(member));
+    if (!this.#isWhole && others.length > 0)
+      return wasCopying || this.#isCopying ? { ...cause, isPartial: true } : undefined;
+    const due = others.filter(({ standing }) => standing !== 'paused');
+    for (const member of due) member.standing = 'due';
+    const tables = formatCount(this.members.size, 'table');
+    if (due.length > 0)
+      this.settings.log.info(
+        `Filling ${displayName(this.name)} from all of its ${tables}, because ${cause.reason ?? 'one of them is read again'}`,
+      );
+    return cause;
+  }
+}

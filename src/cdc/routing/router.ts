@@ -1,0 +1,240 @@
+import { TailraceError } from '../../base/errors.ts';
+import { ChangeBatch } from '../change-batch.ts';
+import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../schema.ts';
+import type { ChangeEvent, TableEvent } from '../table-event.ts';
+import { inLogOrder } from './log-order.ts';
+import type { MergeSettings, Standing } from './merge-step.ts';
+import { targetsOf } from './route.ts';
+import { hasRules, type Rules } from './rules.ts';
+import { type SavedSource, SourceTable, UNTRANSFORMED } from './source-table.ts';
+import { type News, type SavedTarget, TargetTable } from './target-table.ts';
+
+const VERSION = 1;
+
+/** It lies in the source's position. Without it, every table has been copied as it is, under its own name. */
+export interface SavedRouting {
+  readonly version: number;
+  /** Both by `tableId`. */
+  readonly sources: ReadonlyMap<string, SavedSource>;
+  readonly targets: ReadonlyMap<string, SavedTarget>;
+}
+
+/** The source's tables as a run begins. */
+export interface SourceTables {
+  readonly defined: readonly TableSchema[];
+  /** Those of them whose copy is under way. */
+  readonly copying: readonly TableName[];
+  /** They will be defined when their copy begins. */
+  readonly waiting: readonly TableName[];
+}
+
+/** Takes a change stream through the transforms and routes. It has no I/O: the source is asked for `due` by the caller. */
+export class Router {
+  readonly #sources = new Map<string, SourceTable>();
+  readonly #targets = new Map<string, TargetTable>();
+  /** By source table. */
+  readonly #routes = new Map<string, readonly TableName[]>();
+  readonly #warned = new Set<string>();
+  #summary: { saved: SavedRouting | undefined; due: TableName[] } | undefined;
+
+  constructor(
+    private readonly rules: Rules,
+    private readonly settings: MergeSettings,
+  ) {}
+
+  get saved(): SavedRouting | undefined {
+    return this.#summarize().saved;
+  }
+
+  /** The tables of which the source must begin a copy that changes no column. */
+  get due(): readonly TableName[] {
+    return this.#summarize().due;
+  }
+
+  /** The events that begin a run. `earlier` is absent in the first. A table whose rules have changed is read again. */
+  open(
+    { defined, copying, waiting }: SourceTables,
+    earlier?: { readonly routing?: SavedRouting },
+  ): TableEvent[] {
+    const standings = new Map<string, Standing>([
+      ...defined.map((name) => [tableId(name), 'current'] as const),
+      ...copying.map((name) => [tableId(name), 'copying'] as const),
+      ...waiting.map((name) => [tableId(name), 'paused'] as const),
+    ]);
+    const saved = earlier && (earlier.routing ?? unrouted([...standings.keys()]));
+    checkRoutingVersion(saved);
+    for (const [id, source] of saved?.sources ?? [])
+      if (standings.has(id)) this.#sourceOf(tableNameOf(id)).saved = source;
+    const news = new Map<TargetTable, News[]>();
+    for (const [id, target] of saved?.targets ?? []) this.#restore(id, target, standings, news);
+    for (const table of defined) {
+      const source = this.#sourceOf(table);
+      const { rule, fingerprint } = source.saved;
+      const definition = source.define({ kind: 'define', table });
+      for (const target of this.#targetsOf(table)) {
+        const isMember = target.has(tableId(table));
+        const isAsBefore =
+          !saved || (isMember && rule === source.saved.rule && fingerprint === source.saved.fingerprint);
+        const copy = { reason: `its ${isMember ? 'transform' : 'route'} has changed.` };
+        add(news, target, isAsBefore ? definition : { ...definition, copy, isDue: true });
+      }
+    }
+    return this.#deliver(news);
+  }
+
+  route(records: readonly ChangeEvent[], now: number): ChangeEvent[] {
+    const routed: ChangeEvent[] = [];
+    const news = new Map<TargetTable, News[]>();
+    const rows = new Map<TargetTable, ChangeBatch[]>();
+    const endRows = (): void => {
+      for (const batches of rows.values()) for (const batch of inLogOrder(batches)) routed.push(batch);
+      rows.clear();
+    };
+    const endNews = (): void => {
+      if (news.size === 0) return;
+      endRows();
+      for (const event of this.#deliver(news)) routed.push(event);
+      news.clear();
+    };
+    for (const [index, record] of records.entries()) {
+      if (!(record instanceof ChangeBatch)) {
+        this.#hear(record, news);
+        continue;
+      }
+      // In an archive, a table appears with its rows. Those of one read appear together, to keep their rows in order.
+      if (this.#sourceOf(record.schema).schema !== record.schema) this.#hearOfNew(records.slice(index), news);
+      endNews();
+      const transformed = this.#sourceOf(record.schema).rowsOf(record, now);
+      for (const target of this.#targetsOf(record.schema)) {
+        const batch = target.rowsOf(tableId(record.schema), transformed);
+        if (batch) add(rows, target, batch);
+      }
+    }
+    endNews();
+    endRows();
+    return routed;
+  }
+
+  #hearOfNew(records: readonly ChangeEvent[], news: Map<TargetTable, News[]>): void {
+    for (const [index, record] of records.entries()) {
+      if (!(record instanceof ChangeBatch)) return;
+      if (index === 0 || !this.#sourceOf(record.schema).schema)
+        this.#hear({ kind: 'define', table: record.schema }, news);
+    }
+  }
+
+  #hear(event: TableEvent, news: Map<TargetTable, News[]>): void {
+    const transformed = event.kind === 'define' ? this.#sourceOf(event.table).define(event) : event;
+    for (const target of this.#targetsOf(event.table)) add(news, target, transformed);
+    if (event.kind !== 'drop') return;
+    this.#sources.delete(tableId(event.table));
+    this.#routes.delete(tableId(event.table));
+  }
+
+  #deliver(news: ReadonlyMap<TargetTable, News[]>): TableEvent[] {
+    this.#summary = undefined;
+    return [...news].flatMap(([target, items]) => {
+      const events = target.follow(items);
+      const { members, sole } = target.saved;
+      if (members.length === 0 && sole === tableId(target.name)) this.#targets.delete(sole);
+      return events;
+    });
+  }
+
+  /** A target that has lost all its tables to a change of the rules is left as it is, and forgotten. */
+  #restore(
+    id: string,
+    saved: SavedTarget,
+    standings: ReadonlyMap<string, Standing>,
+    news: Map<TargetTable, News[]>,
+  ): void {
+    const stays = (member: string): boolean =>
+      standings.has(member) && this.#routesOf(tableNameOf(member)).some((name) => tableId(name) === id);
+    const leaving = saved.members.filter((member) => !stays(member));
+    const name = tableNameOf(id);
+    if (leaving.length > 0 && leaving.length === saved.members.length) {
+      if (leaving.some((member) => standings.has(member)))
+        this.#warn(
+          `No table is routed to ${displayName(name)} any more. It stays as it is, and is not updated.`,
+        );
+      return;
+    }
+    const target = new TargetTable(
+      name,
+      saved,
+      (member) => standings.get(member) ?? 'current',
+      this.settings,
+    );
+    this.#targets.set(id, target);
+    for (const member of leaving) add(news, target, { kind: 'leave', table: tableNameOf(member) });
+  }
+
+  #sourceOf({ database, table }: TableName): SourceTable {
+    const id = tableId({ database, table });
+    if (!this.#sources.has(id))
+      this.#sources.set(id, new SourceTable({ database, table }, this.rules, UNTRANSFORMED, this.#warn));
+    return this.#sources.get(id)!;
+  }
+
+  #routesOf(source: TableName): readonly TableName[] {
+    const id = tableId(source);
+    if (!this.#routes.has(id))
+      this.#routes.set(id, targetsOf(source, this.rules.routes, this.rules.routeMode));
+    return this.#routes.get(id)!;
+  }
+
+  #targetsOf(source: TableName): TargetTable[] {
+    return this.#routesOf(source).map((name) => {
+      const id = tableId(name);
+      if (!this.#targets.has(id))
+        this.#targets.set(
+          id,
+          new TargetTable(name, TargetTable.unmerged(tableId(source), []), () => 'current', this.settings),
+        );
+      return this.#targets.get(id)!;
+    });
+  }
+
+  #summarize(): { saved: SavedRouting | undefined; due: TableName[] } {
+    if (this.#summary) return this.#summary;
+    const sources = new Map([...this.#sources].map(([id, { saved }]) => [id, saved]));
+    const targets = new Map([...this.#targets].map(([id, { saved }]) => [id, saved]));
+    const due = [...new Set([...targets.values()].flatMap((target) => target.due))].map(tableNameOf);
+    const isPlain =
+      !hasRules(this.rules) && due.length === 0 && [...targets].every(([id, { sole }]) => sole === id);
+    return (this.#summary = { saved: isPlain ? undefined : { version: VERSION, sources, targets }, due });
+  }
+
+  /** Says each thing once in a run. */
+  readonly #warn = (message: string): void => {
+    if (!this.#warned.has(message)) this.settings.log.warn(message);
+    this.#warned.add(message);
+  };
+}
+
+export function checkRoutingVersion(saved: SavedRouting | undefined): void {
+  if (!saved || saved.version <= VERSION) return;
+  throw new TailraceError(
+    'state',
+    `its routes have format version ${saved.version}, and this Tailrace reads up to ${VERSION}. Upgrade Tailrace.`,
+  );
+}
+
+/** The source tables that a table of the sink was filled from. */
+export function sourcesOf(target: TableName, saved: SavedRouting | undefined): TableName[] {
+  return saved?.targets.get(tableId(target))?.members.map(tableNameOf) ?? [target];
+}
+
+function unrouted(ids: readonly string[]): SavedRouting {
+  return {
+    version: VERSION,
+    sources: new Map(),
+    targets: new Map(ids.map((id) => [id, TargetTable.unmerged(id, [id])])),
+  };
+}
+
+function add<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): void {
+  const list = lists.get(key);
+  if (list) list.push(item);
+  else lists.set(key, [item]);
+}

@@ -1,0 +1,150 @@
+import { messageOf, TailraceError } from '../../base/errors.ts';
+import type { ChangeBatch } from '../change-batch.ts';
+import { namesIn } from '../expression/parse.ts';
+import { type ColumnType, displayName, type TableName, type TableSchema } from '../schema.ts';
+import type { Definition } from '../table-event.ts';
+import { indexOfName } from '../target-schema.ts';
+import { holds, isBinary, isInteger, isText, sameType } from '../types.ts';
+import { type Rules, type TransformRule, transformRuleFor } from './rules.ts';
+import { type Aliases, fitTransform, type Output, type Reading, type Transform } from './transform.ts';
+import { transformRows } from './transform-rows.ts';
+
+export interface SavedSource {
+  /** The digest of its rule. */
+  readonly rule: string;
+  readonly fingerprint: string;
+  readonly aliases: Aliases;
+}
+
+export const UNTRANSFORMED: SavedSource = { rule: '', fingerprint: '', aliases: new Map() };
+
+/** A definition after its transform. */
+export interface Redefinition extends Definition {
+  /** The source has not begun the `copy`, and must be asked to. */
+  readonly isDue?: boolean;
+}
+
+/** Takes the rows and definitions of one table through its transform, if it has one. */
+export class SourceTable {
+  /** What its batches have now. Undefined until it is defined. */
+  schema: TableSchema | undefined;
+  readonly #rule: TransformRule | undefined;
+  #transform: Transform | undefined;
+
+  constructor(
+    name: TableName,
+    private readonly rules: Rules,
+    public saved: SavedSource,
+    private readonly warn: (message: string) => void,
+  ) {
+    this.#rule = transformRuleFor(rules, name);
+  }
+
+  rowsOf(batch: ChangeBatch, now: number): ChangeBatch {
+    return this.#transform ? transformRows(this.#transform, batch, now) : batch;
+  }
+
+  define(definition: Definition): Redefinition {
+    const { table, statement } = definition;
+    const before = this.#transform;
+    this.schema = table;
+    if (!this.#rule) {
+      this.saved = UNTRANSFORMED;
+      return definition;
+    }
+    const aliases = this.#aliasesAfter(this.#rule, definition);
+    try {
+      this.#transform = fitTransform(this.#rule, table, this.rules, aliases, this.warn);
+    } catch (error) {
+      if (statement === undefined) throw error;
+      throw new TailraceError(
+        'config',
+        `${displayName(table)} was changed by this statement: ${statement}\n${messageOf(error)} Change the transform, and run again.`,
+      );
+    }
+    const after = this.#transform;
+    for (const gap of after.gaps) this.warn(`${gap} It is left out.`);
+    this.saved = { rule: this.#rule.digest, fingerprint: after.fingerprint, aliases };
+    return before
+      ? carriedOver(definition, before, after)
+      : { ...definition, table: after.schema, formerNames: undefined };
+  }
+
+  /** A rule goes on reading a column that DDL has renamed. */
+  #aliasesAfter(
+    { projection, filter, primaryKeys = [], partitionKeys = [] }: TransformRule,
+    definition: Definition,
+  ): Aliases {
+    const { table, formerNames = [] } = definition;
+    const expressions = [
+      ...projection.flatMap((item) => (item.kind === 'all' ? [] : [item.expression])),
+      filter,
+    ];
+    const aliases = new Map<string, string>();
+    for (const name of [
+      ...expressions.flatMap((it) => (it ? namesIn(it) : [])),
+      ...primaryKeys,
+      ...partitionKeys,
+    ]) {
+      if (indexOfName(table.columns, name) >= 0) continue;
+      const last = this.saved.aliases.get(name) ?? name;
+      const place = formerNames.findIndex((former) => former?.toLowerCase() === last.toLowerCase());
+      const column = table.columns[place >= 0 ? place : indexOfName(table.columns, last)];
+      if (!column) continue;
+      aliases.set(name, column.name);
+      this.warn(
+        `${this.#rule!.where}: ${name} stands for ${column.name}, as DDL has renamed it in ${displayName(table)}.`,
+      );
+    }
+    return aliases;
+  }
+}
+
+/** Works out which outputs are what they were, and asks for a copy if the sink's rows will not do. */
+function carriedOver(definition: Definition, before: Transform, after: Transform): Redefinition {
+  const { table, formerNames, statement, copy } = definition;
+  const formers = table.columns.map(({ name }, index) => {
+    const former = formerNames ? formerNames[index] : name;
+    return former === undefined ? -1 : indexOfName(before.source.columns, former);
+  });
+  const isUnchanged = (old: Reading, now: Reading, isPassed: boolean): boolean =>
+    now.inputs.every((input, at) => {
+      const { name, type } = table.columns[input]!;
+      if (formers[input] !== old.inputs[at] || copy?.changedColumns?.includes(name)) return false;
+      return isPassed || computesAlike(before.source.columns[formers[input]!]!.type, type);
+    });
+  const predecessorOf = ({ expression, inputs, column }: Output): Output | undefined =>
+    before.outputs.find(
+      (old) => old.expression === expression && (expression || old.inputs[0] === formers[inputs[0]!]),
+    ) ??
+    // A name can pass between `*` and an expression.
+    before.outputs.find((old) => old.column.name === column.name && old.expression !== expression);
+  const isStale = (output: Output, place: number): boolean => {
+    const old = predecessorOf(output);
+    const { type } = output.column;
+    if (!old) {
+      const [input] = output.inputs;
+      const startsAsNull = output.isPassed && formers[input!]! < 0;
+      return !startsAsNull || copy?.changedColumns?.includes(table.columns[input!]!.name) === true;
+    }
+    const fits = (after.schema.primaryKey.includes(place) ? sameType : holds)(type, old.column.type);
+    return !fits || old.expression !== output.expression || !isUnchanged(old, output, output.isPassed);
+  };
+  const stale = after.outputs.filter(isStale).map(({ column }) => column.name);
+  const keepsRows = !after.filter || isUnchanged(before.filter!, after.filter, false);
+  const result = {
+    ...definition,
+    table: after.schema,
+    formerNames: formerNames && after.outputs.map((output) => predecessorOf(output)?.column.name),
+  };
+  const changedColumns = keepsRows && (!copy || copy.changedColumns) ? stale : undefined;
+  if (copy) return { ...result, copy: { ...copy, changedColumns } };
+  if (changedColumns?.length === 0) return result;
+  const reason = `its transform gives other values after this statement: ${statement}`;
+  return { ...result, copy: { reason, changedColumns }, isDue: true };
+}
+
+/** Whether an expression gives the same for a value of either type. The digits of a DECIMAL or a time show in its text. */
+function computesAlike(before: ColumnType, after: ColumnType): boolean {
+  return sameType(before, after) || [isText, isBinary, isInteger].some((is) => is(before) && is(after));
+}

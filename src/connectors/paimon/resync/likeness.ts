@@ -1,0 +1,48 @@
+import type { Feeds } from '../../../cdc/cast.ts';
+import type { TableTraits } from '../../../cdc/schema.ts';
+import { indexOfName, type TargetSchema } from '../../../cdc/target-schema.ts';
+import { compareAcross } from '../rows/row-order.ts';
+import type { Row } from './difference.ts';
+
+/** Both -D and -U start with it. */
+const MINUS = 0x2d;
+
+/** Says whether a stored row is as it is wanted. Fields that the source does not feed are not compared. */
+export class Likeness {
+  /** The field that has the kind of a row's last change, or -1. Only soft deletion has one. */
+  readonly marker: number;
+  readonly #exact: readonly number[];
+  /** Volatile fields that are to get a value where they have none. */
+  readonly #filled: readonly number[];
+
+  /** A volatile field never differs for a reader, and is left alone by whoever `mends`, so that it keeps what it has noted. */
+  constructor(
+    target: TargetSchema,
+    feeds: Feeds,
+    { volatile = [], softDelete }: TableTraits,
+    mends: boolean,
+  ) {
+    const fed = feeds.flatMap((feed, field) => (feed < 0 ? [] : [field]));
+    this.marker = softDelete?.marker === undefined ? -1 : indexOfName(target.columns, softDelete.marker);
+    // Without a marker, any of them may be what tells that a row is deleted.
+    const loose =
+      mends && softDelete && this.marker < 0 ? [] : volatile.map((name) => indexOfName(target.columns, name));
+    this.#exact = fed.filter((field) => !loose.includes(field));
+    this.#filled = mends ? fed.filter((field) => loose.includes(field)) : [];
+  }
+
+  differingFields(stored: Row, wanted: Row): number[] {
+    const [left, right] = [stored.rows.columns, wanted.rows.columns];
+    const fields = this.#exact.filter(
+      (field) => compareAcross(left[field]!, stored.index, right[field]!, wanted.index) !== 0,
+    );
+    for (const field of this.#filled)
+      if (left[field]!.nulls[stored.index] && !right[field]!.nulls[wanted.index]) fields.push(field);
+    if (this.isMarkedDeleted(stored) !== this.isMarkedDeleted(wanted)) fields.push(this.marker);
+    return fields;
+  }
+
+  isMarkedDeleted({ rows, index }: Row): boolean {
+    return this.marker >= 0 && (rows.columns[this.marker]!.get(index) as Buffer | null)?.[0] === MINUS;
+  }
+}

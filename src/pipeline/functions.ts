@@ -1,0 +1,88 @@
+import path from 'node:path';
+import { TailraceError, within } from '../base/errors.ts';
+import { userFailure } from '../base/user-code.ts';
+import { type LoadedFunction, loadFunction } from '../cdc/expression/user-function.ts';
+import { FUNCTION_VERDICTS } from './flink-keys.ts';
+import type { Pipeline } from './pipeline-file.ts';
+import { anyText, someText, type YamlSection } from './yaml-section.ts';
+
+/** An entry of `user-defined-function`. */
+export interface FunctionDeclaration {
+  /** The file and line. */
+  readonly where: string;
+  readonly name: string;
+  /** An absolute path. */
+  readonly module: string;
+  readonly exportName: string;
+  /** A function, so that printing a pipeline does not show a password among them. */
+  readonly options: () => Readonly<Record<string, string>>;
+}
+
+/** Paths are relative to `folder`. */
+export function readFunctions(pipeline: YamlSection, folder: string): FunctionDeclaration[] {
+  const names = new Set<string>();
+  return pipeline.sections('user-defined-function').map((entry) => {
+    const name = entry.required('name', someText);
+    const module = entry.optional('module', someText);
+    const exportName = entry.optional('export', someText) ?? name;
+    const block = entry.section('options');
+    const options = Object.fromEntries(block.keysUnder('').map((key) => [key, block.required(key, anyText)]));
+    entry.settleOthers(FUNCTION_VERDICTS);
+    if (names.has(name.toUpperCase()))
+      throw entry.error('name', `The function ${name} is declared twice. Remove one.`);
+    names.add(name.toUpperCase());
+    const file = path.resolve(folder, module ?? entry.required('module', someText));
+    return { where: entry.placeOf(), name, module: file, exportName, options: () => options };
+  });
+}
+
+/** The pipeline, with its functions at hand for its transforms. */
+export async function withFunctions(
+  pipeline: Pipeline,
+  importModule: (file: string) => Promise<object>,
+): Promise<Pipeline> {
+  const functions = new Map<string, LoadedFunction>();
+  const modules = new Map<string, Record<string, unknown>>();
+  for (const { where, name, module, exportName } of pipeline.functions) {
+    await within(where, async () => {
+      if (!modules.has(module)) modules.set(module, (await importModule(module)) as Record<string, unknown>);
+      const exported = modules.get(module)!;
+      if (!Object.keys(exported).includes(exportName)) {
+        throw new TailraceError(
+          'config',
+          `${module} does not export ${exportName}. Add "export const ${exportName} = { returns, eval }", or name another export with the key export.`,
+        );
+      }
+      functions.set(name.toUpperCase(), loadFunction(name, exported[exportName]));
+    });
+  }
+  const { rules } = pipeline;
+  return { ...pipeline, rules: { ...rules, expressions: { ...rules.expressions, functions } } };
+}
+
+/** Resolves to what closes them again. */
+export async function openFunctions({ functions, rules }: Pipeline): Promise<() => Promise<void>> {
+  const closers: (() => Promise<void>)[] = [];
+  const closeAll = async (): Promise<void> => {
+    const failure = (await Promise.allSettled(closers.splice(0).map((close) => close()))).find(
+      (it) => it.status === 'rejected',
+    );
+    if (failure) throw failure.reason;
+  };
+  for (const { name, options } of functions) {
+    const { definition } = rules.expressions.functions.get(name.toUpperCase())!;
+    const call = async (step: string, work: () => unknown): Promise<void> => {
+      try {
+        await work();
+      } catch (error) {
+        throw userFailure(`${step} of the function ${name}`, error);
+      }
+    };
+    await call('open()', () => definition.open?.(options())).catch(async (error: unknown) => {
+      await Promise.allSettled([closeAll()]);
+      throw error;
+    });
+    closers.push(() => call('close()', () => definition.close?.()));
+  }
+  return closeAll;
+}

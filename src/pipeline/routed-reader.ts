@@ -1,0 +1,77 @@
+import { Router, type SavedRouting } from '../cdc/routing/router.ts';
+import { hasRules } from '../cdc/routing/rules.ts';
+import type { TableName } from '../cdc/schema.ts';
+import { SchemaPolicy } from '../cdc/schema-policy.ts';
+import type { ChangeEvent } from '../cdc/table-event.ts';
+import type { MySqlOptions } from '../connectors/mysql/options.ts';
+import type { MySqlPosition } from '../connectors/mysql/position.ts';
+import { type BatchReader, openBatchReader } from '../connectors/mysql/source.ts';
+import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../runtime/source.ts';
+import { openFunctions } from './functions.ts';
+import type { Pipeline } from './pipeline-file.ts';
+
+export interface PipelinePosition extends MySqlPosition {
+  readonly routing?: SavedRouting;
+}
+
+/** MySQL's changes, transformed and routed. That is part of the source, because a merged table can need its rows again. */
+export class RoutedReader {
+  private constructor(
+    private readonly reader: BatchReader,
+    private readonly router: Router,
+    private opening: readonly ChangeEvent[],
+    private readonly closeFunctions: () => Promise<void>,
+  ) {}
+
+  /** `options` take the place of the pipeline's own. */
+  static async open(
+    pipeline: Pipeline,
+    options: MySqlOptions,
+    context: SourceContext<PipelinePosition>,
+  ): Promise<RoutedReader> {
+    const { rules, sink } = pipeline;
+    const { schemaPolicy: policy = new SchemaPolicy(), partitionKeys = new Map() } = sink;
+    const router = new Router(rules, { policy, partitionKeys, log: context.log });
+    const closeFunctions = await openFunctions(pipeline);
+    let reader: BatchReader | undefined;
+    try {
+      reader = await openBatchReader(
+        { ...options, capture: { ...options.capture, withOrigins: hasRules(rules) } },
+        context,
+      );
+      const { catalog, copying } = reader;
+      const tables = {
+        defined: catalog.tables.map(({ schema }) => schema),
+        copying,
+        waiting: catalog.saved.waiting.map(({ name }) => name),
+      };
+      const opening = router.open(tables, context.positions.get(MAIN_SPLIT));
+      reader.copyAgain(router.due);
+      return new RoutedReader(reader, router, opening, closeFunctions);
+    } catch (error) {
+      await Promise.allSettled([reader?.close(), closeFunctions()]);
+      throw error;
+    }
+  }
+
+  /** The source tables whose changes are passed over, until they can be copied. */
+  get waiting(): TableName[] {
+    return this.reader.catalog.saved.waiting.map(({ name }) => name);
+  }
+
+  async read(): Promise<SourceBatch<ChangeEvent, PipelinePosition>> {
+    const { reader, router } = this;
+    const batch = await reader.read();
+    const records = this.opening.concat(router.route(batch.records, Date.now()));
+    this.opening = [];
+    const { due, saved: routing } = router;
+    reader.copyAgain(due);
+    if (!routing || !('position' in batch)) return { ...batch, records };
+    const position = Object.freeze({ ...batch.position, routing });
+    return { ...batch, records, position, caughtUp: batch.caughtUp && due.length === 0 };
+  }
+
+  async close(): Promise<void> {
+    await this.reader.close().finally(this.closeFunctions);
+  }
+}
