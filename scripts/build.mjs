@@ -22,12 +22,14 @@ if (!installed)
 const STAMP = 'dist/.built';
 const inputs = [
   'tsconfig.json',
+  'scripts/bundle.mjs',
   'src',
   ...readdirSync('src', { recursive: true }).map((name) => join('src', name)),
 ];
 if (process.argv.includes('--force') || inputs.some((path) => changedAt(path) > changedAt(STAMP))) {
   rmSync('dist', { recursive: true, force: true });
-  run(process.execPath, ['node_modules/typescript/bin/tsc']);
+  run(process.execPath, ['node_modules/typescript/bin/tsc', '--emitDeclarationOnly']);
+  await (await import('./bundle.mjs')).bundle();
   chmodSync('dist/cli/main.js', 0o755);
   writeFileSync(STAMP, '');
 }

@@ -13,7 +13,12 @@ export interface NamePattern {
  * Flink CDC's patterns: a comma-separated list, each entry a regular expression for every one of
  * `levels`. A bare dot separates the levels, and `\.` is the regular expression's wildcard.
  */
-export function parsePatterns(list: string, option: string, levels: readonly string[]): NamePattern[] {
+export function parsePatterns(
+  list: string,
+  option: string,
+  levels: readonly string[],
+  ignoresCase = false,
+): NamePattern[] {
   const example = [...levels.slice(0, -1), '\\.*'].join('.');
   const refuse = (text: string, fault: string): TailraceError =>
     new TailraceError(
@@ -25,7 +30,7 @@ export function parsePatterns(list: string, option: string, levels: readonly str
     if (parts.length !== levels.length || parts.includes(''))
       throw refuse(text, `does not have ${levels.length} parts`);
     try {
-      const expressions = parts.map((part) => new RegExp(`^(?:${part})$`, 's'));
+      const expressions = parts.map((part) => new RegExp(`^(?:${part})$`, ignoresCase ? 'is' : 's'));
       return {
         text,
         literal: parts.some((part) => /[\\^$.*+?()[\]{}|]/.test(part)) ? undefined : parts,

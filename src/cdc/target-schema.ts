@@ -21,6 +21,11 @@ export function keyNames({ columns, primaryKey }: TableSchema): string[] {
   return primaryKey.map((index) => columns[index]!.name);
 }
 
+/** Whether a second reading of a row may give it another key. */
+export function hasVolatileKey(schema: TableSchema): boolean {
+  return keyNames(schema).some((name) => schema.traits?.volatile?.includes(name));
+}
+
 /** Column names ignore case in the source, so one that differs only in case will do. -1 if there is none. */
 export function indexOfName(columns: readonly { readonly name: string }[], name: string): number {
   const exact = columns.findIndex((column) => column.name === name);

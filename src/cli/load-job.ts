@@ -5,6 +5,7 @@ import path from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { isJob, type Job } from '../api/job.ts';
 import { codeOf, messageOf, TailraceError, within } from '../base/errors.ts';
+import { ownFile } from '../base/own-files.ts';
 
 export const [JOB_FILE, PIPELINE_FILE] = [/\.[cm]?[jt]s$/, /\.ya?ml$/i];
 
@@ -56,15 +57,15 @@ async function importCompiled(file: string): Promise<JobModule> {
     tailrace: await import('../index.ts'),
     // Getters, so that a job loads only the connectors that it imports.
     get 'tailrace/mysql'(): unknown {
-      return loadEntryPoint('../mysql.js');
+      return loadEntryPoint('mysql.js');
     },
     get 'tailrace/paimon'(): unknown {
-      return loadEntryPoint('../paimon.js');
+      return loadEntryPoint('paimon.js');
     },
   };
   return createJiti(file, { sourceMaps: true, virtualModules }).import(file);
 }
 
 function loadEntryPoint(file: string): unknown {
-  return createRequire(import.meta.url)(fileURLToPath(new URL(file, import.meta.url))) as unknown;
+  return createRequire(import.meta.url)(fileURLToPath(ownFile(file))) as unknown;
 }

@@ -1,3 +1,4 @@
+import { ownFile } from '../base/own-files.ts';
 import type { Errand } from '../runtime/sink.ts';
 
 type Handler = (input: unknown, signal: AbortSignal) => Promise<unknown>;
@@ -10,7 +11,7 @@ export class Errands {
     const stop = new AbortController();
     this.#running.set(id, stop);
     try {
-      const { href } = new URL(`../${module}`, import.meta.url);
+      const { href } = ownFile(module);
       return await ((await import(href)) as Record<string, Handler>)[name]!(input, stop.signal);
     } finally {
       this.#running.delete(id);

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
 import { codeOf, messageOf, TailraceError } from '../base/errors.ts';
+import { ownFile } from '../base/own-files.ts';
 import type { Plan } from '../runtime/plan.ts';
 import { DISK_ADVICE } from './backend.ts';
 import { receivedError, type SentError } from './peer.ts';
@@ -48,7 +49,7 @@ function startThreads(
   const workers = ports.slice(1).map((own, index) => {
     const lane = index + 1;
     const workerData: WorkerData = { tailraceLane: lane, lanes, job: isSpread ? job : undefined, ports: own };
-    const worker = new Worker(new URL('../worker.js', import.meta.url), {
+    const worker = new Worker(ownFile('worker.js'), {
       workerData,
       argv: process.argv.slice(2),
       transferList: own.filter((port) => port !== undefined),

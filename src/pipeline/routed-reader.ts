@@ -31,7 +31,9 @@ export class RoutedReader {
   ): Promise<RoutedReader> {
     const { rules, sink } = pipeline;
     const { schemaPolicy: policy = new SchemaPolicy(), partitionKeys = new Map() } = sink;
-    const router = new Router(rules, { policy, partitionKeys, log: context.log });
+    // A comparison fills no table.
+    const log = options.audit ? { info: () => undefined, warn: () => undefined } : context.log;
+    const router = new Router(rules, { policy, partitionKeys, log });
     const closeFunctions = await openFunctions(pipeline);
     let reader: BatchReader | undefined;
     try {

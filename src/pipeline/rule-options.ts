@@ -57,7 +57,7 @@ function readTransform(rule: YamlSection): TransformRule {
     };
   rule.optional('description', anyText);
   const tables = rule.required('source-table', (text, name) =>
-    parsePatterns(text, name, ['database', 'table']),
+    parsePatterns(text, name, ['database', 'table'], true),
   );
   const [projection, filter] = [
     given('projection', sql(parseProjection)),

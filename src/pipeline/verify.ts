@@ -6,7 +6,7 @@ import { targetsOf } from '../cdc/routing/route.ts';
 import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../cdc/schema.ts';
 import { SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { ChangeEvent, TableEvent } from '../cdc/table-event.ts';
-import { keyNames } from '../cdc/target-schema.ts';
+import { hasVolatileKey, keyNames } from '../cdc/target-schema.ts';
 import { isSelected } from '../connectors/mysql/catalog/describe.ts';
 import { randomServerId } from '../connectors/mysql/options.ts';
 import { type Mismatch, TableAudit } from '../connectors/paimon/audit/table-audit.ts';
@@ -165,8 +165,6 @@ class Verification {
       this.view.memories.get(tableId(table))?.complete === false
     )
       this.skip(table, 'it is not completely copied. Let the pipeline catch up');
-    else if (event.table.traits?.volatile?.some((name) => keyNames(event.table).includes(name)))
-      this.skip(table, 'its key differs from one change of a row to the next');
     else if (!audit) await this.#begin(event.table);
     else if (!isDeepStrictEqual(event.table.columns, this.#columns.get(tableId(table))))
       this.skip(
@@ -178,6 +176,8 @@ class Verification {
   async #begin(source: TableSchema): Promise<void> {
     const table = await this.view.table(source);
     if (!table) return this.#differsWholly(source, false, 'the table is only in MySQL');
+    if (hasVolatileKey(table.source))
+      return this.skip(source, 'its key differs from one change of a row to the next');
     const [key, stored] = [keyNames(table.source), keyNames(table.target)];
     // A state vouches for a key whose renaming it has withheld.
     if (table.memory.source ? key.length !== stored.length : key.join() !== stored.join())

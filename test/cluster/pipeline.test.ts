@@ -24,8 +24,16 @@ describeWithMySql('with MySQL', (server) =>
         const pipeline = await newPipeline(server(), setUp.join(''), {
           source: { password: '${CDC_PASSWORD}', 'scan.incremental.snapshot.chunk.size': 50 },
           sink: { 'table.properties.bucket': 4 },
-          pipeline: { 'schema.change.behavior': 'evolve' },
+          pipeline: {
+            'schema.change.behavior': 'evolve',
+            'user-defined-function': [{ name: 'same', module: 'same.ts' }],
+          },
+          transform: [{ 'source-table': '\\.*.steady', projection: 'id, same(v) AS v' }],
         });
+        fs.writeFileSync(
+          path.join(pipeline.folder, 'same.ts'),
+          "export const same = { returns: 'INT', eval: (v: number) => v };",
+        );
         const roll = dice(round);
         const submit = (parallelism: number, ...flags: string[]) =>
           pipeline.start(

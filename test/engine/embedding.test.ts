@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { getEventListeners } from 'node:events';
+import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
@@ -77,8 +78,11 @@ test('importing tailrace loads no database code, and no dependency at all', asyn
     .split('\n')
     .filter((url) => url.startsWith('file:'))
     .map((url) => path.relative(ROOT, decodeURIComponent(new URL(url).pathname)));
-  expect(loaded).toContain('dist/hosts/run-job.js');
+  expect(loaded.filter((file) => !file.startsWith('dist/'))).toEqual([]);
+  const code = loaded.map((file) => fs.readFileSync(path.join(ROOT, file), 'utf8')).join('');
+  const sources = [...code.matchAll(/^\/\/ (src\/.*)/gm)].map(([, file]) => file);
+  expect(sources).toContain('src/hosts/run-job.ts');
   const engine =
-    /^dist\/(index\.js|base|storage|state|operators|runtime|savepoints|api|hosts|connectors\/files)/;
-  expect(loaded.filter((file) => !engine.test(file))).toEqual([]);
+    /^src\/(index\.ts|base|storage|state|operators|runtime|savepoints|api|hosts|connectors\/files)/;
+  expect(sources.filter((file) => !engine.test(file))).toEqual([]);
 });

@@ -83,11 +83,11 @@ test('the commands in the manual print what it shows, without an installed packa
 
 test('tailrace/paimon exports one value, and only it loads Paimon code', async () => {
   const hooks = `import fs from 'node:fs';
-    export const load = (url, context, next) => (fs.appendFileSync('loaded', url + '\\n'), next(url, context));`;
+    export const load = (url, context, next) => (url.startsWith('file:') && fs.appendFileSync('loaded', fs.readFileSync(new URL(url))), next(url, context));`;
   const script = `import fs from 'node:fs';
     import { register } from 'node:module';
     register('./hooks.mjs', import.meta.url);
-    const loaded = (part) => fs.readFileSync('loaded', 'utf8').includes('/connectors/' + part);
+    const loaded = (part) => fs.readFileSync('loaded', 'utf8').includes('// src/connectors/' + part);
     await import('tailrace');
     console.log(loaded('paimon'), Object.keys(await import('tailrace/paimon')), loaded('paimon'), loaded('mysql'));`;
   const { stdout } = await promisify(execFile)(process.execPath, ['main.mjs'], {

@@ -55,6 +55,40 @@ describeWithMySql('the manual', (server) => {
     expect(stderr).toMatch(/^Compacted 1 file/);
   });
 
+  test('the examples of docs/routes.md, docs/transforms.md and docs/moving-from-flink-cdc.md run', async () => {
+    await server()
+      .sql(`DROP USER IF EXISTS tailrace; DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop;
+      CREATE TABLE orders (id INT PRIMARY KEY, item TEXT, price DECIMAL(5, 2), quantity INT, placed DATETIME);
+      INSERT INTO orders VALUES (1, 'kettle', 9.5, 2, '2026-03-04'), (2, 'cup', 1, 1, '2026-03-04');
+      CREATE TABLE customers (id INT PRIMARY KEY, email TEXT); INSERT INTO customers VALUES (1, 'a@example.org');
+      CREATE TABLE orders_1 (id INT PRIMARY KEY); INSERT INTO orders_1 VALUES (1); CREATE TABLE log_app LIKE orders_1;
+      ${blockOf('docs/mysql.md', 'sql')}`);
+    const head = blockOf('README.md', 'yaml').replace('3306', String(server().port));
+    const commands = blockOf('docs/moving-from-flink-cdc.md', 'sh').trim().split('\n');
+    const examples = [
+      ['routes', 'route', 'logs_shop.db/app', undefined],
+      ['transforms', 'UPPER', 'shop.db/orders', '1,KETTLE,19.00,2026-03'],
+      ['transforms', 'AS shard', 'ods.db/orders', '1,orders_1'],
+      ['transforms', 'SOFT_DELETE', 'shop.db/customers', '1,a@example.org,+I'],
+      ['transforms', 'mask', 'shop.db/customers', expect.stringMatching(/^1,[\da-f]{12}$/)],
+    ];
+    for (const [page, containing, table, row] of examples) {
+      const options = { cwd: tempFolder(), env: { MYSQL_PASSWORD: 'choose one', MASK_SALT: 'pepper' } };
+      fs.writeFileSync(
+        path.join(options.cwd, 'pipeline.yaml'),
+        head + blockOf(`docs/${page}.md`, 'yaml', containing),
+      );
+      fs.writeFileSync(path.join(options.cwd, 'functions.ts'), blockOf('docs/transforms.md', 'ts'));
+      for (const command of page === 'routes' ? commands : [commands[1]]) {
+        const { code, stderr } = await runCli(command.split(' ').slice(1), options);
+        expect(code, stderr).toBe(0);
+      }
+      const folder = path.join(options.cwd, 'warehouse', table);
+      const rows = (await tableRows(folder)).map((it) => Object.values(it).join());
+      expect([fs.existsSync(folder), rows]).toEqual([true, row ? [row] : []]);
+    }
+  });
+
   test('the examples of docs/schema-changes.md and docs/verify.md run', async () => {
     await server()
       .sql(`DROP USER IF EXISTS tailrace; DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop;

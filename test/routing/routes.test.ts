@@ -1,4 +1,3 @@
-import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { behaving, EVOLVE } from '../schema/support.ts';
@@ -208,14 +207,14 @@ describeWithMySql('routes', (server) => {
 
   test('shards with different keys are refused, and --resync goes on once they agree', async () => {
     const pipeline = await newPipeline(server(), SHARDS, { ...EVOLVE, route: MERGE });
-    const { sql, catchUp, failure, resync, check, state } = pipeline;
+    const { sql, catchUp, failure, resync, check } = pipeline;
     await catchUp();
     const rekey = (n: number) => `ALTER TABLE orders_${n} DROP PRIMARY KEY, ADD PRIMARY KEY (id, a)`;
     await sql(rekey(1));
     const message =
       /orders_1 and db\d+.orders_2 are both routed to db\d+.orders, and their keys differ: \(id, a\) and \(id\)/;
     expect(await failure()).toMatch(message);
-    expect(fs.existsSync(state) && (await check(1))).toMatch(message);
+    expect(await check(1)).toMatch(message);
     await sql(each([2, 3], rekey));
     await resync();
     await expectMerged(pipeline);

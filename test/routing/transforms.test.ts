@@ -26,7 +26,7 @@ describeWithMySql('transforms', (server) => {
             filter: 'n >= 10 AND share > 5',
           },
           {
-            'source-table': '\\.*.exact',
+            'source-table': '\\.*.EXACT',
             projection: `id, id + 2 AS next, price * price AS square, DATE_FORMAT(at, 'yyyy/MM/dd') AS day, YEAR(seen) AS seen_in,
               CASE WHEN price > 1 THEN 'dear' END AS class, REGEXP_REPLACE(CAST(id AS VARCHAR), '0+', '-') AS code`,
           },
@@ -246,7 +246,7 @@ describeWithMySql('transforms', (server) => {
       tables.map((name) => `CREATE TABLE ${name} (id INT PRIMARY KEY, name TEXT, n INT)`).join(';'),
       {
         transform: rules.map((rule, index) => ({ 'source-table': `\\.*.${tables[index]}`, ...rule })),
-        source: { 'connection.pool.size': 5 },
+        source: { 'connection.pool.size': 5, 'tables.exclude': '\\.*.A' },
       },
     );
     const report = await check(1);
@@ -258,6 +258,7 @@ describeWithMySql('transforms', (server) => {
       /warning: .*the filter: .*LIKE/,
       /error: bucket in table-options = -1 \(dynamic buckets\) is not supported/,
       /warning: .*this rule applies to no selected table/,
+      /warning: db\d+.a is copied, because patterns heed letter case/,
       /notice: .*:\d+: source.connection.pool.size has no effect/,
     ])
       expect(report).toMatch(finding);

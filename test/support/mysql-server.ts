@@ -16,7 +16,8 @@ export const CDC_USER = { username: 'cdc', password: 'pa55-never-logged' };
 const BASE_FLAGS = ['--no-defaults', `--user=${os.userInfo().username}`, '--innodb-redo-log-capacity=32M'];
 const DEFAULT_FLAGS = `--bind-address=127.0.0.1 --mysqlx=OFF --server-id=1 --log-bin=binlog --gtid-mode=ON
   --enforce-gtid-consistency=ON --character-set-server=utf8mb4 --max-allowed-packet=256M
-  --innodb-flush-log-at-trx-commit=2 --sync-binlog=0 --performance-schema=ON`.split(/\s+/);
+  --innodb-flush-log-at-trx-commit=2 --sync-binlog=0 --performance-schema=OFF --innodb-doublewrite=OFF
+  --innodb-flush-method=nosync`.split(/\s+/);
 
 export async function freePort() {
   const server = net.createServer().listen(0, '127.0.0.1');

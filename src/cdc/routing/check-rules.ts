@@ -70,10 +70,11 @@ export function checkRules(
 function keyWarnings({ rule, source, schema, outputs }: Transform): string[] {
   const key = schema.primaryKey.map((place) => outputs[place]!);
   const place = placeIn(rule, source, 'the key');
-  const volatile = key.find(({ compiled }) => compiled.isVolatile);
+  const placing = [...keyNames(schema), ...(schema.traits!.partitionKeys ?? [])];
+  const volatile = placing.find((name) => schema.traits!.volatile!.includes(name));
   if (volatile)
     return [
-      `${place} has ${volatile.column.name}, which differs from one change of a row to the next. Updates and deletions will not find their rows, and verify cannot compare the table.`,
+      `${place} has ${volatile}, which differs from one change of a row to the next. Updates and deletions will not find their rows, and verify cannot compare the table.`,
     ];
   const lost = source.primaryKey.filter((index) => !key.some(({ inputs }) => inputs.includes(index)));
   const names = lost.map((index) => source.columns[index]!.name).join(', ');

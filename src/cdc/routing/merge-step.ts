@@ -62,7 +62,7 @@ export class MergeStep {
     for (const item of news) this.#take(item);
     if (members.size === 0 && !hasStrangers)
       return { schema: undefined, events: [{ kind: 'drop', table: name, statement: this.#statement }] };
-    const schema = this.#schemaAfter(before);
+    const schema = news.every(({ kind }) => kind === 'copied') ? before : this.#schemaAfter(before);
     if (!schema) return { schema, events: [] };
     if (before) this.#compare(before, schema);
 

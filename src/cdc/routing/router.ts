@@ -83,44 +83,32 @@ export class Router {
   }
 
   route(records: readonly ChangeEvent[], now: number): ChangeEvent[] {
-    const routed: ChangeEvent[] = [];
-    const news = new Map<TargetTable, News[]>();
-    const rows = new Map<TargetTable, ChangeBatch[]>();
-    const endRows = (): void => {
-      for (const batches of rows.values()) for (const batch of inLogOrder(batches)) routed.push(batch);
-      rows.clear();
-    };
-    const endNews = (): void => {
-      if (news.size === 0) return;
-      endRows();
-      for (const event of this.#deliver(news)) routed.push(event);
-      news.clear();
-    };
-    for (const [index, record] of records.entries()) {
-      if (!(record instanceof ChangeBatch)) {
-        this.#hear(record, news);
-        continue;
-      }
-      // In an archive, a table appears with its rows. Those of one read appear together, to keep their rows in order.
-      if (this.#sourceOf(record.schema).schema !== record.schema) this.#hearOfNew(records.slice(index), news);
-      endNews();
-      const transformed = this.#sourceOf(record.schema).rowsOf(record, now);
-      for (const target of this.#targetsOf(record.schema)) {
-        const batch = target.rowsOf(tableId(record.schema), transformed);
-        if (batch) add(rows, target, batch);
-      }
+    const routed: ChangeEvent[][] = [];
+    for (let at = 0; at < records.length;) {
+      const news = new Map<TargetTable, News[]>();
+      const batches: ChangeBatch[] = [];
+      for (; at < records.length && !(records[at] instanceof ChangeBatch); at++)
+        this.#hear(records[at] as TableEvent, news);
+      for (; records[at] instanceof ChangeBatch; at++) batches.push(records[at] as ChangeBatch);
+      // In an archive, a table appears with its rows.
+      for (const { schema } of batches)
+        if (this.#sourceOf(schema).schema !== schema) this.#hear({ kind: 'define', table: schema }, news);
+      if (news.size > 0) routed.push(this.#deliver(news));
+      routed.push(this.#routeRows(batches, now));
     }
-    endNews();
-    endRows();
-    return routed;
+    return routed.flat();
   }
 
-  #hearOfNew(records: readonly ChangeEvent[], news: Map<TargetTable, News[]>): void {
-    for (const [index, record] of records.entries()) {
-      if (!(record instanceof ChangeBatch)) return;
-      if (index === 0 || !this.#sourceOf(record.schema).schema)
-        this.#hear({ kind: 'define', table: record.schema }, news);
+  #routeRows(batches: readonly ChangeBatch[], now: number): ChangeBatch[] {
+    const rows = new Map<TargetTable, ChangeBatch[]>();
+    for (const batch of batches) {
+      const transformed = this.#sourceOf(batch.schema).rowsOf(batch, now);
+      for (const target of this.#targetsOf(batch.schema)) {
+        const shaped = target.rowsOf(tableId(batch.schema), transformed);
+        if (shaped) add(rows, target, shaped);
+      }
     }
+    return [...rows.values()].flatMap(inLogOrder);
   }
 
   #hear(event: TableEvent, news: Map<TargetTable, News[]>): void {

@@ -85,7 +85,7 @@ class Fitting {
     const columns = this.#outputs.map(({ column }, index) =>
       primaryKey.includes(index) ? { ...column, nullable: false } : column,
     );
-    const traits = this.#within('partition-keys', () => this.#traits(primaryKey, filter));
+    const traits = this.#within('partition-keys', () => this.#traits(filter));
     return {
       rule,
       source,
@@ -208,16 +208,15 @@ class Fitting {
     throw new TailraceError('config', `the projection gives no column ${name}.${hint}`);
   }
 
-  #traits(primaryKey: readonly number[], filter: Reading | undefined): TableTraits {
+  #traits(filter: Reading | undefined): TableTraits {
     const { partitionKeys, options, softDeletes } = this.rule;
     const outputs = this.#outputs;
     const marker = outputs.find(({ expression }) => expression && bareName(expression) === EVENT_TYPE);
-    const deciding = [...primaryKey.map((place) => outputs[place]!), filter];
     return {
       partitionKeys: partitionKeys?.map((name) => outputs[this.#named(name)]!.column.name),
       options,
       volatile: outputs.filter(({ compiled }) => compiled.isVolatile).map(({ column }) => column.name),
-      keepsRows: softDeletes || deciding.some((reading) => reading?.compiled.isVolatile),
+      keepsRows: softDeletes || filter?.compiled.isVolatile,
       softDelete: softDeletes ? { marker: marker?.column.name } : undefined,
     };
   }

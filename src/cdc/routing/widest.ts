@@ -8,7 +8,16 @@ import {
   type TableTraits,
 } from '../schema.ts';
 import { indexOfName, keyNames } from '../target-schema.ts';
-import { digitsOf, holds, isBinary, isInteger, isText, lengthOf, timestampPrecision } from '../types.ts';
+import {
+  digitsOf,
+  holds,
+  isBinary,
+  isInteger,
+  isText,
+  lengthOf,
+  timestampPrecision,
+  typeText,
+} from '../types.ts';
 
 const MAX_DECIMAL_DIGITS = 38;
 
@@ -43,7 +52,13 @@ export function widestSchema(
     if (!same) return [];
     if (same.length < all.length) sparse.push(same[0]!.name);
     const nullable = same.length < all.length || same.some((column) => column.nullable);
-    return [{ ...same[0]!, type: widestType(same.map(({ type }) => type)), nullable }];
+    return [
+      {
+        ...same[0]!,
+        type: widestType([...new Map(same.map(({ type }) => [typeText(type), type])).values()]),
+        nullable,
+      },
+    ];
   });
   const primaryKey = key.map((column) => indexOfName(columns, column));
   return { ...first, ...name, columns, primaryKey, traits: { ...mergedTraits(name, tables), sparse } };
@@ -56,7 +71,7 @@ export function widestType(types: readonly ColumnType[]): ColumnType {
     return widestType(types.filter(isInteger));
   const holder = types.find((wide) => types.every((narrow) => holds(wide, narrow)));
   if (holder) return holder;
-  const most = (measure: (type: ColumnType) => number): number => Math.max(...new Set(types.map(measure)));
+  const most = (measure: (type: ColumnType) => number): number => Math.max(...types.map(measure));
   if (types.every(digitsOf)) {
     const scale = most((type) => digitsOf(type)!.scale);
     const precision = scale + most((type) => digitsOf(type)!.whole);

@@ -1,4 +1,5 @@
 import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
+import { parsePatterns } from '../../../cdc/table-pattern.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
 import { accessTo } from '../catalog/access.ts';
 import {
@@ -69,6 +70,7 @@ export async function checkTables(
   }
   if (variables.binlog_row_metadata !== 'FULL') findings.push(...definitions.flatMap(checkLabels));
   findings.push(
+    ...(capture.forObjects ? [] : checkLetterCase(capture, visible)),
     ...checkLosslessColumns(capture, definitions),
     ...(await checkForeignKeys(connection, capture)),
     ...(await checkPrefixKeys(connection, capture)),
@@ -85,6 +87,20 @@ function checkLabels(table: TableDefinition): Finding[] {
         `${displayName(table)}.${name} has a label with "?", which is also how MySQL describes an emoji. ` +
         'The binlog can carry the true labels.',
       fix: ["SET PERSIST binlog_row_metadata = 'FULL';"],
+    }));
+}
+
+/** Flink CDC's patterns ignore it, so a file that was written for that may mean other tables. */
+function checkLetterCase(capture: CaptureOptions, visible: readonly TableName[]): Finding[] {
+  const [tables, exclude] = [capture.tables, capture.exclude].map((patterns) =>
+    patterns.flatMap(({ text }) => parsePatterns(text, 'tables', ['database', 'table'], true)),
+  );
+  const relaxed = { ...capture, tables: tables!, exclude: exclude! };
+  return visible
+    .filter((name) => isSelected(capture, name) !== isSelected(relaxed, name))
+    .map((name) => ({
+      severity: 'warning',
+      message: `${displayName(name)} is ${isSelected(capture, name) ? '' : 'not '}copied, because patterns heed letter case here, and in Flink CDC they do not.`,
     }));
 }
 

@@ -3,7 +3,7 @@ import type { Logger } from '../../../base/log.ts';
 import { formatCount } from '../../../base/units.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { lossOf } from '../../../cdc/loss.ts';
-import { displayName, type TableName, type TableSchema } from '../../../cdc/schema.ts';
+import { displayName, type TableName, type TableSchema, type TableTraits } from '../../../cdc/schema.ts';
 import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
 import {
   type CopyCause,
@@ -12,7 +12,7 @@ import {
   type Notice,
   type TableEvent,
 } from '../../../cdc/table-event.ts';
-import { feedsOf } from '../../../cdc/target-schema.ts';
+import { feedsOf, hasVolatileKey } from '../../../cdc/target-schema.ts';
 import { Verdicts } from '../../../cdc/verdicts.ts';
 import { blocksOf, NO_MEMORY, type StagedTable, type TableMemory } from '../commit/messages.ts';
 import { withKept } from '../resync/kept-rows.ts';
@@ -169,9 +169,14 @@ export class TableWriter {
     if (keeps && this.#resync) this.#resync.keepsMissing = true;
   }
 
+  get #traits(): TableTraits {
+    const { source } = this.#memory;
+    return { ...source?.traits, ...(source && hasVolatileKey(source) && { keepsRows: true }) };
+  }
+
   /** Whether rows stay that a copy does not bring. */
   get #keepsUnsent(): boolean {
-    return this.#resync?.keepsMissing === true || this.#memory.source?.traits?.keepsRows === true;
+    return this.#resync?.keepsMissing === true || this.#traits.keepsRows === true;
   }
 
   async #notice({ kind }: Notice, verdicts: Verdicts): Promise<void> {
@@ -246,7 +251,7 @@ export class TableWriter {
   #mending(): Mending {
     const target = this.#buffer?.target ?? targetOf(this.name, this.stage.schema!);
     const { source = target, kept } = this.#memory;
-    return { target, feeds: feedsOf(target, source), traits: source.traits ?? {}, kept, keep: this.#keep };
+    return { target, feeds: feedsOf(target, source), traits: this.#traits, kept, keep: this.#keep };
   }
 
   #remember(news: Partial<TableMemory>): void {

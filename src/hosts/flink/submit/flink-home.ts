@@ -7,9 +7,10 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { codeOf, messageOf, TailraceError, unsupported } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
+import { ownFile } from '../../../base/own-files.ts';
 import { ifPresent } from '../../../storage/disk.ts';
 
-export const BRIDGE_SOURCES = fileURLToPath(new URL('../../../../flink', import.meta.url));
+export const BRIDGE_SOURCES = fileURLToPath(ownFile('../flink'));
 /** The exit code of a JVM after Ctrl-C. */
 const INTERRUPTED = 130;
 const REMEDY = "Set FLINK_HOME to a folder whose lib/ has the jars of your cluster's Flink version.";

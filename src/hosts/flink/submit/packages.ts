@@ -1,10 +1,11 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { ownFile } from '../../../base/own-files.ts';
 
 // Packages travel as they are installed. A bundle of them would lose their native code and the files that they read.
 
-export const OWN_PACKAGE = fs.realpathSync(fileURLToPath(new URL('../../../..', import.meta.url)));
+export const OWN_PACKAGE = fs.realpathSync(fileURLToPath(ownFile('..')));
 const NEVER_LOADED = /\.(d\.[cm]?ts|[cm]?[jt]s\.map)$/;
 
 interface Manifest {
