@@ -6,7 +6,7 @@ import { BinlogReader } from './binlog/binlog-reader.ts';
 import { Catalog } from './catalog/catalog.ts';
 import { GtidSet } from './gtid-set.ts';
 import type { CaptureOptions } from './options.ts';
-import { type MySqlPosition, positionOf, restorePosition } from './position.ts';
+import { type MySqlPosition, positionOf, requireSameJson, restorePosition } from './position.ts';
 import { Charsets } from './values/charsets.ts';
 import { Misfits } from './values/misfits.ts';
 
@@ -32,6 +32,7 @@ export class ArchiveReader {
         'this state is in the middle of a snapshot. Finish it against the server first.',
       );
     }
+    if (saved) requireSameJson(saved, capture);
     const [charsets, misfits] = [new Charsets(capture.names), new Misfits(context.log, capture.names)];
     const catalog = new Catalog(
       { capture, charsets, misfits, log: context.log, learnCharset: undefined, ignoresCase: false },

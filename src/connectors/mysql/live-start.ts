@@ -9,7 +9,7 @@ import { Connection } from './client/connection.ts';
 import { readExecuted } from './client/server-status.ts';
 import type { GtidSet } from './gtid-set.ts';
 import type { CaptureOptions, MySqlOptions, ServerOptions } from './options.ts';
-import { type MySqlPosition, restorePosition, type SavedCopy } from './position.ts';
+import { type MySqlPosition, requireSameJson, restorePosition, type SavedCopy } from './position.ts';
 import { keyTypesOf } from './snapshot/key-sql.ts';
 import { Charsets } from './values/charsets.ts';
 import { Misfits } from './values/misfits.ts';
@@ -40,6 +40,7 @@ export async function startLive(
     const executed = await readExecuted(connection);
     const names = (await listTables(connection)).filter((name) => isSelected(capture, name));
     const startsOver = startOver !== undefined && !saved?.served.includes(startOver);
+    if (saved && !startsOver) requireSameJson(saved, capture);
     const position = saved && !startsOver ? saved : fromScratch(executed, names, saved, startOver);
 
     const charsets = new Charsets(capture.names);

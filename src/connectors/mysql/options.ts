@@ -45,6 +45,8 @@ export interface CaptureOptions {
   readonly exclude: readonly NamePattern[];
   readonly losslessColumns: readonly NamePattern[];
   readonly tinyint1AsBoolean: boolean;
+  /** JSON has no space after `:` and `,`. */
+  readonly compactJson?: boolean;
   /** The rows will become objects. Every date and number is then kept whole, and changes get their `origins`. */
   readonly forObjects: boolean;
 }

@@ -5,7 +5,7 @@ import type { BinlogReader } from './binlog/binlog-reader.ts';
 import type { Prepared } from './binlog/xa.ts';
 import type { Catalog, SavedCatalog } from './catalog/catalog.ts';
 import { isSelected } from './catalog/describe.ts';
-import type { CaptureOptions } from './options.ts';
+import { type CaptureOptions, START_AGAIN } from './options.ts';
 import type { Key } from './snapshot/key-sql.ts';
 
 const VERSION = 2;
@@ -23,6 +23,8 @@ export interface MySqlPosition extends SavedCatalog {
   readonly snapshot: SavedSnapshot | undefined;
   /** The ids of the requests for a resync that have been taken up, for as long as they are open. */
   readonly served: readonly string[];
+  /** Present if the JSON that has been sent is compact. */
+  readonly compactJson?: true;
 }
 
 export interface SavedSnapshot {
@@ -57,6 +59,7 @@ export function positionOf(
     prepared,
     snapshot,
     served,
+    ...(catalog.settings.capture.compactJson && { compactJson: true as const }),
   });
 }
 
@@ -77,6 +80,17 @@ export function upgradePosition(saved: MySqlPosition): MySqlPosition {
   }));
   const snapshot = saved.snapshot && { remaining: copies, rows };
   return { ...saved, version: VERSION, waiting: [], databases: undefined, snapshot, served: [] };
+}
+
+/** With two forms of JSON in one table, the old row of an update would differ from the row that was sent. */
+export function requireSameJson(saved: MySqlPosition, { compactJson = false }: CaptureOptions): void {
+  const table = saved.tables.find(({ columns }) => columns.some(({ kind }) => kind === 'json'));
+  if (!table || compactJson === (saved.compactJson ?? false)) return;
+  throw new TailraceError(
+    'config',
+    `use.legacy.json.format has changed, and ${displayName(table)} has JSON in the earlier form. ` +
+      `Set it back to ${!compactJson}, or ${START_AGAIN}.`,
+  );
 }
 
 /** The saved position, without the tables that the options have dropped since. */

@@ -4,9 +4,9 @@ import { displayName } from '../../../cdc/schema.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import { Cursor } from '../cursor.ts';
 import { START_AGAIN } from '../options.ts';
-import type { Decode } from '../values/decoders.ts';
+import { type Decode, pushJson } from '../values/decoders.ts';
 import { applyJsonDiffs } from '../values/json-diff.ts';
-import { parseJson, printJson } from '../values/json.ts';
+import { parseJson } from '../values/json.ts';
 import type { Misfits } from '../values/misfits.ts';
 import { EVENT } from './events.ts';
 import type { TableMap } from './table-map.ts';
@@ -90,7 +90,7 @@ export class RowDecoder {
       const before = new Cursor(body.bytes, this.#starts[column], body.end);
       decoders[column] = (cursor, into) => {
         const value = parseJson(before.section(before.uint(4)));
-        into.pushText(printJson(applyJsonDiffs(value, cursor.section(cursor.uint(4)))));
+        pushJson(this.table.targets[column]!, into, applyJsonDiffs(value, cursor.section(cursor.uint(4))));
       };
     });
     return decoders;

@@ -8,11 +8,12 @@ import {
   floatDecoder,
   integerDecoder,
   pushBits,
+  pushJson,
   pushLabels,
   pushString,
 } from '../values/decoders.ts';
 import { printGeometry } from '../values/geometry.ts';
-import { parseJson, printJson } from '../values/json.ts';
+import { parseJson } from '../values/json.ts';
 import {
   pushDateTime,
   pushEpochSeconds,
@@ -96,7 +97,7 @@ export function binlogDecoder(target: ColumnTarget, members: readonly (string | 
         pushLabels(into, labels);
       };
     case 'json':
-      return (cursor, into) => into.pushText(printJson(parseJson(cursor.section(cursor.uint(size)))));
+      return (cursor, into) => pushJson(target, into, parseJson(cursor.section(cursor.uint(size))));
     case 'geometry':
       return (cursor, into) => into.pushText(printGeometry(cursor.section(cursor.uint(size))));
   }

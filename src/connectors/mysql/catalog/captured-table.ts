@@ -14,6 +14,7 @@ export interface ColumnTarget {
   readonly type: ColumnType;
   /** Undefined where the bytes are kept as they are. */
   readonly transcode: Transcode | undefined;
+  readonly compactJson: boolean;
   /** Reports a value that `type` cannot hold, and what is written in its place. */
   misfit(outcome: string): void;
 }
@@ -54,6 +55,7 @@ export function captureTable(
       type,
       transcode:
         hasText(column) && type.name !== 'BYTES' ? charsets.transcoder(column.charset, label) : undefined,
+      compactJson: column.kind === 'json' && options.compactJson === true,
       misfit(outcome) {
         if (!schema.primaryKey.includes(index)) return misfits.report(label, outcome);
         throw new TailraceError(

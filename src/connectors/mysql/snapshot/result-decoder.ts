@@ -1,6 +1,7 @@
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 import type { ColumnDefinition } from '../catalog/definition.ts';
 import type { Cursor } from '../cursor.ts';
+import { pushCompactJson } from '../values/compact-json.ts';
 import { parseDecimal, pushDecimal } from '../values/decimal.ts';
 import {
   type Decode,
@@ -77,6 +78,7 @@ export function resultDecoder(target: ColumnTarget): Decode {
     case 'geometry':
       return (cursor, into) => into.pushText(printGeometry(cursor.section(cursor.packed())));
     default:
+      if (target.compactJson) return (cursor, into) => pushCompactJson(into, cursor.slice(cursor.packed()));
       return (cursor, into) => pushString(target, into, cursor, cursor.packed());
   }
 }

@@ -1,6 +1,8 @@
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 import type { Cursor } from '../cursor.ts';
+import { pushCompactJson } from './compact-json.ts';
+import { type JsonNode, printJson } from './json.ts';
 
 // The parts of decoding that the binlog and the snapshot have in common.
 
@@ -52,6 +54,11 @@ export function pushString(target: ColumnTarget, into: ColumnVector, cursor: Cur
     );
   }
   into.endBytes();
+}
+
+export function pushJson(target: ColumnTarget, into: ColumnVector, value: JsonNode): void {
+  if (target.compactJson) pushCompactJson(into, Buffer.from(printJson(value)));
+  else into.pushText(printJson(value));
 }
 
 /** A SET: an array, or MySQL's own text where it is part of a key. */
