@@ -86,6 +86,7 @@ function readServer(source: YamlSection, folder: string): ServerOptions {
     heartbeatMs: source.optional('heartbeat.interval', parseInterval) ?? SERVER_DEFAULTS.heartbeatMs,
     chunkRows:
       source.optional(NAMES.chunkRows, integer(...SERVER_RANGES.chunkRows)) ?? SERVER_DEFAULTS.chunkRows,
+    maxRowsPerSecond: source.optional('scan.snapshot.max-rows-per-second', integer(1, 2 ** 31 - 1)),
   };
 }
 

@@ -20,6 +20,7 @@ import type { Standing } from './progress.ts';
 import { ResyncRequests } from './resync-requests.ts';
 import { ChunkQuery } from './snapshot/chunk-query.ts';
 import { Snapshot } from './snapshot/snapshot.ts';
+import { Throttle } from './snapshot/throttle.ts';
 
 type Batch = SourceBatch<ChangeEvent, MySqlPosition>;
 
@@ -66,6 +67,7 @@ export class LiveReader {
       position.snapshot,
       new ChunkQuery(server, context.signal),
       server.chunkRows,
+      new Throttle(server.maxRowsPerSecond, () => this.binlog.interrupt()),
     );
     this.#describer = new Describer(catalog);
     this.#requests = new ResyncRequests(position.served, startOver);

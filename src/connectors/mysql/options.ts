@@ -37,6 +37,8 @@ export interface ServerOptions {
   readonly maxRetries: number;
   readonly heartbeatMs: number;
   readonly chunkRows: number;
+  /** The most rows that copies read in a second, all tables together. */
+  readonly maxRowsPerSecond?: number;
 }
 
 export interface CaptureOptions {

@@ -10,6 +10,7 @@ import type { GtidSet } from '../gtid-set.ts';
 import type { SavedSnapshot } from '../position.ts';
 import { type ChunkQuery, type ChunkRows, MAX_CHUNK_BYTES } from './chunk-query.ts';
 import { isAfter, type Key, keyAt, keyTypesOf, literalsOf } from './key-sql.ts';
+import type { Throttle } from './throttle.ts';
 
 /** A table that is not copied yet. */
 interface Copy {
@@ -70,13 +71,16 @@ export class Snapshot {
   #early: EarlySelect | undefined;
   /** Since the last SELECT, the reader has passed nothing that concerns the table of the next chunk. */
   #isQuiet = true;
+  readonly #chunkRows: number;
 
   constructor(
     private readonly catalog: Catalog,
     saved: SavedSnapshot | undefined,
     private readonly query: ChunkQuery,
-    private readonly chunkRows: number,
+    chunkRows: number,
+    private readonly throttle: Throttle,
   ) {
+    this.#chunkRows = Math.min(chunkRows, throttle.maxChunkRows);
     this.#copies = (saved?.remaining ?? []).map((copy) => ({
       table: catalog.find(copy)!,
       after: copy.after,
@@ -100,15 +104,16 @@ export class Snapshot {
     return { remaining, rows: this.rows };
   }
 
-  /** Steps 1 to 3, unless a chunk is waiting already. The reader must stand between transactions, at `passed`. */
+  /** Steps 1 to 3, unless a chunk is waiting or it is too soon. The reader must stand between transactions, at `passed`. */
   async fetch(connection: Connection, passed: GtidSet): Promise<void> {
     const [copy] = this.#copies;
     if (!copy || this.#chunk) return;
-    const { table, after, limit = this.chunkRows } = copy;
+    const { table, after, limit = this.#chunkRows } = copy;
     const early = await this.#early?.result;
     let result = this.#isQuiet && this.#early?.after === after ? early : undefined;
     this.#early = undefined;
     if (!result) {
+      if (!this.throttle.admits()) return;
       await requireVisible(connection, passed);
       result = await this.#select(table, after, limit);
     }
@@ -117,8 +122,9 @@ export class Snapshot {
     const end = rows && keyAt(rows, rows.length - 1);
     if (end) {
       // Wide rows get smaller chunks, which need not be cut short.
-      copy.limit = Math.min(this.chunkRows, Math.ceil((rows.length * MAX_CHUNK_BYTES) / 2 / rows.byteSize));
-      if (this.#isQuiet) this.#early = { after: end, result: this.#select(table, end, copy.limit) };
+      copy.limit = Math.min(this.#chunkRows, Math.ceil((rows.length * MAX_CHUNK_BYTES) / 2 / rows.byteSize));
+      if (this.#isQuiet && this.throttle.admits())
+        this.#early = { after: end, result: this.#select(table, end, copy.limit) };
     }
     this.#isQuiet = true;
     const changes = new ChangeBatch(table.schema);
@@ -214,7 +220,8 @@ export class Snapshot {
   }
 
   #select(table: CapturedTable, after: Key | undefined, limit: number): Promise<Selected> {
-    return this.query.select(table, after, limit).catch((error: unknown) => ({
+    const selected = this.throttle.charge(() => this.query.select(table, after, limit));
+    return selected.catch((error: unknown) => ({
       error: isTransient(error) ? error : located(`Reading ${displayName(table.schema)}`, error),
     }));
   }
