@@ -1,5 +1,6 @@
 import { keepsApart } from './cast.ts';
 import type { Column, TableSchema } from './schema.ts';
+import type { ChangeKind } from './schema-policy.ts';
 import type { Definition } from './table-event.ts';
 import { feedsOf, indexOfName, keyNames, type TargetField, type TargetSchema } from './target-schema.ts';
 import { holds, sameType, typeText } from './types.ts';
@@ -14,6 +15,7 @@ export interface Evolved {
 }
 
 type Field = { -readonly [Part in keyof TargetField]: TargetField[Part] };
+type Commented = Pick<Column, 'comment'>;
 
 const CAST = 'Values are converted, and those that do not fit become NULL.';
 
@@ -35,6 +37,7 @@ class Evolution {
   #fields: Field[];
   #key: Field[];
   #highestFieldId: number;
+  #comment: string | undefined;
   #rebuilt = false;
   readonly #unfilled: Field[] = [];
   readonly #after: TableSchema;
@@ -52,6 +55,7 @@ class Evolution {
     this.#fields = target.columns.map((field) => ({ ...field }));
     this.#key = target.primaryKey.map((index) => this.#fields[index]!);
     this.#highestFieldId = target.highestFieldId;
+    this.#comment = target.comment;
     this.#formers = new Map(
       table.columns.map((column, index) => {
         const name = formerNames ? formerNames[index] : column.name;
@@ -70,6 +74,7 @@ class Evolution {
     this.#forEachField((field, column) => column && this.#retype(field, column));
     this.#reorder();
     this.#forEachField((field, column) => this.#settleNullability(field, column));
+    this.#followComments();
     return { target: this.#schema(), rebuilt: this.#rebuilt, unfilled: this.#unfilled.map(({ id }) => id) };
   }
 
@@ -162,7 +167,7 @@ class Evolution {
       return void verdicts.withheld.push(`Paimon has no column ${name}. ${instead}`);
     else if (former && mayBeRenamed) return;
     else if (!verdicts.allow('add.column', change, instead)) return;
-    const field = { id: ++this.#highestFieldId, name, type, nullable: true };
+    const field = { id: ++this.#highestFieldId, name, type, nullable: true, comment: column.comment };
     this.#fields.push(field);
     if (former) this.#unfilled.push(field);
   }
@@ -221,6 +226,25 @@ class Evolution {
     }
   }
 
+  /** As in Flink CDC, a new comment on a column counts as a change of its type. */
+  #followComments(): void {
+    const allow = (kind: ChangeKind, owner: string): boolean =>
+      this.verdicts.allow(kind, `set the comment of ${owner}`, 'It stays as it is.');
+    const after = this.#after;
+    if (this.#hasNewComment(after, this.before, this.target) && allow('alter.table.comment', 'the table'))
+      this.#comment = after.comment;
+    this.#forEachField((field, column) => {
+      if (!column || !this.#hasNewComment(column, this.#formers.get(column), field)) return;
+      if (allow('alter.column.type', `column ${field.name}`)) field.comment = column.comment;
+    });
+  }
+
+  /** A comment that another engine has written stays until the source changes its own, or takes over. */
+  #hasNewComment({ comment }: Commented, former: Commented | undefined, stored: Commented): boolean {
+    if (comment === undefined || comment === (stored.comment ?? '')) return false;
+    return comment !== (former?.comment ?? '') || this.definition.copy?.takesOver === true;
+  }
+
   /** Whether the field of its name, if there is one, has not been fed by this column so far. */
   #isNew(column: Column): boolean {
     return this.#formers.get(column)?.name.toLowerCase() !== column.name.toLowerCase();
@@ -238,6 +262,12 @@ class Evolution {
   #schema(): TargetSchema {
     const columns = this.#fields;
     const primaryKey = this.#key.map((field) => columns.indexOf(field));
-    return { ...this.target, columns, primaryKey, highestFieldId: this.#highestFieldId };
+    return {
+      ...this.target,
+      columns,
+      primaryKey,
+      highestFieldId: this.#highestFieldId,
+      comment: this.#comment,
+    };
   }
 }

@@ -10,6 +10,8 @@ export interface Column {
   readonly name: string;
   readonly type: ColumnType;
   readonly nullable: boolean;
+  /** Empty if there is none. If it is absent, the source does not say, and a target keeps its own. */
+  readonly comment?: string;
 }
 
 export interface TableName {
@@ -21,6 +23,8 @@ export interface TableSchema extends TableName {
   readonly columns: readonly Column[];
   /** Indexes into `columns`, in key order. Never nullable and never an array. Empty for a table that is only appended to. */
   readonly primaryKey: readonly number[];
+  /** Like that of a column. */
+  readonly comment?: string;
 }
 
 /** For messages. Names may hold dots, so use `tableId` to tell tables apart. */

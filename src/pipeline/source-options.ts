@@ -45,6 +45,7 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
     losslessColumns: source.optional(NAMES.lossless, patterns('database', 'table', 'column')) ?? [],
     tinyint1AsBoolean: source.optional('treat-tinyint1-as-boolean.enabled', boolean) ?? true,
     compactJson: source.optional('use.legacy.json.format', boolean),
+    includeComments: source.optional('include-comments.enabled', boolean),
     forObjects: false,
   };
   // Every TIMESTAMP is read in UTC, so this has nothing to change.

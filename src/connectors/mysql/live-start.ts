@@ -3,6 +3,7 @@ import { formatCount } from '../../base/units.ts';
 import { displayName, tableId, type TableName } from '../../cdc/schema.ts';
 import type { SourceContext } from '../../runtime/source.ts';
 import { Catalog, type WaitingTable } from './catalog/catalog.ts';
+import { completeComments } from './catalog/comments.ts';
 import { hasText } from './catalog/definition.ts';
 import { estimateRows, isSelected, listTables } from './catalog/describe.ts';
 import { Connection } from './client/connection.ts';
@@ -54,7 +55,10 @@ export async function startLive(
     const [row] = await connection.query<{ folding: number }>('SELECT @@lower_case_table_names AS folding');
     const misfits = new Misfits(log, capture.names);
     const settings = { capture, charsets, misfits, log, learnCharset, ignoresCase: row!.folding !== 0 };
-    const catalog = new Catalog(settings, position);
+    const tables = [];
+    for (const table of position.tables)
+      tables.push(capture.includeComments ? await completeComments(connection, table) : table);
+    const catalog = new Catalog(settings, { ...position, tables });
     for (const copy of position.snapshot?.remaining ?? []) checkSavedKey(copy, catalog, capture);
 
     const copies = [...(position.snapshot?.remaining ?? []), ...catalog.undescribed];

@@ -49,6 +49,8 @@ export interface CaptureOptions {
   readonly tinyint1AsBoolean: boolean;
   /** JSON has no space after `:` and `,`. */
   readonly compactJson?: boolean;
+  /** Schemas have the comments of tables and columns. */
+  readonly includeComments?: boolean;
   /** The rows will become objects. Every date and number is then kept whole, and changes get their `origins`. */
   readonly forObjects: boolean;
 }

@@ -4,7 +4,7 @@ import { displayName, type TableSchema } from '../../cdc/schema.ts';
 import type { Definition } from '../../cdc/table-event.ts';
 import { newTarget } from '../../cdc/target-schema.ts';
 import type { Verdicts } from '../../cdc/verdicts.ts';
-import { optionsOf, sameLayout, type SchemaFile, trimmedKey } from './format/metadata.ts';
+import { optionsOf, type SchemaFile, standsFor, trimmedKey } from './format/metadata.ts';
 import type { TableFolder } from './format/table-folder.ts';
 import {
   BUCKET,
@@ -21,7 +21,7 @@ import {
   withPartitionKey,
   withStoredLengths,
 } from './partition-key.ts';
-import { firstSchema, nextSchema, targetOf } from './table-schema.ts';
+import { claimComments, firstSchema, nextSchema, targetOf } from './table-schema.ts';
 import { type UpkeepSettings, upkeepSettings } from './upkeep/settings.ts';
 
 /** What a Paimon table must become to take the rows of a definition. */
@@ -66,10 +66,10 @@ export function planTable(
       : keyed;
   if (existing) {
     const evolved = evolve(targetOf(source, existing), before, { ...definition, table: source }, verdicts);
-    const next = nextSchema(existing, evolved.target, evolved.rebuilt);
+    const next = claimComments(nextSchema(existing, evolved.target, evolved.rebuilt), source);
     if (existing.options[BUCKET_KEY] && !next.options[BUCKET_KEY])
       verdicts.require(`do without ${BUCKET_KEY}`);
-    return { ...evolved, source, schema: sameLayout(next, existing) ? existing : next };
+    return { ...evolved, source, schema: standsFor(existing, next) ? existing : next };
   }
   const withholder = verdicts.policy.withholder('create.table');
   if (withholder) {
@@ -84,7 +84,7 @@ export function planTable(
     rebuilt: false,
     unfilled: [],
     source,
-    schema: firstSchema(target, partition, properties.forNewTable),
+    schema: claimComments(firstSchema(target, partition, properties.forNewTable), source),
   };
 }
 

@@ -1,5 +1,5 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
-import { displayName, type TableName } from '../../cdc/schema.ts';
+import { displayName, type TableName, type TableSchema } from '../../cdc/schema.ts';
 import { keyNames, type TargetField, type TargetSchema } from '../../cdc/target-schema.ts';
 import { timestampPrecision, typeText } from '../../cdc/types.ts';
 import { KEY_PREFIX, KIND_FIELD, type SchemaFile, SEQUENCE_FIELD } from './format/metadata.ts';
@@ -11,16 +11,18 @@ import { BUCKET_KEY, type Options } from './options.ts';
 const RESERVED_COLUMNS = new Set([SEQUENCE_FIELD.name, KIND_FIELD.name, '_LEVEL', '_ROW_ID', 'rowkind']);
 
 export function targetOf({ database, table }: TableName, file: SchemaFile): TargetSchema {
-  const columns = file.fields.map(({ id, name, type }): TargetField => {
+  const columns = file.fields.map(({ id, name, type, description }): TargetField => {
     const parsed = parseType(type);
-    if (parsed) return { id, name, type: parsed, nullable: isNullable(type) };
+    if (parsed)
+      return { id, name, type: parsed, nullable: isNullable(type), comment: description ?? undefined };
     throw unsupported(
       `The type ${describeType(type)}, of column ${name} in the Paimon table of ${displayName({ database, table })},`,
       'Drop that column there.',
     );
   });
   const primaryKey = file.primaryKeys.map((key) => columns.findIndex(({ name }) => name === key));
-  return { database, table, columns, primaryKey, highestFieldId: file.highestFieldId };
+  const { highestFieldId, comment } = file;
+  return { database, table, columns, primaryKey, highestFieldId, comment: comment ?? undefined };
 }
 
 export function firstSchema(
@@ -32,14 +34,15 @@ export function firstSchema(
   return nextSchema({ ...empty, options: Object.fromEntries(options), timeMillis: 0 }, target);
 }
 
-/** Throws if Paimon cannot have that schema. What other engines wrote into the file, such as comments, stays. */
+/** Throws if Paimon cannot have that schema. What other engines wrote into the file stays. */
 export function nextSchema(file: SchemaFile, target: TargetSchema, rebuilt = false): SchemaFile {
   requireWritableFields(target);
-  const fields = target.columns.map(({ id, name, type, nullable }) => ({
+  const fields = target.columns.map(({ id, name, type, nullable, comment }) => ({
     ...file.fields.find((field) => field.id === id),
     id,
     name,
     type: typeJson(type, nullable),
+    description: comment || undefined,
   }));
   const renamed = (old: string): string =>
     fields.find(({ id }) => id === file.fields.find(({ name }) => name === old)?.id)?.name ?? old;
@@ -55,8 +58,15 @@ export function nextSchema(file: SchemaFile, target: TargetSchema, rebuilt = fal
     highestFieldId: target.highestFieldId,
     primaryKeys: keyNames(target),
     options: isLost || bucketKey.length === 0 ? others : { ...others, [BUCKET_KEY]: bucketKey.join() },
+    comment: target.comment || undefined,
     timeMillis: Date.now(),
   };
+}
+
+/** Where the source says nothing of comments, a file with any others will do as well. */
+export function claimComments(schema: SchemaFile, source: TableSchema): SchemaFile {
+  const isTold = [source, ...source.columns].some(({ comment }) => comment !== undefined);
+  return isTold ? { ...schema, setsComments: true } : schema;
 }
 
 export function requireWritableFields(target: TargetSchema): void {

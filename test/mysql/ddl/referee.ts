@@ -133,15 +133,16 @@ function comparable({ name, kind }: ColumnDefinition) {
   return `HEX(CAST(${column} AS BINARY))`;
 }
 
-/** The parser knows labels that the server will not describe. */
+/** The parser knows labels that the server will not describe, and leaves out the comments that it is unsure of. */
 function withoutHiddenLabels(ours: TableDefinition, described: TableDefinition | undefined): TableDefinition {
   const columns = ours.columns.map((column, index) => ({
     ...column,
     members: column.members.map((label, number) =>
       described?.columns[index]?.members[number] === null ? null : label,
     ),
+    comment: column.comment ?? described?.columns[index]?.comment,
   }));
-  return { ...ours, columns };
+  return { ...ours, columns, comment: ours.comment ?? described?.comment };
 }
 
 function outline(definition: TableDefinition) {

@@ -28,15 +28,18 @@ export interface CapturedTable {
 export function schemaOf(definition: TableDefinition, options: CaptureOptions): TableSchema {
   const { database, table } = definition;
   const primaryKey = definition.key.map((part) => part.column);
-  const columns = definition.columns.map((column, index) =>
-    mapColumn(column, {
+  const commentOf = ({ comment }: { comment?: string }): { comment?: string } =>
+    options.includeComments && comment !== undefined ? { comment } : {};
+  const columns = definition.columns.map((column, index) => ({
+    ...mapColumn(column, {
       key: primaryKey.includes(index),
       lossless: options.losslessColumns.some((pattern) => pattern.matches(database, table, column.name)),
       tinyint1AsBoolean: options.tinyint1AsBoolean,
       forObjects: options.forObjects,
     }),
-  );
-  return { database, table, columns, primaryKey };
+    ...commentOf(column),
+  }));
+  return { database, table, columns, primaryKey, ...commentOf(definition) };
 }
 
 export function captureTable(

@@ -32,6 +32,8 @@ export interface ColumnDefinition extends ColumnStorage {
   readonly members: readonly (string | null)[];
   /** Present on a generated or AUTO_INCREMENT column. Like the table's collation, a table map does not tell it. */
   readonly filledBy?: 'expression' | 'counter';
+  /** Empty if there is none, and undefined if it is not known, as in a table map or an older position. */
+  readonly comment?: string;
 }
 
 export interface KeyPart {
@@ -45,6 +47,13 @@ export interface TableDefinition extends TableName {
   readonly key: readonly KeyPart[];
   /** The default for new columns. A table map does not tell it, and version 1 of the position did not keep it. */
   readonly collation?: string;
+  /** Like that of a column. */
+  readonly comment?: string;
+}
+
+/** All that bears on a table's rows, for comparing two definitions. */
+export function shapeOf({ columns, key }: TableDefinition): unknown {
+  return [columns.map((column) => ({ ...column, comment: undefined })), key];
 }
 
 export function hasText({ kind, charset }: ColumnDefinition): boolean {

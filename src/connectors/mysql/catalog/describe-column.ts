@@ -15,6 +15,7 @@ export interface ColumnRow {
   charset: string | null;
   collation: string | null;
   extra: string | null;
+  comment: string;
 }
 
 const INTEGER_BYTES: Record<string, number> = { tinyint: 1, smallint: 2, mediumint: 3, int: 4, bigint: 8 };
@@ -40,6 +41,7 @@ export function describeColumn(row: ColumnRow): ColumnDefinition | undefined {
     collation: modernName(row.collation ?? 'binary'),
     length: row.characters ?? 0,
     members,
+    comment: row.comment,
     ...(extra.includes('auto_increment') && { filledBy: 'counter' }),
     ...(/(VIRTUAL|STORED) GENERATED/.test(extra) && { filledBy: 'expression' }),
   };

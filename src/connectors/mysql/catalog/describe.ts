@@ -53,15 +53,15 @@ export async function readDefinition(
 ): Promise<TableDefinition | undefined> {
   const ask = <Row>(select: string, rest: string): Promise<Row[]> =>
     connection.query(`${select} WHERE table_schema = ? AND table_name = ? ${rest}`, [database, table]);
-  const [found] = await ask<{ name: string }>(
-    'SELECT table_collation AS name FROM information_schema.tables',
+  const [found] = await ask<{ name: string; comment: string }>(
+    'SELECT table_collation AS name, table_comment AS comment FROM information_schema.tables',
     "AND table_type = 'BASE TABLE'",
   );
   const rows = await ask<ColumnRow>(
     `SELECT column_name AS name, data_type AS dataType, column_type AS declared, is_nullable AS nullable,
        character_maximum_length AS characters, character_octet_length AS bytes, numeric_precision AS digits,
        numeric_scale AS scale, datetime_precision AS fraction, character_set_name AS charset,
-       collation_name AS \`collation\`, extra AS extra
+       collation_name AS \`collation\`, extra AS extra, column_comment AS comment
      FROM information_schema.columns`,
     'ORDER BY ordinal_position',
   );
@@ -82,7 +82,7 @@ export async function readDefinition(
       `Name the table in ${connection.server.names.exclude}.`,
     );
   });
-  return { database, table, columns, key, collation: modernName(found.name) };
+  return { database, table, columns, key, collation: modernName(found.name), comment: found.comment };
 }
 
 /** Why a table cannot be captured. Empty if it can. */

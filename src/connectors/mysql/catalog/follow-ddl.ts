@@ -14,7 +14,7 @@ import { START_AGAIN } from '../options.ts';
 import type { CapturedTable } from './captured-table.ts';
 import type { Catalog } from './catalog.ts';
 import { reasonToCopy } from './copy-reason.ts';
-import { hasText, type TableDefinition } from './definition.ts';
+import { hasText, shapeOf, type TableDefinition } from './definition.ts';
 import { faultsOf } from './describe.ts';
 
 const MAX_QUOTED_CHARS = 1000;
@@ -110,9 +110,9 @@ export class DdlFollower {
   #alter(before: CapturedTable, after: CapturedTable, outcome: TableOutcome, statement: string): void {
     const { catalog } = this;
     const { formerNames, rows } = outcome;
-    const shapeOf = ({ definition }: CapturedTable): unknown => [definition.columns, definition.key];
+    const partsOf = ({ definition, schema }: CapturedTable): unknown => [shapeOf(definition), schema];
     const keepsColumns = formerNames?.every((name, index) => name === before.definition.columns[index]?.name);
-    const isSame = isDeepStrictEqual(shapeOf(before), shapeOf(after)) && keepsColumns !== false;
+    const isSame = isDeepStrictEqual(partsOf(before), partsOf(after)) && keepsColumns !== false;
     if (isSame && (rows === 'kept' || rows === 'none')) {
       catalog.put({ ...before, definition: after.definition });
       if (rows === 'none') catalog.news.events.push({ kind: 'truncate', table: before.schema, statement });

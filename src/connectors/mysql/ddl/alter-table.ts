@@ -2,6 +2,7 @@ import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts
 import type { Alteration, ColumnClause } from './alter-syntax.ts';
 import { folded, GENERATED_KEY, missingColumn, withKey } from './column-names.ts';
 import type { DeclaredColumn } from './column-syntax.ts';
+import { storedComment } from './comment.ts';
 import { type ColumnContext, convertColumn, defineColumn, sureName } from './define-column.ts';
 import { contradiction, sure, unlessUnsure, Unsure } from './errors.ts';
 import type { DeclaredKeyPart } from './key-syntax.ts';
@@ -47,8 +48,10 @@ function redefine(before: TableDefinition, alteration: Alteration, session: Sess
   const marksGenerated = before.collation !== undefined;
   if (!marksGenerated && collation !== undefined) throw new Unsure();
   const histories = slots.map((slot, index): ColumnHistory => ({ ...slot, after: columns[index]! }));
+  const comment =
+    options.comment === undefined ? before.comment : storedComment(options.comment, 'table', session);
   return {
-    after: { ...before, columns, key, ...(collation && { collation }) },
+    after: { ...before, columns, key, comment, ...(collation && { collation }) },
     formerNames: slots.map((slot) => slot.before?.name),
     rows: rowsAfter(alteration, histories, session, marksGenerated),
   };

@@ -12,6 +12,7 @@ export interface DeclaredColumn {
   hasDefault: boolean;
   filledBy?: ColumnDefinition['filledBy'];
   isKey: boolean;
+  comment?: string;
 }
 
 export function readColumn(tokens: Tokens): DeclaredColumn {
@@ -40,6 +41,7 @@ function readAttribute(tokens: Tokens, column: DeclaredColumn): boolean {
   else if (tokens.take('AUTO_INCREMENT') || tokens.take('SERIAL', 'DEFAULT', 'VALUE')) makeCounter(column);
   else if (tokens.take('PRIMARY', 'KEY') || tokens.take('KEY')) column.isKey = true;
   else if (tokens.take('COLLATE')) column.collation = tokens.charsetOrCollation();
+  else if (tokens.take('COMMENT')) column.comment = tokens.next().text;
   else if (tokens.take('DEFAULT')) {
     column.hasDefault = !tokens.at('NULL');
     skipValue(tokens);
@@ -51,7 +53,7 @@ function readAttribute(tokens: Tokens, column: DeclaredColumn): boolean {
 }
 
 const LONE_WORDS = ['VIRTUAL', 'STORED', 'VISIBLE', 'INVISIBLE', 'ENFORCED'];
-const WORDS_WITH_VALUE = ['COMMENT', 'COLUMN_FORMAT', 'STORAGE', 'SRID'];
+const WORDS_WITH_VALUE = ['COLUMN_FORMAT', 'STORAGE', 'SRID'];
 
 /** Moves past an attribute that has no bearing on the definition. */
 function skipAttribute(tokens: Tokens): boolean {

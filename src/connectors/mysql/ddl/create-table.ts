@@ -2,6 +2,7 @@ import type { TableName } from '../../../cdc/schema.ts';
 import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts';
 import { limitColumns, withKey } from './column-names.ts';
 import { type DeclaredColumn, readColumn } from './column-syntax.ts';
+import { storedComment } from './comment.ts';
 import { defineColumn } from './define-column.ts';
 import { sure, unlessUnsure, Unsure } from './errors.ts';
 import { atConstraint, type DeclaredKeyPart, readConstraint } from './key-syntax.ts';
@@ -77,7 +78,8 @@ function defineTable(
   const context = { session, tableCollation: collation, converting: false };
   const columns = table.columns.map((column) => defineColumn(column, context));
   if (rewritten && columns.some(mayHaveLostLabel)) throw new Unsure();
-  return { ...name, ...withKey(columns, table.key), collation };
+  const comment = storedComment(table.options.comment ?? '', 'table', session);
+  return { ...name, ...withKey(columns, table.key), collation, comment };
 }
 
 /** The server writes labels in utf8mb3, so an emoji comes out as a question mark. */

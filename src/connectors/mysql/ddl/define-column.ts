@@ -3,6 +3,7 @@ import { maxCharacterBytes, minCharacterBytes, surelyHolds } from '../values/cha
 import { charsetOf } from '../values/collations.ts';
 import type { DeclaredColumn } from './column-syntax.ts';
 import type { DeclaredType } from './column-type.ts';
+import { storedComment } from './comment.ts';
 import { sure, Unsure } from './errors.ts';
 import { labelledLength, labelOf } from './labels.ts';
 import { chosenCollation } from './options.ts';
@@ -23,7 +24,7 @@ const MOST_FLOAT_BITS = 24;
 const USUAL_DIMENSIONS = 2048;
 
 export function defineColumn(column: DeclaredColumn, context: ColumnContext): ColumnDefinition {
-  const { name, nullable, filledBy } = column;
+  const { name, nullable, filledBy, comment = '' } = column;
   return {
     name: sureName(name, context.session),
     nullable,
@@ -34,6 +35,7 @@ export function defineColumn(column: DeclaredColumn, context: ColumnContext): Co
     collation: 'binary',
     length: 0,
     members: [],
+    comment: storedComment(comment, 'column', context.session),
     ...(plainShape(column.type) ?? stringShape(column, context)),
     ...(filledBy && { filledBy }),
   };

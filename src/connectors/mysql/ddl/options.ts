@@ -14,10 +14,11 @@ export interface Options extends CollationChoice {
   engine?: string;
   /** It lists the tables of a MERGE table. */
   hasUnion?: boolean;
+  comment?: string;
 }
 
 /** Those that take one value. */
-const OTHER_OPTIONS = `AUTOEXTEND_SIZE AUTO_INCREMENT AVG_ROW_LENGTH CHECKSUM COMMENT COMPRESSION CONNECTION
+const OTHER_OPTIONS = `AUTOEXTEND_SIZE AUTO_INCREMENT AVG_ROW_LENGTH CHECKSUM COMPRESSION CONNECTION
   DELAY_KEY_WRITE ENCRYPTION ENGINE_ATTRIBUTE INSERT_METHOD KEY_BLOCK_SIZE MAX_ROWS MIN_ROWS PACK_KEYS PASSWORD
   ROW_FORMAT SECONDARY_ENGINE SECONDARY_ENGINE_ATTRIBUTE STATS_AUTO_RECALC STATS_PERSISTENT STATS_SAMPLE_PAGES
   STORAGE TABLESPACE TABLE_CHECKSUM`.split(/\s+/);
@@ -32,6 +33,7 @@ export function readOption(tokens: Tokens, into: Options): boolean {
   if (tokens.takeCharsetKeyword()) into.charset = value(() => tokens.charsetOrCollation());
   else if (tokens.take('COLLATE')) into.collation = value(() => tokens.charsetOrCollation());
   else if (tokens.take('ENGINE')) into.engine = value(() => tokens.nameOrString()).toUpperCase();
+  else if (tokens.take('COMMENT')) into.comment = value(() => tokens.next().text);
   else if (tokens.take('UNION')) {
     into.hasUnion = true;
     value(() => tokens.skipBrackets());

@@ -4,6 +4,7 @@ export interface Field {
   readonly id: number;
   readonly name: string;
   readonly type: TypeJson;
+  readonly description?: string | null;
 }
 
 /** `schema/schema-<id>`. */
@@ -15,7 +16,10 @@ export interface SchemaFile {
   readonly partitionKeys: readonly string[];
   readonly primaryKeys: readonly string[];
   readonly options: Readonly<Record<string, string>>;
+  readonly comment?: string | null;
   readonly timeMillis: number;
+  /** Only while it is staged, and never in a file: its comments come from the source, so they must be stored too. */
+  readonly setsComments?: true;
 }
 
 /** `snapshot/snapshot-<id>`. Java writes null for some of the optional fields. */
@@ -64,6 +68,13 @@ export function sameLayout(a: SchemaFile, b: SchemaFile): boolean {
       partitionKeys,
     ]);
   return layout(a) === layout(b);
+}
+
+/** Whether a table that has `file` needs no new one for `wanted`. */
+export function standsFor(file: SchemaFile, wanted: SchemaFile): boolean {
+  const comments = ({ comment, fields }: SchemaFile): string =>
+    JSON.stringify([comment ?? '', ...fields.map(({ description }) => description ?? '')]);
+  return sameLayout(file, wanted) && (!wanted.setsComments || comments(file) === comments(wanted));
 }
 
 export function jsonFile(value: object): Buffer {

@@ -4,7 +4,7 @@ import { TailraceError } from '../../../base/errors.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import type { StagedTable, Step, WriteStep } from '../commit/messages.ts';
-import { sameLayout, type SchemaFile, type Snapshot } from '../format/metadata.ts';
+import { sameLayout, type SchemaFile, type Snapshot, standsFor } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import type { TableProperties, WriteSettings } from '../options.ts';
@@ -84,7 +84,7 @@ export class TableStage {
     if (!schema || steps.some((step) => step.kind !== 'write' || step.schema !== schema)) return schema;
     const latest = await this.folder.latestSchema();
     for (let id = schema.id; latest && id <= latest.id; id++)
-      if (sameLayout(await this.folder.schema(id), schema)) return latest;
+      if (standsFor(await this.folder.schema(id), schema)) return latest;
     return schema;
   }
 
