@@ -13,6 +13,7 @@ import {
   TLS_MODES,
   type TlsOptions,
 } from '../connectors/mysql/options.ts';
+import { readStartup } from './startup-options.ts';
 import { anyText, boolean, oneOf, someText, type YamlSection } from './yaml-section.ts';
 
 const NAMES: OptionNames = {
@@ -53,11 +54,12 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
   const archive = source.optional('binlog-archive', someText);
   const from =
     archive === undefined ? readServer(source, folder) : { archive: path.resolve(folder, archive) };
+  const startup = archive === undefined ? readStartup(source) : undefined;
   source.refuseOthers((key) => {
     if (archive !== undefined) return 'With binlog-archive no server is used, so remove it.';
     return /^jdbc\.properties\..*ssl/i.test(key) ? 'Use ssl-mode, ssl-ca, ssl-cert and ssl-key.' : undefined;
   });
-  return { capture, from };
+  return { capture, from, startup };
 }
 
 function readServer(source: YamlSection, folder: string): ServerOptions {
@@ -65,7 +67,6 @@ function readServer(source: YamlSection, folder: string): ServerOptions {
   const port = source.optional('port', integer(...SERVER_RANGES.port)) ?? SERVER_DEFAULTS.port;
   const username = source.required('username', someText);
   const password = source.required('password', anyText);
-  source.optional('scan.startup.mode', oneOf('initial'));
   return {
     names: NAMES,
     hostname,

@@ -71,10 +71,7 @@ test.each([
   [`${YAML}transform: []`, /transform is not supported/],
   [`${YAML}  parallelism: 0`, /pipeline.parallelism/],
   [`${YAML}  user-defined-function: []`, /pipeline.user-defined-function is not supported/],
-  [
-    withSource('scan.startup.mode: latest-offset'),
-    /scan.startup.mode: "latest-offset" is not supported. Give initial/,
-  ],
+  [withSource('scan.startup.mode: newest'), /scan.startup.mode: "newest" is not supported. Give initial/],
   [withSource('hostnam: x'), /:7: source.hostnam is not supported.*spelling.*hostname/],
   [withSource('port: 70000'), /source.port is "70000". Give a whole number from 1 to 65535/],
   [withSource('ssl-mode: VERIFY_CA'), /VERIFY_CA needs ssl-ca/],

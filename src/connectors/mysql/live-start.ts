@@ -7,11 +7,13 @@ import { completeComments } from './catalog/comments.ts';
 import { hasText } from './catalog/definition.ts';
 import { estimateRows, isSelected, listTables } from './catalog/describe.ts';
 import { Connection } from './client/connection.ts';
-import { readExecuted } from './client/server-status.ts';
+import { ignoresCase, readExecuted } from './client/server-status.ts';
 import type { GtidSet } from './gtid-set.ts';
 import type { CaptureOptions, MySqlOptions, ServerOptions } from './options.ts';
 import { type MySqlPosition, requireSameJson, restorePosition, type SavedCopy } from './position.ts';
 import { keyTypesOf } from './snapshot/key-sql.ts';
+import { planStart } from './startup/plan.ts';
+import { type LogStartup, startsInLog } from './startup/startup.ts';
 import { Charsets } from './values/charsets.ts';
 import { Misfits } from './values/misfits.ts';
 
@@ -27,10 +29,10 @@ export interface LiveStart {
   readonly estimatedRows: number;
 }
 
-/** Works out where to begin: at the saved position, or at the end of the binlog with a copy of every table. */
+/** Works out where to begin: at the saved position, at a chosen one, or at the end of the binlog with a copy of every table. */
 export async function startLive(
   server: ServerOptions,
-  { capture, startOver, audit }: MySqlOptions,
+  { capture, startup, startOver, audit }: MySqlOptions,
   context: SourceContext<MySqlPosition>,
 ): Promise<LiveStart> {
   const saved = restorePosition(context, capture);
@@ -42,7 +44,12 @@ export async function startLive(
     const names = (await listTables(connection)).filter((name) => isSelected(capture, name));
     const startsOver = startOver !== undefined && !saved?.served.includes(startOver);
     if (saved && !startsOver) requireSameJson(saved, capture);
-    const position = saved && !startsOver ? saved : fromScratch(executed, names, saved, startOver);
+    const chosen =
+      !saved && !startsOver && startsInLog(startup)
+        ? await fromLog(connection, startup, capture, context)
+        : undefined;
+    const position =
+      chosen ?? (saved && !startsOver ? saved : fromScratch(executed, names, saved, startOver));
 
     const charsets = new Charsets(capture.names);
     for (const column of position.tables.flatMap((table) => table.columns).filter(hasText))
@@ -52,9 +59,15 @@ export async function startLive(
       const asking = await Connection.open(server, signal);
       await charsets.learn(asking, charset).finally(() => asking.close());
     };
-    const [row] = await connection.query<{ folding: number }>('SELECT @@lower_case_table_names AS folding');
     const misfits = new Misfits(log, capture.names);
-    const settings = { capture, charsets, misfits, log, learnCharset, ignoresCase: row!.folding !== 0 };
+    const settings = {
+      capture,
+      charsets,
+      misfits,
+      log,
+      learnCharset,
+      ignoresCase: await ignoresCase(connection),
+    };
     const tables = [];
     for (const table of position.tables)
       tables.push(capture.includeComments ? await completeComments(connection, table) : table);
@@ -72,11 +85,28 @@ export async function startLive(
       catalog,
       executed,
       estimatedRows,
-      unexplained: names.filter((name) => !catalog.nameOf(name)),
+      unexplained: chosen ? [] : names.filter((name) => !catalog.nameOf(name)),
     };
   } finally {
     connection.close();
   }
+}
+
+async function fromLog(
+  connection: Connection,
+  startup: LogStartup,
+  capture: CaptureOptions,
+  { log, signal }: SourceContext<MySqlPosition>,
+): Promise<Start> {
+  const plan = await planStart(connection, startup, {
+    capture,
+    signal,
+    warn: (message) => log.warn(message),
+  });
+  const place = plan.gtids === '' ? "at the server's first transaction" : `after ${plan.gtids}`;
+  log.info(`Starting without a snapshot (${startup.mode}), ${place}.`);
+  const snapshot = plan.waiting.length > 0 ? { remaining: [], rows: 0 } : undefined;
+  return { ...plan, prepared: new Map(), snapshot, served: [] };
 }
 
 /** The tables of a position that is given up are asked for too, so that the sink hears of those that are gone. */

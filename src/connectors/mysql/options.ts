@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import type { TableName } from '../../cdc/schema.ts';
 import type { NamePattern } from '../../cdc/table-pattern.ts';
+import type { Startup } from './startup/startup.ts';
 
 export const TLS_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'] as const;
 
@@ -59,6 +60,8 @@ export interface MySqlOptions {
   readonly capture: CaptureOptions;
   /** A live server, or a folder of archived binlog files. */
   readonly from: ServerOptions | { readonly archive: string };
+  /** Where to begin if the state has no position. By default, with a copy of every table. */
+  readonly startup?: Startup;
   /** Gives up the saved position and copies every table again, once for each id. */
   readonly startOver?: string;
   /** Reports the open requests before it resolves, and then from time to time until the signal is aborted. */

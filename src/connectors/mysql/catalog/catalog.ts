@@ -145,6 +145,12 @@ export class Catalog {
 
   drop(name: TableName, statement: string | undefined): void {
     const table = this.nameOf(name);
+    const since = this.findWaiting(name)?.statement;
+    if (since) {
+      this.settings.log.warn(
+        `${displayName(name)} is gone before it could be read, so its changes after this statement are left out: ${since}`,
+      );
+    }
     if (table) this.news.events.push({ kind: 'drop', table, statement });
     this.#forget(name);
   }

@@ -144,7 +144,7 @@ function withSomeCollation(definition: TableDefinition): TableDefinition {
 }
 
 /** A FEDERATED table has a password in its connection string. */
-function quoted(sql: string): string {
+export function quoted(sql: string): string {
   const text = sql.length > MAX_QUOTED_CHARS ? `${sql.slice(0, MAX_QUOTED_CHARS)}...` : sql;
   return text.replace(/(\w:\/\/[^:@\s]*:)[^@]*/g, '$1***');
 }

@@ -6,7 +6,9 @@ import { schemaOf } from '../catalog/captured-table.ts';
 import { Connection } from '../client/connection.ts';
 import { addressOf, ERRNO, errnoOf } from '../client/server-error.ts';
 import { queryEither, quoteName, readLogStatus } from '../client/server-status.ts';
-import type { CaptureOptions, MySqlOptions, ServerOptions } from '../options.ts';
+import type { MySqlOptions, ServerOptions } from '../options.ts';
+import { planStart } from '../startup/plan.ts';
+import { startsInLog } from '../startup/startup.ts';
 import { checkSettings, checkVersion, readVariables, type Variables } from './settings.ts';
 import { checkTables } from './tables.ts';
 
@@ -26,15 +28,16 @@ export interface CheckContext {
 
 /** Finds all that would keep the source from working. It changes nothing. */
 export async function checkSource(
-  { capture, from }: MySqlOptions,
+  options: MySqlOptions,
   { signal, followsOn = false }: CheckContext = {},
 ): Promise<SourceCheck> {
+  const { from } = options;
   const result: SourceCheck = { findings: [], schemas: [] };
   const done = new AbortController();
   const ended = AbortSignal.any(signal ? [signal, done.signal] : [done.signal]);
   try {
     if ('archive' in from) await new BinlogArchive(from.archive).list();
-    else await checkServer(from, capture, { signal: ended, followsOn }, result);
+    else await checkServer(from, options, { signal: ended, followsOn }, result);
   } catch (error) {
     if (!(error instanceof TailraceError)) throw error;
     if (error.kind === 'transient') result.interruption = error;
@@ -48,7 +51,7 @@ export async function checkSource(
 
 async function checkServer(
   server: ServerOptions,
-  capture: CaptureOptions,
+  { capture, startup }: MySqlOptions,
   { signal, followsOn }: Required<CheckContext>,
   result: SourceCheck,
 ): Promise<void> {
@@ -80,6 +83,10 @@ async function checkServer(
       message: `${account} lacks ${missing.join(' and ')}, to read the binlog.`,
       fix,
     });
+  }
+  if (!followsOn && startsInLog(startup) && findings.every(({ severity }) => severity !== 'error')) {
+    const warn = (message: string): void => void findings.push({ severity: 'warning', message });
+    await planStart(connection, startup, { capture, signal, warn });
   }
   connection.close();
 }

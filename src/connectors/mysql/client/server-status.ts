@@ -65,6 +65,12 @@ export async function readExecuted(connection: Connection): Promise<GtidSet> {
   return GtidSet.parse(row!.gtids);
 }
 
+/** Whether the names of databases and tables are compared in lower case. */
+export async function ignoresCase(connection: Connection): Promise<boolean> {
+  const [row] = await connection.query<{ folding: number }>('SELECT @@lower_case_table_names AS folding');
+  return row!.folding !== 0;
+}
+
 /** Whether all these transactions are visible, waiting a little for those that are only in the binlog so far. */
 export async function awaitVisible(
   connection: Connection,

@@ -25,7 +25,7 @@ interface Slot {
 export function alterTable(before: TableState, alteration: Alteration, session: Session): TableChange {
   const change =
     typeof before === 'object' ? unlessUnsure(() => redefine(before, alteration, session)) : undefined;
-  return change ?? { after: UNKNOWN, rows: rowsAfterUnknown(alteration) };
+  return { ...(change ?? { after: UNKNOWN, rows: rowsAfterUnknown(alteration) }), alteration };
 }
 
 function redefine(before: TableDefinition, alteration: Alteration, session: Session): TableChange {

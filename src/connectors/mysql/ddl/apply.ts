@@ -62,7 +62,7 @@ function create(tokens: Tokens, known: Knowledge): TableOutcome[] {
   // The statement is logged even when it does nothing.
   if (mayExist && before) return [{ name, ...unchanged(before, 'kept') }];
   const outcome = createTable(tokens, name, known);
-  return [before === UNKNOWN ? { ...outcome, after: UNKNOWN } : outcome];
+  return [{ ...outcome, after: before === UNKNOWN ? UNKNOWN : outcome.after, isNew: true }];
 }
 
 function alter(tokens: Tokens, known: Knowledge): TableOutcome[] {

@@ -40,7 +40,8 @@ export class Draft {
         if (!occupant) return { name, after: undefined, rows: 'none' };
         if (occupant.origin === id) return { name, ...occupant.change };
         const { after } = occupant.change;
-        return { name, after: typeof after === 'object' ? { ...after, ...name } : UNKNOWN, rows: 'changed' };
+        const moved = typeof after === 'object' ? { ...after, ...name } : UNKNOWN;
+        return { name, after: moved, rows: 'changed', isNew: true };
       });
   }
 

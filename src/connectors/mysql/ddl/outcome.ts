@@ -1,5 +1,6 @@
 import type { TableName } from '../../../cdc/schema.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
+import type { Alteration } from './alter-syntax.ts';
 
 /** A table that may exist, and whose definition does not follow from the binlog. The server has to describe it. */
 export const UNKNOWN = 'unknown';
@@ -38,6 +39,10 @@ export interface TableOutcome {
    */
   readonly formerNames?: readonly (string | undefined)[];
   readonly rows: RowEffect;
+  /** The table is created, or comes from another name. */
+  readonly isNew?: true;
+  /** The clauses, if the table is altered. */
+  readonly alteration?: Alteration;
 }
 
 export interface DdlOutcome {

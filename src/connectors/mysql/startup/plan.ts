@@ -1,0 +1,112 @@
+import { displayName } from '../../../cdc/schema.ts';
+import { dumpAfter, serverFiles } from '../binlog/dump.ts';
+import { EventStream } from '../binlog/event-stream.ts';
+import type { SavedCatalog, WaitingTable } from '../catalog/catalog.ts';
+import type { TableDefinition } from '../catalog/definition.ts';
+import { describeDatabases, faultsOf, isSelected, listTables, readDefinition } from '../catalog/describe.ts';
+import { Connection } from '../client/connection.ts';
+import { ignoresCase, readLogStatus, requireVisible } from '../client/server-status.ts';
+import { GtidSet } from '../gtid-set.ts';
+import { type CaptureOptions, randomServerId } from '../options.ts';
+import { locateStart } from './locate.ts';
+import { LookAhead, type TableHistory } from './look-ahead.ts';
+import { rewind } from './rewind.ts';
+import type { LogStartup } from './startup.ts';
+
+/** A place in the binlog, and the selected tables as they were there. */
+export interface StartPlan extends SavedCatalog {
+  readonly gtids: string;
+}
+
+export interface PlanContext {
+  readonly capture: CaptureOptions;
+  readonly signal: AbortSignal;
+  readonly warn: (message: string) => void;
+}
+
+type Definitions = Map<TableHistory, TableDefinition | undefined>;
+
+/**
+ * The check and every attempt of a run get the same plan. That spares reading ahead again, and a retry before the
+ * first checkpoint does not move `latest-offset` on, past changes that it should have had.
+ */
+const plans = new WeakMap<LogStartup, StartPlan>();
+
+/** Works out a start without a snapshot. It reads the binlog from there to its end. */
+export async function planStart(
+  connection: Connection,
+  startup: LogStartup,
+  context: PlanContext,
+): Promise<StartPlan> {
+  if (!plans.has(startup)) plans.set(startup, await makePlan(connection, startup, context));
+  return plans.get(startup)!;
+}
+
+async function makePlan(
+  connection: Connection,
+  startup: LogStartup,
+  context: PlanContext,
+): Promise<StartPlan> {
+  const { capture, signal, warn } = context;
+  const { server } = connection;
+  const gtids = (await locateStart(connection, serverFiles(server, signal), startup, warn)).toString();
+  const names = (await listTables(connection)).filter((name) => isSelected(capture, name));
+  const folds = await ignoresCase(connection);
+  // Under the pipeline's own id, a check would throw a running pipeline off.
+  const dumping = await Connection.open({ ...server, serverId: randomServerId() }, signal);
+  const feed = await dumpAfter(dumping, GtidSet.parse(gtids));
+  try {
+    const ahead = new LookAhead(new EventStream(feed), GtidSet.parse(gtids), capture, folds, names);
+    await ahead.readUpTo(await readLogStatus(connection));
+    // Read before the last mark, so that any DDL that has changed them is known.
+    const collations = await describeDatabases(connection);
+    const today = await describeToday(connection, ahead);
+    const databases = [...collations]
+      .map(([name, collation]) => [ahead.fold(name), collation] as const)
+      .filter(([name]) => !ahead.changedDatabases.has(name));
+    return { gtids, ...tablesAtStart(ahead, today, context), databases: new Map(databases) };
+  } finally {
+    await feed.close();
+  }
+}
+
+/** Each definition is read between two marks, as a chunk is, and again if DDL on its table lies between them. */
+async function describeToday(connection: Connection, ahead: LookAhead): Promise<Definitions> {
+  const today: Definitions = new Map();
+  let doubtful = ahead.histories.filter(({ hasEnded }) => !hasEnded);
+  do {
+    await requireVisible(connection, ahead.passed);
+    for (const history of doubtful) today.set(history, await readDefinition(connection, history.name));
+    doubtful = await ahead.readUpTo(await readLogStatus(connection));
+  } while (doubtful.length > 0);
+  return today;
+}
+
+function tablesAtStart(
+  ahead: LookAhead,
+  today: Definitions,
+  { capture, warn }: PlanContext,
+): Pick<SavedCatalog, 'tables' | 'waiting'> {
+  const tables: TableDefinition[] = [];
+  const waiting: WaitingTable[] = [];
+  for (const history of ahead.histories) {
+    const { name, steps, hasEnded } = history;
+    // It is created ahead, or goes before anything happens to it.
+    if (hasEnded && steps.length === 0) continue;
+    const definition = rewind(history, today.get(history), ahead.ignoresCase);
+    if (definition && faultsOf(definition, capture.names).length === 0) {
+      tables.push(definition);
+      continue;
+    }
+    waiting.push({ name, copy: { reason: 'its changes since the start cannot be read' } });
+    if (hasEnded && !steps.some(({ kind }) => kind === 'rows')) continue;
+    const cause = definition
+      ? 'cannot be captured as it was at the start'
+      : 'has a definition at the start that neither the binlog nor the server tells';
+    const outcome = hasEnded
+      ? 'It is dropped, renamed or replaced later, and its changes until then are left out.'
+      : 'So the whole table is copied as it is now, in place of its changes until now.';
+    warn(`${displayName(name)} ${cause}. ${outcome}`);
+  }
+  return { tables, waiting };
+}
