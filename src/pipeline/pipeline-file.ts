@@ -69,7 +69,7 @@ export function parsePipeline(file: PipelineFile): Pipeline {
     rules,
     functions,
     sink: readSinkOptions(sink, folder, behavior),
-    isBounded: isBatch,
+    isBounded: isBatch || mysql.startup?.mode === 'snapshot',
     notices: root.notices,
   };
 }

@@ -14,6 +14,7 @@ import {
   type TlsOptions,
 } from '../connectors/mysql/options.ts';
 import { SOURCE_VERDICTS } from './flink-keys.ts';
+import { readStartup } from './startup-options.ts';
 import { anyText, boolean, oneOf, someText, type YamlSection } from './yaml-section.ts';
 
 const NAMES: OptionNames = {
@@ -48,6 +49,8 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
     ],
     losslessColumns: source.optional(NAMES.lossless, patterns('database', 'table', 'column')) ?? [],
     tinyint1AsBoolean: source.optional('treat-tinyint1-as-boolean.enabled', boolean) ?? true,
+    compactJson: source.optional('use.legacy.json.format', boolean),
+    includeComments: source.optional('include-comments.enabled', boolean),
     forObjects: false,
   };
   // Every TIMESTAMP is read in UTC, so this has nothing to change.
@@ -55,6 +58,7 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
   const archive = source.optional('binlog-archive', someText);
   const from =
     archive === undefined ? readServer(source, folder) : { archive: path.resolve(folder, archive) };
+  const startup = archive === undefined ? readStartup(source) : undefined;
   for (const key of ['scan.newly-added-table.enabled', 'scan.binlog.newly-added-table.enabled'])
     if (source.optional(key, boolean) === false)
       source.notice(
@@ -63,7 +67,7 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
       );
   const serverless = { keys: [/./], remedy: 'With binlog-archive no server is used, so remove it.' };
   source.settleOthers(archive === undefined ? SOURCE_VERDICTS : [serverless]);
-  return { capture, from };
+  return { capture, from, startup };
 }
 
 /** The tables in which gh-ost and pt-osc prepare a change. Their swap is followed in any case. */
@@ -79,7 +83,6 @@ function readServer(source: YamlSection, folder: string): ServerOptions {
   const port = source.optional('port', integer(...SERVER_RANGES.port)) ?? SERVER_DEFAULTS.port;
   const username = source.required('username', someText);
   const password = source.required('password', anyText);
-  source.optional('scan.startup.mode', oneOf('initial'));
   return {
     names: NAMES,
     hostname,
@@ -101,6 +104,7 @@ function readServer(source: YamlSection, folder: string): ServerOptions {
     heartbeatMs: source.optional('heartbeat.interval', parseInterval) ?? SERVER_DEFAULTS.heartbeatMs,
     chunkRows:
       source.optional(NAMES.chunkRows, integer(...SERVER_RANGES.chunkRows)) ?? SERVER_DEFAULTS.chunkRows,
+    maxRowsPerSecond: source.optional('scan.snapshot.max-rows-per-second', integer(1, 2 ** 31 - 1)),
   };
 }
 

@@ -8,6 +8,9 @@ import { each, expectMerged, MERGE } from './support.ts';
 const SHARDS = [1, 2, 3, 4];
 const ROWS = 60;
 
+/** Then DDL and kills meet copies that are under way. */
+const SLOW = { 'scan.snapshot.max-rows-per-second': 200 };
+
 const SET_UP = `CREATE TABLE pace (n INT PRIMARY KEY); INSERT INTO pace VALUES (0); ${each(
   SHARDS,
   (n) => `CREATE TABLE orders_${n} (id INT PRIMARY KEY, a INT, b VARCHAR(8), c INT, e INT);
@@ -27,7 +30,7 @@ const ALTERS = [
 
 /** A pipeline of four shards that is written to, and killed at random moments of its work. */
 async function underFire(server, settings, stream: number) {
-  const source = { 'scan.incremental.snapshot.chunk.size': 25 };
+  const source = { 'scan.incremental.snapshot.chunk.size': 25, ...(stream % 2 > 0 && SLOW) };
   const pipeline = await newPipeline(server, SET_UP, { ...settings, source, route: MERGE });
   const { sql, start, warehouse, tableDir, varyParallelism } = pipeline;
   const roll = dice(stream);

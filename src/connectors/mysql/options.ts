@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import type { TableName } from '../../cdc/schema.ts';
 import type { NamePattern } from '../../cdc/table-pattern.ts';
+import type { Startup } from './startup/startup.ts';
 
 export const TLS_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'] as const;
 
@@ -37,6 +38,8 @@ export interface ServerOptions {
   readonly maxRetries: number;
   readonly heartbeatMs: number;
   readonly chunkRows: number;
+  /** The most rows that copies read in a second, all tables together. */
+  readonly maxRowsPerSecond?: number;
 }
 
 export interface CaptureOptions {
@@ -45,6 +48,10 @@ export interface CaptureOptions {
   readonly exclude: readonly NamePattern[];
   readonly losslessColumns: readonly NamePattern[];
   readonly tinyint1AsBoolean: boolean;
+  /** JSON has no space after `:` and `,`. */
+  readonly compactJson?: boolean;
+  /** Schemas have the comments of tables and columns. */
+  readonly includeComments?: boolean;
   /** The rows will become objects. Every date and number is then kept whole, and changes get their `origins`. */
   readonly forObjects: boolean;
   /** Changes get their `origins` also if they do not become objects. */
@@ -55,6 +62,8 @@ export interface MySqlOptions {
   readonly capture: CaptureOptions;
   /** A live server, or a folder of archived binlog files. */
   readonly from: ServerOptions | { readonly archive: string };
+  /** Where to begin if the state has no position. By default, with a copy of every table. */
+  readonly startup?: Startup;
   /** Gives up the saved position and copies every table again, once for each id. */
   readonly startOver?: string;
   /** Reports the open requests before it resolves, and then from time to time until the signal is aborted. */

@@ -14,6 +14,7 @@ export interface ColumnTarget {
   readonly type: ColumnType;
   /** Undefined where the bytes are kept as they are. */
   readonly transcode: Transcode | undefined;
+  readonly compactJson: boolean;
   /** Reports a value that `type` cannot hold, and what is written in its place. */
   misfit(outcome: string): void;
 }
@@ -27,15 +28,18 @@ export interface CapturedTable {
 export function schemaOf(definition: TableDefinition, options: CaptureOptions): TableSchema {
   const { database, table } = definition;
   const primaryKey = definition.key.map((part) => part.column);
-  const columns = definition.columns.map((column, index) =>
-    mapColumn(column, {
+  const commentOf = ({ comment }: { comment?: string }): { comment?: string } =>
+    options.includeComments && comment !== undefined ? { comment } : {};
+  const columns = definition.columns.map((column, index) => ({
+    ...mapColumn(column, {
       key: primaryKey.includes(index),
       lossless: options.losslessColumns.some((pattern) => pattern.matches(database, table, column.name)),
       tinyint1AsBoolean: options.tinyint1AsBoolean,
       forObjects: options.forObjects,
     }),
-  );
-  return { database, table, columns, primaryKey };
+    ...commentOf(column),
+  }));
+  return { database, table, columns, primaryKey, ...commentOf(definition) };
 }
 
 export function captureTable(
@@ -54,6 +58,7 @@ export function captureTable(
       type,
       transcode:
         hasText(column) && type.name !== 'BYTES' ? charsets.transcoder(column.charset, label) : undefined,
+      compactJson: column.kind === 'json' && options.compactJson === true,
       misfit(outcome) {
         if (!schema.primaryKey.includes(index)) return misfits.report(label, outcome);
         throw new TailraceError(

@@ -48,7 +48,10 @@ export function changedColumns(
     // A definition has neither an expression nor the digits to which a float is rounded.
     const isOpaque =
       column.filledBy === 'expression' || (column.hasDisplayWidth && column.kind !== 'integer');
-    return isOpaque || !isDeepStrictEqual({ ...old, name: column.name }, column);
+    return (
+      isOpaque ||
+      !isDeepStrictEqual({ ...old, name: column.name, comment: undefined }, { ...column, comment: undefined })
+    );
   });
   const hasSameKey = isDeepStrictEqual(
     after.definition.key.map(({ column }) => formerNames[column]),
