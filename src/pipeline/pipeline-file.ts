@@ -81,6 +81,7 @@ async function readText(file: string): Promise<string> {
     .then(({ size }) => (size > MAX_FILE_BYTES ? undefined : fs.readFile(file)))
     .catch((error: unknown) => Promise.reject(refuse(`${messageOf(error)}. Check the path.`)));
   if (!bytes) throw refuse('it is over the limit of 1 MB. Is it a pipeline file?');
+  if (bytes.length === 0) throw refuse('it is empty. Give it a source and a sink.');
   if (!isUtf8(bytes) || bytes.includes(0)) throw refuse('it is not UTF-8. Save it as UTF-8.');
   return bytes.toString();
 }

@@ -16,6 +16,15 @@ import { isNear, nearest } from '../base/nearest.ts';
 /** With a second dollar sign, it stands for its own text. */
 const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;
 
+/** What comes along when a file is pasted from a page. YAML's own errors would not name it. */
+const PASTED = [
+  [/^```/, 'this line is Markdown. Remove the lines with ```.'],
+  [
+    /^[ \t-]*([\w.-]+:?)?[\u00a0\u200b\u3000\uff1a]/,
+    'this line has a no-break or full-width space or colon at its key. Type that part again.',
+  ],
+] as const;
+
 const MERGE_KEY = '<<';
 const MAX_SHOWN_CHARS = 100;
 
@@ -47,7 +56,12 @@ export class YamlSection {
     if (isMap(node)) this.#collect(node, new Set());
   }
 
-  static parse(text: string, file: string): YamlSection {
+  static parse(saved: string, file: string): YamlSection {
+    const text = saved.replace(/\r(?!\n)/g, '\n');
+    for (const [pattern, fault] of PASTED) {
+      const line = text.split('\n').findIndex((it) => pattern.test(it));
+      if (line >= 0) throw new TailraceError('config', `${file}:${line + 1}: ${fault}`);
+    }
     const lines = new LineCounter();
     const document = parseDocument(text, { schema: 'failsafe', lineCounter: lines, prettyErrors: false });
     const fault = [...document.errors, ...document.warnings][0];

@@ -19,7 +19,7 @@ describeWithMySql('with MySQL', (server) =>
       async (round) => {
         const setUp = TABLES.map(
           (name) =>
-            `CREATE TABLE ${name} (id INT PRIMARY KEY, v INT); INSERT INTO ${name} SELECT n, 0 FROM ${numbers(3000)};`,
+            `CREATE TABLE ${name} (id INT PRIMARY KEY, v INT); INSERT INTO ${name} SELECT n, 0 FROM ${numbers(scaled(500, 3000))};`,
         );
         const pipeline = await newPipeline(server(), setUp.join(''), {
           source: { password: '${CDC_PASSWORD}', 'scan.incremental.snapshot.chunk.size': 50 },
@@ -95,17 +95,16 @@ describeWithMySql('with MySQL', (server) =>
         await cluster().revive();
         const { code, stderr } = await run.exit;
         expect([code, stderr]).toEqual([1, expect.stringContaining('its JobManager has restarted')]);
-        run = submit(2);
-        await makeProgress();
-
-        const replaced = run;
-        run = submit(3);
-        await run.logged(/Resuming/);
-        await makeProgress();
-        expect(cluster().children()).toHaveLength(3);
-        expect((await replaced.exit).code).toBe(1);
+        // The sample resumes and rescales in one step.
+        for (const parallelism of [2, 3].slice(scaled(1, 0))) {
+          run = submit(parallelism);
+          await run.logged(/Resuming/);
+          await makeProgress();
+          expect(cluster().children()).toHaveLength(parallelism);
+        }
         await pipeline.sql('UPDATE steady SET v = -v');
         const log = await succeeds(submit(3, '--until-caught-up'));
+        expect((await run.exit).code).toBe(1);
 
         await pipeline.expectMirror('steady');
         expect(await pipeline.columns('changing')).toHaveLength(2 + columns);

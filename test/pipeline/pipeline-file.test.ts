@@ -52,6 +52,7 @@ test('files as people save them', async () => {
     serverId: 5400,
     connectTimeoutMs: 60_000,
   });
+  expect(await serverOf(saved.replaceAll('\n', '\r'))).toMatchObject({ port: 3307 });
   const { sink } = await read(
     withSink('table.properties.bucket: 8').replace('lake', 'file:///data/my%20lake'),
   );
@@ -177,7 +178,11 @@ test.each([
   [YAML.replace('  password', '\tpassword'), /Indent with spaces/],
   [Buffer.from(`\ufeff${YAML}`, 'utf16le'), /Save it as UTF-8/],
   [YAML + '#'.repeat(2 ** 20), /over the limit of 1 MB/],
-  ['', /source.type is missing/],
+  ['', /it is empty/],
+  ['# nothing yet', /source.type is missing/],
+  [`\`\`\`yaml\n${YAML}`, /:1: this line is Markdown/],
+  [YAML.replace('password: ', 'password:\u00a0'), /:5: this line has a no-break/],
+  [YAML.replace('  password', '\u00a0 password'), /:5: this line has a no-break/],
   [
     withSink('exclude.schema.changes: [drop.tabel]'),
     /:\d+: sink.exclude.schema.changes: "drop.tabel" is no kind.*drop.table/,

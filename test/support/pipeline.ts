@@ -2,11 +2,12 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
-import { type CliOptions, startCli } from './cli.ts';
+import { type CliOptions, runCli, startCli } from './cli.ts';
 import { MAIN_VERSION } from './mysql-install.ts';
 import { CDC_USER, MySqlServer } from './mysql-server.ts';
 import { changingParallelism } from './parallelism.ts';
 import { checkAllTables, paimonCheck, tableChangelog, tableColumns, tableRows, tablesIn } from './paimon.ts';
+import { runWarm } from './warm-cli.ts';
 import { tempFolder } from './workspace.ts';
 
 /** A suite with a server of its own. It is skipped if there is no MySQL. */
@@ -112,8 +113,9 @@ function pipelineFiles(database: string, settings: Settings, isChecked = true) {
   let threads = (): string[] => [];
   const start = (flags = ['--checkpoint-interval', '50ms'], options: CliOptions = {}) =>
     startCli(['run', file, ...threads(), ...flags], { cwd: folder, ...options });
-  const finish = async (command: ReturnType<typeof start>, code: number) => {
-    const result = await command.exit;
+  const run = (...flags: string[]) => ['run', file, ...threads(), '--until-caught-up', ...flags];
+  const finish = async (args: string[], code: number, options?: CliOptions) => {
+    const result = await (options ? runCli(args, { cwd: folder, ...options }) : runWarm(args, folder));
     expect(result.code, result.stdout + result.stderr).toBe(code);
     expect(result.stdout + result.stderr).not.toContain(CDC_USER.password);
     expect(result.stderr).not.toMatch(/\n\s+at /);
@@ -130,13 +132,13 @@ function pipelineFiles(database: string, settings: Settings, isChecked = true) {
     varyParallelism: (stream = 0) => void (threads = changingParallelism(stream)),
     state: path.join(folder, '.tailrace/copy'),
     /** Runs until caught up, and returns the log. */
-    catchUp: (options?: CliOptions) => finish(start(['--until-caught-up'], options), 0),
-    resync: () => finish(start(['--until-caught-up', '--resync']), 0),
-    verify: (code: number, ...flags: string[]) =>
-      finish(startCli(['verify', file, ...flags], { cwd: folder }), code),
+    catchUp: (options?: CliOptions) => finish(run(), 0, options),
+    resync: () => finish(run('--resync'), 0),
+    verify: (code: number, ...flags: string[]) => finish(['verify', file, ...flags], code),
     /** Runs, expects a failure, and returns the log. */
-    failure: (options?: CliOptions) => finish(start(['--until-caught-up', '--retries', '0'], options), 1),
-    check: (code: number) => finish(startCli(['check', file]), code),
+    failure: (options?: CliOptions) => finish(run('--retries', '0'), 1, options),
+    /** As before a first run. */
+    check: (code: number) => finish(['check', file, '--state', 'unused'], code),
     expectExact: (table: string) => paimonCheck('exact', tableDir(table)),
     /** The tables that the warehouse has. */
     tables: () => tablesIn(path.join(warehouse, `${database}.db`)),
