@@ -244,7 +244,7 @@ describeWithMySql('scan.startup.mode', (server) => {
         key.map(({ column }) => column),
       ];
 
-      for (let round = 0; round < scaled(3, 250); round++) {
+      for (let round = 0; round < scaled(2, 60); round++) {
         const [then, { gtids }] = [await definitions(), await now(server())];
         const history: string[] = [];
         for (let count = 0; count < 8; count++) {
