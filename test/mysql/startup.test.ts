@@ -202,6 +202,17 @@ describeWithMySql('scan.startup.mode', (server) => {
     }
   });
 
+  test('a table that comes and goes with a definition that nothing tells gets a warning', async () => {
+    const pipeline = await newPipeline(server(), TABLE);
+    const { gtids } = await now(server());
+    await pipeline.sql('CREATE TABLE brief LIKE t; INSERT INTO brief VALUES (1); DROP TABLE brief');
+    const options = await optionsWith(pipeline, {
+      ...after(gtids),
+      'tables.exclude': `${pipeline.database}.t`,
+    });
+    expect((await readSource(options)).log).toMatch(/warning: .*brief is gone before it could be read/);
+  });
+
   test('table maps with FULL metadata tell what DDL has taken away', async () => {
     await logMetadata('FULL');
     const pipeline = await newPipeline(
