@@ -10,6 +10,8 @@ export interface Column {
   readonly name: string;
   readonly type: ColumnType;
   readonly nullable: boolean;
+  /** For a date or time that is text because it is in the key: its type anywhere else. */
+  readonly spells?: ColumnType;
   /** Empty if there is none. If it is absent, the source does not say, and a target keeps its own. */
   readonly comment?: string;
 }
@@ -35,8 +37,11 @@ export interface TableTraits {
   readonly options?: ReadonlyMap<string, string>;
   /** Columns that a second reading of the same row may give other values: the time, the kind of change. */
   readonly volatile?: readonly string[];
-  /** Columns that some of the merged tables lack. */
-  readonly sparse?: readonly string[];
+  /** Those of them that read no column of the row, and so only note when or how it was written. */
+  readonly stamps?: readonly string[];
+  readonly isMerged?: boolean;
+  /** Columns that some of the merged tables have dropped, and others still have. */
+  readonly leftOver?: readonly string[];
   /** It has rows on purpose that a copy of the source does not bring. */
   readonly keepsRows?: boolean;
   /** Deleted rows stay. `marker` is the column with the kind of each row's last change, if there is one. */

@@ -28,6 +28,8 @@ export interface CopyCause {
   readonly lostRows?: boolean;
   /** Those rows went with one of several merged tables, which was dropped or is no longer selected. */
   readonly lostBy?: 'drop' | 'selection';
+  /** The rows that were kept of a table that was not selected are covered by this copy. */
+  readonly releasesKept?: boolean;
   /** Present if it is known that the rows are as before, but for their values in these columns. */
   readonly changedColumns?: readonly string[];
   /**

@@ -33,7 +33,7 @@ export class RoutedReader {
     const { schemaPolicy: policy = new SchemaPolicy(), partitionKeys = new Map() } = sink;
     // A comparison fills no table.
     const log = options.audit ? { info: () => undefined, warn: () => undefined } : context.log;
-    const router = new Router(rules, { policy, partitionKeys, log });
+    const router = new Router(rules, { policy, partitionKeys, log, canCopy: !('archive' in options.from) });
     const closeFunctions = await openFunctions(pipeline);
     let reader: BatchReader | undefined;
     try {

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { parseInteger, parseInterval } from '../base/units.ts';
+import { parseDuration, parseInteger, parseInterval } from '../base/units.ts';
 import { type NamePattern, parsePatterns } from '../cdc/table-pattern.ts';
 import {
   type MySqlOptions,
@@ -101,11 +101,19 @@ function readServer(source: YamlSection, folder: string): ServerOptions {
     maxRetries:
       source.optional('connect.max-retries', integer(...SERVER_RANGES.maxRetries)) ??
       SERVER_DEFAULTS.maxRetries,
-    heartbeatMs: source.optional('heartbeat.interval', parseInterval) ?? SERVER_DEFAULTS.heartbeatMs,
+    heartbeatMs: readHeartbeat(source) ?? SERVER_DEFAULTS.heartbeatMs,
     chunkRows:
       source.optional(NAMES.chunkRows, integer(...SERVER_RANGES.chunkRows)) ?? SERVER_DEFAULTS.chunkRows,
     maxRowsPerSecond: source.optional('scan.snapshot.max-rows-per-second', integer(1, 2 ** 31 - 1)),
   };
+}
+
+function readHeartbeat(source: YamlSection): number | undefined {
+  const key = 'heartbeat.interval';
+  return source.optional(key, (text, name) => {
+    if (parseDuration(text, name, 0) > 0) return parseInterval(text, name);
+    return void source.notice(key, `${name} has no effect. At 0, heartbeats stay on, to notice a dead link.`);
+  });
 }
 
 function readTls(source: YamlSection, folder: string): TlsOptions {

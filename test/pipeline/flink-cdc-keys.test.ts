@@ -32,6 +32,7 @@ test.each([
   ['source', 'scan.newly-added-table.enabled', false],
   ['source', 'scan.binlog.newly-added-table.enabled', false],
   ['source', 'connection.pool.size', 20],
+  ['source', 'heartbeat.interval', '0s'],
   ['source', 'jdbc.properties.zeroDateTimeBehavior', 's3cret'],
   ['source', 'debezium.snapshot.locking.mode', 'none'],
   ['sink', 'catalog.properties.cache-enabled', false],

@@ -140,6 +140,7 @@ test.each([
   [withTransform('projection: id,, a'), /:14: transform.projection: /],
   [withTransform('projection: *, a'), /put (it in )?quotes/],
   [withTransform('filter: a >'), /:14: transform.filter: /],
+  [withTransform("projection: CONCAT(a, 's3cret'), b"), /near "CONCAT\(a, '...'\), b"/],
   [withTransform('primary-key: id'), /:14: .* The nearest valid key is primary-keys/],
   [withTransform('primary-keys: id, ID'), /names a column twice/],
   [withTransform('table-options: a=1,2'), /entry 2 is not key=value.*table-options.delimiter/],

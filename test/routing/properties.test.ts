@@ -31,7 +31,12 @@ function routerOf(rule: object) {
       route: [{ 'source-table': '\\.*', 'sink-table': 'lake.orders' }],
     }),
   });
-  return new Router(rules, { policy: new SchemaPolicy(), partitionKeys: new Map(), log: recordingLog() });
+  return new Router(rules, {
+    policy: new SchemaPolicy(),
+    partitionKeys: new Map(),
+    log: recordingLog(),
+    canCopy: false,
+  });
 }
 
 test('filtered, rekeyed and merged changes replay exactly, wherever the reads are cut', () => {

@@ -59,7 +59,7 @@ describeWithMySql('routes', (server) => {
     });
     await sql('INSERT INTO web_order VALUES (3, 30); INSERT INTO plain VALUES (2, 20)');
     const log = await catchUp();
-    expect(log).toContain('No table is routed to all.web_order_copy any more');
+    expect(log).toContain('The tables that were routed to all.web_order_copy go elsewhere now');
     expect(log).toMatch(/Filling ods.plain from db\d+.plain, because its route has changed/);
     expect(
       await Promise.all(
@@ -162,6 +162,63 @@ describeWithMySql('routes', (server) => {
     expect((await rows('orders')).map(({ id }) => id)).toEqual([11, 12]);
   });
 
+  test('rows stay when all the shards are replaced, and are followed again when theirs is back', async () => {
+    const only = (shards: string) => ({ source: { tables: `${pipeline.database}.orders_${shards}` } });
+    const pipeline = await newPipeline(
+      server(),
+      `${SHARDS}; ALTER TABLE orders_1 MODIFY id BIGINT, ADD own INT DEFAULT 4`,
+      { ...EVOLVE, route: MERGE },
+    );
+    const { sql, catchUp, configure, rows } = pipeline;
+    for (const shards of ['1', '2']) {
+      configure(only(shards));
+      await catchUp();
+    }
+    expect(lines(await rows('orders'))).toEqual(['11 1 4', '12 2 4', '21 1 null', '22 2 null']);
+    await sql('DELETE FROM orders_1 WHERE id = 11');
+    configure(only('[123]'));
+    await catchUp();
+    await expectMerged(pipeline);
+  });
+
+  test('the rows of a dropped shard keep their types and columns, and outlast --resync', async () => {
+    const { sql, catchUp, resync, rows } = await newPipeline(
+      server(),
+      `${SHARDS}; ALTER TABLE orders_1 MODIFY id VARCHAR(5), MODIFY a TEXT; UPDATE orders_1 SET id = CONCAT('x', id), a = 'text'`,
+      { ...EVOLVE, route: MERGE, sink: { 'exclude.schema.changes': ['drop.table'] } },
+    );
+    await catchUp();
+    await sql('DROP TABLE orders_1; ALTER TABLE orders_2 ADD b INT');
+    await catchUp();
+    await resync();
+    expect(lines(await rows('orders')).slice(3)).toEqual(['32 2 null', 'x11 text null', 'x12 text null']);
+  });
+
+  test('a change that is logged during a resync reaches a volatile column', async () => {
+    const { sql, catchUp, verify, rows } = await newPipeline(server(), SHARDS, {
+      route: MERGE,
+      ...transformed({ projection: 'id, IF(YEAR(NOW()) > 2000, a, 0) AS a' }),
+    });
+    await catchUp();
+    await sql('TRUNCATE orders_2; UPDATE orders_1 SET a = 9');
+    await catchUp();
+    expect(lines(await rows('orders')).slice(0, 2)).toEqual(['11 9', '12 9']);
+    expect(await verify(0)).toContain('column a is volatile, and is not compared');
+  });
+
+  test('under exception, a shard joins unless it brings a column', async () => {
+    const { sql, catchUp, failure } = await newPipeline(
+      server(),
+      SHARDS,
+      behaving('exception', { route: MERGE }),
+    );
+    await catchUp();
+    await sql('CREATE TABLE orders_4 LIKE orders_1');
+    await catchUp();
+    await sql('CREATE TABLE orders_5 (id INT PRIMARY KEY, b INT)');
+    expect(await failure()).toMatch(/CREATE TABLE orders_5.*\n.*add column b/);
+  });
+
   test('under lenient, a column that shards drop one by one keeps its values', async () => {
     const { sql, catchUp, verify, rows } = await newPipeline(server(), SHARDS, { route: MERGE });
     await catchUp();
@@ -169,6 +226,10 @@ describeWithMySql('routes', (server) => {
     await catchUp();
     expect(lines(await rows('orders')).slice(0, 4)).toEqual(['11 1', '12 2', '13 null', '21 1']);
     expect(await verify(0)).toMatch(/Withheld[^]*id=11 differs in a/);
+    await sql('ALTER TABLE orders_2 ADD b INT DEFAULT 5');
+    await catchUp();
+    await sql('SET sql_log_bin = 0; UPDATE orders_2 SET b = NULL; SET sql_log_bin = 1');
+    expect(await verify(1)).toMatch(/id=21 differs in b[^]*Withheld/);
   });
 
   test('verify and repair see through a merge of shards whose keys overlap', async () => {

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { behaving, EVOLVE } from '../schema/support.ts';
-import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
+import { describeWithMySql, newArchivePipeline, newPipeline } from '../support/pipeline.ts';
 import { lines, transformed } from './support.ts';
 
 const ORDERS = `CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(9), n INT); INSERT INTO t VALUES (1, 'ada', 1), (2, 'bo', 20), (3, NULL, 30)`;
@@ -199,6 +199,77 @@ describeWithMySql('transforms', (server) => {
     await catchUp();
     await expectRows('t', 'SELECT * FROM t');
     await expectRows('named', 'SELECT * FROM named');
+  });
+
+  test('a masked column stays masked when it is renamed', async () => {
+    const { sql, catchUp, columns, rows } = await newPipeline(
+      server(),
+      ORDERS,
+      transformed({ projection: '*, LEFT(name, 1) AS name, 0 AS n' }),
+    );
+    await catchUp();
+    await sql(
+      "ALTER TABLE t RENAME COLUMN name TO who, RENAME COLUMN n TO m; INSERT INTO t VALUES (4, 'di', 4)",
+    );
+    await catchUp();
+    expect([await columns('t'), lines(await rows('t')).at(-1)]).toEqual([
+      ['id INT NOT NULL', 'name STRING', 'n INT'],
+      '4 d 0',
+    ]);
+  });
+
+  test('a date in the key means in an expression what it means in any other column', async () => {
+    const { catchUp, rows } = await newPipeline(
+      server(),
+      `CREATE TABLE t (day DATE, at TIMESTAMP(3), same TIMESTAMP(3), PRIMARY KEY (day, at)); SET time_zone = '+00:00';
+       INSERT INTO t VALUES ('2024-01-31', '2024-01-31 20:00:00.5', '2024-01-31 20:00:00.5')`,
+      {
+        pipeline: { 'local-time-zone': 'Asia/Shanghai' },
+        ...transformed({
+          projection:
+            "day, at, day + INTERVAL '1' DAY AS next, DATE_FORMAT(at, 'dd HH') AS hour, at = same AS equal",
+        }),
+      },
+    );
+    await catchUp();
+    expect(await rows('t')).toMatchObject([{ next: '2024-02-01', hour: '01 04', equal: true }]);
+  });
+
+  test('an archive is merged past a withheld TRUNCATE, and a misspelt column stops it', async () => {
+    await server().sql("SET GLOBAL binlog_row_metadata = 'FULL'; FLUSH BINARY LOGS");
+    const { database, sql } = await newPipeline(
+      server(),
+      `${ORDERS}; CREATE TABLE u LIKE t; INSERT INTO u VALUES (4, 'di', 4); TRUNCATE t`,
+    );
+    await sql('FLUSH BINARY LOGS');
+    const { configure, failure, catchUp, rows } = newArchivePipeline(
+      database,
+      (await server().closedBinlogs()).slice(-1),
+    );
+    const route = [{ 'source-table': '\\.*', 'sink-table': 'lake.all' }];
+    configure({ route, ...transformed({ projection: 'id, nmae' }) });
+    expect(await failure()).toContain('there is no column nmae');
+    configure({ route });
+    expect(await catchUp()).toContain('lake.all keeps rows that MySQL has lost');
+    expect(await rows('lake/all')).toHaveLength(4);
+  });
+
+  test('snapshot mode ends by itself, and a later start in the log takes the rules too', async () => {
+    const rules = transformed({ projection: 'id, n + 1 AS n' });
+    const { start, sql, rows, database } = await newPipeline(server(), ORDERS, {
+      ...rules,
+      source: { 'scan.startup.mode': 'snapshot' },
+    });
+    expect(await start().exit).toMatchObject({ code: 0 });
+    expect(lines(await rows('t'))).toEqual(['1 2', '2 21', '3 31']);
+    const late = await newPipeline(server(), '', {
+      ...rules,
+      source: { tables: `${database}.t`, 'scan.startup.mode': 'latest-offset' },
+    });
+    await late.catchUp();
+    await sql('UPDATE t SET n = 5 WHERE id = 2');
+    await late.catchUp();
+    expect(lines(await late.rows(`${database}/t`))).toEqual(['2 6']);
   });
 
   test('under exception, DDL that the projection does not see stops nothing', async () => {

@@ -68,11 +68,17 @@ export function childrenOf(expression: Expression): readonly Expression[] {
   }
 }
 
+const MAX_SHOWN_LITERAL = 3;
+
 export function errorAt(
   { position, excerpt }: Place,
   message: string,
   kind: ErrorKind = 'config',
 ): TailraceError {
-  const where = excerpt ? `At character ${position}, near "${excerpt}"` : 'At the end';
+  // A literal can be a secret from the environment.
+  const shown = excerpt.replace(/'([^']*)('|$)/g, (whole, text: string) =>
+    text.length > MAX_SHOWN_LITERAL ? "'...'" : whole,
+  );
+  const where = excerpt ? `At character ${position}, near "${shown}"` : 'At the end';
   return new TailraceError(kind, `${where}: ${message}`);
 }

@@ -3,14 +3,16 @@ import type { Column, ColumnType } from '../schema.ts';
 import { isText } from '../types.ts';
 import { elementsOf, nanosPerUnit } from '../value-text.ts';
 import type { Compiled, Value } from './compiled.ts';
+import { fromNanos } from './convert.ts';
 import { Decimal, divide } from './decimal.ts';
+import { readSpelling } from './time/spelling.ts';
 
-/** Reads `row.columns[index]`. */
-export function columnAt({ type, nullable }: Column, index: number): Compiled {
-  const read = readerOf(type);
+/** Reads `row.columns[index]`. A date in a key has the value that it would have in any other column. */
+export function columnAt({ type, nullable, spells }: Column, index: number): Compiled {
+  const read = spells ? spellingReaderOf(spells) : readerOf(type);
   return {
-    type,
-    nullable,
+    type: spells ?? type,
+    nullable: nullable || spells !== undefined,
     isVolatile: false,
     usesZone: false,
     evaluate: (row) => {
@@ -24,6 +26,15 @@ export function columnAt({ type, nullable }: Column, index: number): Compiled {
 export function writerOf(type: ColumnType): (vector: ColumnVector, value: Value) => void {
   const write = presentWriterOf(type);
   return (vector, value) => (value === null ? vector.pushNull() : write(vector, value as never));
+}
+
+/** The text of an instant is in UTC. A zero date gives NULL. */
+function spellingReaderOf(type: ColumnType): (vector: ColumnVector, row: number) => Value {
+  const [readText, valueOf] = [readerOf({ name: 'STRING' }), fromNanos(type)];
+  return (vector, row) => {
+    const reading = readSpelling(readText(vector, row) as string);
+    return reading && valueOf(reading.local);
+  };
 }
 
 function readerOf(type: ColumnType): (vector: ColumnVector, row: number) => Value {

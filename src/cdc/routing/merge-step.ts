@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from '../../base/log.ts';
 import { formatCount } from '../../base/units.ts';
-import { displayName, tableId, type TableName, type TableSchema } from '../schema.ts';
+import { type Column, displayName, tableId, type TableName, type TableSchema } from '../schema.ts';
 import type { SchemaPolicy } from '../schema-policy.ts';
 import type { CopyCause, TableEvent } from '../table-event.ts';
 import { indexOfName, keyNames } from '../target-schema.ts';
@@ -23,7 +23,21 @@ export interface Member {
   standing: Standing;
 }
 
+/** What a target knows of its rows. A step changes it. */
+export interface Merge {
+  /** By `tableId`. */
+  readonly members: Map<string, Member>;
+  /** As the sink knows it. */
+  schema: TableSchema | undefined;
+  /** Tables that are no longer routed to it, and whose rows stay. */
+  strangers: readonly string[];
+  /** Columns and types that only the rows of departed tables need. */
+  remnants: readonly Column[];
+}
+
 export interface MergeSettings {
+  /** An archive cannot be read again. */
+  readonly canCopy: boolean;
   readonly policy: SchemaPolicy;
   /** The sink's own choice of partition columns, by `database.table`. */
   readonly partitionKeys: ReadonlyMap<string, readonly string[]>;
@@ -44,26 +58,32 @@ export class MergeStep {
   #cause: CopyCause | undefined;
   #isWhole = false;
   #statement: string | undefined;
+  /** That of a table that joins. Every behaviour lets new tables in, so it is quoted only if columns change. */
+  #arrival: string | undefined;
+  /** A table has gone, and its rows stay. */
+  #hasDeparture = false;
+  /** Columns that a table has dropped or renamed. */
+  readonly #dropped: string[] = [];
 
   constructor(
     private readonly name: TableName,
-    private readonly members: Map<string, Member>,
+    private readonly merge: Merge,
     private readonly settings: MergeSettings,
   ) {}
 
-  /** With `hasStrangers`, the target outlives its last table. */
-  run(
-    news: readonly News[],
-    before: TableSchema | undefined,
-    hasStrangers: boolean,
-  ): { schema: TableSchema | undefined; events: TableEvent[] } {
-    const { name, members } = this;
-    const wasCopying = this.#isCopying;
+  run(news: readonly News[]): TableEvent[] {
+    const { name, merge } = this;
+    const [before, wasCopying] = [merge.schema, this.#isCopying];
     for (const item of news) this.#take(item);
-    if (members.size === 0 && !hasStrangers)
-      return { schema: undefined, events: [{ kind: 'drop', table: name, statement: this.#statement }] };
-    const schema = news.every(({ kind }) => kind === 'copied') ? before : this.#schemaAfter(before);
-    if (!schema) return { schema, events: [] };
+    if (merge.members.size + merge.strangers.length === 0) {
+      if (this.settings.policy.withholder('drop.table')) merge.remnants = before?.columns ?? [];
+      else [merge.schema, merge.remnants] = [undefined, []];
+      return [{ kind: 'drop', table: name, statement: this.#statement }];
+    }
+    if (news.some(({ kind }) => kind !== 'copied')) merge.schema = this.#schemaAfter(before);
+    const { schema } = merge;
+    if (!schema) return [];
+    if (!isDeepStrictEqual(schema.columns, before?.columns)) this.#statement ??= this.#arrival;
     if (before) this.#compare(before, schema);
 
     const copy = this.#beginCopy(wasCopying);
@@ -71,32 +91,30 @@ export class MergeStep {
     if (copy || schema !== before)
       events.push({ kind: 'define', table: schema, statement: this.#statement, copy });
     if ((copy || wasCopying) && !this.#isCopying) events.push({ kind: 'copied', table: name });
-    return { schema, events };
+    return events;
   }
 
   get #isCopying(): boolean {
-    return [...this.members.values()].some(({ standing }) => standing !== 'current');
+    return [...this.merge.members.values()].some(({ standing }) => standing !== 'current');
   }
 
   #take(news: News): void {
     const id = tableId(news.table);
-    const member = this.members.get(id);
+    const member = this.merge.members.get(id);
     if (news.kind === 'define') return this.#define(id, member, news);
     const source = displayName(news.table);
     if (news.kind === 'leave') {
-      this.members.delete(id);
-      return this.#readAll({
-        reason: `${source} is no longer one of them`,
-        lostRows: true,
-        lostBy: 'selection',
-      });
+      this.merge.members.delete(id);
+      this.merge.strangers = [...this.merge.strangers, id];
+      return this.#lose({ reason: `${source} is no longer one of them`, lostBy: 'selection' }, true);
     }
+    const { policy } = this.settings;
     this.#statement ??= news.statement;
     const reason =
       news.statement === undefined ? `${source} is gone` : `of this statement: ${news.statement}`;
     if (news.kind === 'drop') {
-      this.members.delete(id);
-      this.#readAll({ reason, lostRows: true, lostBy: 'drop' });
+      this.merge.members.delete(id);
+      this.#lose({ reason, lostBy: 'drop' }, !!policy.withholder('drop.table'));
     } else if (!member) return;
     else if (news.kind === 'pause') {
       member.standing = 'paused';
@@ -104,18 +122,30 @@ export class MergeStep {
     } else if (news.kind === 'truncate') {
       member.standing = 'current';
       this.#fresh.add(member);
-      this.#readAll({ reason, lostRows: true });
+      this.#lose({ reason }, !!policy.withholder('truncate.table'));
     } else if (member.standing !== 'due') member.standing = 'current';
+  }
+
+  /** Rows that stay are read for nothing but to mark them, which only `verify` and later copies need. */
+  #lose(cause: CopyCause, staysWhole: boolean): void {
+    const { canCopy, log } = this.settings;
+    this.#hasDeparture ||=
+      cause.lostBy !== undefined && (staysWhole || this.merge.schema?.traits?.keepsRows === true);
+    if (canCopy || !staysWhole) this.#readAll({ ...cause, lostRows: true });
+    else log.warn(`${displayName(this.name)} keeps rows that MySQL has lost because ${cause.reason}`);
   }
 
   #define(id: string, known: Member | undefined, event: Redefinition): void {
     const { table, copy, statement, isDue } = event;
     const member = known ?? { schema: undefined, standing: 'current' };
     const { schema: before, standing } = member;
-    this.members.set(id, member);
+    this.merge.members.set(id, member);
     member.schema = table;
-    // A table that joins is new, and every behaviour lets new tables in.
     if (known) this.#statement ??= statement;
+    else this.#arrival ??= statement;
+    for (const { name } of before?.columns ?? [])
+      if (indexOfName(table.columns, name) < 0) this.#dropped.push(name);
+    this.#welcome(id, copy?.takesOver === true);
     if (!copy) return void (before && this.#altered.push({ member, before, event }));
     member.standing = isDue ? 'due' : 'copying';
     if (!isDue) this.#fresh.add(member);
@@ -131,6 +161,17 @@ export class MergeStep {
     else this.#readAll(cause);
   }
 
+  /** Once every stranger is back, or the user has asked for a mirror, no row stays for their sake. */
+  #welcome(id: string, takesOver: boolean): void {
+    const { merge, settings } = this;
+    const isBack = merge.strangers.includes(id);
+    merge.strangers = merge.strangers.filter((stranger) => stranger !== id);
+    if (!takesOver && !(isBack && merge.strangers.length === 0 && settings.canCopy)) return;
+    if (settings.policy.withholder('drop.table') ?? settings.policy.withholder('truncate.table')) return;
+    [merge.strangers, merge.remnants] = [[], []];
+    this.#readAll({ reason: 'a table is back among them', releasesKept: true });
+  }
+
   #readAll(cause: CopyCause): void {
     const earlier = this.#isWhole ? this.#cause : undefined;
     this.#cause = { ...earlier, ...cause, lostRows: earlier?.lostRows || cause.lostRows };
@@ -139,11 +180,26 @@ export class MergeStep {
 
   /** The same object if nothing has changed. */
   #schemaAfter(before: TableSchema | undefined): TableSchema | undefined {
-    const known = [...this.members.values()].flatMap(({ schema, standing }) =>
+    const known = [...this.merge.members.values()].flatMap(({ schema, standing }) =>
       schema && standing !== 'paused' ? [schema] : [],
     );
+    const { merge } = this;
+    if (this.#hasDeparture && before) {
+      const columns = known.length > 0 ? widestSchema(this.name, known).columns : [];
+      merge.remnants = before.columns.filter(({ name, type }) => {
+        const needed = columns[indexOfName(columns, name)];
+        return !needed || !holds(needed.type, type);
+      });
+    }
     if (known.length === 0) return before;
-    const schema = widestSchema(this.name, known, before, known.length < this.members.size);
+    // A paused table may need any of them.
+    const others = known.length < merge.members.size ? (before?.columns ?? []) : merge.remnants;
+    const widest = widestSchema(this.name, known, before, others);
+    const leftOver = [...new Set([...(before?.traits?.leftOver ?? []), ...this.#dropped])].filter(
+      (name) =>
+        indexOfName(widest.columns, name) >= 0 && known.some(({ columns }) => indexOfName(columns, name) < 0),
+    );
+    const schema = { ...widest, traits: { ...widest.traits, leftOver } };
     return isDeepStrictEqual(schema, before) ? before : schema;
   }
 
@@ -183,12 +239,12 @@ export class MergeStep {
   #beginCopy(wasCopying: boolean): CopyCause | undefined {
     const cause = this.#cause;
     if (!cause) return undefined;
-    const others = [...this.members.values()].filter((member) => !this.#fresh.has(member));
+    const others = [...this.merge.members.values()].filter((member) => !this.#fresh.has(member));
     if (!this.#isWhole && others.length > 0)
       return wasCopying || this.#isCopying ? { ...cause, isPartial: true } : undefined;
     const due = others.filter(({ standing }) => standing !== 'paused');
     for (const member of due) member.standing = 'due';
-    const tables = formatCount(this.members.size, 'table');
+    const tables = formatCount(this.merge.members.size, 'table');
     if (due.length > 0)
       this.settings.log.info(
         `Filling ${displayName(this.name)} from all of its ${tables}, because ${cause.reason ?? 'one of them is read again'}`,

@@ -6,7 +6,7 @@ import { inLogOrder } from './log-order.ts';
 import type { MergeSettings, Standing } from './merge-step.ts';
 import { targetsOf } from './route.ts';
 import { hasRules, type Rules } from './rules.ts';
-import { type SavedSource, SourceTable, UNTRANSFORMED } from './source-table.ts';
+import { type SavedSource, SourceTable } from './source-table.ts';
 import { type News, type SavedTarget, TargetTable } from './target-table.ts';
 
 const VERSION = 1;
@@ -54,14 +54,15 @@ export class Router {
   /** The events that begin a run. `earlier` is absent in the first. A table whose rules have changed is read again. */
   open(
     { defined, copying, waiting }: SourceTables,
-    earlier?: { readonly routing?: SavedRouting },
+    earlier?: { readonly routing?: SavedRouting; readonly tables: readonly TableName[] },
   ): TableEvent[] {
     const standings = new Map<string, Standing>([
       ...defined.map((name) => [tableId(name), 'current'] as const),
       ...copying.map((name) => [tableId(name), 'copying'] as const),
       ...waiting.map((name) => [tableId(name), 'paused'] as const),
     ]);
-    const saved = earlier && (earlier.routing ?? unrouted([...standings.keys()]));
+    const saved =
+      earlier && (earlier.routing ?? unrouted([...standings.keys(), ...earlier.tables.map(tableId)]));
     checkRoutingVersion(saved);
     for (const [id, source] of saved?.sources ?? [])
       if (standings.has(id)) this.#sourceOf(tableNameOf(id)).saved = source;
@@ -129,7 +130,7 @@ export class Router {
     });
   }
 
-  /** A target that has lost all its tables to a change of the rules is left as it is, and forgotten. */
+  /** A target that has lost all its tables to a change of the rules is left as it is. */
   #restore(
     id: string,
     saved: SavedTarget,
@@ -140,27 +141,25 @@ export class Router {
       standings.has(member) && this.#routesOf(tableNameOf(member)).some((name) => tableId(name) === id);
     const leaving = saved.members.filter((member) => !stays(member));
     const name = tableNameOf(id);
-    if (leaving.length > 0 && leaving.length === saved.members.length) {
-      if (leaving.some((member) => standings.has(member)))
-        this.#warn(
-          `No table is routed to ${displayName(name)} any more. It stays as it is, and is not updated.`,
-        );
-      return;
-    }
-    const target = new TargetTable(
-      name,
-      saved,
-      (member) => standings.get(member) ?? 'current',
-      this.settings,
-    );
+    const isDeserted = leaving.length > 0 && leaving.length === saved.members.length;
+    if (isDeserted && leaving.some((member) => standings.has(member)))
+      this.#warn(
+        `The tables that were routed to ${displayName(name)} go elsewhere now. Their rows in it stay as they are.`,
+      );
+    const now = isDeserted ? { ...saved, members: [], left: leaving } : saved;
+    const target = new TargetTable(name, now, (member) => standings.get(member) ?? 'current', this.settings);
     this.#targets.set(id, target);
-    for (const member of leaving) add(news, target, { kind: 'leave', table: tableNameOf(member) });
+    for (const member of isDeserted ? [] : leaving)
+      add(news, target, { kind: 'leave', table: tableNameOf(member) });
   }
 
   #sourceOf({ database, table }: TableName): SourceTable {
     const id = tableId({ database, table });
     if (!this.#sources.has(id))
-      this.#sources.set(id, new SourceTable({ database, table }, this.rules, UNTRANSFORMED, this.#warn));
+      this.#sources.set(
+        id,
+        new SourceTable({ database, table }, this.rules, !this.settings.canCopy, this.#warn),
+      );
     return this.#sources.get(id)!;
   }
 

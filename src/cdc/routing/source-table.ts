@@ -16,7 +16,7 @@ export interface SavedSource {
   readonly aliases: Aliases;
 }
 
-export const UNTRANSFORMED: SavedSource = { rule: '', fingerprint: '', aliases: new Map() };
+const UNTRANSFORMED: SavedSource = { rule: '', fingerprint: '', aliases: new Map() };
 
 /** A definition after its transform. */
 export interface Redefinition extends Definition {
@@ -28,13 +28,15 @@ export interface Redefinition extends Definition {
 export class SourceTable {
   /** What its batches have now. Undefined until it is defined. */
   schema: TableSchema | undefined;
+  saved = UNTRANSFORMED;
   readonly #rule: TransformRule | undefined;
   #transform: Transform | undefined;
 
   constructor(
     name: TableName,
     private readonly rules: Rules,
-    public saved: SavedSource,
+    /** No check has seen the table before its first definition. */
+    private readonly isUnchecked: boolean,
     private readonly warn: (message: string) => void,
   ) {
     this.#rule = transformRuleFor(rules, name);
@@ -63,6 +65,9 @@ export class SourceTable {
       );
     }
     const after = this.#transform;
+    const [gap] = after.gaps;
+    if (gap && this.isUnchecked && this.saved.rule !== this.#rule.digest)
+      throw new TailraceError('config', gap);
     for (const gap of after.gaps) this.warn(`${gap} It is left out.`);
     this.saved = { rule: this.#rule.digest, fingerprint: after.fingerprint, aliases };
     return before
@@ -76,16 +81,14 @@ export class SourceTable {
     definition: Definition,
   ): Aliases {
     const { table, formerNames = [] } = definition;
-    const expressions = [
-      ...projection.flatMap((item) => (item.kind === 'all' ? [] : [item.expression])),
-      filter,
-    ];
-    const aliases = new Map<string, string>();
-    for (const name of [
-      ...expressions.flatMap((it) => (it ? namesIn(it) : [])),
+    const names = [
+      ...projection.flatMap((item) => (item.kind === 'all' ? [] : [item.name, ...namesIn(item.expression)])),
+      ...(filter ? namesIn(filter) : []),
       ...primaryKeys,
       ...partitionKeys,
-    ]) {
+    ];
+    const aliases = new Map<string, string>();
+    for (const name of names) {
       if (indexOfName(table.columns, name) >= 0) continue;
       const last = this.saved.aliases.get(name) ?? name;
       const place = formerNames.findIndex((former) => former?.toLowerCase() === last.toLowerCase());

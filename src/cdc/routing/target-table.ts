@@ -4,20 +4,18 @@ import { ChangeBatch } from '../change-batch.ts';
 import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../schema.ts';
 import type { CopyCause, Notice, TableEvent } from '../table-event.ts';
 import { indexOfName } from '../target-schema.ts';
-import { type Member, type MergeSettings, MergeStep, type Standing } from './merge-step.ts';
+import { type Merge, type MergeSettings, MergeStep, type Standing } from './merge-step.ts';
 import type { Redefinition } from './source-table.ts';
 
 /** Plain data. Source tables are named by their `tableId`. */
-export interface SavedTarget {
+export interface SavedTarget extends Omit<Merge, 'members'> {
   readonly members: readonly string[];
   /** Those that the source has yet to begin a copy of. */
   readonly due: readonly string[];
   /** The only source table that it has ever had. Undefined once there was a second: it is merged from then on. */
   readonly sole: string | undefined;
-  /** It has rows of a table that is no longer routed to it. */
-  readonly hasStrangers: boolean;
-  /** Of a merged table only. */
-  readonly schema: TableSchema | undefined;
+  /** Members that had all gone at once. Their rows are marked as kept when another table comes. */
+  readonly left: readonly string[];
 }
 
 /** What has happened to a source table. With `leave`, it is no longer selected, or no longer routed here. */
@@ -25,74 +23,78 @@ export type News = Redefinition | Notice | { readonly kind: 'leave'; readonly ta
 
 /** A table of the sink, and the source tables that are routed to it. With only one, it hears all that happens to that. */
 export class TargetTable {
-  readonly #members = new Map<string, Member>();
+  readonly #merge: Merge;
   #sole: string | undefined;
-  #hasStrangers: boolean;
-  #schema: TableSchema | undefined;
+  #left: readonly string[];
 
   constructor(
     readonly name: TableName,
-    saved: SavedTarget,
+    { members, due, sole, left, ...rest }: SavedTarget,
     standingOf: (id: string) => Standing,
     private readonly settings: MergeSettings,
   ) {
-    for (const id of saved.members) {
+    this.#merge = { ...rest, members: new Map() };
+    for (const id of members) {
       const standing = standingOf(id);
-      const isDue = standing !== 'paused' && saved.due.includes(id);
-      this.#members.set(id, { schema: undefined, standing: isDue ? 'due' : standing });
+      const isDue = standing !== 'paused' && due.includes(id);
+      this.#merge.members.set(id, { schema: undefined, standing: isDue ? 'due' : standing });
     }
-    [this.#sole, this.#hasStrangers, this.#schema] = [saved.sole, saved.hasStrangers, saved.schema];
+    [this.#sole, this.#left] = [sole, left];
   }
 
   static unmerged(source: string, members: readonly string[]): SavedTarget {
-    return { members, due: [], sole: source, hasStrangers: false, schema: undefined };
+    return { members, due: [], sole: source, left: [], schema: undefined, strangers: [], remnants: [] };
   }
 
   get saved(): SavedTarget {
-    const members = [...this.#members.keys()];
-    return {
-      members,
-      due: members.filter((id) => this.#members.get(id)!.standing === 'due'),
-      sole: this.#sole,
-      hasStrangers: this.#hasStrangers,
-      schema: this.#sole === undefined ? this.#schema : undefined,
-    };
+    const { members, ...rest } = this.#merge;
+    const due = [...members].flatMap(([id, { standing }]) => (standing === 'due' ? [id] : []));
+    return { ...rest, members: [...members.keys()], due, sole: this.#sole, left: this.#left };
   }
 
   has(source: string): boolean {
-    return this.#members.has(source);
+    return this.#merge.members.has(source);
   }
 
   /** All the news between two batches at once, so that the sink does not see the steps between. */
   follow(news: readonly News[]): TableEvent[] {
-    if (news.some(({ table }) => tableId(table) !== this.#sole)) this.#sole = undefined;
-    if (this.#sole !== undefined)
-      return news.flatMap((it) => this.#forward(it as Redefinition | Notice) ?? []);
-    this.#hasStrangers ||= news.some(({ kind }) => kind === 'leave');
-    const step = new MergeStep(this.name, this.#members, this.settings);
-    const { schema, events } = step.run(news, this.#schema, this.#hasStrangers);
-    this.#schema = schema;
-    return events;
+    const ids = new Set(news.map(({ table }) => tableId(table)));
+    const leaves = this.#left
+      .filter((id) => !ids.has(id))
+      .map((id): News => ({ kind: 'leave', table: tableNameOf(id) }));
+    this.#left = [];
+    if ([...ids].some((id) => id !== this.#sole)) this.#sole = undefined;
+    if (this.#sole === undefined)
+      return new MergeStep(this.name, this.#merge, this.settings).run([...leaves, ...news]);
+    return news.flatMap((it) => this.#forward(it as Redefinition | Notice) ?? []);
   }
 
   /** Undefined for rows of a copy that has been given up. */
   rowsOf(source: string, rows: ChangeBatch): ChangeBatch | undefined {
-    const isDue = this.#members.get(source)!.standing === 'due';
+    const isDue = this.#merge.members.get(source)!.standing === 'due';
     if (isDue && rows.role === 'copied') return undefined;
-    const schema = this.#schema!;
+    const schema = this.#merge.schema!;
     if (schema === rows.schema && !isDue) return rows;
     const result = this.#sole === undefined ? reshaped(rows, schema) : new ChangeBatch(schema, rows.vectors);
     return Object.assign(result, { origins: rows.origins, role: isDue ? 'ahead' : rows.role });
   }
 
+  /** If the drop is withheld, a later table has to leave room for the rows. */
+  #forget(id: string): void {
+    const merge = this.#merge;
+    merge.members.delete(id);
+    if (this.settings.policy.withholder('drop.table')) merge.remnants = merge.schema?.columns ?? [];
+    else merge.schema = undefined;
+  }
+
   #forward(event: Redefinition | Notice): TableEvent | undefined {
     const id = this.#sole!;
-    const member = this.#members.get(id) ?? { schema: undefined, standing: 'current' };
+    const member = this.#merge.members.get(id) ?? { schema: undefined, standing: 'current' };
     const wasDue = member.standing === 'due';
-    this.#members.set(id, member);
+    this.#merge.members.set(id, member);
     if (event.kind !== 'define') {
       if (event.kind === 'copied' && wasDue) return undefined;
-      if (event.kind === 'drop') this.#members.delete(id);
+      if (event.kind === 'drop') this.#forget(id);
       member.standing = event.kind === 'pause' ? 'paused' : 'current';
       return { ...event, table: this.name };
     }
@@ -100,7 +102,7 @@ export class TargetTable {
     const { table, copy, statement } = definition;
     const before = member.schema;
     member.schema = table;
-    this.#schema = id === tableId(this.name) ? table : { ...table, ...this.name };
+    this.#merge.schema = id === tableId(this.name) ? table : { ...table, ...this.name };
     if (copy) member.standing = isDue ? 'due' : 'copying';
     if (isDue)
       this.settings.log.info(
@@ -110,7 +112,7 @@ export class TargetTable {
     if (wasDue && statement === undefined && changesNothing(copy)) return undefined;
     // No behaviour objects to DDL whose effects the projection leaves out.
     const isUnseen = changesNothing(copy) && isDeepStrictEqual(before, table);
-    return { ...definition, table: this.#schema, statement: isUnseen ? undefined : statement };
+    return { ...definition, table: this.#merge.schema, statement: isUnseen ? undefined : statement };
   }
 }
 

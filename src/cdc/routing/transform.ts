@@ -78,7 +78,10 @@ class Fitting {
     const { rule, source } = this;
     for (const item of rule.projection) {
       if (item.kind === 'column') this.#project(item.name, item.expression);
-      else source.columns.forEach((column, index) => this.#put(this.#passed(index, column.name, undefined)));
+      else
+        source.columns.forEach(({ name }, index) =>
+          this.#put(this.#passed(index, this.#starName(name), undefined)),
+        );
     }
     const filter = rule.filter && this.#within('the filter', () => this.#filter(rule.filter!));
     const primaryKey = this.#within('the key', () => this.#key());
@@ -109,6 +112,14 @@ class Fitting {
     const reading = this.#within(part, () => this.#compile(part, expression, compile, this.#read));
     const { type, nullable } = reading.compiled;
     this.#put({ ...reading, column: { name, type, nullable }, isPassed: false, expression });
+  }
+
+  /** A column that the projection replaces, perhaps to mask it, must not come through under a new name. */
+  #starName(name: string): string {
+    const replaced = this.rule.projection.find(
+      (item) => item.kind === 'column' && this.aliases.get(item.name) === name,
+    );
+    return replaced?.kind === 'column' ? replaced.name : name;
   }
 
   #passed(index: number, name: string, expression: Expression | undefined): Output {
@@ -211,11 +222,13 @@ class Fitting {
   #traits(filter: Reading | undefined): TableTraits {
     const { partitionKeys, options, softDeletes } = this.rule;
     const outputs = this.#outputs;
+    const volatile = outputs.filter(({ compiled }) => compiled.isVolatile);
     const marker = outputs.find(({ expression }) => expression && bareName(expression) === EVENT_TYPE);
     return {
       partitionKeys: partitionKeys?.map((name) => outputs[this.#named(name)]!.column.name),
       options,
-      volatile: outputs.filter(({ compiled }) => compiled.isVolatile).map(({ column }) => column.name),
+      volatile: volatile.map(({ column }) => column.name),
+      stamps: volatile.filter(({ inputs }) => inputs.length === 0).map(({ column }) => column.name),
       keepsRows: softDeletes || filter?.compiled.isVolatile,
       softDelete: softDeletes ? { marker: marker?.column.name } : undefined,
     };

@@ -1,3 +1,4 @@
+import { groupBy } from '../../base/collections.ts';
 import { TailraceError } from '../../base/errors.ts';
 import {
   type Column,
@@ -22,14 +23,14 @@ import {
 const MAX_DECIMAL_DIGITS = 38;
 
 /**
- * The schema that takes the rows of all these tables. `previous` gives the order of columns where they disagree. With
- * `keepsPrevious`, it also stands in for a table whose schema is not known.
+ * The schema that takes the rows of all these tables. `previous` gives the order of columns where they disagree, and
+ * `others` are columns of rows that it has from elsewhere.
  */
 export function widestSchema(
   name: TableName,
   tables: readonly TableSchema[],
   previous?: TableSchema,
-  keepsPrevious = false,
+  others: readonly Column[] = [],
 ): TableSchema {
   const [first] = tables as [TableSchema];
   const key = agreed(
@@ -39,29 +40,19 @@ export function widestSchema(
     keyNames,
     'Give them the same primary-keys in a transform; or, if DDL is changing them one by one, wait until all are changed and run with --resync.',
   )!;
-  const all = keepsPrevious && previous ? [...tables, previous] : tables;
-  const byName = new Map<string, Column[]>();
-  for (const column of all.flatMap((table) => table.columns)) {
-    const same = byName.get(folded(column));
-    if (same) same.push(column);
-    else byName.set(folded(column), [column]);
-  }
-  const sparse: string[] = [];
-  const columns = orderOf(all, previous).flatMap((id): Column[] => {
-    const same = byName.get(id);
-    if (!same) return [];
-    if (same.length < all.length) sparse.push(same[0]!.name);
-    const nullable = same.length < all.length || same.some((column) => column.nullable);
-    return [
-      {
-        ...same[0]!,
-        type: widestType([...new Map(same.map(({ type }) => [typeText(type), type])).values()]),
-        nullable,
-      },
-    ];
+  const own = groupBy(
+    tables.flatMap((table) => table.columns),
+    folded,
+  );
+  const foreign = groupBy(others, folded);
+  const columns = orderOf(tables, previous, others).flatMap((id): Column[] => {
+    const same = [...(own.get(id) ?? []), ...(foreign.get(id) ?? [])];
+    const types = new Map(same.map(({ type }) => [typeText(type), type]));
+    const nullable = own.get(id)?.length !== tables.length || same.some((column) => column.nullable);
+    return same[0] ? [{ ...same[0], type: widestType([...types.values()]), nullable }] : [];
   });
   const primaryKey = key.map((column) => indexOfName(columns, column));
-  return { ...first, ...name, columns, primaryKey, traits: { ...mergedTraits(name, tables), sparse } };
+  return { ...first, ...name, columns, primaryKey, traits: mergedTraits(name, tables) };
 }
 
 /** A type that holds every value of each, or else its text. */
@@ -90,11 +81,15 @@ function folded({ name }: Column): string {
 }
 
 /** A column that the order lacks goes after its neighbour. */
-function orderOf(tables: readonly TableSchema[], previous: TableSchema | undefined): string[] {
+function orderOf(
+  tables: readonly TableSchema[],
+  previous: TableSchema | undefined,
+  others: readonly Column[],
+): string[] {
   const orders = new Map(
     tables.map(({ columns }) => [JSON.stringify(columns.map(folded)), columns.map(folded)]),
   );
-  const order = orders.size > 1 && previous ? previous.columns.map(folded) : [];
+  const order = (orders.size > 1 || others.length > 0) && previous ? previous.columns.map(folded) : [];
   for (const names of orders.values()) {
     names.forEach((name, index) => {
       if (!order.includes(name)) order.splice(order.indexOf(names[index - 1]!) + 1, 0, name);
@@ -114,6 +109,8 @@ function mergedTraits(name: TableName, tables: readonly TableSchema[]): TableTra
     partitionKeys: agreed(name, tables, 'partition-keys', ({ traits }) => traits?.partitionKeys, remedy),
     options: all.find(({ options }) => options)?.options,
     volatile: [...new Set(all.flatMap(({ volatile = [] }) => volatile))],
+    stamps: [...new Set(all.flatMap(({ stamps = [] }) => stamps))],
+    isMerged: true,
     keepsRows: all.some(({ keepsRows }) => keepsRows),
     softDelete: all.some(({ softDelete }) => softDelete)
       ? { marker: markers.size === 1 ? [...markers][0] : undefined }

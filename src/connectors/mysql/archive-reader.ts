@@ -73,7 +73,7 @@ export class ArchiveReader {
     throw new TailraceError(
       'unsupported',
       `${tables.map(displayName).join(', ')} would have to be read again for a route or transform, and an archive has ` +
-        'no server. Read from the server, or replay the archive into a new state and warehouse.',
+        'no server. Read from the server. If you have changed a rule, undo that, or begin with a new state and warehouse.',
     );
   }
 

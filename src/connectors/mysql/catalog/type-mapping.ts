@@ -18,7 +18,9 @@ const TEMPORAL = ['date', 'time', 'datetime', 'timestamp'];
 export function mapColumn(column: ColumnDefinition, choice: MappingChoice): Column {
   const type = mapType(column, choice);
   const mayLoseValues = TEMPORAL.includes(column.kind) && type !== STRING;
-  return { name: column.name, type, nullable: column.nullable || mayLoseValues };
+  const isKeyText = choice.key && !choice.lossless && !choice.forObjects && TEMPORAL.includes(column.kind);
+  const spells = isKeyText && { spells: mapType(column, { ...choice, key: false }) };
+  return { name: column.name, type, nullable: column.nullable || mayLoseValues, ...spells };
 }
 
 function mapType(column: ColumnDefinition, choice: MappingChoice): ColumnType {

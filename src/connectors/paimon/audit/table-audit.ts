@@ -96,6 +96,9 @@ export class TableAudit {
       const isTaken = indexOfName(this.table.target.columns, name) >= 0;
       if (!feeds.includes(index)) yield mismatch(withheld || isTaken, `column ${name} is only in MySQL`);
     }
+    const { volatile = [], stamps = [] } = this.table.source.traits ?? {};
+    for (const name of volatile.filter((it) => !stamps.includes(it)))
+      yield mismatch(true, `column ${name} is volatile, and is not compared`);
     for (const [index, { name, type }] of this.table.target.columns.entries()) {
       const column = this.table.source.columns[feeds[index]!];
       // A column that the source lacks does no harm, whoever left or put it there.
@@ -114,7 +117,7 @@ export class TableAudit {
 
   #ofRow({ stored, wanted, fields }: Difference, policy: SchemaPolicy): Mismatch {
     const { target, memory } = this.table;
-    const { sparse = [], keepsRows = false, softDelete } = this.table.source.traits ?? {};
+    const { leftOver = [], keepsRows = false, softDelete } = this.table.source.traits ?? {};
     const key = (): string =>
       target.primaryKey
         .map((field) => `${target.columns[field]!.name}=${shown((stored ?? wanted)!, field, Infinity)}`)
@@ -129,7 +132,7 @@ export class TableAudit {
     // One of several merged tables may have dropped a column, which then keeps its values.
     const isLeftOver = (field: number): boolean =>
       !!policy.withholder('drop.column') &&
-      sparse.includes(target.columns[field]!.name) &&
+      leftOver.includes(target.columns[field]!.name) &&
       wanted.rows.columns[field]!.nulls[wanted.index] === 1;
     const wrong = fields.filter(
       (field) =>

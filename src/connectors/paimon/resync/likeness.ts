@@ -12,21 +12,21 @@ export class Likeness {
   /** The field that has the kind of a row's last change, or -1. Only soft deletion has one. */
   readonly marker: number;
   readonly #exact: readonly number[];
-  /** Volatile fields that are to get a value where they have none. */
+  /** Stamps that are to get a value where they have none. */
   readonly #filled: readonly number[];
 
-  /** A volatile field never differs for a reader, and is left alone by whoever `mends`, so that it keeps what it has noted. */
+  /** A reader compares no volatile field. Whoever `mends` leaves only the stamps alone: the others may carry a logged change. */
   constructor(
     target: TargetSchema,
     feeds: Feeds,
-    { volatile = [], softDelete }: TableTraits,
+    { volatile = [], stamps = [], softDelete }: TableTraits,
     mends: boolean,
   ) {
     const fed = feeds.flatMap((feed, field) => (feed < 0 ? [] : [field]));
     this.marker = softDelete?.marker === undefined ? -1 : indexOfName(target.columns, softDelete.marker);
     // Without a marker, any of them may be what tells that a row is deleted.
-    const loose =
-      mends && softDelete && this.marker < 0 ? [] : volatile.map((name) => indexOfName(target.columns, name));
+    const names = !mends ? volatile : softDelete && this.marker < 0 ? [] : stamps;
+    const loose = names.map((name) => indexOfName(target.columns, name));
     this.#exact = fed.filter((field) => !loose.includes(field));
     this.#filled = mends ? fed.filter((field) => loose.includes(field)) : [];
   }

@@ -120,13 +120,13 @@ export class TableWriter {
     const { stage } = this;
     const { table, copy, statement } = definition;
     const isWhole = copy !== undefined && !copy.isPartial;
-    if (isWhole) await this.#interruptResync(copy.takesOver);
+    if (isWhole) await this.#interruptResync(copy.takesOver || copy.releasesKept);
     else if ((statement || copy) && this.#resync?.hasWholeCopy) await this.#finishResync();
     const existing = await stage.newestSchema();
     // Only a copy of every row lets stored values go.
     const planned = isWhole ? definition : { ...definition, copy: undefined };
     const plan = planTable(existing, this.#memory.source, planned, this.tools, verdicts);
-    const hasKeptRows = this.#memory.kept.length > 0 || this.#keepsUnsent;
+    const hasKeptRows = this.#memory.kept.length > 0 || this.#keepsUnsent || copy?.lostBy === 'selection';
     const loss =
       existing && stage.hasFiles && lossOf(targetOf(table, existing), plan, plan.source, hasKeptRows);
     if (loss) this.#warn(`this change cannot keep ${loss}. Its earlier snapshots still have them.`);
@@ -155,8 +155,12 @@ export class TableWriter {
       verdicts.require('match the rows that MySQL has now');
   }
 
-  #beginCopy({ lostRows, lostBy, takesOver, isPartial = false }: CopyCause, verdicts: Verdicts): void {
-    if (takesOver && !verdicts.policy.withholder('truncate.table')) this.#remember({ kept: [] });
+  #beginCopy(
+    { lostRows, lostBy, takesOver, releasesKept, isPartial = false }: CopyCause,
+    verdicts: Verdicts,
+  ): void {
+    const mirrors = takesOver && !this.#traits.isMerged && !verdicts.policy.withholder('truncate.table');
+    if (mirrors || releasesKept) this.#remember({ kept: [] });
     this.#remember({ complete: false });
     if (this.stage.hasFiles) this.#resync ??= Object.assign(new Resync(this.stage), { isPartial });
     const [kind, change] = [
