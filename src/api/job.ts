@@ -1,6 +1,7 @@
 import { TailraceError } from '../base/errors.ts';
 import { checkName } from '../base/names.ts';
-import { REJECTED_PORT } from '../operators/batch.ts';
+import { DEAD_LETTER_PORT, REJECTED_PORT } from '../operators/batch.ts';
+import type { DeadLetter } from '../operators/dead-letters.ts';
 import type { JobGraph } from '../runtime/graph.ts';
 import type { Source } from '../runtime/source.ts';
 import { flowFrom } from './flow.ts';
@@ -14,15 +15,18 @@ export interface Job {
   readonly name: string;
 }
 
+/** If `deadLetters` leads to a sink, bad records go there. Otherwise the first one stops the job. */
+export type SourceStream<T> = Stream<T> & { readonly deadLetters: Stream<DeadLetter> };
+
 export interface JobBuilder {
   /** `id` names the source's state, so keep it the same from run to run. */
-  from<T, Position>(id: string, source: Source<T, Position>): Stream<T>;
+  from<T, Position>(id: string, source: Source<T, Position>): SourceStream<T>;
   /** The records get event time. `rejected` has those whose time is invalid or too far ahead. */
   from<T, Position>(
     id: string,
     source: Source<T, Position>,
     options: TimeOptions<T>,
-  ): Stream<T> & { readonly rejected: Stream<T> };
+  ): SourceStream<T> & { readonly rejected: Stream<T> };
 }
 
 const GRAPH = Symbol.for('tailrace.graph');
@@ -41,18 +45,13 @@ export function defineJob(name: string, build: (job: JobBuilder) => void): Job {
       }
       const time = options === undefined ? undefined : timeSettings(options);
       graph.add({ kind: 'source', id, source, time });
-      if (!time)
-        return new GraphStream(
-          flowFrom(
-            graph,
-            id,
-            `the source "${id}" has none. Give it as from("${id}", source, { time: (record) => ... })`,
-          ),
-        ) as never;
-      const rejected = new GraphStream(
-        flowFrom(graph, id, `the rejected records of "${id}" have none`, REJECTED_PORT),
-      );
-      return Object.assign(new GraphStream(flowFrom(graph, id, undefined)), { rejected }) as never;
+      const aside = (port: string, what: string): GraphStream =>
+        new GraphStream(flowFrom(graph, id, `the ${what} of "${id}" have none`, port));
+      const untimed = `the source "${id}" has none. Give it as from("${id}", source, { time: (record) => ... })`;
+      return Object.assign(new GraphStream(flowFrom(graph, id, time ? undefined : untimed)), {
+        deadLetters: aside(DEAD_LETTER_PORT, 'dead letters'),
+        ...(time && { rejected: aside(REJECTED_PORT, 'rejected records') }),
+      }) as never;
     },
   });
   if (result instanceof Promise) {

@@ -12,3 +12,33 @@ export function zoneOffsets(zone: string): (time: number) => number {
     return (sign === '+' ? 1000 : -1000) * (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds));
   };
 }
+
+const DAY_MS = 86_400_000;
+const REMEMBERED_DAYS = 100_000;
+
+/** The same answers, looked up once for each day on which the clocks do not change. */
+export function rememberedOffsets(lookUp: (time: number) => number): (time: number) => number {
+  /** NaN for a day on which they do. */
+  const byDay = new Map<number, number>();
+  return (time) => {
+    const day = Math.floor(time / DAY_MS);
+    let offset = byDay.get(day);
+    if (offset === undefined) {
+      if (byDay.size >= REMEMBERED_DAYS) byDay.clear();
+      const atStart = lookUp(day * DAY_MS);
+      byDay.set(day, (offset = atStart === lookUp((day + 1) * DAY_MS) ? atStart : NaN));
+    }
+    return Number.isNaN(offset) ? lookUp(time) : offset;
+  };
+}
+
+/** The offset of a local time, written as if it were UTC. One that the clocks skip has the offset from before. */
+export function offsetOfLocal(
+  offsetAt: (time: number) => number,
+  local: number,
+  ifRepeated: 'first' | 'second' = 'first',
+): number {
+  const [before, after] = [offsetAt(local - DAY_MS), offsetAt(local + DAY_MS)];
+  const candidates = ifRepeated === 'first' ? [before, after] : [after, before];
+  return candidates.find((offset) => offsetAt(local - offset) === offset) ?? before;
+}

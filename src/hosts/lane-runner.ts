@@ -1,12 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import { TailraceError, within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
+import { DEAD_LETTER_PORT } from '../operators/batch.ts';
 import type { SourceState } from '../runtime/checkpoint.ts';
 import { Closer } from '../runtime/closer.ts';
 import type { Network, Parcel, TaskId } from '../runtime/exchange/channel.ts';
 import { InputGate } from '../runtime/exchange/input-gate.ts';
 import { Outbox } from '../runtime/exchange/outbox.ts';
-import { isStateful, maxRecordsAfter } from '../runtime/graph.ts';
+import { edgesFrom, isStateful, maxRecordsAfter } from '../runtime/graph.ts';
 import { Lane, type LaneParts, type LaneSetup, type Published } from '../runtime/lane.ts';
 import type { Plan, Seat } from '../runtime/plan.ts';
 import type { Crew } from '../runtime/sink.ts';
@@ -227,6 +228,7 @@ export class LaneRunner implements LaneExchange {
           untilCaughtUp: setup.untilCaughtUp,
           eventTime: node.time !== undefined,
           maxRecords: maxRecordsAfter(plan.graph, node.id),
+          hasDeadLetters: edgesFrom(plan.graph, node.id).some(({ port }) => port === DEAD_LETTER_PORT),
           signal: this.#ended.signal,
           splits: setup.splits.get(node.id),
         };

@@ -1,12 +1,12 @@
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { graphOf, type Job } from '../api/job.ts';
+import { graphOf, isJob, type Job } from '../api/job.ts';
 import { located, messageOf, TailraceError, within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { pathSegment } from '../base/names.ts';
 import { parseInteger } from '../base/units.ts';
 import { CheckpointLog } from '../runtime/checkpoint-log.ts';
-import { labelOf } from '../runtime/graph.ts';
+import { labelOf, nodesOf, sinksAfter } from '../runtime/graph.ts';
 import { MAX_LANES, Plan, whySingle } from '../runtime/plan.ts';
 import { SavepointDesk } from '../savepoints/desk.ts';
 import { startFromSavepoint } from '../savepoints/savepoint.ts';
@@ -19,6 +19,18 @@ import { type JobFile, jobFileAt, systemPlatform } from './threads.ts';
 
 /** Runs a job, or resumes it from its state. When the promise settles, everything is closed. */
 export async function runJob(job: Job, options: RunOptions = {}): Promise<RunResult> {
+  let failure: { error: unknown } | undefined;
+  try {
+    return await runHere(job, options);
+  } catch (error) {
+    failure = { error };
+    throw error;
+  } finally {
+    for (const { sink } of isJob(job) ? nodesOf(graphOf(job), 'sink') : []) sink.ended?.(failure);
+  }
+}
+
+async function runHere(job: Job, options: RunOptions): Promise<RunResult> {
   const run = planRun(job, options, false);
   const { plan, settings, store, checkpoints } = run;
   const platform = systemPlatform(plan.isSpread ? jobFileOf(options.module) : undefined);
@@ -49,6 +61,7 @@ export function planRun(job: Job, options: RunOptions, isDistributed: boolean): 
   const store = stateStore(graph.name, options.state, options.s3);
   const checkpoints = new CheckpointLog(store, graph, options.dropUnclaimedState ? onDrop : undefined);
   reportSingles(plan, log);
+  reportUnrewindable(plan, log);
   return { plan, settings, store, checkpoints };
 }
 
@@ -75,6 +88,17 @@ export function stateStore(job: string, folder: string | undefined, s3?: S3Optio
 function reportSingles({ graph, lanes }: Plan, log: Logger): void {
   for (const node of lanes > 1 ? graph.nodes : [])
     if (whySingle(node)) log.info(`${labelOf(node)} has ${whySingle(node)}, so it runs on one thread.`);
+}
+
+function reportUnrewindable({ graph }: Plan, log: Logger): void {
+  for (const source of nodesOf(graph, 'source').filter((node) => node.source.canRewind === false)) {
+    const exact = sinksAfter(graph, source.id).filter(({ sink }) => sink.openCommitter && !sink.atLeastOnce);
+    if (exact.length === 0) continue;
+    log.warn(
+      `${labelOf(source)} cannot rewind, so ${exact.map(({ id }) => `"${id}"`).join(', ')} will not get its records exactly once: a crash ` +
+        'loses those since the last checkpoint, and input that is given again is written again. Read from a file, an array or a log to avoid that.',
+    );
+  }
 }
 
 function jobFileOf(module: RunOptions['module']): JobFile {

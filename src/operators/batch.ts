@@ -20,6 +20,7 @@ export const END = Infinity;
 export const MAIN_PORT = '';
 export const LATE_PORT = 'late';
 export const REJECTED_PORT = 'rejected';
+export const DEAD_LETTER_PORT = 'deadLetters';
 
 /** A step hands on its output once it has this many records. */
 export const BATCH_RECORDS = 4096;

@@ -12,6 +12,7 @@ import { randomServerId } from '../connectors/mysql/options.ts';
 import { type Mismatch, TableAudit } from '../connectors/paimon/audit/table-audit.ts';
 import { WarehouseView } from '../connectors/paimon/audit/warehouse-view.ts';
 import { BlockFiles } from '../connectors/paimon/resync/block-files.ts';
+import { stoppedBy } from '../operators/dead-letters.ts';
 import { MAIN_SPLIT } from '../runtime/source.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import type { Pipeline } from './pipeline-file.ts';
@@ -80,6 +81,9 @@ async function compare(
       untilCaughtUp: true,
       eventTime: false,
       maxRecords: Infinity,
+      reject(bad) {
+        throw stoppedBy(bad);
+      },
     },
   );
   try {

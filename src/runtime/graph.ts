@@ -80,6 +80,14 @@ export function edgesFrom(graph: JobGraph, id: string): (Edge & { readonly to: S
   );
 }
 
+/** Each once. */
+export function sinksAfter(graph: JobGraph, id: string): SinkNode[] {
+  const reached = new Set([id]);
+  for (const node of graph.nodes)
+    if (node.kind !== 'source' && node.inputs.some(({ from }) => reached.has(from))) reached.add(node.id);
+  return nodesOf(graph, 'sink').filter((sink) => reached.has(sink.id));
+}
+
 /** The smallest `maxRecords` of the steps behind a node. */
 export function maxRecordsAfter(graph: JobGraph, id: string): number {
   const limits = edgesFrom(graph, id).map(({ to }) =>

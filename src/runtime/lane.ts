@@ -1,5 +1,7 @@
 import { located, within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
+import { DEAD_LETTER_PORT } from '../operators/batch.ts';
+import { withDeadLetters } from '../operators/dead-letters.ts';
 import type { HostClock, Operator, OperatorContext, StepContext } from '../operators/operator.ts';
 import { StatefulOperator } from '../operators/stateful.ts';
 import { EventTime } from '../operators/time/event-time.ts';
@@ -144,10 +146,9 @@ export class Lane {
     const saved = (this.setup.restored.nodes.get(node.id) as SourceState | undefined)?.time;
     // Counts are added up over the instances, so only one goes on from the total.
     const time = saved && { ...saved, rejected: this.seat.lane === 0 ? saved.rejected : 0 };
-    this.#heads.set(
-      node.id,
-      node.time ? new EventTime(this.#operatorContext(node.id), node.time, time) : UNTIMED,
-    );
+    const context = this.#operatorContext(node.id);
+    const head = node.time ? new EventTime(context, node.time, time) : UNTIMED;
+    this.#heads.set(node.id, context.ports.has(DEAD_LETTER_PORT) ? withDeadLetters(head) : head);
   }
 
   async #openStep(node: StepNode): Promise<void> {

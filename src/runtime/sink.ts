@@ -14,6 +14,10 @@ export interface Sink<T, Staged = unknown, Receipt = unknown> {
   openWriter(context: WriterContext<Receipt>): SinkWriter<T, Staged> | Promise<SinkWriter<T, Staged>>;
   /** Whether it can have a writer on each thread. Otherwise all records go to one. */
   readonly parallel?: boolean;
+  /** True if it has a committer and can repeat records all the same. */
+  readonly atLeastOnce?: boolean;
+  /** @internal Called when `runJob` is over, with its failure if it had one. */
+  ended?(failure: { error: unknown } | undefined): void;
   /** @internal Whether it has work for a crew. A cluster starts none otherwise. */
   readonly hasErrands?: boolean;
   /** Without a committer, whatever `write` does is repeated after a failure: the sink is at-least-once. */

@@ -1,10 +1,15 @@
 import { located, TailraceError, within } from '../base/errors.ts';
+import { type BadRecord, type DeadLetter, letterOf, stoppedBy } from '../operators/dead-letters.ts';
 import type { Opened, SplitNews } from '../operators/time/source-head.ts';
 import { decodeValue, encodeValue } from '../state/value-codec.ts';
 import type { SourceState } from './checkpoint.ts';
 import type { Closer } from './closer.ts';
 import { labelOf, type SourceNode } from './graph.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext, type SourceReader } from './source.ts';
+
+type InputContext = Omit<SourceContext<unknown>, 'positions' | 'reject'> & {
+  readonly hasDeadLetters: boolean;
+};
 
 /**
  * Drives one source, one read at a time. A position counts only once its batch is taken, so a
@@ -25,20 +30,28 @@ export class SourceInput {
   private constructor(
     readonly node: SourceNode,
     private readonly reader: SourceReader<unknown>,
-    private readonly context: Omit<SourceContext<unknown>, 'positions'>,
+    private readonly context: InputContext,
     private readonly restored: SourceState | undefined,
+    /** They go with the next batch. */
+    private readonly letters: DeadLetter[],
   ) {}
 
   static open(
     node: SourceNode,
-    context: Omit<SourceContext<unknown>, 'positions'>,
+    context: InputContext,
     restored: SourceState | undefined,
     closer: Closer,
   ): Promise<SourceInput> {
     return within(labelOf(node), async () => {
       const positions = decoded(restored?.positions ?? new Map());
-      const reader = closer.add(labelOf(node), await node.source.open({ ...context, positions }));
-      return new SourceInput(node, reader, context, restored);
+      const { hasDeadLetters, ...common } = context;
+      const letters: DeadLetter[] = [];
+      const reject = (bad: BadRecord): void => {
+        if (!hasDeadLetters) throw stoppedBy(bad);
+        letters.push(letterOf(node.id, bad));
+      };
+      const reader = closer.add(labelOf(node), await node.source.open({ ...common, positions, reject }));
+      return new SourceInput(node, reader, context, restored, letters);
     });
   }
 
@@ -99,11 +112,13 @@ export class SourceInput {
   #take(result: unknown): SplitNews<unknown> | 'end' {
     if (result === 'end') {
       if (this.midTransaction) throw breach('ended after a midTransaction batch');
+      if (this.letters.length > 0) throw breach('rejected a record and then ended, with no position past it');
       this.done = true;
       return result;
     }
-    const batch = result as SourceBatch<unknown> | null | undefined;
-    if (!batch || !Array.isArray(batch.records)) throw breach('returned no batch');
+    const given = result as SourceBatch<unknown> | null | undefined;
+    if (!given || !Array.isArray(given.records)) throw breach('returned no batch');
+    const batch = this.letters.length > 0 ? { ...given, deadLetters: this.letters.splice(0) } : given;
     this.midTransaction = 'midTransaction' in batch && batch.midTransaction;
     if (this.midTransaction) return { ...batch, caughtUp: false };
     if (!('position' in batch) || batch.position === undefined)

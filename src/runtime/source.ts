@@ -1,3 +1,4 @@
+import type { BadRecord } from '../operators/dead-letters.ts';
 import type { StepContext } from '../operators/operator.ts';
 import { type KnownSplit, MAIN_SPLIT, type SplitNews } from '../operators/time/source-head.ts';
 
@@ -16,6 +17,8 @@ export interface Source<T, Position = unknown> {
   listSplits?(): readonly string[] | Promise<readonly string[]>;
   /** Its records are changes, which mean something else in another order. */
   readonly ordered?: boolean;
+  /** False if it cannot go back to a saved position. A job that has an exactly-once sink behind it is told so. */
+  readonly canRewind?: boolean;
 }
 
 export interface SourceContext<Position> extends StepContext {
@@ -31,6 +34,11 @@ export interface SourceContext<Position> extends StepContext {
   readonly eventTime: boolean;
   /** A checkpoint waits for a whole batch, so a job with slow steps asks for batches of at most this size. */
   readonly maxRecords: number;
+  /**
+   * Reports what cannot be made a record. It throws, unless the job has a stream for dead letters. Call it within the
+   * `read` that returns the first position past it.
+   */
+  reject(bad: BadRecord): void;
 }
 
 export interface SourceReader<T, Position = unknown> {

@@ -241,9 +241,20 @@ export class Task {
   }
 }
 
-function recordByRecord({ records, watermark, idle, ...common }: SplitNews<unknown>): SplitNews<unknown>[] {
+function recordByRecord({
+  records,
+  watermark,
+  idle,
+  deadLetters,
+  originOf,
+  ...common
+}: SplitNews<unknown>): SplitNews<unknown>[] {
   return [
-    ...records.map((record) => ({ ...common, records: [record] })),
-    { ...common, records: [], watermark, idle },
+    ...records.map((record, index) => ({
+      ...common,
+      records: [record],
+      originOf: originOf && (() => originOf(index)),
+    })),
+    { ...common, records: [], watermark, idle, deadLetters },
   ];
 }

@@ -1,2 +1,4 @@
 export type { StateEntry } from './inspection.ts';
 export { type JobTest, testJob, type TestOptions } from './test-job.ts';
+export { checkSink, type SinkContract, type SinkTarget } from './sink-contract.ts';
+export { checkSource, type SourceContract } from './source-contract.ts';

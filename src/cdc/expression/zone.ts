@@ -1,13 +1,12 @@
 import { TailraceError } from '../../base/errors.ts';
 import { show } from '../../base/user-code.ts';
-import { zoneOffsets } from '../../base/zone-offsets.ts';
-import { MILLIS_PER_DAY, millisOf, nanosOfMillis } from './time/civil.ts';
+import { offsetOfLocal, rememberedOffsets, zoneOffsets } from '../../base/zone-offsets.ts';
+import { millisOf, nanosOfMillis } from './time/civil.ts';
 
 const FIXED = /^(?:Z|UTC|GMT|UT)$|^(?:UTC|GMT|UT)?([+-])(\d\d?)(?::?([0-5]\d)(?::?([0-5]\d))?)?$/;
 /** Intl takes abbreviations such as CST, which mean different zones to different people. Java does not. */
 const AMBIGUOUS = /^(?![CEMW]ET|GMT)[A-Z][A-Z]T$/i;
 const MAX_OFFSET_MS = 18 * 3_600_000;
-const REMEMBERED_DAYS = 100_000;
 
 /** One of Java's zone ids. A fixed offset comes back as `UTC` or as `+08:00`, however it was spelt. */
 export function parseZone(text: string, option: string): string {
@@ -47,45 +46,26 @@ export function offsetText(offsetMs: number, separator: string): string {
 
 /** Converts between instants and local times, both in nanoseconds since 1970. */
 export class Zone {
-  readonly #lookUp: (time: number) => number;
-  /** NaN for a day on which the clocks change. */
-  readonly #offsetsByDay = new Map<number, number>();
+  readonly #offsetAt: (time: number) => number;
 
   /** `id` has been through `parseZone`. */
   constructor(readonly id: string) {
     const fixed = fixedOffset(id);
-    this.#lookUp = fixed === undefined ? zoneOffsets(id) : () => fixed;
+    this.#offsetAt = fixed === undefined ? rememberedOffsets(zoneOffsets(id)) : () => fixed;
   }
 
   localOf(instant: bigint): bigint {
     return instant + nanosOfMillis(this.#offsetAt(millisOf(instant)));
   }
 
-  /** A time that the clocks skip has the offset from before. Java's two date libraries differ on one they repeat. */
+  /** Java's two date libraries differ on a time that the clocks repeat. */
   instantOf(local: bigint, ifRepeated: 'first' | 'second' = 'first'): bigint {
-    const time = millisOf(local);
-    const [before, after] = [this.#offsetAt(time - MILLIS_PER_DAY), this.#offsetAt(time + MILLIS_PER_DAY)];
-    const candidates = ifRepeated === 'first' ? [before, after] : [after, before];
-    return (
-      local - nanosOfMillis(candidates.find((offset) => this.#offsetAt(time - offset) === offset) ?? before)
-    );
+    return local - nanosOfMillis(offsetOfLocal(this.#offsetAt, millisOf(local), ifRepeated));
   }
 
   /** Whether it has had summer time lately. */
   changesClocks(): boolean {
-    return this.#lookUp(Date.UTC(2025, 0)) !== this.#lookUp(Date.UTC(2025, 6));
-  }
-
-  #offsetAt(time: number): number {
-    const day = Math.floor(time / MILLIS_PER_DAY);
-    let offset = this.#offsetsByDay.get(day);
-    if (offset === undefined) {
-      if (this.#offsetsByDay.size >= REMEMBERED_DAYS) this.#offsetsByDay.clear();
-      const atStart = this.#lookUp(day * MILLIS_PER_DAY);
-      offset = atStart === this.#lookUp((day + 1) * MILLIS_PER_DAY) ? atStart : NaN;
-      this.#offsetsByDay.set(day, offset);
-    }
-    return Number.isNaN(offset) ? this.#lookUp(time) : offset;
+    return this.#offsetAt(Date.UTC(2025, 0)) !== this.#offsetAt(Date.UTC(2025, 6));
   }
 }
 

@@ -1,7 +1,18 @@
 import { formatTime } from '../../base/clock.ts';
 import { TailraceError } from '../../base/errors.ts';
+import type { TimeReader } from '../../base/time-text.ts';
 import { show, userFailure } from '../../base/user-code.ts';
-import { type Batch, BatchBuilder, EMPTY_BATCH, END, IDLE, MAIN_PORT, REJECTED_PORT } from '../batch.ts';
+import {
+  type Batch,
+  BatchBuilder,
+  DEAD_LETTER_PORT,
+  EMPTY_BATCH,
+  END,
+  IDLE,
+  MAIN_PORT,
+  REJECTED_PORT,
+} from '../batch.ts';
+import { type DeadLetter, letterBatch, letterOf, type RecordOrigin, unknownOrigin } from '../dead-letters.ts';
 import type { OperatorContext } from '../operator.ts';
 import { Tally } from '../tally.ts';
 import { MAIN_SPLIT, type Opened, type SourceHead, type SplitNews } from './source-head.ts';
@@ -11,6 +22,7 @@ import { type GateInput, WatermarkGate } from './watermark-gate.ts';
 /** Limits that are off are `Infinity`. */
 export interface TimeSettings {
   readonly time: (record: unknown) => unknown;
+  readonly readText: TimeReader;
   readonly maxDelayMs: number;
   readonly idleTimeoutMs: number;
   readonly advanceWhenQuietMs: number;
@@ -41,6 +53,7 @@ export class EventTime implements SourceHead {
   #marks: number[] = [];
   #position = 0;
   readonly #rejected: BatchBuilder | undefined;
+  readonly #letters: DeadLetter[] = [];
   readonly #gate = new WatermarkGate({ mark: (mark) => this.#mark(mark) });
   readonly #splits = new Map<string, Split>();
   readonly #tally: Tally;
@@ -92,6 +105,7 @@ export class EventTime implements SourceHead {
     watermark,
     idle,
     caughtUp,
+    originOf,
   }: SplitNews<unknown>): Batch[] {
     const split =
       this.#splits.get(name) ?? this.#addSplit(name, -Infinity, this.#gate.idle ? 'idle' : 'active');
@@ -102,7 +116,7 @@ export class EventTime implements SourceHead {
       this.#quietBase = undefined;
       this.#gate.accept(split.input, holdWatermark ? -Infinity : split.earned);
     }
-    const stamped = this.#stamp(records, split);
+    const stamped = this.#stamp(records, split, originOf);
     if (watermark !== undefined) this.#earn(split, checkedWatermark(watermark, this.#label));
     if (idle) this.#gate.accept(split.input, IDLE);
     return this.#take(stamped);
@@ -152,8 +166,12 @@ export class EventTime implements SourceHead {
   }
 
   /** The records go on in their own array, unless one is rejected. */
-  #stamp(records: readonly unknown[], split: Split): Pick<Batch, 'records' | 'times'> {
-    const { time, maxDelayMs, maxAheadMs } = this.settings;
+  #stamp(
+    records: readonly unknown[],
+    split: Split,
+    originOf: SplitNews<unknown>['originOf'],
+  ): Pick<Batch, 'records' | 'times'> {
+    const { time, readText, maxDelayMs, maxAheadMs } = this.settings;
     const latestAllowed = this.context.clock.now() + maxAheadMs;
     const times = new Float64Array(records.length);
     let kept: unknown[] | undefined;
@@ -162,18 +180,21 @@ export class EventTime implements SourceHead {
       for (; index < records.length; index++) {
         const record = records[index];
         const timestamp = time(record);
-        const ms = millisecondsOf(timestamp);
+        const ms = millisecondsOf(timestamp, readText);
         if (ms <= latestAllowed) {
           kept?.push(record);
           times[this.#position++] = ms;
           if (ms - maxDelayMs - 1 > split.earned) this.#earn(split, ms - maxDelayMs - 1);
         } else {
           kept ??= records.slice(0, index);
-          this.#reject(record, timestamp, ms);
+          if (Number.isNaN(ms) && !this.#rejected)
+            this.#refuse(timestamp, originOf?.(index) ?? unknownOrigin(record, `the record ${show(record)}`));
+          else this.#reject(record, ms);
         }
       }
     } catch (error) {
-      throw userFailure(`${this.#label} failed on the record ${show(records[index])}`, error);
+      const where = originOf ? `, from ${originOf(index).where}` : '';
+      throw userFailure(`${this.#label} failed on the record ${show(records[index])}${where}`, error);
     }
     return { records: kept ?? records, times };
   }
@@ -183,14 +204,22 @@ export class EventTime implements SourceHead {
     if (!split.held) this.#gate.accept(split.input, split.earned);
   }
 
-  #reject(record: unknown, timestamp: unknown, ms: number): void {
-    if (Number.isNaN(ms) && !this.#rejected) {
+  /** For a record without a time, in a job that has no stream of rejected ones. */
+  #refuse(timestamp: unknown, origin: RecordOrigin): void {
+    const why = typeof timestamp === 'string' && this.settings.readText(timestamp);
+    const remedy =
+      typeof why === 'string' ? why : 'Return milliseconds since 1970, a Date, or text such as ISO 8601.';
+    const reason = `its time is ${show(timestamp)}. ${remedy}`;
+    if (this.context.ports.has(DEAD_LETTER_PORT))
+      this.#letters.push(letterOf(this.context.step.id, { ...origin, reason }));
+    else
       throw new TailraceError(
         'data',
-        `its time is ${show(timestamp)}. Return milliseconds since 1970, a Date, or ISO 8601 text with a zone; ` +
-          "or send the source's .rejected stream to a sink, to set such records aside.",
+        `${reason} To set such records aside, send the source's .rejected or .deadLetters to a sink.`,
       );
-    }
+  }
+
+  #reject(record: unknown, ms: number): void {
     this.#rejected?.add(record, NaN);
     this.#tally.add(
       record,
@@ -200,9 +229,9 @@ export class EventTime implements SourceHead {
 
   /** The watermark that a split will have after its first record, so nothing in it can be later for this. */
   #watermarkBefore(first: unknown): number {
-    const { time, maxDelayMs, maxAheadMs } = this.settings;
+    const { time, readText, maxDelayMs, maxAheadMs } = this.settings;
     try {
-      const ms = first === undefined ? NaN : millisecondsOf(time(first));
+      const ms = first === undefined ? NaN : millisecondsOf(time(first), readText);
       if (ms <= this.context.clock.now() + maxAheadMs) return ms - maxDelayMs - 1;
     } catch {
       // The record fails again when its turn comes, and is reported then.
@@ -238,7 +267,8 @@ export class EventTime implements SourceHead {
     const main = { port: MAIN_PORT, records, times, marks: this.#marks };
     this.#marks = [];
     this.#position = 0;
-    return this.#rejected ? [main, this.#rejected.take()] : [main];
+    if (this.#rejected) return [main, this.#rejected.take()];
+    return this.#letters.length > 0 ? [main, letterBatch(this.#letters.splice(0))] : [main];
   }
 }
 

@@ -1,4 +1,5 @@
 import { type Batch, EMPTY_BATCH, END, IDLE } from '../batch.ts';
+import type { DeadLetter, RecordOrigin } from '../dead-letters.ts';
 import type { SavedTime } from './event-time.ts';
 
 export const MAIN_SPLIT = 'main';
@@ -19,6 +20,10 @@ export interface SplitNews<T> {
   readonly watermark?: number;
   /** The split has no more for now, and stops holding the watermark back until it has. */
   readonly idle?: boolean;
+  /** For messages and dead letters. It is asked only about bad records, and before the next read. */
+  readonly originOf?: (index: number) => RecordOrigin;
+  /** @internal What the reader has rejected on its way to these records. */
+  readonly deadLetters?: readonly DeadLetter[];
 }
 
 export interface KnownSplit<T> {

@@ -1,0 +1,74 @@
+import { inspect } from 'node:util';
+import { TailraceError } from '../base/errors.ts';
+import { type Batch, DEAD_LETTER_PORT, EMPTY_BATCH } from './batch.ts';
+import { type SourceHead, UNTIMED } from './time/source-head.ts';
+
+/** Where a record came from, and how it stood there. */
+export interface RecordOrigin {
+  /** Such as `in/1.csv, line 7`. */
+  readonly where: string;
+  readonly raw: Uint8Array;
+}
+
+export interface BadRecord extends RecordOrigin {
+  /** A sentence or two: the cause, and the remedy if there is one. */
+  readonly reason: string;
+}
+
+/** What a source could not make a record of. */
+export interface DeadLetter extends BadRecord {
+  /** The id of the source. */
+  readonly source: string;
+}
+
+/** For a job that has no stream for it. */
+export function stoppedBy({ where, reason }: BadRecord): TailraceError {
+  return new TailraceError(
+    'data',
+    `${where}: ${reason} To set bad records aside, send the source's .deadLetters to a sink.`,
+  );
+}
+
+/** The bytes are copied, since a source may use its buffer again. */
+export function letterOf(source: string, { where, reason, raw }: BadRecord): DeadLetter {
+  return { source, where, reason, raw: Buffer.from(raw) };
+}
+
+/** For a source that does not say where its records come from. */
+export function unknownOrigin(record: unknown, where: string): RecordOrigin {
+  if (record instanceof Uint8Array) return { where, raw: record };
+  return { where, raw: Buffer.from(typeof record === 'string' ? record : textOf(record)) };
+}
+
+function textOf(record: unknown): string {
+  try {
+    return JSON.stringify(record) ?? String(record);
+  } catch {
+    return inspect(record, {
+      depth: null,
+      breakLength: Infinity,
+      maxArrayLength: null,
+      maxStringLength: null,
+    });
+  }
+}
+
+export function letterBatch(records: readonly DeadLetter[]): Batch {
+  return { ...EMPTY_BATCH, port: DEAD_LETTER_PORT, records };
+}
+
+/** Adds the stream of dead letters, which has no event time. */
+export function withDeadLetters(head: SourceHead): SourceHead {
+  const ofLetters = (batches: Batch[]): Batch[] =>
+    batches.map((batch) => ({ ...batch, port: DEAD_LETTER_PORT }));
+  return {
+    start: (opened) => [...head.start(opened), ...ofLetters(UNTIMED.start(opened))],
+    accept: (news) => [...(news.deadLetters ? [letterBatch(news.deadLetters)] : []), ...head.accept(news)],
+    end: () => [...head.end(), ...ofLetters(UNTIMED.end())],
+    get wakeAt() {
+      return head.wakeAt;
+    },
+    tick: () => head.tick(),
+    snapshot: () => head.snapshot(),
+  };
+}
