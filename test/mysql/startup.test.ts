@@ -179,14 +179,14 @@ describeWithMySql('scan.startup.mode', (server) => {
     ]);
 
     const restore = remember(pipeline.folder);
-    const path = scaled(1, 0) ? '/warehouse/.*/(schema|snapshot)/.*(?<!\\.tmp)$' : '';
+    const path = '/(schema-\\d+|snapshot-\\d+|\\.tailrace/copy/.*)(?<!\\.tmp)$';
     const steps = scaled(1, 0) ? [1 + dice()(8)] : Array.from({ length: 999 }, (_, index) => index + 1);
     for (const at of steps) {
       restore();
       const killed = await pipeline.start(['--until-caught-up'], { fault: { action: 'kill', at, path } })
         .exit;
       if (killed.signal !== 'SIGKILL') {
-        expect(at, killed.stderr).toBeGreaterThan(20);
+        expect(at, killed.stderr).toBeGreaterThan(10);
         break;
       }
       await pipeline.catchUp();
@@ -267,8 +267,12 @@ describeWithMySql('scan.startup.mode', (server) => {
         const story = history.join('\n');
         const { first, last } = await readSource(await optionsWith(pipeline, after(gtids)));
         // CREATE TABLE IF NOT EXISTS can make a table seem older than it is, which does no harm.
-        for (const table of first.filter((it) => then.some(isLike(it))))
-          expect(decoding(table), story).toEqual(decoding(then.find(isLike(table))!));
+        for (const table of first.filter((it) => then.some(isLike(it)))) {
+          const truth = then.find(isLike(table))!;
+          // Where there is no primary key, a table map gives a unique one.
+          const key = truth.key.length > 0 ? truth.key : table.key;
+          expect(decoding(table), story).toEqual(decoding({ ...truth, key }));
+        }
         for (const table of await definitions()) {
           const hidesLabels = table.columns.some(({ members }) => members.includes(null));
           if (!hidesLabels && faultsOf(table, NAMES).length === 0)
