@@ -2,6 +2,9 @@ import { located } from './base/errors.ts';
 import { changeSource } from './connectors/mysql/objects/change-source.ts';
 import type { AnyTables, Change, RowTypes } from './connectors/mysql/objects/change.ts';
 import { type ChangesOptions, readJobOptions } from './connectors/mysql/objects/job-options.ts';
+import { type InputChange, readSinkSettings, type WriteOptions } from './connectors/mysql/write/options.ts';
+import { mysqlSink } from './connectors/mysql/write/sink.ts';
+import type { Sink } from './runtime/sink.ts';
 import type { Source } from './runtime/source.ts';
 
 export type { Change, ChangesOptions };
@@ -18,6 +21,17 @@ export const mysql = {
       return changeSource(readJobOptions(options)) as Source<unknown> as Source<Change<Tables>>;
     } catch (error) {
       throw located('mysql.changes()', error);
+    }
+  },
+
+  /** Writes rows, or applies changes, to a table, exactly once. A row replaces the values of the one with its primary key. */
+  write<TakesChanges extends boolean = false>(
+    options: WriteOptions<TakesChanges>,
+  ): Sink<NoInfer<TakesChanges extends true ? InputChange<object> : object>> {
+    try {
+      return mysqlSink(readSinkSettings(options)) as Sink<unknown>;
+    } catch (error) {
+      throw located('mysql.write()', error);
     }
   },
 };

@@ -95,8 +95,8 @@ function reportUnrewindable({ graph }: Plan, log: Logger): void {
     const exact = sinksAfter(graph, source.id).filter(({ sink }) => sink.openCommitter && !sink.atLeastOnce);
     if (exact.length === 0) continue;
     log.warn(
-      `${labelOf(source)} cannot rewind, so ${exact.map(({ id }) => `"${id}"`).join(', ')} will not get its records exactly once: a crash ` +
-        'loses those since the last checkpoint, and input that is given again is written again. Read from a file, an array or a log to avoid that.',
+      `${labelOf(source)} cannot rewind, so ${exact.map(({ id }) => `"${id}"`).join(', ')} will not get its records exactly once: a crash or a stop ` +
+        'loses what was read after the last checkpoint, and input that is given again is written again. Read from a file, an array or a log to avoid that.',
     );
   }
 }

@@ -68,7 +68,9 @@ export async function checkPipeline(
   { saved, hasRun = saved !== undefined, resync = false }: CheckOccasion,
 ): Promise<PipelineCheck> {
   const ofFile = notices.map((message): Finding => ({ severity: 'notice', message }));
-  const { findings, schemas } = await checkSource(source, { followsOn: hasRun });
+  const { findings, schemas } = await checkSource(resync ? { ...source, startup: undefined } : source, {
+    followsOn: hasRun,
+  });
   const { findings: ofRules, targets } = checkRules(
     rules,
     schemas,

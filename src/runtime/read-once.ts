@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { TailraceError } from '../base/errors.ts';
+import { isTransient, messageOf, TailraceError } from '../base/errors.ts';
 import type { BadRecord } from '../operators/dead-letters.ts';
 import type { SplitNews } from '../operators/time/source-head.ts';
 import { MAIN_SPLIT, type Source, type SourceContext } from './source.ts';
@@ -42,7 +42,7 @@ export function readOnce<T>(
             ...context,
             reject: (record) => void bad.push({ ...record, raw: Buffer.from(record.raw) }),
           }).then((batch) => ({ batch, bad }));
-          const result = await waiting;
+          const result = await waiting.catch(failForGood);
           if (context.signal.aborted || result.batch === 'end') return 'end';
           waiting = undefined;
           given++;
@@ -52,4 +52,11 @@ export function readOnce<T>(
       };
     },
   };
+}
+
+/** A retry cannot mend an input that is broken off. */
+function failForGood(error: unknown): never {
+  throw isTransient(error)
+    ? new TailraceError('data', `${messageOf(error)}, and it cannot be read again.`)
+    : error;
 }

@@ -136,7 +136,7 @@ test.each<[string, ColumnType, string, RegExp, Properties?]>([
     { 'bucket-key': 'part' },
   ],
   ['shop.items:part', { name: 'INT' }, 'warning', /a NULL in it would stop the pipeline/],
-  [' shop.other : part ;', { name: 'INT' }, 'warning', /names shop.other, and the source has no such table/],
+  [' shop.other : part ;', { name: 'INT' }, 'warning', /names shop.other, and no such table is written yet/],
 ])('check tells of %s on %j', async (key, type, severity, message, properties = {}) => {
   const options = {
     warehouse: tempFolder(),

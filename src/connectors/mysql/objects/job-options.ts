@@ -31,7 +31,7 @@ interface Selection<Table> {
   readonly bytesColumns?: readonly (string | RegExp)[];
 }
 
-interface Server {
+export interface Login {
   readonly hostname: string;
   /** Defaults to 3306. */
   readonly port?: number;
@@ -47,10 +47,13 @@ interface Server {
   };
   /** Allows a first `caching_sha2_password` login without TLS. */
   readonly allowPublicKeyRetrieval?: boolean;
-  /** The id as a replica. Defaults to a random one. */
-  readonly serverId?: number;
   /** For a login. Defaults to 30 s. */
   readonly connectTimeout?: Duration;
+}
+
+interface Server extends Login {
+  /** The id as a replica. Defaults to a random one. */
+  readonly serverId?: number;
   /** Reconnections in a row, before the job restarts from its checkpoint. Defaults to 3. */
   readonly connectRetries?: number;
   /** The link counts as dead after two of these plus `connectTimeout`. Defaults to 30 s. */
@@ -94,11 +97,12 @@ export function readJobOptions(given: unknown): MySqlOptions {
   return { capture, from };
 }
 
-function readServer(options: OptionBag): ServerOptions {
+export function readLogin(options: OptionBag): ServerOptions {
   const hostname = options.required('hostname', host);
   const username = options.required('username', someText);
   const password = options.required('password', anyText);
   return {
+    ...SERVER_DEFAULTS,
     names: NAMES,
     hostname,
     port: options.optional('port', integer(...SERVER_RANGES.port)) ?? SERVER_DEFAULTS.port,
@@ -107,8 +111,16 @@ function readServer(options: OptionBag): ServerOptions {
     tls: settleTls(options.optional('tls', tls) ?? {}, NAMES, (_, message) => refusal(message)),
     allowPublicKeyRetrieval:
       options.optional(NAMES.allowPublicKeyRetrieval, boolean) ?? SERVER_DEFAULTS.allowPublicKeyRetrieval,
-    serverId: options.optional(NAMES.serverId, integer(...SERVER_RANGES.serverId)) ?? randomServerId(),
+    serverId: randomServerId(),
     connectTimeoutMs: options.optional('connectTimeout', interval) ?? SERVER_DEFAULTS.connectTimeoutMs,
+  };
+}
+
+function readServer(options: OptionBag): ServerOptions {
+  const login = readLogin(options);
+  return {
+    ...login,
+    serverId: options.optional(NAMES.serverId, integer(...SERVER_RANGES.serverId)) ?? login.serverId,
     maxRetries:
       options.optional('connectRetries', integer(...SERVER_RANGES.maxRetries)) ?? SERVER_DEFAULTS.maxRetries,
     heartbeatMs: options.optional('heartbeatInterval', interval) ?? SERVER_DEFAULTS.heartbeatMs,
@@ -126,7 +138,7 @@ function anyText(value: unknown, name: string): string {
   throw refusal(`${name} is not a string. Give it as one.`);
 }
 
-function someText(value: unknown, name: string): string {
+export function someText(value: unknown, name: string): string {
   const text = anyText(value, name);
   if (text.trim() !== '') return text;
   throw refusal(`${name} is empty. Give it a value.`);
@@ -139,7 +151,7 @@ function host(value: unknown, name: string): string {
   throw refusal(`${name} is more than a host. Give port, username and password as options of their own.`);
 }
 
-function boolean(value: unknown, name: string): boolean {
+export function boolean(value: unknown, name: string): boolean {
   if (typeof value === 'boolean') return value;
   throw refusal(`${name} is not a boolean. Give true or false.`);
 }

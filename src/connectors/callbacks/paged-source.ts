@@ -1,0 +1,106 @@
+import { isDeepStrictEqual } from 'node:util';
+import { TailraceError } from '../../base/errors.ts';
+import { checkFunction, checkOptions } from '../../base/options.ts';
+import { type Duration, parseInterval } from '../../base/units.ts';
+import { show, userFailure } from '../../base/user-code.ts';
+import { pause } from '../../base/waiting.ts';
+import { unknownOrigin } from '../../operators/dead-letters.ts';
+import { MAIN_SPLIT, type Source } from '../../runtime/source.ts';
+import { maybeValidated, type Schema } from '../../runtime/validated.ts';
+import { copyValue } from '../../state/copy-value.ts';
+
+export interface Page<T, Cursor> {
+  readonly records: readonly T[];
+  /** Where the next page begins. Without one, there will never be another. */
+  readonly cursor?: Cursor | null;
+  /** There is no more for now. An empty page that keeps its cursor says the same. */
+  readonly done?: boolean;
+}
+
+/** The cursor is undefined for the first page. */
+type Load<T, Cursor> = (
+  cursor: Cursor | undefined,
+  call: { readonly signal: AbortSignal },
+) => Page<T, Cursor> | PromiseLike<Page<T, Cursor>>;
+
+interface PagedOptions {
+  /** Asks again after this long when there is no more. Without it, the source ends there, and a later run goes on. */
+  readonly poll?: Duration;
+}
+
+interface PagePosition {
+  readonly version: 1;
+  readonly cursor: unknown;
+  readonly isFinal: boolean;
+}
+
+/** Loads page after page. The cursor is saved in checkpoints, and may hold what state may. */
+export function pagedSource<T, Cursor>(
+  load: Load<unknown, Cursor>,
+  options: PagedOptions & { readonly schema: Schema<T> },
+): Source<T>;
+export function pagedSource<T, Cursor>(load: Load<T, Cursor>, options?: PagedOptions): Source<T>;
+export function pagedSource(
+  load: Load<unknown, unknown>,
+  options: PagedOptions & { readonly schema?: Schema } = {},
+): Source<unknown> {
+  checkFunction(load, 'The first argument of pagedSource()');
+  checkOptions(options, ['poll', 'schema'], 'pagedSource()');
+  const pollMs =
+    options.poll === undefined ? undefined : parseInterval(options.poll, 'The poll of pagedSource()');
+  const source: Source<unknown, PagePosition> = {
+    open({ positions, signal }) {
+      let position = positions.get(MAIN_SPLIT) ?? { version: 1, cursor: undefined, isFinal: false };
+      let isDone = false;
+      return {
+        bounded: pollMs === undefined,
+        async read() {
+          if (position.isFinal || (isDone && pollMs === undefined)) return 'end';
+          if (isDone) await pause(pollMs!, signal);
+          if (signal.aborted) return 'end';
+          const { cursor: from } = position;
+          const page = await loadPage(load, from, signal);
+          const { records, done = false } = page;
+          // Where nothing has come, or nothing yet, there is no new cursor to give.
+          const cursor = page.cursor ?? (done && records.length === 0 ? from : undefined);
+          const stands = isDeepStrictEqual(cursor, from);
+          const isFinal = cursor === undefined && !(stands && records.length === 0);
+          if (stands && !isFinal && records.length > 0)
+            throw new TailraceError(
+              'config',
+              `its function gave records and the same cursor again, so they would be doubled. Return the cursor after them.`,
+            );
+          position = { version: 1, cursor: copyValue(cursor), isFinal };
+          isDone = done || stands;
+          const where = from === undefined ? 'the first page' : `the page at ${show(from)}`;
+          const caughtUp = isDone && !isFinal && pollMs !== undefined;
+          return {
+            records,
+            position,
+            caughtUp,
+            originOf: (index) => unknownOrigin(records[index], `${where}, index ${index}`),
+          };
+        },
+      };
+    },
+  };
+  return maybeValidated(source, options.schema) as Source<unknown>;
+}
+
+async function loadPage(
+  load: Load<unknown, unknown>,
+  cursor: unknown,
+  signal: AbortSignal,
+): Promise<Page<unknown, unknown>> {
+  let page: Page<unknown, unknown> | undefined;
+  try {
+    page = await load(copyValue(cursor), { signal });
+  } catch (error) {
+    throw userFailure('its function failed', error);
+  }
+  if (!Array.isArray(page?.records))
+    throw new TailraceError('config', `its function returned ${show(page)}. Return { records, cursor }.`);
+  // A misspelt cursor would pass for the last page.
+  checkOptions(page, ['records', 'cursor', 'done'], 'A page');
+  return page;
+}

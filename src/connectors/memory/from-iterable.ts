@@ -1,0 +1,92 @@
+import { TailraceError } from '../../base/errors.ts';
+import { checkOptions } from '../../base/options.ts';
+import { show } from '../../base/user-code.ts';
+import { Bell } from '../../base/waiting.ts';
+import { BATCH_RECORDS } from '../../operators/batch.ts';
+import { unknownOrigin } from '../../operators/dead-letters.ts';
+import { readOnce } from '../../runtime/read-once.ts';
+import { MAIN_SPLIT, type Source } from '../../runtime/source.ts';
+import { maybeValidated, type Schema } from '../../runtime/validated.ts';
+
+type Items<T> = Iterable<T> | AsyncIterable<T>;
+
+/** The items of an array, of any other iterable, or of a Node stream. Only an array can rewind. */
+export function fromIterable<T>(items: Items<unknown>, options: { readonly schema: Schema<T> }): Source<T>;
+export function fromIterable<T>(items: Items<T>): Source<T>;
+export function fromIterable<T>(
+  items: Items<unknown>,
+  options: { readonly schema?: Schema<T> } = {},
+): Source<T> {
+  checkOptions(options, ['schema'], 'fromIterable()');
+  const isIterable =
+    typeof items === 'object' &&
+    items !== null &&
+    (Symbol.iterator in items || Symbol.asyncIterator in items);
+  if (!isIterable) {
+    const remedy =
+      typeof items === 'function'
+        ? 'Call it, and pass the result.'
+        : 'Give an array, an iterable or a readable stream.';
+    throw new TailraceError('config', `fromIterable() got ${show(items)}. ${remedy}`);
+  }
+  return maybeValidated(Array.isArray(items) ? arraySource(items) : streamSource(items), options.schema);
+}
+
+function arraySource(items: readonly unknown[]): Source<unknown> {
+  const source: Source<unknown, { readonly version: 1; readonly index: number }> = {
+    open({ positions, maxRecords }) {
+      let index = positions.get(MAIN_SPLIT)?.index ?? 0;
+      if (index > items.length) {
+        throw new TailraceError(
+          'state',
+          `the state has read ${index} items, and the array has ${items.length}. Give the same array, or use a new state directory.`,
+        );
+      }
+      return {
+        bounded: true,
+        read() {
+          if (index >= items.length) return 'end';
+          const start = index;
+          const records = items.slice(start, start + Math.min(maxRecords, BATCH_RECORDS));
+          index += records.length;
+          const originOf = (at: number): ReturnType<typeof unknownOrigin> =>
+            unknownOrigin(records[at], `index ${start + at}`);
+          return { records, position: { version: 1, index }, caughtUp: false, originOf };
+        },
+      };
+    },
+  };
+  return source as Source<unknown>;
+}
+
+/** A batch is what has arrived by the next turn of the event loop, so a slow input is not kept waiting. */
+function streamSource(items: Items<unknown>): Source<unknown> {
+  const arrived: unknown[] = [];
+  const [filled, drained] = [new Bell(), new Bell()];
+  let end: { error?: unknown } | undefined;
+  let pumping: Promise<void> | undefined;
+  let count = 0;
+  const pump = async (): Promise<void> => {
+    for await (const item of items) {
+      arrived.push(item);
+      filled.ring();
+      while (arrived.length >= BATCH_RECORDS) await drained.wait();
+    }
+  };
+  return readOnce(async ({ maxRecords }) => {
+    pumping ??= pump()
+      .then(
+        () => void (end = {}),
+        (error: unknown) => void (end = { error }),
+      )
+      .finally(filled.ring);
+    while (arrived.length === 0 && !end) await filled.wait();
+    await new Promise(setImmediate);
+    if (arrived.length === 0 && 'error' in end!) throw end.error;
+    if (arrived.length === 0) return 'end';
+    const [start, records] = [count, arrived.splice(0, maxRecords)];
+    count += records.length;
+    drained.ring();
+    return { records, originOf: (at) => unknownOrigin(records[at], `index ${start + at}`) };
+  }) as Source<unknown>;
+}

@@ -1,0 +1,93 @@
+import { createHash } from 'node:crypto';
+import mysql from 'mysql2';
+import { TailraceError } from '../../../base/errors.ts';
+import { displayName, type TableName } from '../../../cdc/schema.ts';
+import type { SinkContext } from '../../../runtime/sink.ts';
+import { quoteTable, readDefinition } from '../catalog/describe.ts';
+import type { Connection } from '../client/connection.ts';
+
+const VERSION = 1;
+
+/** A commit. The token tells it from one that a copy of the state has made under the same id. */
+export interface Mark {
+  readonly version: number;
+  readonly stateId: string;
+  readonly checkpointId: number;
+  readonly token: string;
+}
+
+/** One row of a table on the server, which says what a sink has last committed. It changes in the same transaction. */
+export class Ledger {
+  readonly #id: string;
+  readonly #table: string;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly name: TableName,
+    private readonly target: TableName,
+    private readonly context: SinkContext,
+  ) {
+    this.#table = quoteTable(name);
+    this.#id = createHash('sha256')
+      .update(JSON.stringify([context.job, context.id, displayName(target)]))
+      .digest('hex');
+  }
+
+  /** It looks first, so that a user without CREATE can use a table that is there. */
+  async create(): Promise<void> {
+    if (await readDefinition(this.connection, this.name)) return;
+    await this.connection.query(`CREATE TABLE IF NOT EXISTS ${this.#table} (
+      id CHAR(64) CHARACTER SET ascii PRIMARY KEY, job TEXT NOT NULL, sink TEXT NOT NULL, target TEXT NOT NULL,
+      version INT NOT NULL, state_id CHAR(36) NOT NULL, checkpoint_id BIGINT NOT NULL, token CHAR(36) NOT NULL
+    ) ENGINE = InnoDB CHARACTER SET utf8mb4`);
+  }
+
+  /** In a transaction, it keeps any other run from committing until that ends. */
+  async lock(): Promise<Mark | undefined> {
+    const { job, id } = this.context;
+    await this.#query(
+      `INSERT INTO ${this.#table} VALUES (?, ?, ?, ?, ${VERSION}, '', 0, '') ON DUPLICATE KEY UPDATE id = id`,
+      [this.#id, job, id, displayName(this.target)],
+    );
+    const [mark] = await this.#query<Mark>(
+      `SELECT version, state_id AS stateId, checkpoint_id AS checkpointId, token FROM ${this.#table} WHERE id = ? FOR UPDATE`,
+      [this.#id],
+    );
+    if (mark!.version > VERSION)
+      throw new TailraceError(
+        'state',
+        `${displayName(this.name)} has format version ${mark!.version}, and this Tailrace reads up to ${VERSION}. Upgrade Tailrace.`,
+      );
+    return mark!.checkpointId > 0 ? mark : undefined;
+  }
+
+  async write({ stateId, checkpointId, token }: Mark): Promise<void> {
+    await this.#query(
+      `UPDATE ${this.#table} SET state_id = ?, checkpoint_id = ${checkpointId}, token = ? WHERE id = ?`,
+      [stateId, token, this.#id],
+    );
+  }
+
+  /** Throws unless the server's last commit is the state's. */
+  require(stored: Mark | undefined, receipt: Mark | undefined): void {
+    if (stored?.token === receipt?.token) return;
+    const table = displayName(this.target);
+    const isBehind =
+      receipt &&
+      (!stored || (stored.stateId === receipt.stateId && stored.checkpointId < receipt.checkpointId));
+    const forget = `DELETE FROM ${this.#table} WHERE id = '${this.#id}'`;
+    const fault = isBehind
+      ? `${table} lacks what this state has committed, as a restored backup or another server would. Connect to the right server`
+      : `${table} has commits of this sink that ${stored!.stateId === this.context.stateId ? 'are newer than this state' : 'another state made'}, so rows could be doubled. Point --state at the state that made them`;
+    throw new TailraceError(
+      'state',
+      `${fault}; or, to write everything again, use a new state and run: ${forget}`,
+    );
+  }
+
+  /** The driver would take a question mark in the table's name for a place to fill. */
+  #query<Row>(sql: string, values: readonly string[]): Promise<Row[]> {
+    const [before, after] = sql.split(this.#table) as [string, string];
+    return this.connection.query(before + this.#table + mysql.format(after, [...values]));
+  }
+}

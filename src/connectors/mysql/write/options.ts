@@ -1,0 +1,62 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { checkFunction } from '../../../base/options.ts';
+import type { TableName } from '../../../cdc/schema.ts';
+import { boolean, type Login, readLogin, someText } from '../objects/job-options.ts';
+import { OptionBag } from '../objects/option-bag.ts';
+import type { ServerOptions } from '../options.ts';
+import type { RowEdit } from './row-edits.ts';
+
+export interface WriteOptions<TakesChanges extends boolean = false> extends Login {
+  /** `database.table`. It must exist. */
+  readonly table: string;
+  /** Whether the records are changes, as `mysql.changes` gives them, and not rows. */
+  readonly changes?: TakesChanges;
+  /** Where commits are noted. Defaults to `tailrace_checkpoints` in the table's database. */
+  readonly checkpointTable?: string;
+  /** Called, at least once, for a row that the server refuses, which is then left out. Without it, the job stops. */
+  onRefused?(refusal: RowEdit & { readonly reason: string }): unknown;
+}
+
+/** The `before` of an update is needed only if its key may change. That of a deletion needs only the key. */
+export type InputChange<Row> =
+  | {
+      readonly op: 'snapshot' | 'insert' | 'update';
+      readonly before?: Partial<Row> | null;
+      readonly after: Row;
+    }
+  | { readonly op: 'delete'; readonly before: Partial<Row>; readonly after?: null };
+
+export interface SinkSettings {
+  readonly server: ServerOptions;
+  readonly table: TableName;
+  readonly ledger: TableName;
+  readonly takesChanges: boolean;
+  readonly onRefused: WriteOptions['onRefused'];
+}
+
+export function readSinkSettings(given: unknown): SinkSettings {
+  const options = new OptionBag(given, '');
+  const table = options.required('table', tableName);
+  const settings = {
+    table,
+    server: readLogin(options),
+    ledger: options.optional('checkpointTable', tableName) ?? {
+      database: table.database,
+      table: 'tailrace_checkpoints',
+    },
+    takesChanges: options.optional('changes', boolean) ?? false,
+    onRefused: options.optional('onRefused', (value, name) => {
+      checkFunction(value, name);
+      return value as WriteOptions['onRefused'];
+    }),
+  };
+  options.refuseOthers();
+  return settings;
+}
+
+/** The first dot ends the database. */
+function tableName(value: unknown, name: string): TableName {
+  const [, database, table] = /^([^.]+)\.(.+)$/s.exec(someText(value, name)) ?? [];
+  if (database && table) return { database, table };
+  throw new TailraceError('config', `${name} has no database. Write 'database.table'.`);
+}

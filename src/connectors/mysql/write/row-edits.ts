@@ -1,0 +1,108 @@
+import { isDeepStrictEqual } from 'node:util';
+import { TailraceError } from '../../../base/errors.ts';
+import { show } from '../../../base/user-code.ts';
+import { displayName } from '../../../cdc/schema.ts';
+import { indexOfName } from '../../../cdc/target-schema.ts';
+import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts';
+import { type SqlValue, sqlValueOf } from './values.ts';
+
+/** One thing to do to a table. Checkpoints hold it. A deletion has only the key. */
+export interface RowEdit {
+  readonly op: 'upsert' | 'delete';
+  readonly row: Readonly<Record<string, SqlValue>>;
+}
+
+const ADDING_OPS = ['snapshot', 'insert', 'update'];
+
+/** Turns records into edits, and refuses what the table's definition shows that it will not take. */
+export class EditMaker {
+  readonly key: readonly string[];
+  /** By the name of a record's field. */
+  readonly #columns = new Map<string, ColumnDefinition>();
+
+  constructor(private readonly table: TableDefinition) {
+    this.key = table.key.map(({ column }) => table.columns[column]!.name);
+  }
+
+  ofRow(record: unknown): RowEdit {
+    const row = Object.fromEntries(
+      this.#fieldsOf(record).flatMap(([column, value]) => {
+        // MySQL computes it by itself.
+        if (column.filledBy === 'expression') return [];
+        return [[column.name, this.#valueOf(column, value, record)] as const];
+      }),
+    );
+    this.#requireKey(row, record, (name) => this.#columnOf(name, record).filledBy !== undefined);
+    return { op: 'upsert', row };
+  }
+
+  ofChange(change: unknown): RowEdit[] {
+    const { op, before, after } = (change ?? {}) as { op?: unknown; before?: unknown; after?: unknown };
+    if (op !== 'delete' && !ADDING_OPS.includes(op as string))
+      throw this.#refusal(
+        change,
+        `has no op of ${ADDING_OPS.join(', ')} or delete. For plain rows, leave out the option changes`,
+      );
+    if (this.key.length === 0 && (op === 'delete' || op === 'update'))
+      throw this.#refusal(change, 'changes a row, and the table has no primary key. Give it one');
+    if (op === 'delete') return [this.#deletionOf(before)];
+    const upsert = this.ofRow(after);
+    const deletion = op === 'update' && before ? this.#deletionOf(before) : undefined;
+    const moves = deletion && this.key.some((name) => !isSameValue(deletion.row[name], upsert.row[name]));
+    return moves ? [deletion, upsert] : [upsert];
+  }
+
+  #deletionOf(record: unknown): RowEdit {
+    const fields = this.#fieldsOf(record).filter(([{ name }]) => this.key.includes(name));
+    const row = Object.fromEntries(
+      fields.map(([column, value]) => [column.name, this.#valueOf(column, value, record)]),
+    );
+    this.#requireKey(row, record, () => false);
+    return { op: 'delete', row };
+  }
+
+  #fieldsOf(record: unknown): [ColumnDefinition, unknown][] {
+    if (typeof record !== 'object' || record === null || Array.isArray(record))
+      throw this.#refusal(record, 'is no row. Give an object with a field for each column');
+    return Object.entries(record).flatMap(([field, value]) =>
+      value === undefined ? [] : [[this.#columnOf(field, record), value]],
+    );
+  }
+
+  #columnOf(field: string, record: unknown): ColumnDefinition {
+    const { columns } = this.table;
+    const column = this.#columns.get(field) ?? columns[indexOfName(columns, field)];
+    if (!column)
+      throw this.#refusal(
+        record,
+        `has the field ${field}, and the columns are ${columns.map(({ name }) => name).join(', ')}. Add the column, or leave the field out`,
+      );
+    this.#columns.set(field, column);
+    return column;
+  }
+
+  #valueOf(column: ColumnDefinition, value: unknown, record: unknown): SqlValue {
+    const result = sqlValueOf(value, column);
+    if (typeof result !== 'object' || result === null || result instanceof Uint8Array) return result;
+    throw this.#refusal(
+      record,
+      `has ${show(value)} in ${column.name}, which takes ${result.wanted}. Convert it in a map() before the sink`,
+    );
+  }
+
+  #requireKey(row: RowEdit['row'], record: unknown, mayLack: (name: string) => boolean): void {
+    const missing = this.key.find((name) => !Object.hasOwn(row, name) && !mayLack(name));
+    if (missing) throw this.#refusal(record, `lacks ${missing}, which is in the primary key. Add it`);
+  }
+
+  #refusal(record: unknown, fault: string): TailraceError {
+    return new TailraceError('data', `for ${displayName(this.table)}, the record ${show(record)} ${fault}.`);
+  }
+}
+
+/** `1` and `1n` are one key. */
+function isSameValue(a: SqlValue | undefined, b: SqlValue | undefined): boolean {
+  return a instanceof Uint8Array || b instanceof Uint8Array
+    ? isDeepStrictEqual(a, b)
+    : String(a) === String(b);
+}

@@ -1,0 +1,185 @@
+import { randomUUID } from 'node:crypto';
+import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
+import { show, userFailure } from '../../../base/user-code.ts';
+import { displayName } from '../../../cdc/schema.ts';
+import type {
+  Commit,
+  Sink,
+  SinkCommitter,
+  SinkContext,
+  SinkWriter,
+  WriterContext,
+} from '../../../runtime/sink.ts';
+import { stagingWriter } from '../../../runtime/staged-records.ts';
+import type { TableDefinition } from '../catalog/definition.ts';
+import { quoteTable, readDefinition } from '../catalog/describe.ts';
+import { Connection } from '../client/connection.ts';
+import { addressOf, errnoOf } from '../client/server-error.ts';
+import { Ledger, type Mark } from './ledger.ts';
+import type { SinkSettings } from './options.ts';
+import { EditMaker, type RowEdit } from './row-edits.ts';
+import { runsOf, sizeOf, statementOf } from './statements.ts';
+
+interface Staged {
+  readonly version: 1;
+  readonly token: string;
+  readonly key: readonly string[];
+  readonly edits: readonly RowEdit[];
+}
+
+/** Nothing is cut to fit, and a key of 0 stays 0. */
+const SESSION = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO'";
+/** See `statementOf`. */
+const SHARES_UNIQUE_KEY = 1242;
+/** NULL, duplicates, ranges, truncation, bad values, no default, length, foreign keys, triggers, JSON, checks. */
+const REFUSALS = [
+  SHARES_UNIQUE_KEY,
+  1048,
+  1062,
+  1264,
+  1265,
+  1292,
+  1364,
+  1366,
+  1406,
+  1416,
+  1451,
+  1452,
+  1526,
+  1644,
+  3140,
+  3819,
+  3854,
+];
+
+/** The checkpoint holds the edits. The committer makes them, and notes the checkpoint, in one transaction. */
+export function mysqlSink(settings: SinkSettings): Sink<unknown, Staged, Mark> {
+  return {
+    openWriter: (context) => openWriter(settings, context),
+    openCommitter: (context) => Committer.open(settings, context),
+  };
+}
+
+async function openWriter(
+  settings: SinkSettings,
+  context: WriterContext<Mark>,
+): Promise<SinkWriter<unknown, Staged>> {
+  const connection = await Connection.open(settings.server, new AbortController().signal);
+  let maker: EditMaker;
+  try {
+    maker = new EditMaker(await requireTable(connection, settings));
+    const ledger = new Ledger(connection, settings.ledger, settings.table, context);
+    ledger.require(await ledger.lock(), context.receipt);
+  } finally {
+    connection.close();
+  }
+  const writer = stagingWriter((edit: RowEdit) => edit, sizeOf);
+  return {
+    catchUp: writer.catchUp,
+    close: writer.close,
+    write: (records) =>
+      writer.write(
+        records.flatMap((record) => (settings.takesChanges ? maker.ofChange(record) : maker.ofRow(record))),
+      ),
+    async prepare(checkpointId) {
+      const staged = await writer.prepare!(checkpointId);
+      return staged && { version: 1, token: randomUUID(), key: maker.key, edits: staged.items };
+    },
+  };
+}
+
+async function requireTable(
+  connection: Connection,
+  { server, table }: SinkSettings,
+): Promise<TableDefinition> {
+  const definition = await readDefinition(connection, table);
+  if (!definition)
+    throw new TailraceError(
+      'config',
+      `${addressOf(server)} has no table ${displayName(table)} that ${server.username} can see. Create it, and grant SELECT, INSERT, UPDATE and DELETE.`,
+    );
+  const [{ engine }] = (await connection.query(
+    'SELECT engine AS engine FROM information_schema.tables WHERE table_schema = ? AND table_name = ?',
+    [table.database, table.table],
+  )) as [{ engine: string }];
+  if (engine === 'InnoDB') return definition;
+  throw new TailraceError(
+    'config',
+    `${displayName(table)} is ${engine}, which has no transactions. Run: ALTER TABLE ${quoteTable(table)} ENGINE = InnoDB`,
+  );
+}
+
+class Committer implements SinkCommitter<Staged, Mark> {
+  private constructor(
+    private readonly settings: SinkSettings,
+    private readonly context: SinkContext,
+    private readonly connection: Connection,
+    private readonly ledger: Ledger,
+  ) {}
+
+  static async open(settings: SinkSettings, context: SinkContext): Promise<Committer> {
+    const connection = await Connection.open(settings.server, new AbortController().signal);
+    try {
+      await connection.query(SESSION);
+      await requireTable(connection, settings);
+      const ledger = new Ledger(connection, settings.ledger, settings.table, context);
+      await ledger.create();
+      return new Committer(settings, context, connection, ledger);
+    } catch (error) {
+      connection.close();
+      throw error;
+    }
+  }
+
+  /** A failure ends the attempt, and closing the connection rolls back. */
+  async commit({ checkpointId, staged: [staged], receipt }: Commit<Staged, Mark>): Promise<Mark> {
+    const { connection, ledger } = this;
+    const { token, key, edits } = staged!;
+    const mark = { version: 1, stateId: this.context.stateId, checkpointId, token };
+    await connection.query('BEGIN');
+    const stored = await ledger.lock();
+    // A later commit is either pending too, or is refused when the writer opens.
+    const isDone =
+      stored?.token === token || (stored?.stateId === mark.stateId && stored.checkpointId > checkpointId);
+    if (!isDone) {
+      ledger.require(stored, receipt);
+      for (const run of runsOf(edits)) await this.#apply(key, run);
+      await ledger.write(mark);
+    }
+    await connection.query('COMMIT');
+    return mark;
+  }
+
+  close(): void {
+    this.connection.close();
+  }
+
+  /** A statement that is refused leaves no trace, so its halves are tried until the row is found. */
+  async #apply(key: readonly string[], run: readonly RowEdit[]): Promise<void> {
+    try {
+      await this.connection.query(statementOf(quoteTable(this.settings.table), key, run));
+    } catch (error) {
+      if (isTransient(error) || !REFUSALS.includes(errnoOf(error) ?? 0)) throw error;
+      if (run.length === 1) return this.#refused(run[0]!, error);
+      for (const half of [run.slice(0, run.length / 2), run.slice(run.length / 2)])
+        await this.#apply(key, half);
+    }
+  }
+
+  async #refused(edit: RowEdit, error: unknown): Promise<void> {
+    const { table, onRefused } = this.settings;
+    const reason =
+      errnoOf(error) === SHARES_UNIQUE_KEY ? 'Another row has one of its unique values.' : messageOf(error);
+    if (!onRefused) {
+      throw new TailraceError(
+        'data',
+        `${displayName(table)} refuses to ${edit.op} ${show(edit.row)}. ${reason} The checkpoint holds that row: change the table so that it fits, or give the option onRefused.`,
+      );
+    }
+    try {
+      await onRefused({ ...edit, reason });
+    } catch (thrown) {
+      throw userFailure('its onRefused failed', thrown);
+    }
+  }
+}

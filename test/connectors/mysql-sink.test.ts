@@ -1,0 +1,209 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { expect, test } from 'vitest';
+import { defineJob, fromIterable } from '../../src/index.ts';
+import { mysql } from '../../src/mysql.ts';
+import { failureOf, project, range, run } from '../engine/harness.ts';
+import { startCli } from '../support/cli.ts';
+import { CDC_USER } from '../support/mysql-server.ts';
+import { describeWithMySql } from '../support/pipeline.ts';
+import { dice, scaled } from '../support/scale.ts';
+import { ROOT, tempFolder } from '../support/workspace.ts';
+
+describeWithMySql('mysql.write', (server) => {
+  let databases = 0;
+  async function target(columns: string, name = 't') {
+    const database = `w${++databases}`;
+    await server().sql(`CREATE DATABASE ${database}; USE ${database}; GRANT ALL ON ${database}.* TO cdc`);
+    const quoted = `\`${name.replaceAll('`', '``')}\``;
+    await server().sql(`CREATE TABLE ${quoted} ${columns}`);
+    const options = { hostname: '127.0.0.1', port: server().port, ...CDC_USER, table: `${database}.${name}` };
+    const state = tempFolder();
+    const write = (records: object[], more = {}, own = state) =>
+      run(
+        defineJob('j', (job) =>
+          job.from('in', fromIterable(records)).to('out', mysql.write({ ...options, ...more })),
+        ),
+        { state: own, checkpointInterval: '1h' },
+      );
+    const rows = async () =>
+      (await server().sql(`SELECT * FROM ${quoted} ORDER BY 1`)).map((row) =>
+        Object.values(row).map(String).join(' '),
+      );
+    return { database, options, state, write, rows };
+  }
+
+  test('upserts and deletes in order, in few statements', async () => {
+    const { write, rows } = await target("(id INT PRIMARY KEY, a INT, b VARCHAR(5) DEFAULT 'b')");
+    const statements = async () =>
+      Number((await server().sql("SHOW GLOBAL STATUS LIKE 'Com_insert'"))[0].Value);
+    const before = await statements();
+    const changes = [
+      ...range(5000).map((id) => ({ op: 'insert', after: { id, a: 0 } })),
+      { op: 'update', after: { ID: 1, b: 'new' } },
+      { op: 'update', before: { id: 2 }, after: { id: -2, a: 2 } },
+      ...range(4997).map((id) => ({ op: 'delete', before: { id: id + 3, a: 'ignored' } })),
+      { op: 'insert', after: { id: 3, a: null, b: undefined } },
+    ];
+    await write(changes, { changes: true });
+    expect(await rows()).toEqual(['-2 2 b', '0 0 b', '1 0 new', '3 null b']);
+    expect((await statements()) - before).toBeLessThan(12);
+  });
+
+  test('names and values stay text, and times are in UTC', async () => {
+    const name = 'a`b?.c';
+    const { write, rows } = await target(
+      '(`k?` VARBINARY(40) PRIMARY KEY, `a``b` TEXT, at DATETIME(6), day DATE, j JSON, d DECIMAL(30, 2))',
+      name,
+    );
+    const hostile = "\\'); DROP TABLE t; -- ?\0😀";
+    await write([
+      {
+        'k?': Buffer.from("'"),
+        'a`b': hostile,
+        at: '2026-03-01T12:00:00.123456+02:00',
+        day: new Date(0),
+        j: { a: [1] },
+        d: '123456789012345678901234567.80',
+      },
+      { 'k?': 'z', at: 1000, d: 9007199254740993n },
+    ]);
+    expect(await rows()).toEqual([
+      `' ${hostile} 2026-03-01 10:00:00.123456 1970-01-01 {"a": [1]} 123456789012345678901234567.80`,
+      'z null 1970-01-01 00:00:01.000000 null null 9007199254740993.00',
+    ]);
+  });
+
+  test('what mysql.changes gives of every type but geometry comes back as it was', async () => {
+    const { database, options } = await target('(id INT)', 'unused');
+    await server().sql(
+      fs
+        .readFileSync(path.join(ROOT, 'test/mysql/fixtures/all-types.sql'), 'utf8')
+        .replace(/^(CREATE|DROP) DATABASE.*|^USE .*/gim, ''),
+    );
+    const [{ table }] = await server().sql(
+      `SELECT table_name AS \`table\` FROM information_schema.columns WHERE table_schema = '${database}' GROUP BY 1 ORDER BY COUNT(*) DESC`,
+    );
+    const spatial = await server().sql(
+      `SELECT column_name AS name FROM information_schema.columns WHERE table_schema = ? AND table_name = ? AND data_type REGEXP 'geom|point|line|polygon'`,
+      [database, table],
+    );
+    for (const { name } of spatial) await server().sql('ALTER TABLE ?? DROP ??', [table, name]);
+    await server().sql('CREATE TABLE mirror LIKE ??', [table]);
+    const login = { ...options, table: undefined };
+    const job = defineJob('j', (job) =>
+      job
+        .from('in', mysql.changes({ ...login, tables: [`${database}.${table}`] }))
+        .to('out', mysql.write({ ...login, table: `${database}.mirror`, changes: true })),
+    );
+    await run(job, { untilCaughtUp: true });
+    const original = await server().sql('SELECT * FROM ??', [table]);
+    expect(original.length).toBeGreaterThan(2);
+    expect(await server().sql('SELECT * FROM mirror')).toEqual(original);
+  });
+
+  test.each([
+    [{ id: 1, nmae: 'x' }, /has the field nmae, and the columns are id, name/],
+    [{ name: 'x' }, /lacks id, which is in the primary key/],
+    [{ id: 1.5 }, /1.5 in id, which takes a safe integer/],
+    [{ id: 2 ** 60 }, /takes a safe integer or a bigint/],
+    [{ id: 1, name: 'long' }, /takes up to 3 characters/],
+    [{ id: 1, name: null }, /takes no NULL/],
+    [{ id: 1, price: 0.1 + 0.2 }, /up to 2 digits after the point/],
+    [[1], /is no row/],
+  ])('%j is refused before any checkpoint has it', async (record, message) => {
+    const { write, rows } = await target(
+      "(id BIGINT PRIMARY KEY, name VARCHAR(3) NOT NULL DEFAULT '', price DECIMAL(5, 2))",
+    );
+    expect(await failureOf(write([record]))).toMatchObject({
+      kind: 'data',
+      message: expect.stringMatching(message),
+    });
+    await write([{ id: 1, name: '😀😀😀', price: 1.5 }]);
+    expect(await rows()).toEqual(['1 😀😀😀 1.50']);
+  });
+
+  test('a row that only the server refuses is named, changes nothing, and can be set aside', async () => {
+    const { write, rows } = await target('(id INT AUTO_INCREMENT PRIMARY KEY, code TINYINT UNIQUE)');
+    const records = [
+      { id: 1, code: 1 },
+      { id: 2, code: 1 },
+      { id: 3, code: 300 },
+      { id: 4, code: 4 },
+    ];
+    expect((await failureOf(write(records))).message).toMatch(
+      /refuses to upsert \{ id: 2, code: 1 \}. Another row has one of its unique values.*onRefused/,
+    );
+    expect(await rows()).toEqual([]);
+    const refused = [];
+    await write(records, { onRefused: ({ row, reason }) => refused.push([row.id, reason]) });
+    expect([await rows(), refused]).toEqual([
+      ['1 1', '4 4'],
+      [
+        [2, expect.any(String)],
+        [3, expect.stringContaining('Out of range')],
+      ],
+    ]);
+  });
+
+  test('fresh and rewound state, and a rewound server, are refused', async () => {
+    const { write, rows, state } = await target('(n INT)');
+    const old = tempFolder();
+    await write([{ n: 1 }]);
+    fs.cpSync(state, old, { recursive: true });
+    await write([{ n: 1 }, { n: 2 }]);
+    expect((await failureOf(write([{ n: 1 }, { n: 2 }], {}, old))).message).toContain(
+      'are newer than this state',
+    );
+    const { message } = await failureOf(write([{ n: 3 }], {}, tempFolder()));
+    expect(message).toContain('another state made');
+    await server().sql(/DELETE .*/.exec(message)![0]);
+    expect((await failureOf(write([{ n: 1 }, { n: 2 }]))).message).toContain(
+      'lacks what this state has committed',
+    );
+    await write([{ n: 3 }], {}, tempFolder());
+    expect(await rows()).toEqual(['1', '2', '3']);
+  });
+
+  test.each([
+    [{ table: 'nowhere.t' }, /has no table nowhere.t/],
+    [{ password: 'wrong s3cret' }, /Check username and password/],
+    [{}, /is MyISAM, which has no transactions/],
+  ])('%j is refused at the start', async (more, expected) => {
+    const { message } = await failureOf((await target('(n INT) ENGINE = MyISAM')).write([], more));
+    expect(message).toMatch(expected);
+    expect(message).not.toContain('s3cret');
+  });
+
+  test('each row arrives once through kill -9 and lost connections', async () => {
+    const { options, rows } = await target('(n INT)');
+    const job = `import { defineJob, pagedSource } from 'tailrace';
+      import { mysql } from 'tailrace/mysql';
+      const load = async (n = 0) => (await new Promise((done) => setTimeout(done, 1)), { records: [{ n }], cursor: n + 1 });
+      export default defineJob('j', (job) => job.from('in', pagedSource(load)).to('out', mysql.write(${JSON.stringify(options)})));`;
+    const [cwd, roll] = [project({ 'job.mjs': job }), dice()];
+    for (let kills = scaled(4, 40); kills > 0; kills--) {
+      const command = startCli(['run', 'job.mjs', '--checkpoint-interval', '3ms'], { cwd });
+      const progress = async (goal: number) =>
+        command.waitFor('more has come', async () => (await rows()).length > goal);
+      await progress((await rows()).length + roll(20));
+      if (kills % 2) {
+        for (const { id } of await server().sql(
+          "SELECT id FROM information_schema.processlist WHERE user = 'cdc'",
+        ))
+          await server()
+            .sql(`KILL ${id}`)
+            .catch(() => undefined);
+        await command.logged(/Retry/);
+        await progress((await rows()).length + roll(20));
+      }
+      await command.kill('SIGKILL');
+    }
+    const all = await rows();
+    expect(all).toEqual(range(all.length).map(String));
+    const saved = fs
+      .readdirSync(path.join(cwd, '.tailrace/j/checkpoints'))
+      .map((name) => fs.readFileSync(path.join(cwd, '.tailrace/j/checkpoints', name), 'latin1'));
+    expect(saved.join()).not.toContain(CDC_USER.password);
+  });
+});
