@@ -51,7 +51,7 @@ test('any source can be validated, and what is no schema is refused', async () =
 
 test('the type of the records comes from the schema', async () => {
   const job = `import { defineJob, fromIterable, pagedSource, toArray, validated } from 'tailrace';
-    import { z } from 'tailrace/node_modules/zod';
+    import { z } from 'zod';
     const schema = z.object({ cents: z.string().transform(Number) });
     defineJob('j', (job) => {
       for (const source of [fromIterable([], { schema }), pagedSource(() => ({ records: [] }), { schema }), validated(fromIterable([]), schema)]) {
@@ -62,7 +62,7 @@ test('the type of the records comes from the schema', async () => {
         input.deadLetters.map((it) => it.raw).to('raw', toArray<Uint8Array>([]));
       }
       job.from('pages', pagedSource((page?: number) => ({ records: ['a'], cursor: (page ?? 0) + 1 }))).map((it) => it.toUpperCase());
-    });`.replace('tailrace/node_modules/zod', './node_modules/tailrace/node_modules/zod/index.js');
+    });`;
   expect(await typeErrors(project({ 'job.ts': job }), ['job.ts'])).toBe('');
 });
 

@@ -89,6 +89,10 @@ describeWithMySql('mysql.write', (server) => {
       [database, table],
     );
     for (const { name } of spatial) await server().sql('ALTER TABLE ?? DROP ??', [table, name]);
+    // Only a lenient session can store an ENUM's mark for an invalid value.
+    await server().sql("UPDATE ?? SET en = 'a' WHERE en = ''", [table]);
+    // Its decimals are refused.
+    await server().sql('ALTER TABLE ?? DROP js_opaque', [table]);
     await server().sql('CREATE TABLE mirror LIKE ??', [table]);
     const login = { ...options, table: undefined };
     const job = defineJob('j', (job) =>
@@ -110,17 +114,18 @@ describeWithMySql('mysql.write', (server) => {
     [{ id: 1, name: 'long' }, /takes up to 3 characters/],
     [{ id: 1, name: null }, /takes no NULL/],
     [{ id: 1, price: 0.1 + 0.2 }, /up to 2 digits after the point/],
+    [{ id: 1, j: '["12345678901234567890123", 0.1234567890123456789]' }, /no 0.1234567890123456789, since/],
     [[1], /is no row/],
   ])('%j is refused before any checkpoint has it', async (record, message) => {
     const { write, rows } = await target(
-      "(id BIGINT PRIMARY KEY, name VARCHAR(3) NOT NULL DEFAULT '', price DECIMAL(5, 2))",
+      "(id BIGINT PRIMARY KEY, name VARCHAR(3) NOT NULL DEFAULT '', price DECIMAL(5, 2), j JSON)",
     );
     expect(await failureOf(write([record]))).toMatchObject({
       kind: 'data',
       message: expect.stringMatching(message),
     });
     await write([{ id: 1, name: '😀😀😀', price: 1.5 }]);
-    expect(await rows()).toEqual(['1 😀😀😀 1.50']);
+    expect(await rows()).toEqual(['1 😀😀😀 1.50 null']);
   });
 
   test('a row that only the server refuses is named, changes nothing, and can be set aside', async () => {

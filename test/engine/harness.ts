@@ -130,6 +130,7 @@ export function project(files: Record<string, string | Uint8Array>, { installed 
   if (installed) {
     fs.mkdirSync(path.join(folder, 'node_modules'));
     fs.symlinkSync(ROOT, path.join(folder, 'node_modules/tailrace'), 'junction');
+    fs.symlinkSync(path.join(ROOT, 'node_modules/zod'), path.join(folder, 'node_modules/zod'), 'junction');
   }
   return folder;
 }

@@ -90,6 +90,16 @@ describeWithMySql('jobs that read MySQL', (server) => {
     await server().sql("INSERT INTO shop.orders VALUES (4, 'cy', 1, NOW())");
     expect(await run()).toMatchObject({ code: 0 });
     expect(published(cwd, 'out').slice(1)).toMatchObject([{ key: 'bo', value: 99 }]);
+
+    await server().sql(blocksOf('mysql-jobs.md', 'sql')[1]);
+    const mirror = project({ 'buyers.ts': EXAMPLES['buyers.ts'].replace('3306', String(server().port)) });
+    const args = ['run', 'buyers.ts', '--until-caught-up'];
+    expect(await runCli(args, { cwd: mirror, env: { MYSQL_PASSWORD: 'choose one' } })).toMatchObject({
+      code: 0,
+    });
+    expect(await server().sql('SELECT id, customer FROM reports.buyers WHERE id = 1')).toEqual([
+      { id: 1, customer: 'ADA' },
+    ]);
   });
 
   test('windows over changes are exact under kill -9, in the snapshot and under live writes', async () => {

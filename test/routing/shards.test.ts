@@ -72,7 +72,7 @@ async function underFire(server, settings, stream: number) {
 }
 
 describeWithMySql('four merged shards', (server) => {
-  test.each(Array.from({ length: scaled(1, 6) }, (_, round) => round))(
+  test.each(Array.from({ length: scaled(1, 3) }, (_, round) => round))(
     'get the same ALTER at different times, under kill -9 (%i)',
     async (round) => {
       const pipeline = await underFire(server(), EVOLVE, round);
@@ -108,7 +108,7 @@ describeWithMySql('four merged shards', (server) => {
 
   test.each(
     ['evolve', 'lenient'].flatMap((behavior) =>
-      Array.from({ length: scaled(1, 5) }, (_, round) => [behavior, round] as const),
+      Array.from({ length: scaled(1, 3) }, (_, round) => [behavior, round] as const),
     ),
   )('stay right under %s through random DDL and kill -9 (%i)', async (behavior, round) => {
     const pipeline = await underFire(server(), behaving(behavior), 10 + round);

@@ -8,6 +8,8 @@ export interface Misfit {
 }
 
 const WITH_ZONE = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
+const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
+const LONG_NUMBER = /-?[\d.]{18,}/g;
 const LONE_SURROGATE = /\p{Cs}/u;
 
 /** It takes the values that `mysql.changes` gives. Even a strict server rounds numbers without a word, so those are checked here. */
@@ -83,10 +85,17 @@ function jsonOf(value: unknown): SqlValue | Misfit {
   try {
     if (typeof value !== 'string') return JSON.stringify(value, onlyExact);
     JSON.parse(value);
-    return value;
   } catch {
     return { wanted: 'JSON text, or a value that JSON can hold' };
   }
+  const rounded = value.replace(JSON_STRING, '').match(LONG_NUMBER)?.find(isRounded);
+  return rounded ? { wanted: `no ${rounded}, since MySQL would round it` } : value;
+}
+
+/** In JSON text, the server reads what is no 64-bit integer as a double. */
+function isRounded(number: string): boolean {
+  if (!number.includes('.') && BigInt(number) >= -(2n ** 63n) && BigInt(number) < 2n ** 64n) return false;
+  return number.replace(/\D/g, '').replace(/^0+|0+$/g, '').length > 17;
 }
 
 function onlyExact(_: string, value: unknown): unknown {
