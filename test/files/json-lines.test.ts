@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatLine, hasLongDigits, parseLine } from '../../src/connectors/files/json-lines.ts';
+import { formatLine, hasLongDigits, parseLine } from '../../src/base/json.ts';
 import { seeded } from '../support/scale.ts';
 
 const LONG = '9007199254740993';

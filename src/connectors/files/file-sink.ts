@@ -4,7 +4,7 @@ import { codeOf, TailraceError, unsupported } from '../../base/errors.ts';
 import { pathSegment } from '../../base/names.ts';
 import type { Sink, SinkContext, SinkWriter, WriterContext } from '../../runtime/sink.ts';
 import { ifPresent, makeFolder, syncFolder } from '../../storage/disk.ts';
-import { formatLine } from './json-lines.ts';
+import { formatLine } from '../../base/json.ts';
 
 interface StagedPart {
   readonly version: 1;

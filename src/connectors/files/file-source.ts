@@ -7,7 +7,7 @@ import { messageOf, TailraceError, unsupported } from '../../base/errors.ts';
 import type { KnownSplit } from '../../operators/time/source-head.ts';
 import type { Source, SourceBatch } from '../../runtime/source.ts';
 import { ifPresent } from '../../storage/disk.ts';
-import { hasLongDigits, parseLine } from './json-lines.ts';
+import { hasLongDigits, parseLine } from '../../base/json.ts';
 
 /** How far one file has been read. */
 interface FilePosition {

@@ -1,5 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
-import { isPlain } from '../../state/classes.ts';
+import { TailraceError } from './errors.ts';
 
 const DIGITS_TO_ROUND = 16;
 const LONG_DIGITS = new RegExp(`\\d{${DIGITS_TO_ROUND}}`);
@@ -81,8 +80,9 @@ function isPlainJson(value: unknown, depth: number): boolean {
   if (depth === MAX_PLAIN_DEPTH) return false;
   if (Array.isArray(value))
     return !('toJSON' in value) && value.every((item) => isPlainJson(item, depth + 1));
-  if (!isPlain(value)) return false;
-  for (const name in value) if (!isPlainJson(value[name], depth + 1)) return false;
+  if (typeof value !== 'object' || Object.getPrototypeOf(value) !== Object.prototype) return false;
+  const fields = value as Record<string, unknown>;
+  for (const name in fields) if (!isPlainJson(fields[name], depth + 1)) return false;
   return true;
 }
 
