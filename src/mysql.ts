@@ -1,6 +1,6 @@
 import { located } from './base/errors.ts';
 import { changeSource } from './connectors/mysql/objects/change-source.ts';
-import type { AnyTables, Change, RowTypes } from './connectors/mysql/objects/change.ts';
+import type { AnyTables, Change, RowTypes } from './cdc/change.ts';
 import { type ChangesOptions, readJobOptions } from './connectors/mysql/objects/job-options.ts';
 import type { Source } from './runtime/source.ts';
 

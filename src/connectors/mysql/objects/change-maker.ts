@@ -3,7 +3,7 @@ import { displayName, type TableSchema } from '../../../cdc/schema.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { cellReader, type ReadCell } from './cells.ts';
-import type { Change } from './change.ts';
+import type { Change } from '../../../cdc/change.ts';
 
 /** Objects take many times the memory of their columns, so only this many are made at once. */
 const PIECE_CHANGES = 4096;

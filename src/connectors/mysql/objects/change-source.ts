@@ -9,7 +9,7 @@ import type { MySqlOptions } from '../options.ts';
 import type { MySqlPosition } from '../position.ts';
 import { type BatchReader, openBatchReader } from '../source.ts';
 import { ChangeMaker } from './change-maker.ts';
-import type { Change } from './change.ts';
+import type { Change } from '../../../cdc/change.ts';
 
 /** The source of pipelines, after the same checks, with an object for each change. */
 export function changeSource(options: MySqlOptions): Source<Change, MySqlPosition> {

@@ -14,7 +14,7 @@ import {
   type TlsMode,
   type TlsOptions,
 } from '../options.ts';
-import type { AnyTables, RowTypes } from './change.ts';
+import type { AnyTables, RowTypes } from '../../../cdc/change.ts';
 import { OptionBag, type Parse } from './option-bag.ts';
 
 /** Which tables to read, and either a server or a folder of its binlog files. */
