@@ -19,6 +19,7 @@ const LAYERS = [
   'index.ts',
   'mysql.ts',
   'paimon.ts',
+  'kafka.ts',
   'cli',
   'worker.ts',
   'flink-child.ts',

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { build } from 'rolldown';
 
 const ENTRIES = [
-  ...['index', 'mysql', 'paimon', 'testing/index', 'cli/main'],
+  ...['index', 'mysql', 'paimon', 'kafka', 'testing/index', 'cli/main'],
   // Threads and Flink's children load these by their paths.
   ...['worker', 'flink-child', 'connectors/paimon/threads/errands'],
   // So do the jobs of some tests.

@@ -62,6 +62,9 @@ async function importCompiled(file: string): Promise<JobModule> {
     get 'tailrace/paimon'(): unknown {
       return loadEntryPoint('paimon.js');
     },
+    get 'tailrace/kafka'(): unknown {
+      return loadEntryPoint('kafka.js');
+    },
   };
   return createJiti(file, { sourceMaps: true, virtualModules }).import(file);
 }

@@ -1,5 +1,6 @@
 import type { TestProject } from 'vitest/node';
 import { findFlink, type Flink, HOW_TO_GET_FLINK } from './flink-install.ts';
+import { findKafkaPython } from './kafka-install.ts';
 import { findMysqld, MAIN_VERSION, OTHER_VERSIONS } from './mysql-install.ts';
 import { findMinio } from './s3-install.ts';
 
@@ -9,6 +10,7 @@ declare module 'vitest' {
     mysqld: Record<string, string | undefined>;
     flink: Flink | undefined;
     minio: string | undefined;
+    kafkaPython: string | undefined;
   }
 }
 
@@ -22,6 +24,8 @@ export default function setup(project: TestProject) {
   project.provide('flink', flink);
   const minio = findMinio();
   project.provide('minio', minio);
+  const kafkaPython = findKafkaPython();
+  project.provide('kafkaPython', kafkaPython);
 
   const skipped = [
     !mysqld[MAIN_VERSION] &&
@@ -31,6 +35,7 @@ export default function setup(project: TestProject) {
     !flink && `test/flink/oracle.test.ts, the comparison with real Flink: ${HOW_TO_GET_FLINK}`,
     !minio &&
       'the suites of test/s3 that use a server: set TAILRACE_MINIO, or install micromamba, mamba or conda',
+    !kafkaPython && 'the suites of test/kafka that use a broker: install micromamba, mamba or conda',
     !process.env.TAILRACE_PAIMON_DATA &&
       'the tests of test/paimon on tables that Java wrote: set TAILRACE_PAIMON_DATA',
     !process.env.TAILRACE_PAIMON_CHECK &&

@@ -16,8 +16,17 @@ export function buildJar(classes: string, submission: Submission, bundle: Bundle
   };
   for (const name of fs.readdirSync(path.join(classes, 'tailrace/flink')))
     entries[`tailrace/flink/${name}`] = fs.readFileSync(path.join(classes, 'tailrace/flink', name));
-  const unneeded = [...ONLY_FOR_COMMANDS, ...(submission.backend.kind === 'disk' ? [] : ['lmdb'])];
+  const unneeded = [
+    ...ONLY_FOR_COMMANDS,
+    ...(submission.backend.kind === 'disk' ? [] : ['lmdb']),
+    ...(bundle && mayUseKafka(bundle) ? [] : ['@platformatic/kafka']),
+  ];
   for (const [place, file] of packageFiles(bundle?.packages ?? new Map(), unneeded))
     entries[`payload/${place}`] = fs.readFileSync(file);
   return zipSync(entries, { level: 1 });
+}
+
+/** A package that the job imports could do so too. */
+function mayUseKafka({ code, packages }: Bundle): boolean {
+  return code.includes('tailrace/kafka') || packages.size > 0;
 }

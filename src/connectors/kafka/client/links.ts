@@ -1,0 +1,92 @@
+import { isIP } from 'node:net';
+import type { API, Callback, Connection, Reader } from '@platformatic/kafka';
+import { TailraceError } from '../../../base/errors.ts';
+import type { Address, ClusterSettings } from '../options.ts';
+import { linkFailure } from './failures.ts';
+import type { Client } from './load.ts';
+
+const API_VERSIONS_KEY = 18;
+
+/** Keeps one connection to each broker, and makes a new one in place of one that has failed. */
+export class Links {
+  readonly #open = new Map<string, { connection: Connection; ready: Promise<void> }>();
+  #isClosed = false;
+
+  /** A broker that lacks one of the `needed` requests is refused. */
+  constructor(
+    private readonly client: Client,
+    private readonly settings: ClusterSettings,
+    private readonly needed: readonly { key: number; version: number }[],
+  ) {}
+
+  /** Resolves to any answer of the broker, with the error codes that it holds. */
+  async ask<Args extends unknown[], Answer>(
+    address: Address,
+    api: API<Args, Answer>,
+    ...args: Args
+  ): Promise<Answer> {
+    const name = `${address.host}:${address.port}`;
+    if (this.#isClosed) throw new TailraceError('transient', `The connection to ${name} is closed.`);
+    const { connection, ready } = this.#open.get(name) ?? this.#connect(name, address);
+    try {
+      await ready;
+      return await api.async(connection, ...args).catch((error: unknown) => {
+        if (error instanceof this.client.ResponseError) return error.response as Answer;
+        throw error;
+      });
+    } catch (error) {
+      this.#drop(name, connection);
+      throw error instanceof TailraceError ? error : linkFailure(name, error);
+    }
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const [name, { connection }] of this.#open) this.#drop(name, connection);
+  }
+
+  #connect(name: string, { host, port }: Address): { connection: Connection; ready: Promise<void> } {
+    const { secrets, timeoutMs } = this.settings;
+    const connection = new this.client.Connection('tailrace', {
+      ...secrets(),
+      tlsServerName: isIP(host) === 0,
+      connectTimeout: timeoutMs,
+      requestTimeout: timeoutMs,
+    });
+    // The requests that it carries fail by themselves.
+    const drop = (): void => this.#drop(name, connection);
+    connection.on('error', drop).on('close', drop);
+    const ready = new Promise<void>((resolve, reject) => {
+      const connected: Callback<void> = (error) => (error ? reject(error) : resolve());
+      void connection.connect(host, port, connected);
+    }).then(() => this.#requireVersions(name, connection));
+    this.#open.set(name, { connection, ready });
+    return { connection, ready };
+  }
+
+  /** A broker answers a request that it does not know by hanging up, which would pass for an outage. */
+  async #requireVersions(name: string, connection: Connection): Promise<void> {
+    const { createAPI, Writer } = this.client;
+    const parse = (_id: number, _key: number, _version: number, reader: Reader): number[][] =>
+      reader.skip(2).readArray((it) => [it.readInt16(), it.readInt16(), it.readInt16()], false, false);
+    const api = createAPI<[], number[][]>(API_VERSIONS_KEY, 0, () => Writer.create(), parse, false, false);
+    const ranges = await api.async(connection);
+    const lacking = this.needed.find(
+      ({ key, version }) =>
+        !ranges.some(([has, min, max]) => has === key && min! <= version && version <= max!),
+    );
+    if (lacking)
+      throw new TailraceError(
+        'unsupported',
+        `The broker ${name} lacks version ${lacking.version} of the request ${this.client.protocolAPIsById[lacking.key]}. Use Kafka 3.1 or later.`,
+      );
+  }
+
+  #drop(name: string, connection: Connection): void {
+    if (this.#open.get(name)?.connection !== connection) return;
+    this.#open.delete(name);
+    connection.close(() => undefined);
+    // A polite close would wait for a broker that is gone.
+    connection.socket?.destroy();
+  }
+}

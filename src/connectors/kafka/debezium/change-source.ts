@@ -1,0 +1,24 @@
+import type { Source } from '../../../runtime/source.ts';
+import { badMessage } from '../formats.ts';
+import { oneOf } from '../options.ts';
+import { type TopicsOptions, topicsSettings } from '../read-options.ts';
+import { topicsSource } from '../topics-reader.ts';
+import { changeOf } from './envelope.ts';
+
+export interface DebeziumOptions extends TopicsOptions {
+  /** No change to a row stands for a truncation, so it is a bad record by default. `'keep'` gives a `Truncation`. */
+  readonly truncations?: 'reject' | 'skip' | 'keep';
+}
+
+/** A tombstone gives nothing: it follows the delete that it stands for. */
+export function debeziumSource(options: DebeziumOptions): Source<unknown> {
+  const settings = topicsSettings(options, ['truncations']);
+  const truncations = oneOf(options.truncations ?? 'reject', ['reject', 'skip', 'keep'], 'truncations');
+  const source = topicsSource(settings, ({ value }) => {
+    const change = changeOf(value);
+    if (change?.op !== 'truncate' || truncations === 'keep') return change;
+    if (truncations === 'skip') return undefined;
+    throw badMessage(`it truncates ${change.table}. Set truncations to 'keep' or 'skip'.`);
+  });
+  return { ...source, ordered: true };
+}

@@ -1,0 +1,101 @@
+import { TailraceError } from '../../base/errors.ts';
+import { checkFunction } from '../../base/options.ts';
+import { formatSize } from '../../base/units.ts';
+import { userFailure } from '../../base/user-code.ts';
+import type { Sink } from '../../runtime/sink.ts';
+import { stagingWriter } from '../../runtime/staged-records.ts';
+import { Cluster } from './client/cluster.ts';
+import {
+  type ClusterOptions,
+  clusterSettings,
+  type Compression,
+  COMPRESSIONS,
+  oneOf,
+  topicName,
+} from './options.ts';
+import { type MessageParts, type Outgoing, outgoingOf, sizeOf } from './outgoing.ts';
+import { bufferOf, type Identified, Sender } from './sender.ts';
+
+/** A message that the broker will never take. */
+export interface RefusedMessage {
+  readonly id: string;
+  readonly reason: string;
+  readonly key: Buffer | null;
+  readonly value: Buffer | null;
+  readonly headers: readonly (readonly [name: string, value: Buffer | null])[];
+}
+
+export interface WriteOptions<T> extends ClusterOptions, MessageParts<T> {
+  readonly topic: string;
+  /** Defaults to `'none'`. */
+  readonly compression?: Compression;
+  /** Takes a refused message, which is then left out. Without it, such a message stops the job. */
+  readonly onRefused?: (message: RefusedMessage) => void | Promise<void>;
+}
+
+interface Staged {
+  readonly version: 1;
+  readonly items: readonly Outgoing[];
+}
+
+const FUNCTIONS = ['key', 'value', 'headers', 'onRefused'] as const;
+
+/** A message is sent only once a checkpoint holds it, so its place in that checkpoint can be its id. */
+export function messageSink<T>(options: WriteOptions<T>): Sink<T, Staged, void> {
+  const settings = clusterSettings(options, ['topic', ...FUNCTIONS, 'compression']);
+  const topic = topicName(options.topic, 'topic');
+  const compression = oneOf(options.compression ?? 'none', COMPRESSIONS, 'compression');
+  for (const name of FUNCTIONS) if (options[name] !== undefined) checkFunction(options[name], name);
+  return {
+    parallel: true,
+    atLeastOnce: true,
+    openWriter: () => stagingWriter((record: T) => outgoingOf(record, options), sizeOf),
+    async openCommitter({ stateId, id: sinkId, log }) {
+      const cluster = await Cluster.of(settings, [topic], log);
+      await cluster.refresh().catch((error: unknown) => {
+        cluster.close();
+        throw error;
+      });
+      const sender = new Sender(cluster, topic, compression, async (message, reason) => {
+        const what = `"${topic}" refuses the message ${message.id} of ${formatSize(sizeOf(message))}: ${reason}.`;
+        await handOver(options.onRefused, message, reason, what);
+        log.warn(`${what} It went to onRefused.`);
+      });
+      return {
+        commit({ checkpointId, staged }) {
+          const idOf = (index: number): string => `${stateId}/${sinkId}/${checkpointId}/${index}`;
+          const messages = staged.flatMap(itemsOf).map((item, index) => ({ ...item, id: idOf(index) }));
+          return sender.send(messages, checkpointId);
+        },
+        close: () => cluster.close(),
+      };
+    },
+  };
+}
+
+function itemsOf({ version, items }: Staged): readonly Outgoing[] {
+  if (version === 1) return items;
+  throw new TailraceError(
+    'state',
+    'its pending messages are of another kind of sink, or of a newer Tailrace. Run what staged them, to publish them.',
+  );
+}
+
+async function handOver(
+  onRefused: WriteOptions<unknown>['onRefused'],
+  { id, key, value, headers }: Identified,
+  reason: string,
+  what: string,
+): Promise<void> {
+  if (!onRefused)
+    throw new TailraceError(
+      'data',
+      `${what} The checkpoint holds it, so changing the steps before the sink does not remove it. Change the topic's settings, or give kafka.write() an onRefused function, and run again.`,
+    );
+  try {
+    const asBytes = headers.map(([name, text]) => [name, bufferOf(text)] as const);
+    await onRefused({ id, reason, key: bufferOf(key), value: bufferOf(value), headers: asBytes });
+  } catch (error) {
+    throw userFailure(`onRefused failed on the message ${id}`, error);
+  }
+}

@@ -1,0 +1,71 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { Source } from '../../runtime/source.ts';
+import { maybeValidated, type Schema } from '../../runtime/validated.ts';
+import { badMessage, type Format, parserOf } from './formats.ts';
+import { oneOf } from './options.ts';
+import { type TopicsOptions, topicsSettings } from './read-options.ts';
+import { topicsSource } from './topics-reader.ts';
+
+export interface KafkaMessage<Value = unknown, Key = string> {
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset: number;
+  /** In milliseconds since 1970. */
+  readonly timestamp: number;
+  readonly key: Key | null;
+  /** In their order. A name can come twice. */
+  readonly headers: readonly (readonly [name: string, value: Buffer | null])[];
+  readonly value: Value;
+}
+
+export interface ReadOptions extends TopicsOptions {
+  /** Of values. Defaults to `'json'`. */
+  readonly format?: Format;
+  /** Defaults to `'text'`. */
+  readonly keyFormat?: Format;
+  /** Checks each value, and gives it its type. */
+  readonly schema?: Schema;
+  /** A message without a value is a bad record by default. `'keep'` gives it with the value `null`. */
+  readonly tombstones?: 'reject' | 'skip' | 'keep';
+}
+
+export function messageSource(options: ReadOptions): Source<unknown> {
+  const settings = topicsSettings(options, ['format', 'keyFormat', 'schema', 'tombstones']);
+  const parseValue = parserOf(options.format ?? 'json', 'value', 'format');
+  const parseKey = parserOf(options.keyFormat ?? 'text', 'key', 'keyFormat');
+  const tombstones = oneOf(options.tombstones ?? 'reject', ['reject', 'skip', 'keep'], 'tombstones');
+  const source = topicsSource(
+    settings,
+    ({ offset, timestamp, key, headers, value }, { topic, partition }) => {
+      if (value === null && tombstones === 'skip') return undefined;
+      if (value === null && tombstones === 'reject')
+        throw badMessage("it is a tombstone, which has no value. Set tombstones to 'skip' or 'keep'.");
+      return {
+        topic,
+        partition,
+        offset,
+        timestamp,
+        key: key && parseKey(key),
+        headers: headers.map(([name, bytes]) => [name, bytes && Buffer.from(bytes)] as const),
+        value: value && parseValue(value),
+      } satisfies KafkaMessage<unknown, unknown>;
+    },
+  );
+  return maybeValidated(source, options.schema && ofValues(options.schema, tombstones === 'keep'));
+}
+
+/** A schema for whole messages. What is no schema is passed on, to be refused like any other. */
+function ofValues(schema: Schema, allowsNull: boolean): Schema {
+  const standard = (schema as Partial<Schema>)['~standard'];
+  if (typeof standard?.validate !== 'function') return schema;
+  type Result = StandardSchemaV1.Result<unknown>;
+  const validate = (record: unknown): Result | Promise<Result> => {
+    const message = record as KafkaMessage;
+    if (allowsNull && message.value === null) return { value: message };
+    const wrap = (result: Result): Result =>
+      result.issues ? result : { value: { ...message, value: result.value } };
+    const answer = standard.validate(message.value);
+    return answer instanceof Promise ? answer.then(wrap) : wrap(answer);
+  };
+  return { '~standard': { version: 1, vendor: 'tailrace', validate } };
+}

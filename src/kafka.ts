@@ -1,0 +1,70 @@
+import { located } from './base/errors.ts';
+import type { AnyTables, Change, RowTypes } from './cdc/change.ts';
+import { type DebeziumOptions, debeziumSource } from './connectors/kafka/debezium/change-source.ts';
+import type { Truncation } from './connectors/kafka/debezium/envelope.ts';
+import type { Format, Formatted } from './connectors/kafka/formats.ts';
+import { messageSink, type RefusedMessage, type WriteOptions } from './connectors/kafka/message-sink.ts';
+import { type KafkaMessage, messageSource, type ReadOptions } from './connectors/kafka/message-source.ts';
+import type { ClusterOptions } from './connectors/kafka/options.ts';
+import type { Sink } from './runtime/sink.ts';
+import type { Source } from './runtime/source.ts';
+import type { Schema } from './runtime/validated.ts';
+
+export type { Change, ClusterOptions, KafkaMessage, RefusedMessage, Truncation };
+
+/** `Options` with some of them narrowed. */
+type With<Options, Narrowed> = Omit<Options, keyof Narrowed> & Narrowed;
+
+type Reading<Value, ValueFormat, KeyFormat, Key, Tombstones> = With<
+  ReadOptions,
+  {
+    readonly schema?: Schema<Value>;
+    readonly format?: ValueFormat;
+    readonly keyFormat?: KeyFormat | ((bytes: Buffer) => Key);
+    readonly tombstones?: Tombstones;
+  }
+>;
+
+/** A schema or a type argument decides, and else the format. */
+type ValueOf<Value, ValueFormat> = NoInfer<unknown extends Value ? Formatted<ValueFormat> : Value>;
+
+/** `Key` is what a function in `keyFormat` returns, if there is one. */
+type KeyOf<KeyFormat, Key> = NoInfer<[Key] extends [never] ? Formatted<KeyFormat> : Key>;
+
+interface Kafka {
+  /**
+   * The committed messages of topics, each exactly once, and in order within a partition. Values have the type of
+   * the `schema`, or else `Value`, which is not checked.
+   */
+  read<Value = unknown, ValueFormat extends Format = Format, KeyFormat extends Format = 'text', Key = never>(
+    options: Reading<Value, ValueFormat, KeyFormat, Key, 'reject' | 'skip'>,
+  ): Source<KafkaMessage<ValueOf<Value, ValueFormat>, KeyOf<KeyFormat, Key>>>;
+  read<Value = unknown, ValueFormat extends Format = Format, KeyFormat extends Format = 'text', Key = never>(
+    options: Reading<Value, ValueFormat, KeyFormat, Key, ReadOptions['tombstones']>,
+  ): Source<KafkaMessage<ValueOf<Value, ValueFormat> | null, KeyOf<KeyFormat, Key>>>;
+
+  /** Debezium's JSON events, as the changes that `mysql.changes` gives. `Tables` is not checked. */
+  debezium<Tables extends RowTypes<Tables> = AnyTables>(
+    options: With<DebeziumOptions, { readonly truncations?: 'reject' | 'skip' }>,
+  ): Source<Change<Tables>>;
+  debezium<Tables extends RowTypes<Tables> = AnyTables>(
+    options: DebeziumOptions,
+  ): Source<Change<Tables> | Truncation<keyof Tables & string>>;
+
+  /** Sends each record at least once. A message that is sent again has the same `tailrace-id` header. */
+  write<T>(options: WriteOptions<T>): Sink<T>;
+}
+
+export const kafka = {
+  read: (options: ReadOptions) => made('read', () => messageSource(options)),
+  debezium: (options: DebeziumOptions) => made('debezium', () => debeziumSource(options)),
+  write: <T>(options: WriteOptions<T>) => made('write', (): Sink<T> => messageSink(options)),
+} as Kafka;
+
+function made<Connector>(method: string, make: () => Connector): Connector {
+  try {
+    return make();
+  } catch (error) {
+    throw located(`kafka.${method}()`, error);
+  }
+}
