@@ -7,9 +7,8 @@ import { packageFiles } from '../../src/hosts/flink/submit/packages.ts';
 import { failureOf, project } from '../engine/harness.ts';
 import { ROOT, tempFolder } from '../support/workspace.ts';
 
-const OWN_DEPENDENCIES = Object.keys(
-  JSON.parse(fs.readFileSync(`${ROOT}/package.json`, 'utf8')).dependencies,
-);
+const MANIFEST = JSON.parse(fs.readFileSync(`${ROOT}/package.json`, 'utf8'));
+const OWN_DEPENDENCIES = Object.keys({ ...MANIFEST.dependencies, ...MANIFEST.peerDependencies });
 
 const installed = (folder: string, code: string, manifest = {}) => ({
   [`${folder}/package.json`]: JSON.stringify(manifest),

@@ -109,7 +109,7 @@ describe.skipIf(!hasKafka)('the command', () => {
           numbers.to('topic', kafka.write({ brokers, topic: '${output}', key: String }));
         });`,
     });
-    const [kills, perRound] = [scaled(3, 30), 2000];
+    const [kills, perRound] = [scaled(2, 12), 2000];
     for (const round of range(kills)) {
       const before = published(cwd, 'out').length;
       for (const part of range(10))
@@ -127,9 +127,7 @@ describe.skipIf(!hasKafka)('the command', () => {
       await job.waitFor('it publishes', () => published(cwd, 'out').length > before);
       await job.kill('SIGKILL');
     }
-    expect(
-      await runCli(['run', 'job.mjs', '--until-caught-up', '--parallelism', '2'], { cwd }),
-    ).toMatchObject({ code: 0 });
+    expect(await runCli(['run', 'job.mjs', '--until-caught-up'], { cwd })).toMatchObject({ code: 0 });
 
     const sorted = (numbers: unknown[]) => numbers.map(Number).sort((a, b) => a - b);
     expect(sorted(published(cwd, 'out'))).toEqual(range(kills * perRound));

@@ -7,7 +7,7 @@ import { parseFetchAnswer } from '../../src/connectors/kafka/client/fetch-answer
 import type { TestCluster } from '../support/kafka.ts';
 import { FETCH, LIST_OFFSETS, METADATA, PRODUCE } from './harness.ts';
 
-const [SASL_HANDSHAKE, SASL_AUTHENTICATE] = [17, 36];
+const [SASL_HANDSHAKE, API_VERSIONS, SASL_AUTHENTICATE] = [17, 18, 36];
 
 /** What the mock lacks. A test may change it at any time. */
 interface Additions {
@@ -55,7 +55,7 @@ export async function topicBehindFront(cluster: TestCluster, partitions: number,
           outcome.appendString(null).appendBytes(Buffer.alloc(0)).appendInt64(0n).appendTaggedFields(),
         );
       }
-      if (!isLoggedIn) return client.destroy();
+      if (!isLoggedIn && apiKey !== API_VERSIONS) return client.destroy();
       if (apiKey === PRODUCE && request.length > (front.maxProduceBytes ?? Infinity))
         return reply(tooLarge(topic));
       if (apiKey === FETCH) front.fetches++;
@@ -107,9 +107,13 @@ function metadata(answer: Buffer, { partitions }: Additions, port: number) {
     .appendInt32(1)
     .appendArray(metadataV12.parseResponse(0, 3, 12, bodyOf(answer)).topics, (w, topic) => {
       w.appendInt16(0).appendString(topic.name).appendUUID(topic.topicId).appendBoolean(false);
-      w.appendArray(topic.partitions.slice(0, partitions), (w, { partitionIndex, leaderId }) => {
+      w.appendArray(topic.partitions.slice(0, partitions), (w, { partitionIndex, leaderId, leaderEpoch }) => {
         const noReplicas = Buffer.from([1, 1, 1]);
-        w.appendInt16(0).appendInt32(partitionIndex).appendInt32(leaderId).appendInt32(0).append(noReplicas);
+        w.appendInt16(0)
+          .appendInt32(partitionIndex)
+          .appendInt32(leaderId)
+          .appendInt32(leaderEpoch)
+          .append(noReplicas);
       }).appendInt32(0);
     })
     .appendTaggedFields().buffer;
@@ -131,7 +135,7 @@ function fetched(answer: Buffer, { aborted, stableEnd }: Additions) {
         w.appendInt64(producerId).appendInt64(BigInt(firstOffset)),
       )
       .appendInt32(-1)
-      .appendBytes(isStable ? it.batches : null);
+      .appendBytes(isStable ? it.batches : Buffer.alloc(0));
   return headOf(answer)
     .appendInt16(0)
     .appendInt32(0)

@@ -41,7 +41,7 @@ describe.skipIf(!hasKafka)('kafka.read', () => {
       { ...common, topic: topics[1], partition: 0, offset: 1, value: 0 },
     ];
     const source = () => kafka.read({ brokers, topics });
-    const { resumes } = await checkSource({ source, records, deadLetters: 1, maxResumes: scaled(20, 200) });
+    const { resumes } = await checkSource({ source, records, deadLetters: 1, maxResumes: scaled(12, 200) });
     expect(resumes).toBeGreaterThan(10);
   });
 

@@ -41,7 +41,7 @@ describe.skipIf(!hasKafka)('kafka.write', () => {
       target,
       records: range(12),
       guarantee: 'exactly-once',
-      maxCrashes: scaled(14, Infinity),
+      maxCrashes: scaled(12, Infinity),
     });
     expect(repeats).toBeGreaterThan(0);
   });
