@@ -1,6 +1,6 @@
 import { located } from './base/errors.ts';
 import { changeSource } from './connectors/mysql/objects/change-source.ts';
-import type { AnyTables, Change, RowTypes } from './connectors/mysql/objects/change.ts';
+import type { AnyTables, Change, RowTypes } from './cdc/change.ts';
 import { type ChangesOptions, readJobOptions } from './connectors/mysql/objects/job-options.ts';
 import { type InputChange, readSinkSettings, type WriteOptions } from './connectors/mysql/write/options.ts';
 import { mysqlSink } from './connectors/mysql/write/sink.ts';
