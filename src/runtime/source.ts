@@ -12,7 +12,8 @@ export interface Source<T, Position = unknown> {
   open(context: SourceContext<Position>): SourceReader<T, Position> | Promise<SourceReader<T, Position>>;
   /**
    * Lets the source run in parallel. It is called once per attempt, and the names are dealt out in turn. Each
-   * instance then reads only the `splits` of its context. Without it, the source has one instance.
+   * instance then reads only the `splits` of its context. Without it, the source has one instance. A source whose
+   * splits come later lists none, and its instances share them out by their `instance`.
    */
   listSplits?(): readonly string[] | Promise<readonly string[]>;
   /** Its records are changes, which mean something else in another order. */
