@@ -57,6 +57,7 @@ export function timeReader({ timeZone, dateOrder }: TimeTextOptions, owner: stri
       zoneHours,
       zoneMinutes = '0',
     ] = clock ?? [];
+    if (!zone && !sign && text.endsWith(')')) return UNKNOWN;
     const hour = half ? (Number(hours) % 12) + (half.startsWith('p') ? 12 : 0) : Number(hours);
     if (
       Number(hours) > (half ? 12 : 23) ||
@@ -86,9 +87,9 @@ function offsetsOf(zone: string, owner: string): (time: number) => number {
   }
 }
 
-/** The lengths of 20260301, of seconds in our time, and of 20260301120000 would be misread as milliseconds. */
+/** Milliseconds from 2001 to 2286. Any other length is more often a date, or another unit. */
 function readDigits(text: string): number | string {
-  if (![8, 10, 14].includes(text.length)) return Number(text);
+  if (/^\d{13}$/.test(text)) return Number(text);
   return 'These digits could be a date, seconds or milliseconds. Convert them to a number of milliseconds.';
 }
 

@@ -210,6 +210,7 @@ export class LaneRunner implements LaneExchange {
       closer: this.#closer,
       log: surroundings.log,
       crew: surroundings.crew,
+      signal: this.#aborted.signal,
       readStateFile: (name) => surroundings.readStateFile(name),
       taskHost: (stage) => this.#stages.get(stage)!,
       prepareStore: prepareStores(

@@ -26,7 +26,10 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
     failure = { error };
     throw error;
   } finally {
-    for (const { sink } of isJob(job) ? nodesOf(graphOf(job), 'sink') : []) sink.ended?.(failure);
+    for (const node of isJob(job) ? graphOf(job).nodes : []) {
+      if (node.kind === 'source') node.source.ended?.();
+      if (node.kind === 'sink') node.sink.ended?.(failure);
+    }
   }
 }
 

@@ -1,5 +1,5 @@
-import { inspect } from 'node:util';
 import { TailraceError } from '../base/errors.ts';
+import { fullText } from '../base/full-text.ts';
 import { type Batch, DEAD_LETTER_PORT, EMPTY_BATCH } from './batch.ts';
 import { type SourceHead, UNTIMED } from './time/source-head.ts';
 
@@ -44,12 +44,7 @@ function textOf(record: unknown): string {
   try {
     return JSON.stringify(record) ?? String(record);
   } catch {
-    return inspect(record, {
-      depth: null,
-      breakLength: Infinity,
-      maxArrayLength: null,
-      maxStringLength: null,
-    });
+    return fullText(record);
   }
 }
 

@@ -45,6 +45,8 @@ export interface LaneHost extends StateFileReader {
   readonly closer: Closer;
   readonly log: Logger;
   readonly crew?: Crew;
+  /** Aborted when the attempt ends. */
+  readonly signal: AbortSignal;
   taskHost(stage: number): TaskHost;
   /** Called for each store before it is restored. It may move the store to disk. */
   prepareStore?(store: StateStore): Promise<void>;
@@ -184,6 +186,7 @@ export class Lane {
       stateId: restored.stateId,
       attempt: restored.id,
       crew: this.host.crew,
+      signal: this.host.signal,
       receipt: receipt && decodeValue(receipt),
       published: () => this.published.get(node.id)!,
     });

@@ -55,6 +55,8 @@ export interface WriterContext<Receipt> extends SinkContext {
   readonly receipt: Receipt | undefined;
   /** The id of a checkpoint up to which all that was staged is known to be published. */
   readonly published: () => number;
+  /** Aborted when the attempt ends. `close` comes only after a `write` is over, so waits in one should heed this. */
+  readonly signal: AbortSignal;
 }
 
 /** Calls on one writer never overlap, except that `prepare` and `close` can come while `settle` or `catchUp` waits. */

@@ -20,6 +20,8 @@ export interface Source<T, Position = unknown> {
   readonly ordered?: boolean;
   /** False if it cannot go back to a saved position. A job that has an exactly-once sink behind it is told so. */
   readonly canRewind?: boolean;
+  /** @internal Called when `runJob` is over. */
+  ended?(): void;
 }
 
 export interface SourceContext<Position> extends StepContext {

@@ -28,6 +28,7 @@ export function validated<T, Position>(
   return {
     ordered,
     canRewind,
+    ended: () => source.ended?.(),
     listSplits: source.listSplits?.bind(source),
     async open(context) {
       const reader = await source.open(context);

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { inspect } from 'node:util';
+import { fullText } from '../base/full-text.ts';
 import type { StepContext } from '../operators/operator.ts';
 
 const MAX_SHOWN = 3;
@@ -52,14 +52,7 @@ export function assertSameRecords(
 function countsOf(records: readonly unknown[]): Map<string, number> {
   const counts = new Map<string, number>();
   for (const record of records) {
-    const text = inspect(record, {
-      depth: null,
-      sorted: true,
-      compact: true,
-      breakLength: Infinity,
-      maxArrayLength: null,
-      maxStringLength: null,
-    });
+    const text = fullText(record);
     counts.set(text, (counts.get(text) ?? 0) + 1);
   }
   return counts;

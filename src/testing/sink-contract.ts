@@ -1,4 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { TailraceError } from '../base/errors.ts';
+import { fullText } from '../base/full-text.ts';
+import { checkOptions } from '../base/options.ts';
+import { show } from '../base/user-code.ts';
 import type { Sink, SinkCommitter, SinkWriter } from '../runtime/sink.ts';
 import { decodeValue, encodeValue } from '../state/value-codec.ts';
 import { assertSameRecords, contractContext, spread } from './contract-support.ts';
@@ -45,6 +49,15 @@ const CHECKPOINTS = 3;
  * during the recovery. It rejects with an `AssertionError` if the target breaks the guarantee. Resolves to the number of crashes.
  */
 export async function checkSink<T>(contract: SinkContract<T>): Promise<{ crashes: number }> {
+  const { records, guarantee } = contract;
+  checkOptions(contract, ['target', 'records', 'stored', 'guarantee', 'maxCrashes'], 'checkSink()');
+  if (guarantee !== 'exactly-once' && guarantee !== 'at-least-once')
+    throw new TailraceError(
+      'config',
+      `The guarantee is ${show(guarantee)}. Give 'exactly-once' or 'at-least-once'.`,
+    );
+  if (records.length < 2 * CHECKPOINTS || new Set(records.map(fullText)).size < records.length)
+    throw new TailraceError('config', 'checkSink() needs at least six records, and all different.');
   const steps = await new Scenario(contract, await contract.target()).play([]);
   const plans = Array.from({ length: steps }, (_, index) => index + 1).flatMap((afterSteps): Crash[][] => [
     [{ afterSteps, closes: true }],
@@ -116,6 +129,7 @@ class Scenario<T> {
     };
     yield* publish(this.#saved.pending);
     const writer = await sink.openWriter({
+      signal: new AbortController().signal,
       ...context,
       receipt: decodedReceipt(),
       published: () => published,

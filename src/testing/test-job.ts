@@ -221,6 +221,7 @@ export class JobTest {
       log,
       taskHost: () => ({ clock }),
       readStateFile: (name: string) => checkpoints.readStateFile(name),
+      signal: new AbortController().signal,
     };
     this.#leader = new Leader(plan, checkpoints, await checkpoints.claim(), host);
     this.#lane = new Lane(plan, { lane: 0 }, await this.#leader.open(), host);

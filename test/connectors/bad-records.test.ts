@@ -108,7 +108,14 @@ test.each([
   ['25/12/2026', { timeZone: 'UTC', dateOrder: 'mdy' }, /no day 12 in month 25/],
   ['2026-02-30', { timeZone: 'UTC' }, /no day 30 in month 2/],
   ['2026-03-04 13:00 PM', { timeZone: 'UTC' }, /No clock/],
-  ['1772627400', {}, /seconds or milliseconds/],
+  ...['1772627400', '202603041230', '46085', '1772627400000000'].map((text) => [
+    text,
+    {},
+    /seconds or milliseconds/,
+  ]),
+  ['2026-03-04 12:30 (PST)', { timeZone: 'UTC' }, /Give a date and time/],
+  ['2026-10-25 02:30', { timeZone: 'Europe/Berlin' }, '2026-10-25T00:30:00.000Z'],
+  ['2026-03-29 02:30', { timeZone: 'Europe/Berlin' }, '2026-03-29T01:30:00.000Z'],
   ['2026-03-04 12:30 CST', { timeZone: 'UTC' }, /Give a date and time/],
   ['', {}, /Give a date and time/],
 ])('the time %j with %j is %s', (text, options, expected) => {

@@ -229,3 +229,11 @@ test.each([
     message,
   );
 });
+
+test.each([
+  [{ guarantee: 'exactly once' }, /Give 'exactly-once' or 'at-least-once'/],
+  [{ records: [1, 2, 3, 4, 5, 5] }, /all different/],
+])('a contract with %j is refused', async (fault, message) => {
+  const contract = { target: gathering(toArray), records: NUMBERS, guarantee: 'exactly-once', ...fault };
+  await expect(checkSink(contract)).rejects.toThrow(message);
+});

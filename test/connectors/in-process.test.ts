@@ -1,3 +1,5 @@
+import { once } from 'node:events';
+import fs from 'node:fs';
 import { PassThrough, Readable, Writable } from 'node:stream';
 import { expect, test } from 'vitest';
 import {
@@ -36,6 +38,8 @@ test('an array is read once over retries and runs, and may grow', async () => {
   await run(job, { state });
   expect(out).toEqual(items);
   expect(log.lines.join()).not.toContain('cannot rewind');
+  items[10_000] = -1;
+  expect((await failureOf(run(job, { state }))).message).toContain('the last of them has changed');
   items.length = 5;
   expect((await failureOf(run(job, { state }))).message).toContain(
     'has read 10001 items, and the array has 5',
@@ -89,9 +93,13 @@ test('an iterable that breaks off fails the job without a retry, and a slow sink
     'Source "in": reset, and it cannot be read again.',
   );
 
-  let [made, taken] = [0, 0];
+  let [made, taken, isClosed] = [0, 0, false];
   function* endless() {
-    for (;;) yield made++;
+    try {
+      for (;;) yield made++;
+    } finally {
+      isClosed = true;
+    }
   }
   const out = toIterable<number>();
   const { stop } = start(copying(fromIterable(endless()), out));
@@ -101,6 +109,7 @@ test('an iterable that breaks off fails the job without a retry, and a slow sink
     if (taken % 1000 === 0) expect(made - taken).toBeLessThan(3 * 4096);
   }
   expect(taken).toBeGreaterThanOrEqual(30_000);
+  await until('the generator is closed', () => isClosed);
 });
 
 test("a loop over toIterable() gets the job's failure, and leaving it early fails the job", async () => {
@@ -134,9 +143,7 @@ test('pages resume at the saved cursor, after a failure and in a later run', asy
     const from = Number(cursor?.after ?? 0);
     if (asked.push(from) === 2) throw passing();
     const records = rows.slice(from, from + 2);
-    return records.length > 0
-      ? { records, cursor: { after: BigInt(from + records.length) } }
-      : { records, done: true };
+    return records.length > 0 ? { records, cursor: { after: BigInt(from + records.length) } } : { records };
   });
   await run(copying(source, toArray(out)), { state });
   rows.push(5);
@@ -212,4 +219,45 @@ test('a batch that fails on its timer fails the job', async () => {
     kind: 'user',
     message: 'Sink "out": its function failed: refused',
   });
+});
+
+test('a stream that fails before the job reads it fails the job, and not the process', async () => {
+  const stream = fs.createReadStream(`${tempFolder()}/missing`);
+  const source = fromIterable(stream);
+  await until('it has failed', () => stream.closed);
+  expect((await failureOf(run(copying(source, toArray([]))))).message).toContain('ENOENT');
+});
+
+test.each([
+  [
+    'batchSink',
+    () => batchSink((_, { signal }) => signal.aborted || once(signal, 'abort'), { maxRecords: 1 }),
+  ],
+  ['toIterable', () => toIterable()],
+  ['toWritable', () => toWritable(new Writable({ objectMode: true, write() {} }))],
+])('a failure elsewhere ends a write that waits in %s', async (_, sinkOf) => {
+  let fail;
+  const failed = new Promise<never>((_, reject) => (fail = reject));
+  const job = defineJob('j', (job) => {
+    const numbers = job.from('in', fromIterable([1]));
+    numbers.to('fails', { openWriter: () => ({ write: () => fail(new Error('elsewhere')) }) });
+    numbers.to('waits', sinkOf());
+    job
+      .from('none', fromIterable([]))
+      .keyBy(() => 1)
+      .reduce('r', (a) => a)
+      .to('settles', { openWriter: () => ({ write() {}, settle: () => failed }) });
+  });
+  failed.catch(() => undefined);
+  expect((await failureOf(run(job))).message).toContain('elsewhere');
+});
+
+test('the key of a batch covers all bytes of its records', async () => {
+  const [keys, bytes] = [new Set(), Buffer.alloc(100)];
+  const sink = batchSink((_, { idempotencyKey }) => {
+    keys.add(idempotencyKey);
+    if (bytes[99]++ === 0) throw passing();
+  });
+  await run(copying(fromIterable([bytes]), sink));
+  expect(keys.size).toBe(2);
 });

@@ -50,6 +50,56 @@ describeWithMySql('mysql.write', (server) => {
     expect((await statements()) - before).toBeLessThan(12);
   });
 
+  test('a new key keeps the rest of the row and its children, and so does an update of a few columns', async () => {
+    const { write, rows } = await target('(id INT PRIMARY KEY, a VARCHAR(5) NOT NULL, b INT CHECK (b < 9))');
+    await server()
+      .sql(`CREATE TABLE child (id INT, FOREIGN KEY (id) REFERENCES t (id) ON UPDATE CASCADE ON DELETE CASCADE);
+      INSERT INTO t VALUES (1, 'keep', 0), (5, 'too', 0); INSERT INTO child VALUES (1)`);
+    const refused = [];
+    const changes = [
+      { op: 'update', before: { id: 1 }, after: { id: 2, b: 1 } },
+      { op: 'update', before: { id: 2 }, after: { id: 3, b: 99 } },
+      { op: 'update', before: { id: 5 }, after: { b: 2 } },
+      { op: 'update', after: { id: 5, b: 2 } },
+      { op: 'update', after: { id: 6, b: 2 } },
+      { op: 'update', before: { id: 7 }, after: { id: 8, a: 'new' } },
+    ];
+    await write(changes, { changes: true, onRefused: ({ row }) => refused.push(row.id) });
+    expect([await rows(), refused]).toEqual([
+      ['2 keep 1', '5 too 2', '8 new null'],
+      [3, 6],
+    ]);
+    expect(await server().sql('SELECT id FROM child')).toEqual([{ id: 2 }]);
+  });
+
+  test('a deletion finds a key that was cut or filled up, and values that block a statement are set aside', async () => {
+    const { write, rows } = await target(
+      '(at DATETIME, b BINARY(3), l VARCHAR(3) CHARSET latin1, day DATE, d DECIMAL(9, 8), j JSON, PRIMARY KEY (at, b, l))',
+    );
+    const key = { at: new Date(750), b: 'a', l: 'x' };
+    const changes = [
+      { op: 'insert', after: key },
+      { op: 'delete', before: key },
+      { op: 'delete', before: { ...key, l: '😀' } },
+      { op: 'insert', after: { ...key, j: '['.repeat(101) + ']'.repeat(101) } },
+      {
+        op: 'insert',
+        after: { at: '2026-03-04T12:30+0200', b: 'abc', l: '', day: '2026-03-04 23:59:59.7', d: 5e-7 },
+      },
+    ];
+    let refused = 0;
+    await write(changes, { changes: true, onRefused: () => refused++ });
+    expect([await rows(), refused]).toEqual([['2026-03-04 10:30:00 abc  2026-03-04 0.00000050 null'], 2]);
+  });
+
+  test('a row beyond max_allowed_packet is named', async () => {
+    const { write } = await target('(b LONGBLOB)');
+    await server().sql('SET GLOBAL max_allowed_packet = 4194304');
+    const { message } = await failureOf(write([{ b: Buffer.alloc(2_500_000) }]));
+    await server().sql('SET GLOBAL max_allowed_packet = DEFAULT');
+    expect(message).toContain('max_allowed_packet of 4194304');
+  });
+
   test('names and values stay text, and times are in UTC', async () => {
     const name = 'a`b?.c';
     const { write, rows } = await target(
@@ -113,23 +163,33 @@ describeWithMySql('mysql.write', (server) => {
     [{ id: 2 ** 60 }, /takes a safe integer or a bigint/],
     [{ id: 1, name: 'long' }, /takes up to 3 characters/],
     [{ id: 1, name: null }, /takes no NULL/],
-    [{ id: 1, price: 0.1 + 0.2 }, /up to 2 digits after the point/],
+    [{ id: 1, price: 0.1 + 0.2 }, /3 digits before the point, and up to 2 after it/],
+    [{ id: 1, price: 1000 }, /3 digits before the point/],
+    [{ id: 2n ** 63n }, /takes -9223372036854775808 to 9223372036854775807/],
+    [{ id: 1, j: '[9007199254740993.0]' }, /would round it/],
+    [{ id: 1, day: '04.03.26' }, /ISO 8601/],
+    [{ id: 1, day: '2026-02-30T12:00:00+01:00' }, /ISO 8601/],
+    [{ id: 1, t: 90000 }, /text such as '09:40:00'/],
+    [{ id: 1, e: '2' }, /labels of \[ 'low', 'high' \]/],
+    [{ id: 1, tiny: 'é'.repeat(128) }, /up to 255 bytes/],
     [{ id: 1, j: '["12345678901234567890123", 0.1234567890123456789]' }, /no 0.1234567890123456789, since/],
     [[1], /is no row/],
   ])('%j is refused before any checkpoint has it', async (record, message) => {
     const { write, rows } = await target(
-      "(id BIGINT PRIMARY KEY, name VARCHAR(3) NOT NULL DEFAULT '', price DECIMAL(5, 2), j JSON)",
+      "(id BIGINT PRIMARY KEY, name VARCHAR(3) NOT NULL DEFAULT '', price DECIMAL(5, 2), j JSON, day DATE, t TIME, e ENUM('low', 'high'), tiny TINYTEXT)",
     );
     expect(await failureOf(write([record]))).toMatchObject({
       kind: 'data',
       message: expect.stringMatching(message),
     });
     await write([{ id: 1, name: '😀😀😀', price: 1.5 }]);
-    expect(await rows()).toEqual(['1 😀😀😀 1.50 null']);
+    expect(await rows()).toEqual(['1 😀😀😀 1.50 null null null null null']);
   });
 
   test('a row that only the server refuses is named, changes nothing, and can be set aside', async () => {
-    const { write, rows } = await target('(id INT AUTO_INCREMENT PRIMARY KEY, code TINYINT UNIQUE)');
+    const { write, rows } = await target(
+      '(id INT AUTO_INCREMENT PRIMARY KEY, code INT UNIQUE CHECK (code < 100))',
+    );
     const records = [
       { id: 1, code: 1 },
       { id: 2, code: 1 },
@@ -146,7 +206,7 @@ describeWithMySql('mysql.write', (server) => {
       ['1 1', '4 4'],
       [
         [2, expect.any(String)],
-        [3, expect.stringContaining('Out of range')],
+        [3, expect.stringContaining('Check constraint')],
       ],
     ]);
   });

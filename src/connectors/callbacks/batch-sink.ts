@@ -1,5 +1,4 @@
-import { createHash } from 'node:crypto';
-import { inspect } from 'node:util';
+import { digestOf } from '../../base/full-text.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
 import { type Duration, parseInteger, parseInterval } from '../../base/units.ts';
 import { userFailure } from '../../base/user-code.ts';
@@ -56,7 +55,6 @@ class BatchWriter<T> implements SinkWriter<T, Progress> {
   #checkpoint: number;
   #offset: number;
   #preparedOffset: number;
-  readonly #ended = new AbortController();
 
   constructor(
     private readonly consume: Consume<T>,
@@ -85,7 +83,6 @@ class BatchWriter<T> implements SinkWriter<T, Progress> {
 
   async close(): Promise<void> {
     clearTimeout(this.#timer);
-    this.#ended.abort();
     await Promise.allSettled([this.#calls]);
   }
 
@@ -107,7 +104,7 @@ class BatchWriter<T> implements SinkWriter<T, Progress> {
 
   /** A replay can put other records at an offset, so the key covers them too. That takes time, so it waits to be asked. */
   #contextOf(records: readonly T[]): BatchContext {
-    const { job, id, stateId, attempt } = this.context;
+    const { job, id, stateId, attempt, signal } = this.context;
     const [offset, original] = [this.#offset, [...records]];
     let key: string | undefined;
     return {
@@ -115,12 +112,9 @@ class BatchWriter<T> implements SinkWriter<T, Progress> {
       checkpoint: this.#checkpoint,
       attempt,
       offset,
-      signal: this.#ended.signal,
+      signal,
       get idempotencyKey() {
-        const whole = { depth: null, maxArrayLength: null, maxStringLength: null, breakLength: Infinity };
-        return (key ??= createHash('sha256')
-          .update(inspect([stateId, id, offset, original], whole))
-          .digest('hex'));
+        return (key ??= digestOf([stateId, id, offset, original]));
       },
     };
   }

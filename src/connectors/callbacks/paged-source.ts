@@ -11,9 +11,9 @@ import { copyValue } from '../../state/copy-value.ts';
 
 export interface Page<T, Cursor> {
   readonly records: readonly T[];
-  /** Where the next page begins. Without one, there will never be another. */
+  /** Where the next page begins. Records without one are the last there will ever be. */
   readonly cursor?: Cursor | null;
-  /** There is no more for now. An empty page that keeps its cursor says the same. */
+  /** There is no more for now. An empty page without a new cursor says the same. */
   readonly done?: boolean;
 }
 
@@ -49,7 +49,7 @@ export function pagedSource(
   const pollMs =
     options.poll === undefined ? undefined : parseInterval(options.poll, 'The poll of pagedSource()');
   const source: Source<unknown, PagePosition> = {
-    open({ positions, signal }) {
+    open({ positions, signal, log, id }) {
       let position = positions.get(MAIN_SPLIT) ?? { version: 1, cursor: undefined, isFinal: false };
       let isDone = false;
       return {
@@ -62,9 +62,11 @@ export function pagedSource(
           const page = await loadPage(load, from, signal);
           const { records, done = false } = page;
           // Where nothing has come, or nothing yet, there is no new cursor to give.
-          const cursor = page.cursor ?? (done && records.length === 0 ? from : undefined);
+          const cursor = page.cursor ?? (records.length === 0 ? from : undefined);
           const stands = isDeepStrictEqual(cursor, from);
-          const isFinal = cursor === undefined && !(stands && records.length === 0);
+          const isFinal = cursor === undefined && records.length > 0;
+          if (isFinal && pollMs !== undefined)
+            log.warn(`Source "${id}" ends in spite of poll, since a page has records and no cursor.`);
           if (stands && !isFinal && records.length > 0)
             throw new TailraceError(
               'config',

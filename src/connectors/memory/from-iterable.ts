@@ -1,4 +1,6 @@
+import { Readable } from 'node:stream';
 import { TailraceError } from '../../base/errors.ts';
+import { digestOf } from '../../base/full-text.ts';
 import { checkOptions } from '../../base/options.ts';
 import { show } from '../../base/user-code.ts';
 import { Bell } from '../../base/waiting.ts';
@@ -32,14 +34,23 @@ export function fromIterable<T>(
   return maybeValidated(Array.isArray(items) ? arraySource(items) : streamSource(items), options.schema);
 }
 
+interface ArrayPosition {
+  readonly version: 1;
+  readonly index: number;
+  /** Of the item before it. */
+  readonly digest: string;
+}
+
 function arraySource(items: readonly unknown[]): Source<unknown> {
-  const source: Source<unknown, { readonly version: 1; readonly index: number }> = {
+  const source: Source<unknown, ArrayPosition> = {
     open({ positions, maxRecords }) {
-      let index = positions.get(MAIN_SPLIT)?.index ?? 0;
-      if (index > items.length) {
+      const saved = positions.get(MAIN_SPLIT);
+      let index = saved?.index ?? 0;
+      if (saved && (index > items.length || digestOf(items[index - 1]) !== saved.digest)) {
+        const fault = index > items.length ? `the array has ${items.length}` : 'the last of them has changed';
         throw new TailraceError(
           'state',
-          `the state has read ${index} items, and the array has ${items.length}. Give the same array, or use a new state directory.`,
+          `the state has read ${index} items, and ${fault}. Give the same array, or use a new state directory.`,
         );
       }
       return {
@@ -51,7 +62,12 @@ function arraySource(items: readonly unknown[]): Source<unknown> {
           index += records.length;
           const originOf = (at: number): ReturnType<typeof unknownOrigin> =>
             unknownOrigin(records[at], `index ${start + at}`);
-          return { records, position: { version: 1, index }, caughtUp: false, originOf };
+          return {
+            records,
+            position: { version: 1, index, digest: digestOf(records.at(-1)) },
+            caughtUp: false,
+            originOf,
+          };
         },
       };
     },
@@ -70,14 +86,17 @@ function streamSource(items: Items<unknown>): Source<unknown> {
     for await (const item of items) {
       arrived.push(item);
       filled.ring();
-      while (arrived.length >= BATCH_RECORDS) await drained.wait();
+      while (arrived.length >= BATCH_RECORDS && !end) await drained.wait();
+      if (end) return;
     }
   };
-  return readOnce(async ({ maxRecords }) => {
+  // The loop throws it later. Until then, it would end the process.
+  if (items instanceof Readable) items.on('error', () => undefined);
+  const source = readOnce(async ({ maxRecords }) => {
     pumping ??= pump()
       .then(
-        () => void (end = {}),
-        (error: unknown) => void (end = { error }),
+        () => void (end ??= {}),
+        (error: unknown) => void (end ??= { error }),
       )
       .finally(filled.ring);
     while (arrived.length === 0 && !end) await filled.wait();
@@ -88,5 +107,16 @@ function streamSource(items: Items<unknown>): Source<unknown> {
     count += records.length;
     drained.ring();
     return { records, originOf: (at) => unknownOrigin(records[at], `index ${start + at}`) };
-  }) as Source<unknown>;
+  });
+  const ended = (): void => {
+    if (!pumping) return;
+    const remedy = 'Give a new one, or an array.';
+    end ??= {
+      error: new TailraceError('config', `its input was closed when an earlier run ended. ${remedy}`),
+    };
+    filled.ring();
+    drained.ring();
+    if (items instanceof Readable) items.destroy();
+  };
+  return { ...source, ended } as Source<unknown>;
 }

@@ -13,22 +13,19 @@ export function toIterable<T>(): Sink<T> & AsyncIterable<T> {
   let end: { failure: { error: unknown } | undefined } | undefined;
   let loop: 'none' | 'running' | 'left' = 'none';
   return {
-    openWriter() {
-      let isClosed = false;
+    openWriter({ signal }) {
+      signal.addEventListener('abort', taken.ring);
       return {
         async write(records) {
           batch = records;
           offered.ring();
-          while (batch === records && loop !== 'left' && !isClosed) await taken.wait();
+          while (batch === records && loop !== 'left' && !signal.aborted) await taken.wait();
+          signal.throwIfAborted();
           if (batch === records)
             throw new TailraceError(
               'config',
               'the loop over toIterable() has ended before the job. To stop early, abort the signal of runJob, and let the loop run out.',
             );
-        },
-        close() {
-          isClosed = true;
-          taken.ring();
         },
       };
     },

@@ -8,18 +8,20 @@ export function toWritable<T>(stream: Writable): Sink<T> {
   if (typeof stream?.write !== 'function' || typeof stream.on !== 'function')
     throw new TailraceError('config', `toWritable() got ${show(stream)}. Give a writable stream of Node's.`);
   return {
-    openWriter() {
+    openWriter({ signal }) {
       let fail: (error: unknown) => void = () => undefined;
       const onError = (error: unknown): void => fail(error);
       // A stream that is destroyed may never answer the write that it has in hand.
       const onClose = (): void =>
         fail(new TailraceError('config', 'its stream has closed before the job ended. Keep it open.'));
       stream.on('error', onError).on('close', onClose);
+      signal.addEventListener('abort', () => fail(signal.reason));
       return {
         // Waiting for the last chunk holds the job back, and leaves nothing unwritten at a checkpoint.
         write: (records) =>
           new Promise((resolve, reject) => {
             fail = reject;
+            signal.throwIfAborted();
             if (stream.errored) return reject(stream.errored);
             if (!stream.writable) return onClose();
             for (const [index, record] of records.entries()) {

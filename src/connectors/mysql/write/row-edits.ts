@@ -6,10 +6,14 @@ import { indexOfName } from '../../../cdc/target-schema.ts';
 import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts';
 import { type SqlValue, sqlValueOf } from './values.ts';
 
+export type Row = Readonly<Record<string, SqlValue>>;
+
 /** One thing to do to a table. Checkpoints hold it. A deletion has only the key. */
 export interface RowEdit {
   readonly op: 'upsert' | 'delete';
-  readonly row: Readonly<Record<string, SqlValue>>;
+  readonly row: Row;
+  /** The key that the row has now, if an upsert changes it. */
+  readonly from?: Row;
 }
 
 const ADDING_OPS = ['snapshot', 'insert', 'update'];
@@ -24,19 +28,21 @@ export class EditMaker {
     this.key = table.key.map(({ column }) => table.columns[column]!.name);
   }
 
-  ofRow(record: unknown): RowEdit {
-    const row = Object.fromEntries(
+  /** `oldKey` fills in what the record lacks of the key. */
+  ofRow(record: unknown, oldKey?: Row): RowEdit {
+    const given = Object.fromEntries(
       this.#fieldsOf(record).flatMap(([column, value]) => {
         // MySQL computes it by itself.
         if (column.filledBy === 'expression') return [];
         return [[column.name, this.#valueOf(column, value, record)] as const];
       }),
     );
+    const row = { ...oldKey, ...given };
     this.#requireKey(row, record, (name) => this.#columnOf(name, record).filledBy !== undefined);
     return { op: 'upsert', row };
   }
 
-  ofChange(change: unknown): RowEdit[] {
+  ofChange(change: unknown): RowEdit {
     const { op, before, after } = (change ?? {}) as { op?: unknown; before?: unknown; after?: unknown };
     if (op !== 'delete' && !ADDING_OPS.includes(op as string))
       throw this.#refusal(
@@ -45,11 +51,11 @@ export class EditMaker {
       );
     if (this.key.length === 0 && (op === 'delete' || op === 'update'))
       throw this.#refusal(change, 'changes a row, and the table has no primary key. Give it one');
-    if (op === 'delete') return [this.#deletionOf(before)];
-    const upsert = this.ofRow(after);
-    const deletion = op === 'update' && before ? this.#deletionOf(before) : undefined;
-    const moves = deletion && this.key.some((name) => !isSameValue(deletion.row[name], upsert.row[name]));
-    return moves ? [deletion, upsert] : [upsert];
+    if (op === 'delete') return this.#deletionOf(before);
+    const from = op === 'update' && before ? this.#deletionOf(before).row : undefined;
+    const upsert = this.ofRow(after, from);
+    const moves = from && this.key.some((name) => !isSameValue(from[name], upsert.row[name]));
+    return moves ? { ...upsert, from } : upsert;
   }
 
   #deletionOf(record: unknown): RowEdit {
@@ -90,7 +96,7 @@ export class EditMaker {
     );
   }
 
-  #requireKey(row: RowEdit['row'], record: unknown, mayLack: (name: string) => boolean): void {
+  #requireKey(row: Row, record: unknown, mayLack: (name: string) => boolean): void {
     const missing = this.key.find((name) => !Object.hasOwn(row, name) && !mayLack(name));
     if (missing) throw this.#refusal(record, `lacks ${missing}, which is in the primary key. Add it`);
   }

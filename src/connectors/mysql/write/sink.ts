@@ -17,8 +17,8 @@ import { Connection } from '../client/connection.ts';
 import { addressOf, errnoOf } from '../client/server-error.ts';
 import { Ledger, type Mark } from './ledger.ts';
 import type { SinkSettings } from './options.ts';
-import { EditMaker, type RowEdit } from './row-edits.ts';
-import { runsOf, sizeOf, statementOf } from './statements.ts';
+import { EditMaker, type Row, type RowEdit } from './row-edits.ts';
+import { runsOf, sizeOf, statementOf, updateOf } from './statements.ts';
 
 interface Staged {
   readonly version: 1;
@@ -31,25 +31,12 @@ interface Staged {
 const SESSION = "SET sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO'";
 /** See `statementOf`. */
 const SHARES_UNIQUE_KEY = 1242;
-/** NULL, duplicates, ranges, truncation, bad values, no default, length, foreign keys, triggers, JSON, checks. */
+const NO_DEFAULT = 1364;
+/** NULL, duplicates, ranges, truncation, collations, bad values, length, foreign keys, triggers, JSON, checks. */
+// prettier-ignore
 const REFUSALS = [
-  SHARES_UNIQUE_KEY,
-  1048,
-  1062,
-  1264,
-  1265,
-  1292,
-  1364,
-  1366,
-  1406,
-  1416,
-  1451,
-  1452,
-  1526,
-  1644,
-  3140,
-  3819,
-  3854,
+  SHARES_UNIQUE_KEY, NO_DEFAULT, 1048, 1062, 1264, 1265, 1267, 1270, 1271, 1292, 1366, 1406, 1416, 1451, 1452, 1526,
+  1644, 1761, 1762, 3140, 3157, 3819, 3854, 3988,
 ];
 
 /** The checkpoint holds the edits. The committer makes them, and notes the checkpoint, in one transaction. */
@@ -66,21 +53,34 @@ async function openWriter(
 ): Promise<SinkWriter<unknown, Staged>> {
   const connection = await Connection.open(settings.server, new AbortController().signal);
   let maker: EditMaker;
+  let maxBytes: number;
   try {
     maker = new EditMaker(await requireTable(connection, settings));
+    const [limit] = await connection.query<{ bytes: string }>('SELECT @@max_allowed_packet AS bytes');
+    maxBytes = Number(limit!.bytes);
     const ledger = new Ledger(connection, settings.ledger, settings.table, context);
     ledger.require(await ledger.lock(), context.receipt);
   } finally {
     connection.close();
   }
-  const writer = stagingWriter((edit: RowEdit) => edit, sizeOf);
+  const editOf = (record: unknown): RowEdit => {
+    const edit = settings.takesChanges ? maker.ofChange(record) : maker.ofRow(record);
+    // A character takes up to three bytes. The server would just hang up.
+    const mayBeLarge = 4 * sizeOf(edit) > maxBytes;
+    if (
+      mayBeLarge &&
+      Buffer.byteLength(statementOf(quoteTable(settings.table), maker.key, [edit])) >= maxBytes
+    ) {
+      throw new TailraceError(
+        'data',
+        `the record ${show(record)} needs a statement beyond the server's max_allowed_packet of ${maxBytes}. Raise that to twice the record's size.`,
+      );
+    }
+    return edit;
+  };
+  const writer = stagingWriter(editOf, sizeOf);
   return {
-    catchUp: writer.catchUp,
-    close: writer.close,
-    write: (records) =>
-      writer.write(
-        records.flatMap((record) => (settings.takesChanges ? maker.ofChange(record) : maker.ofRow(record))),
-      ),
+    ...writer,
     async prepare(checkpointId) {
       const staged = await writer.prepare!(checkpointId);
       return staged && { version: 1, token: randomUUID(), key: maker.key, edits: staged.items };
@@ -157,13 +157,32 @@ class Committer implements SinkCommitter<Staged, Mark> {
   /** A statement that is refused leaves no trace, so its halves are tried until the row is found. */
   async #apply(key: readonly string[], run: readonly RowEdit[]): Promise<void> {
     try {
-      await this.connection.query(statementOf(quoteTable(this.settings.table), key, run));
+      await this.#make(key, run);
     } catch (error) {
       if (isTransient(error) || !REFUSALS.includes(errnoOf(error) ?? 0)) throw error;
       if (run.length === 1) return this.#refused(run[0]!, error);
       for (const half of [run.slice(0, run.length / 2), run.slice(run.length / 2)])
         await this.#apply(key, half);
     }
+  }
+
+  async #make(key: readonly string[], run: readonly RowEdit[]): Promise<void> {
+    const [{ row, from }] = run as [RowEdit];
+    if (from && (await this.#update(row, from))) return;
+    try {
+      await this.connection.query(statementOf(quoteTable(this.settings.table), key, run));
+    } catch (error) {
+      // The server asks for every column without a default, even where the row exists.
+      const hasKey = key.length > 0 && key.every((name) => Object.hasOwn(row, name));
+      if (errnoOf(error) !== NO_DEFAULT || run.length > 1 || !hasKey) throw error;
+      if (!(await this.#update(row, Object.fromEntries(key.map((name) => [name, row[name]!]))))) throw error;
+    }
+  }
+
+  /** Resolves to whether there is such a row. */
+  async #update(row: Row, key: Row): Promise<boolean> {
+    const answer = await this.connection.query(updateOf(quoteTable(this.settings.table), row, key));
+    return (answer as unknown as { affectedRows: number }).affectedRows > 0;
   }
 
   async #refused(edit: RowEdit, error: unknown): Promise<void> {

@@ -1,6 +1,6 @@
 import mysql from 'mysql2';
 import { quoteName } from '../client/server-status.ts';
-import type { RowEdit } from './row-edits.ts';
+import type { Row, RowEdit } from './row-edits.ts';
 import type { SqlValue } from './values.ts';
 
 const MAX_ROWS = 1000;
@@ -21,7 +21,10 @@ export function* runsOf(edits: readonly RowEdit[]): Generator<RowEdit[]> {
   for (const edit of edits) {
     const own = `${edit.op}\0${Object.keys(edit.row).join('\0')}`;
     bytes += sizeOf(edit);
-    if (run.length > 0 && (own !== shape || run.length === MAX_ROWS || bytes > MAX_BYTES)) {
+    if (
+      run.length > 0 &&
+      (own !== shape || edit.from || run[0]!.from || run.length === MAX_ROWS || bytes > MAX_BYTES)
+    ) {
       yield run;
       [run, bytes] = [[], sizeOf(edit)];
     }
@@ -45,6 +48,13 @@ export function statementOf(table: string, key: readonly string[], run: readonly
   const guard = `${given[0]} = IF(${isSameKey}, ${FRESH}.${given[0]}, (SELECT 1 UNION SELECT 2))`;
   const others = names.filter((name) => name !== given[0]).map((name) => `${name} = ${FRESH}.${name}`);
   return `${insert} AS ${FRESH} ON DUPLICATE KEY UPDATE ${[guard, ...others].join()}`;
+}
+
+/** Unlike a deletion and an insertion, it keeps the other columns and lets foreign keys follow. */
+export function updateOf(table: string, row: Row, key: Row): string {
+  const equations = (values: Row): string[] =>
+    Object.entries(values).map(([name, value]) => `${quoteName(name)} = ${literalOf(value)}`);
+  return `UPDATE ${table} SET ${equations(row).join()} WHERE ${equations(key).join(' AND ')}`;
 }
 
 function literalOf(value: SqlValue): string {

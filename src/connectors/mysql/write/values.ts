@@ -1,4 +1,6 @@
+import { show } from '../../../base/user-code.ts';
 import { type ColumnDefinition, hasText } from '../catalog/definition.ts';
+import { durationText, momentText } from './time-values.ts';
 
 export type SqlValue = null | number | bigint | string | Uint8Array;
 
@@ -7,9 +9,8 @@ export interface Misfit {
   readonly wanted: string;
 }
 
-const WITH_ZONE = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
 const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
-const LONG_NUMBER = /-?[\d.]{18,}/g;
+const LONG_NUMBER = /-?[\d.]{17,}(?:e[+-]?\d+)?/gi;
 const LONE_SURROGATE = /\p{Cs}/u;
 
 /** It takes the values that `mysql.changes` gives. Even a strict server rounds numbers without a word, so those are checked here. */
@@ -17,6 +18,7 @@ export function sqlValueOf(value: unknown, column: ColumnDefinition): SqlValue |
   if (value === null) return column.nullable || column.filledBy === 'counter' ? null : { wanted: 'no NULL' };
   switch (column.kind) {
     case 'integer':
+      return withinRange(integerOf(value), column);
     case 'year':
     case 'bit':
       return integerOf(value);
@@ -26,15 +28,19 @@ export function sqlValueOf(value: unknown, column: ColumnDefinition): SqlValue |
     case 'double':
       return finiteOf(value);
     case 'decimal':
-      return decimalOf(value, column.scale);
+      return decimalOf(value, column);
     case 'date':
     case 'datetime':
     case 'timestamp':
-      return momentOf(value, column.kind === 'date');
+      return momentText(value, column) ?? { wanted: 'a Date, milliseconds since 1970, or ISO 8601 text' };
+    case 'time':
+      return durationText(value, column) ?? { wanted: "text such as '09:40:00'" };
     case 'json':
       return jsonOf(value);
+    case 'enum':
+      return labelsOf([value], column);
     case 'set':
-      return textOf(Array.isArray(value) ? value.join() : value, column);
+      return labelsOf(typeof value === 'string' ? value.split(',').filter(Boolean) : value, column);
     case 'geometry':
       return value instanceof Uint8Array ? Buffer.from(value) : { wanted: "MySQL's own bytes" };
     default:
@@ -54,31 +60,38 @@ function integerOf(value: unknown): SqlValue | Misfit {
     : { wanted: 'a safe integer or a bigint' };
 }
 
-function decimalOf(value: unknown, scale: number): SqlValue | Misfit {
-  const text =
-    typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint' ? String(value) : '';
-  const [, fraction = ''] = /^-?\d+(?:\.(\d*?)0*)?$/.exec(text) ?? [];
-  const fits = /^-?\d+(\.\d+)?$/.test(text) && fraction.length <= scale;
-  return fits ? text : { wanted: `a number with up to ${scale} digits after the point` };
+function withinRange(value: SqlValue | Misfit, { size, unsigned }: ColumnDefinition): SqlValue | Misfit {
+  if (typeof value !== 'number' && typeof value !== 'bigint') return value;
+  const least = unsigned ? 0 : -(2 ** (8 * size - 1));
+  const end = least + 2 ** (8 * size);
+  return value >= least && value < end ? value : { wanted: `${BigInt(least)} to ${BigInt(end) - 1n}` };
 }
 
-/** The session is in UTC. Text without a zone is MySQL's to read. */
-function momentOf(value: unknown, isDate: boolean): SqlValue | Misfit {
-  const zoned = typeof value === 'string' ? WITH_ZONE.exec(value) : undefined;
-  if (typeof value === 'string' && !zoned) return value;
-  const [, day, clock, fraction = '', zone] = zoned ?? [];
-  if (zone === 'Z') return isDate ? day! : `${day} ${clock}${fraction}`;
-  const date = zoned
-    ? new Date(`${day}T${clock}${zone}`)
-    : typeof value === 'number'
-      ? new Date(value)
-      : value;
-  if (!(date instanceof Date) || Number.isNaN(date.getTime()))
-    return { wanted: 'a Date, milliseconds since 1970, or text' };
-  const text = date.toISOString();
-  return isDate
-    ? text.slice(0, 10)
-    : `${text.slice(0, 10)} ${text.slice(11, 19)}${zoned ? fraction : text.slice(19, -1)}`;
+function decimalOf(value: unknown, { size, scale }: ColumnDefinition): SqlValue | Misfit {
+  const text = typeof value === 'string' || typeof value === 'bigint' ? String(value) : plainDigits(value);
+  const [, whole, fraction = ''] = /^-?(\d+)(?:\.(\d+))?$/.exec(text) ?? [];
+  const fits =
+    whole && !/[1-9]/.test(whole.slice(0, Math.max(whole.length - size + scale, 0)) + fraction.slice(scale));
+  return fits
+    ? text
+    : { wanted: `a number with ${size - scale} digits before the point, and up to ${scale} after it` };
+}
+
+/** Small numbers print with an exponent. Beyond 2^53, digits may already be lost. */
+function plainDigits(value: unknown): string {
+  if (typeof value !== 'number' || Math.abs(value) > Number.MAX_SAFE_INTEGER) return '';
+  const [, sign, first, rest = '', places] = /^(-?)(\d)(?:\.(\d+))?e-(\d+)$/.exec(String(value)) ?? [];
+  return places ? `${sign}0.${'0'.repeat(Number(places) - 1)}${first}${rest}` : String(value);
+}
+
+/** The server would take a number, also as text, for the place of a label. */
+function labelsOf(labels: unknown, { members }: ColumnDefinition): SqlValue | Misfit {
+  const isMember = (label: unknown): boolean =>
+    typeof label === 'string' &&
+    members.some((member) => member === null || member.toLowerCase() === label.toLowerCase());
+  return Array.isArray(labels) && labels.every(isMember)
+    ? labels.join()
+    : { wanted: `labels of ${show(members)}` };
 }
 
 function jsonOf(value: unknown): SqlValue | Misfit {
@@ -94,8 +107,10 @@ function jsonOf(value: unknown): SqlValue | Misfit {
 
 /** In JSON text, the server reads what is no 64-bit integer as a double. */
 function isRounded(number: string): boolean {
-  if (!number.includes('.') && BigInt(number) >= -(2n ** 63n) && BigInt(number) < 2n ** 64n) return false;
-  return number.replace(/\D/g, '').replace(/^0+|0+$/g, '').length > 17;
+  if (/^-?\d+$/.test(number) && BigInt(number) >= -(2n ** 63n) && BigInt(number) < 2n ** 64n) return false;
+  const digitsOf = (text: string): string => text.replace(/e.*|\D/gi, '').replace(/^0+/, '');
+  const [given, kept] = [digitsOf(number), digitsOf(String(Number(number)))];
+  return given !== kept.padEnd(given.length, '0');
 }
 
 function onlyExact(_: string, value: unknown): unknown {
@@ -105,11 +120,25 @@ function onlyExact(_: string, value: unknown): unknown {
 }
 
 function textOf(value: unknown, column: ColumnDefinition): SqlValue | Misfit {
-  if (value instanceof Uint8Array) return Buffer.from(value);
   const text = typeof value === 'bigint' || Number.isFinite(value) ? String(value) : value;
-  if (typeof text !== 'string' || LONE_SURROGATE.test(text)) return { wanted: 'well-formed text, or bytes' };
-  const isBounded = hasText(column) && column.kind !== 'blob';
-  return isBounded && text.length > column.length && [...text].length > column.length
+  const isText = typeof text === 'string' && !LONE_SURROGATE.test(text);
+  if (!isText && !(text instanceof Uint8Array)) return { wanted: 'well-formed text, or bytes' };
+  if (!hasText(column) || !isText) return bytesOf(Buffer.from(text), column);
+  if (column.kind === 'blob') {
+    const bytes = column.charset.startsWith('utf8') ? Buffer.byteLength(text) : text.length;
+    return bytes > maxBytesOf(column) ? { wanted: `up to ${maxBytesOf(column)} bytes` } : text;
+  }
+  return text.length > column.length && [...text].length > column.length
     ? { wanted: `up to ${column.length} characters` }
     : text;
+}
+
+/** A BINARY is filled up as the server stores it, so that a deletion finds it. */
+function bytesOf(bytes: Buffer, column: ColumnDefinition): SqlValue | Misfit {
+  if (bytes.length > maxBytesOf(column)) return { wanted: `up to ${maxBytesOf(column)} bytes` };
+  return column.kind === 'char' && !hasText(column) ? Buffer.concat([bytes], column.size) : bytes;
+}
+
+function maxBytesOf({ kind, size }: ColumnDefinition): number {
+  return kind === 'blob' ? 2 ** (8 * size) - 1 : size;
 }
