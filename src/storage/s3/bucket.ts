@@ -21,11 +21,12 @@ export class Bucket {
     return new Bucket(new Requester(await makeClient(settings), name, settings));
   }
 
-  read(key: string, range?: ByteRange): Promise<Buffer | undefined> {
+  read(key: string, range?: ByteRange, etag?: string): Promise<Buffer | undefined> {
     const input = {
       Bucket: this.requester.bucket,
       Key: key,
       Range: range && `bytes=${range.start}-${range.end - 1}`,
+      IfMatch: etag,
     };
     return this.requester.run('read', key, async (sdk) => {
       try {
@@ -34,7 +35,7 @@ export class Bucket {
         // HTTP lets a server answer a range with the whole.
         return range && !ContentRange ? bytes.subarray(range.start, range.end) : bytes;
       } catch (error) {
-        if (nameOf(error) === 'NoSuchKey') return undefined;
+        if (nameOf(error) === 'NoSuchKey' || statusOf(error) === 412) return undefined;
         if (statusOf(error) === 416) return Buffer.alloc(0);
         throw error;
       }

@@ -3,8 +3,13 @@ import { TailraceError } from '../../base/errors.ts';
 import type { ObjectInfo } from '../object-store.ts';
 import type { Requester } from './requester.ts';
 
+export interface ListedObject extends ObjectInfo {
+  readonly size: number;
+  readonly etag: string;
+}
+
 export interface Listing {
-  readonly objects: ObjectInfo[];
+  readonly objects: ListedObject[];
   /** With a delimiter: the prefixes that stand for the keys with one more of it. */
   readonly folders: string[];
 }
@@ -24,8 +29,13 @@ export async function listAll(requester: Requester, prefix: string, delimiter?: 
     const page: ListObjectsV2Output = await requester.run('list', prefix, async (sdk) =>
       requireWhole(await sdk.send(new ListObjectsV2Command({ ...query, ContinuationToken: token }))),
     );
-    for (const { Key, LastModified } of page.Contents ?? [])
-      listing.objects.push({ key: keyIn(page, Key), modifiedMs: LastModified!.getTime() });
+    for (const { Key, LastModified, Size, ETag } of page.Contents ?? [])
+      listing.objects.push({
+        key: keyIn(page, Key),
+        modifiedMs: LastModified!.getTime(),
+        size: Size!,
+        etag: ETag!,
+      });
     for (const { Prefix } of page.CommonPrefixes ?? []) listing.folders.push(keyIn(page, Prefix));
     token = page.IsTruncated ? page.NextContinuationToken : undefined;
   } while (token);

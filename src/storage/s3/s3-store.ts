@@ -3,6 +3,7 @@ import { TailraceError } from '../../base/errors.ts';
 import type { ByteRange, Content, ObjectInfo, ObjectStore, StoreAddress } from '../object-store.ts';
 import { isTemporary } from '../temporary.ts';
 import type { Bucket } from './bucket.ts';
+import type { ListedObject } from './listing.ts';
 import { type S3Options, s3Settings } from './options.ts';
 
 /** Hadoop's client, which Java Paimon uses, marks a folder with an empty object of such a key. */
@@ -54,8 +55,9 @@ export class S3Store implements ObjectStore {
     return new S3Store(this.bucketName, this.#prefixOf(folder), this.bucket, this.options);
   }
 
-  async read(key: string, range?: ByteRange): Promise<Buffer | undefined> {
-    return (await this.bucket()).read(this.#keyOf(key), range);
+  /** With an `etag`, an object that has another counts as absent. */
+  async read(key: string, range?: ByteRange, etag?: string): Promise<Buffer | undefined> {
+    return (await this.bucket()).read(this.#keyOf(key), range, etag);
   }
 
   async stat(key: string): Promise<ObjectInfo | undefined> {
@@ -82,6 +84,13 @@ export class S3Store implements ObjectStore {
     return (await this.#everything())
       .filter(({ key }) => !isFolderMarker(key) && !isTemporary(key))
       .map(({ key, modifiedMs }) => ({ key: key.slice(this.prefix.length), modifiedMs }));
+  }
+
+  /** The objects whose keys begin with this text, which may end within a name. */
+  async startingWith(start: string): Promise<ListedObject[]> {
+    return (await (await this.bucket()).list(this.prefix + start)).objects
+      .filter(({ key }) => !isFolderMarker(key))
+      .map((object) => ({ ...object, key: object.key.slice(this.prefix.length) }));
   }
 
   async prune(): Promise<void> {

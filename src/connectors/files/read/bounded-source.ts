@@ -1,0 +1,71 @@
+import { TailraceError } from '../../../base/errors.ts';
+import type { KnownSplit } from '../../../operators/time/source-head.ts';
+import type { Source, SourceContext } from '../../../runtime/source.ts';
+import { batchReader } from './batch-reader.ts';
+import { formatOf } from './format.ts';
+import type { ReadSettings } from './options.ts';
+import type { SavedPosition } from './position.ts';
+import type { Place, StoredFile } from './stored-file.ts';
+import { type FileBatch, type TrackedFile, tracker } from './tracked-file.ts';
+
+/** Reads the files that are there, one after another, and ends. */
+export function boundedSource(newPlace: () => Place, settings: ReadSettings): Source<unknown, SavedPosition> {
+  return {
+    listSplits: () => listFiles(newPlace(), settings),
+    async open(context) {
+      const place = newPlace();
+      const track = tracker(place, context.positions, settings);
+      const names = context.splits ?? (await listFiles(place, settings));
+      const splits: KnownSplit<unknown>[] = [];
+      for (const name of context.eventTime ? names : []) {
+        const file = await mustFind(place, name);
+        if (track(name).hasMore(file)) splits.push(await track(name).asWaitingSplit(file, true));
+      }
+      const waiting = new Set(splits.map(({ name }) => name));
+      const batches = async function* (): AsyncGenerator<FileBatch, void> {
+        for (const name of names) yield* readFile(place, name, track(name), waiting, context);
+      };
+      return { ...batchReader(batches()), bounded: true, splits: context.eventTime ? splits : undefined };
+    },
+  };
+}
+
+async function* readFile(
+  place: Place,
+  name: string,
+  tracked: TrackedFile,
+  waiting: ReadonlySet<string>,
+  context: SourceContext<SavedPosition>,
+): AsyncGenerator<FileBatch, void> {
+  const file = await mustFind(place, name);
+  const from = tracked.position;
+  yield* tracked.read(file, true, context);
+  const now = await place.find(name);
+  if (now && now.stamp !== file.stamp) await tracked.check(now);
+  const { offset, finished } = tracked.position;
+  if (waiting.has(tracked.split) || offset !== from.offset || finished?.etag !== from.finished?.etag)
+    yield tracked.news({ idle: true });
+}
+
+async function listFiles(place: Place, settings: ReadSettings): Promise<readonly string[]> {
+  const { names, isFolder } = await place.list();
+  if (isFolder) {
+    throw new TailraceError(
+      'config',
+      `${place.path} is a folder. Name its files: ${place.path.replace(/\/?$/, '/*.jsonl')}, or give the option watch.`,
+    );
+  }
+  if (names.length === 0)
+    throw new TailraceError('config', `no file matches ${place.label}. Check the path.`);
+  for (const name of names) formatOf(name, settings);
+  return names;
+}
+
+async function mustFind(place: Place, name: string): Promise<StoredFile> {
+  const file = await place.find(name);
+  if (file) return file;
+  throw new TailraceError(
+    'config',
+    `${name} was removed before it could be read. Put it back, or run again without it.`,
+  );
+}

@@ -1,0 +1,127 @@
+import { messageOf } from '../../../../base/errors.ts';
+import { parseLine } from '../../json-lines.ts';
+import type { CsvSettings } from '../options.ts';
+import type { ColumnFacts } from '../position.ts';
+import type { CellType, Field } from './columns.ts';
+import { looksLikeNumber, plainNumber } from './numbers.ts';
+
+/** Why a cell has no value, and what to do. */
+export class Misfit {
+  constructor(readonly why: string) {}
+}
+
+const SMALL_INTEGER = /^-?(?:0|[1-9]\d{0,14})$/;
+const BOOLEANS = new Map([
+  ...['true', 't', 'yes', 'y', '1'].map((word) => [word, true] as const),
+  ...['false', 'f', 'no', 'n', '0'].map((word) => [word, false] as const),
+]);
+const TRUE_OR_FALSE = /^(?:true|false)$/i;
+const GIVE_TYPES = "Give files.read() columns or a schema with its type, or columns: 'string'.";
+
+/** Gives the cells of one column their values. What they show of the column goes into `facts`. */
+export class CellReader {
+  constructor(
+    readonly field: Field,
+    private readonly facts: ColumnFacts,
+    private readonly settings: CsvSettings,
+    private readonly delimiter: string,
+  ) {}
+
+  /** The value, or a `Misfit`. */
+  read(cell: string): unknown {
+    const { type, empty } = this.field;
+    const isText = (type ?? this.facts.type) === 'string';
+    const text = isText ? cell : cell.trim();
+    if (text === '') {
+      if (empty) return empty === 'null' ? null : undefined;
+      if (!isText)
+        return new Misfit(
+          `Fill it in, or allow that: with '${type ?? 'string'}?' in columns, or in the schema.`,
+        );
+    }
+    if (isText) return cell;
+    return type ? this.#typed(type, text) : this.#untyped(cell, text);
+  }
+
+  #typed(type: CellType, text: string): unknown {
+    switch (type) {
+      case 'string':
+        return text;
+      case 'number': {
+        const value = this.#number(text);
+        if (typeof value !== 'bigint') return value;
+        return new Misfit("A number would round it. Give the column the type 'bigint' or 'string'.");
+      }
+      case 'bigint': {
+        const plain = this.#plain(text);
+        return plain instanceof Misfit
+          ? plain
+          : (wholeOf(plain) ?? new Misfit('Give a whole number, with all its digits.'));
+      }
+      case 'boolean':
+        return BOOLEANS.get(text.toLowerCase()) ?? new Misfit('Give true or false, yes or no, or 1 or 0.');
+      case 'date': {
+        const ms = this.settings.readTime(text);
+        if (typeof ms === 'string') return new Misfit(ms);
+        const date = new Date(ms);
+        return Number.isNaN(date.getTime()) ? new Misfit('No date is that far from 1970.') : date;
+      }
+      case 'json':
+        try {
+          return parseLine(text);
+        } catch (error) {
+          return new Misfit(`That is not JSON (${messageOf(error)}).`);
+        }
+    }
+  }
+
+  /** A column keeps the type of its first value, so that no field is a number in one record and text in the next. */
+  #untyped(cell: string, text: string): unknown {
+    if (this.facts.type === 'number' && SMALL_INTEGER.test(text)) return Number(text);
+    const type = looksLikeNumber(text) ? 'number' : TRUE_OR_FALSE.test(text) ? 'boolean' : 'string';
+    if (!this.facts.type && type === 'number' && /^\d+(?: \d+)+$/.test(text))
+      return new Misfit(`That could be a number or a code. ${GIVE_TYPES}`);
+    this.facts.type ??= type;
+    if (type !== this.facts.type)
+      return new Misfit(`The column began with a ${this.facts.type}. ${GIVE_TYPES}`);
+    return type === 'string' ? cell : type === 'number' ? this.#number(text) : this.#typed(type, text);
+  }
+
+  #number(text: string): number | bigint | Misfit {
+    if (SMALL_INTEGER.test(text)) return Number(text);
+    const plain = this.#plain(text);
+    if (plain instanceof Misfit) return plain;
+    const value = Number(plain);
+    if (Math.abs(value) <= Number.MAX_SAFE_INTEGER || (/e/i.test(plain) && Number.isFinite(value)))
+      return value;
+    return wholeOf(plain) ?? new Misfit("It is too large for a number. Give the column the type 'string'.");
+  }
+
+  #plain(text: string): string | Misfit {
+    const known = this.settings.decimal ?? this.facts.decimal;
+    const plain = known && plainNumber(text, known);
+    if (plain) return plain;
+    const [withPoint, withComma] = [plainNumber(text, '.'), plainNumber(text, ',')];
+    if (!withPoint && !withComma)
+      return new Misfit("That is not a number. Correct it, or give the column the type 'string'.");
+    if (known) {
+      const source = this.settings.decimal ? 'the option decimal says' : 'earlier cells of the column have';
+      return new Misfit(
+        `Its decimal mark is not '${known}', as ${source}. Correct it, or set the option decimal.`,
+      );
+    }
+    if (withPoint === withComma) return withPoint!;
+    // Where commas separate cells, a point is a decimal point.
+    if (withPoint && withComma && (this.delimiter !== ',' || text.includes(',')))
+      return new Misfit(
+        `That could be ${withPoint} or ${withComma}. Give files.read() the option decimal: '.' or ','.`,
+      );
+    this.facts.decimal = withPoint ? '.' : ',';
+    return (withPoint ?? withComma)!;
+  }
+}
+
+function wholeOf(plain: string): bigint | undefined {
+  const digits = /^(-?\d+)(?:\.0+)?$/.exec(plain)?.[1];
+  return digits === undefined ? undefined : BigInt(digits);
+}

@@ -1,0 +1,133 @@
+import type { Logger } from '../../../../base/log.ts';
+import { formatCount } from '../../../../base/units.ts';
+import { show } from '../../../../base/user-code.ts';
+import type { Parsed, Parser } from '../format.ts';
+import type { Lines } from '../lines.ts';
+import type { CsvSettings } from '../options.ts';
+import type { ColumnFacts, CsvLayout } from '../position.ts';
+import { CellReader, Misfit } from './cells.ts';
+import { findHeader } from './header.ts';
+import { matchColumns } from './names.ts';
+import { filledWidth, isBlank, readRow } from './rows.ts';
+
+const QUOTE_FAULTS = {
+  open: 'it opens a quote that is never closed.',
+  stray: 'it has a quoted cell that goes on after its closing quote.',
+};
+
+export function csvParser(
+  format: 'csv' | 'tsv',
+  settings: CsvSettings,
+  saved: CsvLayout | undefined,
+  log: Logger,
+): Parser {
+  let table: Table | undefined;
+  return (lines, first, maxRecords) => {
+    const { name } = lines.place;
+    if (saved) table ??= new Table(saved, settings, name);
+    if (table) return table.parse(lines, first, maxRecords);
+    const header = findHeader(lines, format, settings);
+    if (!header) return { records: [], bad: [], next: first, spanOf: () => ({ first, next: first }) };
+    const { delimiter, cells, line, next, titles } = header;
+    if (titles.length > 0)
+      log.info(`${lines.where(line)} is taken for the header, and ${show(titles.join('\n'))} for a title.`);
+    table = new Table({ delimiter, header: cells, columns: cells.map(() => ({})) }, settings, name);
+    return table.parse(lines, next, maxRecords);
+  };
+}
+
+/** The rows below a header. */
+class Table {
+  readonly #facts: ColumnFacts[];
+  readonly #columns: { readonly index: number; readonly reader: CellReader }[];
+  /** Copies of it have every field as their own, even `__proto__`. */
+  readonly #blank: Record<string, unknown>;
+  readonly #named: number;
+  /** The header has a space after each delimiter, so those in rows are not data either. */
+  readonly #isPadded: boolean;
+  #width: number | undefined;
+
+  constructor(
+    private readonly layout: CsvLayout,
+    private readonly settings: CsvSettings,
+    file: string,
+  ) {
+    const { header, delimiter, columns, width } = layout;
+    this.#facts = columns.map((facts) => ({ ...facts }));
+    this.#columns = Array.from(matchColumns(header, settings.shape, file), ([index, field]) => ({
+      index,
+      reader: new CellReader(field, this.#facts[index]!, settings, delimiter),
+    }));
+    this.#blank = Object.fromEntries(this.#columns.map(({ reader }) => [reader.field.name, null]));
+    this.#named = filledWidth(header);
+    this.#isPadded = this.#named > 1 && header.slice(1, this.#named).every((cell) => cell.startsWith(' '));
+    this.#width = width;
+  }
+
+  parse(lines: Lines, first: number, maxRecords: number): Parsed {
+    const records: unknown[] = [];
+    const spans: number[] = [];
+    const bad: Parsed['bad'] = [];
+    let line = first;
+    while (line < lines.texts.length && records.length + bad.length < maxRecords) {
+      const row = readRow(lines, line, this.layout.delimiter);
+      if (row === 'open' && !lines.place.isLast) break;
+      if (typeof row === 'string') {
+        // Nothing shows where such a row ends, so the lines that it would swallow get their own chance.
+        const reason = `${QUOTE_FAULTS[row]} Put quotes around the whole cell, and double those within it.`;
+        bad.push({ first: line, next: ++line, reason });
+        continue;
+      }
+      const { cells, next } = row;
+      const record =
+        lines.encodingFault(line, next) ?? (cells.every(isBlank) ? undefined : this.#recordOf(cells));
+      if (typeof record === 'string') bad.push({ first: line, next, reason: record });
+      else if (record) {
+        records.push(record);
+        spans.push(line, next);
+      }
+      line = next;
+    }
+    return {
+      records,
+      bad,
+      next: line,
+      spanOf: (index) => ({ first: spans[2 * index]!, next: spans[2 * index + 1]! }),
+      csv: { ...this.layout, width: this.#width, columns: this.#facts.map((facts) => ({ ...facts })) },
+    };
+  }
+
+  /** Or why there is none. */
+  #recordOf(cells: readonly string[]): Record<string, unknown> | string {
+    const fault = this.#rowFault(cells);
+    if (fault) return fault;
+    const record = { ...this.#blank };
+    for (const { index, reader } of this.#columns) {
+      const cell = cells[index]!;
+      const value = reader.read(this.#isPadded ? cell.trim() : cell);
+      const { name } = reader.field;
+      if (value instanceof Misfit)
+        return `the column ${show(name)} ${isBlank(cell) ? 'is empty' : `holds ${show(cell)}`}. ${value.why}`;
+      if (value === undefined) delete record[name];
+      else record[name] = value;
+    }
+    return record;
+  }
+
+  #rowFault(cells: readonly string[]): string | undefined {
+    const { header, delimiter } = this.layout;
+    const named = this.#named;
+    const isHeader = (cell: string, index: number): boolean => cell.trim() === (header[index] ?? '').trim();
+    if (named > 1 && cells.length >= named && this.settings.header !== false && cells.every(isHeader))
+      return 'it repeats the header. Remove it, or keep the files apart that were joined here.';
+    const fits = cells.length === named || (cells.length > named && filledWidth(cells) <= named);
+    if (fits) this.#width ??= cells.length;
+    // An empty cell too many in only some rows is what an unquoted delimiter leaves when the last column is empty.
+    if (fits && (cells.length <= header.length || cells.length === this.#width)) return undefined;
+    const remedy =
+      cells.length < named
+        ? 'Add the missing ones, even if they are empty'
+        : `Put quotes around a cell that holds ${show(delimiter)}`;
+    return `it has ${formatCount(cells.length, 'cell')}, and the header has ${named}. ${remedy}; or correct the option delimiter or header.`;
+  }
+}

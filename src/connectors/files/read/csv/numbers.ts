@@ -1,0 +1,22 @@
+export type DecimalMark = '.' | ',';
+
+/** Sign, whole part, its group separator, fraction, exponent. With a point, groups may be India's: 12,34,567. */
+const SPELLINGS: Record<DecimalMark, RegExp> = {
+  '.': /^([-+−]?)(\d*|[1-9]\d{0,2}([,'’ \u00a0\u202f])(?:\d{2,3}\3)*\d{3})(?:\.(\d*))?(e[-+]?\d+)?$/i,
+  ',': /^([-+−]?)(\d*|[1-9]\d{0,2}([.'’ \u00a0\u202f])(?:\d{3}\3)*\d{3})(?:,(\d+))?(e[-+]?\d+)?$/i,
+};
+
+/** The number as JavaScript writes it, or undefined if the text is none with this mark. */
+export function plainNumber(text: string, mark: DecimalMark): string | undefined {
+  const [, sign, whole, separator, fraction, exponent = ''] = SPELLINGS[mark].exec(text) ?? [];
+  if (!whole && !fraction) return undefined;
+  const digits = separator ? whole!.replaceAll(separator, '') : whole || '0';
+  return `${sign && sign !== '+' ? '-' : ''}${digits}${fraction ? `.${fraction}` : ''}${exponent}`;
+}
+
+/** Postcodes, phone numbers, short hashes and IP addresses, which would not survive as numbers. */
+const CODE = /^(?:-?0\d|\+|\d+e\d+$|\d+(?:\.\d+){3}$)/i;
+
+export function looksLikeNumber(text: string): boolean {
+  return !CODE.test(text) && (plainNumber(text, '.') ?? plainNumber(text, ',')) !== undefined;
+}

@@ -1,0 +1,73 @@
+import { isUtf8 } from 'node:buffer';
+import { TailraceError, unsupported } from '../../../base/errors.ts';
+import { show } from '../../../base/user-code.ts';
+
+export interface Encoding {
+  readonly name: string;
+  /** The size of a line feed, and the step at which to look for one. */
+  readonly unitBytes: 1 | 2;
+  unitAt(bytes: Buffer, at: number): number;
+  decode(bytes: Buffer): string;
+  isValid(bytes: Buffer, decoded: string): boolean;
+}
+
+const BYTES = { unitBytes: 1, unitAt: (bytes: Buffer, at: number) => bytes[at]! } as const;
+const PAIRS = {
+  unitBytes: 2,
+  isValid: (bytes: Buffer, decoded: string) => bytes.length % 2 === 0 && !/\p{Cs}/u.test(decoded),
+} as const;
+
+/** Those that the first bytes of a file can show. */
+export const MARKED = {
+  utf8: { ...BYTES, name: 'UTF-8', decode: (bytes) => bytes.toString(), isValid: (bytes) => isUtf8(bytes) },
+  utf16le: {
+    ...PAIRS,
+    name: 'UTF-16',
+    unitAt: (bytes, at) => bytes[at]! | (bytes[at + 1]! << 8),
+    decode: (bytes) => bytes.toString('utf16le'),
+  },
+  utf16be: {
+    ...PAIRS,
+    name: 'UTF-16',
+    unitAt: (bytes, at) => (bytes[at]! << 8) | bytes[at + 1]!,
+    decode: (bytes) =>
+      Buffer.from(bytes.subarray(0, bytes.length & ~1))
+        .swap16()
+        .toString('utf16le'),
+  },
+} satisfies Record<string, Encoding>;
+
+export type MarkedEncoding = keyof typeof MARKED;
+
+/** By a byte order mark, or by the zero byte that UTF-16 has in each ASCII character. */
+export function markedEncoding(start: Buffer, name: string): MarkedEncoding | undefined {
+  const hex = start.toString('hex', 0, 4);
+  if (/^(fffe0000|0000feff)/.test(hex)) throw unsupported(`UTF-32 (${name})`, 'Save the file as UTF-8.');
+  if (hex.startsWith('efbbbf')) return 'utf8';
+  if (hex.startsWith('0000')) return undefined;
+  if (/^(fffe|..00)/.test(hex)) return 'utf16le';
+  return /^(feff|00..)/.test(hex) ? 'utf16be' : undefined;
+}
+
+export async function namedEncoding(name = 'utf8'): Promise<Encoding> {
+  const key = name
+    .toLowerCase()
+    .replace(/[-_ ]/g, '')
+    .replace(/^utf16$/, 'utf16le');
+  if (Object.hasOwn(MARKED, key)) return MARKED[key as MarkedEncoding];
+  const { default: iconv } = await import('iconv-lite');
+  // Lines are found before they are decoded.
+  const sample = 'a+\r\n';
+  if (!iconv.encodingExists(name) || iconv.encode(sample, name).toString('latin1') !== sample) {
+    throw new TailraceError(
+      'config',
+      `The encoding of files.read() is ${show(name)}. Give one such as 'windows-1252', 'shift_jis' or 'utf-16le'.`,
+    );
+  }
+  return {
+    ...BYTES,
+    name,
+    decode: (bytes) => iconv.decode(bytes, name),
+    isValid: (_, decoded) => !decoded.includes('\ufffd'),
+  };
+}

@@ -1,0 +1,53 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { ifPresent } from '../../../storage/disk.ts';
+import type { Place } from './stored-file.ts';
+
+const CHUNK_BYTES = 256 * 1024;
+
+export function localPlace(pathOrGlob: string): Place {
+  return {
+    path: pathOrGlob,
+    label: `${pathOrGlob}, looking from ${process.cwd()}`,
+    identify: (name) => path.resolve(name),
+    async list() {
+      const literal = await ifPresent(fs.stat(pathOrGlob));
+      if (literal && !literal.isDirectory()) return { names: [path.normalize(pathOrGlob)], isFolder: false };
+      const { glob } = await import('tinyglobby');
+      const names = literal
+        ? (await glob('*', { cwd: pathOrGlob })).map((name) => path.join(pathOrGlob, name))
+        : await glob(pathOrGlob, { absolute: path.isAbsolute(pathOrGlob), expandDirectories: false });
+      return { names: names.sort(), isFolder: literal !== undefined };
+    },
+    async find(name) {
+      const stats = await ifPresent(fs.stat(name));
+      if (!stats) return undefined;
+      const { size, ino, mtimeMs, ctimeMs } = stats;
+      return {
+        name,
+        // A pipe has no size, and must not pass for empty.
+        size: stats.isFile() ? size : Infinity,
+        // A copy can be given the old time of its original, but not by this clock.
+        modifiedMs: ctimeMs,
+        stamp: [ino, size, mtimeMs, ctimeMs].join(),
+        inode: ino,
+        chunks: (start, end) => chunksOf(name, start, end),
+      };
+    },
+  };
+}
+
+async function* chunksOf(name: string, start: number, end: number): AsyncGenerator<Buffer, void> {
+  const handle = await fs.open(name);
+  try {
+    for (let at = start; at < end;) {
+      const chunk = Buffer.allocUnsafe(Math.min(CHUNK_BYTES, end - at));
+      const { bytesRead } = await handle.read(chunk, 0, chunk.length, at);
+      if (bytesRead === 0) return;
+      at += bytesRead;
+      yield chunk.subarray(0, bytesRead);
+    }
+  } finally {
+    await handle.close();
+  }
+}

@@ -1,0 +1,3 @@
+declare module 'picomatch' {
+  export default function picomatch(glob: string): (name: string) => boolean;
+}

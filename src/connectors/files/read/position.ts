@@ -1,0 +1,58 @@
+import { TailraceError } from '../../../base/errors.ts';
+import type { DecimalMark } from './csv/numbers.ts';
+import type { MarkedEncoding } from './encoding.ts';
+import type { Format } from './options.ts';
+
+/** What the cells of a column have shown so far. */
+export interface ColumnFacts {
+  type?: 'string' | 'number' | 'boolean';
+  decimal?: DecimalMark;
+}
+
+export interface CsvLayout {
+  readonly delimiter: string;
+  /** Its cells as they are written. */
+  readonly header: readonly string[];
+  /** How many cells the first record has, with empty ones at its end. */
+  readonly width?: number;
+  readonly columns: readonly ColumnFacts[];
+}
+
+/** How far one file has been read, and all that was detected on the way. Offsets count bytes after gunzip. */
+export interface FilePosition {
+  readonly version: 2;
+  readonly offset: number;
+  /** Line breaks before the offset. */
+  readonly lines: number;
+  /** CRC-32 of the bytes before the offset, to notice a file that was replaced or edited. */
+  readonly crc: number;
+  readonly format?: Format;
+  readonly encoding?: MarkedEncoding;
+  readonly csv?: CsvLayout;
+  /** The offset is within a line that was rejected for its size. */
+  readonly isInLongLine?: boolean;
+  /** The stored file, if it was read to its end. */
+  readonly finished?: { readonly size: number; readonly etag?: string };
+}
+
+type Version1 = Pick<FilePosition, 'offset' | 'lines' | 'crc'> & { readonly version: 1 };
+
+export type SavedPosition = FilePosition | Version1;
+
+export const START: FilePosition = Object.freeze({ version: 2, offset: 0, lines: 0, crc: 0 });
+
+export function upgraded(saved: SavedPosition): FilePosition {
+  if (saved.version === 2) return saved;
+  if (saved.version === 1) return { ...saved, version: 2, format: 'jsonl', finished: { size: saved.offset } };
+  throw new TailraceError(
+    'state',
+    'its saved position is from a newer Tailrace, or from another kind of source. Upgrade, or give the source a new id.',
+  );
+}
+
+export function changed(name: string, how: string): TailraceError {
+  return new TailraceError(
+    'state',
+    `${name} has changed ${how}. Put it back, give the new content a new file name, or start with a new state directory.`,
+  );
+}

@@ -1,0 +1,36 @@
+import type { Readable } from 'node:stream';
+import { TailraceError } from '../../../base/errors.ts';
+import { show } from '../../../base/user-code.ts';
+import { readOnce } from '../../../runtime/read-once.ts';
+import type { Source } from '../../../runtime/source.ts';
+import { Backlog } from './backlog.ts';
+import { Content } from './content.ts';
+import type { ReadSettings } from './options.ts';
+import { START } from './position.ts';
+import { RecordReader } from './record-reader.ts';
+
+/** `stream` is called at the first read. */
+export function streamSource(stream: () => Readable, name: string, settings: ReadSettings): Source<unknown> {
+  let reader: RecordReader | undefined;
+  return readOnce(async ({ reject, maxRecords, log }) => {
+    if (!reader) {
+      const backlog = new Backlog(new Content(bytesOf(stream()), name, true).chunks());
+      const input = { name, backlog, from: START, before: Buffer.alloc(0), isWhole: true };
+      reader = await RecordReader.open(input, settings, log);
+    }
+    const step = await reader.next(maxRecords);
+    if (!step) return 'end';
+    for (const bad of step.bad) reject(bad);
+    return { records: step.records, originOf: step.originOf };
+  });
+}
+
+async function* bytesOf(stream: Readable): AsyncGenerator<Buffer, void> {
+  if (stream.readableEnded)
+    throw new TailraceError('config', 'its stream has already been read to its end. Give a new one.');
+  for await (const chunk of stream as AsyncIterable<unknown>) {
+    if (typeof chunk === 'string') yield Buffer.from(chunk, stream.readableEncoding ?? 'utf8');
+    else if (chunk instanceof Uint8Array) yield Buffer.from(chunk);
+    else throw new TailraceError('config', `its stream gave ${show(chunk)}. Give a stream of bytes or text.`);
+  }
+}

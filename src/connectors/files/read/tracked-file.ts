@@ -1,0 +1,127 @@
+import type { Logger } from '../../../base/log.ts';
+import type { KnownSplit } from '../../../operators/time/source-head.ts';
+import type { SourceBatch, SourceContext } from '../../../runtime/source.ts';
+import { Backlog } from './backlog.ts';
+import { Content } from './content.ts';
+import type { ReadSettings } from './options.ts';
+import { changed, type FilePosition, type SavedPosition, START, upgraded } from './position.ts';
+import { extendCrc, RecordReader, SEAM_BYTES } from './record-reader.ts';
+import type { Place, StoredFile } from './stored-file.ts';
+
+export type FileBatch = SourceBatch<unknown, FilePosition>;
+type Context = Pick<SourceContext<unknown>, 'maxRecords' | 'reject' | 'log'>;
+
+/** A file that grows while it is watched is checked at least this far back, and not from its start each time. */
+const RECHECK_BYTES = 2 ** 20;
+const SILENT: Logger = { info: () => undefined, warn: () => undefined };
+
+/** One file, and how far this attempt has read it. */
+export class TrackedFile {
+  /** The last read has stopped at something that is not whole yet. */
+  hasRest = false;
+  /** As it stood at the last read. */
+  seen: StoredFile | undefined;
+  /** Two earlier positions in a plain file. The older is where the check of a file that has grown begins. */
+  #anchors: [FilePosition, FilePosition] = [START, START];
+
+  constructor(
+    readonly split: string,
+    public position: FilePosition,
+    private readonly settings: ReadSettings,
+  ) {}
+
+  hasMore(file: StoredFile): boolean {
+    return file.size !== (this.position.offset === 0 ? 0 : this.position.finished?.size);
+  }
+
+  /** A batch that only says how the split stands. */
+  news(standing: { caughtUp?: boolean; idle?: boolean }): FileBatch {
+    return { records: [], split: this.split, position: this.position, ...standing };
+  }
+
+  /**
+   * Files are read one after another, so those that wait must hold the watermark back, or their records would be
+   * late. Their first records say how far: files of successive days hold nothing up, and overlapping ones do.
+   */
+  async asWaitingSplit(file: StoredFile, isWhole: boolean): Promise<KnownSplit<unknown>> {
+    const split = { name: this.split, caughtUp: false };
+    if (this.position.offset > 0) return split;
+    const context = { maxRecords: 1, log: SILENT, reject: (): void => undefined };
+    try {
+      for await (const { records } of new TrackedFile('', START, this.settings).read(file, isWhole, context))
+        if (records.length > 0) return { ...split, first: records[0] };
+    } catch {
+      // It fails again when its turn comes, and is reported then.
+    }
+    return split;
+  }
+
+  /** Checks the part that is known, and gives the rest. */
+  async *read(file: StoredFile, isWhole: boolean, context: Context): AsyncGenerator<FileBatch, void> {
+    const { name, size, etag, inode } = file;
+    const hasGrown =
+      this.seen !== undefined && inode !== undefined && inode === this.seen.inode && size > this.seen.size;
+    this.seen = file;
+    if (etag !== undefined && etag === this.position.finished?.etag) return;
+    const anchor = hasGrown ? this.#anchors[0] : START;
+    const stored = file.chunks(anchor.offset, this.settings.watch ? size : Infinity);
+    const content = new Content(stored, name, isWhole);
+    const backlog = new Backlog(anchor === START ? content.chunks() : stored);
+    try {
+      const before = await this.#skipKnown(backlog, anchor, name);
+      const input = { name, backlog, from: this.position, before, isWhole };
+      const reader = await RecordReader.open(input, this.settings, context.log);
+      for (let step; (step = await reader.next(context.maxRecords));) {
+        const { records, bad, originOf, position } = step;
+        for (const record of bad) context.reject(record);
+        this.position = position;
+        const newer = this.#anchors[1];
+        if (!content.isGzip && position.offset - newer.offset >= RECHECK_BYTES)
+          this.#anchors = [newer, position];
+        yield { records, originOf, position, split: this.split, caughtUp: false };
+      }
+      this.hasRest = backlog.bytes.length > 0 || content.isCutShort;
+      if (!this.hasRest) this.position = Object.freeze({ ...this.position, finished: { size, etag } });
+    } finally {
+      await backlog.close();
+    }
+  }
+
+  /** Throws unless the file begins with what has been read of it. */
+  async check(file: StoredFile): Promise<void> {
+    const backlog = new Backlog(new Content(file.chunks(0, Infinity), file.name, false).chunks());
+    await this.#skipKnown(backlog, START, file.name).finally(() => backlog.close());
+  }
+
+  /** Returns the last bytes that it has skipped. */
+  async #skipKnown(backlog: Backlog, from: FilePosition, name: string): Promise<Buffer> {
+    const goal = this.position;
+    let { offset, crc } = from;
+    let last = Buffer.alloc(0);
+    while (offset < goal.offset && !backlog.isOver) {
+      await backlog.grow();
+      const bytes = backlog.take(goal.offset - offset);
+      offset += bytes.length;
+      crc = extendCrc(crc, bytes);
+      last = Buffer.concat([last, bytes.subarray(-SEAM_BYTES)]).subarray(-SEAM_BYTES);
+    }
+    if (offset === goal.offset && crc === goal.crc) return last;
+    throw changed(name, `within the ${goal.offset} bytes that were already read`);
+  }
+}
+
+/** Gives each file its saved position. One file under two spellings is still one file, and must not be read again. */
+export function tracker(
+  place: Place,
+  positions: ReadonlyMap<string, SavedPosition>,
+  settings: ReadSettings,
+): (name: string) => TrackedFile {
+  const splits = new Map([...positions.keys()].map((split) => [place.identify(split), split]));
+  const files = new Map<string, TrackedFile>();
+  return (name) => {
+    const split = splits.get(place.identify(name)) ?? name;
+    if (!files.has(split))
+      files.set(split, new TrackedFile(split, upgraded(positions.get(split) ?? START), settings));
+    return files.get(split)!;
+  };
+}
