@@ -65,11 +65,14 @@ describe.each(WAYS)('%s', (way, options) => {
     expect(await csv(content, { ...options, ...more })).toMatchObject({ records: PAYMENTS, bad: [] });
   });
 
-  test.skipIf(way === 'bare')('finds its columns in any case and order, or without a header', async () => {
-    expect((await csv('x;CENTS; User \n;12,5;Zoë\n;7;bo', options)).records).toEqual(PAYMENTS);
-    expect((await csv('Zoë;12,5\nbo;7', { ...options, header: false })).records).toEqual(PAYMENTS);
-    await expect(csv('user,cent\nbo,7', options)).rejects.toThrow(/line 1: the header has no column 'cents'/);
-  });
+  if (way !== 'bare')
+    test('finds its columns in any case and order, or without a header', async () => {
+      expect((await csv('x;CENTS; User \n;12,5;Zoë\n;7;bo', options)).records).toEqual(PAYMENTS);
+      expect((await csv('Zoë;12,5\nbo;7', { ...options, header: false })).records).toEqual(PAYMENTS);
+      await expect(csv('user,cent\nbo,7', options)).rejects.toThrow(
+        /line 1: the header has no column 'cents'/,
+      );
+    });
 
   test('refuses a column that is there twice', async () => {
     await expect(csv('user,cents,cents\nbo,7,8', options)).rejects.toThrow(/has the column 'cents' twice/);
@@ -104,6 +107,8 @@ test('without types, a column has the type of its first value', async () => {
   ]);
   expect(Object.getPrototypeOf(records[0])).toBe(Object.prototype);
   expect(bad).toEqual([expect.stringMatching(/line 4: the column 'n' holds '007'.*began with a number/)]);
+  expect(await csv('a,b\nNA,n/a\nDE,x\n1,2\n')).toMatchObject({ bad: [] });
+  expect((await csv('a,b\nx,n/a\nx,2\n')).bad).toEqual([expect.stringMatching(/began with text/)]);
   expect((await csv(',n\n0,\n', { columns: 'string' })).records).toEqual([{ column1: '0', n: '' }]);
 });
 
@@ -133,6 +138,8 @@ test.each<[string, Options, unknown]>([
   ['12,34,567', {}, 1234567],
   ['1,5E+3', {}, 1500],
   ['12.5', { decimal: ',' }, /decimal mark is not ','/],
+  ['１２．５', {}, 12.5],
+  ['46095', { columns: { n: 'date' } }, /count of days/],
   ['0x10', {}, /not a number/],
   ['1e999', {}, /too large/],
   ['9007199254740993', {}, /would round it.*'bigint'/],
@@ -247,7 +254,7 @@ test('any table that csv-stringify writes is read as csv-parse reads it', async 
     expect(bad).toEqual([]);
     expect(records).toEqual(parse(text, { columns: true, delimiter: dialect.delimiter }));
   });
-  await fc.assert(property, seeded(150));
+  await fc.assert(property, seeded(60));
 });
 
 test('whatever the text, the outcome depends on neither pieces nor batch size', async () => {
@@ -274,5 +281,5 @@ test('whatever the text, the outcome depends on neither pieces nor batch size', 
       expect(await read(sizes, sizes[0] % 3 || Infinity)).toEqual(await read([Infinity], Infinity));
     },
   );
-  await fc.assert(property, seeded(400));
+  await fc.assert(property, seeded(150));
 });

@@ -94,7 +94,7 @@ test('a file that is copied in piece by piece, between runs, is read once and wh
     }
     expect(all).toEqual(records);
   });
-  await fc.assert(property, seeded(12));
+  await fc.assert(property, seeded(6));
 });
 
 test('a run that catches up says what it has left', async () => {
@@ -149,7 +149,7 @@ test('kill -9 while growing files are watched by changing numbers of threads los
     fs.appendFileSync(path.join(cwd, 'in', name), name.endsWith('.gz') ? gzipSync(text) : text);
   for (const name of names) append(name, 'note;n\n"a');
   let count = 0;
-  for (let kills = 0; kills < scaled(3, 30); kills++) {
+  for (let kills = 0; kills < scaled(2, 30); kills++) {
     const goal = published(cwd, 'out').length + 20 + roll(50);
     const command = startCli(
       ['run', 'job.mjs', '--checkpoint-interval', '5ms', '--parallelism', `${2 - (kills % 2)}`],

@@ -1,6 +1,7 @@
 import { pause } from '../../../base/waiting.ts';
 
-const PATIENCE_MS = 20;
+/** A pause is worth waiting out if it is shorter than the search that it saves. */
+const PATIENCE_BYTES_PER_MS = 16 * 1024;
 
 /** The bytes of an input that have arrived and are not used yet. */
 export class Backlog {
@@ -24,7 +25,8 @@ export class Backlog {
     let length = this.bytes.length;
     do {
       this.#arriving ??= this.chunks.next();
-      if (length > this.bytes.length && !(await comesSoon(this.#arriving))) break;
+      if (length > this.bytes.length && !(await comesWithin(length / PATIENCE_BYTES_PER_MS, this.#arriving)))
+        break;
       const chunk = await this.#arriving;
       this.#arriving = undefined;
       if (chunk.done) this.isOver = true;
@@ -41,10 +43,10 @@ export class Backlog {
   }
 }
 
-async function comesSoon(work: Promise<unknown>): Promise<boolean> {
+async function comesWithin(ms: number, work: Promise<unknown>): Promise<boolean> {
   const waited = new AbortController();
   try {
-    return await Promise.race([work.then(() => true), pause(PATIENCE_MS, waited.signal).then(() => false)]);
+    return await Promise.race([work.then(() => true), pause(ms, waited.signal).then(() => false)]);
   } finally {
     waited.abort();
   }

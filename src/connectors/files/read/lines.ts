@@ -4,16 +4,27 @@ export const [LF, CR] = [10, 13];
 
 export const isBreak = (unit: number): boolean => unit === LF || unit === CR;
 
-/** Where the first line break from an offset on begins; without one, where the last whole unit ends. */
-export function nextBreak(bytes: Buffer, { unitBytes, unitAt }: Encoding, from = 0): number {
+function nextBreak(bytes: Buffer, { unitBytes, unitAt }: Encoding, from: number): number {
   let at = from;
   while (at + unitBytes <= bytes.length && !isBreak(unitAt(bytes, at))) at += unitBytes;
   return at;
 }
 
+// These two let native searches pass over a long line. In UTF-16, what those find may be half of another character.
+
+/** Where the first line break begins; without one, where the last whole unit ends. */
+export function firstBreak(bytes: Buffer, encoding: Encoding): number {
+  const found = Math.min(
+    bytes.length,
+    ...[LF, CR].map((byte) => bytes.indexOf(byte)).filter((at) => at >= 0),
+  );
+  return nextBreak(bytes, encoding, found - (found % encoding.unitBytes));
+}
+
 /** The bytes up to and with the last line break. */
 export function wholeLines(bytes: Buffer, { unitBytes, unitAt }: Encoding): Buffer {
-  let end = bytes.length - (bytes.length % unitBytes);
+  let end = Math.min(bytes.length, Math.max(bytes.lastIndexOf(LF), bytes.lastIndexOf(CR)) + unitBytes);
+  end -= end % unitBytes;
   while (end > 0 && !isBreak(unitAt(bytes, end - unitBytes))) end -= unitBytes;
   return bytes.subarray(0, end);
 }

@@ -1,5 +1,6 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
+import { TailraceError } from '../../../base/errors.ts';
 import { ifPresent } from '../../../storage/disk.ts';
 import type { Place } from './stored-file.ts';
 
@@ -22,11 +23,15 @@ export function localPlace(pathOrGlob: string): Place {
     async find(name) {
       const stats = await ifPresent(fs.stat(name));
       if (!stats) return undefined;
+      if (stats.isFIFO() || stats.isSocket())
+        throw new TailraceError(
+          'config',
+          `${name} is a pipe, not a file. Give '-' for standard input, or a stream of it.`,
+        );
       const { size, ino, mtimeMs, ctimeMs } = stats;
       return {
         name,
-        // A pipe has no size, and must not pass for empty.
-        size: stats.isFile() ? size : Infinity,
+        size,
         // A copy can be given the old time of its original, but not by this clock.
         modifiedMs: ctimeMs,
         stamp: [ino, size, mtimeMs, ctimeMs].join(),

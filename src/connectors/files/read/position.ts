@@ -5,7 +5,8 @@ import type { Format } from './options.ts';
 
 /** What the cells of a column have shown so far. */
 export interface ColumnFacts {
-  type?: 'string' | 'number' | 'boolean';
+  /** A filler is text such as `n/a`, which stands in for a value of any type. */
+  type?: 'string' | 'number' | 'boolean' | 'filler';
   decimal?: DecimalMark;
 }
 

@@ -9,7 +9,7 @@ import { localPlace } from './local-place.ts';
 import { type ReadOptions, readSettings } from './options.ts';
 import { s3Places } from './s3-place.ts';
 import type { Place } from './stored-file.ts';
-import { streamSource } from './stream-source.ts';
+import { stdinSource, streamSource } from './stream-source.ts';
 import { watchingSource } from './watching-source.ts';
 
 /** A path, a glob, an `s3://` address, `'-'` for standard input, or a stream of bytes. */
@@ -45,7 +45,7 @@ function sourceOf(input: ReadInput, options: ReadOptions): Source<unknown> {
   if (input === '-' || input instanceof Readable) {
     if (settings.watch)
       throw refuse('cannot watch a stream, which is read until it ends. Remove the option watch.');
-    if (input === '-') return streamSource(() => process.stdin, 'standard input', settings);
+    if (input === '-' || ('fd' in input && input.fd === 0)) return stdinSource(settings);
     // An error before the first read would end the process. The stream keeps it for that read.
     input.on('error', () => undefined);
     const name = 'path' in input && typeof input.path === 'string' ? input.path : 'the stream';

@@ -8,7 +8,7 @@ import { csvParser } from './csv/csv-parser.ts';
 import { type Encoding, MARKED, markedEncoding, namedEncoding } from './encoding.ts';
 import { formatOf, type Parser, type Span } from './format.ts';
 import { jsonParser } from './json-parser.ts';
-import { CR, isBreak, LF, Lines, nextBreak, wholeLines } from './lines.ts';
+import { CR, firstBreak, isBreak, LF, Lines, wholeLines } from './lines.ts';
 import type { ReadSettings } from './options.ts';
 import { changed, type FilePosition } from './position.ts';
 
@@ -138,7 +138,7 @@ export class RecordReader {
   #rejectOversized(window: Buffer, encoding: Encoding): Step {
     const { lines, format, csv } = this.#position;
     const where = `${this.input.name}, line ${lines + 1}`;
-    const line = window.subarray(0, nextBreak(window, encoding));
+    const line = window.subarray(0, firstBreak(window, encoding));
     const advice =
       format === 'jsonl' ? 'JSON Lines has one value on each line.' : 'Look for a quote that is not closed.';
     const reason = `it is longer than the limit of ${formatSize(this.settings.maxRecordBytes)}. ${advice} The option maxRecordSize sets the limit.`;
@@ -148,7 +148,7 @@ export class RecordReader {
   }
 
   #skipLine(bytes: Buffer, encoding: Encoding): Step {
-    const end = nextBreak(bytes, encoding);
+    const end = firstBreak(bytes, encoding);
     const isInLongLine = end + encoding.unitBytes > bytes.length;
     return { records: [], bad: [], position: this.#advance(end, { isInLongLine }) };
   }

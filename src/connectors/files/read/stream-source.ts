@@ -1,3 +1,4 @@
+import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { TailraceError } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
@@ -23,6 +24,21 @@ export function streamSource(stream: () => Readable, name: string, settings: Rea
     for (const bad of step.bad) reject(bad);
     return { records: step.records, originOf: step.originOf };
   });
+}
+
+/** A read that waits for a pipe would keep the process alive after a stop, so it counts only during an attempt. */
+export function stdinSource(settings: ReadSettings): Source<unknown> {
+  const source = streamSource(() => process.stdin, 'standard input', settings);
+  return {
+    ...source,
+    async open(context) {
+      const reader = await source.open(context);
+      // A file has neither method.
+      const stdin: Partial<Pick<Socket, 'ref' | 'unref'>> = process.stdin;
+      stdin.ref?.();
+      return { ...reader, close: () => void stdin.unref?.() };
+    },
+  };
 }
 
 async function* bytesOf(stream: Readable): AsyncGenerator<Buffer, void> {

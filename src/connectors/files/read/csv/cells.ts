@@ -16,6 +16,8 @@ const BOOLEANS = new Map([
   ...['false', 'f', 'no', 'n', '0'].map((word) => [word, false] as const),
 ]);
 const TRUE_OR_FALSE = /^(?:true|false)$/i;
+const FILLER = /^(?:n\/?a|nan|null|none|-?inf|-+|\?|\\N|#[a-z\d/]+[!?]|#n\/a)$/i;
+const BEGINNINGS = { string: 'text', filler: 'text', number: 'a number', boolean: 'true or false' };
 const GIVE_TYPES = "Give files.read() columns or a schema with its type, or columns: 'string'.";
 
 /** Gives the cells of one column their values. What they show of the column goes into `facts`. */
@@ -61,6 +63,10 @@ export class CellReader {
       case 'boolean':
         return BOOLEANS.get(text.toLowerCase()) ?? new Misfit('Give true or false, yes or no, or 1 or 0.');
       case 'date': {
+        if (/^\d{1,7}(?:[.,]\d+)?$/.test(text))
+          return new Misfit(
+            "That could be a spreadsheet's count of days, or a year. Save the column as dates.",
+          );
         const ms = this.settings.readTime(text);
         if (typeof ms === 'string') return new Misfit(ms);
         const date = new Date(ms);
@@ -81,10 +87,14 @@ export class CellReader {
     const type = looksLikeNumber(text) ? 'number' : TRUE_OR_FALSE.test(text) ? 'boolean' : 'string';
     if (!this.facts.type && type === 'number' && /^\d+(?: \d+)+$/.test(text))
       return new Misfit(`That could be a number or a code. ${GIVE_TYPES}`);
+    if (type === 'string' && (this.facts.type ?? 'filler') === 'filler') {
+      this.facts.type = FILLER.test(text) ? 'filler' : 'string';
+      return cell;
+    }
     this.facts.type ??= type;
     if (type !== this.facts.type)
-      return new Misfit(`The column began with a ${this.facts.type}. ${GIVE_TYPES}`);
-    return type === 'string' ? cell : type === 'number' ? this.#number(text) : this.#typed(type, text);
+      return new Misfit(`The column began with ${BEGINNINGS[this.facts.type]}. ${GIVE_TYPES}`);
+    return type === 'number' ? this.#number(text) : this.#typed(type, text);
   }
 
   #number(text: string): number | bigint | Misfit {

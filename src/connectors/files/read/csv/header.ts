@@ -21,7 +21,7 @@ export interface Header extends Reading {
 const DELIMITERS = [',', ';', '\t', '|'];
 const MAX_ROWS_SEARCHED = 20;
 const SEP_LINE = /^"?sep=(.)"?[,;\t ]*$/i;
-const ONLY_SEPARATORS = /^(?:[\s,;|]|"")*$/;
+const HAS_TEXT = /[^\s,;|"]/;
 const SAY_WHERE = 'Give files.read() the option header: its line number, or false together with columns.';
 
 /** The block ends before the answer is certain. */
@@ -69,7 +69,7 @@ class HeaderSearch {
     }
     if (header !== undefined) return this.#atLine(header - 1, top);
     const found = shape.fields.length > 0 ? this.#byNames(top, shape) : this.#byLooks(top);
-    const titles = this.lines.texts.slice(top, found.line).filter((text) => !ONLY_SEPARATORS.test(text));
+    const titles = this.lines.texts.slice(top, found.line).filter((text) => HAS_TEXT.test(text));
     return { ...found, titles };
   }
 
@@ -170,7 +170,7 @@ class HeaderSearch {
 
   #filledLine(from: number): number | undefined {
     const { texts } = this.lines;
-    for (let line = from; line < texts.length; line++) if (!ONLY_SEPARATORS.test(texts[line]!)) return line;
+    for (let line = from; line < texts.length; line++) if (HAS_TEXT.test(texts[line]!)) return line;
     if (this.#isAll) return undefined;
     throw new NeedsMore();
   }

@@ -6,16 +6,19 @@ const SPELLINGS: Record<DecimalMark, RegExp> = {
   ',': /^([-+−]?)(\d*|[1-9]\d{0,2}([.'’ \u00a0\u202f])(?:\d{3}\3)*\d{3})(?:,(\d+))?(e[-+]?\d+)?$/i,
 };
 
+const FULL_WIDTH = /[＋-９]/g;
+
 /** The number as JavaScript writes it, or undefined if the text is none with this mark. */
 export function plainNumber(text: string, mark: DecimalMark): string | undefined {
-  const [, sign, whole, separator, fraction, exponent = ''] = SPELLINGS[mark].exec(text) ?? [];
+  const narrow = text.replace(FULL_WIDTH, (wide) => wide.normalize('NFKC'));
+  const [, sign, whole, separator, fraction, exponent = ''] = SPELLINGS[mark].exec(narrow) ?? [];
   if (!whole && !fraction) return undefined;
   const digits = separator ? whole!.replaceAll(separator, '') : whole || '0';
   return `${sign && sign !== '+' ? '-' : ''}${digits}${fraction ? `.${fraction}` : ''}${exponent}`;
 }
 
 /** Postcodes, phone numbers, short hashes and IP addresses, which would not survive as numbers. */
-const CODE = /^(?:-?0\d|\+|\d+e\d+$|\d+(?:\.\d+){3}$)/i;
+const CODE = /^(?:-?0\d|０[０-９]|\+|\d+e\d+$|\d+(?:\.\d+){3}$)/i;
 
 export function looksLikeNumber(text: string): boolean {
   return !CODE.test(text) && (plainNumber(text, '.') ?? plainNumber(text, ',')) !== undefined;
