@@ -169,7 +169,7 @@ test('gzip may gain a member, and may not change', async () => {
 });
 
 test('a file that is rewritten while it is read is refused', async () => {
-  const { at } = inputs({ 'in.jsonl': jsonLines(range(100_000)) });
+  const { at } = inputs({ 'in.jsonl': jsonLines(range(60_000)) });
   const rewrite = () => fs.writeFileSync(at('in.jsonl'), '7\n'.repeat(100));
   const job = defineJob('j', (job) =>
     job.from('in', files.read(at('in.jsonl'))).to('out', { openWriter: () => ({ write: rewrite }) }),

@@ -19,7 +19,12 @@ export function boundedSource(newPlace: () => Place, settings: ReadSettings): So
       const splits: KnownSplit<unknown>[] = [];
       for (const name of context.eventTime ? names : []) {
         const file = await mustFind(place, name);
-        if (track(name).hasMore(file)) splits.push(await track(name).asWaitingSplit(file, true));
+        const tracked = track(name);
+        if (!tracked.hasMore(file)) continue;
+        const waits = name !== names[0];
+        splits.push(
+          waits ? await tracked.asWaitingSplit(file, true) : { name: tracked.split, caughtUp: false },
+        );
       }
       const waiting = new Set(splits.map(({ name }) => name));
       const batches = async function* (): AsyncGenerator<FileBatch, void> {

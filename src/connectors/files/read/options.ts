@@ -27,7 +27,7 @@ export interface ReadOptions extends TimeTextOptions {
   /** Keeps following the folder or glob for new files and appended lines. */
   readonly watch?: boolean | WatchOptions;
   readonly s3?: S3Options;
-  /** Defaults to `'64 MB'`. */
+  /** Defaults to `'64 MB'` for JSON Lines, and to `'8 MB'` for CSV, where a stray quote makes a record of the rest. */
   readonly maxRecordSize?: string | number;
   /** CSV: the columns to read and their types, or `'string'` for all of them as text. */
   readonly columns?: Columns | 'string';
@@ -52,7 +52,7 @@ export interface WatchSettings {
 /** Options that have been checked. */
 export interface ReadSettings extends Pick<ReadOptions, 'format' | 'encoding'> {
   readonly watch: WatchSettings | undefined;
-  readonly maxRecordBytes: number;
+  readonly maxRecordBytes: number | undefined;
   readonly hasColumns: boolean;
   readonly csv: CsvSettings;
 }
@@ -64,17 +64,20 @@ const MOST_RECORD_BYTES = 256 * 2 ** 20;
 
 export function readSettings(options: ReadOptions & { readonly schema?: Schema }): ReadSettings {
   checkOptions(options, NAMES.split(' '), OWNER);
-  const { format, encoding, watch, maxRecordSize = '64 MB', columns, schema } = options;
+  const { format, encoding, watch, maxRecordSize, columns, schema } = options;
   const { delimiter, decimal, header } = options;
   const check = (name: keyof ReadOptions, isValid: boolean, wanted: string): void => {
     if (options[name] !== undefined && !isValid)
       throw new TailraceError('config', `The ${name} of ${OWNER} is ${show(options[name])}. Give ${wanted}.`);
   };
   const shape = columns === undefined ? shapeOfSchema(schema) : shapeOfColumns(columns);
-  const maxRecordBytes = parseSize(String(maxRecordSize), `The maxRecordSize of ${OWNER}`);
+  const maxRecordBytes =
+    maxRecordSize === undefined
+      ? undefined
+      : parseSize(String(maxRecordSize), `The maxRecordSize of ${OWNER}`);
   check('format', FORMATS.includes(format!), "'jsonl', 'csv' or 'tsv'");
   check('encoding', typeof encoding === 'string', "a name such as 'windows-1252'");
-  check('maxRecordSize', maxRecordBytes <= MOST_RECORD_BYTES, 'at most 256 MB');
+  check('maxRecordSize', maxRecordBytes! <= MOST_RECORD_BYTES, 'at most 256 MB');
   check('delimiter', typeof delimiter === 'string' && /^[^"\r\n]+$/.test(delimiter), "text such as ';'");
   check('decimal', decimal === '.' || decimal === ',', "'.' or ','");
   check('header', header === false || (Number.isInteger(header) && header! > 0), 'its line number, or false');

@@ -44,10 +44,11 @@ export class RecordReader {
   #before: Buffer;
   #block: { readonly lines: Lines; next: number } | undefined;
   readonly #parse: Parser;
+  readonly #maxRecordBytes: number;
 
   private constructor(
     private readonly input: Input,
-    private readonly settings: ReadSettings,
+    settings: ReadSettings,
     private readonly unmarked: Encoding,
     log: Logger,
   ) {
@@ -61,6 +62,7 @@ export class RecordReader {
     }
     this.#position = { ...from, format, finished: undefined };
     this.#before = input.before;
+    this.#maxRecordBytes = settings.maxRecordBytes ?? (format === 'jsonl' ? 64 : 8) * 2 ** 20;
     this.#parse =
       format === 'jsonl' ? jsonParser(from.offset === 0) : csvParser(format, settings.csv, from.csv, log);
   }
@@ -76,7 +78,7 @@ export class RecordReader {
     for (;;) {
       const step = this.#fromBlock(most) ?? this.#fromBacklog(most);
       if (step || backlog.isOver) return step;
-      await backlog.grow(this.settings.maxRecordBytes + SEAM_BYTES);
+      await backlog.grow(this.#maxRecordBytes + SEAM_BYTES);
     }
   }
 
@@ -101,7 +103,7 @@ export class RecordReader {
       if (!isBreak(last) && !isBreak(first))
         throw changed(name, `in line ${linesBefore + 1}, which was read as its last and has since grown`);
     }
-    const room = this.settings.maxRecordBytes + unitBytes;
+    const room = this.#maxRecordBytes + unitBytes;
     const window = bytes.subarray(0, room);
     const isFull = window.length === room;
     const isLast = isEnd && !isFull;
@@ -141,7 +143,7 @@ export class RecordReader {
     const line = window.subarray(0, firstBreak(window, encoding));
     const advice =
       format === 'jsonl' ? 'JSON Lines has one value on each line.' : 'Look for a quote that is not closed.';
-    const reason = `it is longer than the limit of ${formatSize(this.settings.maxRecordBytes)}. ${advice} The option maxRecordSize sets the limit.`;
+    const reason = `it is longer than the limit of ${formatSize(this.#maxRecordBytes)}. ${advice} The option maxRecordSize sets the limit.`;
     if (format !== 'jsonl' && !csv) throw new TailraceError('data', `${where}: ${reason}`);
     const raw = line.subarray(0, RAW_BYTES_OF_OVERSIZED);
     return { ...this.#skipLine(window, encoding), bad: [{ where, reason, raw }] };
