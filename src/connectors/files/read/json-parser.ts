@@ -1,5 +1,5 @@
 import { messageOf } from '../../../base/errors.ts';
-import { hasLongDigits, parseLine } from '../json-lines.ts';
+import { hasLongDigits, parseLine } from '../../../base/json.ts';
 import { type Parsed, type Parser, unreadable } from './format.ts';
 import type { Lines } from './lines.ts';
 

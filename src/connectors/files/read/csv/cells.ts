@@ -1,5 +1,5 @@
 import { messageOf } from '../../../../base/errors.ts';
-import { parseLine } from '../../json-lines.ts';
+import { parseLine } from '../../../../base/json.ts';
 import type { CsvSettings } from '../options.ts';
 import type { ColumnFacts } from '../position.ts';
 import type { CellType, Field } from './columns.ts';
