@@ -25,14 +25,8 @@ const TYPES = `import { files, type Source } from 'tailrace';
   // @ts-expect-error
   files.read('a.csv', { columns: { n: 'int' } });`;
 
-function projectWithZod(sources: Record<string, string>) {
-  const cwd = project(sources);
-  fs.symlinkSync(path.join(ROOT, 'node_modules/zod'), path.join(cwd, 'node_modules/zod'), 'junction');
-  return cwd;
-}
-
 test('the commands in the manual print what it shows', async () => {
-  const cwd = projectWithZod(SOURCES);
+  const cwd = project(SOURCES);
   const env = { ...process.env, NODE: process.execPath, ROOT };
   const sessions = PAGE.match(/(?<=^```console\n)[^]*?(?=^```$)/gm)!;
   for (const text of sessions) {
@@ -44,5 +38,5 @@ test('the commands in the manual print what it shows', async () => {
 
 test('its examples type-check, and records have the type of their columns or schema', async () => {
   const sources = { ...SOURCES, 'types.ts': TYPES };
-  expect(await typeErrors(projectWithZod(sources), Object.keys(sources))).toBe('');
+  expect(await typeErrors(project(sources), Object.keys(sources))).toBe('');
 });
