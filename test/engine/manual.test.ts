@@ -7,9 +7,17 @@ import { runCli } from '../support/cli.ts';
 import { ROOT, tempFolder } from '../support/workspace.ts';
 import { project, published, typeErrors } from './harness.ts';
 
-const PAGES = ['jobs', 'state', 'time', 'windows', 'patterns', 'testing', 'scaling', 'savepoints'].map(
-  (name) => `docs/${name}.md`,
-);
+const PAGES = [
+  'jobs',
+  'state',
+  'time',
+  'windows',
+  'patterns',
+  'testing',
+  'scaling',
+  'savepoints',
+  'writing-files',
+].map((name) => `docs/${name}.md`);
 const EXAMPLE = path.join(ROOT, 'examples/jobs/orders.ts');
 
 function blocksOf(page: string) {

@@ -11,9 +11,7 @@ const call = (target: object, method: string, ...args: unknown[]) =>
 test.each<[string, () => unknown]>([
   ['threads', () => run(job, { threads: 2 } as never)],
   ['gs://', () => run(job, { state: 'gs://bucket' })],
-  ['s3://bucket', () => files.write('s3://bucket')],
   ['second argument to files.read', () => call(files, 'read', 'a', { follow: true })],
-  ['second argument to files.write', () => call(files, 'write', 'a', { format: 'csv' })],
 ])('the API refuses %s by name', async (name, attempt) => {
   expect(await failureOf(attempt)).toMatchObject({
     kind: 'unsupported',

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatLine, hasLongDigits, parseLine } from '../../src/connectors/files/json-lines.ts';
+import { hasLongDigits, parseLine } from '../../src/connectors/files/json-lines.ts';
+import { formatLine } from '../../src/connectors/files/write/format-line.ts';
 import { seeded } from '../support/scale.ts';
 
 const LONG = '9007199254740993';

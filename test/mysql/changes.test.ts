@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
-import { formatLine } from '../../src/connectors/files/json-lines.ts';
+import { formatLine } from '../../src/connectors/files/write/format-line.ts';
 import type { Change } from '../../src/mysql.ts';
 import { decodeValue, encodeValue } from '../../src/state/value-codec.ts';
 import { failureOf, range } from '../engine/harness.ts';

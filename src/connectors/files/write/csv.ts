@@ -1,0 +1,34 @@
+import { stringify } from 'csv-stringify/sync';
+import type { Layout, TextFormat } from './encoding.ts';
+import { valuesIn, wholeText } from './fields.ts';
+import { formatField } from './format-line.ts';
+
+/** Numbers stay numbers, since only text is kept from being a formula. */
+type Cell = string | number | bigint | null;
+
+const BYTE_ORDER_MARK = '\uFEFF';
+
+export function csvFormat({ columns, delimiter, spreadsheet }: Layout): TextFormat<Cell[]> {
+  const names = columns!.map(({ name }) => name);
+  const valuesOf = valuesIn(columns!);
+  // A line with nothing on it would be skipped by readers.
+  const absent = names.length === 1 ? '' : null;
+  const lines = (rows: Cell[][]): string =>
+    stringify(rows, { delimiter, escape_formulas: spreadsheet, quoted_match: /^$|\r/ });
+  return {
+    header: (spreadsheet ? BYTE_ORDER_MARK : '') + lines([names]),
+    rowOf: (record) => valuesOf(record).map((value, place) => cellOf(value, names[place]!) ?? absent),
+    lines,
+  };
+}
+
+function cellOf(value: unknown, field: string): Cell {
+  if (typeof value === 'string') return wholeText(value, field);
+  if (typeof value === 'number') return Number.isFinite(value) ? value : String(value);
+  if (typeof value === 'bigint' || value === null) return value;
+  if (typeof value === 'boolean') return String(value);
+  if (value instanceof Uint8Array) return Buffer.from(value).toString('base64');
+  const json = formatField(value, field);
+  // A Date, a URL and the like have a text as their JSON.
+  return json.startsWith('"') ? (JSON.parse(json) as string) : json;
+}

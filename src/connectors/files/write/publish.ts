@@ -1,0 +1,121 @@
+import fs from 'node:fs/promises';
+import path from 'node:path';
+import { mapConcurrently } from '../../../base/concurrency.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import type { SinkContext } from '../../../runtime/sink.ts';
+import { makeFolder, syncFolder } from '../../../storage/disk.ts';
+import { LocalStore } from '../../../storage/local-store.ts';
+import { openEncoding } from './encoding.ts';
+import type { Roll } from './options.ts';
+import { partName } from './part-names.ts';
+import { type Part, rollParts, type StoredChunk } from './rolling.ts';
+import type { StagedSpools } from './spool-writer.ts';
+import type { Ledger, Staging } from './staging.ts';
+
+// 1. A commit adds its chunks to the ledger, and marks the parts that are due.
+// 2. Those are joined and published. After a crash, that is done again for those that are not there.
+// 3. The ledger forgets them, and then the spools that only they needed are deleted.
+
+/** Small chunks are read together, to hide the wait for S3. */
+const READ_AHEAD = { chunks: 16, bytes: 2 ** 20 };
+
+export async function commitSpools(
+  staging: Staging,
+  context: SinkContext,
+  checkpointId: number,
+  staged: readonly StagedSpools[],
+  roll: Roll | undefined,
+): Promise<void> {
+  const ledger = await staging.load();
+  // It is repeated after a restart, and the takeover then publishes what is left.
+  if (ledger.checkpointId >= checkpointId) return;
+  const spools = staged.flatMap((it) => it.spools);
+  await mapConcurrently(spools, async ({ name }) => {
+    if (await staging.files.stat(name)) return;
+    if ((await staging.load()).checkpointId >= checkpointId) return;
+    throw new TailraceError(
+      'state',
+      `the checkpoint names ${staging.files.locate(name)}, which is not there. Put it back, or write to the ` +
+        'target that has it; or start again with a new state and an empty folder.',
+    );
+  });
+  const { open, due } = rollParts(ledger.open, staged, roll, (suffix, layout) =>
+    partName(context, checkpointId, suffix, layout),
+  );
+  if (spools.length + due.length === 0) return;
+  const changes = { open, due: [...ledger.due, ...due], ...(spools.length > 0 && { checkpointId }) };
+  await publishDue(staging, await staging.change(ledger, changes));
+}
+
+/** Publishes the open parts too. Their checkpoints are durable, so that is safe at any time. */
+export async function publishAll(staging: Staging, ledger: Ledger): Promise<void> {
+  const { open, due } = ledger;
+  await publishDue(
+    staging,
+    open.length > 0 ? await staging.change(ledger, { open: [], due: [...due, ...open] }) : ledger,
+  );
+}
+
+async function publishDue(staging: Staging, ledger: Ledger): Promise<void> {
+  if (ledger.due.length === 0) return;
+  try {
+    await mapConcurrently(ledger.due, (part) => publishPart(staging, part));
+  } catch (error) {
+    // A run that has overtaken this one deletes its files.
+    await staging.requireNewest(ledger);
+    throw error;
+  }
+  await staging.change(ledger, { due: [] });
+  const needed = spoolsOf(ledger.open);
+  const spent = [...spoolsOf(ledger.due)].filter((name) => !needed.has(name));
+  await mapConcurrently(spent, (name) => staging.files.delete(name));
+}
+
+function spoolsOf(parts: readonly Part[]): Set<string> {
+  return new Set(parts.flatMap(({ chunks }) => chunks.map(({ spool }) => spool.name)));
+}
+
+async function publishPart(staging: Staging, part: Part): Promise<void> {
+  const { target } = staging;
+  const key = part.folder + part.name;
+  if (!(target instanceof LocalStore)) {
+    if (!(await target.stat(key))) await target.write(key, contentOf(staging, part));
+    return;
+  }
+  const file = target.locate(key);
+  if (!(await target.stat(key))) {
+    // The store's own temporary file would lie among the parts, where nothing says which sink left it.
+    const joined = staging.files.locate(staging.newFileName('part'));
+    await fs.writeFile(joined, contentOf(staging, part), { flush: true });
+    await makeFolder(path.dirname(file));
+    await fs.rename(joined, file);
+  }
+  await syncFolder(path.dirname(file));
+}
+
+async function* contentOf(staging: Staging, { layout, chunks }: Part): AsyncGenerator<Uint8Array> {
+  const encoding = await openEncoding(layout);
+  yield encoding.head;
+  const read = readChunks(staging, chunks);
+  yield* encoding.join?.(read) ?? read;
+}
+
+async function* readChunks(staging: Staging, chunks: readonly StoredChunk[]): AsyncGenerator<Uint8Array> {
+  const read = async ({ spool, start, end }: StoredChunk): Promise<Buffer> => {
+    const bytes = await staging.files.read(spool.name, { start, end });
+    if (bytes?.length === end - start) return bytes;
+    throw staging.lost(`${staging.files.locate(spool.name)} is ${bytes ? 'cut short' : 'gone'}`);
+  };
+  for (let next = 0; next < chunks.length;) {
+    const together: StoredChunk[] = [];
+    for (
+      let bytes = 0;
+      bytes < READ_AHEAD.bytes && together.length < READ_AHEAD.chunks && next < chunks.length;
+    ) {
+      const chunk = chunks[next++]!;
+      together.push(chunk);
+      bytes += chunk.end - chunk.start;
+    }
+    yield* await Promise.all(together.map(read));
+  }
+}

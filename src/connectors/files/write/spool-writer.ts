@@ -1,0 +1,144 @@
+import type { SinkWriter } from '../../../runtime/sink.ts';
+import { type Chunk, type Encoding, type Layout, openEncoding, withColumns } from './encoding.ts';
+import type { WriteSettings } from './options.ts';
+import { partitioner } from './partitions.ts';
+import type { Staging } from './staging.ts';
+
+/** One staged file, with the chunks of any number of folders one after another. */
+export interface Spool {
+  readonly name: string;
+  /** When its first and its last record were written. */
+  readonly sinceMs: number;
+  readonly untilMs: number;
+  readonly chunks: readonly { readonly folder: string; readonly bytes: number; readonly partBytes: number }[];
+}
+
+export interface StagedSpools {
+  readonly version: 2;
+  readonly layout: Layout;
+  readonly frameBytes: number;
+  /** Empty if the committer only has to look for parts that are due. */
+  readonly spools: readonly Spool[];
+  readonly atMs: number;
+  /** The writer's input is over. */
+  readonly isLast: boolean;
+}
+
+/** About this much is kept in memory, however many folders it is for. */
+const BUFFER_BYTES = 16 * 2 ** 20;
+const VALUE_BYTES = 24;
+const FOLDER_BYTES = 256;
+/** With more than this to describe, the input waits for a checkpoint. */
+const MAX_STAGED_CHUNKS = 200_000;
+/** A part ends when the next chunk does not fit, so chunks must be a fraction of it. */
+const CHUNKS_IN_PART = 4;
+
+/** Encodes records into chunks, which the committer joins into parts. It keeps no file open. */
+export class SpoolWriter<T> implements SinkWriter<T, StagedSpools> {
+  readonly #folderOf: (record: T) => string;
+  readonly #maxPartBytes: number;
+  readonly #maxAgeMs: number;
+  #layout: Layout;
+  #encoding: Encoding | undefined;
+  readonly #rows = new Map<string, unknown[]>();
+  #bufferedBytes = 0;
+  #sinceMs = 0;
+  #untilMs = 0;
+  #spools: Spool[] = [];
+  #stagedChunks = 0;
+  /** When all parts that have this writer's records are due. Undefined if none can be open. */
+  #dueMs: number | undefined;
+  #isOver = false;
+  #wake: (() => void) | undefined;
+
+  constructor(
+    private readonly staging: Staging,
+    private readonly settings: WriteSettings<T>,
+  ) {
+    this.#folderOf = partitioner(settings.partitionBy);
+    this.#maxPartBytes = settings.roll?.bytes ?? Infinity;
+    this.#maxAgeMs = settings.roll?.ageMs ?? Infinity;
+    this.#layout = settings.layout;
+  }
+
+  async write(records: readonly T[]): Promise<void> {
+    if (records.length === 0) return;
+    this.#layout = withColumns(this.#layout, records);
+    const encoding = (this.#encoding ??= await openEncoding(this.#layout));
+    const now = Date.now();
+    if (now - this.#sinceMs > this.#maxAgeMs) await this.#flush();
+    this.#untilMs = now;
+    for (const record of records) {
+      const [row, folder] = [encoding.rowOf(record), this.#folderOf(record)];
+      if (this.#rows.size === 0) this.#sinceMs = now;
+      const rows = this.#rows.get(folder);
+      if (rows) rows.push(row);
+      else this.#rows.set(folder, [row]);
+      this.#bufferedBytes += memoryOf(row) + (rows ? 0 : FOLDER_BYTES);
+      if (this.#bufferedBytes >= BUFFER_BYTES) await this.#flush();
+    }
+  }
+
+  catchUp(): Promise<void> | undefined {
+    if (this.#stagedChunks < MAX_STAGED_CHUNKS) return undefined;
+    return new Promise((resolve) => (this.#wake = resolve));
+  }
+
+  async settle(): Promise<void> {
+    this.#isOver = true;
+  }
+
+  async prepare(): Promise<StagedSpools | undefined> {
+    await this.#flush();
+    const [spools, atMs, isLast] = [this.#spools, Date.now(), this.#isOver];
+    [this.#spools, this.#stagedChunks] = [[], 0];
+    this.#wake?.();
+    // Only what is staged leads to a commit, so a quiet writer stages nothing but the time until its parts are due.
+    const isAwaited = this.#dueMs !== undefined && (isLast || this.#dueMs < Infinity);
+    if (spools.length === 0 && !isAwaited) return undefined;
+    if (spools.length > 0 && this.settings.roll) this.#dueMs = this.#sinceMs + this.#maxAgeMs;
+    if (isLast || atMs >= (this.#dueMs ?? 0)) this.#dueMs = undefined;
+    return { version: 2, layout: this.#layout, frameBytes: this.#encoding!.frameBytes, spools, atMs, isLast };
+  }
+
+  async close(): Promise<void> {
+    this.#wake?.();
+    for (const { name } of this.#spools) await this.staging.files.delete(name);
+  }
+
+  async #flush(): Promise<void> {
+    if (this.#rows.size === 0) return;
+    const chunks: Spool['chunks'][number][] = [];
+    const pieces: Uint8Array[] = [];
+    for (const [folder, rows] of this.#rows) {
+      for (const { bytes, partBytes } of await this.#chunksOf(rows, this.#maxPartBytes / CHUNKS_IN_PART)) {
+        chunks.push({ folder, bytes: bytes.length, partBytes });
+        pieces.push(bytes);
+      }
+    }
+    this.#rows.clear();
+    this.#bufferedBytes = 0;
+    const name = this.staging.newFileName('spool');
+    this.#spools.push({ name, sinceMs: this.#sinceMs, untilMs: this.#untilMs, chunks });
+    this.#stagedChunks += chunks.length;
+    await this.staging.files.write(name, Buffer.concat(pieces));
+  }
+
+  /** Chunks of about `aimBytes`. Each fits in a part, unless it is a single row. */
+  async #chunksOf(rows: unknown[], aimBytes: number): Promise<Chunk[]> {
+    const whole = await this.#encoding!.encode(rows);
+    const room = Math.max(1, this.#maxPartBytes - this.#encoding!.frameBytes);
+    const slices = Math.ceil(whole.partBytes / Math.min(aimBytes, room));
+    if (slices <= 1 || rows.length === 1) return [whole];
+    const chunks: Chunk[] = [];
+    const count = Math.max(1, Math.floor(rows.length / slices));
+    for (let start = 0; start < rows.length; start += count)
+      chunks.push(...(await this.#chunksOf(rows.slice(start, start + count), room)));
+    return chunks;
+  }
+}
+
+function memoryOf(value: unknown): number {
+  if (Array.isArray(value)) return value.reduce((sum: number, cell) => sum + memoryOf(cell), VALUE_BYTES);
+  return VALUE_BYTES + (typeof value === 'string' || value instanceof Uint8Array ? value.length : 0);
+}

@@ -1,0 +1,93 @@
+import { TailraceError } from '../../../base/errors.ts';
+import { seal, unseal } from '../../../runtime/sealed-file.ts';
+import type { SinkContext } from '../../../runtime/sink.ts';
+import { listNumbered, type ObjectStore } from '../../../storage/object-store.ts';
+import { instanceSuffix, stagingName } from './part-names.ts';
+import type { Parts } from './rolling.ts';
+
+/**
+ * What the target has been given and has not published. It is kept in the target and not in the checkpoint, so that
+ * an open part belongs to no thread, a stop can publish it after the last checkpoint, and a savepoint does not need it.
+ */
+export interface Ledger extends Parts {
+  /** Each change creates the next number, so of two runs that overlap only one makes it. */
+  readonly number: number;
+  /** The attempt that made the change. */
+  readonly attempt: number;
+  /** The last checkpoint whose records are committed. */
+  readonly checkpointId: number;
+}
+
+const FORMAT = { name: 'ledger', magic: 'TRFL', version: 1 };
+const EMPTY: Ledger = { number: 0, attempt: 0, checkpointId: 0, open: [], due: [] };
+// Spark-like readers pass over names that start with an underscore, also if they look into the folder.
+const LEDGER = '_ledger-';
+const FILE_ATTEMPT = /^_(\d+)-/;
+
+/** The hidden folder in which one sink of one state keeps its ledger and its spools. */
+export class Staging {
+  readonly folder: ObjectStore;
+  readonly files: ObjectStore;
+  #namedFiles = 0;
+
+  constructor(
+    readonly target: ObjectStore,
+    private readonly context: SinkContext,
+    name = stagingName(context),
+  ) {
+    this.folder = target.under(name);
+    this.files = this.folder.under('_files');
+  }
+
+  newFileName(kind: 'spool' | 'part'): string {
+    return `_${this.context.attempt}-${this.#namedFiles++}${instanceSuffix(this.context)}.${kind}`;
+  }
+
+  async load(): Promise<Ledger> {
+    const number = (await this.#numbers()).at(-1);
+    if (number === undefined) return EMPTY;
+    const [file, location] = [await this.folder.read(LEDGER + number), this.folder.locate(LEDGER + number)];
+    if (!file) throw this.#overtaken();
+    const ledger = unseal(FORMAT, file, location) as Ledger | undefined;
+    if (ledger) return ledger;
+    throw this.lost(`${location} is damaged`);
+  }
+
+  async change(before: Ledger, changes: Partial<Ledger>): Promise<Ledger> {
+    const ledger = { ...before, ...changes, number: before.number + 1, attempt: this.context.attempt };
+    if (!(await this.folder.create(LEDGER + ledger.number, seal(FORMAT, ledger)))) throw this.#overtaken();
+    // A number that was deleted can be created again, by a run that is far behind.
+    for (const older of await this.requireNewest(ledger)) await this.folder.delete(LEDGER + older);
+    return ledger;
+  }
+
+  /** Returns the numbers of the older ledgers. */
+  async requireNewest({ number }: Ledger): Promise<number[]> {
+    const numbers = await this.#numbers();
+    if (numbers.pop() !== number) throw this.#overtaken();
+    return numbers;
+  }
+
+  /** Removes what earlier attempts have left. Call it when the ledger has no parts. */
+  async sweep(): Promise<void> {
+    for (const older of (await this.#numbers()).slice(0, -1)) await this.folder.delete(LEDGER + older);
+    for (const name of await this.files.list(''))
+      if (Number(FILE_ATTEMPT.exec(name)?.[1]) < this.context.attempt) await this.files.delete(name);
+  }
+
+  lost(fault: string): TailraceError {
+    return new TailraceError(
+      'state',
+      `${fault}, so records that are not published yet cannot be. Put it back; or, to go on without them, remove ${this.folder.locate()}.`,
+    );
+  }
+
+  #numbers(): Promise<number[]> {
+    return listNumbered(this.folder, '', LEDGER);
+  }
+
+  /** The restart tells which run is the newer. */
+  #overtaken(): TailraceError {
+    return new TailraceError('transient', `another run has just changed ${this.folder.locate()}.`);
+  }
+}
