@@ -119,7 +119,10 @@ test.each(FORMATS)(
 test('within one checkpoint too, a part has no records that are further apart than the age', async () => {
   const [out, pass] = [tempFolder(), fakeClock()];
   const { writer, commit } = await attempt(out, 1, HOURLY);
-  for (const id of 'abcd') (await writer.write(rowsOf(id)), pass(40));
+  for (const id of 'abcd') {
+    await writer.write(rowsOf(id));
+    pass(40);
+  }
   pass(60);
   await commit(2, []);
   expect(await idsIn(out)).toEqual(['ab', 'cd']);
