@@ -71,6 +71,12 @@ export function formatLine(record: unknown): string {
   return marked.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
 }
 
+/** The JSON of one field's value. Errors name the field. */
+export function formatField(value: unknown, field: string): string {
+  if (typeof value === 'function' || typeof value === 'symbol') throw unwritable(field, `a ${typeof value}`);
+  return formatLine({ [field]: value }).slice(JSON.stringify(field).length + '{:'.length, -1);
+}
+
 /** Deeper than this may be a cycle. */
 const MAX_PLAIN_DEPTH = 8;
 

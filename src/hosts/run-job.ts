@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { graphOf, isJob, type Job } from '../api/job.ts';
-import { located, messageOf, TailraceError, within } from '../base/errors.ts';
+import { located, messageOf, TailraceError, unsupported, within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { pathSegment } from '../base/names.ts';
 import { parseInteger } from '../base/units.ts';
@@ -93,8 +93,13 @@ function reportSingles({ graph, lanes }: Plan, log: Logger): void {
     if (whySingle(node)) log.info(`${labelOf(node)} has ${whySingle(node)}, so it runs on one thread.`);
 }
 
-function reportUnrewindable({ graph }: Plan, log: Logger): void {
+function reportUnrewindable({ graph, isDistributed }: Plan, log: Logger): void {
   for (const source of nodesOf(graph, 'source').filter((node) => node.source.canRewind === false)) {
+    if (isDistributed)
+      throw unsupported(
+        `On Flink, ${labelOf(source)}, which cannot rewind,`,
+        'Read from files or a log, or run without --flink.',
+      );
     const exact = sinksAfter(graph, source.id).filter(({ sink }) => sink.openCommitter && !sink.atLeastOnce);
     if (exact.length === 0) continue;
     log.warn(

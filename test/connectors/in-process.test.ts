@@ -14,6 +14,7 @@ import {
   toIterable,
   toWritable,
 } from '../../src/index.ts';
+import { planRun } from '../../src/hosts/run-job.ts';
 import { failureOf, manualSource, passing, range, run, start } from '../engine/harness.ts';
 import { tempFolder, until } from '../support/workspace.ts';
 
@@ -60,6 +61,9 @@ test('a job is told at the start if an exactly-once sink is behind a source that
   await result;
   expect(log.lines[0]).toMatch(
     /^warning: Source "in" cannot rewind, so "exact" will not get its records exactly once/,
+  );
+  expect(() => planRun(job, {}, true)).toThrow(
+    'On Flink, Source "in", which cannot rewind, is not supported',
   );
 });
 

@@ -17,6 +17,7 @@ const PAGES = [
   'scaling',
   'savepoints',
   'connectors',
+  'writing-files',
 ].map((name) => `docs/${name}.md`);
 const EXAMPLE = path.join(ROOT, 'examples/jobs/orders.ts');
 

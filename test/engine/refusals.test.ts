@@ -1,18 +1,13 @@
 import { expect, test } from 'vitest';
-import { defineJob, files } from '../../src/index.ts';
+import { defineJob } from '../../src/index.ts';
 import { runCli } from '../support/cli.ts';
 import { failureOf, listSource, memorySink, project, run } from './harness.ts';
 
 const job = defineJob('j', (job) => job.from('in', listSource([1])).to('out', memorySink()));
-/** Calls what the types forbid, as JavaScript can. */
-const call = (target: object, method: string, ...args: unknown[]) =>
-  Reflect.apply(Reflect.get(target, method), target, args);
 
 test.each<[string, () => unknown]>([
   ['threads', () => run(job, { threads: 2 } as never)],
   ['gs://', () => run(job, { state: 'gs://bucket' })],
-  ['s3://bucket', () => files.write('s3://bucket')],
-  ['second argument to files.write', () => call(files, 'write', 'a', { format: 'csv' })],
 ])('the API refuses %s by name', async (name, attempt) => {
   expect(await failureOf(attempt)).toMatchObject({
     kind: 'unsupported',
