@@ -240,20 +240,22 @@ test.each([
   ['toIterable', () => toIterable()],
   ['toWritable', () => toWritable(new Writable({ objectMode: true, write() {} }))],
 ])('a failure elsewhere ends a write that waits in %s', async (_, sinkOf) => {
-  let fail;
-  const failed = new Promise<never>((_, reject) => (fail = reject));
+  const source = manualSource<number>();
+  let hasRecord = false;
+  async function commit() {
+    source.push({ records: [1], position: 1 });
+    await until('the record is on its way', () => hasRecord);
+    throw new Error('elsewhere');
+  }
   const job = defineJob('j', (job) => {
-    const numbers = job.from('in', fromIterable([1]));
-    numbers.to('fails', { openWriter: () => ({ write: () => fail(new Error('elsewhere')) }) });
-    numbers.to('waits', sinkOf());
-    job
-      .from('none', fromIterable([]))
-      .keyBy(() => 1)
-      .reduce('r', (a) => a)
-      .to('settles', { openWriter: () => ({ write() {}, settle: () => failed }) });
+    const numbers = job.from('in', source);
+    numbers.to('fails', {
+      openWriter: () => ({ write() {}, prepare: () => 1 }),
+      openCommitter: () => ({ commit }),
+    });
+    numbers.filter(() => (hasRecord = true)).to('waits', sinkOf());
   });
-  failed.catch(() => undefined);
-  expect((await failureOf(run(job))).message).toContain('elsewhere');
+  expect((await failureOf(run(job, { checkpointInterval: 1 }))).message).toContain('elsewhere');
 });
 
 test('the key of a batch covers all bytes of its records', async () => {

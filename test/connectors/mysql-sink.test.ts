@@ -174,7 +174,7 @@ describeWithMySql('mysql.write', (server) => {
     [{ id: 1, tiny: 'é'.repeat(128) }, /up to 255 bytes/],
     [{ id: 1, j: '["12345678901234567890123", 0.1234567890123456789]' }, /no 0.1234567890123456789, since/],
     [[1], /is no row/],
-  ])('%j is refused before any checkpoint has it', async (record, message) => {
+  ])('%o is refused before any checkpoint has it', async (record, message) => {
     const { write, rows } = await target(
       "(id BIGINT PRIMARY KEY, name VARCHAR(3) NOT NULL DEFAULT '', price DECIMAL(5, 2), j JSON, day DATE, t TIME, e ENUM('low', 'high'), tiny TINYTEXT)",
     );

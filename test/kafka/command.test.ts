@@ -24,9 +24,7 @@ const blocksOf = (page: string, language: string) =>
 
 function projectOf(page: string, more = {}) {
   const examples = blocksOf(page, 'ts').map((text) => [/^\/\/ (\S+)\n/.exec(text)![1], text]);
-  const folder = project({ ...Object.fromEntries(examples), ...more });
-  fs.symlinkSync(path.join(ROOT, 'node_modules/zod'), path.join(folder, 'node_modules/zod'), 'junction');
-  return folder;
+  return project({ ...Object.fromEntries(examples), ...more });
 }
 
 const TYPING = `

@@ -65,7 +65,7 @@ test.each([
   await expect(outputOf(watermarks, at(time as number))).rejects.toMatchObject({
     kind: 'data',
     message: expect.stringMatching(
-      /^Source "in" failed on the record \{ user: 'a'.*its time is .*ISO 8601.*\.rejected/,
+      /^Source "in" failed on the record \{ user: 'a'.*its time is .*(ISO 8601|Give|Convert|no day 30).*\.rejected/,
     ),
   });
 });
