@@ -30,6 +30,13 @@ export function parseLine(line: string): unknown {
   return found ? withBigints(value, JSON.parse(quoted)) : value;
 }
 
+/** Whether a decimal number, read as a double, would print with other digits. */
+export function losesDigits(number: string): boolean {
+  const digitsOf = (text: string): string => text.replace(/e.*|\D/gi, '').replace(/^0+/, '');
+  const [given, kept] = [digitsOf(number), digitsOf(String(Number(number)))];
+  return given !== kept.replace(/0+$/, '').padEnd(given.length, '0');
+}
+
 function withBigints(rounded: unknown, quoted: unknown): unknown {
   if (typeof rounded === 'number' && typeof quoted === 'string') return BigInt(quoted);
   if (typeof rounded !== 'object' || rounded === null) return rounded;

@@ -127,7 +127,31 @@ test('without names to look for, the header is found or the doubt is stated', as
     expect(await csv(empty)).toMatchObject({ records: [], bad: [] });
 });
 
+test.each([
+  'name\nada\nbo\nSmith, John\n',
+  'name\nada\nSmith, John\nbo\n',
+  ',city\nada,Paris\nbo,Rome\n',
+  'Name:,City\nada,Paris\nbo,Rome\n',
+  'name,city,\nada,Paris,vip\nbo,Rome,\ncy,Oslo,\n',
+  'name,city\nSmith, John,Paris\nbo,Rome\ncy,Oslo\n',
+])('no record of %j is taken for a title', async (content) => {
+  await expect(csv(content)).rejects.toThrow(/could be a header below a title.*option header/);
+});
+
+test.each<[string, Options, object[]]>([
+  ['Name:,City:\nada,Paris\n', {}, [{ 'Name:': 'ada', 'City:': 'Paris' }]],
+  ['People,\nname,city\nada,Paris\n', {}, [{ name: 'ada', city: 'Paris' }]],
+  ['Customer\nCustomer;City\nada;Paris\n', { columns: { customer: 'string' } }, [{ customer: 'ada' }]],
+  ['a\nx\n""\n\n" "\n', { columns: 'string' }, [{ a: 'x' }, { a: '' }, { a: ' ' }]],
+  ['\ufeff"a","b"\nx,y\n\ufeff"a","b"\n', {}, [{ a: 'x', b: 'y' }]],
+])('%j with %j has the records %j', async (content, options, records) => {
+  expect((await csv(content, options)).records).toEqual(records);
+});
+
 test.each<[string, Options, unknown]>([
+  ['9.007199254740993E+15', {}, /too large/],
+  ['1.50e300', {}, 1.5e300],
+  ['1e20', {}, 1e20],
   ['1.234', {}, /could be 1.234 or 1234.*option decimal/],
   ['1,234', {}, /could be 1234 or 1.234.*option decimal/],
   ['1.234', { decimal: ',' }, 1234],

@@ -2,6 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { TailraceError } from '../../../base/errors.ts';
 import { ifPresent } from '../../../storage/disk.ts';
+import { globFiles } from './globs.ts';
 import type { Place } from './stored-file.ts';
 
 const CHUNK_BYTES = 256 * 1024;
@@ -14,11 +15,8 @@ export function localPlace(pathOrGlob: string): Place {
     async list() {
       const literal = await ifPresent(fs.stat(pathOrGlob));
       if (literal && !literal.isDirectory()) return { names: [path.normalize(pathOrGlob)], isFolder: false };
-      const { glob } = await import('tinyglobby');
-      const names = literal
-        ? (await glob('*', { cwd: pathOrGlob })).map((name) => path.join(pathOrGlob, name))
-        : await glob(pathOrGlob, { absolute: path.isAbsolute(pathOrGlob), expandDirectories: false });
-      return { names: names.sort(), isFolder: literal !== undefined };
+      const names = await (literal ? globFiles('*', pathOrGlob) : globFiles(pathOrGlob));
+      return { names, isFolder: literal !== undefined };
     },
     async find(name) {
       const stats = await ifPresent(fs.stat(name));

@@ -2,6 +2,7 @@ import { TailraceError } from '../../../base/errors.ts';
 import type { ListedObject } from '../../../storage/s3/listing.ts';
 import type { S3Options } from '../../../storage/s3/options.ts';
 import { S3Store } from '../../../storage/s3/s3-store.ts';
+import { withPlainParentheses } from './globs.ts';
 import type { Place } from './stored-file.ts';
 
 /** Requests grow, so that a look at the first record costs little and a whole object takes few. */
@@ -52,7 +53,9 @@ function s3Place(store: S3Store, pattern: string): Place {
       const { default: picomatch } = await import('picomatch');
       const inFolder = keys.filter((key) => key.startsWith(folder)).map((key) => key.slice(folder.length));
       const isFolder = folder === pattern || inFolder.length > 0;
-      const [matches, base] = isFolder ? [picomatch('*'), folder] : [picomatch(pattern), ''];
+      const [matches, base] = isFolder
+        ? [picomatch('*'), folder]
+        : [picomatch(withPlainParentheses(pattern)), ''];
       return {
         names: (isFolder ? inFolder : keys).filter((key) => matches(key)).map((key) => root + base + key),
         isFolder,

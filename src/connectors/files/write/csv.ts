@@ -14,7 +14,7 @@ export function csvFormat({ columns, delimiter, spreadsheet }: Layout): TextForm
   // A line with nothing on it would be skipped by readers.
   const absent = names.length === 1 ? '' : null;
   const lines = (rows: Cell[][]): string =>
-    stringify(rows, { delimiter, escape_formulas: spreadsheet, quoted_match: /^$|\r/ });
+    stringify(rows, { delimiter, escape_formulas: spreadsheet, quoted_match: /^\s*$|\r/ });
   return {
     header: (spreadsheet ? BYTE_ORDER_MARK : '') + lines([names]),
     rowOf: (record) => valuesOf(record).map((value, place) => cellOf(value, names[place]!) ?? absent),

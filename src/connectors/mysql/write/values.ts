@@ -1,3 +1,4 @@
+import { losesDigits } from '../../../base/json.ts';
 import { show } from '../../../base/user-code.ts';
 import { type ColumnDefinition, hasText } from '../catalog/definition.ts';
 import { durationText, momentText } from './time-values.ts';
@@ -108,9 +109,7 @@ function jsonOf(value: unknown): SqlValue | Misfit {
 /** In JSON text, the server reads what is no 64-bit integer as a double. */
 function isRounded(number: string): boolean {
   if (/^-?\d+$/.test(number) && BigInt(number) >= -(2n ** 63n) && BigInt(number) < 2n ** 64n) return false;
-  const digitsOf = (text: string): string => text.replace(/e.*|\D/gi, '').replace(/^0+/, '');
-  const [given, kept] = [digitsOf(number), digitsOf(String(Number(number)))];
-  return given !== kept.padEnd(given.length, '0');
+  return losesDigits(number);
 }
 
 function onlyExact(_: string, value: unknown): unknown {

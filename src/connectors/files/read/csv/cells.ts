@@ -1,5 +1,5 @@
 import { messageOf } from '../../../../base/errors.ts';
-import { parseLine } from '../../../../base/json.ts';
+import { losesDigits, parseLine } from '../../../../base/json.ts';
 import type { CsvSettings } from '../options.ts';
 import type { ColumnFacts } from '../position.ts';
 import type { CellType, Field } from './columns.ts';
@@ -102,8 +102,7 @@ export class CellReader {
     const plain = this.#plain(text);
     if (plain instanceof Misfit) return plain;
     const value = Number(plain);
-    if (Math.abs(value) <= Number.MAX_SAFE_INTEGER || (/e/i.test(plain) && Number.isFinite(value)))
-      return value;
+    if (Math.abs(value) <= Number.MAX_SAFE_INTEGER || (/e/i.test(plain) && !losesDigits(plain))) return value;
     return wholeOf(plain) ?? new Misfit("It is too large for a number. Give the column the type 'string'.");
   }
 

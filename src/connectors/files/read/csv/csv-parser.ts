@@ -79,8 +79,10 @@ class Table {
         continue;
       }
       const { cells, next } = row;
-      const record =
-        lines.encodingFault(line, next) ?? (cells.every(isBlank) ? undefined : this.#recordOf(cells));
+      // With one column, quotes are all that tells an empty value from a blank line.
+      const isEmpty =
+        cells.every(isBlank) && !(this.layout.header.length === 1 && lines.texts[line]!.includes('"'));
+      const record = lines.encodingFault(line, next) ?? (isEmpty ? undefined : this.#recordOf(cells));
       if (typeof record === 'string') bad.push({ first: line, next, reason: record });
       else if (record) {
         records.push(record);

@@ -92,7 +92,7 @@ class HeaderSearch {
     for (const line of this.#searchedLines(top)) {
       const readings = this.#readings(line);
       const found = readings.find((row) => hasFields(row, shape));
-      if (found) return found;
+      if (found) return this.#widerBelow(found, shape) ?? found;
       tried.push(...readings);
     }
     const [closest = this.#widest(top)] = tried.sort((a, b) => countFields(b, shape) - countFields(a, shape));
@@ -105,6 +105,13 @@ class HeaderSearch {
     );
   }
 
+  /** A title can be the very name that is looked for. */
+  #widerBelow({ cells, next }: Reading, shape: Shape): Reading | undefined {
+    const line = filledWidth(cells) === 1 ? this.#filledLine(next) : undefined;
+    if (line === undefined) return undefined;
+    return this.#readings(line).find((row) => filledWidth(row.cells) > 1 && hasFields(row, shape));
+  }
+
   /** The first row of several names that the row below it fits under. What is narrower above it is a title. */
   #byLooks(top: number): Reading {
     const rows: Reading[] = [];
@@ -115,17 +122,35 @@ class HeaderSearch {
       if (!hasSeveralNames(row)) continue;
       const below = this.#below(row);
       if (below && (below.length === 1 || filledWidth(below) > filledWidth(row.cells))) continue;
-      if (!row.cells.some(isValue)) return row;
+      if (!row.cells.some(isValue)) return this.#unlessDoubtful(row, rows);
       break;
     }
     // The records have begun, and the first was ragged; or there is one column.
     const row = rows.find(hasSeveralNames) ?? this.#widest(top);
     const value = row.cells.find(isValue);
-    if (value === undefined) return row;
+    if (value === undefined) return this.#unlessDoubtful(row, rows);
     throw unreadable(
       this.lines,
       row.line,
       `it holds ${show(value)}, so it could be a header or a record. ${SAY_WHERE}`,
+    );
+  }
+
+  /** The rows above a header are lost, so it needs records that fit, and a sign that it is not one of them. */
+  #unlessDoubtful(header: Reading, rows: readonly Reading[]): Reading {
+    const above = rows.filter(({ line }) => line < header.line);
+    if (above.length === 0) return header;
+    const below = this.#below(header) ?? [];
+    const isTitle = ({ line }: Reading): boolean => {
+      const cells = this.#reading(line, header.delimiter)?.cells ?? [];
+      return filledWidth(cells) <= 1 || cells[0]!.startsWith('# ');
+    };
+    if (below.length >= filledWidth(header.cells) && (below.some(isValue) || above.every(isTitle)))
+      return header;
+    throw unreadable(
+      this.lines,
+      header.line,
+      `it could be a header below a title, or a record that does not fit line ${above[0]!.line + 1}. ${SAY_WHERE}`,
     );
   }
 
@@ -184,9 +209,11 @@ function hasFields(row: Row, shape: Shape): boolean {
   return missingFrom(row.cells, shape).length === 0 && countFields(row, shape) > 0;
 }
 
-/** `Exported:,today` and `# a, b` are remarks. */
+/** `Exported:,today` and `# a, b` are remarks, and `Name:,City:` is none. */
 function hasSeveralNames({ cells }: Row): boolean {
-  return cells.filter((cell) => !isBlank(cell)).length > 1 && !/^# .|:\s*$/.test(cells[0]!);
+  const isLabel = (cell: string): boolean => /:\s*$/.test(cell);
+  const filled = cells.filter((cell) => !isBlank(cell));
+  return filled.length > 1 && !/^# ./.test(cells[0]!) && (!isLabel(cells[0]!) || filled.every(isLabel));
 }
 
 function isValue(cell: string): boolean {

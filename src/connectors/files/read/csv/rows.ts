@@ -21,7 +21,8 @@ export function readRow(lines: Lines, first: number, delimiter: string): Row | '
   let line = first;
   let text = lines.texts[line]!;
   const cells: string[] = [];
-  for (let at = 0; ; at += delimiter.length) {
+  // Files that were joined leave byte order marks.
+  for (let at = text.startsWith('\uFEFF') ? 1 : 0; ; at += delimiter.length) {
     const start = skipSpaces(text, at, delimiter);
     if (text[start] === '"') {
       let cell = '';
