@@ -3,9 +3,34 @@ export interface Logger {
   warn(message: string): void;
 }
 
+type Level = 'info' | 'notice' | 'warning' | 'error';
+
+export const LOG_FORMATS = ['text', 'json'] as const;
+export type LogFormat = (typeof LOG_FORMATS)[number];
+
+let format: LogFormat = 'text';
+
+/** For the whole process, as there is one standard error. */
+export function setLogFormat(chosen: LogFormat): void {
+  format = chosen;
+}
+
+/** `fields` appear only in JSON. */
+export function writeLog(level: Level, message: string, fields?: object): void {
+  const line =
+    format === 'json'
+      ? JSON.stringify({ time: new Date(), level, message, ...fields })
+      : textLine(level, message);
+  process.stderr.write(`${line}\n`);
+}
+
+export function textLine(level: Level, message: string): string {
+  return printable(level === 'info' ? message : `${level}: ${message}`);
+}
+
 export const stderrLogger: Logger = {
-  info: (message) => void process.stderr.write(`${printable(message)}\n`),
-  warn: (message) => void process.stderr.write(`warning: ${printable(message)}\n`),
+  info: (message) => writeLog('info', message),
+  warn: (message) => writeLog('warning', message),
 };
 
 /** Shows control characters, other than line feeds, as escapes, so that names and values cannot drive a terminal. */

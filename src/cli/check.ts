@@ -1,5 +1,5 @@
 import { TailraceError } from '../base/errors.ts';
-import { printable } from '../base/log.ts';
+import { printable, textLine, writeLog } from '../base/log.ts';
 import { formatCount } from '../base/units.ts';
 import { displayName, type Finding, tableId } from '../cdc/schema.ts';
 import { tryS3Writes } from '../pipeline/check-s3.ts';
@@ -17,7 +17,9 @@ export async function check(file: string, flags: { readonly state?: string }): P
   const saved = await readSavedState(state, pipeline.name);
   const { findings, targets } = await checkPipeline(pipeline, state, { saved });
   const ofWrites = findings.some(isError) ? [] : await tryS3Writes(pipeline.sink, state);
-  report([...findings, ...ofWrites], process.stdout);
+  report([...findings, ...ofWrites], (level, message) =>
+    process.stdout.write(`${textLine(level, message)}\n`),
+  );
   const copies = targets.map(({ schema, sources }) => {
     const [to, from] = [displayName(schema), sources.map(displayName).join(' + ')];
     return from === to ? to : `${from} as ${to}`;
@@ -33,15 +35,15 @@ export async function requireFit(
   state: ObjectStore,
   occasion: CheckOccasion,
 ): Promise<void> {
-  report((await checkPipeline(pipeline, state, occasion)).findings, process.stderr);
+  report((await checkPipeline(pipeline, state, occasion)).findings, writeLog);
 }
 
 /** Prints every finding and then every fix, and throws if any finding is an error. */
-function report(findings: readonly Finding[], output: NodeJS.WriteStream): void {
-  const lines = findings.map(({ severity, message }) => `${severity}: ${message}`);
+function report(findings: readonly Finding[], print: typeof writeLog): void {
+  for (const { severity, message } of findings) print(severity, message);
   const fixes = new Set(findings.flatMap(({ fix = [] }) => fix));
-  if (fixes.size > 0) lines.push('', '-- To mend this, run as a MySQL administrator:', ...fixes, '');
-  for (const line of lines) output.write(`${printable(line)}\n`);
+  if (fixes.size > 0)
+    print('info', ['', '-- To mend this, run as a MySQL administrator:', ...fixes, ''].join('\n'));
   const errors = findings.filter(isError).length;
   if (errors > 0)
     throw new TailraceError(

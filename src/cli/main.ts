@@ -2,7 +2,9 @@
 import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { unsupported } from '../base/errors.ts';
+import { LOG_FORMATS, type LogFormat, setLogFormat } from '../base/log.ts';
 import type { CancelFlags } from './cancel.ts';
+import type { InitFlags } from './init.ts';
 import type { read } from './read.ts';
 import { reportFailure } from './report.ts';
 import type { RunFlags } from './run.ts';
@@ -19,7 +21,25 @@ const STATE_HELP =
 const program = new Command('tailrace')
   .description('Runs stream jobs, and copies MySQL into Apache Paimon, exactly once.')
   .version(version)
-  .showHelpAfterError('Run with --help for the usage.');
+  .addOption(
+    new Option('--log-format <format>', 'how to write to standard error')
+      .choices(LOG_FORMATS)
+      .default('text'),
+  )
+  .configureHelp({ showGlobalOptions: true })
+  .showHelpAfterError('Run with --help for the usage.')
+  .addHelpText('after', '\nExample:\n  tailrace init && tailrace run job.ts');
+
+// At once, so that a flag that is refused after it is reported in that format too.
+program.on('option:log-format', (format: LogFormat) => setLogFormat(format));
+
+program
+  .command('init')
+  .description('write a job with sample input, or a pipeline from MySQL to Paimon')
+  .argument('[dir]', 'where to write it', '.')
+  .option('--pipeline', 'write pipeline.yaml in place of job.ts')
+  .addHelpText('after', '\nExample:\n  tailrace init copy --pipeline')
+  .action(async (folder: string, flags: InitFlags) => (await import('./init.ts')).init(folder, flags));
 
 const run = program
   .command('run')

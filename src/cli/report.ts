@@ -1,8 +1,8 @@
-import { explain } from '../base/errors.ts';
-import { printable } from '../base/log.ts';
+import { explain, TailraceError } from '../base/errors.ts';
+import { writeLog } from '../base/log.ts';
 
 /** Prints why a command failed. */
 export function reportFailure(error: unknown): void {
-  process.stderr.write(`error: ${printable(explain(error))}\n`);
+  writeLog('error', explain(error), { kind: error instanceof TailraceError ? error.kind : undefined });
   process.exitCode = 1;
 }

@@ -18,6 +18,7 @@ const PAGES = [
   'savepoints',
   'connectors',
   'writing-files',
+  'operations',
 ].map((name) => `docs/${name}.md`);
 const EXAMPLE = path.join(ROOT, 'examples/jobs/orders.ts');
 
