@@ -43,13 +43,15 @@ describeWithMySql(
     });
 
     test('--repair mends a foreign-key cascade through the running pipeline', async () => {
-      const { sql, start, verify, rows, expectMirror } = await newPipeline(
+      const { sql, start, verify, warehouse, expectMirror } = await newPipeline(
         server(),
         `${TWO_ROWS} CREATE TABLE child (id INT PRIMARY KEY, t INT, FOREIGN KEY (t) REFERENCES t (id) ON DELETE CASCADE);
        INSERT INTO child VALUES (1, 1), (2, 2)`,
       );
       const run = start(['--checkpoint-interval', '50ms', '--parallelism', '3']);
-      await run.waitFor('the rows are there', async () => (await rows('child')).length === 2);
+      await run.waitFor('both are copied', () =>
+        ['t', 'child'].every((it) => momentOf(warehouse)[it]?.complete),
+      );
       await sql('DELETE FROM t WHERE id = 1');
       expect(await verify(0, '--repair')).toMatch(
         /child: id=1 is only in Paimon[^]*running pipeline has taken up/,
