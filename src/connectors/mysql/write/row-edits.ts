@@ -37,7 +37,7 @@ export class EditMaker {
         return [[column.name, this.#valueOf(column, value, record)] as const];
       }),
     );
-    const row = { ...oldKey, ...given };
+    const row = oldKey ? { ...oldKey, ...given } : given;
     this.#requireKey(row, record, (name) => this.#columnOf(name, record).filledBy !== undefined);
     return { op: 'upsert', row };
   }
