@@ -16,6 +16,7 @@ const LAYERS = [
   'connectors',
   'pipeline',
   'testing',
+  'ui',
   'index.ts',
   'mysql.ts',
   'paimon.ts',
@@ -58,7 +59,7 @@ export default [
   ...tseslint.configs.recommended,
   { languageOptions: { globals: Object.fromEntries(nodeGlobals.map((name) => [name, 'readonly'])) } },
   {
-    files: ['src/**/*.ts'],
+    files: ['src/**/*.{ts,tsx}'],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
@@ -70,7 +71,7 @@ export default [
     },
   },
   {
-    files: ['src/*/**/*.ts'],
+    files: ['src/*/**/*.{ts,tsx}'],
     plugins: { tailrace: { rules: { 'import-direction': importDirection } } },
     rules: { 'tailrace/import-direction': 'error' },
   },

@@ -1,4 +1,5 @@
 // Node takes about a millisecond to load a module, however small, so the source's hundreds become a few dozen.
+import fs from 'node:fs';
 import path from 'node:path';
 import { build } from 'rolldown';
 
@@ -10,8 +11,9 @@ const ENTRIES = [
   ...['cdc/change-batch', 'connectors/paimon/sink', 'hosts/flink/child/channel'],
 ];
 
-export function bundle() {
-  return build({
+export async function bundle() {
+  await bundlePage();
+  await build({
     input: Object.fromEntries(ENTRIES.map((name) => [name, `src/${name}.ts`])),
     platform: 'node',
     external: (id, importer) => importer !== undefined && !id.startsWith('.') && !path.isAbsolute(id),
@@ -24,4 +26,19 @@ export function bundle() {
       codeSplitting: { groups: [{ name: 'own-files', test: /own-files/ }] },
     },
   });
+}
+
+/** The dashboard's page carries its libraries, and so their licences. */
+async function bundlePage() {
+  const licences = ['preact', '@dagrejs/dagre', '@dagrejs/graphlib'].map(
+    (name) => `/*! ${name}\n${fs.readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}*/`,
+  );
+  await build({
+    input: 'src/ui/page/main.tsx',
+    tsconfig: 'src/ui/page/tsconfig.json',
+    platform: 'browser',
+    output: { file: 'dist/page/page.js', minify: true, postBanner: licences.join('\n') },
+  });
+  for (const file of ['index.html', 'page.css', 'icon.svg'])
+    fs.copyFileSync(`src/ui/page/${file}`, `dist/page/${file}`);
 }

@@ -57,28 +57,8 @@ export function parseSize(size: string, name: string): number {
   throw new TailraceError('config', `${name} is "${size}". Give a size such as 512 kb or 64 mb.`);
 }
 
-/** `512 B`, `1.5 MB`, in powers of 1024. */
-export function formatSize(bytes: number): string {
-  const power = Math.min(3, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  return `${Number((bytes / 1024 ** power).toFixed(1))} ${['B', 'kB', 'MB', 'GB'][power]}`;
-}
-
 export function parseInteger(text: string | number, name: string, min: number, max: number): number {
   const value = /^[-+]?\d+$/.test(String(text).trim()) ? Number(text) : NaN;
   if (value >= min && value <= max) return value;
   throw new TailraceError('config', `${name} is "${text}". Give a whole number from ${min} to ${max}.`);
-}
-
-export function formatDuration(ms: number): string {
-  if (ms < 1000) return `${Math.round(ms)}ms`;
-  if (ms < 59_950) return `${Number((ms / 1000).toFixed(1))}s`;
-  const seconds = Math.round(ms / 1000);
-  if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
-  return `${Math.floor(seconds / 3600)}h ${Math.floor(seconds / 60) % 60}m`;
-}
-
-/** `1,234 rows`, `1 row`. */
-export function formatCount(count: number, noun: string): string {
-  const digits = String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ',');
-  return `${digits} ${noun}${digits === '1' ? '' : 's'}`;
 }

@@ -1,4 +1,4 @@
-import { MAX_TIME_MS } from './clock.ts';
+import { MAX_TIME_MS } from './format.ts';
 
 /**
  * Gives the milliseconds by which a named zone is ahead of UTC at a time. Each answer takes microseconds.

@@ -39,6 +39,8 @@ export class ChangeBatch {
    * - `ahead`: they change rows that a copy has yet to reach, and will show as they are then.
    */
   role: 'logged' | 'copied' | 'ahead' = 'logged';
+  /** When the first of its rows was logged, in epoch milliseconds. Only the source's own batches have it. */
+  loggedAt: number | undefined;
 
   /** `content` is the number of rows to make room for, or vectors to take over. */
   constructor(

@@ -1,4 +1,5 @@
-import type { ChangeBatch } from './change-batch.ts';
+import { sumOf } from '../base/collections.ts';
+import { ChangeBatch } from './change-batch.ts';
 import type { TableName, TableSchema } from './schema.ts';
 
 /** The record type of a change stream. Events travel in order with the rows of their table. */
@@ -54,4 +55,11 @@ export interface Notice {
 /** Whether it comes of taking over. A drop without a statement is of a table that the source then finds gone. */
 export function isForced(event: TableEvent): boolean {
   return event.kind === 'define' ? event.copy?.takesOver === true : event.kind === 'drop' && !event.statement;
+}
+
+/** How many rows some records of a change stream hold. */
+export function countRows(events: readonly unknown[]): number {
+  return sumOf(events, (event) =>
+    event instanceof ChangeBatch && event.role !== 'ahead' ? event.length : 0,
+  );
 }

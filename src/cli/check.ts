@@ -1,6 +1,6 @@
 import { TailraceError } from '../base/errors.ts';
 import { printable, textLine, writeLog } from '../base/log.ts';
-import { formatCount } from '../base/units.ts';
+import { formatCount } from '../base/format.ts';
 import { displayName, type Finding, tableId } from '../cdc/schema.ts';
 import { tryS3Writes } from '../pipeline/check-s3.ts';
 import type { Pipeline } from '../pipeline/pipeline-file.ts';

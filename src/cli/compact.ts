@@ -1,5 +1,5 @@
 import { stderrLogger } from '../base/log.ts';
-import { formatCount } from '../base/units.ts';
+import { formatCount } from '../base/format.ts';
 import { compactTable, type TableSize } from '../connectors/paimon/upkeep/compact-table.ts';
 import { openTable } from './open-table.ts';
 import { stopSignal } from './stop-signal.ts';

@@ -17,6 +17,8 @@ const { version } = createRequire(import.meta.url)('../../package.json') as { ve
 const STATE_HELP =
   'where checkpoints are kept: a folder or s3://bucket/folder (default: .tailrace/<job name>)';
 
+const collect = (value: string, values: string[] = []): string[] => [...values, value];
+
 // Each command loads its own code, so that running a job loads no database client.
 const program = new Command('tailrace')
   .description('Runs stream jobs, and copies MySQL into Apache Paimon, exactly once.')
@@ -56,16 +58,14 @@ const run = program
   .option('--drop-unclaimed-state', 'drop saved state that the job no longer has a place for')
   .option('--resync', "read a pipeline's tables again, after a purged binlog or lost state")
   .option('--retries <count>', 'restarts in a row after failures that can pass (default: 20)')
+  .option('--ui <[address:]port>', 'serve the dashboard, /metrics and /healthz (default address: 127.0.0.1)')
+  .option('--ui-host <name>', 'a host name by which the dashboard is reached; can be repeated', collect)
   .option(
     '--flink <url>',
     "run on the Flink cluster whose web UI is there, or with 'local' on a Flink of its own",
   )
   .option('--detach', 'with --flink, exit once the job is submitted')
-  .option(
-    '--env <name>',
-    'with --flink, send this environment variable along; can be repeated',
-    (name, names: string[] = []) => [...names, name],
-  )
+  .option('--env <name>', 'with --flink, send this environment variable along; can be repeated', collect)
   .addHelpText('after', '\nExample:\n  tailrace run pipeline.yaml --until-caught-up')
   .action(async (file: string, flags: RunFlags) => (await import('./run.ts')).run(file, flags));
 
@@ -138,9 +138,8 @@ program
   .addHelpText('after', '\nExample:\n  tailrace compact warehouse/shop.db/orders')
   .action(async (folder: string) => (await import('./compact.ts')).compact(folder));
 
-/** Most are those of flink-cdc.sh. */
+/** Those of flink-cdc.sh. */
 const REFUSED_FLAGS = {
-  '--ui': 'Progress is written to standard error.',
   '--flink-home': 'Tailrace needs no Flink. With --flink, it finds one by FLINK_HOME.',
   '--global-config': "Put those settings into the file's pipeline block.",
   '-t, --target': 'Give --flink with the address of a session cluster, or leave it out to run here.',

@@ -3,10 +3,12 @@ import { TailraceError, unsupported } from '../base/errors.ts';
 import { stderrLogger as log } from '../base/log.ts';
 import { parseInteger } from '../base/units.ts';
 import type { SentPipeline } from '../hosts/flink/submission.ts';
-import { runJob } from '../hosts/run-job.ts';
+import type { Monitor } from '../hosts/monitor.ts';
+import { runMonitored } from '../hosts/run-job.ts';
 import type { RunOptions } from '../hosts/run-options.ts';
 import type { RunResult } from '../hosts/run-result.ts';
 import { MAX_LANES } from '../runtime/plan.ts';
+import { parseAddress } from '../ui/address.ts';
 import { JOB_FILE, loadJob, PIPELINE_FILE } from './load-job.ts';
 import { stopSignal } from './stop-signal.ts';
 
@@ -20,6 +22,8 @@ export interface RunFlags {
   readonly dropUnclaimedState?: boolean;
   readonly fromSavepoint?: string;
   readonly resync?: boolean;
+  readonly ui?: string;
+  readonly uiHost?: readonly string[];
   readonly flink?: string;
   readonly detach?: boolean;
   readonly env?: readonly string[];
@@ -40,6 +44,26 @@ const ENDINGS = {
 };
 
 export async function run(file: string, flags: RunFlags): Promise<void> {
+  checkFlags(flags);
+  if (flags.ui === undefined) return runToEnd(file, flags, undefined);
+  const address = parseAddress(flags.ui, flags.uiHost ?? []);
+  const { withDashboard } = await import('../ui/server.ts');
+  await withDashboard(address, log, (monitor) => runToEnd(file, flags, monitor));
+}
+
+function checkFlags({ flink, detach, env, ui, uiHost }: RunFlags): void {
+  if (flink === undefined && (detach || env))
+    throw new TailraceError(
+      'config',
+      `${detach ? '--detach' : '--env'} is for a job on a cluster. Add --flink with its address.`,
+    );
+  if (ui === undefined && uiHost)
+    throw new TailraceError('config', '--ui-host is for the dashboard. Add --ui with a port.');
+  if (ui !== undefined && flink !== undefined)
+    throw unsupported('--ui with --flink', "Flink's web UI shows the job, with Tailrace's metrics.");
+}
+
+async function runToEnd(file: string, flags: RunFlags, monitor: Monitor | undefined): Promise<void> {
   const {
     checkpointInterval,
     untilCaughtUp,
@@ -49,11 +73,6 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
     detach,
     env = [],
   } = flags;
-  if (flink === undefined && (detach || env.length > 0))
-    throw new TailraceError(
-      'config',
-      `${detach ? '--detach' : '--env'} is for a job on a cluster. Add --flink with its address.`,
-    );
   const parallelism =
     flags.parallelism === undefined
       ? undefined
@@ -71,7 +90,7 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
       retries,
       signal: stopSignal('Stopping after a last checkpoint.'),
     };
-    if (flink === undefined) return runJob(job, options);
+    if (flink === undefined) return runMonitored(job, options, monitor);
     const { runOnFlink } = await import('../hosts/flink/submit/run-on-flink.ts');
     return runOnFlink(job, options, { flink, detach, env: [...env, ...variables], pipeline });
   });

@@ -3,8 +3,14 @@ import { inspect } from 'node:util';
 import { sumOf } from '../base/collections.ts';
 import { TailraceError, within } from '../base/errors.ts';
 import { stderrLogger as log } from '../base/log.ts';
-import { formatSize } from '../base/units.ts';
-import { type Checkpoint, encodeCheckpoint, stateFilesOf, type StepState } from '../runtime/checkpoint.ts';
+import { formatSize } from '../base/format.ts';
+import {
+  type Checkpoint,
+  sizeOf,
+  stateBytesOf,
+  stateFilesOf,
+  type StepState,
+} from '../runtime/checkpoint.ts';
 import { newestCheckpoint, retainedCheckpoints, stateFilesIn } from '../runtime/checkpoint-log.ts';
 import { tablesOf } from '../runtime/step-state.ts';
 import { type KeyEntry, savedEntries } from '../savepoints/key-state.ts';
@@ -34,9 +40,8 @@ export async function state(target: string, flags: StateFlags): Promise<void> {
 
 async function printSizes(checkpoints: readonly Checkpoint[]): Promise<void> {
   const sizes = checkpoints.map((checkpoint) => {
-    const files = stateFilesOf(checkpoint.nodes);
-    const bytes = encodeCheckpoint(checkpoint).length + sumOf(files, (file) => file.bytes);
-    return [String(checkpoint.id), checkpoint.job, formatSize(bytes), String(files.length + 1)];
+    const files = stateFilesOf(checkpoint.nodes).length + 1;
+    return [String(checkpoint.id), checkpoint.job, formatSize(sizeOf(checkpoint)), String(files)];
   });
   await print(['checkpoint', 'job', 'size', 'files'], sizes);
   const steps = stepsOf(checkpoints.at(-1)!).map(([id, step]) => [
@@ -44,12 +49,7 @@ async function printSizes(checkpoints: readonly Checkpoint[]): Promise<void> {
     step.operator,
     String(step.shares.length),
     String(sumOf(tablesOf(step.shares), ({ entries }) => entries)),
-    formatSize(
-      sumOf(
-        step.shares.flatMap(({ files }) => files),
-        ({ bytes }) => bytes,
-      ),
-    ),
+    formatSize(stateBytesOf(step)),
   ]);
   if (steps.length === 0) return;
   process.stdout.write('\n');

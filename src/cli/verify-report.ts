@@ -1,4 +1,4 @@
-import { formatCount } from '../base/units.ts';
+import { formatCount } from '../base/format.ts';
 import { displayName, type TableName } from '../cdc/schema.ts';
 import type { Mismatch } from '../connectors/paimon/audit/table-audit.ts';
 import type { VerifyReport } from '../pipeline/verify.ts';

@@ -3,7 +3,7 @@ import os from 'node:os';
 import path from 'node:path';
 import { TailraceError } from '../base/errors.ts';
 import { printable, stderrLogger as log } from '../base/log.ts';
-import { formatCount } from '../base/units.ts';
+import { formatCount } from '../base/format.ts';
 import { displayName, type TableName } from '../cdc/schema.ts';
 import { pipelineState } from '../pipeline/pipeline.ts';
 import type { Pipeline } from '../pipeline/pipeline-file.ts';

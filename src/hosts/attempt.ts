@@ -9,6 +9,7 @@ import type { Plan } from '../runtime/plan.ts';
 import type { SavepointDesk } from '../savepoints/desk.ts';
 import type { Backend } from './backend.ts';
 import { Lanes } from './lanes.ts';
+import type { Monitor } from './monitor.ts';
 import { type Pace, TimedPace } from './pace.ts';
 import type { LoopClock, Platform } from './platform.ts';
 
@@ -20,6 +21,7 @@ export interface AttemptSettings {
   readonly log: Logger;
   readonly platform: Platform;
   readonly savepoints?: SavepointDesk;
+  readonly monitor?: Monitor;
 }
 
 /** Leads a job from a claimed checkpoint until it ends, is stopped or fails. */
@@ -36,7 +38,7 @@ export class Attempt {
 
   constructor(
     private readonly plan: Plan,
-    checkpoints: CheckpointLog,
+    private readonly checkpoints: CheckpointLog,
     restored: Checkpoint,
     private readonly settings: AttemptSettings,
   ) {
@@ -93,6 +95,7 @@ export class Attempt {
     await this.#open();
     // Nothing has been read yet, so no checkpoint is needed.
     if (this.#isStopping) return false;
+    this.settings.monitor?.opened(this.checkpoints.last!, () => this.#lanes.figures());
     let finished = false;
     const running = Promise.all(this.#lanes.all.map((lane) => lane.call('run')));
     void running.then(() => (finished = true), this.#fail).finally(this.#clock.wake);
@@ -143,6 +146,7 @@ export class Attempt {
   }
 
   async #finish(finished: boolean): Promise<boolean> {
+    this.settings.monitor?.stopping();
     // One more checkpoint leaves nothing pending, so that finished output may be moved away.
     if (await this.#checkpointNow()) await this.#checkpointNow();
     if (finished) await this.#outcomeOf(this.#leader.settle(), () => this.#isStopping);
@@ -163,18 +167,21 @@ export class Attempt {
   /** Records flow on meanwhile. Resolves to whether anything was published. */
   async #checkpoint(): Promise<boolean> {
     const { all } = this.#lanes;
+    const { monitor } = this.settings;
     let sawRecords = false;
-    const cutting = this.#leader.cut((id) =>
-      all.map(async (lane) => {
+    const cutting = this.#leader.cut((id) => {
+      monitor?.checkpointBegun(id);
+      return all.map(async (lane) => {
         const answer = await lane.call('checkpoint', id);
         sawRecords ||= answer.sawRecords;
         return answer.parts;
-      }),
-    );
+      });
+    });
     const cut = (await this.#outcomeOf(cutting)) as Cut;
     await this.#outcomeOf(this.#pace.confirm(cut));
     const published = await this.#leader.complete(cut);
     this.madeProgress ||= sawRecords;
+    monitor?.checkpointCompleted(this.checkpoints.last!, published);
     this.#requireHealth();
     await this.#outcomeOf(
       Promise.all(all.map((lane) => lane.call('complete', cut.id, this.#leader.published))),

@@ -7,6 +7,7 @@ import { Closer } from '../runtime/closer.ts';
 import type { Network, Parcel, TaskId } from '../runtime/exchange/channel.ts';
 import { InputGate } from '../runtime/exchange/input-gate.ts';
 import { Outbox } from '../runtime/exchange/outbox.ts';
+import type { NodeFigures } from '../runtime/figures.ts';
 import { edgesFrom, isStateful, maxRecordsAfter } from '../runtime/graph.ts';
 import { Lane, type LaneParts, type LaneSetup, type Published } from '../runtime/lane.ts';
 import type { Plan, Seat } from '../runtime/plan.ts';
@@ -167,6 +168,13 @@ export class LaneRunner implements LaneExchange {
   async complete(id: number, published: Published): Promise<void> {
     this.#lane!.published = published;
     for (const input of this.#inputs) await input.checkpointed(id);
+  }
+
+  figures(): NodeFigures[] {
+    return this.#lane!.figures().map((figures) => ({
+      ...figures,
+      tables: this.#inputs.find(({ node }) => node.id === figures.id)?.tables?.figures(),
+    }));
   }
 
   halt(): void {

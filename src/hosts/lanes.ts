@@ -1,6 +1,7 @@
 import { TailraceError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import type { CheckpointLog } from '../runtime/checkpoint-log.ts';
+import type { NodeFigures } from '../runtime/figures.ts';
 import type { Plan } from '../runtime/plan.ts';
 import type { Crew, Errand } from '../runtime/sink.ts';
 import { type LaneExchange, LaneRunner } from './lane-runner.ts';
@@ -71,6 +72,10 @@ export class Lanes {
       `A worker has loaded another graph of "${this.plan.graph.name}" than this thread. Make the job's module define ` +
         'the same steps every time, without regard to the clock or to chance.',
     );
+  }
+
+  async figures(): Promise<NodeFigures[]> {
+    return (await Promise.all(this.all.map((lane) => lane.call('figures')))).flat();
   }
 
   tell(order: 'halt' | 'abort'): void {

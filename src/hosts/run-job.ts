@@ -12,16 +12,26 @@ import { SavepointDesk } from '../savepoints/desk.ts';
 import { startFromSavepoint } from '../savepoints/savepoint.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { openStore, type S3Options } from '../storage/open-store.ts';
+import type { Monitor } from './monitor.ts';
 import { checkOptions, type RunOptions, settingsOf } from './run-options.ts';
 import { reportResult, type RunResult } from './run-result.ts';
 import { type RunSettings, supervise } from './supervisor.ts';
 import { type JobFile, jobFileAt, systemPlatform } from './threads.ts';
 
 /** Runs a job, or resumes it from its state. When the promise settles, everything is closed. */
-export async function runJob(job: Job, options: RunOptions = {}): Promise<RunResult> {
+export function runJob(job: Job, options: RunOptions = {}): Promise<RunResult> {
+  return runMonitored(job, options, undefined);
+}
+
+/** @internal */
+export async function runMonitored(
+  job: Job,
+  options: RunOptions,
+  monitor: Monitor | undefined,
+): Promise<RunResult> {
   let failure: { error: unknown } | undefined;
   try {
-    return await runHere(job, options);
+    return await runHere(job, options, monitor);
   } catch (error) {
     failure = { error };
     throw error;
@@ -33,14 +43,15 @@ export async function runJob(job: Job, options: RunOptions = {}): Promise<RunRes
   }
 }
 
-async function runHere(job: Job, options: RunOptions): Promise<RunResult> {
+async function runHere(job: Job, options: RunOptions, monitor: Monitor | undefined): Promise<RunResult> {
   const run = planRun(job, options, false);
   const { plan, settings, store, checkpoints } = run;
   const platform = systemPlatform(plan.isSpread ? jobFileOf(options.module) : undefined);
+  monitor?.begin(plan, settings.checkpointIntervalMs);
   await adoptSavepoint(run, options);
   const savepoints = new SavepointDesk(store, checkpoints);
   const status = await savepoints.attend(settings, (signal) =>
-    supervise(plan, checkpoints, { ...settings, platform, signal, savepoints }),
+    supervise(plan, checkpoints, { ...settings, platform, signal, savepoints, monitor }),
   );
   return reportResult(status, checkpoints.nodes, settings.log);
 }

@@ -1,5 +1,5 @@
 import type { Logger } from '../base/log.ts';
-import { formatCount } from '../base/units.ts';
+import { formatCount } from '../base/format.ts';
 import type { NodeState } from '../runtime/checkpoint.ts';
 
 export interface RunResult {

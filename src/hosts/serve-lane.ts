@@ -15,7 +15,7 @@ export interface LeaderServices extends LaneExchange, StateFileReader {
 
 export type LaneServices = Pick<
   LaneRunner,
-  'open' | 'run' | 'checkpoint' | 'complete' | 'halt' | 'abort' | keyof LaneExchange
+  'open' | 'run' | 'checkpoint' | 'complete' | 'figures' | 'halt' | 'abort' | keyof LaneExchange
 >;
 
 export interface WorkerServices extends LaneServices {
@@ -59,6 +59,7 @@ export function serveLane(plan: Plan | undefined, index: number, host: WorkerHos
     run: () => runner!.run(),
     checkpoint: (id) => runner!.checkpoint(id),
     complete: (id, published) => runner!.complete(id, published),
+    figures: () => runner!.figures(),
     halt: () => runner?.halt(),
     abort: () => runner?.abort(),
     async close() {

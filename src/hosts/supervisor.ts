@@ -1,5 +1,5 @@
 import { isTransient, messageOf, TailraceError, within } from '../base/errors.ts';
-import { formatCount, formatDuration } from '../base/units.ts';
+import { formatCount, formatDuration } from '../base/format.ts';
 import { backoffMs } from '../base/waiting.ts';
 import type { Checkpoint } from '../runtime/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoint-log.ts';
@@ -42,6 +42,7 @@ export async function supervise(
       log.warn(
         `${messageOf(error)}\nRetry ${failures} of ${retries}, from the last checkpoint, in ${formatDuration(waitMs)}.`,
       );
+      settings.monitor?.retrying(error);
       await clock.pause(waitMs, signal);
       if (signal?.aborted) return 'stopped';
     }

@@ -1,5 +1,6 @@
 import { within } from '../base/errors.ts';
 import type { InputGate } from '../runtime/exchange/input-gate.ts';
+import { labelOf, type SinkNode } from '../runtime/graph.ts';
 import type { SinkWriter } from '../runtime/sink.ts';
 import type { SourceInput } from '../runtime/source-input.ts';
 import type { Task } from '../runtime/task.ts';
@@ -20,7 +21,7 @@ export interface TaskLoopParts {
   readonly clock: LoopClock;
   /** The first stage has the sources, and every later one a gate. */
   readonly input: readonly SourceInput[] | InputGate;
-  readonly writers: readonly [label: string, writer: SinkWriter<unknown>][];
+  readonly writers: readonly [SinkNode, SinkWriter<unknown>][];
   /** The least time between two parcels that go only because the input has paused. */
   readonly lingerMs: number;
   save(checkpointId: number): Promise<void>;
@@ -121,23 +122,28 @@ export class TaskLoop {
     this.#isDone = true;
     await task.drain({ kind: 'done' });
     const settle = async (): Promise<void> => {
-      for (const [label, writer] of writers) await within(label, () => writer.settle?.());
+      for (const [sink, writer] of writers) await within(labelOf(sink), () => writer.settle?.());
     };
     this.#whenDone(settle(), onSettled);
   }
 
   #holds(): boolean {
-    for (const [label, writer] of this.#isHeld ? [] : this.parts.writers) {
+    for (const [sink, writer] of this.#isHeld ? [] : this.parts.writers) {
       const waiting = writer.catchUp?.();
       if (!waiting) continue;
-      this.#isHeld = true;
+      this.#holdFor(sink);
       this.#whenDone(
-        within(label, () => waiting),
-        () => (this.#isHeld = false),
+        within(labelOf(sink), () => waiting),
+        () => this.#holdFor(undefined),
       );
       break;
     }
     return this.#isHeld;
+  }
+
+  #holdFor(sink: SinkNode | undefined): void {
+    this.#isHeld = sink !== undefined;
+    this.parts.task.meter.restFor(sink?.id);
   }
 
   #whenDone(work: Promise<void>, then: () => void): void {

@@ -65,5 +65,6 @@ export function withDeadLetters(head: SourceHead): SourceHead {
     },
     tick: () => head.tick(),
     snapshot: () => head.snapshot(),
+    standing: () => head.standing(),
   };
 }

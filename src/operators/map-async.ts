@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { messageOf, TailraceError } from '../base/errors.ts';
-import { formatCount, formatDuration } from '../base/units.ts';
+import { formatCount, formatDuration } from '../base/format.ts';
 import { show, userFailure } from '../base/user-code.ts';
 import { type Batch, BatchBuilder } from './batch.ts';
 import type { Emission, Lifecycle, Operator, OperatorContext } from './operator.ts';

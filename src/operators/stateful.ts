@@ -1,4 +1,6 @@
-import { type Clock, formatTime } from '../base/clock.ts';
+import { type Clock } from '../base/clock.ts';
+import { formatTime } from '../base/format.ts';
+import { sumOf } from '../base/collections.ts';
 import { TailraceError } from '../base/errors.ts';
 import { show, userFailure } from '../base/user-code.ts';
 import type { Key } from '../state/keys.ts';
@@ -85,6 +87,11 @@ export abstract class StatefulOperator implements Operator {
       ({ table, outlivesInput }) => !outlivesInput && table.schedule.nextTime <= END,
     );
     return { watermark: this.#resumeAt, latest: this.#latest, late: this.#late.count, waiting };
+  }
+
+  get standing(): { watermark: number; late: number; entries: number } {
+    const entries = sumOf(this.store.describe(), (table) => table.entries);
+    return { watermark: this.watermark, late: this.#late.count, entries };
   }
 
   /** Called after the tables are restored, and before `open`. */

@@ -1,4 +1,4 @@
-import { formatCount } from '../base/units.ts';
+import { formatCount } from '../base/format.ts';
 import { show } from '../base/user-code.ts';
 import type { OperatorContext } from './operator.ts';
 

@@ -1,7 +1,7 @@
 import { defineJob, type Job } from '../api/job.ts';
 import { checkRules, type PlannedTarget } from '../cdc/routing/check-rules.ts';
 import type { Finding } from '../cdc/schema.ts';
-import type { ChangeEvent } from '../cdc/table-event.ts';
+import { type ChangeEvent, countRows } from '../cdc/table-event.ts';
 import { checkSource } from '../connectors/mysql/check/check.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
 import { checkWarehouse } from '../connectors/paimon/check.ts';
@@ -33,9 +33,12 @@ export function pipelineJob(pipeline: Pipeline, state: ObjectStore, startOver?: 
   };
   const changes: Source<ChangeEvent, PipelinePosition> = {
     ordered: true,
+    countOf: countRows,
     open: (context) => RoutedReader.open(pipeline, options, context),
   };
-  return defineJob(name, (job) => job.from(SOURCE_ID, changes).to(SINK_ID, paimonSink(sink)));
+  return defineJob(name, (job) =>
+    job.from(SOURCE_ID, changes).to(SINK_ID, { ...paimonSink(sink), countOf: countRows }),
+  );
 }
 
 /** State on S3 is reached with the sink's S3 options. `state` is what the user gave. */

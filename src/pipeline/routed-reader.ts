@@ -6,6 +6,7 @@ import type { ChangeEvent } from '../cdc/table-event.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
 import type { MySqlPosition } from '../connectors/mysql/position.ts';
 import { type BatchReader, openBatchReader } from '../connectors/mysql/source.ts';
+import type { TableWatch } from '../runtime/figures.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../runtime/source.ts';
 import { openFunctions } from './functions.ts';
 import type { Pipeline } from './pipeline-file.ts';
@@ -59,6 +60,10 @@ export class RoutedReader {
   /** The source tables whose changes are passed over, until they can be copied. */
   get waiting(): TableName[] {
     return this.reader.catalog.saved.waiting.map(({ name }) => name);
+  }
+
+  get tableWatch(): TableWatch {
+    return this.reader.tableWatch;
   }
 
   async read(): Promise<SourceBatch<ChangeEvent, PipelinePosition>> {

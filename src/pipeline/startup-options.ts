@@ -1,4 +1,4 @@
-import { MAX_TIME_MS } from '../base/clock.ts';
+import { MAX_TIME_MS } from '../base/format.ts';
 import { TailraceError, unsupported } from '../base/errors.ts';
 import { parseInteger } from '../base/units.ts';
 import { type Startup, STARTUP_KEYS as KEYS } from '../connectors/mysql/startup/startup.ts';

@@ -1,3 +1,4 @@
+import { sumOf } from '../base/collections.ts';
 import { TailraceError } from '../base/errors.ts';
 import type { Progress } from '../operators/stateful.ts';
 import type { SavedTime } from '../operators/time/event-time.ts';
@@ -93,6 +94,15 @@ export function stateFilesOf(nodes: Checkpoint['nodes']): StateFile[] {
   return [...nodes.values()].flatMap((node) =>
     node.kind === 'step' ? node.shares.flatMap(({ files }) => files) : [],
   );
+}
+
+/** The bytes of its file and of its state files. */
+export function sizeOf(checkpoint: Checkpoint): number {
+  return encodeCheckpoint(checkpoint).length + sumOf(stateFilesOf(checkpoint.nodes), ({ bytes }) => bytes);
+}
+
+export function stateBytesOf({ shares }: StepState): number {
+  return sumOf(shares, ({ files }) => sumOf(files, ({ bytes }) => bytes));
 }
 
 export function damaged(what: string): TailraceError {

@@ -11,6 +11,7 @@ import { decodeValue, encodeValue } from '../state/value-codec.ts';
 import type { Checkpoint, SourceState, StepState } from './checkpoint.ts';
 import type { Closer } from './closer.ts';
 import type { Outbox } from './exchange/outbox.ts';
+import type { NodeFigures } from './figures.ts';
 import { edgesFrom, type GraphNode, labelOf, type SinkNode, type StepNode } from './graph.ts';
 import type { Plan, Seat } from './plan.ts';
 import type { Crew, SinkWriter } from './sink.ts';
@@ -118,10 +119,20 @@ export class Lane {
     return parts;
   }
 
-  writersOf(stage: number): [label: string, writer: SinkWriter<unknown>][] {
+  writersOf(stage: number): [SinkNode, SinkWriter<unknown>][] {
     return this.#nodesOf(stage).flatMap((node) =>
-      node.kind === 'sink' ? [[labelOf(node), this.#writers.get(node.id)!]] : [],
+      node.kind === 'sink' ? [[node, this.#writers.get(node.id)!]] : [],
     );
+  }
+
+  figures(): NodeFigures[] {
+    return [...this.tasks.values()]
+      .flatMap(({ meter }) => meter.figures())
+      .map((counted) => {
+        const operator = this.operators.get(counted.id);
+        const state = operator instanceof StatefulOperator ? operator.standing : undefined;
+        return { ...counted, time: this.#heads.get(counted.id)?.standing(), state };
+      });
   }
 
   contextOf(id: string): StepContext {

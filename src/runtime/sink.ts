@@ -20,6 +20,8 @@ export interface Sink<T, Staged = unknown, Receipt = unknown> {
   ended?(failure: { error: unknown } | undefined): void;
   /** @internal Whether it has work for a crew. A cluster starts none otherwise. */
   readonly hasErrands?: boolean;
+  /** @internal For the figures, if one record holds many rows. */
+  readonly countOf?: (records: readonly unknown[]) => number;
   /** Without a committer, whatever `write` does is repeated after a failure: the sink is at-least-once. */
   openCommitter?(
     context: SinkContext,

@@ -4,6 +4,7 @@ import type { Opened, SplitNews } from '../operators/time/source-head.ts';
 import { decodeValue, encodeValue } from '../state/value-codec.ts';
 import type { SourceState } from './checkpoint.ts';
 import type { Closer } from './closer.ts';
+import type { TableWatch } from './figures.ts';
 import { labelOf, type SourceNode } from './graph.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext, type SourceReader } from './source.ts';
 
@@ -23,7 +24,7 @@ export class SourceInput {
   /** Of the splits that have moved: encoded bytes, or a frozen position, which can wait for the checkpoint to be encoded. */
   readonly #positions = new Map<string, Uint8Array | { frozen: unknown }>();
   /** By checkpoint. A cluster can have the next one cut before it is known that the last is published. */
-  readonly #cuts = new Map<number, SourceState['positions']>();
+  readonly #cuts = new Map<number, { positions: SourceState['positions']; onPublished?: () => void }>();
   #reading = false;
   #arrived: { batch: unknown } | { error: unknown } | undefined;
 
@@ -64,6 +65,10 @@ export class SourceInput {
     };
   }
 
+  get tables(): TableWatch | undefined {
+    return this.reader.tableWatch;
+  }
+
   /** What has arrived, if anything. Otherwise it starts a read, which calls `wake` when it ends. */
   poll(wake: () => void): SplitNews<unknown> | 'end' | undefined {
     const arrived = this.#arrived;
@@ -74,6 +79,7 @@ export class SourceInput {
     this.#arrived = undefined;
     try {
       if ('error' in arrived) throw arrived.error;
+      this.tables?.taken();
       return this.#take(arrived.batch);
     } catch (error) {
       throw located(labelOf(this.node), error);
@@ -86,14 +92,15 @@ export class SourceInput {
     for (const [split, at] of this.#positions) {
       positions.set(split, 'frozen' in at ? encodeValue(at.frozen, `${labelOf(this.node)}: position`) : at);
     }
-    this.#cuts.set(checkpointId, positions);
+    this.#cuts.set(checkpointId, { positions, onPublished: this.tables?.cut() });
     return positions;
   }
 
   /** Tells the reader that a checkpoint is complete. */
   async checkpointed(checkpointId: number): Promise<void> {
-    const cut = this.#cuts.get(checkpointId)!;
+    const { positions: cut, onPublished } = this.#cuts.get(checkpointId)!;
     this.#cuts.delete(checkpointId);
+    onPublished?.();
     const positions = (): Map<string, unknown> =>
       decoded(new Map([...(this.restored?.positions ?? []), ...cut]));
     await within(labelOf(this.node), () => this.reader.checkpointed?.(positions()));

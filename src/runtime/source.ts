@@ -1,6 +1,7 @@
 import type { BadRecord } from '../operators/dead-letters.ts';
 import type { StepContext } from '../operators/operator.ts';
 import { type KnownSplit, MAIN_SPLIT, type SplitNews } from '../operators/time/source-head.ts';
+import type { TableWatch } from './figures.ts';
 
 /**
  * An input that can resume. It reads one or more named splits (files, partitions, a log) and says
@@ -22,6 +23,8 @@ export interface Source<T, Position = unknown> {
   readonly canRewind?: boolean;
   /** @internal Called when `runJob` is over. */
   ended?(): void;
+  /** @internal For the figures, if one record holds many rows. */
+  readonly countOf?: (records: readonly unknown[]) => number;
 }
 
 export interface SourceContext<Position> extends StepContext {
@@ -49,6 +52,8 @@ export interface SourceReader<T, Position = unknown> {
   readonly splits?: readonly KnownSplit<T>[];
   /** It ends once no split has more, so it holds the watermark until then and is never idle as a whole. */
   readonly bounded?: boolean;
+  /** @internal */
+  readonly tableWatch?: TableWatch;
   /**
    * The next batch, or `'end'` once there will never be another; nothing else ends an input.
    * It may wait as long as the input is quiet, and checkpoints go on meanwhile. It is called again

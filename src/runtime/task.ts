@@ -20,6 +20,7 @@ import { labelOf, type SinkNode, type StepNode } from './graph.ts';
 import type { Plan, Route } from './plan.ts';
 import { rejoins } from './rejoining.ts';
 import type { SinkWriter } from './sink.ts';
+import { TaskMeter } from './task-meter.ts';
 
 /** Work that stops only to have something awaited, so that a batch costs no promise unless it must wait. */
 type Work = Iterable<Promise<void>>;
@@ -31,11 +32,6 @@ interface Outlet {
 }
 
 type Consumer = (batch: Batch) => Work;
-
-export interface RecordCounts {
-  taken: number;
-  emitted: number;
-}
 
 /** The opened nodes of a lane, by id, and what the task has to itself. */
 export interface TaskParts {
@@ -53,8 +49,7 @@ export interface TaskParts {
  * time, and each returns once every sink and channel has accepted the results.
  */
 export class Task {
-  /** By node id. Records that were combined on their way count as one. */
-  readonly counts = new Map<string, RecordCounts>();
+  readonly meter: TaskMeter;
   /** By node id and port. */
   readonly #outlets = new Map<string, Map<string, Outlet>>();
   /** Small batches for each sink, gathered so that delivery one by one does not reach it. */
@@ -76,7 +71,7 @@ export class Task {
     const isOwn = ([node]: [string, unknown]): boolean => plan.stageOf(node) === id.stage;
     [this.#heads, this.#operators] = [[...parts.heads].filter(isOwn), [...parts.operators].filter(isOwn)];
     const nodes = plan.nodesAt(id);
-    for (const node of nodes) this.counts.set(node.id, { taken: 0, emitted: 0 });
+    this.meter = new TaskMeter(plan, id);
     for (const node of nodes) if (node.kind === 'step') this.#connect(node);
     for (const route of plan.routes) {
       if (!route.isChained && nodes.some((node) => node.id === route.from)) this.#connectChannels(route);
@@ -94,6 +89,7 @@ export class Task {
 
   async deliver(sourceId: string, news: SplitNews<unknown> | 'end'): Promise<void> {
     const head = this.parts.heads.get(sourceId)!;
+    this.meter.turnTo(this.meter.of(sourceId));
     if (news === 'end') return this.#run(this.#route(sourceId, head.end()));
     const pieces =
       this.#partedSources.has(sourceId) && news.records.length > 1 ? recordByRecord(news) : [news];
@@ -111,7 +107,7 @@ export class Task {
 
   /** Sends what has gathered for other tasks, however little. */
   send(): Promise<void> {
-    return this.#run(this.parts.outbox?.flush(1) ?? []);
+    return this.#run(this.#send(this.parts.outbox?.flush(1)));
   }
 
   /** The processing time at which `tick` next has something to do. */
@@ -136,22 +132,39 @@ export class Task {
     for (const [id, operator] of this.#operators)
       if (operator.drain) await this.#run(this.#route(id, operator.drain()));
     for (const partitioner of this.#partitioners) partitioner.drain();
-    if (news) await this.#run(this.parts.outbox?.announce(news) ?? []);
+    if (news) await this.#run(this.#send(this.parts.outbox?.announce(news)));
   }
 
   async #run(work: Work): Promise<void> {
     for (const wait of work) await wait;
     for (const sink of this.#gathered.keys()) await this.#flush(sink);
+    this.meter.rest();
+  }
+
+  *#send(waits: Work = []): Work {
+    for (const wait of waits) {
+      this.meter.turnTo(this.meter.channels);
+      yield wait;
+    }
+  }
+
+  /** Other work gets a turn, which counts for no node. */
+  #breathe(): Promise<void> | undefined {
+    const breath = this.parts.clock.breathe();
+    if (breath) this.meter.turnTo(undefined);
+    return breath;
   }
 
   *#route(from: string, emissions: Iterable<Emission>): Work {
-    const counts = this.counts.get(from)!;
+    const { meter } = this;
+    const own = meter.of(from);
+    meter.turnTo(own);
     for (const emission of emissions) {
       if (emission instanceof Promise) {
         yield emission;
         continue;
       }
-      counts.emitted += emission.records.length;
+      own.gave(emission);
       const outlet = this.#outlets.get(from)?.get(emission.port);
       const size = emission.records.length + emission.marks.length;
       if (outlet && size > 0) {
@@ -159,8 +172,9 @@ export class Task {
           for (const consume of outlet.consumers) yield* consume(batch);
         }
       }
-      const breath = this.parts.clock.breathe();
+      const breath = this.#breathe();
       if (breath) yield breath;
+      meter.turnTo(own);
     }
   }
 
@@ -171,7 +185,7 @@ export class Task {
         ? (unpacked as Combined[]).map(({ key, accumulator }) => new Combined(key, accumulator))
         : unpacked;
       yield* this.#inlets.get(`${route}/${lane}`)!({ port: MAIN_PORT, records, times, marks });
-      const breath = this.parts.clock.breathe();
+      const breath = this.#breathe();
       if (breath) yield breath;
     }
   }
@@ -179,7 +193,7 @@ export class Task {
   #connect(node: StepNode | SinkNode): void {
     const routes = this.plan.routes.filter(({ to }) => to === node);
     const operator = this.parts.operators.get(node.id)!;
-    const counts = this.counts.get(node.id)!;
+    const own = this.meter.of(node.id);
     const alignRoute = alignment(routes.length, false);
     for (const route of routes) {
       const lanes = this.plan.senders(route, this.id.lane);
@@ -188,7 +202,8 @@ export class Task {
       for (const lane of lanes) {
         const withOtherLanes = alignLane();
         const consume: Consumer = (batch) => {
-          counts.taken += batch.records.length;
+          own.took(batch);
+          this.meter.turnTo(own);
           return node.kind === 'sink'
             ? this.#write(node, batch.records)
             : this.#route(node.id, operator.process(withOtherRoutes(withOtherLanes(batch)), route.side));
@@ -207,9 +222,11 @@ export class Task {
     const [combiner, sieve] = [keyed?.combiner?.(restored?.progress), keyed?.sieve?.(restored?.progress)];
     const partitioner = new Partitioner(route, outbox.writersOf(route), combiner, sieve);
     this.#partitioners.push(partitioner);
+    const sender = this.meter.of(from);
     this.#outlet(from, port).consumers.push((batch) => {
+      this.meter.turnTo(sender);
       partitioner.deal(batch);
-      return outbox.flush();
+      return this.#send(outbox.flush());
     });
   }
 
@@ -237,6 +254,7 @@ export class Task {
   }
 
   #hand(sink: SinkNode, records: readonly unknown[]): Promise<void> {
+    this.meter.turnTo(this.meter.of(sink.id));
     return within(labelOf(sink), () => this.parts.writers.get(sink.id)!.write(records));
   }
 }

@@ -1,5 +1,5 @@
 import { messageOf, TailraceError } from '../../base/errors.ts';
-import { formatCount } from '../../base/units.ts';
+import { formatCount } from '../../base/format.ts';
 import { namesIn } from '../expression/parse.ts';
 import { displayName, type Finding, tableId, type TableName, type TableSchema } from '../schema.ts';
 import { keyNames } from '../target-schema.ts';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from '../../base/log.ts';
-import { formatCount } from '../../base/units.ts';
+import { formatCount } from '../../base/format.ts';
 import { type Column, displayName, tableId, type TableName, type TableSchema } from '../schema.ts';
 import type { SchemaPolicy } from '../schema-policy.ts';
 import type { CopyCause, TableEvent } from '../table-event.ts';

@@ -1,6 +1,6 @@
 import { TailraceError } from '../../base/errors.ts';
 import { checkFunction } from '../../base/options.ts';
-import { formatSize } from '../../base/units.ts';
+import { formatSize } from '../../base/format.ts';
 import { userFailure } from '../../base/user-code.ts';
 import type { Sink } from '../../runtime/sink.ts';
 import { stagingWriter } from '../../runtime/staged-records.ts';

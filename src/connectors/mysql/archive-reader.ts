@@ -14,7 +14,7 @@ import { Misfits } from './values/misfits.ts';
 /** Replays a folder of binlog files. There is no snapshot, and the files themselves define the tables. */
 export class ArchiveReader {
   readonly snapshotStanding = undefined;
-  readonly copying = [];
+  readonly copies = [];
 
   private constructor(
     readonly catalog: Catalog,
@@ -48,6 +48,10 @@ export class ArchiveReader {
     binlog.attach(await archive.open(first, context.untilCaughtUp ? undefined : context.signal));
     if (!context.untilCaughtUp) context.log.info(`Reading ${folder}, and then waiting for more files there.`);
     return new ArchiveReader(catalog, binlog, context);
+  }
+
+  get unreadSince(): number | undefined {
+    return this.binlog.readingAt;
   }
 
   async read(): Promise<SourceBatch<ChangeEvent, MySqlPosition>> {

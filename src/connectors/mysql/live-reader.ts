@@ -1,8 +1,9 @@
+import { sumOf } from '../../base/collections.ts';
 import { isTransient, messageOf, TailraceError } from '../../base/errors.ts';
-import { formatCount, formatDuration } from '../../base/units.ts';
+import { formatCount, formatDuration } from '../../base/format.ts';
 import { backoffMs, pause } from '../../base/waiting.ts';
 import type { ChangeBatch } from '../../cdc/change-batch.ts';
-import { displayName, type TableName } from '../../cdc/schema.ts';
+import { displayName, tableId, type TableName } from '../../cdc/schema.ts';
 import type { ChangeEvent, TableEvent } from '../../cdc/table-event.ts';
 import type { SourceBatch, SourceContext } from '../../runtime/source.ts';
 import { BinlogReader, OrderChanged } from './binlog/binlog-reader.ts';
@@ -21,6 +22,7 @@ import { ResyncRequests } from './resync-requests.ts';
 import { ChunkQuery } from './snapshot/chunk-query.ts';
 import { Snapshot } from './snapshot/snapshot.ts';
 import { Throttle } from './snapshot/throttle.ts';
+import type { TableStanding } from './table-progress.ts';
 
 type Batch = SourceBatch<ChangeEvent, MySqlPosition>;
 
@@ -36,7 +38,6 @@ export class LiveReader {
   readonly #requests: ResyncRequests;
   /** Tables copied since the last time that nothing was left to copy. */
   #copiedTables = 0;
-  #estimatedRows: number;
   /** For everything but the dump and the chunks. Undefined while disconnected. */
   #control: Connection | undefined;
   /** Decoded and not yet returned. They wait here if the server is lost before it has placed their keys. */
@@ -47,6 +48,8 @@ export class LiveReader {
   #caughtUpAt: MySqlPosition | undefined;
   /** Lost connections in a row. */
   #failures = 0;
+  /** When the first of them was lost. */
+  #lostAt: number | undefined;
 
   private constructor(
     private readonly server: ServerOptions,
@@ -58,7 +61,6 @@ export class LiveReader {
     const { startOver, audit = false } = options;
     this.catalog = catalog;
     this.#goal = start.executed;
-    this.#estimatedRows = start.estimatedRows;
     const files = serverFiles(server, context.signal);
     this.binlog = new BinlogReader(catalog, files, GtidSet.parse(position.gtids ?? ''), position.prepared);
     this.binlog.ddl.unexplained = start.unexplained;
@@ -90,11 +92,21 @@ export class LiveReader {
   get snapshotStanding(): Standing['snapshot'] {
     const { current, rows } = this.#snapshot;
     const doing = this.options.audit ? 'Reading' : 'Copying';
-    return current && { work: `${doing} ${displayName(current)}`, rows, estimatedRows: this.#estimatedRows };
+    const estimatedRows = sumOf([...this.start.estimates.values()], Number);
+    return current && { work: `${doing} ${displayName(current)}`, rows, estimatedRows };
   }
 
-  get copying(): readonly TableName[] {
-    return this.#snapshot.saved.remaining;
+  get copies(): TableStanding['copies'] {
+    return this.#snapshot.saved.remaining.map(({ database, table, rows = 0 }) => ({
+      database,
+      table,
+      rows,
+      estimatedRows: this.start.estimates.get(tableId({ database, table })),
+    }));
+  }
+
+  get unreadSince(): number | undefined {
+    return this.binlog.readingAt ?? this.#lostAt;
   }
 
   copyAgain(tables: readonly TableName[]): void {
@@ -112,6 +124,7 @@ export class LiveReader {
         return batch;
       } catch (error) {
         const failures = ++this.#failures;
+        this.#lostAt ??= Date.now();
         const giveUp =
           !isTransient(error) || error instanceof OrderChanged || failures > this.server.maxRetries;
         if (giveUp || signal.aborted) throw error;
@@ -196,7 +209,8 @@ export class LiveReader {
     const [rows, tables] = [formatCount(snapshot.rows, 'row'), formatCount(this.#copiedTables, 'table')];
     this.#inform(`Read ${rows} of ${tables}. Following the binlog.`);
     snapshot.disconnect();
-    snapshot.rows = this.#copiedTables = this.#estimatedRows = 0;
+    snapshot.rows = this.#copiedTables = 0;
+    this.start.estimates.clear();
     return events;
   }
 
@@ -217,6 +231,7 @@ export class LiveReader {
     }
     this.#goal ??= await readExecuted(control);
     binlog.attach(await dumpAfter(await Connection.open(server, this.context.signal), binlog.gtids!));
+    this.#lostAt = undefined;
     return control;
   }
 }

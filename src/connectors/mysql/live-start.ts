@@ -1,5 +1,6 @@
+import { sumOf } from '../../base/collections.ts';
 import { TailraceError } from '../../base/errors.ts';
-import { formatCount } from '../../base/units.ts';
+import { formatCount } from '../../base/format.ts';
 import { displayName, tableId, type TableName } from '../../cdc/schema.ts';
 import type { SourceContext } from '../../runtime/source.ts';
 import { Catalog, type WaitingTable } from './catalog/catalog.ts';
@@ -26,7 +27,8 @@ export interface LiveStart {
   readonly executed: GtidSet;
   /** The selected tables that the server has and the catalog has not. */
   readonly unexplained: readonly TableName[];
-  readonly estimatedRows: number;
+  /** The server's rough count of rows, by `tableId`, for the tables that are to be copied. */
+  readonly estimates: Map<string, number>;
 }
 
 /** Works out where to begin: at the saved position, at a chosen one, or at the end of the binlog with a copy of every table. */
@@ -75,8 +77,10 @@ export async function startLive(
     for (const copy of position.snapshot?.remaining ?? []) checkSavedKey(copy, catalog, capture);
 
     const copies = [...(position.snapshot?.remaining ?? []), ...catalog.undescribed];
-    let estimatedRows = 0;
-    for (const table of audit ? names : copies) estimatedRows += await estimateRows(connection, table);
+    const estimates = new Map<string, number>();
+    for (const table of audit ? names : copies)
+      estimates.set(tableId(table), await estimateRows(connection, table));
+    const estimatedRows = sumOf([...estimates.values()], Number);
     const done = position.snapshot?.rows ? `, of which ${position.snapshot.rows} are done` : '';
     const copying = `Copying ${formatCount(copies.length, 'table')} with about ${formatCount(estimatedRows, 'row')}${done}.`;
     if (!audit) log.info(position.snapshot ? copying : 'Following the binlog.');
@@ -84,7 +88,7 @@ export async function startLive(
       position,
       catalog,
       executed,
-      estimatedRows,
+      estimates,
       unexplained: chosen ? [] : names.filter((name) => !catalog.nameOf(name)),
     };
   } finally {

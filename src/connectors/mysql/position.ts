@@ -38,6 +38,8 @@ export interface SavedCopy extends TableName {
   readonly after?: Key;
   /** What `keyTypesOf` said of the table then. Not every position of version 1 has it. */
   readonly keyTypes?: string;
+  /** How many rows were emitted up to that key, for showing progress. */
+  readonly rows?: number;
 }
 
 /** Only the first remaining table can be under way. There are no `waiting`, `databases` and `served`. */

@@ -1,6 +1,7 @@
 import { ChangeBatch } from '../../cdc/change-batch.ts';
 import type { TableName } from '../../cdc/schema.ts';
-import type { ChangeEvent } from '../../cdc/table-event.ts';
+import { type ChangeEvent, countRows } from '../../cdc/table-event.ts';
+import type { TableWatch } from '../../runtime/figures.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../../runtime/source.ts';
 import { ArchiveReader } from './archive-reader.ts';
 import type { Catalog } from './catalog/catalog.ts';
@@ -8,11 +9,13 @@ import { LiveReader } from './live-reader.ts';
 import type { MySqlOptions } from './options.ts';
 import type { MySqlPosition } from './position.ts';
 import { reportProgress } from './progress.ts';
+import { TableProgress } from './table-progress.ts';
 
 export interface BatchReader {
   readonly catalog: Catalog;
   /** The tables whose copy was under way at the start. */
   readonly copying: readonly TableName[];
+  readonly tableWatch: TableWatch;
   /** Has a copy of these tables begin in a coming read, in place of those that were asked for before. Call it between reads. */
   copyAgain(tables: readonly TableName[]): void;
   read(): Promise<SourceBatch<ChangeEvent, MySqlPosition>>;
@@ -29,34 +32,36 @@ export async function openBatchReader(
     'archive' in from
       ? await ArchiveReader.open(from.archive, capture, context)
       : await LiveReader.open(from, options, context);
-  const { catalog, binlog } = reader;
+  const { catalog } = reader;
   const { misfits } = catalog.settings;
   let announcements: ChangeEvent[] = catalog.tables.map(({ schema }) => new ChangeBatch(schema));
   // Under version 1 of the position, a sink was not told that a table is incomplete.
   const saved = context.positions.get(MAIN_SPLIT);
   for (const table of saved?.version === 1 ? (saved.snapshot?.remaining ?? []) : [])
     if (catalog.find(table)) announcements.push({ kind: 'pause', table });
+  const tableWatch = new TableProgress(reader);
   let emitted = 0;
   const stopReporting = reportProgress(
     context.log,
     () => ({
       emitted,
       snapshot: reader.snapshotStanding,
-      readingAtMs: binlog.readingAt && binlog.readingAt * 1000,
+      readingAtMs: reader.binlog.readingAt,
       misfits: misfits.total,
     }),
     !options.audit,
   );
   return {
     catalog,
-    copying: reader.copying,
+    copying: reader.copies.map(({ database, table }) => ({ database, table })),
+    tableWatch,
     copyAgain: (tables) => reader.copyAgain(tables),
     async read() {
       const batch = await reader.read();
       const records = [...announcements, ...batch.records];
       announcements = [];
-      for (const changes of records)
-        if (changes instanceof ChangeBatch && changes.role !== 'ahead') emitted += changes.length;
+      emitted += countRows(records);
+      tableWatch.read(records);
       if (context.untilCaughtUp && 'position' in batch && batch.caughtUp) stopReporting();
       return { ...batch, records };
     },

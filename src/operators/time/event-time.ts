@@ -1,4 +1,4 @@
-import { formatTime } from '../../base/clock.ts';
+import { formatTime } from '../../base/format.ts';
 import { TailraceError } from '../../base/errors.ts';
 import type { TimeReader } from '../../base/time-text.ts';
 import { show, userFailure } from '../../base/user-code.ts';
@@ -15,7 +15,13 @@ import {
 import { type DeadLetter, letterBatch, letterOf, type RecordOrigin, unknownOrigin } from '../dead-letters.ts';
 import type { OperatorContext } from '../operator.ts';
 import { Tally } from '../tally.ts';
-import { MAIN_SPLIT, type Opened, type SourceHead, type SplitNews } from './source-head.ts';
+import {
+  MAIN_SPLIT,
+  type Opened,
+  type SourceHead,
+  type SplitNews,
+  type TimeStanding,
+} from './source-head.ts';
 import { millisecondsOf } from './timestamps.ts';
 import { type GateInput, WatermarkGate } from './watermark-gate.ts';
 
@@ -163,6 +169,17 @@ export class EventTime implements SourceHead {
       ([name, { input, earned, held }]) => [name, { watermark: input.watermark, earned, held }] as const,
     );
     return { watermark: this.#gate.watermark, rejected: this.#tally.count, splits: new Map(splits) };
+  }
+
+  standing(): TimeStanding {
+    const { watermark, idle } = this.#gate;
+    let slowest: TimeStanding['slowest'];
+    let lowest = END;
+    for (const [split, { input, held }] of this.#splits)
+      if (input.status === 'active' && input.watermark < lowest)
+        [lowest, slowest] = [input.watermark, { split, isHeld: held }];
+    const status = this.#ended ? 'ended' : idle ? 'idle' : 'active';
+    return { watermark, status, slowest, rejected: this.#tally.count };
   }
 
   /** The records go on in their own array, unless one is rejected. */

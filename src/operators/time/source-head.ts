@@ -1,6 +1,7 @@
 import { type Batch, EMPTY_BATCH, END, IDLE } from '../batch.ts';
 import type { DeadLetter, RecordOrigin } from '../dead-letters.ts';
 import type { SavedTime } from './event-time.ts';
+import type { GateInput } from './watermark-gate.ts';
 
 export const MAIN_SPLIT = 'main';
 
@@ -42,6 +43,16 @@ export interface Opened {
   readonly isBounded?: boolean;
 }
 
+/** Where the event time of a source stands. */
+export interface TimeStanding {
+  readonly watermark: number;
+  readonly status: GateInput['status'];
+  /** The active split with the lowest watermark, and whether it holds that on purpose. */
+  readonly slowest: { readonly split: string; readonly isHeld: boolean } | undefined;
+  /** Since the state was new. */
+  readonly rejected: number;
+}
+
 /** Makes batches of what a source reads. */
 export interface SourceHead {
   start(opened: Opened): Batch[];
@@ -51,6 +62,7 @@ export interface SourceHead {
   readonly wakeAt: number;
   tick(): Batch[];
   snapshot(): SavedTime | undefined;
+  standing(): TimeStanding | undefined;
 }
 
 /** A source without event time is idle all along, so it holds no watermark back. */
@@ -61,4 +73,5 @@ export const UNTIMED: SourceHead = {
   wakeAt: Infinity,
   tick: () => [],
   snapshot: () => undefined,
+  standing: () => undefined,
 };

@@ -1,4 +1,4 @@
-import { MAX_TIME_MS } from '../../base/clock.ts';
+import { MAX_TIME_MS } from '../../base/format.ts';
 import type { TimeReader } from '../../base/time-text.ts';
 import { settled } from '../../base/user-code.ts';
 

@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import type { S3Client } from '@aws-sdk/client-s3';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { TailraceError } from '../../base/errors.ts';
-import { formatCount } from '../../base/units.ts';
+import { formatCount } from '../../base/format.ts';
 import type { Client } from './client.ts';
 import { canPass, describe, explain } from './failures.ts';
 import type { S3Settings } from './options.ts';

@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib';
 import { TailraceError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
-import { formatSize } from '../../../base/units.ts';
+import { formatSize } from '../../../base/format.ts';
 import type { BadRecord, RecordOrigin } from '../../../operators/dead-letters.ts';
 import type { Backlog } from './backlog.ts';
 import { csvParser } from './csv/csv-parser.ts';

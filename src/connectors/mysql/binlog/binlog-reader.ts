@@ -33,7 +33,7 @@ interface Transaction {
 
 /** Follows a binlog transaction by transaction, and gathers the changes to captured tables. */
 export class BinlogReader {
-  /** The commit time of the last transaction, in epoch seconds; undefined while waiting for the next. */
+  /** The commit time of the last transaction, in epoch milliseconds but whole seconds; undefined while waiting for the next. */
   readingAt: number | undefined;
   readonly ddl: DdlFollower;
   readonly #changes: ChangeCollector;
@@ -174,7 +174,7 @@ export class BinlogReader {
     if (this.#transaction || !this.gtids)
       throw malformed('A transaction or the head of a file is incomplete');
     const gtid = readGtid(event);
-    this.readingAt = event.time;
+    this.readingAt = event.time * 1000;
     this.#skipping = this.gtids.has(gtid);
     if (this.#skipping) return;
     const expected = this.#interrupted?.gtid;
@@ -199,7 +199,7 @@ export class BinlogReader {
     if (hasRows(type)) {
       const decoder = this.#changes.decoderFor(body);
       if (!decoder || ++transaction.rowEvents <= (this.#interrupted?.rowEvents ?? 0)) return;
-      this.#changes.decode(decoder, type, body, transaction.committedAt);
+      this.#changes.decode(decoder, type, body, transaction.committedAt, this.readingAt);
     } else if (type === EVENT.tableMap) this.#changes.mapTable(body);
     else if (type === EVENT.xid) this.#end(transaction);
     else if (type === EVENT.query)

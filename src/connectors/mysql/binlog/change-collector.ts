@@ -48,8 +48,15 @@ export class ChangeCollector {
   }
 
   /** Adds the rows of an event. With a commit time, they also get an origin. */
-  decode(decoder: RowDecoder, type: number, body: Cursor, committedAt: number | undefined): void {
+  decode(
+    decoder: RowDecoder,
+    type: number,
+    body: Cursor,
+    committedAt: number | undefined,
+    loggedAt: number | undefined,
+  ): void {
     const batch = this.#batchFor(decoder.table);
+    batch.loggedAt ??= loggedAt;
     decoder.decode(type, body, batch);
     if (committedAt === undefined) return;
     const origin = { sequence: this.#sequence++, committedAt };

@@ -1,8 +1,9 @@
 import { TailraceError } from '../../../base/errors.ts';
-import { formatCount } from '../../../base/units.ts';
+import { formatCount } from '../../../base/format.ts';
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { displayName, type Finding } from '../../../cdc/schema.ts';
 import type { ChangeEvent } from '../../../cdc/table-event.ts';
+import type { TableWatch } from '../../../runtime/figures.ts';
 import type { Source, SourceBatch, SourceReader } from '../../../runtime/source.ts';
 import { checkSource } from '../check/check.ts';
 import type { MySqlOptions } from '../options.ts';
@@ -50,6 +51,10 @@ class ChangeReader implements SourceReader<Change, MySqlPosition> {
 
   constructor(private readonly batches: BatchReader) {
     this.#maker = new ChangeMaker(batches.catalog);
+  }
+
+  get tableWatch(): TableWatch {
+    return this.batches.tableWatch;
   }
 
   async read(): Promise<SourceBatch<Change, MySqlPosition>> {

@@ -19,6 +19,8 @@ interface Copy {
   after: Key | undefined;
   /** The sink may have rows of it from before. */
   readonly isResync: boolean;
+  /** Emitted so far. */
+  rows: number;
   /** Rows in its next chunk, if fewer than usual. */
   limit?: number;
 }
@@ -85,6 +87,7 @@ export class Snapshot {
       table: catalog.find(copy)!,
       after: copy.after,
       isResync: copy.isResync ?? false,
+      rows: copy.rows ?? 0,
     }));
     this.rows = saved?.rows ?? 0;
   }
@@ -95,11 +98,11 @@ export class Snapshot {
   }
 
   get saved(): SavedSnapshot {
-    const remaining = this.#copies.map(({ table, after, isResync }) => ({
+    const remaining = this.#copies.map(({ table, after, isResync, rows }) => ({
       isResync,
       database: table.schema.database,
       table: table.schema.table,
-      ...(after && { after, keyTypes: keyTypesOf(table) }),
+      ...(after && { after, keyTypes: keyTypesOf(table), rows }),
     }));
     return { remaining, rows: this.rows };
   }
@@ -153,6 +156,7 @@ export class Snapshot {
       const [emitted, ahead] = [new ChangeBatch(batch.schema), new ChangeBatch(batch.schema)];
       emitted.appendWhere(batch, (row) => places[row] === EMITTED);
       ahead.appendWhere(batch, (row) => places[row] !== EMITTED);
+      emitted.loggedAt = batch.loggedAt;
       ahead.role = 'ahead';
       admitted.push(emitted, ahead);
     }
@@ -185,6 +189,7 @@ export class Snapshot {
         table: table!,
         after: undefined,
         isResync,
+        rows: 0,
       });
     }
   }
@@ -212,6 +217,7 @@ export class Snapshot {
       return [rows, { kind: 'copied', table: rows.schema }];
     }
     copy.after = end;
+    copy.rows += rows.length;
     return [rows];
   }
 

@@ -1,5 +1,5 @@
 import type { Logger } from '../../../base/log.ts';
-import { formatCount } from '../../../base/units.ts';
+import { formatCount } from '../../../base/format.ts';
 import type { OptionNames } from '../options.ts';
 
 /** Counts the values that their type cannot hold, and warns once for each column. */

@@ -2,7 +2,7 @@ import type { LimitFunction } from 'p-limit';
 import { inTurn } from '../../../base/concurrency.ts';
 import { located, TailraceError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
-import { formatCount } from '../../../base/units.ts';
+import { formatCount } from '../../../base/format.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import type { TableSchema } from '../../../cdc/schema.ts';
 import { activeConsumers } from '../format/consumers.ts';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from '../../../base/log.ts';
-import { formatCount } from '../../../base/units.ts';
+import { formatCount } from '../../../base/format.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { lossOf } from '../../../cdc/loss.ts';
 import { displayName, type TableName, type TableSchema, type TableTraits } from '../../../cdc/schema.ts';

@@ -1,5 +1,3 @@
-import { sumOf } from '../../../base/collections.ts';
-import { StatefulOperator } from '../../../operators/stateful.ts';
 import type { Lane } from '../../../runtime/lane.ts';
 import { heapUse } from '../../../state/heap.ts';
 import type { Channel } from './channel.ts';
@@ -17,15 +15,14 @@ export function reportMetrics(lane: Lane, channel: Channel): () => void {
 
 function linesOf(lane: Lane): string[] {
   const lines = [`${heapUse().used} heapBytes`];
-  for (const [id, { taken, emitted }] of [...lane.tasks.values()].flatMap(({ counts }) => [...counts])) {
-    const operator = lane.operators.get(id);
+  for (const { id, recordsIn, recordsOut, state } of lane.figures()) {
     const figures = {
-      recordsIn: taken,
-      recordsOut: emitted,
-      ...(operator instanceof StatefulOperator && {
-        watermark: Math.floor(operator.watermark),
-        lateRecords: operator.progress.late,
-        stateEntries: sumOf(operator.store.describe(), ({ entries }) => entries),
+      recordsIn,
+      recordsOut,
+      ...(state && {
+        watermark: Math.floor(state.watermark),
+        lateRecords: state.late,
+        stateEntries: state.entries,
       }),
     };
     for (const [name, value] of Object.entries(figures))

@@ -1,5 +1,5 @@
 import { messageOf, TailraceError } from '../../../base/errors.ts';
-import { formatCount, formatSize } from '../../../base/units.ts';
+import { formatCount, formatSize } from '../../../base/format.ts';
 import { backoffMs, pause } from '../../../base/waiting.ts';
 import { MAX_LANES, type Plan } from '../../../runtime/plan.ts';
 import type { RunSettings } from '../../supervisor.ts';

@@ -1,6 +1,6 @@
 import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
-import { formatCount, formatDuration } from '../../../base/units.ts';
+import { formatCount, formatDuration } from '../../../base/format.ts';
 import { pause } from '../../../base/waiting.ts';
 import { Request } from '../../../runtime/requests.ts';
 import { savepointKind, type SavepointWish } from '../../../savepoints/desk.ts';

@@ -1,5 +1,5 @@
 import type { Logger } from '../../../../base/log.ts';
-import { formatCount } from '../../../../base/units.ts';
+import { formatCount } from '../../../../base/format.ts';
 import { show } from '../../../../base/user-code.ts';
 import type { Parsed, Parser } from '../format.ts';
 import type { Lines } from '../lines.ts';

@@ -1,0 +1,78 @@
+import { sumOf } from '../base/collections.ts';
+import { messageOf } from '../base/errors.ts';
+import { type Checkpoint, sizeOf, stateFilesOf } from '../runtime/checkpoint.ts';
+import type { NodeFigures } from '../runtime/figures.ts';
+import type { Plan } from '../runtime/plan.ts';
+
+export interface CheckpointFigures {
+  readonly id: number;
+  readonly startedAt: number;
+  outcome: 'running' | 'completed' | 'failed';
+  /** From the barrier to the end of its commits. */
+  durationMs?: number;
+  /** All that a restore would read, and the part of it that this checkpoint wrote. */
+  bytes?: number;
+  writtenBytes?: number;
+  published?: boolean;
+}
+
+const KEPT_CHECKPOINTS = 60;
+
+/** What a run tells of itself, for whoever watches it. */
+export class Monitor {
+  /** A run is `retrying` from a failure until its next checkpoint. */
+  phase: 'starting' | 'running' | 'retrying' | 'stopping' = 'starting';
+  run: { readonly plan: Plan; readonly checkpointIntervalMs: number; readonly at: number } | undefined;
+  restarts = 0;
+  lastFailure: { readonly at: number; readonly message: string } | undefined;
+  /** Oldest first. */
+  readonly checkpoints: CheckpointFigures[] = [];
+  readonly totals = { completed: 0, failed: 0 };
+  lastCompleted: CheckpointFigures | undefined;
+  /** The newest checkpoint, restored or taken. */
+  saved: Checkpoint | undefined;
+  /** Asks the lanes of the current attempt. Undefined while there is none. */
+  probe: (() => Promise<NodeFigures[]>) | undefined;
+
+  begin(plan: Plan, checkpointIntervalMs: number): void {
+    this.run = { plan, checkpointIntervalMs, at: Date.now() };
+  }
+
+  opened(restored: Checkpoint, probe: () => Promise<NodeFigures[]>): void {
+    [this.saved, this.probe] = [restored, probe];
+    if (this.phase === 'starting') this.phase = 'running';
+  }
+
+  checkpointBegun(id: number): void {
+    this.checkpoints.push({ id, startedAt: Date.now(), outcome: 'running' });
+    if (this.checkpoints.length > KEPT_CHECKPOINTS) this.checkpoints.shift();
+  }
+
+  checkpointCompleted(checkpoint: Checkpoint, published: boolean): void {
+    const earlier = new Set(stateFilesOf(this.saved!.nodes).map(({ name }) => name));
+    const kept = stateFilesOf(checkpoint.nodes).filter(({ name }) => earlier.has(name));
+    const bytes = sizeOf(checkpoint);
+    const writtenBytes = bytes - sumOf(kept, (file) => file.bytes);
+    this.lastCompleted = Object.assign(this.#endCheckpoint('completed'), { bytes, writtenBytes, published });
+    this.saved = checkpoint;
+    if (this.phase === 'retrying') this.phase = 'running';
+  }
+
+  stopping(): void {
+    this.phase = 'stopping';
+  }
+
+  retrying(error: unknown): void {
+    if (this.checkpoints.at(-1)?.outcome === 'running') this.#endCheckpoint('failed');
+    this.phase = 'retrying';
+    this.restarts++;
+    this.lastFailure = { at: Date.now(), message: messageOf(error) };
+    this.probe = undefined;
+  }
+
+  #endCheckpoint(outcome: 'completed' | 'failed'): CheckpointFigures {
+    const last = this.checkpoints.at(-1)!;
+    this.totals[outcome]++;
+    return Object.assign(last, { outcome, durationMs: Date.now() - last.startedAt });
+  }
+}

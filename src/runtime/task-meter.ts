@@ -1,0 +1,102 @@
+import { sumOf } from '../base/collections.ts';
+import { type Batch, DEAD_LETTER_PORT } from '../operators/batch.ts';
+import type { TaskId } from './exchange/channel.ts';
+import type { NodeFigures } from './figures.ts';
+import type { GraphNode } from './graph.ts';
+import type { Plan } from './plan.ts';
+
+interface Account {
+  ms: number;
+}
+
+export class NodeMeter implements Account {
+  ms = 0;
+  recordsIn = 0;
+  recordsOut = 0;
+  deadLetters = 0;
+  readonly #countOf: ((records: readonly unknown[]) => number) | undefined;
+
+  constructor(node: GraphNode) {
+    if (node.kind !== 'step') this.#countOf = (node.kind === 'source' ? node.source : node.sink).countOf;
+  }
+
+  took({ records }: Batch): void {
+    this.recordsIn += this.#countOf?.(records) ?? records.length;
+  }
+
+  gave({ port, records }: Batch): void {
+    if (port === DEAD_LETTER_PORT) this.deadLetters += records.length;
+    else this.recordsOut += this.#countOf?.(records) ?? records.length;
+  }
+}
+
+/**
+ * Counts the records of a task's nodes, and shares out the task's time: each moment goes to one node, to the wait
+ * for a channel, or to nothing. The clock is read only once someone has asked for the figures.
+ */
+export class TaskMeter {
+  readonly channels: Account = { ms: 0 };
+  readonly #nodes: ReadonlyMap<string, NodeMeter>;
+  #current: Account | undefined;
+  /** The sink that keeps the task from taking input. */
+  #holder: Account | undefined;
+  #watchedSince: number | undefined;
+  #turnedAt = 0;
+
+  constructor(
+    private readonly plan: Plan,
+    private readonly task: TaskId,
+  ) {
+    this.#nodes = new Map(plan.nodesAt(task).map((node) => [node.id, new NodeMeter(node)]));
+  }
+
+  of(id: string): NodeMeter {
+    return this.#nodes.get(id)!;
+  }
+
+  turnTo(account: Account | undefined): void {
+    if (this.#watchedSince !== undefined) {
+      const now = performance.now();
+      if (this.#current) this.#current.ms += now - this.#turnedAt;
+      this.#turnedAt = now;
+    }
+    this.#current = account;
+  }
+
+  rest(): void {
+    this.turnTo(this.#holder);
+  }
+
+  /** From now on, the task rests because this sink has fallen behind, or for want of input. */
+  restFor(sinkId: string | undefined): void {
+    this.#holder = sinkId === undefined ? undefined : this.of(sinkId);
+    this.rest();
+  }
+
+  figures(): NodeFigures[] {
+    this.#watchedSince ??= this.#turnedAt = performance.now();
+    this.turnTo(this.#current);
+    const watchedMs = this.#turnedAt - this.#watchedSince;
+    return Array.from(this.#nodes, ([id, { ms, recordsIn, recordsOut, deadLetters }]) => ({
+      id,
+      lane: this.task.lane,
+      recordsIn,
+      recordsOut,
+      deadLetters,
+      watchedMs,
+      busyMs: ms,
+      backpressuredMs: sumOf([...this.#behind(id)], (account) => account.ms),
+    }));
+  }
+
+  #behind(id: string): Set<Account> {
+    const [reached, accounts] = [new Set([id]), new Set<Account>()];
+    // Routes are in the order of the nodes that they enter, so one pass finds all.
+    for (const { from, to, isChained } of this.plan.routes) {
+      if (!reached.has(from)) continue;
+      if (isChained) reached.add(to.id);
+      accounts.add(isChained ? this.of(to.id) : this.channels);
+    }
+    return accounts;
+  }
+}

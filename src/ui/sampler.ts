@@ -1,0 +1,73 @@
+import { sumOf } from '../base/collections.ts';
+import { pause } from '../base/waiting.ts';
+import type { Monitor } from '../hosts/monitor.ts';
+import type { NodeFigures } from '../runtime/figures.ts';
+import { nodesOf } from '../runtime/graph.ts';
+
+export interface Sample {
+  readonly at: number;
+  readonly figures: readonly NodeFigures[];
+}
+
+const SAMPLE_MS = 1000;
+const [WINDOW_SAMPLES, HISTORY_SAMPLES] = [6, 120];
+
+/**
+ * Asks the job's threads for their figures once a second. Requests are answered from the last sample, so they cost
+ * the job the same however many come, and a thread that is stuck holds none of them up.
+ */
+export class Sampler {
+  /** The rate of all sources together, at each of the last samples. */
+  readonly throughput: number[] = [];
+  /** The last few, oldest first. They are of one attempt, since a retry counts from zero. */
+  #window: Sample[] = [];
+  #probe: Monitor['probe'];
+
+  constructor(private readonly monitor: Monitor) {}
+
+  get latest(): Sample | undefined {
+    return this.#window.at(-1);
+  }
+
+  /** The sample since which rates are averaged. */
+  get earliest(): Sample | undefined {
+    return this.#window[0];
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      await this.sample();
+      await pause(this.latest ? SAMPLE_MS : SAMPLE_MS / 10, signal);
+    }
+  }
+
+  async sample(): Promise<void> {
+    const { probe } = this.monitor;
+    // A worker that dies gives no answer. The job reports that itself.
+    const figures = await probe?.().catch(() => undefined);
+    const before = probe === this.#probe ? this.latest : undefined;
+    if (!figures) {
+      // No rate is left standing while the job waits to retry.
+      this.#window = this.#window.slice(-1);
+      if (this.latest) this.#record(0);
+      return;
+    }
+    const sample = { at: Date.now(), figures };
+    this.#window = [...(before ? this.#window : []), sample].slice(-WINDOW_SAMPLES);
+    this.#probe = probe;
+    if (before) this.#record(rateOf(this.#readBy(sample) - this.#readBy(before), sample.at - before.at));
+  }
+
+  #readBy({ figures }: Sample): number {
+    const sources = new Set(nodesOf(this.monitor.run!.plan.graph, 'source').map(({ id }) => id));
+    return sumOf(figures, ({ id, recordsOut }) => (sources.has(id) ? recordsOut : 0));
+  }
+
+  #record(rate: number): void {
+    if (this.throughput.push(rate) > HISTORY_SAMPLES) this.throughput.shift();
+  }
+}
+
+export function rateOf(count: number, elapsedMs: number): number {
+  return elapsedMs > 0 ? (Math.max(0, count) * 1000) / elapsedMs : 0;
+}

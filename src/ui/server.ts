@@ -1,0 +1,119 @@
+import { once } from 'node:events';
+import fs from 'node:fs/promises';
+import http from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { codeOf, messageOf, TailraceError } from '../base/errors.ts';
+import type { Logger } from '../base/log.ts';
+import { ownFile } from '../base/own-files.ts';
+import { Monitor } from '../hosts/monitor.ts';
+import { isLoopback, isOwnHost, type UiAddress } from './address.ts';
+import { troubleOf } from './health.ts';
+import { METRICS_TYPE, prometheus } from './metrics.ts';
+import { Sampler } from './sampler.ts';
+import { statusOf } from './summary.ts';
+
+interface Answer {
+  readonly code?: number;
+  readonly type?: string;
+  readonly body: string | Buffer;
+}
+
+type Routes = ReadonlyMap<string, () => Answer | Promise<Answer>>;
+
+const PAGE_FILES = [
+  ['/', 'index.html', 'text/html'],
+  ['/page.js', 'page.js', 'text/javascript'],
+  ['/page.css', 'page.css', 'text/css'],
+  ['/icon.svg', 'icon.svg', 'image/svg+xml'],
+] as const;
+
+const HEADERS = {
+  'cache-control': 'no-store',
+  'content-security-policy':
+    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  'x-content-type-options': 'nosniff',
+  allow: 'GET, HEAD',
+};
+
+/** Serves the dashboard, the metrics and the health of a run for as long as `work` takes. */
+export async function withDashboard<T>(
+  address: UiAddress,
+  log: Logger,
+  work: (monitor: Monitor) => Promise<T>,
+): Promise<T> {
+  const monitor = new Monitor();
+  const sampler = new Sampler(monitor);
+  const routes = await routesOf(monitor, sampler);
+  const server = http.createServer((request, response) => {
+    void answer(request, routes, address)
+      .catch((error: unknown): Answer => {
+        log.warn(`The dashboard could not answer: ${messageOf(error)}`);
+        return { code: 500, body: 'See the log.\n' };
+      })
+      .then(({ code = 200, type = 'text/plain; charset=utf-8', body }) =>
+        response.writeHead(code, { ...HEADERS, 'content-type': type }).end(body),
+      );
+  });
+  await listen(server, address, log);
+  const ended = new AbortController();
+  void sampler.run(ended.signal);
+  try {
+    return await work(monitor);
+  } finally {
+    ended.abort();
+    server.close().closeAllConnections();
+  }
+}
+
+async function routesOf(monitor: Monitor, sampler: Sampler): Promise<Routes> {
+  const metrics = prometheus(monitor, sampler);
+  const routes = new Map<string, () => Answer | Promise<Answer>>();
+  // Read now, so that an upgrade of the package cannot give this run another version's page.
+  for (const [path, file, type] of PAGE_FILES) {
+    const body = await fs.readFile(ownFile(`page/${file}`));
+    routes.set(path, () => ({ type: `${type}; charset=utf-8`, body }));
+  }
+  return routes
+    .set('/status.json', () => ({
+      type: 'application/json',
+      body: JSON.stringify(statusOf(monitor, sampler)),
+    }))
+    .set('/metrics', async () => ({ type: METRICS_TYPE, body: await metrics() }))
+    .set('/healthz', () => {
+      const trouble = troubleOf(monitor, Date.now());
+      return { code: trouble ? 503 : 200, body: `${trouble ?? monitor.phase}\n` };
+    });
+}
+
+async function answer(
+  { method, url = '', headers }: http.IncomingMessage,
+  routes: Routes,
+  address: UiAddress,
+): Promise<Answer> {
+  if (!isOwnHost(headers.host, address))
+    return {
+      code: 403,
+      body: 'This host name is not allowed. Use an IP address, or name it with --ui-host.\n',
+    };
+  if (method !== 'GET' && method !== 'HEAD') return { code: 405, body: 'The dashboard is read-only.\n' };
+  const route = routes.get(url.split('?')[0]!);
+  return route ? route() : { code: 404, body: 'There is /, /metrics and /healthz.\n' };
+}
+
+async function listen(server: http.Server, { host, port }: UiAddress, log: Logger): Promise<void> {
+  await once(server.listen(port, host), 'listening').catch((error: unknown) => {
+    const why = codeOf(error) === 'EADDRINUSE' ? 'another program has that port' : messageOf(error);
+    throw new TailraceError(
+      'config',
+      `The dashboard cannot listen on port ${port} of ${host}: ${why}. Give --ui another, or 0 for any free port.`,
+    );
+  });
+  // Such as too many open files. The job matters more than its dashboard.
+  server.on('error', (error) => log.warn(`The dashboard could not take a connection: ${messageOf(error)}`));
+  const bound = server.address() as AddressInfo;
+  log.info(
+    `The dashboard is at http://${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}/`,
+  );
+  if (!isLoopback(bound.address))
+    log.warn('The dashboard has no password. Whoever can reach its port sees names, DDL and error messages.');
+}

@@ -1,0 +1,98 @@
+import { groupBy, sumOf } from '../base/collections.ts';
+import type { Monitor } from '../hosts/monitor.ts';
+import { stateBytesOf } from '../runtime/checkpoint.ts';
+import type { NodeFigures } from '../runtime/figures.ts';
+import { type GraphNode, isStateful } from '../runtime/graph.ts';
+import { troubleOf } from './health.ts';
+import { rateOf, type Sampler } from './sampler.ts';
+import type { NodeStatus, RunStatus, Status, TableStatus } from './status.ts';
+import { timesOf } from './watermarks.ts';
+
+/** The instances of one node, now and at the start of the span over which rates are averaged. */
+interface Span {
+  readonly now: readonly NodeFigures[];
+  readonly before: readonly NodeFigures[];
+  readonly ms: number;
+}
+
+export function statusOf(monitor: Monitor, sampler: Sampler): Status {
+  const now = Date.now();
+  return { phase: monitor.phase, trouble: troubleOf(monitor, now), now, run: runStatus(monitor, sampler) };
+}
+
+function runStatus(monitor: Monitor, { latest, earliest, throughput }: Sampler): RunStatus | undefined {
+  const { run, restarts, lastFailure, checkpoints, saved } = monitor;
+  if (!run) return undefined;
+  const { plan, checkpointIntervalMs } = run;
+  const { graph } = plan;
+  const [now, before] = [latest, earliest].map((sample) => groupBy(sample?.figures ?? [], ({ id }) => id));
+  const ms = (latest?.at ?? 0) - (earliest?.at ?? 0);
+  const spanOf = (id: string): Span => ({ now: now!.get(id) ?? [], before: before!.get(id) ?? [], ms });
+  const times = timesOf(graph, now!);
+  const nodes = graph.nodes.map((node): NodeStatus => {
+    const span = spanOf(node.id);
+    const state = saved?.nodes.get(node.id);
+    const entries = sumOf(span.now, (figures) => figures.state?.entries ?? 0);
+    return {
+      ...countsOf(node, span),
+      instances: plan.instancesOf(node.id),
+      time: times.get(node.id),
+      state: isStateful(node)
+        ? { entries, bytes: state?.kind === 'step' ? stateBytesOf(state) : 0 }
+        : undefined,
+    };
+  });
+  return {
+    job: graph.name,
+    startedAt: run.at,
+    threads: plan.lanes,
+    checkpointIntervalMs,
+    restarts,
+    lastFailure,
+    sampledAt: latest?.at,
+    throughput,
+    nodes,
+    edges: plan.routes.map(({ from, to, port }) => ({ from, to: to.id, port })),
+    checkpoints,
+    tables: graph.nodes.flatMap(({ id }) => tablesOf(id, spanOf(id))),
+  };
+}
+
+function countsOf(
+  node: GraphNode,
+  { now, before, ms }: Span,
+): Omit<NodeStatus, 'instances' | 'time' | 'state'> {
+  const rate = (name: 'recordsIn' | 'recordsOut'): number =>
+    rateOf(sumOf(now, (it) => it[name]) - sumOf(before, (it) => it[name]), ms);
+  const share = (name: 'busyMs' | 'backpressuredMs'): number => {
+    const shares = now.map(
+      (it, at) => (it[name] - before[at]![name]) / (it.watchedMs - before[at]!.watchedMs) || 0,
+    );
+    return Math.min(1, Math.max(0, ...shares));
+  };
+  return {
+    id: node.id,
+    kind: node.kind,
+    sort: node.kind === 'step' ? node.operator : node.kind,
+    recordsIn: sumOf(now, ({ recordsIn }) => recordsIn),
+    recordsOut: sumOf(now, ({ recordsOut }) => recordsOut),
+    rateIn: rate('recordsIn'),
+    rateOut: rate('recordsOut'),
+    busy: share('busyMs'),
+    backpressure: share('backpressuredMs'),
+    late: sumOf(now, ({ state }) => state?.late ?? 0),
+    rejected: sumOf(now, ({ time }) => time?.rejected ?? 0),
+    deadLetters: sumOf(now, ({ deadLetters }) => deadLetters),
+  };
+}
+
+function tablesOf(source: string, { now, before, ms }: Span): TableStatus[] {
+  const earlier = new Map(before.flatMap(({ tables = [] }) => tables.map((it) => [it.name, it.rowsRead])));
+  return now
+    .flatMap(({ tables = [] }) => tables)
+    .map((table) => ({
+      ...table,
+      source,
+      rate: rateOf(table.rowsRead - (earlier.get(table.name) ?? 0), ms),
+    }));
+}

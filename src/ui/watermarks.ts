@@ -1,0 +1,44 @@
+import type { TimeStanding } from '../operators/time/source-head.ts';
+import type { NodeFigures } from '../runtime/figures.ts';
+import type { JobGraph } from '../runtime/graph.ts';
+import type { TimeStatus } from './status.ts';
+
+/** One instance of a source with event time. */
+interface Input extends TimeStanding {
+  readonly source: string;
+}
+
+/** By node, its watermark and the input that holds it back: the lowest active one of those that lead to it. */
+export function timesOf(
+  graph: JobGraph,
+  figures: ReadonlyMap<string, readonly NodeFigures[]>,
+): Map<string, TimeStatus> {
+  const inputsOf = new Map<string, Input[]>();
+  const times = new Map<string, TimeStatus>();
+  for (const node of graph.nodes) {
+    const instances = figures.get(node.id) ?? [];
+    const inputs =
+      node.kind === 'source'
+        ? instances.flatMap(({ time }) => (time ? [{ ...time, source: node.id }] : []))
+        : [...new Set(node.inputs.flatMap(({ from }) => inputsOf.get(from)!))];
+    inputsOf.set(node.id, inputs);
+    const own = instances.flatMap(({ state }) => (state ? [state.watermark] : []));
+    if (inputs.length > 0 && (node.kind === 'source' || own.length > 0))
+      times.set(node.id, timeOf(inputs, own));
+  }
+  return times;
+}
+
+/** `own` has the watermarks of a step's instances. A source has none but those of its inputs. */
+function timeOf(inputs: readonly Input[], own: readonly number[]): TimeStatus {
+  const [lowest] = inputs
+    .filter(({ status }) => status === 'active')
+    .sort((a, b) => a.watermark - b.watermark || 0);
+  const ofInputs = lowest?.watermark ?? Math.max(...inputs.map(({ watermark }) => watermark));
+  const watermark = own.length > 0 ? Math.min(...own) : ofInputs;
+  return {
+    watermark: Number.isFinite(watermark) ? watermark : undefined,
+    status: lowest ? 'active' : inputs.every(({ status }) => status === 'ended') ? 'ended' : 'idle',
+    holder: lowest && { source: lowest.source, ...lowest.slowest },
+  };
+}
