@@ -68,4 +68,6 @@ export interface Finding {
   readonly message: string;
   /** Statements or settings that mend it, ready to paste. */
   readonly fix?: readonly string[];
+  /** Present if the check was cut short by an error that may pass. */
+  readonly interruption?: unknown;
 }

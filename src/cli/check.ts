@@ -8,6 +8,7 @@ import { type CheckOccasion, checkPipeline, pipelineState } from '../pipeline/pi
 import { readSavedState } from '../pipeline/saved-state.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { loadPipeline } from './load-pipeline.ts';
+import { EXIT_CODES, reportFailure } from './report.ts';
 
 const isError = ({ severity }: Finding): boolean => severity === 'error';
 
@@ -17,9 +18,10 @@ export async function check(file: string, flags: { readonly state?: string }): P
   const saved = await readSavedState(state, pipeline.name);
   const { findings, targets } = await checkPipeline(pipeline, state, { saved });
   const ofWrites = findings.some(isError) ? [] : await tryS3Writes(pipeline.sink, state);
-  report([...findings, ...ofWrites], (level, message) =>
+  const refusal = report([...findings, ...ofWrites], (level, message) =>
     process.stdout.write(`${textLine(level, message)}\n`),
   );
+  if (refusal) return reportFailure(refusal, EXIT_CODES.failure);
   const copies = targets.map(({ schema, sources }) => {
     const [to, from] = [displayName(schema), sources.map(displayName).join(' + ')];
     return from === to ? to : `${from} as ${to}`;
@@ -35,19 +37,20 @@ export async function requireFit(
   state: ObjectStore,
   occasion: CheckOccasion,
 ): Promise<void> {
-  report((await checkPipeline(pipeline, state, occasion)).findings, writeLog);
+  const refusal = report((await checkPipeline(pipeline, state, occasion)).findings, writeLog);
+  if (refusal) throw refusal;
 }
 
-/** Prints every finding and then every fix, and throws if any finding is an error. */
-function report(findings: readonly Finding[], print: typeof writeLog): void {
+/** Prints every finding and then every fix. Returns an error if any finding is one. */
+function report(findings: readonly Finding[], print: typeof writeLog): TailraceError | undefined {
   for (const { severity, message } of findings) print(severity, message);
   const fixes = new Set(findings.flatMap(({ fix = [] }) => fix));
   if (fixes.size > 0)
     print('info', ['', '-- To mend this, run as a MySQL administrator:', ...fixes, ''].join('\n'));
-  const errors = findings.filter(isError).length;
-  if (errors > 0)
-    throw new TailraceError(
-      'config',
-      `${formatCount(errors, 'problem')} must be mended before the pipeline can run.`,
-    );
+  const errors = findings.filter(isError);
+  if (errors.length === 0) return undefined;
+  return new TailraceError(
+    errors.every(({ interruption }) => interruption) ? 'transient' : 'config',
+    `${formatCount(errors.length, 'problem')} must be mended before the pipeline can run.`,
+  );
 }

@@ -2,6 +2,7 @@ import { stderrLogger } from '../base/log.ts';
 import { formatCount } from '../base/format.ts';
 import { compactTable, type TableSize } from '../connectors/paimon/upkeep/compact-table.ts';
 import { openTable } from './open-table.ts';
+import { EXIT_CODES } from './report.ts';
 import { stopSignal } from './stop-signal.ts';
 
 export async function compact(tableDir: string): Promise<void> {
@@ -16,7 +17,7 @@ export async function compact(tableDir: string): Promise<void> {
     );
   } catch (error) {
     if (error !== signal.reason) throw error;
-    process.exitCode = 130;
+    process.exitCode = EXIT_CODES.interrupted;
   }
 }
 

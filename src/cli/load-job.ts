@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import path from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { isJob, type Job } from '../api/job.ts';
-import { codeOf, messageOf, TailraceError, within } from '../base/errors.ts';
+import { codeOf, explain, messageOf, TailraceError, within } from '../base/errors.ts';
 import { ownFile } from '../base/own-files.ts';
 
 export const [JOB_FILE, PIPELINE_FILE] = [/\.[cm]?[jt]s$/, /\.ya?ml$/i];
@@ -25,7 +25,10 @@ export async function loadModule(file: string): Promise<JobModule> {
   await fs.access(file).catch((error: unknown) => {
     throw new TailraceError('config', `Cannot open ${file} (${messageOf(error)}). Check the path.`);
   });
-  return within(`Loading ${file}`, () => importModule(path.resolve(file)));
+  return within(`Loading ${file}`, () => importModule(path.resolve(file))).catch((error: TailraceError) => {
+    // Nothing has run yet, so it is the file that must change.
+    throw error.kind === 'user' ? new TailraceError('config', explain(error)) : error;
+  });
 }
 
 async function importModule(file: string): Promise<JobModule> {

@@ -6,7 +6,7 @@ import { LOG_FORMATS, type LogFormat, setLogFormat } from '../base/log.ts';
 import type { CancelFlags } from './cancel.ts';
 import type { InitFlags } from './init.ts';
 import type { read } from './read.ts';
-import { reportFailure } from './report.ts';
+import { EXIT_CODES, reportFailure } from './report.ts';
 import type { RunFlags } from './run.ts';
 import type { SavepointFlags } from './savepoint.ts';
 import type { StateFlags } from './state.ts';
@@ -29,6 +29,7 @@ const program = new Command('tailrace')
       .default('text'),
   )
   .configureHelp({ showGlobalOptions: true })
+  .exitOverride(({ exitCode }) => process.exit(exitCode && EXIT_CODES.configuration))
   .showHelpAfterError('Run with --help for the usage.')
   .addHelpText('after', '\nExample:\n  tailrace init && tailrace run job.ts');
 

@@ -1,8 +1,22 @@
-import { explain, TailraceError } from '../base/errors.ts';
+import { explain, isTransient, TailraceError } from '../base/errors.ts';
 import { writeLog } from '../base/log.ts';
 
+export const EXIT_CODES = {
+  /** Something went wrong at run time, or the answer of `check` or `verify` is no. */
+  failure: 1,
+  /** Running again will not help until the command line, the job or the server is changed. */
+  configuration: 2,
+  interrupted: 130,
+} as const;
+
 /** Prints why a command failed. */
-export function reportFailure(error: unknown): void {
+export function reportFailure(error: unknown, exitCode: number = exitCodeOf(error)): void {
   writeLog('error', explain(error), { kind: error instanceof TailraceError ? error.kind : undefined });
-  process.exitCode = 1;
+  process.exitCode = exitCode;
+}
+
+/** A server that has never answered is refused at once, as if misnamed. It may only be down, so a later start is worth trying. */
+function exitCodeOf(error: unknown): number {
+  const needsChange = error instanceof TailraceError && ['config', 'unsupported'].includes(error.kind);
+  return needsChange && !isTransient(error.cause) ? EXIT_CODES.configuration : EXIT_CODES.failure;
 }

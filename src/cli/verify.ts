@@ -13,6 +13,7 @@ import { verify as compare } from '../pipeline/verify.ts';
 import { LocalStore } from '../storage/local-store.ts';
 import { requireFit } from './check.ts';
 import { loadPipeline } from './load-pipeline.ts';
+import { EXIT_CODES } from './report.ts';
 import { stopSignal } from './stop-signal.ts';
 import { PrintedReport } from './verify-report.ts';
 
@@ -54,7 +55,7 @@ export async function verify(file: string, flags: VerifyFlags): Promise<void> {
     print(`\nRepaired ${summary}.`);
   } else if (differing.length > 0) {
     print(`\nFound differences in ${summary}. To mend them, run again with --repair.`);
-    process.exitCode = 1;
+    process.exitCode = EXIT_CODES.failure;
   } else if (unverified.length === 0)
     print(`\n${formatCount(report.tables, 'table')} compared: Paimon matches MySQL.`);
   if (unverified.length > 0)
@@ -72,7 +73,7 @@ async function compareAndPrint(
     const recent = await compare(pipeline, saved, { scratch: new LocalStore(folder), report, log, signal });
     if (recent > 0) log.info(`Allowed for ${formatCount(recent, 'row')} logged since the last checkpoint.`);
   } catch (error) {
-    throw signal.aborted ? new TailraceError('config', 'Interrupted.') : error;
+    throw signal.aborted ? new TailraceError('transient', 'Interrupted.') : error;
   } finally {
     await fs.rm(folder, { recursive: true, force: true });
   }

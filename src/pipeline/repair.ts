@@ -49,7 +49,7 @@ export async function repair(
       [silentPolls, isAnswered] = [0, false];
     }
     throw new TailraceError(
-      'config',
+      'transient',
       'Interrupted. A repair that the pipeline has begun goes on when it runs.',
     );
   } finally {

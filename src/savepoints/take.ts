@@ -75,7 +75,7 @@ async function resultOf(
 ): Promise<Checkpoint | undefined> {
   for (let silentPolls = 0; silentPolls < patiencePolls(state);) {
     await pause(ASKER_POLL_MS, signal);
-    if (signal.aborted) throw new TailraceError('config', 'Interrupted, so no savepoint is written.');
+    if (signal.aborted) throw new TailraceError('transient', 'Interrupted, so no savepoint is written.');
     silentPolls = (await request.takeAnswer()) ? 0 : silentPolls + 1;
     const result = await request.result();
     if (result) return decodeCheckpoint(result, state.locate());

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { expect, test } from 'vitest';
 import { project, typeErrors } from '../engine/harness.ts';
 import { runCli } from '../support/cli.ts';
-import { CDC_USER } from '../support/mysql-server.ts';
+import { CDC_USER, freePort } from '../support/mysql-server.ts';
 import { tableRows } from '../support/paimon.ts';
 import { describeWithMySql } from '../support/pipeline.ts';
 import { tempFolder } from '../support/workspace.ts';
@@ -30,7 +30,7 @@ test('the job of init type-checks, and init overwrites nothing', async () => {
   });
   expect(await typeErrors(cwd, ['new/job/job.ts'])).toBe('');
   expect(await runCli(['init', 'taken'], { cwd })).toMatchObject({
-    code: 1,
+    code: 2,
     stderr: expect.stringContaining('payments.jsonl exists'),
   });
   expect(fs.readdirSync(path.join(cwd, 'taken'))).toEqual(['in']);
@@ -48,6 +48,51 @@ test('in JSON, every entry is a line: of workers, with control characters, and o
     message: 'a\n\x1b1',
   });
   expect(entries.at(-1)).toMatchObject({ level: 'error', kind: 'user' });
+});
+
+const jobOf = (source: string) => `import { defineJob, files, fromIterable } from 'tailrace';
+  import { mysql } from 'tailrace/mysql';
+  export default defineJob('j', (job) => job.from('in', ${source}).to('out', files.write('out')));`;
+
+test('exit codes tell a configuration error from a failure at run time', async () => {
+  const login = { hostname: '127.0.0.1', port: await freePort(), ...CDC_USER, tables: ['shop.t'] };
+  const pipeline = (source: object) =>
+    JSON.stringify({
+      source: { type: 'mysql', ...source, tables: 'shop.t' },
+      sink: { type: 'paimon', 'catalog.properties.warehouse': 'w' },
+    });
+  const cwd = project({
+    'broken.ts': 'const = 1',
+    'throws.mjs': "throw new Error('while loading')",
+    'bad-data.mjs': jobOf("files.read('in.jsonl')"),
+    'in.jsonl': '{',
+    'bad-option.mjs': jobOf("files.read('in.jsonl', { wach: true })"),
+    'user.mjs': jobOf('fromIterable([1])).map(() => null.x'),
+    'down.mjs': jobOf(`mysql.changes(${JSON.stringify(login)})`),
+    'down.yaml': pipeline(login),
+    'typo.yaml': pipeline({ ...login, prot: 1 }),
+  });
+  const expected = {
+    '--help': [0, ''],
+    'run --nonsense job.ts': [2, 'unknown option'],
+    walk: [2, 'unknown command'],
+    'run missing.ts': [2, 'Cannot open'],
+    'run broken.ts': [2, 'broken.ts'],
+    'run throws.mjs': [2, 'throws.mjs:1'],
+    'run bad-option.mjs': [2, 'wach'],
+    'run typo.yaml': [2, 'prot'],
+    'check typo.yaml': [2, 'prot'],
+    'run bad-data.mjs --state a': [1, 'line 1'],
+    'run user.mjs --state b': [1, 'TypeError'],
+    'run down.mjs --state c': [1, 'the server is running'],
+    'run down.yaml': [1, 'the server is running'],
+    'check down.yaml': [1, '1 problem'],
+  } as const;
+  for (const [args, [code, cause]] of Object.entries(expected))
+    expect(await runCli(args.split(' '), { cwd }), args).toMatchObject({
+      code,
+      stderr: expect.stringContaining(cause),
+    });
 });
 
 describeWithMySql('the pipeline of init', (server) => {

@@ -52,7 +52,9 @@ test.each(PAGES)('the commands in %s print what the page shows', async (page) =>
 test('the TypeScript in those pages and in examples/jobs type-checks', async () => {
   const sources = Object.assign({}, ...PAGES.map(sourcesOf));
   const typescript = Object.keys(sources).filter((name) => name.endsWith('.ts'));
-  expect(await typeErrors(project(sources), [...typescript, EXAMPLE])).toBe('');
+  expect(
+    await typeErrors(project(sources), [...typescript, EXAMPLE, path.join(ROOT, 'examples/jobs/live.ts')]),
+  ).toBe('');
 });
 
 test('the example job runs from any folder', async () => {

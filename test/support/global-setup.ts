@@ -1,4 +1,6 @@
+import { spawnSync } from 'node:child_process';
 import type { TestProject } from 'vitest/node';
+import { findChromium } from './chromium-install.ts';
 import { findFlink, type Flink, HOW_TO_GET_FLINK } from './flink-install.ts';
 import { findKafkaPython } from './kafka-install.ts';
 import { findMysqld, MAIN_VERSION, OTHER_VERSIONS } from './mysql-install.ts';
@@ -11,6 +13,7 @@ declare module 'vitest' {
     flink: Flink | undefined;
     minio: string | undefined;
     kafkaPython: string | undefined;
+    chromium: string | undefined;
   }
 }
 
@@ -26,6 +29,11 @@ export default function setup(project: TestProject) {
   project.provide('minio', minio);
   const kafkaPython = findKafkaPython();
   project.provide('kafkaPython', kafkaPython);
+  const chromium = findChromium();
+  project.provide('chromium', chromium);
+  // The second reader installs its packages on first use, which must not happen in two workers at once.
+  const { TAILRACE_PAIMON_CHECK: paimonCheck } = process.env;
+  if (paimonCheck) spawnSync(paimonCheck);
 
   const skipped = [
     !mysqld[MAIN_VERSION] &&
@@ -36,6 +44,7 @@ export default function setup(project: TestProject) {
     !minio &&
       'the suites of test/s3 that use a server: set TAILRACE_MINIO, or install micromamba, mamba or conda',
     !kafkaPython && 'the suites of test/kafka that use a broker: install micromamba, mamba or conda',
+    !chromium && 'test/ui/browser.test.ts: install Chromium, or set TAILRACE_CHROMIUM',
     !process.env.TAILRACE_PAIMON_DATA &&
       'the tests of test/paimon on tables that Java wrote: set TAILRACE_PAIMON_DATA',
     !process.env.TAILRACE_PAIMON_CHECK &&

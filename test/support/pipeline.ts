@@ -135,8 +135,10 @@ function pipelineFiles(database: string, settings: Settings, isChecked = true) {
     catchUp: (options?: CliOptions) => finish(run(), 0, options),
     resync: () => finish(run('--resync'), 0),
     verify: (code: number, ...flags: string[]) => finish(['verify', file, ...flags], code),
-    /** Runs, expects a failure, and returns the log. */
+    /** Runs, expects a failure at run time, and returns the log. */
     failure: (options?: CliOptions) => finish(run('--retries', '0'), 1, options),
+    /** The same for a configuration error. */
+    refusal: (options?: CliOptions) => finish(run('--retries', '0'), 2, options),
     /** As before a first run. */
     check: (code: number) => finish(['check', file, '--state', 'unused'], code),
     expectExact: (table: string) => paimonCheck('exact', tableDir(table)),

@@ -13,7 +13,7 @@ export function toWritable<T>(stream: Writable): Sink<T> {
       const onError = (error: unknown): void => fail(error);
       // A stream that is destroyed may never answer the write that it has in hand.
       const onClose = (): void =>
-        fail(new TailraceError('config', 'its stream has closed before the job ended. Keep it open.'));
+        fail(new TailraceError('state', 'its stream has closed before the job ended. Keep it open.'));
       stream.on('error', onError).on('close', onClose);
       signal.addEventListener('abort', () => fail(signal.reason));
       return {

@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { codeOf, messageOf, TailraceError } from '../../base/errors.ts';
+import { codeOf, isTransient, messageOf, TailraceError } from '../../base/errors.ts';
 import { displayName, type Finding, type TableSchema } from '../../cdc/schema.ts';
 import { SchemaPolicy } from '../../cdc/schema-policy.ts';
 import { Verdicts } from '../../cdc/verdicts.ts';
@@ -75,7 +75,9 @@ async function findingsOf(check: () => Promise<Finding[]>): Promise<Finding[]> {
     return await check();
   } catch (error) {
     if (!(error instanceof TailraceError) && !codeOf(error)) throw error;
-    return [{ severity: 'error', message: messageOf(error) }];
+    return [
+      { severity: 'error', message: messageOf(error), ...(isTransient(error) && { interruption: error }) },
+    ];
   }
 }
 

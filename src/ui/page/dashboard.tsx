@@ -3,7 +3,7 @@ import { sumOf } from '../../base/collections.ts';
 import { formatCount, formatDuration, formatSize } from '../../base/format.ts';
 import type { RunStatus, Status } from '../status.ts';
 import { Checkpoints } from './checkpoints.tsx';
-import { count, rate, timeOfDay } from './format.ts';
+import { age, count, rate, timeOfDay } from './format.ts';
 import { JobGraph } from './job-graph.tsx';
 import { Badge, Sparkline, type Tone } from './parts.tsx';
 import { EventTime, Steps } from './steps.tsx';
@@ -38,8 +38,8 @@ export function Dashboard({
         )}
         {run && (
           <p>
-            Up {formatDuration(Math.round((status.now - run.startedAt) / 1000) * 1000)} ·{' '}
-            {formatCount(run.threads, 'thread')} · {formatCount(run.restarts, 'restart')} · times in UTC
+            Up {age(status.now - run.startedAt)} · {formatCount(run.threads, 'thread')} ·{' '}
+            {formatCount(run.restarts, 'restart')} · times in UTC
           </p>
         )}
       </header>
@@ -52,7 +52,7 @@ export function Dashboard({
           <JobGraph nodes={run.nodes} edges={run.edges} />
           <Tables tables={run.tables} />
           <SchemaChanges tables={run.tables} />
-          <EventTime nodes={run.nodes} now={status.now} />
+          <EventTime nodes={run.nodes} now={run.sampledAt!} />
           <div class="pair">
             <Steps nodes={run.nodes} />
             <Checkpoints run={run} now={status.now} />
@@ -104,14 +104,14 @@ function Headlines({ run, now }: { run: RunStatus; now: number }): JSX.Element {
       </Headline>
       <Headline
         title="Last checkpoint"
-        value={last ? `${formatDuration(now - last.startedAt - last.durationMs!)} ago` : 'None yet'}
+        value={last ? `${age(now - last.startedAt - last.durationMs!)} ago` : 'None yet'}
         note={`every ${formatDuration(run.checkpointIntervalMs)}`}
       />
       {tables.length > 0 && (
         <>
           <Headline
             title="Lag"
-            value={formatDuration(Math.max(...tables.map(({ lagMs }) => lagMs)))}
+            value={age(Math.max(...tables.map(({ lagMs }) => lagMs)))}
             note="of the table furthest behind"
           />
           <Headline

@@ -1,3 +1,5 @@
+import { formatDuration } from '../../base/format.ts';
+
 const WHOLE = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const SHORT = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 
@@ -10,3 +12,6 @@ export const percent = (share: number): string => `${Math.round(share * 100)}%`;
 
 /** In UTC, as the log has it. */
 export const timeOfDay = (ms: number): string => new Date(ms).toISOString().slice(11, 19);
+
+/** In whole seconds, since the page is no fresher than that. */
+export const age = (ms: number): string => (ms < 500 ? '0s' : formatDuration(Math.round(ms / 1000) * 1000));

@@ -18,8 +18,8 @@ export function EventTime({ nodes, now }: { nodes: readonly NodeStatus[]; now: n
   const columns: Column<NodeStatus>[] = [
     NAME,
     { title: 'Watermark', cell: ({ time }) => watermarkOf(time!) },
-    { title: 'Behind the clock', isNumeric: true, cell: ({ time }) => behind(time!) },
-    { title: 'Held back by', cell: ({ time }) => holderOf(time!) },
+    { title: 'Behind the clock', cell: ({ time }) => behind(time!) },
+    { title: 'Held back by', cell: ({ id, time }) => holderOf(id, time!) },
   ];
   return (
     <Panel title="Event time">
@@ -33,14 +33,17 @@ function watermarkOf({ watermark, status }: TimeStatus): ComponentChildren {
   return watermark === undefined ? 'None yet' : <time>{formatTime(watermark)}</time>;
 }
 
-function holderOf({ holder, status }: TimeStatus): ComponentChildren {
+function holderOf(id: string, { holder, status }: TimeStatus): ComponentChildren {
   if (!holder) return <Badge tone="quiet">{status}</Badge>;
   const { source, split, isHeld } = holder;
-  return (
+  const name = [source !== id && source, split !== 'main' && split].filter(Boolean).join(': ');
+  const why = isHeld ? 'reading its snapshot' : split === undefined && 'no record yet';
+  return why ? (
     <>
-      {source} {split !== 'main' && <small>{split ?? 'has given no record'}</small>}{' '}
-      {isHeld && <Badge tone="busy">until its snapshot ends</Badge>}
+      {name} <Badge tone="busy">{why}</Badge>
     </>
+  ) : (
+    name
   );
 }
 

@@ -1,7 +1,7 @@
 import type { ComponentChildren, JSX } from 'preact';
-import { formatCount, formatDuration } from '../../base/format.ts';
+import { formatCount } from '../../base/format.ts';
 import type { TableStatus } from '../status.ts';
-import { count, rate } from './format.ts';
+import { age, count, rate } from './format.ts';
 import { Badge, Bar, type Column, Panel, Table, type Tone } from './parts.tsx';
 
 /** In the order in which tables are listed. */
@@ -20,7 +20,7 @@ const COLUMNS: Column<TableStatus>[] = [
   { title: 'Snapshot', cell: progressOf },
   { title: 'Rows read', isNumeric: true, cell: ({ rowsRead }) => count(rowsRead) },
   { title: 'Rate', isNumeric: true, cell: (table) => rate(table.rate) },
-  { title: 'Lag', isNumeric: true, cell: ({ lagMs }) => (lagMs > 0 ? formatDuration(lagMs) : '0s') },
+  { title: 'Lag', isNumeric: true, cell: ({ lagMs }) => age(lagMs) },
   { title: 'Schema changes', isNumeric: true, cell: ({ schemaChanges }) => count(schemaChanges) },
 ];
 

@@ -70,7 +70,7 @@ async function mustFind(place: Place, name: string): Promise<StoredFile> {
   const file = await place.find(name);
   if (file) return file;
   throw new TailraceError(
-    'config',
+    'state',
     `${name} was removed before it could be read. Put it back, or run again without it.`,
   );
 }

@@ -54,7 +54,7 @@ class Outlet {
   readonly #fail = (cause?: unknown): void => {
     const isClosed = !(cause instanceof Error) || codeOf(cause) === 'EPIPE';
     this.#failure ??= new TailraceError(
-      'config',
+      'state',
       `${this.name} ${isClosed ? 'was closed by its reader' : `has failed (${messageOf(cause)})`} before all records were ` +
         'written. A new run on this state writes those since the last checkpoint again.',
       { cause },

@@ -16,8 +16,6 @@ export interface SourceCheck {
   readonly findings: Finding[];
   /** The tables that would be captured. An archive's are not known ahead. */
   schemas: TableSchema[];
-  /** The check ended early for a cause that may pass, which is its last finding. */
-  interruption?: TailraceError;
 }
 
 export interface CheckContext {
@@ -40,9 +38,9 @@ export async function checkSource(
     else await checkServer(from, options, { signal: ended, followsOn }, result);
   } catch (error) {
     if (!(error instanceof TailraceError)) throw error;
-    if (error.kind === 'transient') result.interruption = error;
-    const advice = result.interruption ? ' Check hostname and port, and that the server is running.' : '';
-    result.findings.push({ severity: 'error', message: messageOf(error) + advice });
+    const interruption = error.kind === 'transient' && { interruption: error };
+    const advice = interruption ? ' Check hostname and port, and that the server is running.' : '';
+    result.findings.push({ severity: 'error', message: messageOf(error) + advice, ...interruption });
   } finally {
     done.abort();
   }

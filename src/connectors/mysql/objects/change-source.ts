@@ -19,7 +19,8 @@ export function changeSource(options: MySqlOptions): Source<Change, MySqlPositio
   return {
     ordered: true,
     async open(context) {
-      const { findings, interruption } = await checkSource(options, { signal: context.signal });
+      const { findings } = await checkSource(options, { signal: context.signal });
+      const interruption = findings.at(-1)?.interruption;
       // A server that has never answered is more likely misnamed than down, so that is not retried.
       if (interruption && hasOpened) throw interruption;
       for (const warning of findings.filter(({ severity }) => severity === 'warning')) {
@@ -29,7 +30,7 @@ export function changeSource(options: MySqlOptions): Source<Change, MySqlPositio
       const errors = findings.filter(({ severity }) => severity === 'error');
       if (errors.length > 0) {
         const count = errors.length > 1 ? `${formatCount(errors.length, 'problem')} must be mended.\n` : '';
-        throw new TailraceError('config', count + describeFindings(errors));
+        throw new TailraceError('config', count + describeFindings(errors), { cause: interruption });
       }
       hasOpened = true;
       return new ChangeReader(await openBatchReader(options, context));

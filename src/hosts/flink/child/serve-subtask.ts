@@ -1,11 +1,12 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { Worker } from 'node:worker_threads';
-import { explain, isTransient, located, messageOf, TailraceError, within } from '../../../base/errors.ts';
+import { isTransient, located, messageOf, TailraceError, within } from '../../../base/errors.ts';
 import { newestCheckpoint } from '../../../runtime/checkpoint-log.ts';
 import type { JobGraph } from '../../../runtime/graph.ts';
 import { Plan } from '../../../runtime/plan.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
+import { failureText } from '../failure-text.ts';
 import { addressOf, operatorsOf, subtasksOf } from '../layout.ts';
 import type { Submission } from '../submission.ts';
 import { Channel } from './channel.ts';
@@ -41,7 +42,7 @@ export async function serveSubtask(
   const channel = new Channel(input, output);
   const closed = once(channel.closed, 'abort');
   const fail = (error: unknown): void =>
-    channel.send('fail', isTransient(error) ? 1 : 0, Buffer.from(explain(error)));
+    channel.send('fail', isTransient(error) ? 1 : 0, Buffer.from(failureText(error)));
   process.on('uncaughtException', (error) => fail(located('The job has left an error unhandled', error)));
   try {
     enter(submission.folder);

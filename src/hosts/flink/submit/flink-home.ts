@@ -87,7 +87,7 @@ async function compile(
     (error: { stderr?: string; code?: unknown; signal?: string }) => {
       if (codeOf(error) === 'ENOENT') throw missingJdk('javac');
       if (error.signal || error.code === INTERRUPTED)
-        throw new TailraceError('config', 'Interrupted, so nothing is submitted.');
+        throw new TailraceError('transient', 'Interrupted, so nothing is submitted.');
       throw new TailraceError(
         'config',
         `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/flink.md names.\n${error.stderr || messageOf(error)}`,

@@ -7,6 +7,7 @@ import { savepointKind, type SavepointWish } from '../../../savepoints/desk.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
 import { isOnS3 } from '../../../storage/open-store.ts';
 import type { RunResult } from '../../run-result.ts';
+import { readFailure } from '../failure-text.ts';
 import { readReport, type RunReport } from '../run-report.ts';
 import { flinkJobId } from '../submission.ts';
 import { cancelJob } from './cluster.ts';
@@ -96,7 +97,9 @@ export class Follower {
   #showRestart(failure: FlinkFailure): void {
     if (failure.timestamp <= this.#shownFailureAt) return;
     this.#shownFailureAt = failure.timestamp;
-    this.log.warn(`${wordsOf(failure)}\nFlink restarts the job from its last checkpoint.`);
+    this.log.warn(
+      `${readFailure(wordsOf(failure)).message}\nFlink restarts the job from its last checkpoint.`,
+    );
   }
 }
 
@@ -107,7 +110,7 @@ function wordsOf({ stacktrace }: FlinkFailure): string {
 }
 
 function finalFailure(failure: FlinkFailure): TailraceError {
-  if (failure.stacktrace.includes('SuppressRestartsException'))
-    return new TailraceError('config', wordsOf(failure));
-  return new TailraceError('transient', `${wordsOf(failure)}\nFlink has no retries left. ${RESUME}`);
+  const { message, kind = 'state' } = readFailure(wordsOf(failure));
+  if (failure.stacktrace.includes('SuppressRestartsException')) return new TailraceError(kind, message);
+  return new TailraceError('transient', `${message}\nFlink has no retries left. ${RESUME}`);
 }

@@ -40,9 +40,16 @@ export async function startLocalFlink(home: FlinkHome, classes: string, slots: n
   const ended = new Promise<TailraceError>((resolve) => {
     java.on('error', () => resolve(missingJdk('java')));
     java.on('exit', (code, signal) => {
-      const advice = signal ? 'Run the command again to resume.' : 'Flink 2 needs Java 11, 17 or 21.';
       resolve(
-        new TailraceError('config', `The local Flink has ended with ${signal ?? `code ${code}`}. ${advice}`),
+        signal
+          ? new TailraceError(
+              'transient',
+              `The local Flink has ended with ${signal}. Run the command again to resume.`,
+            )
+          : new TailraceError(
+              'config',
+              `The local Flink has ended with code ${code}. Flink 2 needs Java 11, 17 or 21.`,
+            ),
       );
     });
   });
