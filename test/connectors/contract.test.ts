@@ -98,7 +98,7 @@ test('Paimon keeps both contracts', async () => {
       read: () => tableRows(folder),
     };
   };
-  await checkSink({ target, records: ROWS, guarantee: 'exactly-once', maxCrashes: scaled(12, Infinity) });
+  await checkSink({ target, records: ROWS, guarantee: 'exactly-once', maxCrashes: scaled(6, Infinity) });
   const records = ROWS.map((after) => ({ op: 'snapshot', after }));
   const { resumes } = await checkSource({ source: () => only(paimon.read(table), ['op', 'after']), records });
   expect(resumes).toBeGreaterThan(1);

@@ -77,6 +77,6 @@ test.each([
 ])('`run %s` fails with one line and no stack', async (args, message) => {
   const cwd = project({ 'job.mjs': DOUBLE, 'none.mjs': 'export default 1', 'in.jsonl': '1\n' });
   const { code, stderr } = await runCli(['run', ...args.split(' ')], { cwd });
-  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/^error: .*\n$/) });
+  expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringMatching(/^error: .*\n$/) });
   expect(stderr).toMatch(message);
 });

@@ -16,7 +16,7 @@ test.each<[string, () => unknown]>([
 });
 
 const refusal = (name: string) => ({
-  code: 1,
+  code: 2,
   stderr: expect.stringMatching(new RegExp(`^error: .*${name}.* is not supported\\. .+\\n$`)),
 });
 

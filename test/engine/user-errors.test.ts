@@ -93,6 +93,6 @@ test.each([
   ['job.mjs', '\n\nconst = 1;', /Loading job\.mjs: [^]*job\.mjs:3/],
 ])('an error while %s loads names its line: %j', async (name, source, message) => {
   const { code, stderr } = await runCli(['run', name], { cwd: project({ [name]: source }) });
-  expect(code).toBe(1);
+  expect(code).toBe(2);
   expect(stderr).toMatch(message);
 });

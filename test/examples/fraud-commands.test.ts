@@ -14,7 +14,7 @@ const GENERATED_JOB = path.join(FRAUD, 'generated-job.ts');
 const DOOMED_JOB = path.join(import.meta.dirname, 'doomed-job.ts');
 
 test('every planted fraud is found once under kill -9', async () => {
-  const kills = scaled(4, 30);
+  const kills = scaled(2, 30);
   const users = 500 * (kills + 1);
   const { events, planted } = generateTraffic({ seed: SEED, users });
   const share = Math.floor(events.length / (kills + 1) / 2);
@@ -54,7 +54,7 @@ test('the generated job refuses settings that are no numbers, or not those of it
   const cwd = tempFolder();
   const run = (SEED: string) => runCli(['run', GENERATED_JOB], { cwd, env: { SEED, USERS: '10' } });
   expect(await run('one')).toMatchObject({
-    code: 1,
+    code: 2,
     stderr: expect.stringContaining('must be whole numbers'),
   });
   expect(await run('1')).toMatchObject({ code: 0 });

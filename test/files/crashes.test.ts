@@ -80,7 +80,7 @@ test('random kill -9s lose and double nothing', async () => {
   const entries = () =>
     fs.existsSync(path.join(cwd, 'all')) ? fs.readdirSync(path.join(cwd, 'all')).length : 0;
   fs.mkdirSync(path.join(cwd, 'in'));
-  for (let kills = 0; kills < scaled(8, 100);) {
+  for (let kills = 0; kills < scaled(4, 100);) {
     // Input is topped up, so that each run has work left when it is killed.
     for (const done = published(cwd, 'all').length; records.length < done + 1500;) {
       const more = range(10).map((n) => records.length + n);

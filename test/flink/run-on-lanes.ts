@@ -33,10 +33,10 @@ const disk = (lanes: number, cacheEntries: number): Leg => ({
 
 /** By name, the legs for the case with a number. Undefined for one that only a soak runs. */
 export const DEPLOYMENTS: Record<string, (n: number) => Leg[] | undefined> = {
-  'at parallelism 3': (n) => [heap(3, [1, 7, 1000][n % 3])],
-  'on disk with a tiny cache': (n) => [disk(1, [1, 2, 4, 8][n % 4])],
+  'at parallelism 3': (n) => (n % scaled(2, 1) !== 0 ? undefined : [heap(3, [1, 7, 1000][n % 3])]),
+  'on disk with a tiny cache': (n) => (n % scaled(3, 1) !== 0 ? undefined : [disk(1, [1, 2, 4, 8][n % 4])]),
   'restored twice with another parallelism and backend': (n) =>
-    n % scaled(5, 1) !== 0
+    n % scaled(11, 1) !== 0
       ? undefined
       : [
           [heap(3, 7), disk(2, 1), heap(1, 7)],

@@ -107,7 +107,7 @@ describe.skipIf(!hasKafka)('the command', () => {
           numbers.to('topic', kafka.write({ brokers, topic: '${output}', key: String }));
         });`,
     });
-    const [kills, perRound] = [scaled(2, 12), 2000];
+    const [kills, perRound] = [scaled(2, 12), scaled(300, 2000)];
     for (const round of range(kills)) {
       const before = published(cwd, 'out').length;
       for (const part of range(10))

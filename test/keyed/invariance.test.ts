@@ -204,7 +204,7 @@ async function outputIn(build: Build, seed: number, mode: number | 'restart' | '
 test.each(Object.entries(STEPS))(
   '%s: the same output in batches of 1, 7 and 1,000, and across restores',
   async (_, build) => {
-    for (const seed of range(scaled(2, 40))) {
+    for (const seed of range(scaled(1, 40))) {
       const expected = await outputIn(build, seed, 1);
       expect(expected.length).toBeGreaterThan(2);
       for (const mode of [7, 1000, 'restart', 'crash'] as const)

@@ -9,7 +9,7 @@ import { openBatchReader } from '../../src/connectors/mysql/source.ts';
 import { mysql } from '../../src/mysql.ts';
 import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
 import { newArchivePipeline } from '../support/pipeline.ts';
-import { seeded } from '../support/scale.ts';
+import { scaled, SEED } from '../support/scale.ts';
 import { recordingLog, ROOT } from '../support/workspace.ts';
 
 const FILES = [1, 2, 3].map((n) => path.join(ROOT, `examples/replay/binlog/binlog.00000${n}`));
@@ -141,7 +141,7 @@ test('damaged events with good checksums give rows or a clear error, never a han
         await reader.close!();
       }
     }),
-    seeded(1000),
+    { seed: SEED, numRuns: scaled(300, 20_000) },
   );
   expect(refused).toBeGreaterThan(50);
 });

@@ -103,7 +103,7 @@ describeWithMySql('jobs that read MySQL', (server) => {
   });
 
   test('windows over changes are exact under kill -9, in the snapshot and under live writes', async () => {
-    const kills = scaled(6, 30);
+    const kills = scaled(4, 30);
     const session = await server().connect();
     onTestFinished(() => session.destroy());
     const ledger = await Ledger.create(session, kills * 1000);

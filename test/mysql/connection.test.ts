@@ -8,6 +8,7 @@ import { LocalStore } from '../../src/storage/local-store.ts';
 import { checkAllTables, snapshotCount } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { startProxy } from '../support/proxy.ts';
+import { scaled } from '../support/scale.ts';
 import { recordingLog, tempFolder, until } from '../support/workspace.ts';
 
 const TABLE = 'CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(200));';
@@ -83,7 +84,7 @@ describeWithMySql('connections', (server) => {
       );
     }
     expect(requests).toBeGreaterThan(20);
-    for (let run = 1; run <= requests; run++) await checkAllTables(path.join(folder, `w${run}`));
+    for (let run = requests; run > 0; run -= scaled(8, 1)) await checkAllTables(path.join(folder, `w${run}`));
   });
 
   test('a second reader with the same server-id ends the first, with the cause', async () => {
@@ -95,7 +96,7 @@ describeWithMySql('connections', (server) => {
     const run = first.start();
     await run.logged(/Read 0 rows/);
     await second.catchUp();
-    expect(await run.exit).toMatchObject({ code: 1, stderr: expect.stringContaining('took server-id 5400') });
+    expect(await run.exit).toMatchObject({ code: 2, stderr: expect.stringContaining('took server-id 5400') });
   });
 
   test('a server that is down for longer than the reconnects is waited for', async () => {

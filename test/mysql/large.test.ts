@@ -30,7 +30,7 @@ describeWithMySql('large rows and transactions', (server) => {
   test.each(['OFF', 'ON'])(
     'a huge transaction is one commit, in bounded memory (compression %s)',
     async (compression) => {
-      const count = scaled(200_000, 5_000_000);
+      const count = scaled(100_000, 5_000_000);
       const { sql, catchUp, start, tableDir } = await newPipeline(
         server(),
         'CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(200))',

@@ -51,7 +51,7 @@ describeWithMySql('the chunked snapshot', (server) => {
     );
     const MODE = "SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00';";
     const pipeline = await newPipeline(server(), MODE + setUp.join(''), {
-      source: { 'scan.incremental.snapshot.chunk.size': scaled(7, 2) },
+      source: { 'scan.incremental.snapshot.chunk.size': scaled(13, 2) },
     });
     let writing = true;
     let version = 1000;
@@ -67,7 +67,9 @@ describeWithMySql('the chunked snapshot', (server) => {
           `DELETE FROM ${quote(name)} WHERE v % 100 = ${roll(100)} LIMIT 1`,
           `UPDATE IGNORE caseless SET a = ${roll(2) ? 'UPPER(a)' : 'REVERSE(a)'} WHERE v % 50 = ${roll(50)}`,
         ][roll(4)];
-        await session.query(statement).catch((error) => expect(error.code).toBe('ER_LOCK_DEADLOCK'));
+        await session
+          .query(`${statement}; DO SLEEP(${scaled(0.01, 0)})`)
+          .catch((error) => expect(error.code).toBe('ER_LOCK_DEADLOCK'));
       }
       await session.end();
     });

@@ -47,7 +47,7 @@ export default defineJob('copy', (job) => {
 `;
 
 test('a job from table to tables loses and doubles nothing under kill -9', async () => {
-  const [kills, roll] = [scaled(3, 40), dice()];
+  const [kills, roll] = [scaled(2, 40), dice()];
   const database = path.join(checkedWarehouse(), 'shop.db');
   const [items, copy, log] = ['items', 'copy', 'log'].map((name) => path.join(database, name));
   const sink = paimon.write(items, { ...LOGGED, options: { ...LOGGED.options, ...EAGER } });

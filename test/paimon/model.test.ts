@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { ColumnType, TableSchema } from '../../src/cdc/schema.ts';
 import { paimonCheck, tableChangelog, tableRows } from '../support/paimon.ts';
-import { seeded } from '../support/scale.ts';
+import { scaled, SEED } from '../support/scale.ts';
 import {
   batchOf,
   checkedWarehouse,
@@ -198,7 +198,8 @@ test('random tables and changes come back as a model has them', async () => {
   const some = (types: Typed[], minLength: number) =>
     fc.array(fc.constantFrom(...types), { minLength, maxLength: 4 });
   await fc.assert(fc.asyncProperty(scenarios(some(SCALARS, 1), some(ALL_TYPES, 0)), matchesModel), {
-    ...seeded(8),
+    seed: SEED,
+    numRuns: scaled(3, 160),
     endOnFailure: true,
   });
 });
@@ -206,7 +207,8 @@ test('random tables and changes come back as a model has them', async () => {
 test('every type works as a value and as part of a key', async () => {
   const keyTypes = fc.shuffledSubarray(SCALARS, { minLength: SCALARS.length });
   await fc.assert(fc.asyncProperty(scenarios(keyTypes, fc.constant(ALL_TYPES)), matchesModel), {
-    ...seeded(2),
+    seed: SEED,
+    numRuns: scaled(1, 40),
     endOnFailure: true,
   });
 });

@@ -53,3 +53,6 @@ export function countingProject(job = countingJob()) {
 }
 
 export const failure = (message: RegExp) => ({ code: 1, stderr: expect.stringMatching(message) });
+
+/** The same for a configuration error. */
+export const refusal = (message: RegExp) => ({ ...failure(message), code: 2 });

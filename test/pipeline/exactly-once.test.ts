@@ -69,7 +69,7 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
     ];
 
     const steps: string[] = [];
-    for (let at = 1 + scaled(dice(Number(later))(3), 0); ; at += scaled(3, 1)) {
+    for (let at = 1 + scaled(dice(Number(later))(4), 0); ; at += scaled(4, 1)) {
       fs.rmSync(folder, { recursive: true });
       fs.cpSync(saved, folder, { recursive: true });
       // What happens to a temporary file is seen by no one, so only the full run stops there too.
@@ -96,7 +96,7 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
   });
 
   test('random kill -9s under concurrent writers, from mid-snapshot on', async () => {
-    const kills = scaled(8, 30);
+    const kills = scaled(4, 30);
     const pipeline = await newPipeline(
       server(),
       `CREATE TABLE accounts (id INT PRIMARY KEY, cents BIGINT, note VARCHAR(40));
@@ -127,7 +127,7 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
            XA PREPARE ${xid}; XA ${roll(4) ? 'COMMIT' : 'ROLLBACK'} ${xid}`,
         ][roll(3)];
         await session
-          .query(`${statements}; DO SLEEP(0.002)`)
+          .query(`${statements}; DO SLEEP(${scaled(0.02, 0.002)})`)
           .catch((error) => expect(error.code).toBe('ER_LOCK_DEADLOCK'));
       }
       await session.end();

@@ -129,7 +129,7 @@ test.each([
   [['-cm', 'claim'], /--claim-mode is not supported/],
 ])("flink-cdc.sh's %j is refused by name", async (flags, message) => {
   expect(await runCli(['run', 'shop.yaml', ...flags])).toMatchObject({
-    code: 1,
+    code: 2,
     stderr: expect.stringMatching(message),
   });
 });

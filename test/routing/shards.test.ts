@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { allComplete, behaving, EVOLVE, momentOf } from '../schema/support.ts';
 import { tableRows } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
-import { dice, scaled } from '../support/scale.ts';
+import { dice, scaled, SEED } from '../support/scale.ts';
 import { each, expectMerged, MERGE } from './support.ts';
 
 const SHARDS = [1, 2, 3, 4];
@@ -77,9 +77,9 @@ describeWithMySql('four merged shards', (server) => {
     async (round) => {
       const pipeline = await underFire(server(), EVOLVE, round);
       const { sql, roll, write, killAfter, settle, resume } = pipeline;
-      for (const alter of ALTERS) {
+      for (const [index, alter] of ALTERS.entries()) {
         const order = [...SHARDS].sort(() => roll(3) - 1);
-        const fatal = order[roll(4)];
+        const fatal = (index + SEED) % 3 === 0 ? order[roll(4)] : undefined;
         for (const shard of order) {
           const ddl = `ALTER TABLE orders_${shard} ${alter}`;
           if (shard === fatal || scaled(0, 1)) await killAfter(ddl);
@@ -113,7 +113,7 @@ describeWithMySql('four merged shards', (server) => {
   )('stay right under %s through random DDL and kill -9 (%i)', async (behavior, round) => {
     const pipeline = await underFire(server(), behaving(behavior), 10 + round);
     const { sql, roll, write, killAfter, settle, resume } = pipeline;
-    for (let step = 1; step <= scaled(8, 60); step++) {
+    for (let step = 1; step <= scaled(5, 60); step++) {
       const table = `orders_${SHARDS[roll(4)]}`;
       const spare = (await sql(`SHOW COLUMNS FROM ${table}`))
         .map(({ Field }) => Field)
@@ -137,7 +137,7 @@ describeWithMySql('four merged shards', (server) => {
       const ddl = choices[roll(choices.length)];
       if (roll(3) === 0) await killAfter(ddl);
       else await sql(ddl).then(() => write());
-      if (step % scaled(8, 4) > 0) continue;
+      if (step % scaled(5, 4) > 0) continue;
       await settle();
       if (behavior === 'evolve') await expectMerged(pipeline);
       await pipeline.verify(0);

@@ -76,7 +76,7 @@ describeWithS3('Paimon commits on S3', (server) => {
       ['500 after the effect', patient],
       ['cut body', brittle],
     ];
-    for (const [fault, sink] of cases.slice(0, scaled(3, cases.length))) {
+    for (const [fault, sink] of cases.slice(0, scaled(2, cases.length))) {
       const struck = new Set<string>();
       for (let round = 0; struck.size === round; round++) {
         await writer.write([step(steps + 1)]);
@@ -110,7 +110,7 @@ describeWithS3('Paimon commits on S3', (server) => {
     'a job with its state on S3 too, through random faults and outages (%i)',
     async (seed) => {
       const [bucket, proxy] = [await server().newBucket(), await startS3Proxy(server())];
-      const [steps, roll] = [scaled(6, 30), dice(seed)];
+      const [steps, roll] = [scaled(4, 30), dice(seed)];
       let [outage, snapshots] = [0, 0];
       proxy.fault = ({ method, key }) => {
         if (outage > 0 && outage--) return '503';

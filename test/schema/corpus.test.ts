@@ -33,7 +33,7 @@ describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server
     const run = start(['--checkpoint-interval', '10ms']);
     for (const [index, statement] of CORPUS.entries()) {
       await sql(statement);
-      if (index % scaled(6, 1) !== 0) continue;
+      if (index % scaled(12, 1) !== 0) continue;
       await sql(`INSERT INTO pace VALUES (${index}); DELETE FROM pace WHERE n < ${index}`);
       await run.waitFor(
         `it has passed ${statement}`,
@@ -63,7 +63,7 @@ describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server
         const fault = { action: 'kill', at: 10 + roll(250) } as const;
         const run = start(['--checkpoint-interval', `${10 + roll(30)}ms`], { fault });
         if (roll(2)) await run.logged(/Resuming/);
-        for (const end = next + 1 + roll(scaled(30, 8)); next < Math.min(end, CORPUS.length); next++)
+        for (const end = next + 1 + roll(scaled(60, 8)); next < Math.min(end, CORPUS.length); next++)
           await sql(CORPUS[next]).then(() => sql('DO SLEEP(0.01)'));
         const { signal, stderr } = await run.exit;
         expect(signal, stderr).toBe('SIGKILL');

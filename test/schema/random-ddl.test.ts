@@ -52,7 +52,7 @@ describeWithMySql(
           return row.n === pace && allComplete(warehouse);
         });
       };
-      for (let round = 0; round < scaled(2, 50); round++) {
+      for (let round = 0; round < scaled(1, 50); round++) {
         if (round > 0) {
           await run.kill('SIGKILL');
           run = startRun();

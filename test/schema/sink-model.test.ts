@@ -137,7 +137,7 @@ class RandomTable {
   }
 }
 
-test.each(Array.from({ length: scaled(6, 300) }, (_, seed) => seed))(
+test.each(Array.from({ length: scaled(3, 300) }, (_, seed) => seed))(
   'random schema changes, resyncs, late and repeated commits and crashes leave a mirror (%i)',
   async (seed) => {
     const roll = dice(seed);

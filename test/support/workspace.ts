@@ -15,9 +15,12 @@ export function tempFolder() {
 
 /** Polls until `condition` gives something truthy, and returns that. */
 export async function until<T>(what: string, condition: () => T | Promise<T>): Promise<NonNullable<T>> {
-  for (const deadline = Date.now() + 200_000; Date.now() < deadline; await setTimeout(10)) {
+  for (const deadline = Date.now() + 200_000; Date.now() < deadline;) {
+    const before = Date.now();
     const result = await condition();
     if (result) return result;
+    // A costly condition must leave the cores to what it waits for.
+    await setTimeout(Math.min(250, 10 + 3 * (Date.now() - before)));
   }
   throw new Error(`Gave up waiting until ${what}`);
 }

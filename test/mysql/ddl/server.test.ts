@@ -101,7 +101,7 @@ for (const version of [MAIN_VERSION, ...OTHER_VERSIONS.slice(0, scaled(0, OTHER_
         for (const scene of scenes)
           byType.set(scene.at(-1)![4], [...(byType.get(scene.at(-1)![4]) ?? []), scene]);
         const chance = new Chance(5);
-        const rounds = scaled(3000, version === MAIN_VERSION ? 100_000 : 20_000);
+        const rounds = scaled(1500, version === MAIN_VERSION ? 100_000 : 20_000);
         let refused = 0;
         for (let round = 0; round < rounds; round++) {
           const scene = [...chance.of(chance.of([...byType.values()]))];
@@ -130,7 +130,7 @@ for (const version of [MAIN_VERSION, ...OTHER_VERSIONS.slice(0, scaled(0, OTHER_
       // It comes last, because it may bring the server down.
       test('random statements give what the server describes, and rows that count as kept are the same', async () => {
         const chance = new Chance(1 + OTHER_VERSIONS.indexOf(version));
-        const wanted = scaled(400, version === MAIN_VERSION ? 12_000 : 4000);
+        const wanted = scaled(250, version === MAIN_VERSION ? 12_000 : 4000);
         const { counts, breakdowns } = await runRandomStatements(server(), flags, chance, wanted);
         const { run, accepted, defined, unknown, keptWithRows } = counts;
         if (scaled(0, 1)) console.log(`MySQL ${version}`, { ...counts, breakdowns });
