@@ -111,6 +111,7 @@ const METRICS: Metric[] = [
   ['table_schema_changes_total', 'DDL statements', ofTables(({ schemaChanges }) => schemaChanges)],
 ];
 
+export const METRIC_NAMES = METRICS.map(([name]) => name);
 export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
 
 /** Returns what renders the job's metrics and Node's own, in Prometheus's text format. */

@@ -8,6 +8,7 @@ import { ROOT, tempFolder } from '../support/workspace.ts';
 import { project, published, typeErrors } from './harness.ts';
 
 const PAGES = [
+  'tutorial',
   'jobs',
   'state',
   'time',
