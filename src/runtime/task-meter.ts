@@ -16,7 +16,7 @@ export class NodeMeter implements Account {
   deadLetters = 0;
   readonly #countOf: ((records: readonly unknown[]) => number) | undefined;
 
-  constructor(node: GraphNode) {
+  constructor(private readonly node: GraphNode) {
     if (node.kind !== 'step') this.#countOf = (node.kind === 'source' ? node.source : node.sink).countOf;
   }
 
@@ -25,7 +25,7 @@ export class NodeMeter implements Account {
   }
 
   gave({ port, records }: Batch): void {
-    if (port === DEAD_LETTER_PORT) this.deadLetters += records.length;
+    if (port === DEAD_LETTER_PORT && this.node.kind === 'source') this.deadLetters += records.length;
     else this.recordsOut += this.#countOf?.(records) ?? records.length;
   }
 }

@@ -34,6 +34,7 @@ export function validated<T, Position>(
       const reader = await source.open(context);
       return {
         bounded: reader.bounded,
+        tableWatch: reader.tableWatch,
         splits:
           reader.splits && (await Promise.all(reader.splits.map((split) => validatedSplit(split, validate)))),
         async read() {
