@@ -98,8 +98,10 @@ export class Lane {
   ): Promise<LaneParts> {
     const parts = new Map<string, NodePart>();
     const nodes = this.#nodesOf(stage);
+    const { meter } = this.tasks.get(stage)!;
     // Sinks come last, so that nothing is staged for a checkpoint that state fails.
     for (const node of nodes) {
+      meter.turnTo(meter.of(node.id));
       if (node.kind === 'source') {
         parts.set(node.id, {
           kind: 'source',
@@ -110,12 +112,14 @@ export class Lane {
         parts.set(node.id, await this.#saveStep(node, addFile));
     }
     for (const node of nodes.filter((it) => it.kind === 'sink')) {
+      meter.turnTo(meter.of(node.id));
       const staged = await within(labelOf(node), async () => {
         const description = await this.#writers.get(node.id)!.prepare?.(checkpointId);
         return description === undefined ? [] : [encodeValue(description, 'staged')];
       });
       parts.set(node.id, { kind: 'sink', staged });
     }
+    meter.rest();
     return parts;
   }
 

@@ -72,7 +72,7 @@ test('each watermark names the input that holds it back', async () => {
   await shows('out', { time: undefined, state: undefined });
 });
 
-test.each(['write', 'catchUp'])(
+test.each(['write', 'catchUp', 'prepare'])(
   'a sink that waits in %s is busy, and those before it are backpressured',
   async (method) => {
     const source = manualSource<number>();
@@ -81,7 +81,7 @@ test.each(['write', 'catchUp'])(
     const slow: Sink<number> = {
       openWriter: () => ({
         write: () => (method === 'write' ? waiting : void (isBehind = true)),
-        catchUp: () => (isBehind ? ((isBehind = false), waiting) : undefined),
+        ...(method !== 'write' && { [method]: () => (isBehind ? ((isBehind = false), waiting) : undefined) }),
       }),
     };
     const { shows } = watch(
@@ -90,7 +90,7 @@ test.each(['write', 'catchUp'])(
         numbers.filter(() => false).to('quick', memorySink());
         numbers.map((it) => it).to('slow', slow);
       }),
-      3_600_000,
+      method === 'prepare' ? 2 : 3_600_000,
     );
     onTestFinished(release);
     source.push({ records: [1, 2, 3], position: 1 });
@@ -99,8 +99,9 @@ test.each(['write', 'catchUp'])(
     await shows('in', { recordsOut: 3, backpressure: ALL });
     await shows('filter#1', { recordsIn: 3, recordsOut: 0, backpressure: NONE });
     release();
-    await shows('slow', { busy: NONE });
-    await shows('in', { backpressure: NONE, rateOut: 0 });
+    const little = expect.toSatisfy((share) => share < 0.5);
+    await shows('slow', { busy: little });
+    await shows('in', { backpressure: little, rateOut: 0 });
   },
 );
 
