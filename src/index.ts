@@ -1,7 +1,9 @@
+/// <reference types="node" preserve="true" />
 export { defineJob, type Job, type JobBuilder } from './api/job.ts';
 export type { KeyedStream } from './api/keyed-stream.ts';
 export { type KeyedContext, type ProcessContext, sideOutput } from './api/process.ts';
 export type { StepFunction, Stream } from './api/stream.ts';
+export type { TimeOptions } from './api/time-options.ts';
 export type { WindowResult } from './api/windowed-stream.ts';
 export { type ErrorKind, TailraceError } from './base/errors.ts';
 export type { Logger } from './base/log.ts';
@@ -10,6 +12,8 @@ export type { UserFunction } from './cdc/expression/user-function.ts';
 export { type BatchContext, batchSink } from './connectors/callbacks/batch-sink.ts';
 export { pagedSource } from './connectors/callbacks/paged-source.ts';
 export { files } from './connectors/files/files.ts';
+export type { ReadOptions as FileReadOptions } from './connectors/files/read/options.ts';
+export type { WriteOptions as FileWriteOptions } from './connectors/files/write/options.ts';
 export { fromIterable } from './connectors/memory/from-iterable.ts';
 export { toArray } from './connectors/memory/to-array.ts';
 export { toIterable } from './connectors/memory/to-iterable.ts';
@@ -27,14 +31,21 @@ export {
   session,
   sliding,
   tumbling,
+  type Windows,
 } from './operators/window/assigners.ts';
 export { type Evictor, evictors } from './operators/window/evictors.ts';
-export { type Trigger, triggers } from './operators/window/triggers.ts';
+export {
+  type Trigger,
+  type TriggerAction,
+  type TriggerContext,
+  triggers,
+} from './operators/window/triggers.ts';
 export type { Commit, Sink, SinkCommitter, SinkContext, SinkWriter, WriterContext } from './runtime/sink.ts';
 export type { Source, SourceBatch, SourceContext, SourceReader } from './runtime/source.ts';
 export { validated } from './runtime/validated.ts';
 export { registerClass } from './state/classes.ts';
-export { state } from './state/declarations.ts';
+export { state, type StateDeclaration } from './state/declarations.ts';
 export type { Aggregate } from './state/fold.ts';
+export type { FoldingState, ListState, MapState, ValueState } from './state/handles.ts';
 export type { Key } from './state/keys.ts';
 export type { S3Options } from './storage/open-store.ts';

@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 import { located } from './base/errors.ts';
 import type { AnyTables, Change, RowTypes } from './cdc/change.ts';
 import { type DebeziumOptions, debeziumSource } from './connectors/kafka/debezium/change-source.ts';

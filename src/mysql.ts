@@ -1,13 +1,14 @@
+/// <reference types="node" preserve="true" />
 import { located } from './base/errors.ts';
 import { changeSource } from './connectors/mysql/objects/change-source.ts';
 import type { AnyTables, Change, RowTypes } from './cdc/change.ts';
-import { type ChangesOptions, readJobOptions } from './connectors/mysql/objects/job-options.ts';
+import { type ChangesOptions, type Login, readJobOptions } from './connectors/mysql/objects/job-options.ts';
 import { type InputChange, readSinkSettings, type WriteOptions } from './connectors/mysql/write/options.ts';
 import { mysqlSink } from './connectors/mysql/write/sink.ts';
 import type { Sink } from './runtime/sink.ts';
 import type { Source } from './runtime/source.ts';
 
-export type { Change, ChangesOptions };
+export type { Change, ChangesOptions, InputChange, Login };
 
 export const mysql = {
   /**

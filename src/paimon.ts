@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 import { located } from './base/errors.ts';
 import {
   type ReadOptions,
@@ -12,7 +13,7 @@ import { tableSource } from './connectors/paimon/jobs/table-source.ts';
 import type { Sink } from './runtime/sink.ts';
 import type { Source } from './runtime/source.ts';
 
-export type { Change, RowOf };
+export type { Change, Columns, InputChange, InputRow, RowOf };
 
 export const paimon = {
   /**

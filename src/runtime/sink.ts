@@ -37,7 +37,7 @@ export interface SinkContext extends StepContext {
   readonly crew?: Crew;
 }
 
-/** @internal A call of an exported function, with a copy of its input and an abort signal. */
+/** A call of an exported function, with a copy of its input and an abort signal. */
 export interface Errand {
   /** A path within the built package, which lies elsewhere on each machine. */
   readonly module: string;
@@ -45,7 +45,7 @@ export interface Errand {
   readonly input: unknown;
 }
 
-/** @internal The job's workers, for a sink that has one writer and heavy work that needs no order. */
+/** The job's workers, for a sink that has one writer and heavy work that needs no order. */
 export interface Crew {
   readonly size: number;
   /** `worker` is taken modulo the size. */

@@ -15,7 +15,6 @@ import {
 } from './handles.ts';
 import { type Migration, migrationOf, type Versioned } from './migration.ts';
 import type { Key } from './keys.ts';
-import type { TableKind } from './table-definition.ts';
 
 export interface StateOptions<T = unknown> extends Versioned<T> {
   /** How long after its last write, in processing time, a value, list item or map entry is removed. */
@@ -24,16 +23,21 @@ export interface StateOptions<T = unknown> extends Versioned<T> {
   readonly renewOnRead?: boolean;
 }
 
-/** What `state.value()` and the like return. Its fields are the engine's own. */
+/** What `state.value()` and the like return. */
 export interface StateDeclaration<Handle> {
-  readonly kind: TableKind;
+  readonly kind: 'value' | 'list' | 'map' | 'reducing' | 'aggregating';
+  /** Only carries the type, and is never set. */
+  readonly handle?: Handle;
+  /** @internal */
   readonly ttl: TimeToLive | undefined;
+  /** @internal */
   readonly migration: Migration;
+  /** @internal */
   open(backing: Backing<never>): Handle;
 }
 
 function declare<Value, Handle>(
-  kind: TableKind,
+  kind: StateDeclaration<Handle>['kind'],
   options: StateOptions,
   open: (backing: Backing<Value>) => Handle,
 ): StateDeclaration<Handle> {

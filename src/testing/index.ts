@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 export type { StateEntry } from './inspection.ts';
 export { type JobTest, testJob, type TestOptions } from './test-job.ts';
 export { checkSink, type SinkContract, type SinkTarget } from './sink-contract.ts';

@@ -16,16 +16,21 @@ export interface Grid {
   readonly sliding?: { readonly sizeMs: number; readonly slideMs: number };
 }
 
-/** What `tumbling()` and the like return. Its fields are the engine's own. */
+/** What `tumbling()` and the like return. */
 export interface Windows<T = unknown, Bounded extends boolean = boolean> {
-  /** Saved windows make sense only under the same shape. */
-  readonly shape: string;
   /** Whether windows have a start and an end. */
   readonly bounded: Bounded;
+  /** Only carries the type, and is never set. */
+  readonly takes?: (record: T) => void;
+  /** @internal Saved windows make sense only under the same shape. */
+  readonly shape: string;
+  /** @internal */
   readonly clock: Clock;
+  /** @internal */
   readonly layout: Grid | { readonly gapOf: (record: T) => number };
-  /** Set by windows that are defined by them. */
+  /** @internal Set by windows that are defined by them. */
   readonly trigger?: Trigger<unknown>;
+  /** @internal */
   readonly evictor?: Evictor<unknown>;
 }
 
