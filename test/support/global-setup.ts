@@ -54,7 +54,10 @@ export default function setup(project: TestProject) {
   const notice = ['', '!'.repeat(80), ...skipped.map((what) => `SKIPPED ${what}`), '!'.repeat(80), ''].join(
     '\n',
   );
-  if (process.env.CI === 'true') throw new Error(`No suite may be skipped in CI.${notice}`);
+  // .ci/run sets this where it has no ../shared, which holds what those two variables name.
+  const isExcused = (what: unknown) => process.env.TAILRACE_NO_SHARED && /TAILRACE_PAIMON_/.test(`${what}`);
+  if (process.env.CI === 'true' && !skipped.every(isExcused))
+    throw new Error(`No suite may be skipped in CI.${notice}`);
   console.error(notice);
   return () => console.error(notice);
 }
