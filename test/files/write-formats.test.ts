@@ -3,7 +3,7 @@ import path from 'node:path';
 import { parquetMetadata } from 'hyparquet';
 import { describe, expect, test } from 'vitest';
 import type { WriteOptions } from '../../src/connectors/files/write/options.ts';
-import type { ParquetType } from '../../src/connectors/files/write/parquet-types.ts';
+import type { ParquetType } from '../../src/connectors/files/write/formats/parquet-types.ts';
 import { files } from '../../src/index.ts';
 import { contractContext } from '../../src/testing/contract-support.ts';
 import { failureOf, range } from '../engine/harness.ts';

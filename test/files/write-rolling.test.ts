@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import type { WriteOptions } from '../../src/connectors/files/write/options.ts';
-import { rollParts } from '../../src/connectors/files/write/rolling.ts';
+import { rollParts } from '../../src/connectors/files/write/folder/rolling.ts';
 import { defineJob, files, type RunOptions } from '../../src/index.ts';
 import { takeSavepoint } from '../../src/savepoints/take.ts';
 import { openStore } from '../../src/storage/open-store.ts';

@@ -1,26 +1,5 @@
 import { TailraceError, unsupported } from '../../../base/errors.ts';
-import type { Lines } from './lines.ts';
 import type { Format, ReadSettings } from './options.ts';
-import type { CsvLayout } from './position.ts';
-
-/** Lines of a block, from `first` up to, but without, `next`. */
-export interface Span {
-  readonly first: number;
-  readonly next: number;
-}
-
-export interface Parsed {
-  readonly records: unknown[];
-  readonly bad: (Span & { readonly reason: string })[];
-  /** The first line that is left. */
-  readonly next: number;
-  spanOf(index: number): Span;
-  /** What a later run needs in order to go on from `next`. */
-  readonly csv?: CsvLayout;
-}
-
-/** Makes records of lines from `first` on. It leaves a record that may go on beyond the block. */
-export type Parser = (lines: Lines, first: number, maxRecords: number) => Parsed;
 
 /** The files of a folder that is watched. Others, such as `.part` and `.tmp`, may be renamed when they are whole. */
 export const KNOWN_EXTENSION = /\.(jsonl?|ndjson|csv|tsv)(\.gz)?$/i;
@@ -35,9 +14,4 @@ export function formatOf(name: string, { format, hasColumns }: ReadSettings): Fo
     'config',
     `${name} is read as JSON Lines, and the option columns is for CSV. Give format: 'csv', or a schema in place of columns.`,
   );
-}
-
-/** A fault of the whole file, which no dead letter can set aside. */
-export function unreadable(lines: Lines, line: number, reason: string): TailraceError {
-  return new TailraceError('data', `${lines.where(line)}: ${reason}`);
 }

@@ -1,7 +1,7 @@
 import { messageOf } from '../../../base/errors.ts';
 import { hasLongDigits, parseLine } from '../../../base/json.ts';
-import { type Parsed, type Parser, unreadable } from './format.ts';
-import type { Lines } from './lines.ts';
+import { type Parsed, type Parser, unreadable } from './parser.ts';
+import type { Lines } from './text/lines.ts';
 
 const ARRAY_REMEDY = "To make JSON Lines of an array, pass the file through `jq -c '.[]'`.";
 

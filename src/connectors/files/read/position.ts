@@ -1,7 +1,7 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { DecimalMark } from './csv/numbers.ts';
-import type { MarkedEncoding } from './encoding.ts';
 import type { Format } from './options.ts';
+import type { MarkedEncoding } from './text/encoding.ts';
 
 /** What the cells of a column have shown so far. */
 export interface ColumnFacts {

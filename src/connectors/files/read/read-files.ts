@@ -3,14 +3,14 @@ import { TailraceError, unsupported } from '../../../base/errors.ts';
 import type { Source } from '../../../runtime/source.ts';
 import { maybeValidated, type Schema } from '../../../runtime/validated.ts';
 import { isOnS3 } from '../../../storage/open-store.ts';
-import { boundedSource } from './bounded-source.ts';
 import type { Columns, RecordOf } from './csv/columns.ts';
-import { localPlace } from './local-place.ts';
 import { type ReadOptions, readSettings } from './options.ts';
-import { s3Places } from './s3-place.ts';
-import type { Place } from './stored-file.ts';
-import { stdinSource, streamSource } from './stream-source.ts';
-import { watchingSource } from './watching-source.ts';
+import { localPlace } from './places/local-place.ts';
+import type { Place } from './places/place.ts';
+import { s3Places } from './places/s3-place.ts';
+import { boundedSource } from './sources/bounded-source.ts';
+import { stdinSource, streamSource } from './sources/stream-source.ts';
+import { watchingSource } from './sources/watching-source.ts';
 
 /** A path, a glob, an `s3://` address, `'-'` for standard input, or a stream of bytes. */
 type ReadInput = string | Readable;

@@ -1,16 +1,17 @@
 import { crc32 } from 'node:zlib';
 import { TailraceError } from '../../../base/errors.ts';
-import type { Logger } from '../../../base/log.ts';
 import { formatSize } from '../../../base/format.ts';
+import type { Logger } from '../../../base/log.ts';
 import type { BadRecord, RecordOrigin } from '../../../operators/dead-letters.ts';
-import type { Backlog } from './backlog.ts';
 import { csvParser } from './csv/csv-parser.ts';
-import { type Encoding, MARKED, markedEncoding, namedEncoding } from './encoding.ts';
-import { formatOf, type Parser, type Span } from './format.ts';
+import { formatOf } from './format.ts';
 import { jsonParser } from './json-parser.ts';
-import { CR, firstBreak, isBreak, LF, Lines, wholeLines } from './lines.ts';
 import type { ReadSettings } from './options.ts';
+import { type Parser, type Span } from './parser.ts';
 import { changed, type FilePosition } from './position.ts';
+import type { Backlog } from './text/backlog.ts';
+import { type Encoding, MARKED, markedEncoding, namedEncoding } from './text/encoding.ts';
+import { CR, firstBreak, isBreak, LF, Lines, wholeLines } from './text/lines.ts';
 
 export interface Input {
   readonly name: string;

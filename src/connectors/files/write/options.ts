@@ -3,9 +3,9 @@ import { checkFunction, checkOptions } from '../../../base/options.ts';
 import { type Duration, parseDuration, parseSize } from '../../../base/units.ts';
 import { show } from '../../../base/user-code.ts';
 import type { S3Options } from '../../../storage/open-store.ts';
-import type { Column, Layout } from './encoding.ts';
-import { cellMakerOf, type ParquetType, TYPE_NAMES } from './parquet-types.ts';
-import type { Partition } from './partitions.ts';
+import type { Partition } from './folder/partitions.ts';
+import type { Column, Layout } from './formats/encoding.ts';
+import { cellMakerOf, type ParquetType, TYPE_NAMES } from './formats/parquet-types.ts';
 
 /** A local folder, `s3://bucket/folder`, `'-'` for standard output, or a stream. */
 export type WriteTarget = string | NodeJS.WritableStream;

@@ -1,6 +1,6 @@
 import { codeOf, messageOf, TailraceError } from '../../../base/errors.ts';
 import type { Sink } from '../../../runtime/sink.ts';
-import { type Encoding, type Layout, openEncoding, withColumns } from './encoding.ts';
+import { type Encoding, type Layout, openEncoding, withColumns } from './formats/encoding.ts';
 
 /** One writer, which waits until the stream has taken each batch. The stream is its owner's, and is never ended. */
 export function streamSink<T>(stream: NodeJS.WritableStream, name: string, layout: Layout): Sink<T> {

@@ -1,10 +1,10 @@
-import type { Logger } from '../../../../base/log.ts';
 import { formatCount } from '../../../../base/format.ts';
+import type { Logger } from '../../../../base/log.ts';
 import { show } from '../../../../base/user-code.ts';
-import type { Parsed, Parser } from '../format.ts';
-import type { Lines } from '../lines.ts';
 import type { CsvSettings } from '../options.ts';
+import type { Parsed, Parser } from '../parser.ts';
 import type { ColumnFacts, CsvLayout } from '../position.ts';
+import type { Lines } from '../text/lines.ts';
 import { CellReader, Misfit } from './cells.ts';
 import { findHeader } from './header.ts';
 import { matchColumns } from './names.ts';

@@ -1,7 +1,7 @@
 import { show } from '../../../../base/user-code.ts';
-import { unreadable } from '../format.ts';
-import type { Lines } from '../lines.ts';
 import type { CsvSettings } from '../options.ts';
+import { unreadable } from '../parser.ts';
+import type { Lines } from '../text/lines.ts';
 import type { Shape } from './columns.ts';
 import { columnsNamed, missingFrom } from './names.ts';
 import { looksLikeNumber } from './numbers.ts';

@@ -1,6 +1,6 @@
-import { pathSegment } from '../../../base/names.ts';
-import type { SinkContext } from '../../../runtime/sink.ts';
-import type { Layout } from './encoding.ts';
+import { pathSegment } from '../../../../base/names.ts';
+import type { SinkContext } from '../../../../runtime/sink.ts';
+import type { Layout } from '../formats/encoding.ts';
 
 // A part:         <sink>-<state>-<checkpoint>[_<number>].<format>[.gz], so that names sort in the order of writing.
 // A staged part: .<sink>-<state>-<attempt>-<count>[_<instance>].staged

@@ -1,6 +1,6 @@
 import { finished } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
-import { codeOf, messageOf, TailraceError } from '../../../base/errors.ts';
+import { codeOf, messageOf, TailraceError } from '../../../../base/errors.ts';
 import { Backlog } from './backlog.ts';
 
 const MAGIC = Buffer.from([0x1f, 0x8b]);

@@ -1,9 +1,9 @@
 import fs, { type FileHandle } from 'node:fs/promises';
 import path from 'node:path';
-import { codeOf, TailraceError } from '../../../base/errors.ts';
-import { formatLine } from '../../../base/json.ts';
-import type { SinkContext, SinkWriter } from '../../../runtime/sink.ts';
-import { ifPresent, syncFolder } from '../../../storage/disk.ts';
+import { codeOf, TailraceError } from '../../../../base/errors.ts';
+import { formatLine } from '../../../../base/json.ts';
+import type { SinkContext, SinkWriter } from '../../../../runtime/sink.ts';
+import { ifPresent, syncFolder } from '../../../../storage/disk.ts';
 import { instanceSuffix, partName, stagedName } from './part-names.ts';
 
 // Plain JSON Lines in a local folder need no joining: a staged file is a whole part, and a rename publishes it.

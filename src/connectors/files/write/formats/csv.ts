@@ -1,5 +1,5 @@
 import { stringify } from 'csv-stringify/sync';
-import { formatField } from '../../../base/json.ts';
+import { formatField } from '../../../../base/json.ts';
 import type { Layout, TextFormat } from './encoding.ts';
 import { valuesIn, wholeText } from './fields.ts';
 

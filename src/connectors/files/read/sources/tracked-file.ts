@@ -1,12 +1,12 @@
-import type { Logger } from '../../../base/log.ts';
-import type { KnownSplit } from '../../../operators/time/source-head.ts';
-import type { SourceBatch, SourceContext } from '../../../runtime/source.ts';
-import { Backlog } from './backlog.ts';
-import { Content } from './content.ts';
-import type { ReadSettings } from './options.ts';
-import { changed, type FilePosition, type SavedPosition, START, upgraded } from './position.ts';
-import { extendCrc, RecordReader, SEAM_BYTES } from './record-reader.ts';
-import type { Place, StoredFile } from './stored-file.ts';
+import type { Logger } from '../../../../base/log.ts';
+import type { KnownSplit } from '../../../../operators/time/source-head.ts';
+import type { SourceBatch, SourceContext } from '../../../../runtime/source.ts';
+import type { ReadSettings } from '../options.ts';
+import type { Place, StoredFile } from '../places/place.ts';
+import { changed, type FilePosition, type SavedPosition, START, upgraded } from '../position.ts';
+import { extendCrc, RecordReader, SEAM_BYTES } from '../record-reader.ts';
+import { Backlog } from '../text/backlog.ts';
+import { Content } from '../text/content.ts';
 
 export type FileBatch = SourceBatch<unknown, FilePosition>;
 type Context = Pick<SourceContext<unknown>, 'maxRecords' | 'reject' | 'log'>;

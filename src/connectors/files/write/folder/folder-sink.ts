@@ -1,10 +1,10 @@
-import type { Sink, SinkCommitter, SinkContext } from '../../../runtime/sink.ts';
-import { makeFolder, syncFolder } from '../../../storage/disk.ts';
-import { LocalStore } from '../../../storage/local-store.ts';
-import type { ObjectStore } from '../../../storage/object-store.ts';
-import type { Layout } from './encoding.ts';
+import type { Sink, SinkCommitter, SinkContext } from '../../../../runtime/sink.ts';
+import { makeFolder, syncFolder } from '../../../../storage/disk.ts';
+import { LocalStore } from '../../../../storage/local-store.ts';
+import type { ObjectStore } from '../../../../storage/object-store.ts';
+import type { Layout } from '../formats/encoding.ts';
+import type { Roll, WriteSettings } from '../options.ts';
 import { LineFileWriter, publishLineFile, type StagedFile } from './line-files.ts';
-import type { Roll, WriteSettings } from './options.ts';
 import { SpoolWriter, type StagedSpools } from './spool-writer.ts';
 import { Staging } from './staging.ts';
 import { takeOver } from './take-over.ts';

@@ -1,14 +1,14 @@
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
-import { TailraceError } from '../../../base/errors.ts';
-import { show } from '../../../base/user-code.ts';
-import { readOnce } from '../../../runtime/read-once.ts';
-import type { Source } from '../../../runtime/source.ts';
-import { Backlog } from './backlog.ts';
-import { Content } from './content.ts';
-import type { ReadSettings } from './options.ts';
-import { START } from './position.ts';
-import { RecordReader } from './record-reader.ts';
+import { TailraceError } from '../../../../base/errors.ts';
+import { show } from '../../../../base/user-code.ts';
+import { readOnce } from '../../../../runtime/read-once.ts';
+import type { Source } from '../../../../runtime/source.ts';
+import type { ReadSettings } from '../options.ts';
+import { START } from '../position.ts';
+import { RecordReader } from '../record-reader.ts';
+import { Backlog } from '../text/backlog.ts';
+import { Content } from '../text/content.ts';
 
 /** `stream` is called at the first read. */
 export function streamSource(stream: () => Readable, name: string, settings: ReadSettings): Source<unknown> {

@@ -1,6 +1,6 @@
-import type { SinkWriter } from '../../../runtime/sink.ts';
-import { type Chunk, type Encoding, type Layout, openEncoding, withColumns } from './encoding.ts';
-import type { WriteSettings } from './options.ts';
+import type { SinkWriter } from '../../../../runtime/sink.ts';
+import { type Chunk, type Encoding, type Layout, openEncoding, withColumns } from '../formats/encoding.ts';
+import type { WriteSettings } from '../options.ts';
 import { partitioner } from './partitions.ts';
 import type { Staging } from './staging.ts';
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import { sumOf } from '../../../base/collections.ts';
-import type { Layout } from './encoding.ts';
-import type { Roll } from './options.ts';
+import { sumOf } from '../../../../base/collections.ts';
+import type { Layout } from '../formats/encoding.ts';
+import type { Roll } from '../options.ts';
 import type { StagedSpools } from './spool-writer.ts';
 
 export interface StoredChunk {

@@ -1,5 +1,5 @@
-import type { SourceReader } from '../../../runtime/source.ts';
-import type { FilePosition } from './position.ts';
+import type { SourceReader } from '../../../../runtime/source.ts';
+import type { FilePosition } from '../position.ts';
 import type { FileBatch } from './tracked-file.ts';
 
 export function batchReader(batches: AsyncGenerator<FileBatch, void>): SourceReader<unknown, FilePosition> {

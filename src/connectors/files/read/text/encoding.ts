@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import { TailraceError, unsupported } from '../../../base/errors.ts';
-import { show } from '../../../base/user-code.ts';
+import { TailraceError, unsupported } from '../../../../base/errors.ts';
+import { show } from '../../../../base/user-code.ts';
 
 export interface Encoding {
   readonly name: string;

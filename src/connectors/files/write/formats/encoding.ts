@@ -1,6 +1,6 @@
 import { promisify } from 'node:util';
 import zlib from 'node:zlib';
-import { formatLine } from '../../../base/json.ts';
+import { formatLine } from '../../../../base/json.ts';
 import { fieldsOf } from './fields.ts';
 import { inferType, type ParquetType } from './parquet-types.ts';
 

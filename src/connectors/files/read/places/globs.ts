@@ -1,8 +1,8 @@
 import { readdir } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { codeOf } from '../../../base/errors.ts';
-import { ifPresent } from '../../../storage/disk.ts';
+import { codeOf } from '../../../../base/errors.ts';
+import { ifPresent } from '../../../../storage/disk.ts';
 
 /** `Export (1)` is a name. `(a|b)` and `@(a)` stay patterns. */
 export function withPlainParentheses(pattern: string): string {

@@ -1,5 +1,5 @@
-import { TailraceError } from '../../../base/errors.ts';
-import { show } from '../../../base/user-code.ts';
+import { TailraceError } from '../../../../base/errors.ts';
+import { show } from '../../../../base/user-code.ts';
 
 const LONE_SURROGATE = /\p{Surrogate}/u;
 

@@ -1,11 +1,11 @@
-import { TailraceError } from '../../../base/errors.ts';
-import type { KnownSplit } from '../../../operators/time/source-head.ts';
-import type { Source, SourceContext } from '../../../runtime/source.ts';
+import { TailraceError } from '../../../../base/errors.ts';
+import type { KnownSplit } from '../../../../operators/time/source-head.ts';
+import type { Source, SourceContext } from '../../../../runtime/source.ts';
+import { formatOf } from '../format.ts';
+import type { ReadSettings } from '../options.ts';
+import type { Place, StoredFile } from '../places/place.ts';
+import type { SavedPosition } from '../position.ts';
 import { batchReader } from './batch-reader.ts';
-import { formatOf } from './format.ts';
-import type { ReadSettings } from './options.ts';
-import type { SavedPosition } from './position.ts';
-import type { Place, StoredFile } from './stored-file.ts';
 import { type FileBatch, type TrackedFile, tracker } from './tracked-file.ts';
 
 /** Reads the files that are there, one after another, and ends. */

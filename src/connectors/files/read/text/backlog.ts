@@ -1,4 +1,4 @@
-import { pause } from '../../../base/waiting.ts';
+import { pause } from '../../../../base/waiting.ts';
 
 /** A pause is worth waiting out if it is shorter than the search that it saves. */
 const PATIENCE_BYTES_PER_MS = 16 * 1024;

@@ -1,13 +1,13 @@
 import { crc32 } from 'node:zlib';
-import { codeOf } from '../../../base/errors.ts';
-import { pause } from '../../../base/waiting.ts';
-import type { KnownSplit } from '../../../operators/time/source-head.ts';
-import type { Source, SourceContext } from '../../../runtime/source.ts';
+import { codeOf } from '../../../../base/errors.ts';
+import { pause } from '../../../../base/waiting.ts';
+import type { KnownSplit } from '../../../../operators/time/source-head.ts';
+import type { Source, SourceContext } from '../../../../runtime/source.ts';
+import { KNOWN_EXTENSION } from '../format.ts';
+import type { ReadSettings, WatchSettings } from '../options.ts';
+import type { Place, StoredFile } from '../places/place.ts';
+import { type SavedPosition, START } from '../position.ts';
 import { batchReader } from './batch-reader.ts';
-import { KNOWN_EXTENSION } from './format.ts';
-import type { ReadSettings, WatchSettings } from './options.ts';
-import { type SavedPosition, START } from './position.ts';
-import type { Place, StoredFile } from './stored-file.ts';
 import { type FileBatch, TrackedFile, tracker } from './tracked-file.ts';
 
 /** How long a file may end within a record before the log says so. */

@@ -1,9 +1,9 @@
-import { TailraceError } from '../../../base/errors.ts';
-import type { ListedObject } from '../../../storage/s3/listing.ts';
-import type { S3Options } from '../../../storage/s3/options.ts';
-import { S3Store } from '../../../storage/s3/s3-store.ts';
+import { TailraceError } from '../../../../base/errors.ts';
+import type { ListedObject } from '../../../../storage/s3/listing.ts';
+import type { S3Options } from '../../../../storage/s3/options.ts';
+import { S3Store } from '../../../../storage/s3/s3-store.ts';
 import { withPlainParentheses } from './globs.ts';
-import type { Place } from './stored-file.ts';
+import type { Place } from './place.ts';
 
 /** Requests grow, so that a look at the first record costs little and a whole object takes few. */
 const [FIRST_RANGE_BYTES, MAX_RANGE_BYTES] = [256 * 1024, 8 * 2 ** 20];

@@ -1,9 +1,9 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { TailraceError } from '../../../base/errors.ts';
-import { ifPresent } from '../../../storage/disk.ts';
+import { TailraceError } from '../../../../base/errors.ts';
+import { ifPresent } from '../../../../storage/disk.ts';
 import { globFiles } from './globs.ts';
-import type { Place } from './stored-file.ts';
+import type { Place } from './place.ts';
 
 const CHUNK_BYTES = 256 * 1024;
 

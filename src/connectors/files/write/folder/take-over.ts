@@ -1,8 +1,8 @@
 import path from 'node:path';
-import { messageOf, TailraceError } from '../../../base/errors.ts';
-import type { SinkContext } from '../../../runtime/sink.ts';
-import { LocalStore } from '../../../storage/local-store.ts';
-import type { ObjectStore } from '../../../storage/object-store.ts';
+import { messageOf, TailraceError } from '../../../../base/errors.ts';
+import type { SinkContext } from '../../../../runtime/sink.ts';
+import { LocalStore } from '../../../../storage/local-store.ts';
+import type { ObjectStore } from '../../../../storage/object-store.ts';
 import { parseName } from './part-names.ts';
 import { Staging } from './staging.ts';
 

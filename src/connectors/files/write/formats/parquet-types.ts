@@ -1,6 +1,6 @@
 import type { ParquetWriter } from 'hyparquet-writer';
-import { TailraceError } from '../../../base/errors.ts';
-import { formatField } from '../../../base/json.ts';
+import { TailraceError } from '../../../../base/errors.ts';
+import { formatField } from '../../../../base/json.ts';
 import { fieldsOf, wholeText } from './fields.ts';
 
 type SimpleType =

@@ -1,0 +1,27 @@
+import { TailraceError } from '../../../base/errors.ts';
+import type { CsvLayout } from './position.ts';
+import type { Lines } from './text/lines.ts';
+
+/** Lines of a block, from `first` up to, but without, `next`. */
+export interface Span {
+  readonly first: number;
+  readonly next: number;
+}
+
+export interface Parsed {
+  readonly records: unknown[];
+  readonly bad: (Span & { readonly reason: string })[];
+  /** The first line that is left. */
+  readonly next: number;
+  spanOf(index: number): Span;
+  /** What a later run needs in order to go on from `next`. */
+  readonly csv?: CsvLayout;
+}
+
+/** Makes records of lines from `first` on. It leaves a record that may go on beyond the block. */
+export type Parser = (lines: Lines, first: number, maxRecords: number) => Parsed;
+
+/** A fault of the whole file, which no dead letter can set aside. */
+export function unreadable(lines: Lines, line: number, reason: string): TailraceError {
+  return new TailraceError('data', `${lines.where(line)}: ${reason}`);
+}
