@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { ColumnVector } from '../../src/cdc/column-vector.ts';
 import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
 import { sortRows } from '../../src/connectors/paimon/rows/row-order.ts';
-import { columnStats } from '../../src/connectors/paimon/write/statistics.ts';
+import { columnStats } from '../../src/connectors/paimon/parquet/column-stats.ts';
 import { LocalStore } from '../../src/storage/local-store.ts';
 import { paimonCheck, snapshotCount, tableChangelog, tableRows } from '../support/paimon.ts';
 import { dice, seeded } from '../support/scale.ts';

@@ -9,7 +9,8 @@ import { isOnS3 } from '../../storage/open-store.ts';
 import { TableProperties } from './options.ts';
 import { partitionColumns } from './partition-key.ts';
 import type { PaimonSinkOptions } from './sink.ts';
-import { planTable, requireWritableTable, tableWarnings } from './table-plan.ts';
+import { planTable } from './table-plan.ts';
+import { requireWritableTable, tableWarnings } from './table-settings.ts';
 import { Warehouse } from './warehouse.ts';
 
 /**

@@ -17,8 +17,8 @@ import { TableProperties } from '../options.ts';
 import { partitionColumns, withPartitionKey, withStoredLengths } from '../partition-key.ts';
 import { storedRuns } from '../resync/stored-runs.ts';
 import type { PaimonSinkOptions } from '../sink.ts';
-import { requireWritableTable, settingsOf } from '../table-plan.ts';
 import { targetOf } from '../table-schema.ts';
+import { requireWritableTable, settingsOf } from '../table-settings.ts';
 import { Warehouse } from '../warehouse.ts';
 import type { AuditedTable } from './table-audit.ts';
 

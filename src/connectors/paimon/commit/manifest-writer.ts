@@ -13,10 +13,10 @@ import {
 import { mergeStart } from '../format/merge-start.ts';
 import type { SchemaFile } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
+import { manifestStats } from '../format/stats.ts';
 import { compareValues } from '../format/stored-row.ts';
 import { manifestKey, type TableFolder } from '../format/table-folder.ts';
 import type { ManifestSettings } from '../upkeep/settings.ts';
-import { manifestStats } from '../write/statistics.ts';
 
 export interface WrittenFile {
   readonly name: string;

@@ -6,7 +6,7 @@ import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../fo
 import { Partitioning } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { BUCKET, type TableProperties } from '../options.ts';
-import { settingsOf } from '../table-plan.ts';
+import { settingsOf } from '../table-settings.ts';
 import { bindSchema } from './bind-schema.ts';
 import { dropTable } from './drop-table.ts';
 import { History, markOfStep, type Owner, tableGone } from './history.ts';

@@ -9,9 +9,9 @@ import { unreadable } from '../format/refusals.ts';
 import { decodeStoredRow } from '../format/stored-row.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { describeType, parseType } from '../format/types.ts';
+import { readParquet } from '../parquet/file-reader.ts';
 import { type Block, type Run, underSchema } from '../rows/block.ts';
 import { targetOf } from '../table-schema.ts';
-import { readParquet } from './parquet-reader.ts';
 
 const RECORD_COLUMNS = [
   { name: SEQUENCE_FIELD.name, type: { name: 'BIGINT' } },

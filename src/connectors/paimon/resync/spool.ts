@@ -5,7 +5,7 @@ import { NO_PARTITION } from '../format/manifests.ts';
 import { type Shard, shardId } from '../format/partitions.ts';
 import type { WriteSettings } from '../options.ts';
 import { type Block, keyAt, type Run } from '../rows/block.ts';
-import { shardsOf, sortByKey } from '../write/shards.ts';
+import { shardsOf, sortByKey } from '../rows/shards.ts';
 import type { BlockFiles } from './block-files.ts';
 
 /** Plain data, because checkpoints hold it. */

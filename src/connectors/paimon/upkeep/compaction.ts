@@ -10,9 +10,9 @@ import type { FileSettings } from '../options.ts';
 import { TableFiles } from '../read/table-files.ts';
 import { type Block, liveRows, resized } from '../rows/block.ts';
 import { mergeRuns } from '../rows/merge.ts';
+import { allRows } from '../rows/shards.ts';
 import { DataFileEncoder, sequenceVector } from '../write/data-file.ts';
 import { JoinedFile, type Part, partOf } from '../write/joined-file.ts';
-import { allRows } from '../write/shards.ts';
 import { bytesOf, type Choice } from './pick.ts';
 import type { UpkeepSettings } from './settings.ts';
 

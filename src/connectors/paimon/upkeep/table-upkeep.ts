@@ -1,15 +1,15 @@
 import type { LimitFunction } from 'p-limit';
 import { inTurn } from '../../../base/concurrency.ts';
 import { located, TailraceError } from '../../../base/errors.ts';
-import type { Logger } from '../../../base/log.ts';
 import { formatCount } from '../../../base/format.ts';
+import type { Logger } from '../../../base/log.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import type { TableSchema } from '../../../cdc/schema.ts';
 import { activeConsumers } from '../format/consumers.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
 import { BadFile, type TableFolder } from '../format/table-folder.ts';
 import type { TableProperties } from '../options.ts';
-import { settingsOf } from '../table-plan.ts';
+import { settingsOf } from '../table-settings.ts';
 import type { Threads } from '../threads/threads.ts';
 import { Compactor } from './compactor.ts';
 import { Expiry } from './expiry.ts';

@@ -14,12 +14,12 @@ import {
   SEQUENCE_FIELD,
   trimmedKey,
 } from '../format/metadata.ts';
+import { manifestStats } from '../format/stats.ts';
 import { isNullable, parseType } from '../format/types.ts';
 import type { FileSettings } from '../options.ts';
-import { type Chunk, ChunkEncoder } from './parquet-chunk.ts';
-import { parquetFile } from './parquet-file.ts';
-import type { ParquetField } from './parquet-schema.ts';
-import { manifestStats } from './statistics.ts';
+import { type Chunk, ChunkEncoder } from '../parquet/chunk-encoder.ts';
+import { parquetFile } from '../parquet/file-encoder.ts';
+import type { ParquetField } from '../parquet/schema.ts';
 
 export type FileDescription = Omit<DataFile, '_FILE_NAME'>;
 

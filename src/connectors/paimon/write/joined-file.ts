@@ -6,11 +6,11 @@ import { sumOf } from '../../../base/collections.ts';
 import type { ColumnType } from '../../../cdc/schema.ts';
 import type { Stats } from '../format/manifests.ts';
 import { type SchemaFile, trimmedKey } from '../format/metadata.ts';
+import { joinStats } from '../format/stats.ts';
 import { parseType } from '../format/types.ts';
-import type { ReadRange } from '../read/parquet-chunk.ts';
+import type { ReadRange } from '../parquet/chunk-reader.ts';
+import { CREATED_BY, MAGIC } from '../parquet/file-encoder.ts';
 import type { FileDescription } from './data-file.ts';
-import { CREATED_BY, MAGIC } from './parquet-file.ts';
-import { joinStats } from './statistics.ts';
 
 // The parts of a footer that joining changes, by their Thrift ids. A parsed footer would lose the exact statistics.
 const [ROW_COUNT, ROW_GROUPS, WRITER] = ['field_3', 'field_4', 'field_6'] as const;

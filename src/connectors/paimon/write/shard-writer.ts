@@ -6,8 +6,8 @@ import type { ObjectStore } from '../../../storage/object-store.ts';
 import { ADD, type ManifestEntry, RECORD_VERSION } from '../format/manifests.ts';
 import type { SchemaFile } from '../format/metadata.ts';
 import type { WriteSettings } from '../options.ts';
+import { type ShardRows, sortByKey } from '../rows/shards.ts';
 import { DataFileEncoder, type EncodedFile } from './data-file.ts';
-import { type ShardRows, sortByKey } from './shards.ts';
 
 /** Rows on their way into files. The batch has the schema's fields. */
 export interface Flush {

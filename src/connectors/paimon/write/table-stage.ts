@@ -11,10 +11,10 @@ import type { TableProperties, WriteSettings } from '../options.ts';
 import { BlockFiles } from '../resync/block-files.ts';
 import type { ShardRuns } from '../resync/spool.ts';
 import { storedRuns } from '../resync/stored-runs.ts';
-import { requireWritableTable, settingsOf } from '../table-plan.ts';
+import { shardsOf } from '../rows/shards.ts';
+import { requireWritableTable, settingsOf } from '../table-settings.ts';
 import type { Threads } from '../threads/threads.ts';
 import { sequenceVector } from './data-file.ts';
-import { shardsOf } from './shards.ts';
 
 export interface StageTools {
   readonly properties: TableProperties;

@@ -1,10 +1,10 @@
-import { TailraceError } from '../../../base/errors.ts';
-import { indexOfName, keyNames } from '../../../cdc/target-schema.ts';
-import { holds, typeText } from '../../../cdc/types.ts';
-import type { SchemaFile } from '../format/metadata.ts';
-import { BUCKET_KEY } from '../options.ts';
-import { targetOf } from '../table-schema.ts';
-import type { SinkSettings } from './job-options.ts';
+import { TailraceError } from '../../../../base/errors.ts';
+import { indexOfName, keyNames } from '../../../../cdc/target-schema.ts';
+import { holds, typeText } from '../../../../cdc/types.ts';
+import type { SchemaFile } from '../../format/metadata.ts';
+import { BUCKET_KEY } from '../../options.ts';
+import { targetOf } from '../../table-schema.ts';
+import type { SinkSettings } from '../job-options.ts';
 
 const ELSEWHERE = 'or write to another folder under a new sink id';
 

@@ -1,10 +1,10 @@
-import { DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../cdc/change-batch.ts';
-import type { Column } from '../../../cdc/schema.ts';
-import type { Piece, Rows } from '../read/follower.ts';
-import type { Position } from '../read/position.ts';
-import type { TableReader } from '../read/table-reader.ts';
+import { DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../../cdc/change-batch.ts';
+import type { Column } from '../../../../cdc/schema.ts';
+import type { Piece, Rows } from '../../read/follower.ts';
+import type { Position } from '../../read/position.ts';
+import type { TableReader } from '../../read/table-reader.ts';
+import type { Change } from '../row-types.ts';
 import { RowMaker } from './row-maker.ts';
-import type { Change } from './row-types.ts';
 
 export interface Changes {
   readonly records: Change[];

@@ -1,8 +1,8 @@
-import { TailraceError } from '../../../base/errors.ts';
-import { show } from '../../../base/user-code.ts';
-import { ChangeBatch, DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../cdc/change-batch.ts';
-import type { Column, TableSchema } from '../../../cdc/schema.ts';
-import { typeText } from '../../../cdc/types.ts';
+import { TailraceError } from '../../../../base/errors.ts';
+import { show } from '../../../../base/user-code.ts';
+import { ChangeBatch, DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../../cdc/change-batch.ts';
+import type { Column, TableSchema } from '../../../../cdc/schema.ts';
+import { typeText } from '../../../../cdc/types.ts';
 import { cellWriter, type WriteCell } from './write-cells.ts';
 
 type Fields = Readonly<Record<string, unknown>>;

@@ -1,6 +1,6 @@
-import { consumerKey, slowestConsumer, writeConsumer } from '../format/consumers.ts';
-import type { TableFolder } from '../format/table-folder.ts';
-import { neededSnapshot, type Position } from '../read/position.ts';
+import { consumerKey, slowestConsumer, writeConsumer } from '../../format/consumers.ts';
+import type { TableFolder } from '../../format/table-folder.ts';
+import { neededSnapshot, type Position } from '../../read/position.ts';
 
 /** A table with consumer.expiration-time drops the consumers whose files have not been written for so long. */
 const RENEWAL_MS = 60_000;

@@ -3,7 +3,7 @@ import { parquetHeader } from 'hyparquet/src/column.js';
 import { viewOf } from '../../../base/byte-writer.ts';
 import { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { ByteRange } from '../../../storage/object-store.ts';
-import type { PageDecoder, PageHeader } from './parquet-page.ts';
+import type { PageDecoder, PageHeader } from './page-decoder.ts';
 
 /** Gives exactly these bytes of a file, or throws. */
 export type ReadRange = (start: number, end: number) => Promise<Buffer>;

@@ -5,7 +5,7 @@ import { BinaryRowEncoder } from '../format/binary-row.ts';
 import { NO_PARTITION } from '../format/manifests.ts';
 import type { Shard } from '../format/partitions.ts';
 import type { WriteSettings } from '../options.ts';
-import { isAscending, keyOrder, lastOfEachKey, sortRows } from '../rows/row-order.ts';
+import { isAscending, keyOrder, lastOfEachKey, sortRows } from './row-order.ts';
 
 /** Indexes of rows, in the order of arrival. */
 export interface ShardRows {

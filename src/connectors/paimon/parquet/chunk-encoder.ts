@@ -2,9 +2,10 @@ import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
 import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
 import type { Compress } from '../../../base/zstd.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { ColumnStats } from '../format/stats.ts';
 import type { FileSettings } from '../options.ts';
-import { type Page, PageEncoder } from './parquet-page.ts';
-import { type ColumnStats, columnStats } from './statistics.ts';
+import { columnStats } from './column-stats.ts';
+import { type Page, PageEncoder } from './page-encoder.ts';
 
 /** The pages of one column. They name neither a field nor an offset, so a file can hold them twice. */
 export interface Chunk {

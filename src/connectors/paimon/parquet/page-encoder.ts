@@ -1,8 +1,8 @@
 import { ByteWriter, viewOf } from '../../../base/byte-writer.ts';
 import { type ColumnVector, NULL_ELEMENT } from '../../../cdc/column-vector.ts';
 import { putBigEndian } from '../format/binary-row.ts';
-import { putVarint, tryPutDeltas } from './parquet-delta.ts';
-import { physicalType } from './parquet-schema.ts';
+import { putVarint, tryPutDeltas } from './delta-encoder.ts';
+import { physicalType } from './schema.ts';
 
 /** The body of a version 1 data page: levels, then values. */
 export interface Page {

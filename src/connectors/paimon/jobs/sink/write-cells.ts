@@ -1,6 +1,6 @@
-import { type ColumnVector, NULL_ELEMENT } from '../../../cdc/column-vector.ts';
-import type { ColumnType } from '../../../cdc/schema.ts';
-import { shortestFloat } from '../../../cdc/shortest-float.ts';
+import { type ColumnVector, NULL_ELEMENT } from '../../../../cdc/column-vector.ts';
+import type { ColumnType } from '../../../../cdc/schema.ts';
+import { shortestFloat } from '../../../../cdc/shortest-float.ts';
 import { writeDate, timestampWriter, timeWriter } from './write-times.ts';
 
 /** Adds a value that is not null. If the column cannot hold it exactly, it returns the remedy instead. */

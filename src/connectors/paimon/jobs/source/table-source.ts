@@ -1,20 +1,20 @@
-import { TailraceError } from '../../../base/errors.ts';
+import { TailraceError } from '../../../../base/errors.ts';
 import {
   MAIN_SPLIT,
   type Source,
   type SourceBatch,
   type SourceContext,
   type SourceReader,
-} from '../../../runtime/source.ts';
-import { Follower, type FollowSettings, requireFollowable } from '../read/follower.ts';
-import { checkPosition, type Position, positionAt } from '../read/position.ts';
-import { TableReader } from '../read/table-reader.ts';
+} from '../../../../runtime/source.ts';
+import { Follower, type FollowSettings, requireFollowable } from '../../read/follower.ts';
+import { checkPosition, type Position, positionAt } from '../../read/position.ts';
+import { TableReader } from '../../read/table-reader.ts';
+import type { SourceSettings } from '../job-options.ts';
+import { withJobWords } from '../job-words.ts';
+import type { Change } from '../row-types.ts';
 import { ChangeMaker } from './change-maker.ts';
 import { ConsumerPin } from './consumer-pin.ts';
-import type { SourceSettings } from './job-options.ts';
-import { withJobWords } from './job-words.ts';
 import { RowMaker } from './row-maker.ts';
-import type { Change } from './row-types.ts';
 
 /** Objects take many times the memory of their columns, so only this many are made at once. */
 const PIECE_CHANGES = 4096;

@@ -6,8 +6,8 @@ import { loadZstd } from '../../../base/zstd.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { Column } from '../../../cdc/schema.ts';
 import { unreadable } from '../format/refusals.ts';
-import { ChunkReader, chunkRange, type ReadRange } from './parquet-chunk.ts';
-import { PageDecoder } from './parquet-page.ts';
+import { ChunkReader, chunkRange, type ReadRange } from './chunk-reader.ts';
+import { PageDecoder } from './page-decoder.ts';
 
 export interface ParquetSource {
   readonly size: number;

@@ -1,8 +1,8 @@
 import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import { sumOf } from '../../../base/collections.ts';
-import type { Chunk } from './parquet-chunk.ts';
-import { type ColumnChunk, type ParquetField, type SchemaElement, schemaElements } from './parquet-schema.ts';
+import type { Chunk } from './chunk-encoder.ts';
+import { type ColumnChunk, type ParquetField, type SchemaElement, schemaElements } from './schema.ts';
 
 export const MAGIC = Buffer.from('PAR1');
 /** Java's reader distrusts the statistics of a writer that does not name itself in this form. */

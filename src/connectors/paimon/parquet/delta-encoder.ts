@@ -1,6 +1,6 @@
 import { type ByteWriter, viewOf } from '../../../base/byte-writer.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
-import { physicalType } from './parquet-schema.ts';
+import { physicalType } from './schema.ts';
 
 // Parquet's DELTA_BINARY_PACKED. zstd is slowest on plain integers, which are mostly zero bytes:
 // packing them first takes a fraction of the time that it saves.

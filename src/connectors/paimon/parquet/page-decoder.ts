@@ -8,7 +8,7 @@ import { getMaxDefinitionLevel } from 'hyparquet/src/schema.js';
 import { ByteWriter, viewOf } from '../../../base/byte-writer.ts';
 import { ColumnVector, NULL_ELEMENT } from '../../../cdc/column-vector.ts';
 import type { ColumnType } from '../../../cdc/schema.ts';
-import { directDecoder, vectorOf } from './parquet-values.ts';
+import { directDecoder, vectorOf } from './value-decoder.ts';
 
 export type PageHeader = ReturnType<typeof parquetHeader>;
 type ColumnDecoder = Parameters<typeof readDataPage>[2];

@@ -1,0 +1,53 @@
+import { sumOf } from '../../../base/collections.ts';
+import type { RawValue } from '../../../cdc/column-vector.ts';
+import type { ColumnType } from '../../../cdc/schema.ts';
+import type { Stats } from './manifests.ts';
+import { compareValues, decodeStoredRow, encodeStoredRow } from './stored-row.ts';
+
+/** Readers skip files by these, so a bound may be loose or null (unknown), but never too tight. */
+export interface ColumnStats {
+  readonly type: ColumnType;
+  readonly min: RawValue;
+  readonly max: RawValue;
+  readonly nullCount: number;
+}
+
+export function manifestStats(columns: readonly ColumnStats[]): Stats {
+  const types = columns.map(({ type }) => type);
+  return {
+    _MIN_VALUES: encodeStoredRow(
+      columns.map(({ min }) => min),
+      types,
+    ),
+    _MAX_VALUES: encodeStoredRow(
+      columns.map(({ max }) => max),
+      types,
+    ),
+    _NULL_COUNTS: columns.map(({ nullCount }) => BigInt(nullCount)),
+  };
+}
+
+/** The statistics of the rows of several files together. */
+export function joinStats(
+  files: readonly { stats: Stats; rowCount: bigint }[],
+  types: readonly ColumnType[],
+): Stats {
+  const bounds = files.map(({ stats }) =>
+    [stats._MIN_VALUES, stats._MAX_VALUES].map((row) => decodeStoredRow(row, types)),
+  );
+  return manifestStats(
+    types.map((type, column) => {
+      const nullCounts = files.map(({ stats }) => stats._NULL_COUNTS![column]!);
+      const known = bounds.flatMap((rows, file) =>
+        nullCounts[file]! < files[file]!.rowCount ? rows.map((row) => row[column] ?? null) : [],
+      );
+      const sorted = known.includes(null) ? [] : known.sort(compareValues);
+      return {
+        type,
+        min: sorted[0] ?? null,
+        max: sorted.at(-1) ?? null,
+        nullCount: sumOf(nullCounts, Number),
+      };
+    }),
+  );
+}
