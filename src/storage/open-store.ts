@@ -16,8 +16,7 @@ export function openStore(location: string, s3?: S3Options): ObjectStore {
     throw new TailraceError('config', 'The location is empty. Give a local folder, or s3://bucket/folder.');
   if (isOnS3(location)) return S3Store.open(location, s3 ?? {});
   if (/^file:\//i.test(location)) return new LocalStore(pathOfUrl(location));
-  // The rest of an address can hold a password, so only the scheme is quoted.
-  const scheme = /^[a-z][a-z\d+.-]+:\/\//i.exec(location)?.[0];
+  const scheme = schemeOf(location);
   if (scheme) throw unsupported(`A location at ${scheme}`, 'Give a local folder, or s3://bucket/folder.');
   return new LocalStore(location);
 }
@@ -34,6 +33,11 @@ export function reopenStore({ root, folder, s3 }: StoreAddress): ObjectStore {
 
 export function isOnS3(location: string): boolean {
   return /^s3a?:\//i.test(location);
+}
+
+/** Such as `https://`. The rest of an address can hold a password, so a message quotes only this. */
+export function schemeOf(location: string): string | undefined {
+  return /^[a-z][a-z\d+.-]+:\/\//i.exec(location)?.[0];
 }
 
 function pathOfUrl(url: string): string {

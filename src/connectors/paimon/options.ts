@@ -112,7 +112,7 @@ export function writeSettings(
       `${label(BUCKET)} and ${BUCKET_KEY} go together in a table without a primary key. Give both, or neither.`,
     );
   }
-  const producer = options.get(CHANGELOG_PRODUCER)?.toLowerCase() ?? 'none';
+  const producer = changelogProducer(options);
   if (producer !== 'none' && producer !== 'input') {
     throw unsupported(`${label(CHANGELOG_PRODUCER)} = ${producer}`, 'Use input, which gives every change.');
   }
@@ -133,6 +133,10 @@ export function writeSettings(
     writesChangelog: producer === 'input',
     zstdLevel: parseInteger(options.get(ZSTD_LEVEL) ?? 1, label(ZSTD_LEVEL), -22, 22),
   };
+}
+
+export function changelogProducer(options: Options): string {
+  return options.get(CHANGELOG_PRODUCER)?.toLowerCase() ?? 'none';
 }
 
 /** The name of a mode in which the key alone does not give a row's bucket. */

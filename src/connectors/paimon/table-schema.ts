@@ -2,13 +2,14 @@ import { TailraceError, unsupported } from '../../base/errors.ts';
 import { displayName, type TableName, type TableSchema } from '../../cdc/schema.ts';
 import { keyNames, type TargetField, type TargetSchema } from '../../cdc/target-schema.ts';
 import { timestampPrecision, typeText } from '../../cdc/types.ts';
-import { KEY_PREFIX, KIND_FIELD, type SchemaFile, SEQUENCE_FIELD } from './format/metadata.ts';
+import { type SchemaFile } from './format/metadata.ts';
+import { KEY_PREFIX, RECORD_FIELDS } from './format/system-fields.ts';
 import { describeType, isNullable, parseType, typeJson } from './format/types.ts';
 import { BUCKET_KEY, type Options } from './options.ts';
 
 // Between Paimon's schema files and the schemas that evolution works on.
 
-const RESERVED_COLUMNS = new Set([SEQUENCE_FIELD.name, KIND_FIELD.name, '_LEVEL', '_ROW_ID', 'rowkind']);
+const RESERVED_COLUMNS = new Set([...RECORD_FIELDS.map(({ name }) => name), '_LEVEL', '_ROW_ID', 'rowkind']);
 
 export function targetOf({ database, table }: TableName, file: SchemaFile): TargetSchema {
   const columns = file.fields.map(({ id, name, type, description }): TargetField => {

@@ -32,11 +32,10 @@ export function requireWritableTable(
   properties: TableProperties,
   schema: SchemaFile,
 ): void {
-  const where = placeOf(folder);
   const outside = schema.partitionKeys.filter((name) => !schema.primaryKeys.includes(name));
   if (schema.primaryKeys.length > 0 && outside.length > 0) {
     throw unsupported(
-      `Writing to ${where}, which is partitioned by ${outside.join(', ')} outside its primary key,`,
+      `Writing to ${folder.label}, which is partitioned by ${outside.join(', ')} outside its primary key,`,
       `It needs the partition columns in its key. ${TO_FIXED_BUCKETS}`,
     );
   }
@@ -54,7 +53,7 @@ export function requireWritableTable(
     if (name === BUCKET_KEY && isOutdated) continue;
     throw new TailraceError(
       'config',
-      `${properties.label(name)} is ${wanted[name]}, but it is ${actual} in ${where}. ${ANOTHER_WAREHOUSE}`,
+      `${properties.label(name)} is ${wanted[name]}, but it is ${actual} in ${folder.label}. ${ANOTHER_WAREHOUSE}`,
     );
   }
 }
@@ -67,10 +66,10 @@ export function settingsOf(
   const { tuning } = properties;
   const options = new Map([...optionsOf(schema), ...tuning]);
   const label = (name: string): string =>
-    tuning.has(name) ? properties.label(name) : `In ${placeOf(folder)}, the option ${name}`;
+    tuning.has(name) ? properties.label(name) : `In ${folder.label}, the option ${name}`;
   const hasKey = schema.primaryKeys.length > 0;
   const mode = hasKey && floatingBuckets(options.get(BUCKET));
-  if (mode) throw unsupported(`Writing to ${placeOf(folder)}, which has ${mode} buckets,`, TO_FIXED_BUCKETS);
+  if (mode) throw unsupported(`Writing to ${folder.label}, which has ${mode} buckets,`, TO_FIXED_BUCKETS);
   return {
     ...writeSettings(options, label, hasKey, true),
     ...upkeepSettings((name) => options.get(name), label, hasKey),
@@ -94,17 +93,13 @@ export function tableWarnings(
     (name) => UNSERVED.test(name) && !properties.given.has(name),
   );
   if (unserved.length > 0)
-    warnings.push(`${placeOf(folder)} has ${unserved.join(', ')}. Tailrace does not act on that.`);
+    warnings.push(`${folder.label} has ${unserved.join(', ')}. Tailrace does not act on that.`);
   const options = existing ? optionsOf(existing) : properties.given;
   const unstored = properties.onlyStored.filter((name) => options.get(name) !== properties.given.get(name));
   if (unstored.length > 0) {
     warnings.push(
-      `${unstored.map(properties.label).join(', ')}: not stored in ${placeOf(folder)}, which exists already.`,
+      `${unstored.map(properties.label).join(', ')}: not stored in ${folder.label}, which exists already.`,
     );
   }
   return warnings;
-}
-
-function placeOf(folder: TableFolder): string {
-  return `the Paimon table at ${folder.store.locate()}`;
 }

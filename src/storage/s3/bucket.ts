@@ -1,4 +1,5 @@
 import { DeleteObjectCommand, GetObjectCommand } from '@aws-sdk/client-s3';
+import { sumOf } from '../../base/collections.ts';
 import { TailraceError } from '../../base/errors.ts';
 import type { ByteRange, Content } from '../object-store.ts';
 import { head } from './authorship.ts';
@@ -87,7 +88,7 @@ export class Bucket {
 async function collect(body: AsyncIterable<Buffer>, expected: number | undefined): Promise<Buffer> {
   const chunks: Buffer[] = [];
   for await (const chunk of body) chunks.push(chunk);
-  const bytes = Buffer.allocUnsafeSlow(chunks.reduce((sum, { length }) => sum + length, 0));
+  const bytes = Buffer.allocUnsafeSlow(sumOf(chunks, ({ length }) => length));
   if (bytes.length < (expected ?? 0)) throw new TailraceError('transient', 'the reply was cut off');
   chunks.reduce((at, chunk) => at + chunk.copy(bytes, at), 0);
   return bytes;

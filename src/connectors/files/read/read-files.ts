@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { TailraceError, unsupported } from '../../../base/errors.ts';
 import type { Source } from '../../../runtime/source.ts';
 import { maybeValidated, type Schema } from '../../../runtime/validated.ts';
-import { isOnS3 } from '../../../storage/open-store.ts';
+import { isOnS3, schemeOf } from '../../../storage/open-store.ts';
 import type { Columns, RecordOf } from './csv/columns.ts';
 import { type ReadOptions, readSettings } from './options.ts';
 import { localPlace } from './places/local-place.ts';
@@ -51,8 +51,7 @@ function sourceOf(input: ReadInput, options: ReadOptions): Source<unknown> {
     const name = 'path' in input && typeof input.path === 'string' ? input.path : 'the stream';
     return streamSource(() => input, name, settings);
   }
-  // The rest of an address can hold a password, so only the scheme is quoted.
-  const scheme = /^[a-z][a-z\d+.-]+:\/\//i.exec(input)?.[0];
+  const scheme = schemeOf(input);
   if (scheme && !isS3)
     throw unsupported(`Reading from ${scheme}`, 'Give a local path, or s3://bucket/folder/*.');
   const newPlace = isS3 ? s3Places(input, options.s3 ?? {}) : (): Place => localPlace(input);

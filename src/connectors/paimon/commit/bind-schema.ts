@@ -59,7 +59,7 @@ async function onTopOf(
   throw new TailraceError(
     'state',
     base
-      ? `someone else changed the columns of the Paimon table at ${folder.store.locate()} while this run was changing ` +
+      ? `someone else changed the columns of ${folder.label} while this run was changing ` +
           `them too. Delete its schema files after ${schemaKey(baseId)}, or run with --resync and a new state directory.`
       : `someone else created a different table at ${folder.store.locate()} while this run was creating its own. ` +
           'Run with --resync and a new state directory.',

@@ -61,7 +61,7 @@ export class History {
 
   requireEndsWith(remembered: CommitMark | undefined): void {
     const fault = this.#disagreement(remembered);
-    if (fault) throw new TailraceError('state', `the Paimon table at ${this.folder.store.locate()} ${fault}`);
+    if (fault) throw new TailraceError('state', `${this.folder.label} ${fault}`);
   }
 
   #disagreement(remembered: CommitMark | undefined): string | undefined {

@@ -136,7 +136,7 @@ async function requireStaged(
   if (staged !== Number(now)) {
     throw new TailraceError(
       'state',
-      `the option ${BUCKET} of the Paimon table at ${folder.store.locate()} has changed from ${staged} to ${now}, ` +
+      `the option ${BUCKET} of ${folder.label} has changed from ${staged} to ${now}, ` +
         `so the staged rows lie in the wrong buckets. Set it back to ${staged}.`,
     );
   }

@@ -48,12 +48,6 @@ export interface Snapshot {
 /** The snapshot property that holds the token of a commit of ours. */
 export const TOKEN_PROPERTY = 'tailrace.commit-token';
 
-/** The columns that a data file of a primary-key table has before the table's own. */
-export const KEY_PREFIX = '_KEY_';
-export const KEY_FIELD_ID_BASE = 2 ** 30 - 1;
-export const SEQUENCE_FIELD = { id: 2 ** 31 - 2, name: '_SEQUENCE_NUMBER' };
-export const KIND_FIELD = { id: 2 ** 31 - 3, name: '_VALUE_KIND' };
-
 /** The key of a table's files: the primary key without the partition columns. */
 export function trimmedKey({ primaryKeys, partitionKeys }: SchemaFile): string[] {
   return primaryKeys.filter((name) => !partitionKeys.includes(name));

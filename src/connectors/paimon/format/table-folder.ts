@@ -29,6 +29,11 @@ export class TableFolder {
     };
   }
 
+  /** The table, as messages name it. */
+  get label(): string {
+    return `the Paimon table at ${this.store.locate()}`;
+  }
+
   /** Undefined if there is no table here. */
   async latestSchema(): Promise<SchemaFile | undefined> {
     const id = (await listNumbered(this.store, 'schema', 'schema-')).at(-1);

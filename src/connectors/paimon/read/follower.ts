@@ -4,7 +4,7 @@ import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { describeType } from '../format/types.ts';
-import { CHANGELOG_PRODUCER } from '../options.ts';
+import { CHANGELOG_PRODUCER, changelogProducer } from '../options.ts';
 import { markOf, type Position, positionAt } from './position.ts';
 import { TableReader } from './table-reader.ts';
 
@@ -67,7 +67,7 @@ export class Follower {
       const shards = from.phase === 'rows' ? await table.shards(snapshot) : undefined;
       if (!shards && (await this.#hidesChanges(table, snapshot))) {
         this.settings.onOverwrite(
-          `snapshot ${snapshot.id} of ${this.#place} overwrote or truncated rows, and no changelog says which.`,
+          `snapshot ${snapshot.id} of ${this.folder.label} overwrote or truncated rows, and no changelog says which.`,
         );
       }
       for (let shard = from.shard; shard < (shards?.length ?? 1); shard++) {
@@ -136,7 +136,7 @@ export class Follower {
     const refusal = (fault: string): TailraceError =>
       new TailraceError(
         'state',
-        `${this.#place} ${fault}. Put it back as it was; or, ${this.settings.startOver}`,
+        `${this.folder.label} ${fault}. Put it back as it was; or, ${this.settings.startOver}`,
       );
     if (createdAt !== at.createdAt)
       throw refusal(
@@ -152,18 +152,14 @@ export class Follower {
     const { startOver, retain } = this.settings;
     return new TailraceError(
       'state',
-      `snapshot ${id} of ${this.#place} expired before all of it was read. ${retain} Then, ${startOver}`,
+      `snapshot ${id} of ${this.folder.label} expired before all of it was read. ${retain} Then, ${startOver}`,
     );
-  }
-
-  get #place(): string {
-    return `the Paimon table at ${this.folder.store.locate()}`;
   }
 }
 
 /** Other producers write a change only when they compact it, so the rows of a snapshot are ahead of the changelog. */
 export function requireFollowable(schema: SchemaFile): void {
-  const producer = optionsOf(schema).get(CHANGELOG_PRODUCER)?.toLowerCase() ?? 'none';
+  const producer = changelogProducer(optionsOf(schema));
   if (producer === 'none' || producer === 'input') return;
   throw unsupported(
     `Following a table with ${CHANGELOG_PRODUCER} = ${producer}`,

@@ -3,20 +3,16 @@ import { ColumnVector, type RawValue } from '../../../cdc/column-vector.ts';
 import type { TableName } from '../../../cdc/schema.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
-import { KIND_FIELD, type SchemaFile, SEQUENCE_FIELD, trimmedKey } from '../format/metadata.ts';
+import { type SchemaFile, trimmedKey } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
 import { unreadable } from '../format/refusals.ts';
 import { decodeStoredRow } from '../format/stored-row.ts';
+import { RECORD_FIELDS } from '../format/system-fields.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { describeType, parseType } from '../format/types.ts';
 import { readParquet } from '../parquet/file-reader.ts';
 import { type Block, type Run, underSchema } from '../rows/block.ts';
 import { targetOf } from '../table-schema.ts';
-
-const RECORD_COLUMNS = [
-  { name: SEQUENCE_FIELD.name, type: { name: 'BIGINT' } },
-  { name: KIND_FIELD.name, type: KIND_TYPE },
-] as const;
 
 /** Reads a table's data and changelog files as rows of one schema, whichever schema each was written under. */
 export class TableFiles {
@@ -68,7 +64,7 @@ export class TableFiles {
     let next = Number(_MIN_SEQUENCE_NUMBER);
     try {
       for await (const { vectors, readAhead } of readParquet(file, [
-        ...(hasKey ? RECORD_COLUMNS : []),
+        ...(hasKey ? RECORD_FIELDS : []),
         ...stored.columns,
       ])) {
         const length = vectors[0]?.length ?? file.rowCount;

@@ -9,7 +9,7 @@ import { shardId } from '../format/partitions.ts';
 import { unreadable } from '../format/refusals.ts';
 import { compareRows } from '../format/stored-row.ts';
 import type { TableFolder } from '../format/table-folder.ts';
-import { CHANGELOG_PRODUCER } from '../options.ts';
+import { BUCKET, changelogProducer } from '../options.ts';
 import { type Block, liveRows, resized, type Run } from '../rows/block.ts';
 import { mergeRuns } from '../rows/merge.ts';
 import { inArrivalOrder } from './arrival-order.ts';
@@ -47,7 +47,7 @@ export class TableReader {
       const value = options.get(name);
       if (value && value.toLowerCase() !== readable) throw unreadable(`The table option ${name} = ${value}`);
     }
-    if (options.get('bucket') === '-2') throw unreadable('The table option bucket = -2 (postponed buckets)');
+    if (options.get(BUCKET) === '-2') throw unreadable('The table option bucket = -2 (postponed buckets)');
     this.#files = new TableFiles(folder, schema);
   }
 
@@ -65,7 +65,7 @@ export class TableReader {
   }
 
   get #hasChangelog(): boolean {
-    return (optionsOf(this.schema).get(CHANGELOG_PRODUCER)?.toLowerCase() ?? 'none') !== 'none';
+    return changelogProducer(optionsOf(this.schema)) !== 'none';
   }
 
   /** Partition by partition, and in key order within each. */

@@ -24,9 +24,11 @@ const COPIED_BYTES = 2 ** 19;
 const HEAVY_BYTES = 2 ** 20;
 const heavyMerges = pLimit(2);
 
+export type CompactionSettings = UpkeepSettings & FileSettings;
+
 export interface Rewrite {
   readonly schema: SchemaFile;
-  readonly settings: UpkeepSettings & FileSettings;
+  readonly settings: CompactionSettings;
   readonly choice: Choice;
 }
 
@@ -68,7 +70,7 @@ class Compaction {
   constructor(
     private readonly folder: TableFolder,
     private readonly schema: SchemaFile,
-    private readonly settings: UpkeepSettings & FileSettings,
+    private readonly settings: CompactionSettings,
     private readonly signal: AbortSignal,
   ) {
     this.#files = new TableFiles(folder, schema);

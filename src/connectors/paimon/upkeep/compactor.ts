@@ -5,9 +5,8 @@ import { commitAfter, untilWon, writeHints } from '../commit/next-snapshot.ts';
 import { identityOf, type ManifestEntry } from '../format/manifests.ts';
 import { shardId } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
-import type { FileSettings } from '../options.ts';
 import { Threads } from '../threads/threads.ts';
-import type { Rewrite, Rewritten } from './compaction.ts';
+import type { CompactionSettings, Rewrite, Rewritten } from './compaction.ts';
 import { LiveFiles } from './live-files.ts';
 import { bytesOf, type Choice, pickRuns, pickSmallFiles, sortedRuns, untouchedRuns } from './pick.ts';
 import type { UpkeepSettings } from './settings.ts';
@@ -15,8 +14,6 @@ import type { UpkeepSettings } from './settings.ts';
 /** A round ends, and is committed, once it has taken files of this size for each thread, or has this many shards. */
 const ROUND_BYTES = 64 * 2 ** 20;
 const ROUND_SHARDS = 256;
-
-export type CompactorSettings = UpkeepSettings & FileSettings;
 
 /** `overtaken`: the table changed under the round, which was dropped. */
 export type Outcome = 'idle' | 'committed' | 'overtaken';
@@ -49,7 +46,7 @@ export class Compactor {
 
   /** `full` has, by shard, files to compact whether or not they are due. A shard leaves it when that is done. */
   async round(
-    settings: CompactorSettings,
+    settings: CompactionSettings,
     signal: AbortSignal,
     full?: Map<string, ManifestEntry[]>,
   ): Promise<Outcome> {

@@ -1,20 +1,14 @@
 import { Pacer } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
 import type { Compress } from '../../../base/zstd.ts';
-import { type ChangeBatch, KIND_TYPE, removesRow } from '../../../cdc/change-batch.ts';
+import { type ChangeBatch, removesRow } from '../../../cdc/change-batch.ts';
 import { ColumnVector } from '../../../cdc/column-vector.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import { BinaryRowEncoder } from '../format/binary-row.ts';
 import type { DataFile } from '../format/manifests.ts';
-import {
-  KEY_FIELD_ID_BASE,
-  KEY_PREFIX,
-  KIND_FIELD,
-  type SchemaFile,
-  SEQUENCE_FIELD,
-  trimmedKey,
-} from '../format/metadata.ts';
+import { type SchemaFile, trimmedKey } from '../format/metadata.ts';
 import { manifestStats } from '../format/stats.ts';
+import { KEY_FIELD_ID_BASE, KEY_PREFIX, RECORD_FIELDS, SEQUENCE_TYPE } from '../format/system-fields.ts';
 import { isNullable, parseType } from '../format/types.ts';
 import type { FileSettings } from '../options.ts';
 import { type Chunk, ChunkEncoder } from '../parquet/chunk-encoder.ts';
@@ -30,12 +24,6 @@ export interface EncodedFile {
 
 /** The `_FILE_SOURCE` of a file that is not the result of a compaction. */
 const FROM_APPEND = 0;
-
-const SEQUENCE_TYPE = { name: 'BIGINT' } as const;
-const RECORD_FIELDS: readonly ParquetField[] = [
-  { ...SEQUENCE_FIELD, type: SEQUENCE_TYPE, nullable: false },
-  { ...KIND_FIELD, type: KIND_TYPE, nullable: false },
-];
 
 export function sequenceVector(length: number, sequenceOf: (row: number) => number): ColumnVector {
   const vector = new ColumnVector(SEQUENCE_TYPE, length);

@@ -63,7 +63,7 @@ export class TableStage {
       if (_TOTAL_BUCKETS !== bucketCount && bucketCount > 0) {
         throw new TailraceError(
           'state',
-          `the Paimon table at ${folder.store.locate()} has files for ${_TOTAL_BUCKETS} buckets, but its option ` +
+          `${folder.label} has files for ${_TOTAL_BUCKETS} buckets, but its option ` +
             `bucket says ${bucketCount}. Set it back to ${_TOTAL_BUCKETS}.`,
         );
       }

@@ -13,7 +13,6 @@ const ELSEWHERE = 'or write to another folder under a new sink id';
  * would convert values or leave them out, by its policy.
  */
 export function requireFit({ folder, schema, partitionBy }: SinkSettings, existing: SchemaFile): void {
-  const table = `the Paimon table at ${folder.store.locate()}`;
   const refusal = (fault: string, remedy: string): TailraceError =>
     new TailraceError('config', `${fault}. ${remedy}, ${ELSEWHERE}.`);
   for (const [option, given, actual] of [
@@ -22,7 +21,7 @@ export function requireFit({ folder, schema, partitionBy }: SinkSettings, existi
   ] as const) {
     if (JSON.stringify(given) !== JSON.stringify(actual))
       throw refusal(
-        `${option} is [${given.join(', ')}], but [${actual.join(', ')}] in ${table}`,
+        `${option} is [${given.join(', ')}], but [${actual.join(', ')}] in ${folder.label}`,
         'Make it the same',
       );
   }
@@ -35,13 +34,13 @@ export function requireFit({ folder, schema, partitionBy }: SinkSettings, existi
   for (const { name, type } of targetOf(schema, existing).columns) {
     const column = schema.columns[indexOfName(schema.columns, name)];
     const declare = `Declare it as ${name}: '${typeText(type)}'`;
-    if (column?.name !== name) throw refusal(`columns lacks ${name}, which ${table} has`, declare);
+    if (column?.name !== name) throw refusal(`columns lacks ${name}, which ${folder.label} has`, declare);
     if (holds(type, column.type) || (holds(column.type, type) && !placing.includes(name))) continue;
     const rule = placing.includes(name)
       ? 'a column of the key, the partition or the bucket key cannot change'
       : 'a column can only be widened';
     throw refusal(
-      `column ${name} is ${typeText(column.type)} in the job and ${typeText(type)} in ${table}, and ${rule}`,
+      `column ${name} is ${typeText(column.type)} in the job and ${typeText(type)} in ${folder.label}, and ${rule}`,
       declare,
     );
   }

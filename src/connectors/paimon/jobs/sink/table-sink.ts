@@ -73,7 +73,7 @@ function checkChangelog(
   if (takesChanges || !writesChangelog) return writesChangelog;
   throw new TailraceError(
     'config',
-    `the Paimon table at ${folder.store.locate()} is to have a changelog, and a plain row does not say what it ` +
+    `${folder.label} is to have a changelog, and a plain row does not say what it ` +
       'replaces. Set changes: true and give { before, after }, or write a table without changelog-producer.',
   );
 }

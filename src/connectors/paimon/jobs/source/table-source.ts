@@ -31,13 +31,12 @@ async function openReader(
   context: SourceContext<Position>,
 ): Promise<SourceReader<Change, Position>> {
   const { folder, columns, consumerId } = settings;
-  const place = `the Paimon table at ${folder.store.locate()}`;
   const saved = context.positions.get(MAIN_SPLIT);
   const schema = await folder.latestSchema();
   if (!schema) throw noTable(folder.store.locate(), saved !== undefined);
   requireFollowable(schema);
   // These refuse a table or columns that cannot be read, even while there is no row.
-  new RowMaker(new TableReader(folder, schema).columns, columns, place);
+  new RowMaker(new TableReader(folder, schema).columns, columns, folder.label);
   const latest = await folder.latestSnapshot();
   const start =
     saved === undefined ? positionAt(await folder.createdAt(), latest, 'rows') : checkPosition(saved);
@@ -49,7 +48,7 @@ async function openReader(
     ...followSettings(settings, context),
     earliestSchema: columns && schema,
   });
-  const maker = new ChangeMaker(columns, place, Math.min(context.maxRecords, PIECE_CHANGES));
+  const maker = new ChangeMaker(columns, folder.label, Math.min(context.maxRecords, PIECE_CHANGES));
   async function* batches(): AsyncGenerator<SourceBatch<Change, Position>, void> {
     for await (const piece of follower.from(start)) {
       for (const { records, position } of maker.changesOf(piece)) {
