@@ -9,7 +9,7 @@ import { MAIN_SPLIT, type Source } from '../../runtime/source.ts';
 import { maybeValidated, type Schema } from '../../runtime/validated.ts';
 import { copyValue } from '../../state/copy-value.ts';
 
-export interface Page<T, Cursor> {
+interface Page<T, Cursor> {
   readonly records: readonly T[];
   /** Where the next page begins. Records without one are the last there will ever be. */
   readonly cursor?: Cursor | null;

@@ -5,7 +5,7 @@ import { checkOptions } from '../../base/options.ts';
 import { show } from '../../base/user-code.ts';
 import { Bell } from '../../base/waiting.ts';
 import { BATCH_RECORDS } from '../../operators/batch.ts';
-import { unknownOrigin } from '../../operators/dead-letters.ts';
+import { type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
 import { readOnce } from '../../runtime/read-once.ts';
 import { MAIN_SPLIT, type Source } from '../../runtime/source.ts';
 import { maybeValidated, type Schema } from '../../runtime/validated.ts';
@@ -60,8 +60,7 @@ function arraySource(items: readonly unknown[]): Source<unknown> {
           const start = index;
           const records = items.slice(start, start + Math.min(maxRecords, BATCH_RECORDS));
           index += records.length;
-          const originOf = (at: number): ReturnType<typeof unknownOrigin> =>
-            unknownOrigin(records[at], `index ${start + at}`);
+          const originOf = (at: number): RecordOrigin => unknownOrigin(records[at], `index ${start + at}`);
           return {
             records,
             position: { version: 1, index, digest: digestOf(records.at(-1)) },

@@ -66,7 +66,10 @@ export function partitionColumns(
   });
 }
 
-/** The source's schema with the partition columns in its key: last, or where an existing table has them. They keep their spelling too. */
+/**
+ * The source's schema with the partition columns in its key: last, or where an existing table has them. They keep their
+ * spelling too.
+ */
 export function withPartitionKey(
   source: TableSchema,
   names: readonly string[],

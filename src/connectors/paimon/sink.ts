@@ -47,6 +47,7 @@ export function paimonSink(options: PaimonSinkOptions): Sink<ChangeEvent, Staged
   return changeSink(destination, options);
 }
 
+/** The sink behind both pipelines and `paimon.write`. */
 export function changeSink(
   { catalog, properties, adoptsTables, takeOver }: Destination,
   options: Pick<PaimonSinkOptions, 'commitUserPrefix' | 'schemaPolicy' | 'partitionKeys'>,

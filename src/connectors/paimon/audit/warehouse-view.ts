@@ -40,7 +40,10 @@ export function memoriesOf({ receipt, pending }: SavedSink): Map<string, TableMe
   return memories;
 }
 
-/** The tables of a warehouse, each as of some moment between a checkpoint and the opening of the view. It writes nothing but leases. */
+/**
+ * The tables of a warehouse, each as of some moment between a checkpoint and the opening of the view. It writes nothing
+ * but leases.
+ */
 export class WarehouseView {
   readonly memories: ReadonlyMap<string, TableMemory>;
   readonly #warehouse: Warehouse;

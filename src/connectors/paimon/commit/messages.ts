@@ -72,7 +72,7 @@ export interface SavedResync {
 }
 
 /** The keys of a resync's files. */
-export function blocksOf(resync: SavedResync | undefined): string[] {
+export function blockKeysOf(resync: SavedResync | undefined): string[] {
   return resync ? [...resync.copy.map(({ key }) => key), ...(resync.backlog ?? [])] : [];
 }
 
@@ -90,7 +90,10 @@ export interface CommitMark {
   readonly token: string;
 }
 
-/** What this state has done to a table. Having one at all means that the table must exist. Version 1 has only `lastCommit`. */
+/**
+ * What this state has done to a table. Having one at all means that the table must exist. Version 1 has only
+ * `lastCommit`.
+ */
 export interface TableReceipt {
   readonly lastCommit: CommitMark | undefined;
   /** See `adopts`. It holds until this state's first snapshot after that. */
@@ -121,7 +124,7 @@ interface StagedTableV1 extends Pick<WriteStep, 'data' | 'changelog'> {
   readonly create: SchemaFile | undefined;
 }
 
-/** What was staged, in the form of today's version. */
+/** What was staged, in the form of the current version. */
 export function stagedTables(staged: Staged): readonly StagedTable[] {
   checkVersion(staged);
   if (staged.version > 1) return staged.tables;

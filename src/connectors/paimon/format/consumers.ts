@@ -17,7 +17,7 @@ export function writeConsumer({ store }: TableFolder, id: string, nextSnapshot: 
 }
 
 /** Deletes lapsed leases, and other consumers but `spared` that have not moved for `idleMs`. Returns the keys of the rest. */
-export async function activeConsumers(
+export async function pruneConsumers(
   { store }: TableFolder,
   spared?: string,
   idleMs = Infinity,

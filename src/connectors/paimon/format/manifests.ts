@@ -55,7 +55,8 @@ export interface ManifestFile {
 
 export const RECORD_VERSION = 2;
 /** The `_KIND` of an entry says what it does with its file. */
-export const [ADD, REMOVE] = [0, 1];
+export const ADD = 0;
+const REMOVE = 1;
 /** A stored row without fields. */
 export const NO_PARTITION = Buffer.alloc(12);
 

@@ -1,6 +1,6 @@
 import { describeType, type TypeJson } from './types.ts';
 
-export interface Field {
+interface Field {
   readonly id: number;
   readonly name: string;
   readonly type: TypeJson;

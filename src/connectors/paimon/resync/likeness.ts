@@ -15,7 +15,10 @@ export class Likeness {
   /** Stamps that are to get a value where they have none. */
   readonly #filled: readonly number[];
 
-  /** A reader compares no volatile field. Whoever `mends` leaves only the stamps alone: the others may carry a logged change. */
+  /**
+   * An audit compares no volatile field. A resync, which `mends`, leaves only the stamps alone: the others may carry a
+   * logged change.
+   */
   constructor(
     target: TargetSchema,
     feeds: Feeds,

@@ -1,6 +1,6 @@
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
-import { blocksOf, type SavedResync } from '../commit/messages.ts';
+import { blockKeysOf, type SavedResync } from '../commit/messages.ts';
 import { withLease } from '../format/consumers.ts';
 import type { TableStage } from '../write/table-stage.ts';
 import { differences } from './difference.ts';
@@ -106,7 +106,7 @@ export class Resync {
   }
 
   #releaseFiles(): void {
-    this.stage.release(blocksOf(this.saved));
+    this.stage.release(blockKeysOf(this.saved));
   }
 
   async #writeDifference(mending: Mending): Promise<Mended> {

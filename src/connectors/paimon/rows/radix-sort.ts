@@ -10,8 +10,8 @@ export function holdsIntegers({ layout }: ColumnVector): boolean {
 
 /** Sorts rows in place by integer columns, without a comparison. Rows with equal keys keep their order. */
 export function radixSort(rows: Int32Array, key: readonly ColumnVector[]): void {
-  let from: Run = { rows, words: new Int32Array(rows.length) };
-  let to: Run = { rows: new Int32Array(rows.length), words: new Int32Array(rows.length) };
+  let from: KeyedRows = { rows, words: new Int32Array(rows.length) };
+  let to: KeyedRows = { rows: new Int32Array(rows.length), words: new Int32Array(rows.length) };
   // From the least significant digit of the last column to the most significant of the first.
   for (const column of key.toReversed()) {
     for (let word = 0; word < column.width; word++) {
@@ -27,13 +27,13 @@ export function radixSort(rows: Int32Array, key: readonly ColumnVector[]): void 
 }
 
 /** Rows, each with the word of its key that is being sorted on. */
-interface Run {
+interface KeyedRows {
   readonly rows: Int32Array;
   readonly words: Int32Array;
 }
 
 /** Returns the bits in which the words differ. */
-function gatherWords(column: ColumnVector, word: number, { rows, words }: Run): number {
+function gatherWords(column: ColumnVector, word: number, { rows, words }: KeyedRows): number {
   const { words: source, width } = column;
   // With its sign flipped, the top word sorts as an unsigned one does.
   const flip = word === width - 1 ? SIGN_BIT : 0;
@@ -45,7 +45,7 @@ function gatherWords(column: ColumnVector, word: number, { rows, words }: Run): 
   return varyingBits;
 }
 
-function distribute({ rows, words }: Run, to: Run, shift: number): void {
+function distribute({ rows, words }: KeyedRows, to: KeyedRows, shift: number): void {
   const places = new Int32Array(DIGIT_MASK + 2);
   for (let i = 0; i < words.length; i++) places[((words[i]! >>> shift) & DIGIT_MASK) + 1]!++;
   for (let digit = 1; digit <= DIGIT_MASK; digit++) places[digit]! += places[digit - 1]!;

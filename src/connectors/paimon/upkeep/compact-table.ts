@@ -17,7 +17,10 @@ export interface TableSize {
   readonly records: number;
 }
 
-/** Makes each shard one sorted run without the records of deleted rows. The table's writer may go on meanwhile, and what it merges is left out. A table that says `write-only` has no one else to expire it. */
+/**
+ * Makes each shard one sorted run without the records of deleted rows. The table's writer may go on meanwhile, and what
+ * it merges is left out. A table that says `write-only` has no one else to expire it.
+ */
 export async function compactTable(
   folder: TableFolder,
   schema: SchemaFile,

@@ -1,5 +1,5 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
-import { activeConsumers, slowestConsumer } from '../format/consumers.ts';
+import { pruneConsumers, slowestConsumer } from '../format/consumers.ts';
 import { ADD, type ManifestEntry, type ManifestFile } from '../format/manifests.ts';
 import type { Snapshot } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
@@ -68,7 +68,7 @@ export class Expiry {
     if (!latest || !earliest || latest.id - earliest.id < minCount) return [];
     const { key, nextSnapshot: needed } = await slowestConsumer(
       folder,
-      await activeConsumers(folder, this.pin, consumerMs),
+      await pruneConsumers(folder, this.pin, consumerMs),
     );
     const held =
       needed <= earliest.id && needed <= latest.id - minCount

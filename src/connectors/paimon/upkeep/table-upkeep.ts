@@ -4,7 +4,7 @@ import { located, TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
 import type { Logger } from '../../../base/log.ts';
 import { displayName, type TableSchema } from '../../../cdc/schema.ts';
-import { activeConsumers } from '../format/consumers.ts';
+import { pruneConsumers } from '../format/consumers.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
 import { BadFile, type TableFolder } from '../format/table-folder.ts';
 import type { TableProperties } from '../options.ts';
@@ -36,7 +36,7 @@ export class TableUpkeep {
   #working: Promise<void> | undefined;
   #stop = new AbortController();
   #stallAboveRuns = Infinity;
-  /** Tells the files that the writer needs. Undefined until all that the restored checkpoint has pending is published. */
+  /** Whether the writer needs a file. Undefined until all that the restored checkpoint has pending is published. */
   #isSpared: ((key: string) => boolean) | undefined;
   #sweptMs: number | undefined;
   readonly #warned = new Set<string>();
@@ -124,7 +124,7 @@ export class TableUpkeep {
     const beforeMs = Math.min(Date.now() - ORPHAN_AGE_MS, this.#sweptMs ?? startedMs);
     this.#sweptMs = Date.now();
     try {
-      await activeConsumers(this.folder);
+      await pruneConsumers(this.folder);
       const count = await sweep(this.folder, beforeMs, isSpared);
       if (count > 0)
         log.info(

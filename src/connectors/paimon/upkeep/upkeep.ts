@@ -34,7 +34,7 @@ export class Upkeep {
     return this.#tables.get(id)!;
   }
 
-  /** Undefined unless a table has more sorted runs than it may. Then it resolves when none has. It tells of failures too. */
+  /** Resolves when no table has too many sorted runs, or rejects if upkeep has failed. Undefined if all is well. */
   catchUp(): Promise<void> | undefined {
     return this.#failure || this.#any(({ isBehind }) => isBehind)
       ? this.#while(({ isBehind }) => isBehind)

@@ -47,7 +47,10 @@ export async function partOf(description: FileDescription, read: ReadRange): Pro
   return { description, read, footer, footerStart, rowGroupCount: footer[ROW_GROUPS].length };
 }
 
-/** Makes one data file of the row groups of several, without decoding them. They have one schema, and follow each other in key order. */
+/**
+ * Makes one data file of the row groups of several, without decoding them. They have one schema, and follow each other
+ * in key order.
+ */
 export class JoinedFile {
   size = MAGIC.length;
   readonly #descriptions: FileDescription[] = [];

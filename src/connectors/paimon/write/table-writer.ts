@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Logger } from '../../../base/log.ts';
 import { formatCount } from '../../../base/format.ts';
+import type { Logger } from '../../../base/log.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { lossOf } from '../../../cdc/loss.ts';
 import { displayName, type TableName, type TableSchema, type TableTraits } from '../../../cdc/schema.ts';
@@ -14,7 +14,7 @@ import {
 } from '../../../cdc/table-event.ts';
 import { feedsOf, hasVolatileKey } from '../../../cdc/target-schema.ts';
 import { Verdicts } from '../../../cdc/verdicts.ts';
-import { blocksOf, NO_MEMORY, type StagedTable, type TableMemory } from '../commit/messages.ts';
+import { blockKeysOf, NO_MEMORY, type StagedTable, type TableMemory } from '../commit/messages.ts';
 import { withKept } from '../resync/kept-rows.ts';
 import type { Mending } from '../resync/mender.ts';
 import { Resync } from '../resync/resync.ts';
@@ -103,7 +103,7 @@ export class TableWriter {
   takeStaged(checkpointId: number): StagedTable | undefined {
     const resync = this.#resync?.saved;
     const memory = this.stage.schema && { ...this.#memory, resync };
-    const { steps, obsolete } = this.stage.take(checkpointId, blocksOf(resync));
+    const { steps, obsolete } = this.stage.take(checkpointId, blockKeysOf(resync));
     const { name, saved, adopts } = this;
     [this.saved, this.adopts] = [memory, undefined];
     const isIdle =
@@ -163,13 +163,11 @@ export class TableWriter {
     if (mirrors || releasesKept) this.#remember({ kept: [] });
     this.#remember({ complete: false });
     if (this.stage.hasFiles) this.#resync ??= Object.assign(new Resync(this.stage), { isPartial });
-    const [kind, change] = [
-      lostBy === 'drop' ? 'drop' : 'truncate',
-      'remove the rows that MySQL has dropped',
-    ] as const;
+    const kind = lostBy === 'drop' ? 'drop.table' : 'truncate.table';
     const keeps =
       lostRows &&
-      (lostBy === 'selection' || !verdicts.allow(`${kind}.table`, change, 'They stay in Paimon.'));
+      (lostBy === 'selection' ||
+        !verdicts.allow(kind, 'remove the rows that MySQL has dropped', 'They stay in Paimon.'));
     if (keeps && this.#resync) this.#resync.keepsMissing = true;
   }
 

@@ -6,7 +6,7 @@ import { type ChangeEvent, isForced, type TableEvent } from '../../../cdc/table-
 import type { SinkWriter } from '../../../runtime/sink.ts';
 import { History, type Owner, tableGone } from '../commit/history.ts';
 import {
-  blocksOf,
+  blockKeysOf,
   checkVersion,
   NO_MEMORY,
   type Receipt,
@@ -153,7 +153,7 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     const source = event.kind === 'define' ? event.table : remembered?.memory?.source;
     const stage = new TableStage(folder, { ...this.tools, properties: this.tools.properties.for(source) });
     if (schema) await stage.open(schema, history.latest);
-    const restored = new Set(blocksOf(remembered?.memory?.resync));
+    const restored = new Set(blockKeysOf(remembered?.memory?.resync));
     this.upkeep.of(name).open((key) => restored.has(key) || stage.hasWritten(key), source);
     return isAsRemembered
       ? new TableWriter(name, stage, this.tools, remembered?.memory, undefined)

@@ -61,7 +61,7 @@ export function withColumns(layout: Layout, records: readonly unknown[]): Layout
   return { ...layout, columns };
 }
 
-/** Loads the format's library. */
+/** A format's library is loaded only when that format is used. */
 export async function openEncoding(layout: Layout): Promise<Encoding> {
   if (layout.format === 'parquet') return (await import('./parquet.ts')).parquetEncoding(layout.columns!);
   if (layout.format === 'csv') return textEncoding((await import('./csv.ts')).csvFormat(layout), layout.gzip);

@@ -18,10 +18,10 @@ export class ChangeMaker {
   /** The old values of an update. They are a deletion, unless new values for the same key come next. */
   #held: { readonly key: string; readonly deletion: Change & { op: 'delete' } } | undefined;
 
-  /** `place` names the table in messages. */
+  /** `label` names the table in messages. */
   constructor(
     private readonly columns: readonly Column[] | undefined,
-    private readonly place: string,
+    private readonly label: string,
     private readonly maxRecords: number,
   ) {}
 
@@ -34,15 +34,15 @@ export class ChangeMaker {
 
   *#ofRows({
     table,
-    snapshot: { id: snapshot, timeMillis },
+    snapshot: { id: snapshot, timeMillis: committedAt },
     batch,
     start,
     position,
   }: Rows): Generator<Changes, void> {
     if (this.#rows?.table !== table)
-      this.#rows = { table, maker: new RowMaker(table.columns, this.columns, this.place) };
+      this.#rows = { table, maker: new RowMaker(table.columns, this.columns, this.label) };
     const rowAt = this.#rows.maker.rowsOf(batch);
-    const [committedAt, { hasPartialChanges }] = [timeMillis, table];
+    const { hasPartialChanges } = table;
     for (let index = start; index < batch.length;) {
       const records: Change[] = [];
       while (index < batch.length && records.length < this.maxRecords) {

@@ -35,7 +35,7 @@ async function openReader(
   const schema = await folder.latestSchema();
   if (!schema) throw noTable(folder.store.locate(), saved !== undefined);
   requireFollowable(schema);
-  // These refuse a table or columns that cannot be read, even while there is no row.
+  // Made only to refuse a table or columns that cannot be read, even while there is no row.
   new RowMaker(new TableReader(folder, schema).columns, columns, folder.label);
   const latest = await folder.latestSnapshot();
   const start =
