@@ -2,7 +2,7 @@ import { TailraceError, unsupported } from '../../base/errors.ts';
 import { displayName, type TableName, type TableSchema } from '../../cdc/schema.ts';
 import { keyNames, type TargetField, type TargetSchema } from '../../cdc/target-schema.ts';
 import { timestampPrecision, typeText } from '../../cdc/types.ts';
-import { type SchemaFile } from './format/metadata.ts';
+import type { SchemaFile } from './format/metadata.ts';
 import { KEY_PREFIX, RECORD_FIELDS } from './format/system-fields.ts';
 import { describeType, isNullable, parseType, typeJson } from './format/types.ts';
 import { BUCKET_KEY, type Options } from './options.ts';

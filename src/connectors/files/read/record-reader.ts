@@ -7,7 +7,7 @@ import { csvParser } from './csv/csv-parser.ts';
 import { formatOf } from './format.ts';
 import { jsonParser } from './json-parser.ts';
 import type { ReadSettings } from './options.ts';
-import { type Parser, type Span } from './parser.ts';
+import type { Parser, Span } from './parser.ts';
 import { changed, type FilePosition } from './position.ts';
 import type { Backlog } from './text/backlog.ts';
 import { type Encoding, MARKED, markedEncoding, namedEncoding } from './text/encoding.ts';
