@@ -2,15 +2,15 @@ import { Readable } from 'node:stream';
 import { TailraceError, unsupported } from '../../../base/errors.ts';
 import type { Source } from '../../../runtime/source.ts';
 import { maybeValidated, type Schema } from '../../../runtime/validated.ts';
-import { isOnS3 } from '../../../storage/open-store.ts';
-import { boundedSource } from './bounded-source.ts';
+import { isOnS3, schemeOf } from '../../../storage/open-store.ts';
 import type { Columns, RecordOf } from './csv/columns.ts';
-import { localPlace } from './local-place.ts';
 import { type ReadOptions, readSettings } from './options.ts';
-import { s3Places } from './s3-place.ts';
-import type { Place } from './stored-file.ts';
-import { stdinSource, streamSource } from './stream-source.ts';
-import { watchingSource } from './watching-source.ts';
+import { localPlace } from './places/local-place.ts';
+import type { Place } from './places/place.ts';
+import { s3Places } from './places/s3-place.ts';
+import { boundedSource } from './sources/bounded-source.ts';
+import { stdinSource, streamSource } from './sources/stream-source.ts';
+import { watchingSource } from './sources/watching-source.ts';
 
 /** A path, a glob, an `s3://` address, `'-'` for standard input, or a stream of bytes. */
 type ReadInput = string | Readable;
@@ -51,8 +51,7 @@ function sourceOf(input: ReadInput, options: ReadOptions): Source<unknown> {
     const name = 'path' in input && typeof input.path === 'string' ? input.path : 'the stream';
     return streamSource(() => input, name, settings);
   }
-  // The rest of an address can hold a password, so only the scheme is quoted.
-  const scheme = /^[a-z][a-z\d+.-]+:\/\//i.exec(input)?.[0];
+  const scheme = schemeOf(input);
   if (scheme && !isS3)
     throw unsupported(`Reading from ${scheme}`, 'Give a local path, or s3://bucket/folder/*.');
   const newPlace = isS3 ? s3Places(input, options.s3 ?? {}) : (): Place => localPlace(input);

@@ -17,8 +17,8 @@ import { TableProperties } from '../options.ts';
 import { partitionColumns, withPartitionKey, withStoredLengths } from '../partition-key.ts';
 import { storedRuns } from '../resync/stored-runs.ts';
 import type { PaimonSinkOptions } from '../sink.ts';
-import { requireWritableTable, settingsOf } from '../table-plan.ts';
 import { targetOf } from '../table-schema.ts';
+import { requireWritableTable, settingsOf } from '../table-settings.ts';
 import { Warehouse } from '../warehouse.ts';
 import type { AuditedTable } from './table-audit.ts';
 
@@ -40,7 +40,10 @@ export function memoriesOf({ receipt, pending }: SavedSink): Map<string, TableMe
   return memories;
 }
 
-/** The tables of a warehouse, each as of some moment between a checkpoint and the opening of the view. It writes nothing but leases. */
+/**
+ * The tables of a warehouse, each as of some moment between a checkpoint and the opening of the view. It writes nothing
+ * but leases.
+ */
 export class WarehouseView {
   readonly memories: ReadonlyMap<string, TableMemory>;
   readonly #warehouse: Warehouse;

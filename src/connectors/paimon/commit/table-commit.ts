@@ -6,7 +6,7 @@ import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../fo
 import { Partitioning } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { BUCKET, type TableProperties } from '../options.ts';
-import { settingsOf } from '../table-plan.ts';
+import { settingsOf } from '../table-settings.ts';
 import { bindSchema } from './bind-schema.ts';
 import { dropTable } from './drop-table.ts';
 import { History, markOfStep, type Owner, tableGone } from './history.ts';
@@ -136,7 +136,7 @@ async function requireStaged(
   if (staged !== Number(now)) {
     throw new TailraceError(
       'state',
-      `the option ${BUCKET} of the Paimon table at ${folder.store.locate()} has changed from ${staged} to ${now}, ` +
+      `the option ${BUCKET} of ${folder.label} has changed from ${staged} to ${now}, ` +
         `so the staged rows lie in the wrong buckets. Set it back to ${staged}.`,
     );
   }

@@ -5,8 +5,8 @@ import { type ManifestEntry, recordCount } from '../format/manifests.ts';
 import type { SchemaFile } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { TableProperties } from '../options.ts';
-import { settingsOf } from '../table-plan.ts';
 import { requireWritableFields, targetOf } from '../table-schema.ts';
+import { settingsOf } from '../table-settings.ts';
 import { Compactor } from './compactor.ts';
 import { Expiry } from './expiry.ts';
 import { bytesOf } from './pick.ts';
@@ -17,7 +17,10 @@ export interface TableSize {
   readonly records: number;
 }
 
-/** Makes each shard one sorted run without the records of deleted rows. The table's writer may go on meanwhile, and what it merges is left out. A table that says `write-only` has no one else to expire it. */
+/**
+ * Makes each shard one sorted run without the records of deleted rows. The table's writer may go on meanwhile, and what
+ * it merges is left out. A table that says `write-only` has no one else to expire it.
+ */
 export async function compactTable(
   folder: TableFolder,
   schema: SchemaFile,

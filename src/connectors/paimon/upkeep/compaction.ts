@@ -10,9 +10,9 @@ import type { FileSettings } from '../options.ts';
 import { TableFiles } from '../read/table-files.ts';
 import { type Block, liveRows, resized } from '../rows/block.ts';
 import { mergeRuns } from '../rows/merge.ts';
+import { allRows } from '../rows/shards.ts';
 import { DataFileEncoder, sequenceVector } from '../write/data-file.ts';
 import { JoinedFile, type Part, partOf } from '../write/joined-file.ts';
-import { allRows } from '../write/shards.ts';
 import { bytesOf, type Choice } from './pick.ts';
 import type { UpkeepSettings } from './settings.ts';
 
@@ -24,9 +24,11 @@ const COPIED_BYTES = 2 ** 19;
 const HEAVY_BYTES = 2 ** 20;
 const heavyMerges = pLimit(2);
 
+export type CompactionSettings = UpkeepSettings & FileSettings;
+
 export interface Rewrite {
   readonly schema: SchemaFile;
-  readonly settings: UpkeepSettings & FileSettings;
+  readonly settings: CompactionSettings;
   readonly choice: Choice;
 }
 
@@ -68,7 +70,7 @@ class Compaction {
   constructor(
     private readonly folder: TableFolder,
     private readonly schema: SchemaFile,
-    private readonly settings: UpkeepSettings & FileSettings,
+    private readonly settings: CompactionSettings,
     private readonly signal: AbortSignal,
   ) {
     this.#files = new TableFiles(folder, schema);

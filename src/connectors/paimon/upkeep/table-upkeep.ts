@@ -1,15 +1,14 @@
 import type { LimitFunction } from 'p-limit';
 import { inTurn } from '../../../base/concurrency.ts';
 import { located, TailraceError } from '../../../base/errors.ts';
-import type { Logger } from '../../../base/log.ts';
 import { formatCount } from '../../../base/format.ts';
-import { displayName } from '../../../cdc/schema.ts';
-import type { TableSchema } from '../../../cdc/schema.ts';
-import { activeConsumers } from '../format/consumers.ts';
+import type { Logger } from '../../../base/log.ts';
+import { displayName, type TableSchema } from '../../../cdc/schema.ts';
+import { pruneConsumers } from '../format/consumers.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
 import { BadFile, type TableFolder } from '../format/table-folder.ts';
 import type { TableProperties } from '../options.ts';
-import { settingsOf } from '../table-plan.ts';
+import { settingsOf } from '../table-settings.ts';
 import type { Threads } from '../threads/threads.ts';
 import { Compactor } from './compactor.ts';
 import { Expiry } from './expiry.ts';
@@ -37,7 +36,7 @@ export class TableUpkeep {
   #working: Promise<void> | undefined;
   #stop = new AbortController();
   #stallAboveRuns = Infinity;
-  /** Tells the files that the writer needs. Undefined until all that the restored checkpoint has pending is published. */
+  /** Whether the writer needs a file. Undefined until all that the restored checkpoint has pending is published. */
   #isSpared: ((key: string) => boolean) | undefined;
   #sweptMs: number | undefined;
   readonly #warned = new Set<string>();
@@ -125,7 +124,7 @@ export class TableUpkeep {
     const beforeMs = Math.min(Date.now() - ORPHAN_AGE_MS, this.#sweptMs ?? startedMs);
     this.#sweptMs = Date.now();
     try {
-      await activeConsumers(this.folder);
+      await pruneConsumers(this.folder);
       const count = await sweep(this.folder, beforeMs, isSpared);
       if (count > 0)
         log.info(
