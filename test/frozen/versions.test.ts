@@ -39,6 +39,6 @@ test('each format that is written has a fixture in that version, and in every on
   }
   const upTo = ([version]: Set<number>) => new Set(Array.from({ length: version }, (_, index) => index + 1));
   const needed = Object.fromEntries(Object.entries(written).map(([format, now]) => [format, upTo(now)]));
-  expect(kept, 'See "Saved formats" in docs/development.md').toEqual(needed);
+  expect(kept, 'See "Saved formats" in docs/contributing.md').toEqual(needed);
   expect(Object.keys(kept).sort()).toEqual(['TRCK', 'TRSP', 'TRST', 'mysql', 'notes', 'out', 'paimon']);
 });
