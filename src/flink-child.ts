@@ -20,8 +20,8 @@ async function load(): Promise<LoadedJob> {
     const graph = graphOf(await loadJob(bundle));
     return { graph, store: stateStore(graph.name, submission.state) };
   }
-  const { parsePipeline } = await import('./pipeline/pipeline-file.ts');
-  const { pipelineJob, pipelineState } = await import('./pipeline/pipeline.ts');
+  const { parsePipeline } = await import('./pipeline/file/pipeline-file.ts');
+  const { pipelineJob, pipelineState } = await import('./pipeline/job.ts');
   const { withFunctions } = await import('./pipeline/functions.ts');
   const { file, modules, startOver } = submission.pipeline;
   const pipeline = await withFunctions(parsePipeline(file), async (module) => {

@@ -2,9 +2,17 @@ import { located } from './base/errors.ts';
 import type { AnyTables, Change, RowTypes } from './cdc/change.ts';
 import { type DebeziumOptions, debeziumSource } from './connectors/kafka/debezium/change-source.ts';
 import type { Truncation } from './connectors/kafka/debezium/envelope.ts';
-import type { Format, Formatted } from './connectors/kafka/formats.ts';
-import { messageSink, type RefusedMessage, type WriteOptions } from './connectors/kafka/message-sink.ts';
-import { type KafkaMessage, messageSource, type ReadOptions } from './connectors/kafka/message-source.ts';
+import type { Format, Formatted } from './connectors/kafka/read/formats.ts';
+import {
+  messageSink,
+  type RefusedMessage,
+  type WriteOptions,
+} from './connectors/kafka/write/message-sink.ts';
+import {
+  type KafkaMessage,
+  messageSource,
+  type ReadOptions,
+} from './connectors/kafka/read/message-source.ts';
 import type { ClusterOptions } from './connectors/kafka/options.ts';
 import type { Sink } from './runtime/sink.ts';
 import type { Source } from './runtime/source.ts';

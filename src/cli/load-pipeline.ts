@@ -1,5 +1,5 @@
 import { withFunctions } from '../pipeline/functions.ts';
-import { type Pipeline, readPipeline } from '../pipeline/pipeline-file.ts';
+import { type Pipeline, readPipeline } from '../pipeline/file/pipeline-file.ts';
 import { loadModule } from './load-job.ts';
 
 /** A pipeline with the modules of its user-defined functions. */

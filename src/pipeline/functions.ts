@@ -2,9 +2,9 @@ import path from 'node:path';
 import { TailraceError, within } from '../base/errors.ts';
 import { userFailure } from '../base/user-code.ts';
 import { type LoadedFunction, loadFunction } from '../cdc/expression/user-function.ts';
-import { FUNCTION_VERDICTS } from './flink-keys.ts';
-import type { Pipeline } from './pipeline-file.ts';
-import { anyText, someText, type YamlSection } from './yaml-section.ts';
+import { FUNCTION_VERDICTS } from './file/flink-keys.ts';
+import type { Pipeline } from './file/pipeline-file.ts';
+import { anyText, someText, type YamlSection } from './file/yaml-section.ts';
 
 /** An entry of `user-defined-function`. */
 export interface FunctionDeclaration {

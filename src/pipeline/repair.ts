@@ -3,13 +3,13 @@ import type { Logger } from '../base/log.ts';
 import { pause } from '../base/waiting.ts';
 import { sourcesOf } from '../cdc/routing/router.ts';
 import { tableId, type TableName } from '../cdc/schema.ts';
-import { upgradePosition } from '../connectors/mysql/position.ts';
+import { upgradePosition } from '../connectors/mysql/read/position.ts';
 import { memoriesOf } from '../connectors/paimon/audit/warehouse-view.ts';
 import { runJob } from '../hosts/run-job.ts';
 import { ASKER_POLL_MS, patiencePolls } from '../runtime/requests.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
-import { pipelineJob, stateOptions } from './pipeline.ts';
-import type { Pipeline } from './pipeline-file.ts';
+import type { Pipeline } from './file/pipeline-file.ts';
+import { pipelineJob, stateOptions } from './job.ts';
 import { requestResync } from './requests.ts';
 import { readSavedState, type SavedState } from './saved-state.ts';
 

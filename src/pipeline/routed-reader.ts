@@ -4,12 +4,12 @@ import type { TableName } from '../cdc/schema.ts';
 import { SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { ChangeEvent } from '../cdc/table-event.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
-import type { MySqlPosition } from '../connectors/mysql/position.ts';
-import { type BatchReader, openBatchReader } from '../connectors/mysql/source.ts';
+import { type BatchReader, openBatchReader } from '../connectors/mysql/read/batch-reader.ts';
+import type { MySqlPosition } from '../connectors/mysql/read/position.ts';
 import type { TableWatch } from '../runtime/figures.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../runtime/source.ts';
+import type { Pipeline } from './file/pipeline-file.ts';
 import { openFunctions } from './functions.ts';
-import type { Pipeline } from './pipeline-file.ts';
 
 export interface PipelinePosition extends MySqlPosition {
   readonly routing?: SavedRouting;

@@ -15,7 +15,7 @@ import { BlockFiles } from '../connectors/paimon/resync/block-files.ts';
 import { stoppedBy } from '../operators/dead-letters.ts';
 import { MAIN_SPLIT } from '../runtime/source.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
-import type { Pipeline } from './pipeline-file.ts';
+import type { Pipeline } from './file/pipeline-file.ts';
 import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
 import { type SavedState, SOURCE_ID } from './saved-state.ts';
 

@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
 import { readJobOptions } from '../../src/connectors/mysql/objects/job-options.ts';
 import { type ChangesOptions, mysql } from '../../src/mysql.ts';
-import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
+import { readPipeline } from '../../src/pipeline/file/pipeline-file.ts';
 import { failureOf, project } from '../engine/harness.ts';
 
 const LOGIN = { hostname: '127.0.0.1', username: 'cdc', password: 's3cret' };

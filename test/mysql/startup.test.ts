@@ -4,9 +4,9 @@ import { shapeOf, type TableDefinition } from '../../src/connectors/mysql/catalo
 import { faultsOf, listTables, readDefinition } from '../../src/connectors/mysql/catalog/describe.ts';
 import { checkSource } from '../../src/connectors/mysql/check/check.ts';
 import type { MySqlOptions } from '../../src/connectors/mysql/options.ts';
-import { openBatchReader } from '../../src/connectors/mysql/source.ts';
+import { openBatchReader } from '../../src/connectors/mysql/read/batch-reader.ts';
 import { STARTUP_KEYS as KEYS } from '../../src/connectors/mysql/startup/startup.ts';
-import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
+import { readPipeline } from '../../src/pipeline/file/pipeline-file.ts';
 import { remember } from '../schema/support.ts';
 import type { MySqlServer } from '../support/mysql-server.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';

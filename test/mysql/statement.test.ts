@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { readStatement } from '../../src/connectors/mysql/binlog/statement.ts';
-import { Cursor } from '../../src/connectors/mysql/cursor.ts';
+import { Cursor } from '../../src/connectors/mysql/wire/cursor.ts';
 import { SQL_MODE } from '../../src/connectors/mysql/ddl/session.ts';
 import type { OptionNames } from '../../src/connectors/mysql/options.ts';
 import { Charsets } from '../../src/connectors/mysql/values/charsets.ts';

@@ -4,8 +4,8 @@ import Ajv from 'ajv';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { isSelected } from '../../src/connectors/mysql/catalog/describe.ts';
-import { parsePipeline } from '../../src/pipeline/pipeline-file.ts';
-import { YamlSection } from '../../src/pipeline/yaml-section.ts';
+import { parsePipeline } from '../../src/pipeline/file/pipeline-file.ts';
+import { YamlSection } from '../../src/pipeline/file/yaml-section.ts';
 import { runCli } from '../support/cli.ts';
 import { ROOT } from '../support/workspace.ts';
 

@@ -6,7 +6,7 @@ import { expect, test, vi } from 'vitest';
 import { targetsOf } from '../../src/cdc/routing/route.ts';
 import { parsePatterns } from '../../src/cdc/table-pattern.ts';
 import type { ServerOptions } from '../../src/connectors/mysql/options.ts';
-import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
+import { readPipeline } from '../../src/pipeline/file/pipeline-file.ts';
 import { seeded } from '../support/scale.ts';
 import { tempFolder } from '../support/workspace.ts';
 

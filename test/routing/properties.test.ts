@@ -8,7 +8,7 @@ import type { ColumnType } from '../../src/cdc/schema.ts';
 import { SchemaPolicy } from '../../src/cdc/schema-policy.ts';
 import { holds, typeText } from '../../src/cdc/types.ts';
 import { parseType } from '../../src/connectors/paimon/format/types.ts';
-import { parsePipeline } from '../../src/pipeline/pipeline-file.ts';
+import { parsePipeline } from '../../src/pipeline/file/pipeline-file.ts';
 import { batchOf, tableOf } from '../paimon/harness.ts';
 import { seeded } from '../support/scale.ts';
 import { recordingLog } from '../support/workspace.ts';

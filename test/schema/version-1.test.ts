@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import type { MySqlPosition } from '../../src/connectors/mysql/position.ts';
+import type { MySqlPosition } from '../../src/connectors/mysql/read/position.ts';
 import { newDatabase, catchUp, openChanges, recordsOf } from '../mysql/change-reading.ts';
 import { runCli } from '../support/cli.ts';
 import { checkAllTables, tableChangelog, tablesIn } from '../support/paimon.ts';

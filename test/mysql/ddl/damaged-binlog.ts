@@ -6,7 +6,7 @@ import { RowDecoder } from '../../../src/connectors/mysql/binlog/rows.ts';
 import { readStatement } from '../../../src/connectors/mysql/binlog/statement.ts';
 import { readTableMap, readTableName } from '../../../src/connectors/mysql/binlog/table-map.ts';
 import { captureTable } from '../../../src/connectors/mysql/catalog/captured-table.ts';
-import { GtidSet } from '../../../src/connectors/mysql/gtid-set.ts';
+import { GtidSet } from '../../../src/connectors/mysql/wire/gtid-set.ts';
 import { Charsets } from '../../../src/connectors/mysql/values/charsets.ts';
 import { Misfits } from '../../../src/connectors/mysql/values/misfits.ts';
 import type { MySqlServer } from '../../support/mysql-server.ts';

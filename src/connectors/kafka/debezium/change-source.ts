@@ -1,8 +1,8 @@
 import type { Source } from '../../../runtime/source.ts';
-import { badMessage } from '../formats.ts';
 import { oneOf } from '../options.ts';
-import { type TopicsOptions, topicsSettings } from '../read-options.ts';
-import { topicsSource } from '../topics-reader.ts';
+import { badMessage } from '../read/formats.ts';
+import { type TopicsOptions, topicsSettings } from '../read/options.ts';
+import { topicsSource } from '../read/topics-reader.ts';
 import { changeOf } from './envelope.ts';
 
 export interface DebeziumOptions extends TopicsOptions {

@@ -1,7 +1,7 @@
 import { messageOf } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
 import type { Change } from '../../../cdc/change.ts';
-import { badMessage, parseJson } from '../formats.ts';
+import { badMessage, parseJson } from '../read/formats.ts';
 import { type ConnectSchema, typedValue } from './values.ts';
 
 /** A table has lost all its rows. */

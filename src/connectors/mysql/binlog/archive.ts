@@ -4,7 +4,7 @@ import { TailraceError } from '../../../base/errors.ts';
 import { pause } from '../../../base/waiting.ts';
 import { ifPresent } from '../../../storage/disk.ts';
 import { compareFiles } from '../client/server-status.ts';
-import type { Cursor } from '../cursor.ts';
+import type { Cursor } from '../wire/cursor.ts';
 import { type BinlogFiles, type EventFeed, EventSplitter } from './event-stream.ts';
 
 const MAGIC = Buffer.from('\xfebin', 'latin1');

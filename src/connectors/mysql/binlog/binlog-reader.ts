@@ -1,11 +1,11 @@
 import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { Catalog } from '../catalog/catalog.ts';
-import { DdlFollower } from '../catalog/follow-ddl.ts';
+import { DdlFollower } from '../catalog/ddl-follower.ts';
 import type { LogOffset } from '../client/server-status.ts';
-import { Cursor, malformed } from '../cursor.ts';
-import { type Gtid, GtidSet } from '../gtid-set.ts';
 import { START_AGAIN } from '../options.ts';
+import { Cursor, malformed } from '../wire/cursor.ts';
+import { type Gtid, GtidSet } from '../wire/gtid-set.ts';
 import { ChangeCollector } from './change-collector.ts';
 import { type BinlogFiles, type EventFeed, EventStream } from './event-stream.ts';
 import { type BinlogEvent, EVENT, hasRows, isHarmless, readCommitTime, readGtid } from './events.ts';

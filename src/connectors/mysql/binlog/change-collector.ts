@@ -2,7 +2,7 @@ import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { resolveMap } from '../catalog/resolve-map.ts';
-import { type Cursor, malformed } from '../cursor.ts';
+import { type Cursor, malformed } from '../wire/cursor.ts';
 import { RowDecoder } from './rows.ts';
 import { readTableMap, readTableName } from './table-map.ts';
 

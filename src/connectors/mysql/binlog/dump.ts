@@ -2,9 +2,9 @@ import { messageOf, TailraceError } from '../../../base/errors.ts';
 import { Connection } from '../client/connection.ts';
 import { isEnd, type PacketStream } from '../client/packet-stream.ts';
 import { addressOf, ERRNO, errnoOf } from '../client/server-error.ts';
-import type { Cursor } from '../cursor.ts';
-import type { GtidSet } from '../gtid-set.ts';
 import { type ServerOptions, START_AGAIN } from '../options.ts';
+import type { Cursor } from '../wire/cursor.ts';
+import type { GtidSet } from '../wire/gtid-set.ts';
 import type { BinlogFiles, EventFeed } from './event-stream.ts';
 
 const [COM_BINLOG_DUMP, COM_BINLOG_DUMP_GTID] = [0x12, 0x1e];

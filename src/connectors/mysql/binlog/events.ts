@@ -1,5 +1,5 @@
-import { type Cursor, malformed } from '../cursor.ts';
-import { formatUuid, type Gtid } from '../gtid-set.ts';
+import { type Cursor, malformed } from '../wire/cursor.ts';
+import { formatUuid, type Gtid } from '../wire/gtid-set.ts';
 
 export const EVENT = {
   query: 2,

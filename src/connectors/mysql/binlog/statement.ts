@@ -1,9 +1,9 @@
-import type { Cursor } from '../cursor.ts';
 import { DDL_VERBS } from '../ddl/apply.ts';
 import { whyRewritten } from '../ddl/rewritten.ts';
 import { readSession, type Session } from '../ddl/session.ts';
 import { Tokens } from '../ddl/tokens.ts';
 import type { Charsets } from '../values/charsets.ts';
+import type { Cursor } from '../wire/cursor.ts';
 
 /** What a query event means to a reader of rows. */
 export type Statement =

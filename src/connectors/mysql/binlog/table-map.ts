@@ -1,8 +1,8 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
 import type { ColumnDefinition, ColumnKind, ColumnStorage, TableDefinition } from '../catalog/definition.ts';
-import { type Cursor, malformed } from '../cursor.ts';
 import { charsetOfCollation, type Charsets, maxCharacterBytes } from '../values/charsets.ts';
+import { type Cursor, malformed } from '../wire/cursor.ts';
 
 /** A table as the binlog describes it ahead of its rows. */
 export interface TableMap extends TableName {

@@ -1,6 +1,5 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
-import { type Cursor, malformed } from '../cursor.ts';
 import { START_AGAIN } from '../options.ts';
 import { packedDecimalReader, pushDecimal } from '../values/decimal.ts';
 import {
@@ -22,6 +21,7 @@ import {
   unpackClock,
   unpackDate,
 } from '../values/temporal.ts';
+import { type Cursor, malformed } from '../wire/cursor.ts';
 
 /** Decodes a column as row events store it. `members` are its ENUM or SET labels. */
 export function binlogDecoder(target: ColumnTarget, members: readonly (string | null)[]): Decode {

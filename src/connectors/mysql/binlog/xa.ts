@@ -1,7 +1,7 @@
 import { TailraceError } from '../../../base/errors.ts';
-import type { Gtid } from '../gtid-set.ts';
 import { START_AGAIN } from '../options.ts';
 import type { Charsets } from '../values/charsets.ts';
+import type { Gtid } from '../wire/gtid-set.ts';
 import { type BinlogFiles, EventStream } from './event-stream.ts';
 import { type BinlogEvent, EVENT, readGtid } from './events.ts';
 import { readStatement } from './statement.ts';

@@ -4,8 +4,8 @@ import type { TableMap } from '../binlog/table-map.ts';
 import { START_AGAIN } from '../options.ts';
 import type { CapturedTable } from './captured-table.ts';
 import type { Catalog } from './catalog.ts';
+import { NEWLY_SELECTED } from './ddl-follower.ts';
 import { type ColumnDefinition, hasText } from './definition.ts';
-import { NEWLY_SELECTED } from './follow-ddl.ts';
 
 /** The selected table whose rows follow this map. Undefined if it waits for a copy, which will see those rows. */
 export function resolveMap(catalog: Catalog, map: TableMap): CapturedTable | undefined {

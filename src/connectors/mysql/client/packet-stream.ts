@@ -3,8 +3,8 @@ import { setImmediate } from 'node:timers/promises';
 import { ByteWriter } from '../../../base/byte-writer.ts';
 import { messageOf } from '../../../base/errors.ts';
 import { Bell } from '../../../base/waiting.ts';
-import { Cursor } from '../cursor.ts';
 import type { ServerOptions } from '../options.ts';
+import { Cursor } from '../wire/cursor.ts';
 import { lostConnection, serverError } from './server-error.ts';
 
 /** A packet of this length is continued by the next one. */

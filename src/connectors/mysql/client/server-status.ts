@@ -1,5 +1,5 @@
 import { TailraceError } from '../../../base/errors.ts';
-import { GtidSet } from '../gtid-set.ts';
+import { GtidSet } from '../wire/gtid-set.ts';
 import type { Connection } from './connection.ts';
 import { addressOf, ERRNO, errnoOf } from './server-error.ts';
 

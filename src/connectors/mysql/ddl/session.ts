@@ -1,6 +1,6 @@
-import type { Cursor } from '../cursor.ts';
 import { charsetOfCollation } from '../values/charsets.ts';
 import { collationById } from '../values/collations.ts';
+import type { Cursor } from '../wire/cursor.ts';
 
 /** The settings of the connection that ran a statement, as far as they change what it means. */
 export interface Session {

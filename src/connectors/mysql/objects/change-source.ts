@@ -1,5 +1,6 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
+import type { Change } from '../../../cdc/change.ts';
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { displayName, type Finding } from '../../../cdc/schema.ts';
 import type { ChangeEvent } from '../../../cdc/table-event.ts';
@@ -7,10 +8,9 @@ import type { TableWatch } from '../../../runtime/figures.ts';
 import type { Source, SourceBatch, SourceReader } from '../../../runtime/source.ts';
 import { checkSource } from '../check/check.ts';
 import type { MySqlOptions } from '../options.ts';
-import type { MySqlPosition } from '../position.ts';
-import { type BatchReader, openBatchReader } from '../source.ts';
+import { type BatchReader, openBatchReader } from '../read/batch-reader.ts';
+import type { MySqlPosition } from '../read/position.ts';
 import { ChangeMaker } from './change-maker.ts';
-import type { Change } from '../../../cdc/change.ts';
 
 /** The source of pipelines, after the same checks, with an object for each change. */
 export function changeSource(options: MySqlOptions): Source<Change, MySqlPosition> {

@@ -6,8 +6,8 @@ import { quoteTable } from '../catalog/describe.ts';
 import { ANSWER_TIMEOUT_MS, Connection } from '../client/connection.ts';
 import { isEnd, type PacketStream } from '../client/packet-stream.ts';
 import { quoteName } from '../client/server-status.ts';
-import type { Cursor } from '../cursor.ts';
 import { type ServerOptions, START_AGAIN } from '../options.ts';
+import type { Cursor } from '../wire/cursor.ts';
 import { isAfter, type Key, literalsOf, orderBy } from './key-sql.ts';
 import { fitsResultType, resultDecoder } from './result-decoder.ts';
 

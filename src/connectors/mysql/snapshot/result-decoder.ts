@@ -1,6 +1,5 @@
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 import type { ColumnDefinition } from '../catalog/definition.ts';
-import type { Cursor } from '../cursor.ts';
 import { pushCompactJson } from '../values/compact-json.ts';
 import { parseDecimal, pushDecimal } from '../values/decimal.ts';
 import {
@@ -13,6 +12,7 @@ import {
 } from '../values/decoders.ts';
 import { printGeometry } from '../values/geometry.ts';
 import { pushDateTime, pushTime, toDate } from '../values/temporal.ts';
+import type { Cursor } from '../wire/cursor.ts';
 
 const INTEGER_TYPES: Record<number, number> = { 1: 1, 2: 2, 3: 9, 4: 3, 8: 8 };
 const FIXED_TYPES = {

@@ -3,7 +3,7 @@ import type { BinlogFiles } from '../binlog/event-stream.ts';
 import type { Connection } from '../client/connection.ts';
 import { addressOf } from '../client/server-error.ts';
 import { compareFiles, readExecuted } from '../client/server-status.ts';
-import { GtidSet } from '../gtid-set.ts';
+import { GtidSet } from '../wire/gtid-set.ts';
 import { type FileHead, spansFrom, type TransactionSpan, UnreadableFile } from './spans.ts';
 import { type LogStartup, STARTUP_KEYS as KEYS } from './startup.ts';
 

@@ -4,18 +4,18 @@ import type { EventStream } from '../binlog/event-stream.ts';
 import { type BinlogEvent, EVENT, readGtid } from '../binlog/events.ts';
 import { readStatement } from '../binlog/statement.ts';
 import { readTableMap, readTableName } from '../binlog/table-map.ts';
+import { quoted } from '../catalog/ddl-follower.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
 import { isSelected } from '../catalog/describe.ts';
-import { quoted } from '../catalog/follow-ddl.ts';
 import { isAtOrPast, type LogOffset } from '../client/server-status.ts';
-import type { Cursor } from '../cursor.ts';
 import type { Alteration } from '../ddl/alter-syntax.ts';
 import { applyDdl } from '../ddl/apply.ts';
 import { type DdlOutcome, type Knowledge, UNKNOWN } from '../ddl/outcome.ts';
 import type { Session } from '../ddl/session.ts';
-import type { GtidSet } from '../gtid-set.ts';
 import type { CaptureOptions } from '../options.ts';
 import { Charsets } from '../values/charsets.ts';
+import type { Cursor } from '../wire/cursor.ts';
+import type { GtidSet } from '../wire/gtid-set.ts';
 
 export type Step =
   | {

@@ -1,6 +1,6 @@
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import { decimalText } from '../../../cdc/value-text.ts';
-import type { Cursor } from '../cursor.ts';
+import type { Cursor } from '../wire/cursor.ts';
 
 /** MySQL packs nine digits into four bytes, and fewer digits into these many. */
 const GROUP_BYTES = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];

@@ -1,6 +1,6 @@
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
-import type { Cursor } from '../cursor.ts';
+import type { Cursor } from '../wire/cursor.ts';
 import { pushCompactJson } from './compact-json.ts';
 import { type JsonNode, printJson } from './json.ts';
 

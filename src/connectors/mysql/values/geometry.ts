@@ -1,4 +1,4 @@
-import { type Cursor, malformed } from '../cursor.ts';
+import { type Cursor, malformed } from '../wire/cursor.ts';
 
 const TYPES = ['', 'Point', 'LineString', 'Polygon', 'MultiPoint', 'MultiLineString', 'MultiPolygon'];
 const COLLECTION = 7;

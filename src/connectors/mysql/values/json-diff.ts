@@ -1,4 +1,4 @@
-import { type Cursor, malformed } from '../cursor.ts';
+import { type Cursor, malformed } from '../wire/cursor.ts';
 import { type JsonNode, MAX_DEPTH, parseJson } from './json.ts';
 
 const [REPLACE, INSERT, REMOVE] = [0, 1, 2];

@@ -1,5 +1,5 @@
 import { decimalText } from '../../../cdc/value-text.ts';
-import { Cursor, malformed } from '../cursor.ts';
+import { Cursor, malformed } from '../wire/cursor.ts';
 import { packedDecimalReader } from './decimal.ts';
 import { formatClock, formatDate, unpackClock, unpackDate } from './temporal.ts';
 

@@ -1,15 +1,15 @@
-import { TailraceError } from '../../base/errors.ts';
-import { displayName, type TableName } from '../../cdc/schema.ts';
-import type { ChangeEvent } from '../../cdc/table-event.ts';
-import type { SourceBatch, SourceContext } from '../../runtime/source.ts';
-import { BinlogArchive } from './binlog/archive.ts';
-import { BinlogReader } from './binlog/binlog-reader.ts';
-import { Catalog } from './catalog/catalog.ts';
-import { GtidSet } from './gtid-set.ts';
-import type { CaptureOptions } from './options.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { displayName, type TableName } from '../../../cdc/schema.ts';
+import type { ChangeEvent } from '../../../cdc/table-event.ts';
+import type { SourceBatch, SourceContext } from '../../../runtime/source.ts';
+import { BinlogArchive } from '../binlog/archive.ts';
+import { BinlogReader } from '../binlog/binlog-reader.ts';
+import { Catalog } from '../catalog/catalog.ts';
+import type { CaptureOptions } from '../options.ts';
+import { Charsets } from '../values/charsets.ts';
+import { Misfits } from '../values/misfits.ts';
+import { GtidSet } from '../wire/gtid-set.ts';
 import { type MySqlPosition, positionOf, requireSameJson, restorePosition } from './position.ts';
-import { Charsets } from './values/charsets.ts';
-import { Misfits } from './values/misfits.ts';
 
 /** Replays a folder of binlog files. There is no snapshot, and the files themselves define the tables. */
 export class ArchiveReader {

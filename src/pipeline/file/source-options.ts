@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { parseDuration, parseInteger, parseInterval } from '../base/units.ts';
-import { type NamePattern, parsePatterns } from '../cdc/table-pattern.ts';
+import { parseDuration, parseInteger, parseInterval } from '../../base/units.ts';
+import { type NamePattern, parsePatterns } from '../../cdc/table-pattern.ts';
 import {
   type MySqlOptions,
   type OptionNames,
@@ -12,7 +12,7 @@ import {
   settleTls,
   TLS_MODES,
   type TlsOptions,
-} from '../connectors/mysql/options.ts';
+} from '../../connectors/mysql/options.ts';
 import { SOURCE_VERDICTS } from './flink-keys.ts';
 import { readStartup } from './startup-options.ts';
 import { anyText, boolean, oneOf, someText, type YamlSection } from './yaml-section.ts';

@@ -10,8 +10,8 @@ import {
   parseDocument,
   type YAMLMap,
 } from 'yaml';
-import { messageOf, TailraceError } from '../base/errors.ts';
-import { isNear, nearest } from '../base/nearest.ts';
+import { messageOf, TailraceError } from '../../base/errors.ts';
+import { isNear, nearest } from '../../base/nearest.ts';
 
 /** With a second dollar sign, it stands for its own text. */
 const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;

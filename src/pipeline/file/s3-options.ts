@@ -1,6 +1,6 @@
-import { messageOf } from '../base/errors.ts';
-import { parseInteger, parseSize } from '../base/units.ts';
-import { hasScheme, type S3Options, s3Settings } from '../storage/s3/options.ts';
+import { messageOf } from '../../base/errors.ts';
+import { parseInteger, parseSize } from '../../base/units.ts';
+import { hasScheme, type S3Options, s3Settings } from '../../storage/s3/options.ts';
 import { boolean, type KeyVerdict, someText, type YamlSection } from './yaml-section.ts';
 
 /** Paimon hands the keys under any of these to Hadoop's S3A client, whose names they are. */

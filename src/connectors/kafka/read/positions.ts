@@ -1,6 +1,6 @@
-import { TailraceError } from '../../base/errors.ts';
-import { type Cluster, EARLIEST, LATEST, nameOf, type TopicPartition } from './client/cluster.ts';
-import type { TopicsSettings } from './read-options.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { type Cluster, EARLIEST, LATEST, nameOf, type TopicPartition } from '../client/cluster.ts';
+import type { TopicsSettings } from './options.ts';
 
 /** The position of the split `topic/partition`. */
 export interface PartitionPosition {

@@ -1,4 +1,4 @@
-import { ByteWriter } from '../../base/byte-writer.ts';
+import { ByteWriter } from '../../../base/byte-writer.ts';
 import { type Cursor, malformed } from './cursor.ts';
 
 export interface Gtid {

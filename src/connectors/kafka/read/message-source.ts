@@ -1,9 +1,9 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import type { Source } from '../../runtime/source.ts';
-import { maybeValidated, type Schema } from '../../runtime/validated.ts';
+import type { Source } from '../../../runtime/source.ts';
+import { maybeValidated, type Schema } from '../../../runtime/validated.ts';
+import { oneOf } from '../options.ts';
 import { badMessage, type Format, parserOf } from './formats.ts';
-import { oneOf } from './options.ts';
-import { type TopicsOptions, topicsSettings } from './read-options.ts';
+import { type TopicsOptions, topicsSettings } from './options.ts';
 import { topicsSource } from './topics-reader.ts';
 
 export interface KafkaMessage<Value = unknown, Key = string> {

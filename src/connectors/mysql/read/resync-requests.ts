@@ -1,7 +1,7 @@
-import type { TableName } from '../../cdc/schema.ts';
-import type { CopyCause } from '../../cdc/table-event.ts';
-import type { Catalog } from './catalog/catalog.ts';
-import type { ResyncRequest } from './options.ts';
+import type { TableName } from '../../../cdc/schema.ts';
+import type { CopyCause } from '../../../cdc/table-event.ts';
+import type { Catalog } from '../catalog/catalog.ts';
+import type { ResyncRequest } from '../options.ts';
 
 /** Takes up each request for a resync once, also across restarts. */
 export class ResyncRequests {

@@ -1,11 +1,12 @@
-import { messageOf, TailraceError } from '../../base/errors.ts';
-import { Bell, pause } from '../../base/waiting.ts';
-import type { RecordOrigin } from '../../operators/dead-letters.ts';
-import type { KnownSplit } from '../../operators/time/source-head.ts';
-import type { Source, SourceBatch, SourceContext, SourceReader } from '../../runtime/source.ts';
-import { Cluster, LATEST, nameOf, type TopicPartition } from './client/cluster.ts';
-import type { StoredMessage } from './client/record-batches.ts';
+import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { Bell, pause } from '../../../base/waiting.ts';
+import type { RecordOrigin } from '../../../operators/dead-letters.ts';
+import type { KnownSplit } from '../../../operators/time/source-head.ts';
+import type { Source, SourceBatch, SourceContext, SourceReader } from '../../../runtime/source.ts';
+import { Cluster, LATEST, nameOf, type TopicPartition } from '../client/cluster.ts';
+import type { StoredMessage } from '../client/record-batches.ts';
 import { fetchInto } from './fetcher.ts';
+import type { TopicsSettings } from './options.ts';
 import { Partition } from './partition.ts';
 import {
   chooseStart,
@@ -16,7 +17,6 @@ import {
   savedPosition,
   type TopicPosition,
 } from './positions.ts';
-import type { TopicsSettings } from './read-options.ts';
 
 /** Makes a record of a message, or undefined to pass it over. It throws a `data` error for a bad one. */
 export type Decode<T> = (message: StoredMessage, from: TopicPartition) => T | undefined;

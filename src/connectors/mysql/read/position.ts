@@ -1,12 +1,12 @@
-import { TailraceError } from '../../base/errors.ts';
-import { displayName, type TableName } from '../../cdc/schema.ts';
-import { MAIN_SPLIT, type SourceContext } from '../../runtime/source.ts';
-import type { BinlogReader } from './binlog/binlog-reader.ts';
-import type { Prepared } from './binlog/xa.ts';
-import type { Catalog, SavedCatalog } from './catalog/catalog.ts';
-import { isSelected } from './catalog/describe.ts';
-import { type CaptureOptions, START_AGAIN } from './options.ts';
-import type { Key } from './snapshot/key-sql.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { displayName, type TableName } from '../../../cdc/schema.ts';
+import { MAIN_SPLIT, type SourceContext } from '../../../runtime/source.ts';
+import type { BinlogReader } from '../binlog/binlog-reader.ts';
+import type { Prepared } from '../binlog/xa.ts';
+import type { Catalog, SavedCatalog } from '../catalog/catalog.ts';
+import { isSelected } from '../catalog/describe.ts';
+import { type CaptureOptions, START_AGAIN } from '../options.ts';
+import type { Key } from '../snapshot/key-sql.ts';
 
 const VERSION = 2;
 

@@ -1,6 +1,6 @@
-import type { Cluster } from './client/cluster.ts';
-import { brokerFailure } from './client/failures.ts';
-import { committedMessages } from './client/record-batches.ts';
+import type { Cluster } from '../client/cluster.ts';
+import { brokerFailure } from '../client/failures.ts';
+import { committedMessages } from '../client/record-batches.ts';
 import type { Partition } from './partition.ts';
 import { offsetGone } from './positions.ts';
 

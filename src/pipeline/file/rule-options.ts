@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
-import { located, TailraceError } from '../base/errors.ts';
-import { parseExpression, parseProjection } from '../cdc/expression/parse.ts';
-import { parseZone } from '../cdc/expression/zone.ts';
-import { parseRoutePattern, type Route, ROUTE_MODES, routeTo } from '../cdc/routing/route.ts';
-import type { Rules, TransformRule } from '../cdc/routing/rules.ts';
-import { parsePatterns } from '../cdc/table-pattern.ts';
+import { located, TailraceError } from '../../base/errors.ts';
+import { parseExpression, parseProjection } from '../../cdc/expression/parse.ts';
+import { parseZone } from '../../cdc/expression/zone.ts';
+import { parseRoutePattern, type Route, ROUTE_MODES, routeTo } from '../../cdc/routing/route.ts';
+import type { Rules, TransformRule } from '../../cdc/routing/rules.ts';
+import { parsePatterns } from '../../cdc/table-pattern.ts';
 import { anyText, oneOf, someText, type YamlSection } from './yaml-section.ts';
 
 /** Reads the `route` and `transform` blocks, and the keys of other blocks that bear on them. It has no functions yet. */

@@ -1,14 +1,14 @@
-import { ChangeBatch } from '../../cdc/change-batch.ts';
-import type { TableName } from '../../cdc/schema.ts';
-import { type ChangeEvent, countRows } from '../../cdc/table-event.ts';
-import type { TableWatch } from '../../runtime/figures.ts';
-import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../../runtime/source.ts';
+import { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { TableName } from '../../../cdc/schema.ts';
+import { type ChangeEvent, countRows } from '../../../cdc/table-event.ts';
+import type { TableWatch } from '../../../runtime/figures.ts';
+import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../../../runtime/source.ts';
+import type { Catalog } from '../catalog/catalog.ts';
+import type { MySqlOptions } from '../options.ts';
 import { ArchiveReader } from './archive-reader.ts';
-import type { Catalog } from './catalog/catalog.ts';
 import { LiveReader } from './live-reader.ts';
-import type { MySqlOptions } from './options.ts';
 import type { MySqlPosition } from './position.ts';
-import { reportProgress } from './progress.ts';
+import { reportProgress } from './progress-log.ts';
 import { TableProgress } from './table-progress.ts';
 
 export interface BatchReader {

@@ -1,8 +1,8 @@
 import type { MessageRecord } from '@platformatic/kafka';
-import { groupBy } from '../../base/collections.ts';
-import { type Cluster, nameOf, type TopicPartition } from './client/cluster.ts';
-import { brokerFailure } from './client/failures.ts';
-import type { Compression } from './options.ts';
+import { groupBy } from '../../../base/collections.ts';
+import { type Cluster, nameOf, type TopicPartition } from '../client/cluster.ts';
+import { brokerFailure } from '../client/failures.ts';
+import type { Compression } from '../options.ts';
 import { ID_HEADER, type Outgoing, sizeOf } from './outgoing.ts';
 import { partitionOfKey } from './partitioner.ts';
 

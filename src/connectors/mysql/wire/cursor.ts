@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { TailraceError } from '../../../base/errors.ts';
 
 export function malformed(what: string): TailraceError {
   return new TailraceError(

@@ -1,5 +1,5 @@
-import type { Logger } from '../../base/log.ts';
-import { formatCount, formatDuration } from '../../base/format.ts';
+import { formatCount, formatDuration } from '../../../base/format.ts';
+import type { Logger } from '../../../base/log.ts';
 
 /** What a source has done so far. */
 export interface Standing {

@@ -1,6 +1,6 @@
-import { TailraceError } from '../../base/errors.ts';
-import { formatLine } from '../../base/json.ts';
-import { settled, show, userFailure } from '../../base/user-code.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { formatLine } from '../../../base/json.ts';
+import { settled, show, userFailure } from '../../../base/user-code.ts';
 
 export const ID_HEADER = 'tailrace-id';
 

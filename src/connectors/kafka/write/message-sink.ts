@@ -1,10 +1,10 @@
-import { TailraceError } from '../../base/errors.ts';
-import { checkFunction } from '../../base/options.ts';
-import { formatSize } from '../../base/format.ts';
-import { userFailure } from '../../base/user-code.ts';
-import type { Sink } from '../../runtime/sink.ts';
-import { stagingWriter } from '../../runtime/staged-records.ts';
-import { Cluster } from './client/cluster.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { formatSize } from '../../../base/format.ts';
+import { checkFunction } from '../../../base/options.ts';
+import { userFailure } from '../../../base/user-code.ts';
+import type { Sink } from '../../../runtime/sink.ts';
+import { stagingWriter } from '../../../runtime/staged-records.ts';
+import { Cluster } from '../client/cluster.ts';
 import {
   type ClusterOptions,
   clusterSettings,
@@ -12,7 +12,7 @@ import {
   COMPRESSIONS,
   oneOf,
   topicName,
-} from './options.ts';
+} from '../options.ts';
 import { type MessageParts, type Outgoing, outgoingOf, sizeOf } from './outgoing.ts';
 import { bufferOf, type Identified, Sender } from './sender.ts';
 

@@ -1,7 +1,7 @@
-import { MAX_TIME_MS } from '../base/format.ts';
-import { TailraceError, unsupported } from '../base/errors.ts';
-import { parseInteger } from '../base/units.ts';
-import { type Startup, STARTUP_KEYS as KEYS } from '../connectors/mysql/startup/startup.ts';
+import { TailraceError, unsupported } from '../../base/errors.ts';
+import { MAX_TIME_MS } from '../../base/format.ts';
+import { parseInteger } from '../../base/units.ts';
+import { type Startup, STARTUP_KEYS as KEYS } from '../../connectors/mysql/startup/startup.ts';
 import { anyText, oneOf, someText, type YamlSection } from './yaml-section.ts';
 
 const MODES = [

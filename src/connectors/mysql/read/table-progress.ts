@@ -1,8 +1,8 @@
-import { ChangeBatch } from '../../cdc/change-batch.ts';
-import { displayName, tableId, type TableName } from '../../cdc/schema.ts';
-import type { ChangeEvent, TableEvent } from '../../cdc/table-event.ts';
-import type { TableFigures, TableWatch } from '../../runtime/figures.ts';
-import type { Catalog } from './catalog/catalog.ts';
+import { ChangeBatch } from '../../../cdc/change-batch.ts';
+import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
+import type { ChangeEvent, TableEvent } from '../../../cdc/table-event.ts';
+import type { TableFigures, TableWatch } from '../../../runtime/figures.ts';
+import type { Catalog } from '../catalog/catalog.ts';
 
 /** What a reader knows of its tables at this moment. */
 export interface TableStanding {

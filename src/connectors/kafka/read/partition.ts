@@ -1,6 +1,6 @@
-import { messageOf, TailraceError } from '../../base/errors.ts';
-import { nameOf, type TopicPartition } from './client/cluster.ts';
-import type { StoredMessage } from './client/record-batches.ts';
+import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { nameOf, type TopicPartition } from '../client/cluster.ts';
+import type { StoredMessage } from '../client/record-batches.ts';
 
 const [MAX_BATCH_MESSAGES, MAX_BATCH_BYTES] = [4096, 2 ** 20];
 
