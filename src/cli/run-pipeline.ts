@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { TailraceError } from '../base/errors.ts';
 import { stderrLogger } from '../base/log.ts';
-import { faultsOf } from '../connectors/mysql/catalog/describe.ts';
+import { faultsOf } from '../connectors/mysql/catalog/selection.ts';
 import { pipelineJob, pipelineState, stateOptions } from '../pipeline/job.ts';
 import { readSavedState } from '../pipeline/saved-state.ts';
 import { variablesIn } from '../pipeline/file/yaml-section.ts';

@@ -7,7 +7,7 @@ import { displayName, tableId, type TableName, tableNameOf, type TableSchema } f
 import { SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { ChangeEvent, TableEvent } from '../cdc/table-event.ts';
 import { hasVolatileKey, keyNames } from '../cdc/target-schema.ts';
-import { isSelected } from '../connectors/mysql/catalog/describe.ts';
+import { isSelected } from '../connectors/mysql/catalog/selection.ts';
 import { randomServerId } from '../connectors/mysql/options.ts';
 import { type Mismatch, TableAudit } from '../connectors/paimon/audit/table-audit.ts';
 import { WarehouseView } from '../connectors/paimon/audit/warehouse-view.ts';

@@ -1,7 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { ChangeBatch } from '../../src/cdc/change-batch.ts';
 import { shapeOf, type TableDefinition } from '../../src/connectors/mysql/catalog/definition.ts';
-import { faultsOf, listTables, readDefinition } from '../../src/connectors/mysql/catalog/describe.ts';
+import { listTables, readDefinition } from '../../src/connectors/mysql/catalog/describe.ts';
+import { faultsOf } from '../../src/connectors/mysql/catalog/selection.ts';
 import { checkSource } from '../../src/connectors/mysql/check/check.ts';
 import type { MySqlOptions } from '../../src/connectors/mysql/options.ts';
 import { openBatchReader } from '../../src/connectors/mysql/read/batch-reader.ts';

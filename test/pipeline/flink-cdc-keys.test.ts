@@ -3,7 +3,7 @@ import path from 'node:path';
 import Ajv from 'ajv';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
-import { isSelected } from '../../src/connectors/mysql/catalog/describe.ts';
+import { isSelected } from '../../src/connectors/mysql/catalog/selection.ts';
 import { parsePipeline } from '../../src/pipeline/file/pipeline-file.ts';
 import { YamlSection } from '../../src/pipeline/file/yaml-section.ts';
 import { runCli } from '../support/cli.ts';

@@ -1,12 +1,9 @@
 import path from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import type { TableDefinition } from '../../src/connectors/mysql/catalog/definition.ts';
-import {
-  faultsOf,
-  listTables,
-  quoteTable,
-  readDefinition,
-} from '../../src/connectors/mysql/catalog/describe.ts';
+import { listTables, readDefinition } from '../../src/connectors/mysql/catalog/describe.ts';
+import { faultsOf } from '../../src/connectors/mysql/catalog/selection.ts';
+import { quoteTable } from '../../src/connectors/mysql/client/quote.ts';
 import { Chance } from '../mysql/ddl/chance.ts';
 import { refill } from '../mysql/ddl/random-run.ts';
 import { DATABASES, RandomStatements } from '../mysql/ddl/random-statements.ts';

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { TailraceError } from '../../../src/base/errors.ts';
 import type { TableDefinition } from '../../../src/connectors/mysql/catalog/definition.ts';
-import { faultsOf } from '../../../src/connectors/mysql/catalog/describe.ts';
+import { faultsOf } from '../../../src/connectors/mysql/catalog/selection.ts';
 import { applyDdl } from '../../../src/connectors/mysql/ddl/apply.ts';
 import { type DdlOutcome, UNKNOWN } from '../../../src/connectors/mysql/ddl/outcome.ts';
 import { DEFAULT_SESSION, SQL_MODE } from '../../../src/connectors/mysql/ddl/session.ts';

@@ -3,7 +3,7 @@ import path from 'node:path';
 import type mysql from 'mysql2/promise';
 import { onTestFinished } from 'vitest';
 import type { ColumnDefinition, TableDefinition } from '../../../src/connectors/mysql/catalog/definition.ts';
-import { quoteTable } from '../../../src/connectors/mysql/catalog/describe.ts';
+import { quoteTable } from '../../../src/connectors/mysql/client/quote.ts';
 import { MySqlServer } from '../../support/mysql-server.ts';
 import type { Chance } from './chance.ts';
 import { DATABASES, RandomStatements } from './random-statements.ts';

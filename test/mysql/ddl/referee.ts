@@ -6,7 +6,7 @@ import { readStatement } from '../../../src/connectors/mysql/binlog/statement.ts
 import type { ColumnDefinition, TableDefinition } from '../../../src/connectors/mysql/catalog/definition.ts';
 import * as describe from '../../../src/connectors/mysql/catalog/describe.ts';
 import type { Connection } from '../../../src/connectors/mysql/client/connection.ts';
-import { quoteName } from '../../../src/connectors/mysql/client/server-status.ts';
+import { quoteName } from '../../../src/connectors/mysql/client/quote.ts';
 import { type TableOutcome, UNKNOWN } from '../../../src/connectors/mysql/ddl/outcome.ts';
 import { Charsets } from '../../../src/connectors/mysql/values/charsets.ts';
 import type { MySqlServer } from '../../support/mysql-server.ts';

@@ -3,8 +3,8 @@ import path from 'node:path';
 import { TailraceError } from '../../../base/errors.ts';
 import { pause } from '../../../base/waiting.ts';
 import { ifPresent } from '../../../storage/disk.ts';
-import { compareFiles } from '../client/server-status.ts';
 import type { Cursor } from '../wire/cursor.ts';
+import { compareFiles } from '../wire/log-offset.ts';
 import { type BinlogFiles, type EventFeed, EventSplitter } from './event-stream.ts';
 
 const MAGIC = Buffer.from('\xfebin', 'latin1');

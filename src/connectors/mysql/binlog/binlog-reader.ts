@@ -2,13 +2,14 @@ import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { DdlFollower } from '../catalog/ddl-follower.ts';
-import type { LogOffset } from '../client/server-status.ts';
 import { START_AGAIN } from '../options.ts';
 import { Cursor, malformed } from '../wire/cursor.ts';
 import { type Gtid, GtidSet } from '../wire/gtid-set.ts';
+import type { LogOffset } from '../wire/log-offset.ts';
 import { ChangeCollector } from './change-collector.ts';
 import { type BinlogFiles, type EventFeed, EventStream } from './event-stream.ts';
-import { type BinlogEvent, EVENT, hasRows, isHarmless, readCommitTime, readGtid } from './events.ts';
+import { type BinlogEvent, EVENT, hasRows, isHarmless } from './events.ts';
+import { readCommitTime, readGtid } from './gtid-event.ts';
 import { readStatement, type Statement } from './statement.ts';
 import { type HeldEvent, type Prepared, rereadPrepared, XaRecorder } from './xa.ts';
 

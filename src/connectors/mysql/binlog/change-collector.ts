@@ -3,10 +3,10 @@ import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { resolveMap } from '../catalog/resolve-map.ts';
 import { type Cursor, malformed } from '../wire/cursor.ts';
+import { TABLE_ID_BYTES } from './events.ts';
 import { RowDecoder } from './rows.ts';
 import { readTableMap, readTableName } from './table-map.ts';
 
-const TABLE_ID_BYTES = 6;
 /** A server keeps giving out new table ids, so those it has finished with are forgotten now and then. */
 const MAX_REMEMBERED_MAPS = 10_000;
 

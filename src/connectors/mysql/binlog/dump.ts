@@ -5,11 +5,11 @@ import { addressOf, ERRNO, errnoOf } from '../client/server-error.ts';
 import { type ServerOptions, START_AGAIN } from '../options.ts';
 import type { Cursor } from '../wire/cursor.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
+import { FIRST_EVENT_OFFSET } from '../wire/log-offset.ts';
 import type { BinlogFiles, EventFeed } from './event-stream.ts';
 
 const [COM_BINLOG_DUMP, COM_BINLOG_DUMP_GTID] = [0x12, 0x1e];
 const DO_NOT_WAIT = 1;
-const FIRST_EVENT_OFFSET = 4;
 
 /** Every transaction outside `gtids`, and then each new one. Takes over the connection. */
 export function dumpAfter(connection: Connection, gtids: GtidSet): Promise<EventFeed> {

@@ -2,8 +2,8 @@ import { crc32 } from 'node:zlib';
 import { ByteWriter } from '../../../base/byte-writer.ts';
 import { messageOf } from '../../../base/errors.ts';
 import { unzstdPieces } from '../../../base/zstd.ts';
-import type { LogOffset } from '../client/server-status.ts';
 import { Cursor, malformed } from '../wire/cursor.ts';
+import type { LogOffset } from '../wire/log-offset.ts';
 import { type BinlogEvent, EVENT, HEADER_BYTES } from './events.ts';
 
 /** Whole events, from a server or from files. */

@@ -1,9 +1,10 @@
 import { DDL_VERBS } from '../ddl/apply.ts';
 import { whyRewritten } from '../ddl/rewritten.ts';
-import { readSession, type Session } from '../ddl/session.ts';
+import type { Session } from '../ddl/session.ts';
 import { Tokens } from '../ddl/tokens.ts';
 import type { Charsets } from '../values/charsets.ts';
 import type { Cursor } from '../wire/cursor.ts';
+import { readSession } from './status-variables.ts';
 
 /** What a query event means to a reader of rows. */
 export type Statement =

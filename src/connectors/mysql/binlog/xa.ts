@@ -3,7 +3,8 @@ import { START_AGAIN } from '../options.ts';
 import type { Charsets } from '../values/charsets.ts';
 import type { Gtid } from '../wire/gtid-set.ts';
 import { type BinlogFiles, EventStream } from './event-stream.ts';
-import { type BinlogEvent, EVENT, readGtid } from './events.ts';
+import { type BinlogEvent, EVENT } from './events.ts';
+import { readGtid } from './gtid-event.ts';
 import { readStatement } from './statement.ts';
 
 // The rows of an XA transaction are logged when it is prepared, and count only once it commits.

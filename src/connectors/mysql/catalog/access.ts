@@ -1,7 +1,7 @@
 import type { TableName } from '../../../cdc/schema.ts';
 import type { Connection } from '../client/connection.ts';
+import { quoteTable } from '../client/quote.ts';
 import { errnoOf } from '../client/server-error.ts';
-import { quoteTable } from './describe.ts';
 
 /** Access to a database, a table or a column is denied. */
 const DENIED_ERRNOS = [1044, 1142, 1143];

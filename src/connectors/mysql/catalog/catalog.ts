@@ -1,12 +1,12 @@
+import type { Logger } from '../../../base/log.ts';
 import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
 import type { CopyCause, TableEvent } from '../../../cdc/table-event.ts';
-import type { Logger } from '../../../base/log.ts';
 import type { CaptureOptions } from '../options.ts';
 import type { Charsets } from '../values/charsets.ts';
 import type { Misfits } from '../values/misfits.ts';
 import { type CapturedTable, captureTable } from './captured-table.ts';
 import { hasText, type TableDefinition } from './definition.ts';
-import { faultsOf, isSelected } from './describe.ts';
+import { faultsOf, isSelected } from './selection.ts';
 
 export interface CatalogSettings {
   readonly capture: CaptureOptions;

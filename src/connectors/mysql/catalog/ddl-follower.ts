@@ -15,7 +15,7 @@ import type { CapturedTable } from './captured-table.ts';
 import type { Catalog } from './catalog.ts';
 import { changedColumns, reasonToCopy } from './copy-reason.ts';
 import { hasText, shapeOf, type TableDefinition } from './definition.ts';
-import { faultsOf } from './describe.ts';
+import { faultsOf } from './selection.ts';
 
 const MAX_QUOTED_CHARS = 1000;
 

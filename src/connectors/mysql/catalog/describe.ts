@@ -1,25 +1,9 @@
 import { unsupported } from '../../../base/errors.ts';
-import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
+import { displayName, type TableName } from '../../../cdc/schema.ts';
 import type { Connection } from '../client/connection.ts';
-import { quoteName } from '../client/server-status.ts';
-import type { CaptureOptions, OptionNames } from '../options.ts';
 import { modernName } from '../values/collations.ts';
 import type { TableDefinition } from './definition.ts';
 import { type ColumnRow, describeColumn } from './describe-column.ts';
-
-const SYSTEM_DATABASES = ['mysql', 'sys', 'information_schema', 'performance_schema'];
-
-export function isSelected({ tables, exclude }: CaptureOptions, { database, table }: TableName): boolean {
-  return (
-    !SYSTEM_DATABASES.includes(database) &&
-    tables.some((pattern) => pattern.matches(database, table)) &&
-    !exclude.some((pattern) => pattern.matches(database, table))
-  );
-}
-
-export function quoteTable({ database, table }: TableName): string {
-  return `${quoteName(database)}.${quoteName(table)}`;
-}
 
 /** Every table that this user can see. */
 export function listTables(connection: Connection): Promise<TableName[]> {
@@ -83,29 +67,4 @@ export async function readDefinition(
     );
   });
   return { database, table, columns, key, collation: modernName(found.name), comment: found.comment };
-}
-
-/** Why a table cannot be captured. Empty if it can. */
-export function faultsOf(definition: TableDefinition, { exclude }: OptionNames): Finding[] {
-  const faults: Finding[] = [];
-  const refuse = (fault: string, ...fix: string[]): void =>
-    void faults.push({ severity: 'error', message: `${displayName(definition)} ${fault}`, fix });
-  if (definition.key.length === 0) {
-    refuse(
-      `has no primary key. Add one, or name the table in ${exclude}.`,
-      `ALTER TABLE ${quoteTable(definition)} ADD COLUMN my_row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY;`,
-    );
-  }
-  definition.columns.forEach(({ name, kind, charset, members }, index) => {
-    if (kind !== 'enum' && kind !== 'set') return;
-    const inKey = definition.key.some((part) => part.column === index);
-    // An empty label reads like no member at all, so it would neither tell keys apart nor bound a chunk.
-    if (charset !== 'binary' && !(inKey && members.some((label) => !label))) return;
-    const role = inKey ? 'key column' : 'column';
-    const labels = members.map((label) => `'${label?.replaceAll("'", "''") ?? '?'}'`).join();
-    refuse(
-      `has the ${role} ${name} of the unsupported type ${kind}(${labels}). Name the table in ${exclude}.`,
-    );
-  });
-  return faults;
 }

@@ -1,8 +1,9 @@
 import { isTransient, TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
 import type { Connection } from '../client/connection.ts';
-import { isAtOrPast, type LogOffset, readLogStatus, requireVisible } from '../client/server-status.ts';
+import { readLogStatus, requireVisible } from '../client/server-status.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
+import { isAtOrPast, type LogOffset } from '../wire/log-offset.ts';
 import { accessTo } from './access.ts';
 import type { Catalog, CatalogNews } from './catalog.ts';
 import type { TableDefinition } from './definition.ts';

@@ -1,17 +1,11 @@
 import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
 import { parsePatterns } from '../../../cdc/table-pattern.ts';
-import type { TableDefinition } from '../catalog/definition.ts';
 import { accessTo } from '../catalog/access.ts';
-import {
-  describeDatabases,
-  faultsOf,
-  isSelected,
-  listTables,
-  quoteTable,
-  readDefinition,
-} from '../catalog/describe.ts';
+import type { TableDefinition } from '../catalog/definition.ts';
+import { describeDatabases, listTables, readDefinition } from '../catalog/describe.ts';
+import { faultsOf, isSelected } from '../catalog/selection.ts';
 import type { Connection } from '../client/connection.ts';
-import { quoteName } from '../client/server-status.ts';
+import { quoteName, quoteTable } from '../client/quote.ts';
 import type { CaptureOptions } from '../options.ts';
 import type { Variables } from './settings.ts';
 

@@ -1,26 +1,12 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { GtidSet } from '../wire/gtid-set.ts';
+import type { LogOffset } from '../wire/log-offset.ts';
 import type { Connection } from './connection.ts';
 import { addressOf, ERRNO, errnoOf } from './server-error.ts';
-
-/** A place in one server's binlog. */
-export interface LogOffset {
-  readonly file: string;
-  readonly offset: number;
-}
 
 export interface LogStatus extends LogOffset {
   readonly onlyDatabases: string[];
   readonly ignoredDatabases: string[];
-}
-
-/** Orders binlog files by their number, which can outgrow its six digits. */
-export function compareFiles(a: string, b: string): number {
-  return a.length - b.length || (a < b ? -1 : a > b ? 1 : 0);
-}
-
-export function isAtOrPast(place: LogOffset, mark: LogOffset): boolean {
-  return (compareFiles(place.file, mark.file) || place.offset - mark.offset) >= 0;
 }
 
 /** Runs the first spelling of a statement that this server's version accepts. */
@@ -93,8 +79,4 @@ export async function requireVisible(connection: Connection, passed: GtidSet): P
     'transient',
     'MySQL has logged transactions that do not become visible. Is a commit stuck?',
   );
-}
-
-export function quoteName(name: string): string {
-  return `\`${name.replaceAll('`', '``')}\``;
 }

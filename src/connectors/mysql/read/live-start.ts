@@ -6,17 +6,19 @@ import type { SourceContext } from '../../../runtime/source.ts';
 import { Catalog, type WaitingTable } from '../catalog/catalog.ts';
 import { completeComments } from '../catalog/comments.ts';
 import { hasText } from '../catalog/definition.ts';
-import { estimateRows, isSelected, listTables } from '../catalog/describe.ts';
+import { estimateRows, listTables } from '../catalog/describe.ts';
+import { isSelected } from '../catalog/selection.ts';
 import { Connection } from '../client/connection.ts';
 import { ignoresCase, readExecuted } from '../client/server-status.ts';
 import type { CaptureOptions, MySqlOptions, ServerOptions } from '../options.ts';
 import { keyTypesOf } from '../snapshot/key-sql.ts';
+import type { SavedCopy } from '../snapshot/snapshot.ts';
 import { planStart } from '../startup/plan.ts';
 import { type LogStartup, startsInLog } from '../startup/startup.ts';
 import { Charsets } from '../values/charsets.ts';
 import { Misfits } from '../values/misfits.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
-import { type MySqlPosition, requireSameJson, restorePosition, type SavedCopy } from './position.ts';
+import { type MySqlPosition, requireSameJson, restorePosition } from './position.ts';
 
 type Start = Omit<MySqlPosition, 'version' | 'file' | 'offset'>;
 

@@ -4,9 +4,9 @@ import { MAIN_SPLIT, type SourceContext } from '../../../runtime/source.ts';
 import type { BinlogReader } from '../binlog/binlog-reader.ts';
 import type { Prepared } from '../binlog/xa.ts';
 import type { Catalog, SavedCatalog } from '../catalog/catalog.ts';
-import { isSelected } from '../catalog/describe.ts';
+import { isSelected } from '../catalog/selection.ts';
 import { type CaptureOptions, START_AGAIN } from '../options.ts';
-import type { Key } from '../snapshot/key-sql.ts';
+import type { SavedCopy, SavedSnapshot } from '../snapshot/snapshot.ts';
 
 const VERSION = 2;
 
@@ -25,21 +25,6 @@ export interface MySqlPosition extends SavedCatalog {
   readonly served: readonly string[];
   /** Present if the JSON that has been sent is compact. */
   readonly compactJson?: true;
-}
-
-export interface SavedSnapshot {
-  readonly remaining: readonly SavedCopy[];
-  readonly rows: number;
-}
-
-export interface SavedCopy extends TableName {
-  readonly isResync?: boolean;
-  /** The last key that was emitted. */
-  readonly after?: Key;
-  /** What `keyTypesOf` said of the table then. Not every position of version 1 has it. */
-  readonly keyTypes?: string;
-  /** How many rows were emitted up to that key, for showing progress. */
-  readonly rows?: number;
 }
 
 /** Only the first remaining table can be under way. There are no `waiting`, `databases` and `served`. */

@@ -3,7 +3,7 @@ import type { RawValue } from '../../../cdc/column-vector.ts';
 import { decimalText } from '../../../cdc/value-text.ts';
 import type { CapturedTable, ColumnTarget } from '../catalog/captured-table.ts';
 import { hasText } from '../catalog/definition.ts';
-import { quoteName } from '../client/server-status.ts';
+import { quoteName } from '../client/quote.ts';
 
 // Keys sort by collation, member number and direction, so every comparison of keys is left to the server.
 

@@ -5,12 +5,27 @@ import type { ChangeEvent, TableEvent } from '../../../cdc/table-event.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog, CatalogNews } from '../catalog/catalog.ts';
 import type { Connection } from '../client/connection.ts';
-import { isAtOrPast, type LogOffset, readLogStatus, requireVisible } from '../client/server-status.ts';
-import type { SavedSnapshot } from '../read/position.ts';
+import { readLogStatus, requireVisible } from '../client/server-status.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
+import { isAtOrPast, type LogOffset } from '../wire/log-offset.ts';
 import { type ChunkQuery, type ChunkRows, MAX_CHUNK_BYTES } from './chunk-query.ts';
 import { isAfter, type Key, keyAt, keyTypesOf, literalsOf } from './key-sql.ts';
 import type { Throttle } from './throttle.ts';
+
+export interface SavedSnapshot {
+  readonly remaining: readonly SavedCopy[];
+  readonly rows: number;
+}
+
+export interface SavedCopy extends TableName {
+  readonly isResync?: boolean;
+  /** The last key that was emitted. */
+  readonly after?: Key;
+  /** What `keyTypesOf` said of the table then. Not every position of version 1 has it. */
+  readonly keyTypes?: string;
+  /** How many rows were emitted up to that key, for showing progress. */
+  readonly rows?: number;
+}
 
 /** A table that is not copied yet. */
 interface Copy {

@@ -2,8 +2,9 @@ import { TailraceError } from '../../../base/errors.ts';
 import type { BinlogFiles } from '../binlog/event-stream.ts';
 import type { Connection } from '../client/connection.ts';
 import { addressOf } from '../client/server-error.ts';
-import { compareFiles, readExecuted } from '../client/server-status.ts';
+import { readExecuted } from '../client/server-status.ts';
 import { GtidSet } from '../wire/gtid-set.ts';
+import { compareFiles, FIRST_EVENT_OFFSET } from '../wire/log-offset.ts';
 import { type FileHead, spansFrom, type TransactionSpan, UnreadableFile } from './spans.ts';
 import { type LogStartup, STARTUP_KEYS as KEYS } from './startup.ts';
 
@@ -21,7 +22,6 @@ interface Walk {
   readonly next: TransactionSpan | undefined;
 }
 
-const FIRST_EVENT_OFFSET = 4;
 const OTHER_STARTS = `set ${KEYS.mode} to earliest-offset for what is left, or to initial to copy the tables`;
 
 /** The transactions that come before the start. Throws if the binlog does not have all that comes after it. */

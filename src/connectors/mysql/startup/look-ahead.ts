@@ -1,13 +1,13 @@
 import { messageOf, TailraceError } from '../../../base/errors.ts';
 import { tableId, type TableName } from '../../../cdc/schema.ts';
 import type { EventStream } from '../binlog/event-stream.ts';
-import { type BinlogEvent, EVENT, readGtid } from '../binlog/events.ts';
+import { type BinlogEvent, EVENT, TABLE_ID_BYTES } from '../binlog/events.ts';
+import { readGtid } from '../binlog/gtid-event.ts';
 import { readStatement } from '../binlog/statement.ts';
 import { readTableMap, readTableName } from '../binlog/table-map.ts';
 import { quoted } from '../catalog/ddl-follower.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
-import { isSelected } from '../catalog/describe.ts';
-import { isAtOrPast, type LogOffset } from '../client/server-status.ts';
+import { isSelected } from '../catalog/selection.ts';
 import type { Alteration } from '../ddl/alter-syntax.ts';
 import { applyDdl } from '../ddl/apply.ts';
 import { type DdlOutcome, type Knowledge, UNKNOWN } from '../ddl/outcome.ts';
@@ -16,6 +16,7 @@ import type { CaptureOptions } from '../options.ts';
 import { Charsets } from '../values/charsets.ts';
 import type { Cursor } from '../wire/cursor.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
+import { isAtOrPast, type LogOffset } from '../wire/log-offset.ts';
 
 export type Step =
   | {
@@ -35,7 +36,6 @@ export interface TableHistory {
   hasEnded: boolean;
 }
 
-const TABLE_ID_BYTES = 6;
 /** It stands for a database's collation before a statement, to see whether that changes it. */
 const AS_BEFORE = 'as before';
 

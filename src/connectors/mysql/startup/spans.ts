@@ -1,6 +1,7 @@
 import { messageOf, TailraceError } from '../../../base/errors.ts';
 import { type BinlogFiles, EventStream } from '../binlog/event-stream.ts';
-import { type BinlogEvent, EVENT, isHarmless, readCommitTime, readGtid } from '../binlog/events.ts';
+import { type BinlogEvent, EVENT, isHarmless } from '../binlog/events.ts';
+import { readCommitTime, readGtid } from '../binlog/gtid-event.ts';
 import { type Gtid, GtidSet } from '../wire/gtid-set.ts';
 
 /** A stretch of a binlog file that cannot be read in part. */

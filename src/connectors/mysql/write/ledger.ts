@@ -3,8 +3,9 @@ import mysql from 'mysql2';
 import { TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
 import type { SinkContext } from '../../../runtime/sink.ts';
-import { quoteTable, readDefinition } from '../catalog/describe.ts';
+import { readDefinition } from '../catalog/describe.ts';
 import type { Connection } from '../client/connection.ts';
+import { quoteTable } from '../client/quote.ts';
 
 const VERSION = 1;
 

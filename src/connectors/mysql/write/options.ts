@@ -1,8 +1,7 @@
-import { TailraceError } from '../../../base/errors.ts';
 import { checkFunction } from '../../../base/options.ts';
 import type { TableName } from '../../../cdc/schema.ts';
-import { boolean, type Login, readLogin, someText } from '../objects/job-options.ts';
-import { OptionBag } from '../objects/option-bag.ts';
+import { type Login, readLogin } from '../login.ts';
+import { boolean, OptionBag, refusal, someText } from '../option-bag.ts';
 import type { ServerOptions } from '../options.ts';
 import type { RowEdit } from './row-edits.ts';
 
@@ -58,5 +57,5 @@ export function readSinkSettings(given: unknown): SinkSettings {
 function tableName(value: unknown, name: string): TableName {
   const [, database, table] = /^([^.]+)\.(.+)$/s.exec(someText(value, name)) ?? [];
   if (database && table) return { database, table };
-  throw new TailraceError('config', `${name} has no database. Write 'database.table'.`);
+  throw refusal(`${name} has no database. Write 'database.table'.`);
 }

@@ -12,8 +12,9 @@ import type {
 } from '../../../runtime/sink.ts';
 import { stagingWriter } from '../../../runtime/staged-records.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
-import { quoteTable, readDefinition } from '../catalog/describe.ts';
+import { readDefinition } from '../catalog/describe.ts';
 import { Connection } from '../client/connection.ts';
+import { quoteTable } from '../client/quote.ts';
 import { addressOf, errnoOf } from '../client/server-error.ts';
 import { Ledger, type Mark } from './ledger.ts';
 import type { SinkSettings } from './options.ts';

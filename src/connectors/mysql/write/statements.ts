@@ -1,5 +1,5 @@
 import mysql from 'mysql2';
-import { quoteName } from '../client/server-status.ts';
+import { quoteName } from '../client/quote.ts';
 import type { Row, RowEdit } from './row-edits.ts';
 import type { SqlValue } from './values.ts';
 

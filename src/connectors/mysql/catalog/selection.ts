@@ -1,0 +1,40 @@
+import { unsupported } from '../../../base/errors.ts';
+import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
+import { quoteTable } from '../client/quote.ts';
+import type { CaptureOptions, OptionNames } from '../options.ts';
+import type { TableDefinition } from './definition.ts';
+
+const SYSTEM_DATABASES = ['mysql', 'sys', 'information_schema', 'performance_schema'];
+
+export function isSelected({ tables, exclude }: CaptureOptions, { database, table }: TableName): boolean {
+  return (
+    !SYSTEM_DATABASES.includes(database) &&
+    tables.some((pattern) => pattern.matches(database, table)) &&
+    !exclude.some((pattern) => pattern.matches(database, table))
+  );
+}
+
+/** Why a table cannot be captured. Empty if it can. */
+export function faultsOf(definition: TableDefinition, { exclude }: OptionNames): Finding[] {
+  const faults: Finding[] = [];
+  const refuse = (fault: string, ...fix: string[]): void =>
+    void faults.push({ severity: 'error', message: `${displayName(definition)} ${fault}`, fix });
+  if (definition.key.length === 0) {
+    refuse(
+      `has no primary key. Add one, or name the table in ${exclude}.`,
+      `ALTER TABLE ${quoteTable(definition)} ADD COLUMN my_row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY;`,
+    );
+  }
+  definition.columns.forEach(({ name, kind, charset, members }, index) => {
+    if (kind !== 'enum' && kind !== 'set') return;
+    const inKey = definition.key.some((part) => part.column === index);
+    // An empty label reads like no member at all, so it would neither tell keys apart nor bound a chunk.
+    if (charset !== 'binary' && !(inKey && members.some((label) => !label))) return;
+    const role = inKey ? 'key column' : 'column';
+    const labels = members.map((label) => `'${label?.replaceAll("'", "''") ?? '?'}'`).join();
+    refuse(
+      `has the ${role} ${name} of the unsupported type ${kind}(${labels}). Name the table in ${exclude}.`,
+    );
+  });
+  return faults;
+}
