@@ -46,7 +46,7 @@ export class RoutedReader {
       const tables = {
         defined: catalog.tables.map(({ schema }) => schema),
         copying,
-        waiting: catalog.saved.waiting.map(({ name }) => name),
+        waiting: catalog.waitingNames,
       };
       const opening = router.open(tables, context.positions.get(MAIN_SPLIT));
       reader.copyAgain(router.due);
@@ -59,7 +59,7 @@ export class RoutedReader {
 
   /** The source tables whose changes are passed over, until they can be copied. */
   get waiting(): TableName[] {
-    return this.reader.catalog.saved.waiting.map(({ name }) => name);
+    return this.reader.catalog.waitingNames;
   }
 
   get tableWatch(): TableWatch {

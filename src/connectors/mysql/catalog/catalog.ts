@@ -13,7 +13,7 @@ export interface CatalogSettings {
   readonly charsets: Charsets;
   readonly misfits: Misfits;
   readonly log: Logger;
-  /** Fetches what decoding a character set needs. With no server to ask, a table is defined by its first table map. */
+  /** Fetches what decoding a character set needs. Undefined if there is no server to ask. */
   readonly learnCharset: ((charset: string) => Promise<void>) | undefined;
   /** The server's lower_case_table_names is not 0. */
   readonly ignoresCase: boolean;
@@ -63,6 +63,11 @@ export class Catalog {
     this.databases = databases;
   }
 
+  /** Without one, as in an archive, a table is defined by its first table map and cannot be copied. */
+  get hasServer(): boolean {
+    return this.settings.learnCharset !== undefined;
+  }
+
   get tables(): CapturedTable[] {
     return [...this.#tables.values()];
   }
@@ -73,6 +78,10 @@ export class Catalog {
       waiting: [...this.#waiting.values()],
     };
     return { ...this.#saved, databases: this.databases };
+  }
+
+  get waitingNames(): TableName[] {
+    return this.saved.waiting.map(({ name }) => name);
   }
 
   /** The tables that the server has to describe. */

@@ -15,18 +15,14 @@ export function reasonToCopy(
   const formers = formerNames.map((name) =>
     name === undefined ? undefined : before.targets[indexOfName(before.definition.columns, name)],
   );
-  const oldKey = keyOf(before).map(({ part }) => part);
-  const sameKey = keyOf(after).every(
-    ({ column }, place) => formers[column] === before.targets[keyOf(before)[place]?.column ?? -1],
-  );
-  if (
-    !sameKey ||
-    !isDeepStrictEqual(
-      oldKey,
-      keyOf(after).map(({ part }) => part),
-    )
-  )
-    return 'its primary key has changed';
+  const [oldKey, newKey] = [keyOf(before), keyOf(after)];
+  const keepsKey =
+    oldKey.length === newKey.length &&
+    newKey.every(({ column, part }, place) => {
+      const old = oldKey[place]!;
+      return formers[column] === before.targets[old.column] && isDeepStrictEqual(part, old.part);
+    });
+  if (!keepsKey) return 'its primary key has changed';
   if (rows !== 'kept') return 'DDL has changed rows without logging them';
   const changed = after.targets.find(
     (target, index) => formers[index] && !readsTheSame(formers[index], target),

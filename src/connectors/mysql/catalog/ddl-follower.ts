@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
 import { applyDdl } from '../ddl/apply.ts';
+import { cannotFollow, quoted } from '../ddl/errors.ts';
 import {
   type DdlOutcome,
   type Knowledge,
@@ -16,8 +17,6 @@ import type { Catalog } from './catalog.ts';
 import { changedColumns, reasonToCopy } from './copy-reason.ts';
 import { hasText, shapeOf, type TableDefinition } from './definition.ts';
 import { faultsOf } from './selection.ts';
-
-const MAX_QUOTED_CHARS = 1000;
 
 /** Moves a catalog on by the DDL in the binlog. */
 export class DdlFollower {
@@ -57,11 +56,7 @@ export class DdlFollower {
       return applyDdl(sql, session, this.#knowledge(/\bEXISTS\b/i.test(sql)));
     } catch (error) {
       if (!(error instanceof TailraceError)) throw error;
-      throw new TailraceError(
-        error.kind,
-        `This statement can affect a selected table, and cannot be followed: ${quoted(sql)}\n${messageOf(error)}. ` +
-          `Name the table in ${this.catalog.settings.capture.names.exclude}, or ${START_AGAIN}.`,
-      );
+      throw cannotFollow(sql, error, this.catalog.settings.capture.names, START_AGAIN);
     }
   }
 
@@ -70,19 +65,18 @@ export class DdlFollower {
     const { catalog } = this;
     const table = (name: TableName): TableState => {
       const captured = catalog.find(name)?.definition;
-      if (captured) return catalog.settings.learnCharset ? captured : withSomeCollation(captured);
+      if (captured) return catalog.hasServer ? captured : withSomeCollation(captured);
       const waiting = catalog.findWaiting(name);
       if (waiting) return waiting.definition ?? UNKNOWN;
       const mayExist = mayDoNothing && this.unexplained.some((it) => catalog.idOf(it) === catalog.idOf(name));
       return mayExist ? UNKNOWN : undefined;
     };
-    const { tables, waiting } = catalog.saved;
     return {
       ignoresCase: catalog.settings.ignoresCase,
       tracks: (name) => catalog.selects(name),
       table,
       tablesIn: (database) =>
-        [...tables, ...waiting.map(({ name }) => name)]
+        [...catalog.saved.tables, ...catalog.waitingNames]
           .filter((name) => catalog.fold(name.database) === database)
           .map((name) => ({ database: name.database, table: name.table })),
       defaultCollation: (database) => catalog.databases?.get(database),
@@ -99,7 +93,7 @@ export class DdlFollower {
     const isUsable = definition && faultsOf(definition, catalog.settings.capture.names).length === 0;
     if (before && isUsable) return this.#alter(before, catalog.capture(definition), outcome, statement);
     // In an archive, a table appears with its first row.
-    if (!catalog.settings.learnCharset) return before && this.#refuseCopy(name, statement);
+    if (!catalog.hasServer) return before && this.#refuseCopy(name, statement);
     const isCreated = rows === 'none' && !catalog.nameOf(name);
     const reason = isCreated && isUsable ? undefined : `of this statement: ${statement}`;
     const lostRows = !isCreated && (rows === 'none' || rows === 'fewer');
@@ -119,7 +113,7 @@ export class DdlFollower {
       return;
     }
     const cause = reasonToCopy(before, after, outcome);
-    if (cause && !catalog.settings.learnCharset) this.#refuseCopy(before.schema, statement);
+    if (cause && !catalog.hasServer) this.#refuseCopy(before.schema, statement);
     const lostRows = rows === 'fewer' || rows === 'none';
     const copy =
       cause === undefined
@@ -148,10 +142,4 @@ export const NEWLY_SELECTED = 'it is new to this job';
 function withSomeCollation(definition: TableDefinition): TableDefinition {
   const charset = definition.columns.find(hasText)?.charset ?? 'utf8mb4';
   return definition.collation ? definition : { ...definition, collation: `${charset}_bin` };
-}
-
-/** A FEDERATED table has a password in its connection string. */
-export function quoted(sql: string): string {
-  const text = sql.length > MAX_QUOTED_CHARS ? `${sql.slice(0, MAX_QUOTED_CHARS)}...` : sql;
-  return text.replace(/(\w:\/\/[^:@\s]*:)[^@]*/g, '$1***');
 }

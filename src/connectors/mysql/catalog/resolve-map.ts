@@ -9,7 +9,7 @@ import { type ColumnDefinition, hasText } from './definition.ts';
 
 /** The selected table whose rows follow this map. Undefined if it waits for a copy, which will see those rows. */
 export function resolveMap(catalog: Catalog, map: TableMap): CapturedTable | undefined {
-  const table = catalog.settings.learnCharset ? catalog.find(map) : learnFromMap(catalog, map);
+  const table = catalog.hasServer ? catalog.find(map) : learnFromMap(catalog, map);
   if (!table) {
     const name = { database: map.database, table: map.table };
     if (!catalog.nameOf(name)) catalog.copy({ name, copy: { reason: NEWLY_SELECTED } });

@@ -3,7 +3,8 @@ import { chosenCollation, type Options, readOption } from './options.ts';
 import type { DdlOutcome, Knowledge } from './outcome.ts';
 import type { Tokens } from './tokens.ts';
 
-/** Each of these reads its statement from after DATABASE or SCHEMA. */
+// Each exported function reads its statement from after DATABASE or SCHEMA.
+
 export function createDatabase(tokens: Tokens, known: Knowledge): DdlOutcome {
   const mayExist = tokens.take('IF', 'NOT', 'EXISTS');
   const name = tokens.stored(tokens.name());

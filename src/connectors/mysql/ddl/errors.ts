@@ -1,10 +1,32 @@
-import { TailraceError } from '../../../base/errors.ts';
+import { messageOf, TailraceError } from '../../../base/errors.ts';
+import type { OptionNames } from '../options.ts';
 
 /** Enough for any name. The rest of a longer text would only flood the message. */
 const SHOWN_CHARACTERS = 64;
+const MAX_QUOTED_CHARS = 1000;
 
 export function shown(text: string): string {
   return text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}...` : text;
+}
+
+/** A statement as messages show it. A FEDERATED table has a password in its connection string. */
+export function quoted(sql: string): string {
+  const text = sql.length > MAX_QUOTED_CHARS ? `${sql.slice(0, MAX_QUOTED_CHARS)}...` : sql;
+  return text.replace(/(\w:\/\/[^:@\s]*:)[^@]*/g, '$1***');
+}
+
+/** Explains what `applyDdl` has thrown. `otherRemedy` follows "or". */
+export function cannotFollow(
+  sql: string,
+  error: TailraceError,
+  { exclude }: OptionNames,
+  otherRemedy: string,
+): TailraceError {
+  return new TailraceError(
+    error.kind,
+    `This statement can affect a selected table, and cannot be followed: ${quoted(sql)}\n${messageOf(error)}. ` +
+      `Name the table in ${exclude}, or ${otherRemedy}.`,
+  );
 }
 
 export function notUnderstood(what: string): TailraceError {

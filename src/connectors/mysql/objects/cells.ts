@@ -5,7 +5,7 @@ import { decimalText, elementsOf } from '../../../cdc/value-text.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 
 /** A value as a job sees it. docs/mysql-jobs.md has the table of types. */
-export type Cell = boolean | number | bigint | string | Buffer | string[];
+type Cell = boolean | number | bigint | string | Buffer | string[];
 
 /** Reads a value that is not null. The result shares no memory with the vector. */
 export type ReadCell = (vector: ColumnVector, row: number) => Cell;

@@ -62,7 +62,7 @@ export class TableProgress implements TableWatch {
   figures(): TableFigures[] {
     const { catalog, copies, unreadSince = Infinity } = this.reader;
     const copyOf = new Map(copies.map((copy) => [this.#historyOf(copy), copy]));
-    const names = [...catalog.saved.tables, ...catalog.saved.waiting.map(({ name }) => name)];
+    const names = [...catalog.saved.tables, ...catalog.waitingNames];
     const now = Date.now();
     return Array.from(
       new Set([...names.map((name) => this.#historyOf(name)), ...this.#dropped]),

@@ -1,15 +1,15 @@
-import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { TailraceError } from '../../../base/errors.ts';
 import { tableId, type TableName } from '../../../cdc/schema.ts';
 import type { EventStream } from '../binlog/event-stream.ts';
 import { type BinlogEvent, EVENT, TABLE_ID_BYTES } from '../binlog/events.ts';
 import { readGtid } from '../binlog/gtid-event.ts';
 import { readStatement } from '../binlog/statement.ts';
 import { readTableMap, readTableName } from '../binlog/table-map.ts';
-import { quoted } from '../catalog/ddl-follower.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
 import { isSelected } from '../catalog/selection.ts';
 import type { Alteration } from '../ddl/alter-syntax.ts';
 import { applyDdl } from '../ddl/apply.ts';
+import { cannotFollow } from '../ddl/errors.ts';
 import { type DdlOutcome, type Knowledge, UNKNOWN } from '../ddl/outcome.ts';
 import type { Session } from '../ddl/session.ts';
 import type { CaptureOptions } from '../options.ts';
@@ -122,11 +122,7 @@ export class LookAhead {
     } catch (error) {
       if (!(error instanceof TailraceError)) throw error;
       const { file, offset } = this.stream;
-      throw new TailraceError(
-        error.kind,
-        `This statement can affect a selected table, and cannot be followed: ${quoted(sql)}\n${messageOf(error)}. ` +
-          `Name the table in ${this.capture.names.exclude}, or start after position ${offset} of ${file}.`,
-      );
+      throw cannotFollow(sql, error, this.capture.names, `start after position ${offset} of ${file}`);
     }
   }
 

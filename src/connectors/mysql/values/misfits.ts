@@ -1,5 +1,6 @@
-import type { Logger } from '../../../base/log.ts';
+import { sumOf } from '../../../base/collections.ts';
 import { formatCount } from '../../../base/format.ts';
+import type { Logger } from '../../../base/log.ts';
 import type { OptionNames } from '../options.ts';
 
 /** Counts the values that their type cannot hold, and warns once for each column. */
@@ -25,7 +26,7 @@ export class Misfits {
   }
 
   get total(): number {
-    return [...this.#counts.values()].reduce((sum, count) => sum + count, 0);
+    return sumOf([...this.#counts.values()], Number);
   }
 
   logSummary(): void {
