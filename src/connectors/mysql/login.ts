@@ -1,4 +1,3 @@
-import path from 'node:path';
 import type { Duration } from '../../base/units.ts';
 import { anyText, boolean, integer, interval, OptionBag, refusal, someText } from './option-bag.ts';
 import {
