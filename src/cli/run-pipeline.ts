@@ -4,7 +4,7 @@ import { stderrLogger } from '../base/log.ts';
 import { faultsOf } from '../connectors/mysql/catalog/selection.ts';
 import { pipelineJob, pipelineState, stateOptions } from '../pipeline/job.ts';
 import { readSavedState } from '../pipeline/saved-state.ts';
-import { variablesIn } from '../pipeline/file/yaml-section.ts';
+import { variablesIn } from '../pipeline/file/variables.ts';
 import { startFromSavepoint } from '../savepoints/savepoint.ts';
 import { openStore } from '../storage/open-store.ts';
 import { requireFit } from './check.ts';

@@ -1,22 +1,17 @@
 import { defineJob, type Job } from '../api/job.ts';
 import { unsupported } from '../base/errors.ts';
-import { checkRules, type PlannedTarget } from '../cdc/routing/check-rules.ts';
-import type { Finding } from '../cdc/schema.ts';
 import { type ChangeEvent, countRows } from '../cdc/table-event.ts';
-import { checkSource } from '../connectors/mysql/check/check.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
-import { checkWarehouse } from '../connectors/paimon/check.ts';
 import { paimonSink } from '../connectors/paimon/sink.ts';
 import { stateStore } from '../hosts/run-job.ts';
 import type { RunOptions } from '../hosts/run-options.ts';
 import type { Source } from '../runtime/source.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3 } from '../storage/open-store.ts';
-import { unusedS3Options } from './check.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
 import { watchResyncs } from './requests.ts';
 import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
-import { type SavedState, SINK_ID, SOURCE_ID } from './saved-state.ts';
+import { SINK_ID, SOURCE_ID } from './saved-state.ts';
 
 /**
  * A pipeline is an ordinary job. The first attempt with a new `startOver`, which is the id of a resync, gives up the
@@ -51,41 +46,4 @@ export function stateOptions(
 
 export function pipelineState({ name, sink }: Pipeline, state: string | undefined): ObjectStore {
   return stateStore(name, state, sink.s3);
-}
-
-export interface PipelineCheck {
-  readonly findings: readonly Finding[];
-  readonly targets: readonly PlannedTarget[];
-}
-
-export interface CheckOccasion {
-  readonly saved: SavedState | undefined;
-  readonly hasRun?: boolean;
-  readonly resync?: boolean;
-}
-
-/** A pipeline that has run may be behind DDL, so the tables as they are now say less about it. */
-export async function checkPipeline(
-  { source, rules, sink, notices }: Pipeline,
-  state: ObjectStore,
-  { saved, hasRun = saved !== undefined, resync = false }: CheckOccasion,
-): Promise<PipelineCheck> {
-  const ofFile = notices.map((message): Finding => ({ severity: 'notice', message }));
-  const { findings, schemas } = await checkSource(resync ? { ...source, startup: undefined } : source, {
-    followsOn: hasRun,
-  });
-  const { findings: ofRules, targets } = checkRules(
-    rules,
-    schemas,
-    resync ? undefined : saved?.position.routing,
-  );
-  const ofSink = await checkWarehouse(
-    sink,
-    targets.map(({ schema }) => schema),
-    !hasRun && !resync,
-  );
-  return {
-    findings: [...ofFile, ...findings, ...ofRules, ...ofSink, ...unusedS3Options(sink, state)],
-    targets,
-  };
 }

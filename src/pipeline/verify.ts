@@ -144,8 +144,8 @@ class Verification {
   }
 
   /** What the state has written and the source has not named is a table whose dropping was withheld. */
-  async finish(isSelected: (name: TableName) => boolean): Promise<void> {
-    for (const table of [...this.view.memories.keys()].map(tableNameOf).filter(isSelected))
+  async finish(isFed: (name: TableName) => boolean): Promise<void> {
+    for (const table of [...this.view.memories.keys()].map(tableNameOf).filter(isFed))
       if (!this.#settled.has(tableId(table)) && (await this.view.has(table)))
         this.#differsWholly(table, true, 'the table is only in Paimon');
   }
@@ -204,6 +204,8 @@ class Verification {
   #settle(table: TableName): boolean {
     const id = tableId(table);
     this.#audits.delete(id);
-    return !this.#settled.has(id) && !!this.#settled.add(id);
+    if (this.#settled.has(id)) return false;
+    this.#settled.add(id);
+    return true;
   }
 }

@@ -1,22 +1,19 @@
 import { isUtf8 } from 'node:buffer';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { messageOf, TailraceError, unsupported } from '../../base/errors.ts';
-import { parseInteger } from '../../base/units.ts';
+import { messageOf, TailraceError } from '../../base/errors.ts';
 import type { Rules } from '../../cdc/routing/rules.ts';
-import { type Behavior, BEHAVIORS, parseChangeKinds, SchemaPolicy } from '../../cdc/schema-policy.ts';
+import { type Behavior, BEHAVIORS } from '../../cdc/schema-policy.ts';
 import type { MySqlOptions } from '../../connectors/mysql/options.ts';
-import { parsePartitionKeys } from '../../connectors/paimon/partition-key.ts';
 import type { PaimonSinkOptions } from '../../connectors/paimon/sink.ts';
 import { MAX_LANES } from '../../runtime/plan.ts';
-import { isOnS3, openStore } from '../../storage/open-store.ts';
-import { type FunctionDeclaration, readFunctions } from '../functions.ts';
-import { HIVE_REMEDY, PIPELINE_VERDICTS, SINK_VERDICTS } from './flink-keys.ts';
+import { PIPELINE_VERDICTS } from './flink-keys.ts';
+import { type FunctionDeclaration, readFunctions } from './function-options.ts';
 import { readRules } from './rule-options.ts';
-import { readS3Options, S3_VERDICT } from './s3-options.ts';
+import { readSinkOptions } from './sink-options.ts';
 import { readSourceOptions } from './source-options.ts';
-import { anyText, boolean, oneOf, someText, YamlSection } from './yaml-section.ts';
+import { boolean, integer, oneOf, someText } from './values.ts';
+import { YamlSection } from './yaml-section.ts';
 
 export interface PipelineFile {
   readonly path: string;
@@ -40,7 +37,6 @@ export interface Pipeline {
 }
 
 const MAX_FILE_BYTES = 2 ** 20;
-const TABLE_PROPERTY = 'table.properties.';
 
 /** Reads a pipeline in Flink CDC's YAML. Paths in it are relative to the file. */
 export async function readPipeline(file: string): Promise<Pipeline> {
@@ -55,7 +51,7 @@ export function parsePipeline(file: PipelineFile): Pipeline {
   root.allowAnchors();
   root.settleOthers();
   const name = pipeline.optional('name', someText) ?? path.parse(file.path).name;
-  const parallelism = pipeline.optional('parallelism', (text, key) => parseInteger(text, key, 1, MAX_LANES));
+  const parallelism = pipeline.optional('parallelism', integer(1, MAX_LANES));
   const isBatch = pipeline.optional('execution.runtime-mode', oneOf('STREAMING', 'BATCH')) === 'BATCH';
   const behavior = readBehavior(source, pipeline);
   const functions = readFunctions(pipeline, folder);
@@ -84,39 +80,6 @@ async function readText(file: string): Promise<string> {
   if (bytes.length === 0) throw refuse('it is empty. Give it a source and a sink.');
   if (!isUtf8(bytes) || bytes.includes(0)) throw refuse('it is not UTF-8. Save it as UTF-8.');
   return bytes.toString();
-}
-
-function readSinkOptions(
-  sink: YamlSection,
-  folder: string,
-  behavior: Behavior | undefined,
-): PaimonSinkOptions {
-  sink.required('type', oneOf('paimon'));
-  sink.optional('name', anyText);
-  sink.optional('catalog.properties.metastore', (text, name) => {
-    if (text.toLowerCase() === 'hive') throw unsupported('The Hive metastore', HIVE_REMEDY);
-    return oneOf('filesystem')(text, name);
-  });
-  const options = {
-    warehouse: sink.required('catalog.properties.warehouse', (text, name) => {
-      if (/^file:/i.test(text)) return fileURLToPath(text);
-      const isAddress = isOnS3(text) || /^[a-z][a-z\d+.-]+:\/\//i.test(text);
-      return isAddress ? openStore(text).locate() : path.resolve(folder, someText(text, name));
-    }),
-    s3: readS3Options(sink),
-    partitionKeys: sink.optional('partition.key', parsePartitionKeys),
-    commitUserPrefix: sink.optional('commit.user-prefix', someText) ?? sink.optional('commit.user', someText),
-    schemaPolicy: new SchemaPolicy(
-      behavior,
-      sink.list('include.schema.changes', parseChangeKinds)?.flat(),
-      sink.list('exclude.schema.changes', parseChangeKinds)?.flat(),
-    ),
-    tableProperties: new Map(
-      sink.keysUnder(TABLE_PROPERTY).map((key) => [key, sink.required(TABLE_PROPERTY + key, anyText)]),
-    ),
-  };
-  sink.settleOthers([S3_VERDICT, ...SINK_VERDICTS]);
-  return options;
 }
 
 function readBehavior(source: YamlSection, pipeline: YamlSection): Behavior | undefined {

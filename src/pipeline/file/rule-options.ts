@@ -5,7 +5,8 @@ import { parseZone } from '../../cdc/expression/zone.ts';
 import { parseRoutePattern, type Route, ROUTE_MODES, routeTo } from '../../cdc/routing/route.ts';
 import type { Rules, TransformRule } from '../../cdc/routing/rules.ts';
 import { parsePatterns } from '../../cdc/table-pattern.ts';
-import { anyText, oneOf, someText, type YamlSection } from './yaml-section.ts';
+import { anyText, oneOf, type Parse, someText } from './values.ts';
+import type { YamlSection } from './yaml-section.ts';
 
 /** Reads the `route` and `transform` blocks, and the keys of other blocks that bear on them. It has no functions yet. */
 export function readRules(root: YamlSection, source: YamlSection, pipeline: YamlSection): Rules {
@@ -39,10 +40,7 @@ function readRoute(rule: YamlSection): Route {
 
 function readTransform(rule: YamlSection): TransformRule {
   /** A blank value is none. */
-  const given = <T>(
-    key: string,
-    parse: (text: string, name: string) => T,
-  ): { text: string; value: T } | undefined =>
+  const given = <T>(key: string, parse: Parse<T>): { text: string; value: T } | undefined =>
     rule.optional(key, (text, name) =>
       text.trim() === '' ? undefined : { text: text.trim(), value: parse(text, name) },
     );

@@ -1,7 +1,8 @@
 import { messageOf } from '../../base/errors.ts';
-import { parseInteger, parseSize } from '../../base/units.ts';
+import { parseSize } from '../../base/units.ts';
 import { hasScheme, type S3Options, s3Settings } from '../../storage/s3/options.ts';
-import { boolean, type KeyVerdict, someText, type YamlSection } from './yaml-section.ts';
+import { boolean, integer, type Parse, someText } from './values.ts';
+import type { KeyVerdict, YamlSection } from './yaml-section.ts';
 
 /** Paimon hands the keys under any of these to Hadoop's S3A client, whose names they are. */
 const PREFIXES = ['s3.', 's3a.', 'fs.s3a.'].map((prefix) => `catalog.properties.${prefix}`);
@@ -33,11 +34,11 @@ export function readS3Options(sink: YamlSection): S3Options | undefined {
   };
   const firstKey = (Object.keys(NAMES) as Setting[]).map(keyOf).find(Boolean);
   if (!firstKey) return undefined;
-  const read = <T>(setting: Setting, parse: (text: string, name: string) => T): T | undefined => {
+  const read = <T>(setting: Setting, parse: Parse<T>): T | undefined => {
     const key = keyOf(setting);
     return key === undefined ? undefined : sink.required(key, parse);
   };
-  const count = (text: string, name: string): number => parseInteger(text, name, 0, 2 ** 31);
+  const count = integer(0, 2 ** 31);
 
   const [endpoint, tls] = [read('endpoint', someText), read('tls', boolean)];
   if (tls !== undefined && (endpoint ? hasScheme(endpoint) && tls !== /^https:/i.test(endpoint) : !tls)) {

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { parseDuration, parseInteger, parseInterval } from '../../base/units.ts';
+import { parseDuration, parseInterval } from '../../base/units.ts';
 import { type NamePattern, parsePatterns } from '../../cdc/table-pattern.ts';
 import {
   type MySqlOptions,
@@ -15,7 +15,8 @@ import {
 } from '../../connectors/mysql/options.ts';
 import { SOURCE_VERDICTS } from './flink-keys.ts';
 import { readStartup } from './startup-options.ts';
-import { anyText, boolean, oneOf, someText, type YamlSection } from './yaml-section.ts';
+import { anyText, boolean, integer, oneOf, someText } from './values.ts';
+import type { YamlSection } from './yaml-section.ts';
 
 const NAMES: OptionNames = {
   exclude: 'tables.exclude',
@@ -29,8 +30,6 @@ const NAMES: OptionNames = {
   'tls.key': 'ssl-key',
 };
 
-const integer = (min: number, max: number) => (text: string, name: string) =>
-  parseInteger(text, name, min, max);
 const patterns =
   (...levels: string[]) =>
   (text: string, name: string): NamePattern[] =>

@@ -2,7 +2,8 @@ import { TailraceError, unsupported } from '../../base/errors.ts';
 import { MAX_TIME_MS } from '../../base/format.ts';
 import { parseInteger } from '../../base/units.ts';
 import { type Startup, STARTUP_KEYS as KEYS } from '../../connectors/mysql/startup/startup.ts';
-import { anyText, oneOf, someText, type YamlSection } from './yaml-section.ts';
+import { anyText, integer, oneOf, someText } from './values.ts';
+import type { YamlSection } from './yaml-section.ts';
 
 const MODES = [
   'initial',
@@ -34,14 +35,14 @@ export function readStartup(source: YamlSection): Startup {
   }
   if (mode === 'specific-offset') return readSpecificOffset(source);
   if (mode !== 'timestamp') return { mode };
-  return { mode, epochMs: source.required(KEYS.epochMs, upTo(MAX_TIME_MS)) };
+  return { mode, epochMs: source.required(KEYS.epochMs, integer(0, MAX_TIME_MS)) };
 }
 
 function readSpecificOffset(source: YamlSection): Startup {
   const mode = 'specific-offset';
   for (const key of [KEYS.skipEvents, KEYS.skipRows]) source.optional(key, noSkipping);
   const file = source.optional(KEYS.file, someText);
-  const offset = source.optional(KEYS.offset, upTo(2 ** 32 - 1));
+  const offset = source.optional(KEYS.offset, integer(0, 2 ** 32 - 1));
   const gtids = source.optional(KEYS.gtids, gtidSet);
   // Flink CDC's offsets have both forms. The GTIDs hold on a replica too.
   if (gtids !== undefined) return { mode, gtids };
@@ -50,10 +51,6 @@ function readSpecificOffset(source: YamlSection): Startup {
     KEYS.mode,
     `${mode} needs a place. Give ${KEYS.file} and ${KEYS.offset}, or ${KEYS.gtids}.`,
   );
-}
-
-function upTo(max: number): (text: string, name: string) => number {
-  return (text, name) => parseInteger(text, name, 0, max);
 }
 
 function noSkipping(text: string, name: string): void {

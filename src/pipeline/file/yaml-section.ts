@@ -12,9 +12,8 @@ import {
 } from 'yaml';
 import { messageOf, TailraceError } from '../../base/errors.ts';
 import { isNear, nearest } from '../../base/nearest.ts';
-
-/** With a second dollar sign, it stands for its own text. */
-const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;
+import type { Parse } from './values.ts';
+import { expand } from './variables.ts';
 
 /** What comes along when a file is pasted from a page. YAML's own errors would not name it. */
 const PASTED = [
@@ -107,13 +106,13 @@ export class YamlSection {
   }
 
   /** The key's text, with each `${NAME}` replaced from the environment, as `parse` reads it. */
-  optional<T>(key: string, parse: (text: string, name: string) => T): T | undefined {
+  optional<T>(key: string, parse: Parse<T>): T | undefined {
     const value = this.#valueOf(key);
     return value === undefined ? undefined : this.#read(key, value, parse);
   }
 
   /** The entries of a list, which may also be written as one text with commas. A key without a value gives no list. */
-  list<T>(key: string, parse: (text: string, name: string) => T): T[] | undefined {
+  list<T>(key: string, parse: Parse<T>): T[] | undefined {
     const value = this.#valueOf(key);
     if (isSeq(value)) return value.items.map((item) => this.#read(key, this.#resolve(item), parse));
     return this.optional(key, (text, name) =>
@@ -121,7 +120,7 @@ export class YamlSection {
     );
   }
 
-  required<T>(key: string, parse: (text: string, name: string) => T): T {
+  required<T>(key: string, parse: Parse<T>): T {
     const value = this.optional(key, parse);
     if (value !== undefined) return value;
     const other = [...this.#entries.keys()].find((it) => !this.#asked.has(it) && isNear(it, key));
@@ -185,7 +184,7 @@ export class YamlSection {
     return `The nearest valid key is ${meant}. Check its spelling and its indentation, or remove it.`;
   }
 
-  #read<T>(key: string, value: unknown, parse: (text: string, name: string) => T): T {
+  #read<T>(key: string, value: unknown, parse: Parse<T>): T {
     // Text that starts with & is read as an anchor on nothing.
     if (!isScalar(value) || (value.anchor && value.value === ''))
       throw this.error(key, `${this.#pathOf(key)} must be a single value. If it is one, put it in quotes.`);
@@ -218,12 +217,9 @@ export class YamlSection {
       if (nameOf(key) !== MERGE_KEY && !this.#entries.has(nameOf(key)))
         this.#entries.set(nameOf(key), { key: key as Node, value });
     const merge = map.items.find(({ key }) => nameOf(key) === MERGE_KEY);
-    const merged = this.#resolve(merge?.value);
-    for (const block of isSeq(merged)
-      ? merged.items.map((item) => this.#resolve(item))
-      : merge
-        ? [merged]
-        : []) {
+    if (!merge) return;
+    const merged = this.#resolve(merge.value);
+    for (const block of isSeq(merged) ? merged.items.map((item) => this.#resolve(item)) : [merged]) {
       if (isMap(block)) this.#collect(block, seen);
       else
         throw this.error(
@@ -232,44 +228,4 @@ export class YamlSection {
         );
     }
   }
-}
-
-function expand(text: string): string {
-  return text.replace(VARIABLE, (whole, escaped: string, name: string) => {
-    const value = escaped ? whole.slice(1) : process.env[name];
-    if (value === undefined)
-      throw new Error(
-        `The environment variable ${name} is not set. Set it, or write $\${...} for the text itself.`,
-      );
-    return value;
-  });
-}
-
-export const anyText = (text: string): string => text;
-
-export function someText(text: string, name: string): string {
-  if (text.trim() === '') throw new TailraceError('config', `${name} is empty. Give it a value.`);
-  return text;
-}
-
-/** Accepts these words, in any letter case. */
-export function oneOf<Word extends string>(...words: Word[]): (text: string, name: string) => Word {
-  return (text, name) => {
-    const word = words.find((candidate) => candidate.toLowerCase() === text.trim().toLowerCase());
-    if (word) return word;
-    throw new TailraceError(
-      'unsupported',
-      `${name}: "${text}" is not supported. Give ${words.join(' or ')}.`,
-    );
-  };
-}
-
-export function boolean(text: string, name: string): boolean {
-  return oneOf('true', 'false')(text, name) === 'true';
-}
-
-/** The environment variables that a file takes values from. In one that has been read, any that is not set is in a comment. */
-export function variablesIn(yaml: string): string[] {
-  const names = [...yaml.matchAll(VARIABLE)].flatMap(([, escaped, name]) => (escaped ? [] : [name!]));
-  return names.filter((name) => Object.hasOwn(process.env, name));
 }

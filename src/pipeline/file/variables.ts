@@ -1,0 +1,20 @@
+/** With a second dollar sign, it stands for its own text. */
+const VARIABLE = /\$(\$?)\{([A-Za-z_]\w*)\}/g;
+
+/** Replaces each `${NAME}` from the environment. */
+export function expand(text: string): string {
+  return text.replace(VARIABLE, (whole, escaped: string, name: string) => {
+    const value = escaped ? whole.slice(1) : process.env[name];
+    if (value === undefined)
+      throw new Error(
+        `The environment variable ${name} is not set. Set it, or write $\${...} for the text itself.`,
+      );
+    return value;
+  });
+}
+
+/** The environment variables that a file takes values from. In one that has been read, any that is not set is in a comment. */
+export function variablesIn(yaml: string): string[] {
+  const names = [...yaml.matchAll(VARIABLE)].flatMap(([, escaped, name]) => (escaped ? [] : [name!]));
+  return names.filter((name) => Object.hasOwn(process.env, name));
+}
