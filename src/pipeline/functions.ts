@@ -1,4 +1,3 @@
-import path from 'node:path';
 import { TailraceError, within } from '../base/errors.ts';
 import { userFailure } from '../base/user-code.ts';
 import { type LoadedFunction, loadFunction } from '../cdc/expression/user-function.ts';

@@ -1,4 +1,3 @@
-import { unsupported } from '../../../base/errors.ts';
 import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
 import { quoteTable } from '../client/quote.ts';
 import type { CaptureOptions, OptionNames } from '../options.ts';
