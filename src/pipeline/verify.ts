@@ -7,7 +7,7 @@ import { displayName, tableId, type TableName, tableNameOf, type TableSchema } f
 import { SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { ChangeEvent, TableEvent } from '../cdc/table-event.ts';
 import { hasVolatileKey, keyNames } from '../cdc/target-schema.ts';
-import { isSelected } from '../connectors/mysql/catalog/describe.ts';
+import { isSelected } from '../connectors/mysql/catalog/selection.ts';
 import { randomServerId } from '../connectors/mysql/options.ts';
 import { type Mismatch, TableAudit } from '../connectors/paimon/audit/table-audit.ts';
 import { WarehouseView } from '../connectors/paimon/audit/warehouse-view.ts';
@@ -15,7 +15,7 @@ import { BlockFiles } from '../connectors/paimon/resync/block-files.ts';
 import { stoppedBy } from '../operators/dead-letters.ts';
 import { MAIN_SPLIT } from '../runtime/source.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
-import type { Pipeline } from './pipeline-file.ts';
+import type { Pipeline } from './file/pipeline-file.ts';
 import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
 import { type SavedState, SOURCE_ID } from './saved-state.ts';
 
@@ -144,8 +144,8 @@ class Verification {
   }
 
   /** What the state has written and the source has not named is a table whose dropping was withheld. */
-  async finish(isSelected: (name: TableName) => boolean): Promise<void> {
-    for (const table of [...this.view.memories.keys()].map(tableNameOf).filter(isSelected))
+  async finish(isFed: (name: TableName) => boolean): Promise<void> {
+    for (const table of [...this.view.memories.keys()].map(tableNameOf).filter(isFed))
       if (!this.#settled.has(tableId(table)) && (await this.view.has(table)))
         this.#differsWholly(table, true, 'the table is only in Paimon');
   }
@@ -204,6 +204,8 @@ class Verification {
   #settle(table: TableName): boolean {
     const id = tableId(table);
     this.#audits.delete(id);
-    return !this.#settled.has(id) && !!this.#settled.add(id);
+    if (this.#settled.has(id)) return false;
+    this.#settled.add(id);
+    return true;
   }
 }

@@ -1,19 +1,19 @@
+import type { Logger } from '../../../base/log.ts';
 import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
 import type { CopyCause, TableEvent } from '../../../cdc/table-event.ts';
-import type { Logger } from '../../../base/log.ts';
 import type { CaptureOptions } from '../options.ts';
 import type { Charsets } from '../values/charsets.ts';
 import type { Misfits } from '../values/misfits.ts';
 import { type CapturedTable, captureTable } from './captured-table.ts';
 import { hasText, type TableDefinition } from './definition.ts';
-import { faultsOf, isSelected } from './describe.ts';
+import { faultsOf, isSelected } from './selection.ts';
 
 export interface CatalogSettings {
   readonly capture: CaptureOptions;
   readonly charsets: Charsets;
   readonly misfits: Misfits;
   readonly log: Logger;
-  /** Fetches what decoding a character set needs. With no server to ask, a table is defined by its first table map. */
+  /** Fetches what decoding a character set needs. Undefined if there is no server to ask. */
   readonly learnCharset: ((charset: string) => Promise<void>) | undefined;
   /** The server's lower_case_table_names is not 0. */
   readonly ignoresCase: boolean;
@@ -63,6 +63,11 @@ export class Catalog {
     this.databases = databases;
   }
 
+  /** Without one, as in an archive, a table is defined by its first table map and cannot be copied. */
+  get hasServer(): boolean {
+    return this.settings.learnCharset !== undefined;
+  }
+
   get tables(): CapturedTable[] {
     return [...this.#tables.values()];
   }
@@ -73,6 +78,10 @@ export class Catalog {
       waiting: [...this.#waiting.values()],
     };
     return { ...this.#saved, databases: this.databases };
+  }
+
+  get waitingNames(): TableName[] {
+    return this.saved.waiting.map(({ name }) => name);
   }
 
   /** The tables that the server has to describe. */

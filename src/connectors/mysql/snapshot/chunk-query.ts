@@ -2,12 +2,11 @@ import { TailraceError } from '../../../base/errors.ts';
 import { ChangeBatch, INSERT } from '../../../cdc/change-batch.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
-import { quoteTable } from '../catalog/describe.ts';
 import { ANSWER_TIMEOUT_MS, Connection } from '../client/connection.ts';
 import { isEnd, type PacketStream } from '../client/packet-stream.ts';
-import { quoteName } from '../client/server-status.ts';
-import type { Cursor } from '../cursor.ts';
+import { quoteName, quoteTable } from '../client/quote.ts';
 import { type ServerOptions, START_AGAIN } from '../options.ts';
+import type { Cursor } from '../wire/cursor.ts';
 import { isAfter, type Key, literalsOf, orderBy } from './key-sql.ts';
 import { fitsResultType, resultDecoder } from './result-decoder.ts';
 

@@ -1,0 +1,49 @@
+import { defineJob, type Job } from '../api/job.ts';
+import { unsupported } from '../base/errors.ts';
+import { type ChangeEvent, countRows } from '../cdc/table-event.ts';
+import type { MySqlOptions } from '../connectors/mysql/options.ts';
+import { paimonSink } from '../connectors/paimon/sink.ts';
+import { stateStore } from '../hosts/run-job.ts';
+import type { RunOptions } from '../hosts/run-options.ts';
+import type { Source } from '../runtime/source.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+import { isOnS3 } from '../storage/open-store.ts';
+import type { Pipeline } from './file/pipeline-file.ts';
+import { watchResyncs } from './requests.ts';
+import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
+import { SINK_ID, SOURCE_ID } from './saved-state.ts';
+
+/**
+ * A pipeline is an ordinary job. The first attempt with a new `startOver`, which is the id of a resync, gives up the
+ * position and reads every table again.
+ */
+export function pipelineJob(pipeline: Pipeline, state: ObjectStore, startOver?: string): Job {
+  const { name, source, sink } = pipeline;
+  if (startOver && 'archive' in source.from)
+    throw unsupported('--resync with binlog-archive', 'Only a server can be read again.');
+  const options: MySqlOptions = {
+    ...source,
+    startOver,
+    watchRequests: (report, signal) => watchResyncs(state, report, signal),
+  };
+  const changes: Source<ChangeEvent, PipelinePosition> = {
+    ordered: true,
+    countOf: countRows,
+    open: (context) => RoutedReader.open(pipeline, options, context),
+  };
+  return defineJob(name, (job) =>
+    job.from(SOURCE_ID, changes).to(SINK_ID, { ...paimonSink(sink), countOf: countRows }),
+  );
+}
+
+/** State on S3 is reached with the sink's S3 options. `state` is what the user gave. */
+export function stateOptions(
+  { sink }: Pipeline,
+  state: string | undefined,
+): Pick<RunOptions, 'state' | 's3'> {
+  return { state, s3: isOnS3(state ?? '') ? sink.s3 : undefined };
+}
+
+export function pipelineState({ name, sink }: Pipeline, state: string | undefined): ObjectStore {
+  return stateStore(name, state, sink.s3);
+}
