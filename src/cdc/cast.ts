@@ -1,7 +1,17 @@
 import type { ChangeBatch } from './change-batch.ts';
 import { type ColumnVector, layoutOf, type RawValue } from './column-vector.ts';
 import type { Column, ColumnType } from './schema.ts';
-import { holds, isBinary, isInteger, isText, sameType, timestampPrecision } from './types.ts';
+import { NANOS_PER_DAY } from './time-units.ts';
+import {
+  fitsInteger,
+  holds,
+  isBinary,
+  isInteger,
+  isNumeric,
+  isText,
+  sameType,
+  timestampPrecision,
+} from './types.ts';
 import { nanosPerUnit, valueText } from './value-text.ts';
 
 /** Null for a value that the other type cannot hold. */
@@ -10,13 +20,6 @@ type Cast = (value: NonNullable<RawValue>) => RawValue;
 /** For each column of a target, the index of the column that feeds it, or -1. */
 export type Feeds = readonly number[];
 
-const INTEGER_BITS: Partial<Record<ColumnType['name'], number>> = {
-  TINYINT: 8,
-  SMALLINT: 16,
-  INT: 32,
-  BIGINT: 64,
-};
-const NANOS_PER_DAY = 86_400_000_000_000n;
 /** The limits on digits keep the numbers small. No type holds a number beyond them. */
 const NUMBER = /^\s*([+-]?\d{1,80})(?:\.(\d{0,80}))?(?:e([+-]?\d{1,3}))?\s*$/i;
 
@@ -72,7 +75,7 @@ function castOf(from: ColumnType, to: ColumnType): Cast {
       return nanos % finest === 0n ? inLayout(nanos / toUnit, to) : null;
     };
   }
-  if (!isNumber(to) || !(isNumber(from) || isText(from))) return () => null;
+  if (!readsAsNumber(to) || !(readsAsNumber(from) || isText(from))) return () => null;
   const textOf = (value: NonNullable<RawValue>): string =>
     typeof value === 'number' ? String(value) : valueText(value, from);
   if (to.name !== 'FLOAT' && to.name !== 'DOUBLE') return (value) => exactNumber(textOf(value), to);
@@ -83,8 +86,8 @@ function castOf(from: ColumnType, to: ColumnType): Cast {
   };
 }
 
-function isNumber(type: ColumnType): boolean {
-  return isInteger(type) || ['BOOLEAN', 'DECIMAL', 'FLOAT', 'DOUBLE'].includes(type.name);
+function readsAsNumber(type: ColumnType): boolean {
+  return isNumeric(type) || type.name === 'BOOLEAN';
 }
 
 /** The nanoseconds in one unit of a date or timestamp. */
@@ -105,7 +108,7 @@ function exactNumber(text: string, to: ColumnType): RawValue {
 
 function fits(unscaled: bigint, type: ColumnType): boolean {
   if (type.name === 'BOOLEAN') return unscaled === 0n || unscaled === 1n;
-  if (type.name !== 'DECIMAL') return BigInt.asIntN(INTEGER_BITS[type.name]!, unscaled) === unscaled;
+  if (type.name !== 'DECIMAL') return fitsInteger(unscaled, type);
   return (unscaled < 0n ? -unscaled : unscaled) < 10n ** BigInt(type.precision);
 }
 

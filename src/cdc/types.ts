@@ -10,6 +10,13 @@ const INTEGER_DIGITS: Partial<Record<ColumnType['name'], number>> = {
   BIGINT: 19,
 };
 
+const INTEGER_BITS: Partial<Record<ColumnType['name'], number>> = {
+  TINYINT: 8,
+  SMALLINT: 16,
+  INT: 32,
+  BIGINT: 64,
+};
+
 /** The type in SQL. Two types are the same if their texts are. */
 export function typeText(type: ColumnType): string {
   if (type.name === 'DECIMAL') return `DECIMAL(${type.precision}, ${type.scale})`;
@@ -27,6 +34,18 @@ export function sameType(a: ColumnType, b: ColumnType): boolean {
 
 export function isInteger({ name }: ColumnType): boolean {
   return name in INTEGER_DIGITS;
+}
+
+export function fitsInteger(value: bigint, { name }: ColumnType): boolean {
+  return BigInt.asIntN(INTEGER_BITS[name]!, value) === value;
+}
+
+export function isFloating({ name }: ColumnType): boolean {
+  return name === 'FLOAT' || name === 'DOUBLE';
+}
+
+export function isNumeric(type: ColumnType): boolean {
+  return isInteger(type) || isFloating(type) || type.name === 'DECIMAL';
 }
 
 /** The digits before and after the point, if this is an integer or a DECIMAL. */

@@ -1,10 +1,8 @@
 import { NULL_ELEMENT, type RawValue } from './column-vector.ts';
 import type { ColumnType } from './schema.ts';
 import { shortestFloat } from './shortest-float.ts';
+import { MILLIS_PER_DAY, NANOS_PER_MILLI, NANOS_PER_SECOND } from './time-units.ts';
 import { isText } from './types.ts';
-
-const NANOS_PER_SECOND = 1_000_000_000n;
-const MILLIS_PER_DAY = 86_400_000;
 
 /** A value of a column vector as text: times in ISO 8601, and bytes in hex. */
 export function valueText(value: NonNullable<RawValue>, type: ColumnType): string {
@@ -33,7 +31,7 @@ export function valueText(value: NonNullable<RawValue>, type: ColumnType): strin
 
 /** The unit in which a column vector holds timestamps of this precision. */
 export function nanosPerUnit(precision: number): bigint {
-  return precision <= 3 ? 1_000_000n : precision <= 6 ? 1000n : 1n;
+  return precision <= 3 ? NANOS_PER_MILLI : precision <= 6 ? 1000n : 1n;
 }
 
 export function elementsOf(array: Buffer): (string | null)[] {
@@ -66,13 +64,13 @@ export function dateText(days: number): string {
 }
 
 export function timeText(millis: number, precision: number): string {
-  return timestampText(BigInt(millis) * 1_000_000n, precision).slice('1970-01-01T'.length);
+  return timestampText(BigInt(millis) * NANOS_PER_MILLI, precision).slice('1970-01-01T'.length);
 }
 
 /** Has `precision` digits after the second, or more if the value holds more than its type declares. */
 export function timestampText(nanos: bigint, precision: number): string {
   const withinSecond = ((nanos % NANOS_PER_SECOND) + NANOS_PER_SECOND) % NANOS_PER_SECOND;
-  const seconds = isoSeconds(Number((nanos - withinSecond) / 1_000_000n));
+  const seconds = isoSeconds(Number((nanos - withinSecond) / NANOS_PER_MILLI));
   const fraction = String(withinSecond).padStart(9, '0').replace(/0+$/, '').padEnd(precision, '0');
   return fraction ? `${seconds}.${fraction}` : seconds;
 }

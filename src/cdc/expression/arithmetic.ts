@@ -1,6 +1,6 @@
 import { TailraceError } from '../../base/errors.ts';
 import type { ColumnType } from '../schema.ts';
-import { typeText } from '../types.ts';
+import { fitsInteger, isFloating, isNumeric, typeText } from '../types.ts';
 import type { Value } from './compiled.ts';
 import type { Context } from './context.ts';
 import type { Decimal } from './decimal.ts';
@@ -8,16 +8,7 @@ import { MAX_WORKING_DIGITS } from './limits.ts';
 import { exactOf, floatingOf, integerOf, type Numeric } from './numbers.ts';
 import type { Calculation, Operand } from './operand.ts';
 import type { ArithmeticOperator } from './syntax.ts';
-import {
-  arithmeticType,
-  type DecimalType,
-  fitsInteger,
-  INT,
-  isFloating,
-  isNumeric,
-  MIN_QUOTIENT_SCALE,
-  TINYINT,
-} from './type-rules.ts';
+import { arithmeticType, type DecimalType, INT, MIN_QUOTIENT_SCALE, TINYINT } from './type-rules.ts';
 
 /** What is known of a value without a row. */
 export type Shape = Pick<Operand, 'type' | 'isJavaDouble'>;

@@ -1,7 +1,7 @@
 import { TailraceError } from '../../base/errors.ts';
 import { show } from '../../base/user-code.ts';
 import type { ColumnType } from '../schema.ts';
-import { isBinary, isInteger, isText, typeText } from '../types.ts';
+import { fitsInteger, isBinary, isFloating, isInteger, isNumeric, isText, typeText } from '../types.ts';
 import type { Value } from './compiled.ts';
 import type { Context } from './context.ts';
 import { convert, SPELLINGS, temporalReader } from './convert.ts';
@@ -16,7 +16,7 @@ import {
   type Numeric,
 } from './numbers.ts';
 import { constant, type Operand, partial, strict } from './operand.ts';
-import { type DecimalType, fitsInteger, hasDate, isFloating, isNumeric, isTemporal } from './type-rules.ts';
+import { type DecimalType, hasDate, isTemporal } from './type-rules.ts';
 
 /** Why a value has no counterpart. Flink CDC's CAST gives NULL for the first, and fails or wraps for the second. */
 const MISFIT = Symbol('gives NULL');

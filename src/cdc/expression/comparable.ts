@@ -1,6 +1,6 @@
 import { TailraceError } from '../../base/errors.ts';
 import type { ColumnType } from '../schema.ts';
-import { isBinary, isInteger, typeText } from '../types.ts';
+import { isBinary, isFloating, isInteger, isNumeric, typeText } from '../types.ts';
 import { readBoolean } from './cast.ts';
 import type { Value } from './compiled.ts';
 import type { Context } from './context.ts';
@@ -8,7 +8,7 @@ import { commonTypeOf, convert, fromText } from './convert.ts';
 import { Decimal } from './decimal.ts';
 import { compareNumbers } from './numbers.ts';
 import type { Operand } from './operand.ts';
-import { BOOLEAN, DOUBLE, isFloating, isNumeric, TIMESTAMP, TINYINT } from './type-rules.ts';
+import { BOOLEAN, DOUBLE, isString, TIMESTAMP, TINYINT } from './type-rules.ts';
 
 /** Operands whose values can be compared with each other. */
 export interface Comparable {
@@ -24,7 +24,6 @@ const ANY_DECIMAL: ColumnType = { name: 'DECIMAL', precision: 38, scale: 0 };
 export function comparable(given: readonly Operand[], name: string, context: Context): Comparable {
   const has = (test: (type: ColumnType) => boolean): boolean =>
     given.some(({ type, isUntyped }) => !isUntyped && test(type));
-  const isText = ({ name }: ColumnType): boolean => name === 'STRING';
   let type = commonTypeOf(given, name, context);
   if (type.name === 'ARRAY<STRING>')
     throw new TailraceError(
@@ -37,10 +36,10 @@ export function comparable(given: readonly Operand[], name: string, context: Con
     return { operands, compare: compareNumbers as Comparable['compare'], isPrimitive: false };
   }
   // The text may have a time of day too.
-  if (type.name === 'DATE' && has(isText)) type = TIMESTAMP;
-  if (isText(type) && has(({ name }) => name === 'BOOLEAN')) type = BOOLEAN;
+  if (type.name === 'DATE' && has(isString)) type = TIMESTAMP;
+  if (isString(type) && has(({ name }) => name === 'BOOLEAN')) type = BOOLEAN;
   const operands = given.map((operand) =>
-    type.name === 'BOOLEAN' && isText(operand.type)
+    type.name === 'BOOLEAN' && isString(operand.type)
       ? fromText(operand, type, readBoolean, 'Write TRUE or FALSE', context)
       : convert(operand, type, context),
   );

@@ -1,15 +1,16 @@
 import { TailraceError } from '../../base/errors.ts';
 import { show } from '../../base/user-code.ts';
 import type { ColumnType } from '../schema.ts';
-import { isBinary, isInteger, typeText } from '../types.ts';
+import { isBinary, isFloating, isInteger, typeText } from '../types.ts';
 import type { Value } from './compiled.ts';
 import type { Context } from './context.ts';
 import { javaTextOf } from './java-text.ts';
 import { exactOf, floatingOf, integerOf, type Numeric } from './numbers.ts';
 import { type Calculation, constant, type Operand, partial, strict } from './operand.ts';
-import { dateOf, NANOS_PER_DAY, nanosOfMillis, timeOf } from './time/civil.ts';
+import { dateOf, nanosOfMillis, timeOf } from './time/civil.ts';
+import { NANOS_PER_DAY } from '../time-units.ts';
 import { readSpelling } from './time/spelling.ts';
-import { commonType, isFloating, isTemporal, STRING } from './type-rules.ts';
+import { commonType, isTemporal, STRING } from './type-rules.ts';
 
 export const SPELLINGS = "Write it as '2025-03-01', '2025-03-01 09:40:00' or '09:40:00'";
 

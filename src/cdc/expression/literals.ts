@@ -3,7 +3,8 @@ import type { Context } from './context.ts';
 import { Decimal } from './decimal.ts';
 import { integerOf } from './numbers.ts';
 import { constant, type Operand } from './operand.ts';
-import { BIGINT, DOUBLE, fitsInteger, INT, STRING } from './type-rules.ts';
+import { BIGINT, DOUBLE, INT, STRING } from './type-rules.ts';
+import { fitsInteger } from '../types.ts';
 
 const MAX_LITERAL_DIGITS = 100;
 

@@ -1,11 +1,10 @@
 import { TailraceError } from '../../base/errors.ts';
-import { typeText } from '../types.ts';
+import { fitsInteger, typeText } from '../types.ts';
 import { overflow } from './arithmetic.ts';
 import type { Context } from './context.ts';
 import type { Decimal } from './decimal.ts';
 import { type Operand, partial, strict } from './operand.ts';
 import type { Expression } from './syntax.ts';
-import { fitsInteger } from './type-rules.ts';
 
 /** Makes the value of a whole expression fit the type of its column. */
 export function fitted(

@@ -1,5 +1,5 @@
 import type { ColumnType } from '../schema.ts';
-import { isBinary, isInteger } from '../types.ts';
+import { digitsOf, isBinary, isFloating, isInteger, isNumeric } from '../types.ts';
 import type { ArithmeticOperator } from './syntax.ts';
 
 export type DecimalType = Extract<ColumnType, { name: 'DECIMAL' }>;
@@ -17,20 +17,11 @@ export const TIME: ColumnType = { name: 'TIME', precision: 3 };
 export const TIMESTAMP: ColumnType = { name: 'TIMESTAMP', precision: 3 };
 export const TIMESTAMP_LTZ: ColumnType = { name: 'TIMESTAMP_LTZ', precision: 3 };
 
-const INTEGER_BITS: Partial<Record<ColumnType['name'], number>> = {
-  TINYINT: 8,
-  SMALLINT: 16,
-  INT: 32,
-  BIGINT: 64,
-};
 export const MIN_QUOTIENT_SCALE = 6;
 
-export function isFloating({ name }: ColumnType): boolean {
-  return name === 'FLOAT' || name === 'DOUBLE';
-}
-
-export function isNumeric(type: ColumnType): boolean {
-  return isInteger(type) || isFloating(type) || type.name === 'DECIMAL';
+/** Inside an expression, all text is a STRING. */
+export function isString({ name }: ColumnType): boolean {
+  return name === 'STRING';
 }
 
 export function isTemporal(type: ColumnType): boolean {
@@ -41,18 +32,8 @@ export function hasDate({ name }: ColumnType): boolean {
   return name === 'DATE' || name === 'TIMESTAMP' || name === 'TIMESTAMP_LTZ';
 }
 
-export function fitsInteger(value: bigint, { name }: ColumnType): boolean {
-  return BigInt.asIntN(INTEGER_BITS[name]!, value) === value;
-}
-
 export function decimalType(precision: number, scale: number, maxDigits: number): DecimalType {
   return { name: 'DECIMAL', precision: Math.min(precision, maxDigits), scale: Math.min(scale, maxDigits) };
-}
-
-/** The digits before and after the point of an integer or decimal type. */
-function digitsOf(type: ColumnType): { whole: number; scale: number } {
-  if (type.name === 'DECIMAL') return { whole: type.precision - type.scale, scale: type.scale };
-  return { whole: String(1n << BigInt(INTEGER_BITS[type.name]! - 1)).length, scale: 0 };
 }
 
 /** The type that values of two computed types can share, by Calcite's rules where it has one. */
@@ -86,7 +67,7 @@ function precisionOf(type: ColumnType): number {
 function commonNumber(a: ColumnType, b: ColumnType, maxDigits: number): ColumnType {
   if (isFloating(a) || isFloating(b))
     return [a, b].every((type) => type.name === 'FLOAT' || isInteger(type)) ? { name: 'FLOAT' } : DOUBLE;
-  const [x, y] = [digitsOf(a), digitsOf(b)];
+  const [x, y] = [digitsOf(a)!, digitsOf(b)!];
   if (isInteger(a) && isInteger(b)) return x.whole >= y.whole ? a : b;
   return wholeFirst(Math.max(x.whole, y.whole), Math.max(x.scale, y.scale), maxDigits);
 }
@@ -100,7 +81,7 @@ export function arithmeticType(
 ): ColumnType {
   const common = commonNumber(a, b, maxDigits);
   if (common.name !== 'DECIMAL') return operator === '%' && isInteger(common) ? b : common;
-  const [x, y] = [digitsOf(a), digitsOf(b)];
+  const [x, y] = [digitsOf(a)!, digitsOf(b)!];
   const scale = Math.max(x.scale, y.scale);
   switch (operator) {
     case '+':

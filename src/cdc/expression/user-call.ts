@@ -1,12 +1,21 @@
 import { TailraceError } from '../../base/errors.ts';
 import { show, userFailure } from '../../base/user-code.ts';
 import type { ColumnType } from '../schema.ts';
-import { holds, isBinary, isInteger, isText, typeText } from '../types.ts';
+import {
+  fitsInteger,
+  holds,
+  isBinary,
+  isFloating,
+  isInteger,
+  isNumeric,
+  isText,
+  typeText,
+} from '../types.ts';
 import type { Context } from './context.ts';
 import { convert } from './convert.ts';
 import { integerOf } from './numbers.ts';
 import { constant, type Operand } from './operand.ts';
-import { fitsInteger, hasDate, isFloating, isNumeric, isTemporal } from './type-rules.ts';
+import { hasDate, isTemporal } from './type-rules.ts';
 import type { LoadedFunction } from './user-function.ts';
 import { intakeOf, presenterOf } from './user-values.ts';
 

@@ -1,6 +1,6 @@
 import type { ColumnType } from '../schema.ts';
 import { shortestFloat } from '../shortest-float.ts';
-import { isBinary, isInteger, isText } from '../types.ts';
+import { fitsInteger, isBinary, isFloating, isInteger, isText } from '../types.ts';
 import { dateText, timestampText, timeText } from '../value-text.ts';
 import type { Value } from './compiled.ts';
 import { fromNanos } from './convert.ts';
@@ -9,7 +9,7 @@ import { floatingOf, integerOf } from './numbers.ts';
 import type { Calculation } from './operand.ts';
 import { isInCalendar, nanosOfMillis } from './time/civil.ts';
 import { readSpelling } from './time/spelling.ts';
-import { type DecimalType, fitsInteger, isFloating } from './type-rules.ts';
+import { type DecimalType } from './type-rules.ts';
 
 /** Takes what a user's function returned. */
 interface Intake {

@@ -1,6 +1,6 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { ColumnType } from '../../schema.ts';
-import { isBinary, isInteger, typeText } from '../../types.ts';
+import { isBinary, isInteger, isNumeric, typeText } from '../../types.ts';
 import type { Context } from '../context.ts';
 import { convert } from '../convert.ts';
 import { exactOf, type Numeric } from '../numbers.ts';
@@ -12,7 +12,7 @@ import {
   BYTES,
   hasDate,
   INT,
-  isNumeric,
+  isString,
   isTemporal,
   STRING,
   TIMESTAMP,
@@ -45,7 +45,6 @@ interface Parameter {
 /** BIGINT UNSIGNED arrives as DECIMAL(20, 0). */
 const isWhole = (type: ColumnType): boolean =>
   isInteger(type) || (type.name === 'DECIMAL' && type.scale === 0);
-const isString = ({ name }: ColumnType): boolean => name === 'STRING';
 
 const PARAMETERS = new Map<string, Parameter>([
   ['text', { accepts: isString, nullType: STRING }],

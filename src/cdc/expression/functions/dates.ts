@@ -12,13 +12,12 @@ import {
   dateOf,
   dayOfYear,
   inCalendar,
-  MILLIS_PER_DAY,
   millisOf,
-  NANOS_PER_DAY,
   nanosOfMillis,
   plusMonths,
   weekOf,
 } from '../time/civil.ts';
+import { MILLIS_PER_DAY, NANOS_PER_DAY } from '../../time-units.ts';
 import { BIGINT, DATE, INT, isTemporal, STRING, TIME, TIMESTAMP, TIMESTAMP_LTZ } from '../type-rules.ts';
 import { type Builtin, define } from './builtin.ts';
 

@@ -4,7 +4,8 @@ import { checkedInteger } from '../arithmetic.ts';
 import type { Decimal } from '../decimal.ts';
 import { decimalOfFloating, exactOf, floatingOf } from '../numbers.ts';
 import { constant, type Operand, strict } from '../operand.ts';
-import { decimalType, INT, isFloating, STRING } from '../type-rules.ts';
+import { decimalType, INT, STRING } from '../type-rules.ts';
+import { isFloating } from '../../types.ts';
 import { type Builtin, define } from './builtin.ts';
 
 /** Beyond the digits of any DOUBLE. */

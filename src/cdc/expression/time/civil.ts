@@ -1,10 +1,7 @@
 import { TailraceError } from '../../../base/errors.ts';
+import { MILLIS_PER_DAY, NANOS_PER_DAY, NANOS_PER_MILLI, NANOS_PER_SECOND } from '../../time-units.ts';
 import { divide } from '../decimal.ts';
 
-export const MILLIS_PER_DAY = 86_400_000;
-export const NANOS_PER_MILLI = 1_000_000n;
-export const NANOS_PER_SECOND = 1_000_000_000n;
-export const NANOS_PER_DAY = 86_400_000_000_000n;
 /** About 250,000 years, which a Date and a timestamp in microseconds both hold. */
 const MAX_NANOS = 8n * 10n ** 21n;
 

@@ -1,6 +1,7 @@
 import { TailraceError, unsupported } from '../../../base/errors.ts';
 import { fixedOffset } from '../zone.ts';
-import { daysInMonth, daysOf, isInCalendar, MILLIS_PER_DAY, nanosOfMillis } from './civil.ts';
+import { daysInMonth, daysOf, isInCalendar, nanosOfMillis } from './civil.ts';
+import { MILLIS_PER_DAY } from '../../time-units.ts';
 import {
   type Dialect,
   type Field,
