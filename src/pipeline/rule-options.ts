@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { located, TailraceError } from '../base/errors.ts';
-import { parseExpression, parseProjection } from '../cdc/expression/parse.ts';
-import { parseZone } from '../cdc/expression/zone.ts';
+import { parseExpression, parseProjection } from '../cdc/expression/parsing/parse.ts';
+import { parseZone } from '../cdc/expression/time/zone.ts';
 import { parseRoutePattern, type Route, ROUTE_MODES, routeTo } from '../cdc/routing/route.ts';
 import type { Rules, TransformRule } from '../cdc/routing/rules.ts';
 import { parsePatterns } from '../cdc/table-pattern.ts';

@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { compileCondition } from '../../src/cdc/expression/compile.ts';
 import { FUNCTIONS } from '../../src/cdc/expression/functions/catalog.ts';
-import { parseExpression } from '../../src/cdc/expression/parse.ts';
-import { parseZone } from '../../src/cdc/expression/zone.ts';
+import { parseExpression } from '../../src/cdc/expression/parsing/parse.ts';
+import { parseZone } from '../../src/cdc/expression/time/zone.ts';
 import { FAILURES, IN_BERLIN, IN_UTC, UP_TO_38 } from './cases.ts';
 import { failureOf, lines, run, type Settings, setUp } from './support.ts';
 

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { compile, type Compiled, type Value } from '../../src/cdc/expression/compile.ts';
-import { Decimal } from '../../src/cdc/expression/decimal.ts';
+import { Decimal } from '../../src/cdc/expression/values/decimal.ts';
 import { FUNCTIONS } from '../../src/cdc/expression/functions/catalog.ts';
-import { parseExpression, parseProjection } from '../../src/cdc/expression/parse.ts';
+import { parseExpression, parseProjection } from '../../src/cdc/expression/parsing/parse.ts';
 import { scaled, seeded } from '../support/scale.ts';
 import { FAILURES, IN_BERLIN, IN_UTC } from './cases.ts';
 import { failureOf, run, setUp, stored, TABLE } from './support.ts';

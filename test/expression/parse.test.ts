@@ -1,7 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { bareName, namesIn, parseExpression, parseProjection } from '../../src/cdc/expression/parse.ts';
-import type { Expression } from '../../src/cdc/expression/syntax.ts';
+import {
+  bareName,
+  namesIn,
+  parseExpression,
+  parseProjection,
+} from '../../src/cdc/expression/parsing/parse.ts';
+import type { Expression } from '../../src/cdc/expression/parsing/syntax.ts';
 import { typeText } from '../../src/cdc/types.ts';
 import { seeded } from '../support/scale.ts';
 import { failureOf } from './support.ts';

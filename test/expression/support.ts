@@ -1,9 +1,9 @@
 import { TailraceError } from '../../src/base/errors.ts';
 import { ColumnVector } from '../../src/cdc/column-vector.ts';
 import { columnAt, compile, type Compiled, type Scope, writerOf } from '../../src/cdc/expression/compile.ts';
-import { parseType } from '../../src/cdc/expression/parse-type.ts';
-import { parseExpression } from '../../src/cdc/expression/parse.ts';
-import { intakeOf } from '../../src/cdc/expression/user-values.ts';
+import { parseType } from '../../src/cdc/expression/parsing/parse-type.ts';
+import { parseExpression } from '../../src/cdc/expression/parsing/parse.ts';
+import { intakeOf } from '../../src/cdc/expression/functions/user-values.ts';
 import { typeText } from '../../src/cdc/types.ts';
 import { valueText } from '../../src/cdc/value-text.ts';
 

@@ -1,24 +1,28 @@
+// parsing/ makes a tree of an expression's text, and this file turns each node into an operand: a type and a closure.
+// typing/ has the rules for that, with casts and arithmetic, and functions/ has the other operators and all calls.
+// The closures work on rows with values/, time/ and patterns/.
+
 import { TailraceError } from '../../base/errors.ts';
 import { typeText } from '../types.ts';
-import { chain, numericStep, type Step } from './arithmetic.ts';
-import { compileCast } from './cast.ts';
 import type { Compiled } from './compiled.ts';
-import { Context, type Scope } from './context.ts';
-import { convert } from './convert.ts';
 import { applyBuiltin } from './functions/builtin.ts';
 import { formsOf } from './functions/catalog.ts';
 import { compileCase } from './functions/choice.ts';
 import { intervalStep } from './functions/dates.ts';
-import { NULL, numberLiteral } from './literals.ts';
-import { constant, type Operand } from './operand.ts';
-import { fitted } from './result.ts';
-import { errorAt, type Expression } from './syntax.ts';
-import { BOOLEAN, INT, STRING, TIMESTAMP } from './type-rules.ts';
-import { compileUserCall } from './user-call.ts';
+import { compileUserCall } from './functions/user-call.ts';
+import { errorAt, type Expression } from './parsing/syntax.ts';
+import { chain, numericStep, type Step } from './typing/arithmetic.ts';
+import { compileCast } from './typing/cast.ts';
+import { Context, type Scope } from './typing/context.ts';
+import { convert } from './typing/convert.ts';
+import { NULL, numberLiteral } from './typing/literals.ts';
+import { constant, type Operand } from './typing/operand.ts';
+import { fitted } from './typing/result.ts';
+import { BOOLEAN, INT, STRING, TIMESTAMP } from './typing/type-rules.ts';
 
 export type { Compiled, Row, Value } from './compiled.ts';
-export type { ExpressionSettings, Scope } from './context.ts';
-export { columnAt, writerOf } from './vectors.ts';
+export type { ExpressionSettings, Scope } from './typing/context.ts';
+export { columnAt, writerOf } from './values/vectors.ts';
 
 type Node<Kind> = Extract<Expression, { kind: Kind }>;
 

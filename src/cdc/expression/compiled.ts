@@ -1,6 +1,6 @@
 import type { ColumnVector } from '../column-vector.ts';
 import type { ColumnType } from '../schema.ts';
-import type { Decimal } from './decimal.ts';
+import type { Decimal } from './values/decimal.ts';
 
 export interface Row {
   columns: readonly ColumnVector[];
@@ -14,6 +14,9 @@ export interface Row {
  * - bigint: BIGINT, and a timestamp of either kind as nanoseconds since the epoch.
  */
 export type Value = null | boolean | number | bigint | string | Decimal | Buffer | readonly (string | null)[];
+
+/** The types of the values follow from the operands' types, which the compiler has checked. */
+export type Calculation<Result = NonNullable<Value>> = (...values: never[]) => Result;
 
 export interface Compiled {
   readonly type: ColumnType;

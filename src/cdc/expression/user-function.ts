@@ -1,7 +1,7 @@
 import { messageOf, TailraceError } from '../../base/errors.ts';
 import { show } from '../../base/user-code.ts';
 import type { ColumnType } from '../schema.ts';
-import { parseType } from './parse-type.ts';
+import { parseType } from './parsing/parse-type.ts';
 
 /** What a module exports for use in a transform. docs/expressions.md has the table of values. */
 export interface UserFunction {

@@ -1,6 +1,6 @@
 import { messageOf, TailraceError } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
-import { namesIn } from '../expression/parse.ts';
+import { namesIn } from '../expression/parsing/parse.ts';
 import { displayName, type Finding, tableId, type TableName, type TableSchema } from '../schema.ts';
 import { keyNames } from '../target-schema.ts';
 import { targetsOf } from './route.ts';

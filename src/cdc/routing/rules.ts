@@ -1,6 +1,6 @@
 import type { ExpressionSettings } from '../expression/compile.ts';
-import type { ProjectionItem } from '../expression/parse.ts';
-import type { Expression } from '../expression/syntax.ts';
+import type { ProjectionItem } from '../expression/parsing/parse.ts';
+import type { Expression } from '../expression/parsing/syntax.ts';
 import type { TableName } from '../schema.ts';
 import type { NamePattern } from '../table-pattern.ts';
 import type { Route, RouteMode } from './route.ts';

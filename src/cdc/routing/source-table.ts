@@ -1,6 +1,6 @@
 import { messageOf, TailraceError } from '../../base/errors.ts';
 import type { ChangeBatch } from '../change-batch.ts';
-import { namesIn } from '../expression/parse.ts';
+import { namesIn } from '../expression/parsing/parse.ts';
 import { type ColumnType, displayName, type TableName, type TableSchema } from '../schema.ts';
 import type { Definition } from '../table-event.ts';
 import { indexOfName } from '../target-schema.ts';

@@ -1,8 +1,8 @@
 import { located, TailraceError } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
 import { columnAt, type Compiled, compile, compileCondition, type Scope } from '../expression/compile.ts';
-import { bareName, namesIn } from '../expression/parse.ts';
-import type { Expression } from '../expression/syntax.ts';
+import { bareName, namesIn } from '../expression/parsing/parse.ts';
+import type { Expression } from '../expression/parsing/syntax.ts';
 import { type Column, displayName, type TableSchema, type TableTraits } from '../schema.ts';
 import { indexOfName } from '../target-schema.ts';
 import { typeText } from '../types.ts';

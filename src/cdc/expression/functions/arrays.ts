@@ -1,6 +1,6 @@
 import { TailraceError, unsupported } from '../../../base/errors.ts';
-import { partial } from '../operand.ts';
-import { ARRAY, BOOLEAN, INT, STRING } from '../type-rules.ts';
+import { partial } from '../typing/operand.ts';
+import { ARRAY, BOOLEAN, INT, STRING } from '../typing/type-rules.ts';
 import { type Builtin, define, giving } from './builtin.ts';
 
 type Elements = readonly (string | null)[];

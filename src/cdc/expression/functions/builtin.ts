@@ -1,10 +1,10 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { ColumnType } from '../../schema.ts';
 import { isBinary, isInteger, isNumeric, typeText } from '../../types.ts';
-import type { Context } from '../context.ts';
-import { convert } from '../convert.ts';
-import { exactOf, type Numeric } from '../numbers.ts';
-import { type Calculation, constant, type Operand, strict } from '../operand.ts';
+import { type Calculation } from '../compiled.ts';
+import type { Context } from '../typing/context.ts';
+import { convert } from '../typing/convert.ts';
+import { constant, type Operand, strict } from '../typing/operand.ts';
 import {
   ARRAY,
   BIGINT,
@@ -16,7 +16,8 @@ import {
   isTemporal,
   STRING,
   TIMESTAMP,
-} from '../type-rules.ts';
+} from '../typing/type-rules.ts';
+import { exactOf, type Numeric } from '../values/numbers.ts';
 
 export interface Call {
   readonly name: string;

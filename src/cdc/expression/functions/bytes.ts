@@ -1,8 +1,8 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
 import { checkLength } from '../limits.ts';
-import { strict } from '../operand.ts';
-import { BOOLEAN, BYTES, INT, STRING } from '../type-rules.ts';
+import { strict } from '../typing/operand.ts';
+import { BOOLEAN, BYTES, INT, STRING } from '../typing/type-rules.ts';
 import { type Builtin, define, giving } from './builtin.ts';
 import { overlaid } from './text.ts';
 

@@ -1,8 +1,8 @@
-import { comparable, tellIfNeverEqual } from '../comparable.ts';
 import type { Row, Value } from '../compiled.ts';
-import type { Context } from '../context.ts';
-import { commonTypeOf, convert } from '../convert.ts';
-import type { Operand } from '../operand.ts';
+import { comparable, tellIfNeverEqual } from '../typing/comparable.ts';
+import type { Context } from '../typing/context.ts';
+import { commonTypeOf, convert } from '../typing/convert.ts';
+import type { Operand } from '../typing/operand.ts';
 import { type Builtin, define } from './builtin.ts';
 
 interface CompiledBranch {

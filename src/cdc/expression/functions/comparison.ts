@@ -1,7 +1,7 @@
-import { type Comparable, comparable, tellIfNeverEqual } from '../comparable.ts';
 import type { Row } from '../compiled.ts';
-import type { Operand } from '../operand.ts';
-import { BOOLEAN } from '../type-rules.ts';
+import { type Comparable, comparable, tellIfNeverEqual } from '../typing/comparable.ts';
+import type { Operand } from '../typing/operand.ts';
+import { BOOLEAN } from '../typing/type-rules.ts';
 import { type Builtin, type Call, define } from './builtin.ts';
 
 type Test = (row: Row) => boolean;

@@ -1,17 +1,17 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
-import type { Context } from '../context.ts';
-import { convert, toNanos } from '../convert.ts';
-import { divide } from '../decimal.ts';
-import { constant, type Operand, partial, prepared, strict } from '../operand.ts';
-import { dateOf, inCalendar } from '../time/civil.ts';
 import { NANOS_PER_MILLI, NANOS_PER_SECOND } from '../../time-units.ts';
+import { dateOf, inCalendar, toNanos } from '../time/civil.ts';
 import { type Dialect, hasLetter, isField, type Piece, readDatePattern } from '../time/date-pattern.ts';
 import { dateFormatter, type FormatDate } from '../time/format-date.ts';
 import { dateParser } from '../time/parse-date.ts';
 import { type Reading, readSpelling } from '../time/spelling.ts';
-import { BIGINT, DATE, INT, STRING, TIME, TIMESTAMP, TIMESTAMP_LTZ } from '../type-rules.ts';
-import { parseZone, UTC, Zone } from '../zone.ts';
+import { parseZone, UTC, Zone } from '../time/zone.ts';
+import type { Context } from '../typing/context.ts';
+import { convert } from '../typing/convert.ts';
+import { constant, type Operand, partial, prepared, strict } from '../typing/operand.ts';
+import { BIGINT, DATE, INT, STRING, TIME, TIMESTAMP, TIMESTAMP_LTZ } from '../typing/type-rules.ts';
+import { divide } from '../values/decimal.ts';
 import { type Builtin, define } from './builtin.ts';
 import { clock } from './dates.ts';
 

@@ -1,24 +1,35 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { ColumnType } from '../../schema.ts';
+import { MILLIS_PER_DAY, NANOS_PER_DAY } from '../../time-units.ts';
 import { typeText } from '../../types.ts';
 import { dateText } from '../../value-text.ts';
-import type { Shape, Step } from '../arithmetic.ts';
-import type { Context } from '../context.ts';
-import { convert, fromNanos, toNanos } from '../convert.ts';
-import { constant, type Operand, strict } from '../operand.ts';
 import {
   type Civil,
   civilOf,
   dateOf,
   dayOfYear,
+  fromNanos,
   inCalendar,
   millisOf,
   nanosOfMillis,
   plusMonths,
+  toNanos,
   weekOf,
 } from '../time/civil.ts';
-import { MILLIS_PER_DAY, NANOS_PER_DAY } from '../../time-units.ts';
-import { BIGINT, DATE, INT, isTemporal, STRING, TIME, TIMESTAMP, TIMESTAMP_LTZ } from '../type-rules.ts';
+import type { Shape, Step } from '../typing/arithmetic.ts';
+import type { Context } from '../typing/context.ts';
+import { convert } from '../typing/convert.ts';
+import { constant, type Operand, strict } from '../typing/operand.ts';
+import {
+  BIGINT,
+  DATE,
+  INT,
+  isTemporal,
+  STRING,
+  TIME,
+  TIMESTAMP,
+  TIMESTAMP_LTZ,
+} from '../typing/type-rules.ts';
 import { type Builtin, define } from './builtin.ts';
 
 const TIME_PARTS = ['HOUR', 'MINUTE', 'SECOND'];

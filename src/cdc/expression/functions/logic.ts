@@ -1,4 +1,4 @@
-import { BOOLEAN } from '../type-rules.ts';
+import { BOOLEAN } from '../typing/type-rules.ts';
 import { type Builtin, define, giving } from './builtin.ts';
 import { predicate } from './comparison.ts';
 

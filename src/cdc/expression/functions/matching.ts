@@ -2,10 +2,10 @@ import { TailraceError, unsupported } from '../../../base/errors.ts';
 import type { ColumnType } from '../../schema.ts';
 import type { Value } from '../compiled.ts';
 import { checkLength } from '../limits.ts';
-import { constant, type Operand, partial, prepared, strict } from '../operand.ts';
 import { javaRegex, type Regex } from '../patterns/java-regex.ts';
 import { likeMatcher, similarToRegex } from '../patterns/sql-patterns.ts';
-import { ARRAY, BOOLEAN, INT, STRING } from '../type-rules.ts';
+import { constant, type Operand, partial, prepared, strict } from '../typing/operand.ts';
+import { ARRAY, BOOLEAN, INT, STRING } from '../typing/type-rules.ts';
 import { type Build, type Builtin, type Call, define } from './builtin.ts';
 import { byUnits } from './text.ts';
 

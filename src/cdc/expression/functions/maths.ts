@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { ColumnType } from '../../schema.ts';
-import { checkedInteger } from '../arithmetic.ts';
-import type { Decimal } from '../decimal.ts';
-import { decimalOfFloating, exactOf, floatingOf } from '../numbers.ts';
-import { constant, type Operand, strict } from '../operand.ts';
-import { decimalType, INT, STRING } from '../type-rules.ts';
 import { isFloating } from '../../types.ts';
+import { checkedInteger } from '../typing/arithmetic.ts';
+import { constant, type Operand, strict } from '../typing/operand.ts';
+import { decimalType, INT, STRING } from '../typing/type-rules.ts';
+import type { Decimal } from '../values/decimal.ts';
+import { decimalOfFloating, exactOf, floatingOf } from '../values/numbers.ts';
 import { type Builtin, define } from './builtin.ts';
 
 /** Beyond the digits of any DOUBLE. */

@@ -1,9 +1,9 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { Row } from '../compiled.ts';
-import { javaTrim, pointsOf } from '../java-text.ts';
 import { checkLength } from '../limits.ts';
-import { type Operand, partial, strict } from '../operand.ts';
-import { BOOLEAN, INT, STRING } from '../type-rules.ts';
+import { type Operand, partial, strict } from '../typing/operand.ts';
+import { BOOLEAN, INT, STRING } from '../typing/type-rules.ts';
+import { javaTrim, pointsOf } from '../values/java-text.ts';
 import { type Build, type Builtin, type Call, define, giving } from './builtin.ts';
 
 const LONE_SURROGATES = /\p{Cs}/gu;

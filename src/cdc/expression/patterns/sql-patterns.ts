@@ -1,6 +1,6 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
-import { pointsOf } from '../java-text.ts';
+import { pointsOf } from '../values/java-text.ts';
 
 const ANY_RUN = Symbol('%');
 const ANY_ONE = Symbol('_');

@@ -1,6 +1,7 @@
 import { TailraceError } from '../../../base/errors.ts';
+import type { ColumnType } from '../../schema.ts';
 import { MILLIS_PER_DAY, NANOS_PER_DAY, NANOS_PER_MILLI, NANOS_PER_SECOND } from '../../time-units.ts';
-import { divide } from '../decimal.ts';
+import { divide } from '../values/decimal.ts';
 
 /** About 250,000 years, which a Date and a timestamp in microseconds both hold. */
 const MAX_NANOS = 8n * 10n ** 21n;
@@ -69,8 +70,18 @@ export function dateOf(nanos: bigint): number {
   return Number(divide(nanos, NANOS_PER_DAY, 'floor'));
 }
 
-export function timeOf(nanos: bigint): number {
+function timeOf(nanos: bigint): number {
   return millisOf(nanos) - dateOf(nanos) * MILLIS_PER_DAY;
+}
+
+/** A date or time as nanoseconds since 1970. A TIME is on that year's first day. */
+export function toNanos({ name }: ColumnType): (value: number | bigint) => bigint {
+  if (name === 'DATE') return (days) => BigInt(days) * NANOS_PER_DAY;
+  return name === 'TIME' ? (millis) => nanosOfMillis(millis as number) : (nanos) => nanos as bigint;
+}
+
+export function fromNanos({ name }: ColumnType): (nanos: bigint) => number | bigint {
+  return name === 'DATE' ? dateOf : name === 'TIME' ? timeOf : (nanos) => nanos;
 }
 
 /** The 31st becomes the last day of a shorter month. */

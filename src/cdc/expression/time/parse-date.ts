@@ -1,7 +1,6 @@
 import { TailraceError, unsupported } from '../../../base/errors.ts';
-import { fixedOffset } from '../zone.ts';
-import { daysInMonth, daysOf, isInCalendar, nanosOfMillis } from './civil.ts';
 import { MILLIS_PER_DAY } from '../../time-units.ts';
+import { daysInMonth, daysOf, isInCalendar, nanosOfMillis } from './civil.ts';
 import {
   type Dialect,
   type Field,
@@ -12,6 +11,7 @@ import {
   WEEKDAYS,
 } from './date-pattern.ts';
 import type { Reading } from './spelling.ts';
+import { fixedOffset } from './zone.ts';
 
 /** What has been read, by the pattern letter that stands for it. `n` is nanoseconds, and `Z` is milliseconds. */
 type Found = Partial<Record<string, number>>;

@@ -1,6 +1,6 @@
-import { fixedOffset } from '../zone.ts';
-import { daysInMonth, daysOf, nanosOfMillis } from './civil.ts';
 import { MILLIS_PER_DAY } from '../../time-units.ts';
+import { daysInMonth, daysOf, nanosOfMillis } from './civil.ts';
+import { fixedOffset } from './zone.ts';
 
 const DAY = /^(\d{4})-(\d\d)-(\d\d)(?:$|[T ](?=\d))/;
 const CLOCK =

@@ -1,7 +1,7 @@
-import { TailraceError } from '../../base/errors.ts';
-import type { ColumnType } from '../schema.ts';
-import type { Row, Value } from './compiled.ts';
-import { MAX_PATTERN_LENGTH } from './limits.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import type { ColumnType } from '../../schema.ts';
+import type { Calculation, Row, Value } from '../compiled.ts';
+import { MAX_PATTERN_LENGTH } from '../limits.ts';
 
 /**
  * A part of an expression. As in Flink CDC, a DECIMAL, a TINYINT or a SMALLINT may hold more than its type
@@ -19,9 +19,6 @@ export interface Operand {
   /** A DECIMAL that comes from a literal such as 1.5, which Flink CDC calculates with as a double. */
   readonly isJavaDouble?: boolean;
 }
-
-/** The types of the values follow from the operands' types, which the compiler has checked. */
-export type Calculation<Result = NonNullable<Value>> = (...values: never[]) => Result;
 
 export function constant(type: ColumnType, value: Value): Operand {
   return { type, nullable: value === null, evaluate: () => value, constant: value };

@@ -1,5 +1,5 @@
-import { TailraceError } from '../../base/errors.ts';
-import { MAX_SOURCE_LENGTH } from './limits.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { MAX_SOURCE_LENGTH } from '../limits.ts';
 import { errorAt, type Place } from './syntax.ts';
 
 export interface Token {

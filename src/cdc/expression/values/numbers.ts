@@ -1,5 +1,5 @@
-import type { ColumnType } from '../schema.ts';
-import { shortestFloat } from '../shortest-float.ts';
+import type { ColumnType } from '../../schema.ts';
+import { shortestFloat } from '../../shortest-float.ts';
 import { Decimal } from './decimal.ts';
 
 export type Numeric = number | bigint | Decimal;

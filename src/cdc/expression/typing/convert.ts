@@ -1,15 +1,14 @@
-import { TailraceError } from '../../base/errors.ts';
-import { show } from '../../base/user-code.ts';
-import type { ColumnType } from '../schema.ts';
-import { isBinary, isFloating, isInteger, typeText } from '../types.ts';
-import type { Value } from './compiled.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { show } from '../../../base/user-code.ts';
+import type { ColumnType } from '../../schema.ts';
+import { isBinary, isFloating, isInteger, typeText } from '../../types.ts';
+import { type Calculation, type Value } from '../compiled.ts';
+import { fromNanos, toNanos } from '../time/civil.ts';
+import { readSpelling } from '../time/spelling.ts';
+import { javaTextOf } from '../values/java-text.ts';
+import { exactOf, floatingOf, integerOf, type Numeric } from '../values/numbers.ts';
 import type { Context } from './context.ts';
-import { javaTextOf } from './java-text.ts';
-import { exactOf, floatingOf, integerOf, type Numeric } from './numbers.ts';
-import { type Calculation, constant, type Operand, partial, strict } from './operand.ts';
-import { dateOf, nanosOfMillis, timeOf } from './time/civil.ts';
-import { NANOS_PER_DAY } from '../time-units.ts';
-import { readSpelling } from './time/spelling.ts';
+import { constant, type Operand, partial, strict } from './operand.ts';
 import { commonType, isTemporal, STRING } from './type-rules.ts';
 
 export const SPELLINGS = "Write it as '2025-03-01', '2025-03-01 09:40:00' or '09:40:00'";
@@ -89,16 +88,6 @@ export function temporalReader(
     if (offset === undefined) return fromNanos(to)(local);
     return takesOffsets || isLiteral ? fromNanos(to)(context.useZone().localOf(local - offset)) : null;
   };
-}
-
-/** A date or time as nanoseconds since 1970. A TIME is on that year's first day. */
-export function toNanos({ name }: ColumnType): (value: number | bigint) => bigint {
-  if (name === 'DATE') return (days) => BigInt(days) * NANOS_PER_DAY;
-  return name === 'TIME' ? (millis) => nanosOfMillis(millis as number) : (nanos) => nanos as bigint;
-}
-
-export function fromNanos({ name }: ColumnType): (nanos: bigint) => number | bigint {
-  return name === 'DATE' ? dateOf : name === 'TIME' ? timeOf : (nanos) => nanos;
 }
 
 function conversionOf(from: ColumnType, to: ColumnType, context: Context): Calculation {

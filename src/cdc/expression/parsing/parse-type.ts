@@ -1,4 +1,4 @@
-import type { ColumnType } from '../schema.ts';
+import type { ColumnType } from '../../schema.ts';
 import { errorAt } from './syntax.ts';
 import { Tokens } from './tokens.ts';
 

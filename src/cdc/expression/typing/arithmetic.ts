@@ -1,13 +1,13 @@
-import { TailraceError } from '../../base/errors.ts';
-import type { ColumnType } from '../schema.ts';
-import { fitsInteger, isFloating, isNumeric, typeText } from '../types.ts';
-import type { Value } from './compiled.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import type { ColumnType } from '../../schema.ts';
+import { fitsInteger, isFloating, isNumeric, typeText } from '../../types.ts';
+import { type Calculation, type Value } from '../compiled.ts';
+import { MAX_WORKING_DIGITS } from '../limits.ts';
+import type { ArithmeticOperator } from '../parsing/syntax.ts';
+import type { Decimal } from '../values/decimal.ts';
+import { exactOf, floatingOf, integerOf, type Numeric } from '../values/numbers.ts';
 import type { Context } from './context.ts';
-import type { Decimal } from './decimal.ts';
-import { MAX_WORKING_DIGITS } from './limits.ts';
-import { exactOf, floatingOf, integerOf, type Numeric } from './numbers.ts';
-import type { Calculation, Operand } from './operand.ts';
-import type { ArithmeticOperator } from './syntax.ts';
+import type { Operand } from './operand.ts';
 import { arithmeticType, type DecimalType, INT, MIN_QUOTIENT_SCALE, TINYINT } from './type-rules.ts';
 
 /** What is known of a value without a row. */

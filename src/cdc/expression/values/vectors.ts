@@ -1,11 +1,11 @@
-import { type ColumnVector, NULL_ELEMENT } from '../column-vector.ts';
-import type { Column, ColumnType } from '../schema.ts';
-import { isText } from '../types.ts';
-import { elementsOf, nanosPerUnit } from '../value-text.ts';
-import type { Compiled, Value } from './compiled.ts';
-import { fromNanos } from './convert.ts';
+import { type ColumnVector, NULL_ELEMENT } from '../../column-vector.ts';
+import type { Column, ColumnType } from '../../schema.ts';
+import { isText } from '../../types.ts';
+import { elementsOf, nanosPerUnit } from '../../value-text.ts';
+import type { Compiled, Value } from '../compiled.ts';
+import { fromNanos } from '../time/civil.ts';
+import { readSpelling } from '../time/spelling.ts';
 import { Decimal, divide } from './decimal.ts';
-import { readSpelling } from './time/spelling.ts';
 
 /** Reads `row.columns[index]`. A date in a key has the value that it would have in any other column. */
 export function columnAt({ type, nullable, spells }: Column, index: number): Compiled {

@@ -1,7 +1,7 @@
-import { TailraceError } from '../../base/errors.ts';
-import { show } from '../../base/user-code.ts';
-import { offsetOfLocal, rememberedOffsets, zoneOffsets } from '../../base/zone-offsets.ts';
-import { millisOf, nanosOfMillis } from './time/civil.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { show } from '../../../base/user-code.ts';
+import { offsetOfLocal, rememberedOffsets, zoneOffsets } from '../../../base/zone-offsets.ts';
+import { millisOf, nanosOfMillis } from './civil.ts';
 
 const FIXED = /^(?:Z|UTC|GMT|UT)$|^(?:UTC|GMT|UT)?([+-])(\d\d?)(?::?([0-5]\d)(?::?([0-5]\d))?)?$/;
 /** Intl takes abbreviations such as CST, which mean different zones to different people. Java does not. */

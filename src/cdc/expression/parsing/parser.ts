@@ -1,4 +1,4 @@
-import { MAX_DEPTH } from './limits.ts';
+import { MAX_DEPTH } from '../limits.ts';
 import { readInterval } from './parse-interval.ts';
 import { readOperands } from './parse-operands.ts';
 import { readType } from './parse-type.ts';

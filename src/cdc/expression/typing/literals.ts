@@ -1,10 +1,10 @@
-import { TailraceError } from '../../base/errors.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { fitsInteger } from '../../types.ts';
+import { Decimal } from '../values/decimal.ts';
+import { integerOf } from '../values/numbers.ts';
 import type { Context } from './context.ts';
-import { Decimal } from './decimal.ts';
-import { integerOf } from './numbers.ts';
 import { constant, type Operand } from './operand.ts';
 import { BIGINT, DOUBLE, INT, STRING } from './type-rules.ts';
-import { fitsInteger } from '../types.ts';
 
 const MAX_LITERAL_DIGITS = 100;
 

@@ -1,9 +1,9 @@
-import type { ColumnType } from '../schema.ts';
-import { isText } from '../types.ts';
-import type { Compiled } from './compiled.ts';
+import type { ColumnType } from '../../schema.ts';
+import { isText } from '../../types.ts';
+import type { Compiled } from '../compiled.ts';
+import { Zone } from '../time/zone.ts';
+import type { LoadedFunction } from '../user-function.ts';
 import { decimalType, STRING } from './type-rules.ts';
-import type { LoadedFunction } from './user-function.ts';
-import { Zone } from './zone.ts';
 
 export interface ExpressionSettings {
   readonly zone: string;

@@ -1,12 +1,12 @@
-import { TailraceError } from '../../base/errors.ts';
-import type { ColumnType } from '../schema.ts';
-import { isBinary, isFloating, isInteger, isNumeric, typeText } from '../types.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import type { ColumnType } from '../../schema.ts';
+import { isBinary, isFloating, isInteger, isNumeric, typeText } from '../../types.ts';
+import type { Value } from '../compiled.ts';
+import { Decimal } from '../values/decimal.ts';
+import { compareNumbers } from '../values/numbers.ts';
 import { readBoolean } from './cast.ts';
-import type { Value } from './compiled.ts';
 import type { Context } from './context.ts';
 import { commonTypeOf, convert, fromText } from './convert.ts';
-import { Decimal } from './decimal.ts';
-import { compareNumbers } from './numbers.ts';
 import type { Operand } from './operand.ts';
 import { BOOLEAN, DOUBLE, isString, TIMESTAMP, TINYINT } from './type-rules.ts';
 

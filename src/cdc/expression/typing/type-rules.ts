@@ -1,6 +1,6 @@
-import type { ColumnType } from '../schema.ts';
-import { digitsOf, isBinary, isFloating, isInteger, isNumeric } from '../types.ts';
-import type { ArithmeticOperator } from './syntax.ts';
+import type { ColumnType } from '../../schema.ts';
+import { digitsOf, isBinary, isFloating, isInteger, isNumeric } from '../../types.ts';
+import type { ArithmeticOperator } from '../parsing/syntax.ts';
 
 export type DecimalType = Extract<ColumnType, { name: 'DECIMAL' }>;
 

@@ -1,15 +1,13 @@
-import type { ColumnType } from '../schema.ts';
-import { shortestFloat } from '../shortest-float.ts';
-import { fitsInteger, isBinary, isFloating, isInteger, isText } from '../types.ts';
-import { dateText, timestampText, timeText } from '../value-text.ts';
-import type { Value } from './compiled.ts';
-import { fromNanos } from './convert.ts';
-import { Decimal } from './decimal.ts';
-import { floatingOf, integerOf } from './numbers.ts';
-import type { Calculation } from './operand.ts';
-import { isInCalendar, nanosOfMillis } from './time/civil.ts';
-import { readSpelling } from './time/spelling.ts';
-import { type DecimalType } from './type-rules.ts';
+import type { ColumnType } from '../../schema.ts';
+import { shortestFloat } from '../../shortest-float.ts';
+import { fitsInteger, isBinary, isFloating, isInteger, isText } from '../../types.ts';
+import { dateText, timestampText, timeText } from '../../value-text.ts';
+import { type Calculation, type Value } from '../compiled.ts';
+import { fromNanos, isInCalendar, nanosOfMillis } from '../time/civil.ts';
+import { readSpelling } from '../time/spelling.ts';
+import { type DecimalType } from '../typing/type-rules.ts';
+import { Decimal } from '../values/decimal.ts';
+import { floatingOf, integerOf } from '../values/numbers.ts';
 
 /** Takes what a user's function returned. */
 interface Intake {

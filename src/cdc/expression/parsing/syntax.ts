@@ -1,5 +1,5 @@
-import { type ErrorKind, TailraceError } from '../../base/errors.ts';
-import type { ColumnType } from '../schema.ts';
+import { type ErrorKind, TailraceError } from '../../../base/errors.ts';
+import type { ColumnType } from '../../schema.ts';
 
 /** Where something starts in the text. */
 export interface Place {

@@ -1,5 +1,5 @@
-import { decimalText } from '../value-text.ts';
-import { MAX_WORKING_DIGITS } from './limits.ts';
+import { decimalText } from '../../value-text.ts';
+import { MAX_WORKING_DIGITS } from '../limits.ts';
 
 type Rounding = 'halfUp' | 'down' | 'floor' | 'ceiling';
 

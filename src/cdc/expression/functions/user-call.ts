@@ -1,6 +1,6 @@
-import { TailraceError } from '../../base/errors.ts';
-import { show, userFailure } from '../../base/user-code.ts';
-import type { ColumnType } from '../schema.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { show, userFailure } from '../../../base/user-code.ts';
+import type { ColumnType } from '../../schema.ts';
 import {
   fitsInteger,
   holds,
@@ -10,13 +10,13 @@ import {
   isNumeric,
   isText,
   typeText,
-} from '../types.ts';
-import type { Context } from './context.ts';
-import { convert } from './convert.ts';
-import { integerOf } from './numbers.ts';
-import { constant, type Operand } from './operand.ts';
-import { hasDate, isTemporal } from './type-rules.ts';
-import type { LoadedFunction } from './user-function.ts';
+} from '../../types.ts';
+import type { Context } from '../typing/context.ts';
+import { convert } from '../typing/convert.ts';
+import { constant, type Operand } from '../typing/operand.ts';
+import { hasDate, isTemporal } from '../typing/type-rules.ts';
+import type { LoadedFunction } from '../user-function.ts';
+import { integerOf } from '../values/numbers.ts';
 import { intakeOf, presenterOf } from './user-values.ts';
 
 export function compileUserCall(loaded: LoadedFunction, given: Operand[], context: Context): Operand {

@@ -1,10 +1,10 @@
-import { TailraceError } from '../../base/errors.ts';
-import { fitsInteger, typeText } from '../types.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { fitsInteger, typeText } from '../../types.ts';
+import type { Expression } from '../parsing/syntax.ts';
+import type { Decimal } from '../values/decimal.ts';
 import { overflow } from './arithmetic.ts';
 import type { Context } from './context.ts';
-import type { Decimal } from './decimal.ts';
 import { type Operand, partial, strict } from './operand.ts';
-import type { Expression } from './syntax.ts';
 
 /** Makes the value of a whole expression fit the type of its column. */
 export function fitted(

@@ -1,12 +1,10 @@
-import { TailraceError } from '../../base/errors.ts';
-import { show } from '../../base/user-code.ts';
-import type { ColumnType } from '../schema.ts';
-import { fitsInteger, isBinary, isFloating, isInteger, isNumeric, isText, typeText } from '../types.ts';
-import type { Value } from './compiled.ts';
-import type { Context } from './context.ts';
-import { convert, SPELLINGS, temporalReader } from './convert.ts';
-import { Decimal } from './decimal.ts';
-import { javaTrim } from './java-text.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import { show } from '../../../base/user-code.ts';
+import type { ColumnType } from '../../schema.ts';
+import { fitsInteger, isBinary, isFloating, isInteger, isNumeric, isText, typeText } from '../../types.ts';
+import type { Value } from '../compiled.ts';
+import { Decimal } from '../values/decimal.ts';
+import { javaTrim } from '../values/java-text.ts';
 import {
   compareNumbers,
   decimalOfFloating,
@@ -14,7 +12,9 @@ import {
   floatingOf,
   integerOf,
   type Numeric,
-} from './numbers.ts';
+} from '../values/numbers.ts';
+import type { Context } from './context.ts';
+import { convert, SPELLINGS, temporalReader } from './convert.ts';
 import { constant, type Operand, partial, strict } from './operand.ts';
 import { type DecimalType, hasDate, isTemporal } from './type-rules.ts';
 
