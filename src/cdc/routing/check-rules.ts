@@ -6,7 +6,7 @@ import { keyNames } from '../target-schema.ts';
 import { targetsOf } from './route.ts';
 import type { SavedRouting } from './router.ts';
 import { type Rules, transformRuleFor } from './rules.ts';
-import { fitTransform, placeIn, type Transform } from './transform.ts';
+import { fitTransform, type Transform, whereIn } from './transform.ts';
 import { widestSchema } from './widest.ts';
 
 /** A table of the sink, and the tables that it is filled from. */
@@ -69,17 +69,17 @@ export function checkRules(
 
 function keyWarnings({ rule, source, schema, outputs }: Transform): string[] {
   const key = schema.primaryKey.map((place) => outputs[place]!);
-  const place = placeIn(rule, source, 'the key');
+  const where = whereIn(rule, source, 'the key');
   const placing = [...keyNames(schema), ...(schema.traits!.partitionKeys ?? [])];
   const volatile = placing.find((name) => schema.traits!.volatile!.includes(name));
   if (volatile)
     return [
-      `${place} has ${volatile}, which differs from one change of a row to the next. Updates and deletions will not find their rows, and verify cannot compare the table.`,
+      `${where} has ${volatile}, which differs from one change of a row to the next. Updates and deletions will not find their rows, and verify cannot compare the table.`,
     ];
   const lost = source.primaryKey.filter((index) => !key.some(({ inputs }) => inputs.includes(index)));
   const names = lost.map((index) => source.columns[index]!.name).join(', ');
   return names
-    ? [`${place} lacks ${names}. Rows with the same (${keyNames(schema).join(', ')}) become one.`]
+    ? [`${where} lacks ${names}. Rows with the same (${keyNames(schema).join(', ')}) become one.`]
     : [];
 }
 

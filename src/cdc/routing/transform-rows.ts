@@ -4,7 +4,7 @@ import { ColumnVector } from '../column-vector.ts';
 import { type Compiled, type Value, writerOf } from '../expression/compile.ts';
 import { valueText } from '../value-text.ts';
 import type { ChangeRow } from './metadata.ts';
-import { placeIn, type Transform } from './transform.ts';
+import { type Transform, whereIn } from './transform.ts';
 
 const MAX_SHOWN_CHARS = 100;
 
@@ -21,7 +21,7 @@ export function transformRows(transform: Transform, batch: ChangeBatch, now: num
     try {
       for (row.index of rows) take(compiled.evaluate(row));
     } catch (error) {
-      throw located(placeOfRow(transform, batch, row.index, part), error);
+      throw located(whereOfRow(transform, batch, row.index, part), error);
     }
   };
 
@@ -47,7 +47,7 @@ export function transformRows(transform: Transform, batch: ChangeBatch, now: num
   for (const place of schema.primaryKey) {
     const empty = columns[place]!.nulls.subarray(0, rows.length).indexOf(1);
     if (empty < 0) continue;
-    const where = placeOfRow(transform, batch, rows[empty]!, `the column ${schema.columns[place]!.name}`);
+    const where = whereOfRow(transform, batch, rows[empty]!, `the column ${schema.columns[place]!.name}`);
     throw new TailraceError(
       'data',
       `${where}: a key cannot be NULL. Use COALESCE, a filter, or other primary-keys.`,
@@ -71,10 +71,10 @@ function fillKinds(result: ChangeBatch, batch: ChangeBatch, rows: ArrayLike<numb
   }
 }
 
-function placeOfRow({ rule, source }: Transform, batch: ChangeBatch, row: number, part: string): string {
+function whereOfRow({ rule, source }: Transform, batch: ChangeBatch, row: number, part: string): string {
   const key = source.primaryKey.map((index) => {
     const { name, type } = source.columns[index]!;
     return `${name}=${valueText(batch.columns[index]!.get(row)!, type).slice(0, MAX_SHOWN_CHARS)}`;
   });
-  return `${placeIn(rule, source, part)}, in the row with ${key.join(', ')}`;
+  return `${whereIn(rule, source, part)}, in the row with ${key.join(', ')}`;
 }

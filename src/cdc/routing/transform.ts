@@ -54,7 +54,7 @@ export function fitTransform(
 }
 
 /** Says what part of which rule a message is about. */
-export function placeIn({ where }: TransformRule, source: TableSchema, part: string): string {
+export function whereIn({ where }: TransformRule, source: TableSchema, part: string): string {
   return `${where}: ${part} for ${displayName(source)}`;
 }
 
@@ -105,9 +105,9 @@ class Fitting {
     const part = `the column ${name}`;
     const missing = namesIn(expression).find((input) => !this.#read(input));
     if (missing !== undefined)
-      return void this.#gaps.push(`${placeIn(this.rule, this.source, part)}: ${this.#lacks(missing)}`);
+      return void this.#gaps.push(`${whereIn(this.rule, this.source, part)}: ${this.#lacks(missing)}`);
     const bare = bareName(expression);
-    const index = bare === undefined || this.#metadata.has(bare) ? -1 : this.#indexOf(bare);
+    const index = bare === undefined || this.#metadata.has(bare) ? -1 : this.#inputIndex(bare);
     if (index >= 0) return this.#put(this.#passed(index, name, expression));
     const reading = this.#within(part, () => this.#compile(part, expression, compile, this.#read));
     const { type, nullable } = reading.compiled;
@@ -129,14 +129,14 @@ class Fitting {
 
   /** A second column of one name takes the place of the first. */
   #put(output: Output): void {
-    const place = this.#placeOf(output.column.name);
+    const place = this.#outputIndex(output.column.name);
     this.#outputs[place < 0 ? this.#outputs.length : place] = output;
   }
 
   /** A name means the projection's column, if there is one. */
   #filter(expression: Expression): Reading {
     const read = (name: string): Reading | undefined =>
-      this.#outputs[this.#placeOf(name)] ?? this.#read(name);
+      this.#outputs[this.#outputIndex(name)] ?? this.#read(name);
     return this.#compile('the filter', expression, compileCondition, read);
   }
 
@@ -146,7 +146,7 @@ class Fitting {
     how: typeof compile,
     read: (name: string) => Reading | undefined,
   ): Reading {
-    const place = placeIn(this.rule, this.source, part);
+    const where = whereIn(this.rule, this.source, part);
     const scope: Scope = {
       ...this.rules.expressions,
       resolve: (name) => {
@@ -157,7 +157,7 @@ class Fitting {
         return reading.compiled;
       },
       departure: (message) => void this.#departures.add(`${this.rule.where}: ${part}: ${message}`),
-      warn: (message) => this.warn(`${place}: ${message}`),
+      warn: (message) => this.warn(`${where}: ${message}`),
     };
     const compiled = how(expression, scope);
     return { compiled, inputs: namesIn(expression).flatMap((name) => read(name)!.inputs) };
@@ -166,17 +166,17 @@ class Fitting {
   readonly #read = (name: string): Reading | undefined => {
     const hidden = this.#metadata.get(name);
     if (hidden) return { compiled: hidden, inputs: [] };
-    const index = this.#indexOf(name);
+    const index = this.#inputIndex(name);
     return index < 0 ? undefined : this.#passed(index, name, undefined);
   };
 
-  #indexOf(name: string): number {
+  #inputIndex(name: string): number {
     const index = indexOfName(this.source.columns, name);
     const alias = this.aliases.get(name);
     return index < 0 && alias !== undefined ? indexOfName(this.source.columns, alias) : index;
   }
 
-  #placeOf(name: string): number {
+  #outputIndex(name: string): number {
     return indexOfName(
       this.#outputs.map(({ column }) => column),
       name,
@@ -203,7 +203,7 @@ class Fitting {
   /** The output that has the name of a column of the source's key, or else its values. */
   readonly #carrierOf = (index: number): number => {
     const { name } = this.source.columns[index]!;
-    const named = this.#placeOf(name);
+    const named = this.#outputIndex(name);
     const place = named >= 0 ? named : this.#outputs.findIndex((it) => it.isPassed && it.inputs[0] === index);
     if (place >= 0) return place;
     throw new TailraceError('config', `the projection lacks ${name}. Add it, or give primary-keys.`);
@@ -211,8 +211,8 @@ class Fitting {
 
   /** Under `*`, a column has the name that DDL has given it. */
   #named(name: string): number {
-    const place = this.#placeOf(name);
-    const renamed = place < 0 && this.aliases.has(name) ? this.#placeOf(this.aliases.get(name)!) : place;
+    const place = this.#outputIndex(name);
+    const renamed = place < 0 && this.aliases.has(name) ? this.#outputIndex(this.aliases.get(name)!) : place;
     if (renamed >= 0) return renamed;
     const known = this.#outputs.map(({ column }) => column.name);
     const hint = known.length > 0 ? ` The nearest is ${nearest(name, known)}.` : '';
@@ -246,7 +246,7 @@ class Fitting {
     try {
       return work();
     } catch (error) {
-      throw located(placeIn(this.rule, this.source, part), error);
+      throw located(whereIn(this.rule, this.source, part), error);
     }
   }
 }

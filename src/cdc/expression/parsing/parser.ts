@@ -68,7 +68,7 @@ export class Parser {
   }
 
   /** One or more expressions with commas between them. */
-  list(): Expression[] {
+  #list(): Expression[] {
     const items = [this.expression()];
     while (this.#tokens.take(',')) items.push(this.expression());
     return items;
@@ -113,7 +113,7 @@ export class Parser {
     const not = tokens.take('NOT') ? 'NOT ' : '';
     if (tokens.take('IN')) {
       tokens.expect('(');
-      return operator(`${not}IN`, [left, ...this.#closed(this.list(), ')')]);
+      return operator(`${not}IN`, [left, ...this.#closed(this.#list(), ')')]);
     }
     if (tokens.take('BETWEEN')) {
       tokens.take('ASYMMETRIC');
@@ -150,7 +150,7 @@ export class Parser {
   }
 
   #bracketed(place: Place): Expression {
-    const operands = this.#closed(this.list(), ')');
+    const operands = this.#closed(this.#list(), ')');
     return operands.length === 1 ? operands[0]! : { kind: 'call', name: 'ROW', operands, place };
   }
 
@@ -166,7 +166,7 @@ export class Parser {
       return { kind: 'cast', operand, type: this.#closed(readType(tokens), ')'), isTry: key === 'TRY_CAST' };
     }
     if (tokens.take('ARRAY', '[') || tokens.take('MAP', '['))
-      return { kind: 'operator', name: key, operands: this.#closed(this.list(), ']') };
+      return { kind: 'operator', name: key, operands: this.#closed(this.#list(), ']') };
     if (!this.#isAtName())
       throw tokens.expected(
         kind === 'word' ? `a value. If ${key} is a column, put it in \`backticks\`` : 'a value',
@@ -212,7 +212,7 @@ export class Parser {
     const branches: Branch[] = [];
     tokens.expect('WHEN');
     do {
-      const when = this.#closed(subject ? this.list() : [this.expression()], 'THEN');
+      const when = this.#closed(subject ? this.#list() : [this.expression()], 'THEN');
       branches.push({ when, then: this.expression() });
     } while (tokens.take('WHEN'));
     const otherwise: Expression = tokens.take('ELSE')

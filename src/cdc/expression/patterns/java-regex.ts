@@ -82,16 +82,8 @@ class Translator {
     const atom = this.#atom();
     const match = this.#cursor.take(QUANTIFIER);
     if (!match) return atom;
-    const [text, from, to, mode] = match;
-    const min = Number(from ?? text[0] === '+');
-    const max =
-      from === undefined
-        ? text[0] === '?'
-          ? 1
-          : Infinity
-        : to === undefined
-          ? min
-          : Number(to.slice(1) || Infinity);
+    const [text, , , mode] = match;
+    const [min, max] = countsOf(match);
     if (max < min) throw this.#cursor.invalid('a count that runs backwards');
     if (mode === '+') throw this.#cursor.refused('A possessive quantifier', 'Remove its second +.');
     // JavaScript rejects a round that matches nothing and forgets the groups of earlier rounds. Java does neither.
@@ -181,4 +173,10 @@ class Translator {
   #doubtGroupsAfter(count: number): void {
     for (const group of this.#groupsAfter(count)) this.#certain.delete(group);
   }
+}
+
+/** The least and the most rounds of a match of `QUANTIFIER`. */
+function countsOf([text, from, to]: RegExpExecArray): [min: number, max: number] {
+  if (from === undefined) return [text[0] === '+' ? 1 : 0, text[0] === '?' ? 1 : Infinity];
+  return [Number(from), to === undefined ? Number(from) : Number(to.slice(1) || Infinity)];
 }

@@ -68,7 +68,7 @@ function printerOf({ letter, count }: Field, dialect: Dialect): Print {
     case 'x':
       return (_, offset) => {
         if (offset === 0n && letter === 'X') return 'Z';
-        const [hours, minutes] = offsetText(millisOf(offset), ':').split(':') as [string, string];
+        const [hours, minutes] = offsetText(millisOf(offset)).split(':') as [string, string];
         if (letter === 'Z' || count === 2) return hours + minutes;
         return count === 3
           ? `${hours}:${minutes}`

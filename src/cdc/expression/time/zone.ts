@@ -11,7 +11,7 @@ const MAX_OFFSET_MS = 18 * 3_600_000;
 /** One of Java's zone ids. A fixed offset comes back as `UTC` or as `+08:00`, however it was spelt. */
 export function parseZone(text: string, option: string): string {
   const offset = fixedOffset(text);
-  if (offset !== undefined) return offset === 0 ? 'UTC' : offsetText(offset, ':');
+  if (offset !== undefined) return offset === 0 ? 'UTC' : offsetText(offset);
   const known = /^[A-Za-z]/.test(text) && !AMBIGUOUS.test(text) ? canonicalName(text) : undefined;
   if (known) return known === 'UTC' ? known : text;
   throw new TailraceError(
@@ -37,11 +37,10 @@ export function fixedOffset(text: string): number | undefined {
   return size > MAX_OFFSET_MS ? undefined : sign === '-' ? 0 - size : size;
 }
 
-export function offsetText(offsetMs: number, separator: string): string {
+/** Such as `+08:00`, with seconds only if it has some. */
+export function offsetText(offsetMs: number): string {
   const [hours, minutes, seconds] = new Date(Math.abs(offsetMs)).toISOString().slice(11, 19).split(':');
-  return (
-    (offsetMs < 0 ? '-' : '+') + [hours, minutes, ...(seconds === '00' ? [] : [seconds])].join(separator)
-  );
+  return (offsetMs < 0 ? '-' : '+') + [hours, minutes, ...(seconds === '00' ? [] : [seconds])].join(':');
 }
 
 /** Converts between instants and local times, both in nanoseconds since 1970. */

@@ -71,16 +71,10 @@ export function numericStep(
         floatingOf(calculate(floatingOf(x, type), floatingOf(y, type)), type),
     };
   }
-  if (type.name !== 'DECIMAL')
-    return {
-      type,
-      right,
-      calculate: integerCalculation(
-        operator,
-        [a, b].find(({ name }) => name === 'BIGINT'),
-        type,
-      ),
-    };
+  if (type.name !== 'DECIMAL') {
+    const hasBigint = a.name === 'BIGINT' || b.name === 'BIGINT';
+    return { type, right, calculate: integerCalculation(operator, hasBigint, type) };
+  }
   const isJavaDouble = [left, right].some((side) => side.type.name !== 'DECIMAL' || side.isJavaDouble);
   if (operator === '/' && !isJavaDouble)
     context.scope.departure(
@@ -125,16 +119,12 @@ function numericType(type: ColumnType, operator: string): ColumnType {
   throw new TailraceError('config', `${operator} takes numbers, and here has ${typeText(type)}. ${remedy}.`);
 }
 
-function integerCalculation(
-  operator: ArithmeticOperator,
-  wide: ColumnType | undefined,
-  type: ColumnType,
-): Calculation {
+function integerCalculation(operator: ArithmeticOperator, hasBigint: boolean, type: ColumnType): Calculation {
   const [onNumbers, onBigints] = [ON_NUMBERS[operator], ON_BIGINTS[operator]];
   const divides = operator === '/' || operator === '%';
   const exactly = (x: number | bigint, y: number | bigint): number | bigint =>
     checkedInteger(onBigints(BigInt(x), divides ? divisor(BigInt(y)) : BigInt(y)), type);
-  if (wide) return exactly;
+  if (hasBigint) return exactly;
   return (x: number, y: number) => {
     // A double is exact wherever the result is an INT.
     const result = Math.trunc(onNumbers(x, y));
