@@ -15,6 +15,7 @@ export const leaderStageOf = (plan: Plan): number => plan.seats[0]!.stage!;
 
 /** One number for a subtask of an operator. */
 export const addressOf = ({ stage, lane }: Seat): number => (stage! << 16) | lane;
+export const operatorIndexOf = (address: number): number => address >> 16;
 
 /** Every subtask: the leader, the other seats, and then the crew. */
 export function subtasksOf(plan: Plan): Seat[] {

@@ -17,12 +17,13 @@ export const KINDS = [
   'taken',
   /** To the child: Flink has accepted its oldest frame of data. */
   'emitted',
-  /** To the child, these three with Flink's number of a checkpoint: it has begun. */
+  /** To the child: the checkpoint that Flink gives this number has begun. */
   'coming',
-  /** Its barrier has come on all inputs. */
+  /** To the child: that checkpoint's barrier has come on all inputs. */
   'barrier',
   /** The answer to a barrier, after all data that goes before it. Flink keeps the payload in the checkpoint. */
   'passed',
+  /** To the child: the checkpoint of this number is complete. */
   'complete',
   /** The child asks for a checkpoint. */
   'hurry',
@@ -30,6 +31,7 @@ export const KINDS = [
   'post',
   /** A line for the TaskManager's log. The number is 1 for a warning. */
   'log',
+  /** Lines of figures, for flink/Gauges.java. */
   'metrics',
 ] as const;
 

@@ -100,7 +100,8 @@ function reportingLogger(report: ReportWriter, channel: Channel): Logger {
 
 async function explained(error: unknown, checkpoints: CheckpointLog): Promise<unknown> {
   const takeover = await checkpoints.takeover();
-  if (takeover || !checkpoints.last || !(error instanceof TailraceError && error.kind === 'fenced'))
-    return takeover ?? error;
+  if (takeover) return takeover;
+  const isFenced = error instanceof TailraceError && error.kind === 'fenced';
+  if (!isFenced || !checkpoints.last) return error;
   return new TailraceError('transient', 'An earlier attempt that Flink has given up was still running.');
 }

@@ -7,7 +7,7 @@ import type { JobGraph } from '../../../runtime/graph.ts';
 import { Plan } from '../../../runtime/plan.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
 import { failureText } from '../failure-text.ts';
-import { addressOf, operatorsOf, subtasksOf } from '../layout.ts';
+import { addressOf, operatorIndexOf, operatorsOf, subtasksOf } from '../layout.ts';
 import type { Submission } from '../submission.ts';
 import { Channel } from './channel.ts';
 import { followLeader } from './follow-leader.ts';
@@ -95,7 +95,7 @@ function requireAsSubmitted(
         'the same steps everywhere, without regard to the clock or to chance, and send its environment variables with --env.',
     );
   }
-  const { name, parallelism: planned } = operatorsOf(plan)[address >> 16]!;
+  const { name, parallelism: planned } = operatorsOf(plan)[operatorIndexOf(address)]!;
   if (parallelism === planned) return;
   throw new TailraceError(
     'config',

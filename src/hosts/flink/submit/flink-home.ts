@@ -1,18 +1,7 @@
-import { execFile } from 'node:child_process';
-import { createHash } from 'node:crypto';
 import fs from 'node:fs/promises';
-import os from 'node:os';
 import path from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { promisify } from 'node:util';
-import { codeOf, messageOf, TailraceError, unsupported } from '../../../base/errors.ts';
-import type { Logger } from '../../../base/log.ts';
-import { ownFile } from '../../../base/own-files.ts';
-import { ifPresent } from '../../../storage/disk.ts';
+import { TailraceError, unsupported } from '../../../base/errors.ts';
 
-export const BRIDGE_SOURCES = fileURLToPath(ownFile('../flink'));
-/** The exit code of a JVM after Ctrl-C. */
-const INTERRUPTED = 130;
 const REMEDY = "Set FLINK_HOME to a folder whose lib/ has the jars of your cluster's Flink version.";
 
 /** The user's Flink jars. */
@@ -50,48 +39,5 @@ export function missingJdk(name: 'java' | 'javac'): TailraceError {
   return new TailraceError(
     'config',
     `--flink needs ${jdkTool(name)}. Install a JDK 17, and put it on the PATH or in JAVA_HOME.`,
-  );
-}
-
-/** The folder of the bridge's classes. They are compiled on first use. */
-export async function bridgeClasses(home: FlinkHome, log: Logger): Promise<string> {
-  const names = (await fs.readdir(BRIDGE_SOURCES)).filter((name) => name.endsWith('.java')).sort();
-  const sources = names.map((name) => path.join(BRIDGE_SOURCES, name));
-  const hash = createHash('sha256').update(home.version);
-  for (const source of sources) hash.update(await fs.readFile(source));
-  const cache = path.join(process.env.XDG_CACHE_HOME || path.join(os.homedir(), '.cache'), 'tailrace');
-  const classes = path.join(cache, `bridge-${hash.digest('hex').slice(0, 16)}`);
-  if (await ifPresent(fs.stat(classes))) return classes;
-  log.info(`Building the bridge for Flink ${home.version}, into ${classes}.`);
-  await fs.mkdir(cache, { recursive: true });
-  const partial = await fs.mkdtemp(`${classes}.partial-`);
-  try {
-    await compile(sources, home, partial);
-    await fs.rename(partial, classes).catch(async (error: unknown) => {
-      // Another command may have been quicker.
-      if (!(await ifPresent(fs.stat(classes)))) throw error;
-    });
-  } finally {
-    await fs.rm(partial, { recursive: true, force: true });
-  }
-  return classes;
-}
-
-async function compile(
-  sources: readonly string[],
-  { version, classPath }: FlinkHome,
-  into: string,
-): Promise<void> {
-  const flags = ['--release', '11', '-proc:none', '-encoding', 'UTF-8', '-cp', classPath, '-d', into];
-  await promisify(execFile)(jdkTool('javac'), [...flags, ...sources]).catch(
-    (error: { stderr?: string; code?: unknown; signal?: string }) => {
-      if (codeOf(error) === 'ENOENT') throw missingJdk('javac');
-      if (error.signal || error.code === INTERRUPTED)
-        throw new TailraceError('transient', 'Interrupted, so nothing is submitted.');
-      throw new TailraceError(
-        'config',
-        `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/flink.md names.\n${error.stderr || messageOf(error)}`,
-      );
-    },
   );
 }

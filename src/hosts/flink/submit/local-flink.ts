@@ -4,7 +4,8 @@ import os from 'node:os';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
 import { TailraceError } from '../../../base/errors.ts';
-import { BRIDGE_SOURCES, type FlinkHome, jdkTool, missingJdk } from './flink-home.ts';
+import { BRIDGE_SOURCES } from './bridge.ts';
+import { type FlinkHome, jdkTool, missingJdk } from './flink-home.ts';
 
 /** Flink looks into these by reflection. */
 const OPENED_PACKAGES = [

@@ -9,7 +9,8 @@ import { flinkJobId, type SentPipeline, type Submission } from '../submission.ts
 import { bundleJob, bundleModules } from './bundle.ts';
 import { cancelJob, launch, requireFitCluster, slotsOf } from './cluster.ts';
 import { variablesNamed, warnOfUnsent } from './environment.ts';
-import { bridgeClasses, findFlinkHome } from './flink-home.ts';
+import { bridgeClasses } from './bridge.ts';
+import { findFlinkHome } from './flink-home.ts';
 import { Follower } from './follow.ts';
 import { buildJar } from './jar.ts';
 import { startLocalFlink } from './local-flink.ts';
@@ -49,10 +50,10 @@ export async function runOnFlink(
   const local = given ? undefined : await startLocalFlink(home, classes, slotsOf(plan));
   try {
     const rest = given ?? new FlinkRest(local!.url);
-    const job = { jobId: flinkJobId(checkpoints.runId), plan, jar, settings };
+    const launching = { jobId: flinkJobId(checkpoints.runId), plan, jar, settings };
     const last = await within(`Job "${plan.graph.name}"`, () => newestCheckpoint(store));
     const replacedId = last && flinkJobId(last.runId);
-    await requireFitCluster(rest, home, job, replacedId);
+    await requireFitCluster(rest, home, launching, replacedId);
     if (signal?.aborted) return { status: 'stopped' };
     await adoptSavepoint(run, options);
     // This refuses a state that does not fit, and fences any earlier run, wherever that is.
@@ -60,8 +61,8 @@ export async function runOnFlink(
     if (replacedId && (await cancelJob(rest, replacedId)))
       log.info('Cancelled the job that ran on this state.');
     await deleteReports(store);
-    await launch(rest, job);
-    log.info(`Submitted "${plan.graph.name}" to Flink: ${rest.url}/#/job/running/${job.jobId}`);
+    await launch(rest, launching);
+    log.info(`Submitted "${plan.graph.name}" to Flink: ${rest.url}/#/job/running/${launching.jobId}`);
     if (detach && !signal?.aborted) return undefined;
     const status = await new Follower(rest, store, checkpoints.runId, log).follow(signal, local?.lost);
     return reportResult(status, (await newestCheckpoint(store))!.nodes, log);
