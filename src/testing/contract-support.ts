@@ -38,15 +38,15 @@ export function assertSameRecords(
       : [...have].flatMap(([text, count]) => (count > (want.get(text) ?? Infinity) ? [text] : [])),
     lacks: mayLack ? [] : [...want].flatMap(([text, count]) => (count > (have.get(text) ?? 0) ? [text] : [])),
   };
-  const found = Object.entries(faults).flatMap(([fault, texts]) => {
-    const shown = texts.slice(0, MAX_SHOWN).map((text) => text.slice(0, MAX_SHOWN_CHARS));
-    return texts.length > 0
-      ? [
-          `${fault}: ${shown.join(', ')}${texts.length > MAX_SHOWN ? ` and ${texts.length - MAX_SHOWN} more` : ''}`,
-        ]
-      : [];
-  });
+  const found = Object.entries(faults).flatMap(([fault, texts]) =>
+    texts.length > 0 ? [`${fault}: ${firstFew(texts)}`] : [],
+  );
   if (found.length > 0) assert.fail(`${doer} ${found.join('; and ')}`);
+}
+
+function firstFew(texts: readonly string[]): string {
+  const shown = texts.slice(0, MAX_SHOWN).map((text) => text.slice(0, MAX_SHOWN_CHARS));
+  return shown.join(', ') + (texts.length > MAX_SHOWN ? ` and ${texts.length - MAX_SHOWN} more` : '');
 }
 
 function countsOf(records: readonly unknown[]): Map<string, number> {

@@ -45,8 +45,9 @@ export async function checkSource<T>(contract: SourceContract<T>): Promise<{ res
     // A restart may change how large batches are, and how many instances share the splits.
     const [maxRecords, instances] = index % 2 === 0 ? [Infinity, 1] : [SMALL_BATCH, 2];
     const items = [...cut.items];
-    for (let instance = 0; instance < (source.listSplits ? instances : 1); instance++) {
-      const share = { index: instance, count: source.listSplits ? instances : 1 };
+    const count = source.listSplits ? instances : 1;
+    for (let instance = 0; instance < count; instance++) {
+      const share = { index: instance, count };
       const rest = await readFrom(await contract.source(), { ...cut, items: [] }, maxRecords, share);
       for (const item of rest.at(-1)!.items) items.push(item);
     }

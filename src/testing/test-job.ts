@@ -212,10 +212,8 @@ export class JobTest {
       pause: async () => {},
       wake: () => {},
     };
-    const [plan, checkpoints] = [
-      new Plan(graph, 1),
-      (this.#checkpoints = new CheckpointLog(this.#store, graph)),
-    ];
+    const plan = new Plan(graph, 1);
+    const checkpoints = (this.#checkpoints = new CheckpointLog(this.#store, graph));
     const host = {
       closer: this.#closer,
       log,
