@@ -1,10 +1,10 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { ColumnType } from '../../schema.ts';
-import { isBinary, isInteger, typeText } from '../../types.ts';
-import type { Context } from '../context.ts';
-import { convert } from '../convert.ts';
-import { exactOf, type Numeric } from '../numbers.ts';
-import { type Calculation, constant, type Operand, strict } from '../operand.ts';
+import { isBinary, isInteger, isNumeric, typeText } from '../../types.ts';
+import { type Calculation } from '../compiled.ts';
+import type { Context } from '../typing/context.ts';
+import { convert } from '../typing/convert.ts';
+import { constant, type Operand, strict } from '../typing/operand.ts';
 import {
   ARRAY,
   BIGINT,
@@ -12,11 +12,12 @@ import {
   BYTES,
   hasDate,
   INT,
-  isNumeric,
+  isString,
   isTemporal,
   STRING,
   TIMESTAMP,
-} from '../type-rules.ts';
+} from '../typing/type-rules.ts';
+import { exactOf, type Numeric } from '../values/numbers.ts';
 
 export interface Call {
   readonly name: string;
@@ -45,7 +46,6 @@ interface Parameter {
 /** BIGINT UNSIGNED arrives as DECIMAL(20, 0). */
 const isWhole = (type: ColumnType): boolean =>
   isInteger(type) || (type.name === 'DECIMAL' && type.scale === 0);
-const isString = ({ name }: ColumnType): boolean => name === 'STRING';
 
 const PARAMETERS = new Map<string, Parameter>([
   ['text', { accepts: isString, nullType: STRING }],

@@ -1,6 +1,6 @@
-import { offsetText } from '../zone.ts';
 import { type Civil, civilOf, dayOfYear, millisOf, weekOf } from './civil.ts';
 import { type Dialect, type Field, MONTHS, type Piece, WEEKDAYS } from './date-pattern.ts';
+import { offsetText } from './zone.ts';
 
 /** `offset` is that of the local time from UTC. Both are in nanoseconds. */
 export type FormatDate = (local: bigint, offset: bigint, zoneId: string) => string;
@@ -68,7 +68,7 @@ function printerOf({ letter, count }: Field, dialect: Dialect): Print {
     case 'x':
       return (_, offset) => {
         if (offset === 0n && letter === 'X') return 'Z';
-        const [hours, minutes] = offsetText(millisOf(offset), ':').split(':') as [string, string];
+        const [hours, minutes] = offsetText(millisOf(offset)).split(':') as [string, string];
         if (letter === 'Z' || count === 2) return hours + minutes;
         return count === 3
           ? `${hours}:${minutes}`

@@ -1,23 +1,14 @@
-import { TailraceError } from '../../base/errors.ts';
-import type { ColumnType } from '../schema.ts';
-import { typeText } from '../types.ts';
-import type { Value } from './compiled.ts';
+import { TailraceError } from '../../../base/errors.ts';
+import type { ColumnType } from '../../schema.ts';
+import { fitsInteger, isFloating, isNumeric, typeText } from '../../types.ts';
+import { type Calculation, type Value } from '../compiled.ts';
+import { MAX_WORKING_DIGITS } from '../limits.ts';
+import type { ArithmeticOperator } from '../parsing/syntax.ts';
+import type { Decimal } from '../values/decimal.ts';
+import { exactOf, floatingOf, integerOf, type Numeric } from '../values/numbers.ts';
 import type { Context } from './context.ts';
-import type { Decimal } from './decimal.ts';
-import { MAX_WORKING_DIGITS } from './limits.ts';
-import { exactOf, floatingOf, integerOf, type Numeric } from './numbers.ts';
-import type { Calculation, Operand } from './operand.ts';
-import type { ArithmeticOperator } from './syntax.ts';
-import {
-  arithmeticType,
-  type DecimalType,
-  fitsInteger,
-  INT,
-  isFloating,
-  isNumeric,
-  MIN_QUOTIENT_SCALE,
-  TINYINT,
-} from './type-rules.ts';
+import type { Operand } from './operand.ts';
+import { arithmeticType, type DecimalType, INT, MIN_QUOTIENT_SCALE, TINYINT } from './type-rules.ts';
 
 /** What is known of a value without a row. */
 export type Shape = Pick<Operand, 'type' | 'isJavaDouble'>;
@@ -80,16 +71,10 @@ export function numericStep(
         floatingOf(calculate(floatingOf(x, type), floatingOf(y, type)), type),
     };
   }
-  if (type.name !== 'DECIMAL')
-    return {
-      type,
-      right,
-      calculate: integerCalculation(
-        operator,
-        [a, b].find(({ name }) => name === 'BIGINT'),
-        type,
-      ),
-    };
+  if (type.name !== 'DECIMAL') {
+    const hasBigint = a.name === 'BIGINT' || b.name === 'BIGINT';
+    return { type, right, calculate: integerCalculation(operator, hasBigint, type) };
+  }
   const isJavaDouble = [left, right].some((side) => side.type.name !== 'DECIMAL' || side.isJavaDouble);
   if (operator === '/' && !isJavaDouble)
     context.scope.departure(
@@ -134,16 +119,12 @@ function numericType(type: ColumnType, operator: string): ColumnType {
   throw new TailraceError('config', `${operator} takes numbers, and here has ${typeText(type)}. ${remedy}.`);
 }
 
-function integerCalculation(
-  operator: ArithmeticOperator,
-  wide: ColumnType | undefined,
-  type: ColumnType,
-): Calculation {
+function integerCalculation(operator: ArithmeticOperator, hasBigint: boolean, type: ColumnType): Calculation {
   const [onNumbers, onBigints] = [ON_NUMBERS[operator], ON_BIGINTS[operator]];
   const divides = operator === '/' || operator === '%';
   const exactly = (x: number | bigint, y: number | bigint): number | bigint =>
     checkedInteger(onBigints(BigInt(x), divides ? divisor(BigInt(y)) : BigInt(y)), type);
-  if (wide) return exactly;
+  if (hasBigint) return exactly;
   return (x: number, y: number) => {
     // A double is exact wherever the result is an INT.
     const result = Math.trunc(onNumbers(x, y));
