@@ -20,8 +20,6 @@ const KEPT_CHECKPOINTS = 60;
 
 /** What a run tells of itself, for whoever watches it. */
 export class Monitor {
-  /** A run is `retrying` from a failure until its next checkpoint. */
-  phase: 'starting' | 'running' | 'retrying' | 'stopping' = 'starting';
   run: { readonly plan: Plan; readonly checkpointIntervalMs: number; readonly at: number } | undefined;
   restarts = 0;
   lastFailure: { readonly at: number; readonly message: string } | undefined;
@@ -33,6 +31,15 @@ export class Monitor {
   saved: Checkpoint | undefined;
   /** Asks the lanes of the current attempt. Undefined while there is none. */
   probe: (() => Promise<NodeFigures[]>) | undefined;
+  /** When the attempt opened, or its last checkpoint ended. */
+  advancedAt = 0;
+  #stage: 'starting' | 'running' | 'stopping' = 'starting';
+  #hasFailed = false;
+
+  /** A run is `retrying` from a failure until its next checkpoint. */
+  get phase(): 'starting' | 'running' | 'retrying' | 'stopping' {
+    return this.#hasFailed ? 'retrying' : this.#stage;
+  }
 
   begin(plan: Plan, checkpointIntervalMs: number): void {
     this.run = { plan, checkpointIntervalMs, at: Date.now() };
@@ -40,7 +47,8 @@ export class Monitor {
 
   opened(restored: Checkpoint, probe: () => Promise<NodeFigures[]>): void {
     [this.saved, this.probe] = [restored, probe];
-    if (this.phase === 'starting') this.phase = 'running';
+    this.advancedAt = Date.now();
+    this.#stage = 'running';
   }
 
   checkpointBegun(id: number): void {
@@ -55,16 +63,17 @@ export class Monitor {
     const writtenBytes = bytes - sumOf(kept, (file) => file.bytes);
     this.lastCompleted = Object.assign(this.#endCheckpoint('completed'), { bytes, writtenBytes, published });
     this.saved = checkpoint;
-    if (this.phase === 'retrying') this.phase = 'running';
+    this.advancedAt = Date.now();
+    this.#hasFailed = false;
   }
 
   stopping(): void {
-    this.phase = 'stopping';
+    this.#stage = 'stopping';
   }
 
   retrying(error: unknown): void {
     if (this.checkpoints.at(-1)?.outcome === 'running') this.#endCheckpoint('failed');
-    this.phase = 'retrying';
+    this.#hasFailed = true;
     this.restarts++;
     this.lastFailure = { at: Date.now(), message: messageOf(error) };
     this.probe = undefined;

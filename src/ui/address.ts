@@ -29,7 +29,8 @@ export function parseAddress(text: string, names: readonly string[]): UiAddress 
       `--ui-host is "${unfit}". Give a host name without a port, such as jobs.example.com.`,
     );
   const host = inBrackets ?? name ?? '127.0.0.1';
-  return { host, port: Number(port), names: ['localhost', host, ...names].map((it) => domainToASCII(it)) };
+  const ownNames = ['localhost', host, ...names].map((it) => domainToASCII(it).replace(/\.$/, ''));
+  return { host, port: Number(port), names: ownNames };
 }
 
 /** A web page can point a name of its own at this machine, and then read the answers. It cannot do that with an IP address. */

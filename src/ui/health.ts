@@ -5,9 +5,14 @@ import type { Monitor } from '../hosts/monitor.ts';
 const STUCK_MS = 10 * 60_000;
 
 /** Undefined for a job that is healthy. */
-export function troubleOf({ phase, checkpoints }: Monitor, now: number): string | undefined {
+export function troubleOf({ phase, checkpoints, run, advancedAt }: Monitor, now: number): string | undefined {
   if (phase === 'retrying') return 'The job has failed, and has taken no checkpoint since.';
   const last = checkpoints.at(-1);
-  if (last?.outcome !== 'running' || now - last.startedAt < STUCK_MS) return undefined;
-  return `Checkpoint ${last.id} has been running for ${formatDuration(now - last.startedAt)}.`;
+  if (last?.outcome === 'running')
+    return now - last.startedAt < STUCK_MS
+      ? undefined
+      : `Checkpoint ${last.id} has been running for ${formatDuration(now - last.startedAt)}.`;
+  if (phase !== 'running') return undefined;
+  const overdueMs = now - advancedAt - run!.checkpointIntervalMs;
+  return overdueMs < STUCK_MS ? undefined : `The next checkpoint is ${formatDuration(overdueMs)} overdue.`;
 }

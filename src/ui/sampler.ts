@@ -34,6 +34,12 @@ export class Sampler {
     return this.#window[0];
   }
 
+  /** The age of the latest sample once answers are missing, as in a retry or with a thread that is stuck. Else 0. */
+  silenceMs(now: number): number {
+    const ageMs = now - (this.latest?.at ?? now);
+    return ageMs > 3 * SAMPLE_MS ? ageMs : 0;
+  }
+
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       await this.sample();

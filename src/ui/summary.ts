@@ -15,12 +15,13 @@ interface Span {
   readonly ms: number;
 }
 
-export function statusOf(monitor: Monitor, sampler: Sampler): Status {
-  const now = Date.now();
-  return { phase: monitor.phase, trouble: troubleOf(monitor, now), now, run: runStatus(monitor, sampler) };
+export function statusOf(monitor: Monitor, sampler: Sampler, now = Date.now()): Status {
+  const run = runStatus(monitor, sampler, sampler.silenceMs(now));
+  return { phase: monitor.phase, trouble: troubleOf(monitor, now), now, run };
 }
 
-function runStatus(monitor: Monitor, { latest, earliest, throughput }: Sampler): RunStatus | undefined {
+function runStatus(monitor: Monitor, sampler: Sampler, silenceMs: number): RunStatus | undefined {
+  const { latest, earliest, throughput } = sampler;
   const { run, restarts, lastFailure, checkpoints, saved } = monitor;
   if (!run) return undefined;
   const { plan, checkpointIntervalMs } = run;
@@ -54,7 +55,7 @@ function runStatus(monitor: Monitor, { latest, earliest, throughput }: Sampler):
     nodes,
     edges: plan.routes.map(({ from, to, port }) => ({ from, to: to.id, port })),
     checkpoints,
-    tables: graph.nodes.flatMap(({ id }) => tablesOf(id, spanOf(id))),
+    tables: graph.nodes.flatMap(({ id }) => tablesOf(id, spanOf(id), silenceMs)),
   };
 }
 
@@ -86,13 +87,15 @@ function countsOf(
   };
 }
 
-function tablesOf(source: string, { now, before, ms }: Span): TableStatus[] {
+function tablesOf(source: string, { now, before, ms }: Span, silenceMs: number): TableStatus[] {
   const earlier = new Map(before.flatMap(({ tables = [] }) => tables.map((it) => [it.name, it.rowsRead])));
   return now
     .flatMap(({ tables = [] }) => tables)
     .map((table) => ({
       ...table,
       source,
+      // Whatever was committed since the threads last answered may be unread.
+      lagMs: table.phase === 'dropped' ? 0 : table.lagMs + silenceMs,
       rate: rateOf(table.rowsRead - (earlier.get(table.name) ?? 0), ms),
     }));
 }

@@ -133,6 +133,44 @@ test('a checkpoint that runs for ten minutes makes the job unhealthy', () => {
   expect(troubleOf(monitor, startedAt + 600_000)).toBe('Checkpoint 7 has been running for 10m 0s.');
 });
 
+test('so does a checkpoint that is ten minutes overdue', async () => {
+  const job = defineJob('j', (job) => job.from('in', manualSource<number>()).to('out', memorySink()));
+  const { monitor } = watch(job, 3_600_000);
+  await until('it runs', () => monitor.phase === 'running');
+  expect(troubleOf(monitor, monitor.advancedAt + 4_199_999)).toBeUndefined();
+  expect(troubleOf(monitor, monitor.advancedAt + 4_200_000)).toBe('The next checkpoint is 10m 0s overdue.');
+});
+
+test('a stop does not make a job healthy that has failed', () => {
+  const monitor = new Monitor();
+  monitor.retrying(passing());
+  monitor.stopping();
+  expect(troubleOf(monitor, Date.now())).toMatch(/has failed/);
+});
+
+test('the lag grows while the threads give no figures', async () => {
+  const job = defineJob('j', (job) => job.from('in', manualSource<number>()).to('out', memorySink()));
+  const { monitor, sampler } = watch(job);
+  await until('it runs', () => monitor.phase === 'running');
+  const [source] = await monitor.probe!();
+  const tables = (['following', 'dropped'] as const).map((phase) => {
+    return {
+      name: phase,
+      phase,
+      lagMs: phase === 'dropped' ? 0 : 700,
+      rowsRead: 0,
+      schemaChanges: 0,
+      statements: [],
+    };
+  });
+  monitor.probe = async () => [{ ...source, tables }];
+  await sampler.sample();
+  const lagsAfter = (ms: number) =>
+    statusOf(monitor, sampler, sampler.latest!.at + ms).run!.tables.map(({ lagMs }) => lagMs);
+  expect(lagsAfter(1000)).toEqual([700, 0]);
+  expect(lagsAfter(60_000)).toEqual([60_700, 0]);
+});
+
 test('a checkpoint tells what it wrote from what it keeps', async () => {
   const source = manualSource<number>();
   const { monitor, shows } = watch(

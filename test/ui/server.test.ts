@@ -109,7 +109,7 @@ test('addresses, and the Host headers that they admit', () => {
   expect(parseAddress('8080', [])).toMatchObject({ host: '127.0.0.1', port: 8080 });
   expect(parseAddress('0.0.0.0:80', [])).toMatchObject({ host: '0.0.0.0', port: 80 });
   expect(parseAddress('[::]:80', [])).toMatchObject({ host: '::', port: 80 });
-  const address = parseAddress('box:80', ['bücher.example']);
+  const address = parseAddress('box:80', ['bücher.example', 'dotted.example.']);
   for (const host of [
     'localhost',
     'LOCALHOST.:9',
@@ -118,6 +118,8 @@ test('addresses, and the Host headers that they admit', () => {
     '192.0.2.1',
     'box:80',
     'xn--bcher-kva.example',
+    'dotted.example',
+    'dotted.example.:80',
   ])
     expect(isOwnHost(host, address), host).toBe(true);
   for (const host of [
