@@ -14,7 +14,7 @@ import { addStatefulStep, flowFrom } from './flow.ts';
 import type { GraphKeyedStream } from './graph-keyed-stream.ts';
 import { GraphStream, withLate } from './graph-stream.ts';
 import type { MatchOptions } from './pattern.ts';
-import { buildPattern, refusal } from './pattern-builder.ts';
+import { buildPattern, badPattern } from './pattern-builder.ts';
 
 export function addMatch(
   input: GraphKeyedStream,
@@ -53,12 +53,12 @@ function planOf(
   const { skip = 'none', maxPartialMatches = 10_000, discardIfChanged = false } = options;
   const clock = checkClock(options.clock ?? 'event');
   if (clock === 'event' && flow.untimed) {
-    throw refusal(
+    throw badPattern(
       `it needs event time, and ${flow.untimed}. To go by the order of arrival, give it { clock: 'processing' }`,
     );
   }
   if (typeof discardIfChanged !== 'boolean')
-    throw refusal(`its discardIfChanged is ${show(discardIfChanged)}. Give true or false`);
+    throw badPattern(`its discardIfChanged is ${show(discardIfChanged)}. Give true or false`);
   checkDeadlines(pattern);
   checkSkip(skip, pattern);
   const limit = parseInteger(maxPartialMatches, 'The maxPartialMatches', 1, Number.MAX_SAFE_INTEGER);
@@ -70,7 +70,7 @@ function checkDeadlines({ parts, withinMs }: PatternData): void {
     (part) => !isPositive(part) && part.gapMs < Infinity && part !== lastOf(parts),
   );
   if (timed)
-    throw refusal(
+    throw badPattern(
       `${labelOf(timed)} is an absence that lasts until the next step. Put its within() on that step`,
     );
   const endless = new Ways(parts).all.find(
@@ -78,7 +78,7 @@ function checkDeadlines({ parts, withinMs }: PatternData): void {
   );
   if (endless) {
     const absence = endless.absences.findLast(({ kind }) => kind === 'notFollowedBy')!;
-    throw refusal(
+    throw badPattern(
       `it ends in an absence, ${labelOf(absence)}, which can only be known at a deadline. Add within()`,
     );
   }
@@ -89,7 +89,7 @@ function checkSkip(skip: Skip, { parts }: PatternData): void {
   const [[kind, target] = [], ...others] =
     typeof skip === 'object' && skip !== null ? Object.entries(skip) : [];
   if ((kind !== 'toFirst' && kind !== 'toLast') || others.length > 0) {
-    throw refusal(
+    throw badPattern(
       `its skip is ${show(skip)}. Give 'none', 'to-next', 'past-last', { toFirst: step } or { toLast: step }`,
     );
   }
@@ -97,7 +97,7 @@ function checkSkip(skip: Skip, { parts }: PatternData): void {
     .filter(isPositive)
     .map((part) => (part as { name: string }).name);
   if (!names.includes(target as string)) {
-    throw refusal(
+    throw badPattern(
       `it skips to ${show(target)}, and no step of that name takes events. Its steps are ${names.join(', ')}`,
     );
   }

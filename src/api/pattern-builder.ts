@@ -31,7 +31,7 @@ export function buildPattern(build: Build, nesting = 0): PatternData {
     begin: (name: string | Build, condition?: Condition) => empty.followedBy(name, condition),
   });
   if (built instanceof PatternBuilder) return built;
-  throw refusal(`its callback returned ${show(built)}. Return the pattern, as in (p) => p.begin(...)`);
+  throw badPattern(`its callback returned ${show(built)}. Return the pattern, as in (p) => p.begin(...)`);
 }
 
 /** Builds a pattern as plain data. Each call gives a new pattern, so a beginning can be shared. `pattern.ts` has the types. */
@@ -103,22 +103,24 @@ class PatternBuilder implements PatternData {
     const ms = parseDuration(duration, `The within() after ${labelOf(last)}`);
     const { since = 'first' } = options;
     if (since === 'first' && this.nesting > 0) {
-      throw refusal(
+      throw badPattern(
         `within() after ${labelOf(last)} is inside a group, and limits the whole pattern. Put it after the group, or give it { since: 'previous' }`,
       );
     }
     if (since === 'first') return new PatternBuilder(this.parts, Math.min(ms, this.withinMs), this.nesting);
     if (since !== 'previous')
-      throw refusal(`within() after ${labelOf(last)} has since: ${show(since)}. Give 'first' or 'previous'`);
+      throw badPattern(
+        `within() after ${labelOf(last)} has since: ${show(since)}. Give 'first' or 'previous'`,
+      );
     if (this.parts.length === 1)
-      throw refusal(
+      throw badPattern(
         `${labelOf(last)} has no previous step to wait since. Put within() on a later step, or on its group`,
       );
     return this.#withLast({ ...last, gapMs: Math.min(ms, last.gapMs) });
   }
 
   where(): never {
-    throw refusal(
+    throw badPattern(
       `${labelOf(this.parts.at(-1)!)} has no where(). Give the condition after the step's name, as its second argument`,
     );
   }
@@ -128,7 +130,7 @@ class PatternBuilder implements PatternData {
     if (typeof name === 'function' && condition === undefined) {
       if (this.nesting >= MAX_NESTING) {
         const where = this.parts[0] ? ` after ${labelOf(this.parts.at(-1)!)}` : '';
-        throw refusal(
+        throw badPattern(
           `its groups${where} are nested over ${MAX_NESTING} deep. A group cannot contain itself; repeat it with oneOrMore()`,
         );
       }
@@ -141,7 +143,7 @@ class PatternBuilder implements PatternData {
     const absence = { kind, gapMs: Infinity, ...named(name, condition) };
     const before = this.parts.findLast(isPositive)!;
     if (isSkippable(before)) {
-      throw refusal(
+      throw badPattern(
         `${labelOf(absence)} comes after ${labelOf(before)}, which is optional, so it may have no event to follow. Make that step required`,
       );
     }
@@ -152,9 +154,9 @@ class PatternBuilder implements PatternData {
     const parts = [...this.parts, part];
     const names = namedParts(parts).map(({ name }) => name);
     const repeated = names.find((name, index) => names.indexOf(name) < index);
-    if (repeated !== undefined) throw refusal(`the step name "${repeated}" is used twice. Rename one`);
+    if (repeated !== undefined) throw badPattern(`the step name "${repeated}" is used twice. Rename one`);
     if (names.length > MAX_STEPS)
-      throw refusal(`it has over ${MAX_STEPS} steps. Use times() for steps that are alike`);
+      throw badPattern(`it has over ${MAX_STEPS} steps. Use times() for steps that are alike`);
     return new PatternBuilder(parts, this.withinMs, this.nesting);
   }
 
@@ -163,17 +165,17 @@ class PatternBuilder implements PatternData {
     const owner = `${method}() on ${labelOf(last)}`;
     checkOptions(options, ['within'], owner);
     if (last.loop)
-      throw refusal(
+      throw badPattern(
         `${labelOf(last)} repeats already, so it cannot have ${method}() too. To repeat a loop, put it in a group`,
       );
-    if (least === 0) throw refusal(`${owner} counts from 0. Count from 1, and add optional()`);
+    if (least === 0) throw badPattern(`${owner} counts from 0. Count from 1, and add optional()`);
     const min = parseInteger(least, `The count of ${owner}`, 1, Number.MAX_SAFE_INTEGER);
     const max =
       most === Infinity
         ? most
         : parseInteger(most, `The highest count of ${owner}`, min, Number.MAX_SAFE_INTEGER);
     if (last.kind === 'group' && last.parts.every(isSkippable)) {
-      throw refusal(
+      throw badPattern(
         `${labelOf(last)} is circular: it repeats, and a round needs no event. Make one of its steps required`,
       );
     }
@@ -189,25 +191,25 @@ class PatternBuilder implements PatternData {
     const last = this.#last(method);
     const label = labelOf(last);
     if (!last.loop)
-      throw refusal(
+      throw badPattern(
         `${method}() is for loops, and ${label} is none. Put oneOrMore(), times() or timesOrMore() first`,
       );
     const loop = { ...last.loop, ...change };
     if (change.until && last.loop.until)
-      throw refusal(`${label} has until() twice. Join the conditions with ||`);
+      throw badPattern(`${label} has until() twice. Join the conditions with ||`);
     if (change.link && last.loop.link !== 'followedBy')
-      throw refusal(`${label} can have one of consecutive() and allowCombinations(). Remove the other`);
+      throw badPattern(`${label} can have one of consecutive() and allowCombinations(). Remove the other`);
     if (loop.greedy && loop.link === 'followedByAny')
-      throw refusal(`${label} cannot be greedy() and allowCombinations() too. Remove one`);
+      throw badPattern(`${label} cannot be greedy() and allowCombinations() too. Remove one`);
     if (loop.greedy && last.kind === 'group')
-      throw refusal(`${label} cannot be greedy(); only a step can. Remove it`);
+      throw badPattern(`${label} cannot be greedy(); only a step can. Remove it`);
     return this.#withLast({ ...last, loop });
   }
 
   #last(method: string): Positive {
     const last = this.parts.at(-1)!;
     if (isPositive(last)) return last;
-    throw refusal(
+    throw badPattern(
       `${labelOf(last)} is an absence, which takes no events, so it cannot have ${method}(). Remove that`,
     );
   }
@@ -223,11 +225,11 @@ function named(
 ): { name: string; condition: Condition | undefined } {
   checkName(name, 'A step of a pattern');
   if (name in Object.prototype)
-    throw refusal(`a match cannot have a step named "${name}", which every object has. Rename it`);
+    throw badPattern(`a match cannot have a step named "${name}", which every object has. Rename it`);
   if (condition !== undefined) checkFunction(condition, `The condition of the step "${name}"`);
   return { name, condition };
 }
 
-export function refusal(what: string): TailraceError {
+export function badPattern(what: string): TailraceError {
   return new TailraceError('config', `${what}.`);
 }

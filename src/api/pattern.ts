@@ -1,6 +1,7 @@
 import type { Clock } from '../base/clock.ts';
 import type { Duration } from '../base/units.ts';
 import type { Skip } from '../operators/cep/skip.ts';
+import type { Flat } from './flat.ts';
 import type { None } from './process.ts';
 import type { StreamWithLate, Stream } from './stream.ts';
 
@@ -12,7 +13,6 @@ interface Slot<Event, Many extends boolean, Optional extends boolean> {
 }
 
 type AnySlot = Slot<unknown, boolean, boolean>;
-type Flat<T> = { [Name in keyof T]: T[Name] } & {};
 type Looped<Steps> = {
   [Name in keyof Steps]: Steps[Name] extends Slot<infer E, boolean, infer O> ? Slot<E, true, O> : never;
 };

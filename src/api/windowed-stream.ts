@@ -3,6 +3,7 @@ import type { Evictor } from '../operators/window/evictors.ts';
 import type { Amount } from '../operators/window/ready-made.ts';
 import type { Trigger } from '../operators/window/triggers.ts';
 import type { Aggregate, Reducer } from '../state/fold.ts';
+import type { Flat } from './flat.ts';
 import type { Sided } from './keyed-stream.ts';
 import type { Emitted } from './process.ts';
 import type { StreamWithLate } from './stream.ts';
@@ -19,7 +20,6 @@ export interface WindowOptions<T, State = unknown> {
 type InWindow<K, Bounded, Fields> = Flat<
   (Bounded extends true ? { key: K; start: number; end: number } : { key: K }) & Fields
 >;
-type Flat<T> = { [Name in keyof T]: T[Name] } & {};
 
 export type WindowResult<K, Value, Bounded = true> = InWindow<K, Bounded, { value: Value }>;
 

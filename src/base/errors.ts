@@ -24,6 +24,17 @@ export class TailraceError extends Error {
   }
 }
 
+export function refusal(message: string): TailraceError {
+  return new TailraceError('config', message);
+}
+
+export function newerFormat(what: string, version: number, newestKnown: number): TailraceError {
+  return new TailraceError(
+    'state',
+    `${what} has format version ${version}, and this Tailrace reads up to version ${newestKnown}. Upgrade Tailrace.`,
+  );
+}
+
 export function unsupported(feature: string, remedy: string): TailraceError {
   return new TailraceError('unsupported', `${feature} is not supported. ${remedy}`);
 }
@@ -59,7 +70,7 @@ const REMEDIES: Record<string, string> = {
 };
 
 /** Its message, and what to do if the system has refused a path. */
-export function withRemedy(error: unknown): string {
+function withRemedy(error: unknown): string {
   const remedy = error instanceof Error && 'path' in error ? REMEDIES[codeOf(error) ?? ''] : undefined;
   return remedy ? `${messageOf(error)}. ${remedy}` : messageOf(error);
 }

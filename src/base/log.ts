@@ -33,6 +33,15 @@ export const stderrLogger: Logger = {
   warn: (message) => writeLog('warning', message),
 };
 
+/** Passes each message on the first time only. */
+export function onceEach(say: (message: string) => void): (message: string) => void {
+  const said = new Set<string>();
+  return (message) => {
+    if (!said.has(message)) say(message);
+    said.add(message);
+  };
+}
+
 /** Shows control characters, other than line feeds, as escapes, so that names and values cannot drive a terminal. */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n]/gu, (char) => `\\x${char.charCodeAt(0).toString(16).padStart(2, '0')}`);

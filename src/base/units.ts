@@ -1,4 +1,5 @@
 import { TailraceError } from './errors.ts';
+import { MILLIS_PER_DAY } from './time-units.ts';
 
 /** Text such as `'500ms'`, `'5s'`, `'1m'`, `'2h'` or `'1d'`, or a number of milliseconds. */
 export type Duration = string | number;
@@ -8,7 +9,7 @@ const DURATION_UNITS: [RegExp, number][] = [
   [/^(s|secs?|seconds?)$/, 1000],
   [/^(m|mins?|minutes?)$/, 60_000],
   [/^(h|hours?)$/, 3_600_000],
-  [/^(d|days?)$/, 86_400_000],
+  [/^(d|days?)$/, MILLIS_PER_DAY],
 ];
 
 const SIZE_UNITS: [RegExp, number][] = [
@@ -36,7 +37,7 @@ export function parseInterval(duration: Duration, name: string): number {
   );
 }
 
-const MAX_DURATION_MS = 365_000 * 86_400_000;
+const MAX_DURATION_MS = 365_000 * MILLIS_PER_DAY;
 
 /** Whole milliseconds of a span of time. `least` is -Infinity for one that may be negative. */
 export function parseDuration(duration: Duration, name: string, least: number = 1): number {

@@ -1,4 +1,5 @@
 import { MAX_TIME_MS } from './format.ts';
+import { MILLIS_PER_DAY } from './time-units.ts';
 
 /**
  * Gives the milliseconds by which a named zone is ahead of UTC at a time. Each answer takes microseconds.
@@ -13,7 +14,6 @@ export function zoneOffsets(zone: string): (time: number) => number {
   };
 }
 
-const DAY_MS = 86_400_000;
 const REMEMBERED_DAYS = 100_000;
 
 /** The same answers, looked up once for each day on which the clocks do not change. */
@@ -21,12 +21,12 @@ export function rememberedOffsets(lookUp: (time: number) => number): (time: numb
   /** NaN for a day on which they do. */
   const byDay = new Map<number, number>();
   return (time) => {
-    const day = Math.floor(time / DAY_MS);
+    const day = Math.floor(time / MILLIS_PER_DAY);
     let offset = byDay.get(day);
     if (offset === undefined) {
       if (byDay.size >= REMEMBERED_DAYS) byDay.clear();
-      const atStart = lookUp(day * DAY_MS);
-      byDay.set(day, (offset = atStart === lookUp((day + 1) * DAY_MS) ? atStart : NaN));
+      const atStart = lookUp(day * MILLIS_PER_DAY);
+      byDay.set(day, (offset = atStart === lookUp((day + 1) * MILLIS_PER_DAY) ? atStart : NaN));
     }
     return Number.isNaN(offset) ? lookUp(time) : offset;
   };
@@ -38,7 +38,7 @@ export function offsetOfLocal(
   local: number,
   ifRepeated: 'first' | 'second' = 'first',
 ): number {
-  const [before, after] = [offsetAt(local - DAY_MS), offsetAt(local + DAY_MS)];
+  const [before, after] = [offsetAt(local - MILLIS_PER_DAY), offsetAt(local + MILLIS_PER_DAY)];
   const candidates = ifRepeated === 'first' ? [before, after] : [after, before];
   return candidates.find((offset) => offsetAt(local - offset) === offset) ?? before;
 }

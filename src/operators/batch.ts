@@ -25,7 +25,7 @@ export const DEAD_LETTER_PORT = 'deadLetters';
 /** A step hands on its output once it has this many records. */
 export const BATCH_RECORDS = 4096;
 
-export const NO_MARKS: readonly number[] = [];
+const NO_MARKS: readonly number[] = [];
 export const EMPTY_BATCH: Batch = { port: MAIN_PORT, records: [], times: undefined, marks: NO_MARKS };
 
 export class BatchBuilder {

@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { TailraceError } from '../base/errors.ts';
+import { newerFormat } from '../base/errors.ts';
 import { decodeValue, encodeValue } from '../state/value-codec.ts';
 
 // A file is four letters, the CRC-32 of all that follows it, the format version, then one saved value.
@@ -36,11 +36,7 @@ export function isWhole({ magic }: Format, file: Buffer): boolean {
 export function unseal(format: Format, file: Buffer, location: string): unknown {
   if (!isWhole(format, file)) return undefined;
   const version = file.readUInt32LE(8);
-  if (version < 1 || version > format.version) {
-    throw new TailraceError(
-      'state',
-      `${location} has ${format.name} format version ${version}, and this Tailrace reads up to version ${format.version}. Upgrade Tailrace.`,
-    );
-  }
+  if (version < 1 || version > format.version)
+    throw newerFormat(`The ${format.name} ${location}`, version, format.version);
   return decodeValue(file.subarray(HEADER_BYTES));
 }

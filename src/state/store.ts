@@ -18,7 +18,7 @@ import {
 import { decodeValue, encodeValue } from './value-codec.ts';
 
 /** State without a key is saved beside the key groups, under numbers that no group has. */
-export const KEYLESS_PARTS = { operator: -1, broadcast: -2 };
+const KEYLESS_PARTS = { operator: -1, broadcast: -2 };
 const KEYLESS = 0;
 
 /** The opaque bytes of some changes in one key group. */

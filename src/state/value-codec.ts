@@ -1,5 +1,5 @@
 import v8 from 'node:v8';
-import { TailraceError } from '../base/errors.ts';
+import { newerFormat, TailraceError } from '../base/errors.ts';
 import { registeredName, registeredPrototype } from './classes.ts';
 
 /** V8's serialisation of the value. */
@@ -39,12 +39,8 @@ export function encodeValue(value: unknown, name: string, headerBytes = 0): Buff
 
 export function decodeValue(bytes: Uint8Array): unknown {
   const version = bytes[0];
-  if (version !== PLAIN_VERSION && version !== CLASSES_VERSION) {
-    throw new TailraceError(
-      'state',
-      `A saved value has format version ${version}, and this Tailrace reads up to version ${CLASSES_VERSION}. Upgrade Tailrace.`,
-    );
-  }
+  if (version !== PLAIN_VERSION && version !== CLASSES_VERSION)
+    throw newerFormat('A saved value', version!, CLASSES_VERSION);
   // Restored byte arrays are views of their input, so each caller gets an input of its own.
   const decoded: unknown = v8.deserialize(Buffer.from(bytes.subarray(1)));
   if (version === PLAIN_VERSION) return decoded;

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { checkOptions } from '../base/options.ts';
 import type { BadRecord } from '../operators/dead-letters.ts';
 import { MAIN_SPLIT, type Source, type SourceReader } from '../runtime/source.ts';
 import { decodeValue, encodeValue } from '../state/value-codec.ts';
@@ -31,6 +32,7 @@ const SMALL_BATCH = 3;
  * `AssertionError` if a record is lost, repeated or out of order. Resolves to the number of positions that were tried.
  */
 export async function checkSource<T>(contract: SourceContract<T>): Promise<{ resumes: number }> {
+  checkOptions(contract, ['source', 'records', 'deadLetters', 'maxResumes'], 'checkSource()');
   const { records, deadLetters = 0, maxResumes = 50 } = contract;
   const source = await contract.source();
   const cuts = await readFrom(source, START, SMALL_BATCH);

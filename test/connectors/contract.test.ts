@@ -237,3 +237,8 @@ test.each([
   const contract = { target: gathering(toArray), records: NUMBERS, guarantee: 'exactly-once', ...fault };
   await expect(checkSink(contract)).rejects.toThrow(message);
 });
+
+test('checkSource refuses a misspelt option', async () => {
+  const contract = { source: () => listSource(NUMBERS), records: NUMBERS, deadletters: 1 };
+  await expect(checkSource(contract)).rejects.toThrow(/has no option deadletters/);
+});

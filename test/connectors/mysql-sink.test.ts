@@ -8,7 +8,7 @@ import { startCli } from '../support/cli.ts';
 import { CDC_USER } from '../support/mysql-server.ts';
 import { describeWithMySql } from '../support/pipeline.ts';
 import { dice, scaled } from '../support/scale.ts';
-import { ROOT, tempFolder } from '../support/workspace.ts';
+import { recordingLog, ROOT, tempFolder } from '../support/workspace.ts';
 
 describeWithMySql('mysql.write', (server) => {
   let databases = 0;
@@ -209,6 +209,17 @@ describeWithMySql('mysql.write', (server) => {
         [3, expect.stringContaining('Check constraint')],
       ],
     ]);
+  });
+
+  test('a pending commit of a later format is refused', async () => {
+    const { options, rows } = await target('(n INT)');
+    const instance = { index: 0, count: 1 };
+    const context = { job: 'j', id: 'out', stateId: 's', attempt: 1, instance, log: recordingLog() };
+    const committer = await mysql.write(options).openCommitter!(context);
+    const committing = committer.commit({ checkpointId: 2, staged: [{ version: 2 }], receipt: undefined });
+    await expect(committing).rejects.toThrow(/format version 2.*Upgrade Tailrace/);
+    await committer.close!();
+    expect(await rows()).toEqual([]);
   });
 
   test('fresh and rewound state, and a rewound server, are refused', async () => {

@@ -1,4 +1,5 @@
-import { TailraceError } from '../../base/errors.ts';
+import { newerFormat } from '../../base/errors.ts';
+import { onceEach } from '../../base/log.ts';
 import { ChangeBatch } from '../change-batch.ts';
 import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../schema.ts';
 import type { ChangeEvent, TableEvent } from '../table-event.ts';
@@ -34,7 +35,7 @@ export class Router {
   readonly #targets = new Map<string, TargetTable>();
   /** By source table. */
   readonly #routes = new Map<string, readonly TableName[]>();
-  readonly #warned = new Set<string>();
+  readonly #warn = onceEach((message) => this.settings.log.warn(message));
   #summary: { saved: SavedRouting | undefined; due: TableName[] } | undefined;
 
   constructor(
@@ -191,20 +192,11 @@ export class Router {
       !hasRules(this.rules) && due.length === 0 && [...targets].every(([id, { sole }]) => sole === id);
     return (this.#summary = { saved: isPlain ? undefined : { version: VERSION, sources, targets }, due });
   }
-
-  /** Says each thing once in a run. */
-  readonly #warn = (message: string): void => {
-    if (!this.#warned.has(message)) this.settings.log.warn(message);
-    this.#warned.add(message);
-  };
 }
 
 export function checkRoutingVersion(saved: SavedRouting | undefined): void {
   if (!saved || saved.version <= VERSION) return;
-  throw new TailraceError(
-    'state',
-    `its routes have format version ${saved.version}, and this Tailrace reads up to ${VERSION}. Upgrade Tailrace.`,
-  );
+  throw newerFormat('its routing', saved.version, VERSION);
 }
 
 /** The source tables that a table of the sink was filled from. */

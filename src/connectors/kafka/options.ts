@@ -1,5 +1,5 @@
-import { TailraceError } from '../../base/errors.ts';
-import { checkOptions } from '../../base/options.ts';
+import { refusal } from '../../base/errors.ts';
+import { checkOptions, pemText } from '../../base/options.ts';
 import { type Duration, parseInteger, parseInterval } from '../../base/units.ts';
 import { show } from '../../base/user-code.ts';
 
@@ -71,10 +71,6 @@ export function oneOf<const Choice>(value: unknown, choices: readonly Choice[], 
   throw refusal(`${option} is ${show(value)}. Give one of ${choices.map(show).join(', ')}.`);
 }
 
-export function refusal(message: string): TailraceError {
-  return new TailraceError('config', message);
-}
-
 function checkQuietly(options: unknown, known: readonly string[], owner: string): void {
   if (typeof options !== 'object' || options === null)
     throw refusal(`${owner} takes an object. Give one with ${known.join(', ')}.`);
@@ -100,14 +96,6 @@ function tlsOf(tls: NonNullable<ClusterOptions['tls']>): Record<string, string> 
   const pems = Object.fromEntries(given.map(([name, pem]) => [name, pemText(pem, `tls.${name}`)]));
   if ('cert' in pems !== 'key' in pems) throw refusal('tls has only one of cert and key. Give both.');
   return pems;
-}
-
-function pemText(pem: unknown, option: string): string {
-  const text = pem instanceof Uint8Array ? Buffer.from(pem).toString() : pem;
-  if (typeof text === 'string' && text.includes('-----BEGIN ')) return text;
-  throw refusal(
-    `${option} is not PEM text. Give the file's contents, as fs.readFileSync(path) returns them.`,
-  );
 }
 
 function saslOf(sasl: Sasl): Sasl {

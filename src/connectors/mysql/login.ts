@@ -1,5 +1,7 @@
+import { refusal } from '../../base/errors.ts';
+import { pemText } from '../../base/options.ts';
 import type { Duration } from '../../base/units.ts';
-import { anyText, boolean, integer, interval, OptionBag, refusal, someText } from './option-bag.ts';
+import { anyText, boolean, integer, interval, OptionBag, someText } from './option-bag.ts';
 import {
   type OptionNames,
   randomServerId,
@@ -73,7 +75,7 @@ function host(value: unknown, name: string): string {
 
 function tls(value: unknown, name: string): Partial<TlsOptions> {
   const options = new OptionBag(value, name);
-  const [ca, cert, key] = ['ca', 'cert', 'key'].map((part) => options.optional(part, pem));
+  const [ca, cert, key] = ['ca', 'cert', 'key'].map((part) => options.optional(part, pemText));
   const mode = options.optional('mode', tlsMode);
   options.refuseOthers();
   return { mode, ca, cert, key };
@@ -83,10 +85,4 @@ function tlsMode(value: unknown, name: string): TlsMode {
   const mode = TLS_MODES.find((known) => known === value);
   if (mode) return mode;
   throw refusal(`${name} is not known. Give one of ${TLS_MODES.join(', ')}.`);
-}
-
-function pem(value: unknown, name: string): string {
-  const text = value instanceof Uint8Array ? Buffer.from(value).toString() : value;
-  if (typeof text === 'string' && text.includes('-----BEGIN ')) return text;
-  throw refusal(`${name} is not PEM text. Give the file's contents, as fs.readFileSync(path) returns them.`);
 }

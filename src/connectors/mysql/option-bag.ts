@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { parseInteger, parseInterval } from '../../base/units.ts';
 
 /** Checks one option's value. `name` is for its errors. */
@@ -46,10 +46,6 @@ export class OptionBag {
   #pathOf(key: string): string {
     return this.name ? `${this.name}.${key}` : key;
   }
-}
-
-export function refusal(message: string): TailraceError {
-  return new TailraceError('config', message);
 }
 
 export function anyText(value: unknown, name: string): string {

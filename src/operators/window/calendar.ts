@@ -1,8 +1,8 @@
 import { TailraceError } from '../../base/errors.ts';
+import { MILLIS_PER_DAY } from '../../base/time-units.ts';
 import { show } from '../../base/user-code.ts';
 import { zoneOffsets } from '../../base/zone-offsets.ts';
 
-const DAY_MS = 86_400_000;
 const REMEMBERED_DAYS = 100_000;
 
 /**
@@ -35,7 +35,7 @@ export class Calendar {
   }
 
   #dateOf(time: number): number {
-    let date = Math.floor(time / DAY_MS) + 1;
+    let date = Math.floor(time / MILLIS_PER_DAY) + 1;
     while (this.#startOf(date) > time) date--;
     return date;
   }
@@ -44,15 +44,15 @@ export class Calendar {
     let start = this.#starts.get(date);
     if (start === undefined) {
       if (this.#starts.size >= REMEMBERED_DAYS) this.#starts.clear();
-      this.#starts.set(date, (start = this.#findStart(date * DAY_MS)));
+      this.#starts.set(date, (start = this.#findStart(date * MILLIS_PER_DAY)));
     }
     return start;
   }
 
   /** `midnight` is the local time, written as if it were UTC. */
   #findStart(midnight: number): number {
-    const before = this.#offsetAt(midnight - DAY_MS);
-    const after = this.#offsetAt(midnight + DAY_MS);
+    const before = this.#offsetAt(midnight - MILLIS_PER_DAY);
+    const after = this.#offsetAt(midnight + MILLIS_PER_DAY);
     // Where the clocks go back, midnight may come twice; the earlier offset then gives the first.
     for (const offset of [before, after])
       if (this.#offsetAt(midnight - offset) === offset) return midnight - offset;

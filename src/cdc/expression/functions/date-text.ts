@@ -1,6 +1,6 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
-import { NANOS_PER_MILLI, NANOS_PER_SECOND } from '../../time-units.ts';
+import { NANOS_PER_MILLI, NANOS_PER_SECOND } from '../../../base/time-units.ts';
 import { dateOf, inCalendar, toNanos } from '../time/civil.ts';
 import { type Dialect, hasLetter, isField, type Piece, readDatePattern } from '../time/date-pattern.ts';
 import { dateFormatter, type FormatDate } from '../time/format-date.ts';

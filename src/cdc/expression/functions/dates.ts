@@ -1,6 +1,6 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { ColumnType } from '../../schema.ts';
-import { MILLIS_PER_DAY, NANOS_PER_DAY } from '../../time-units.ts';
+import { MILLIS_PER_DAY, NANOS_PER_DAY } from '../../../base/time-units.ts';
 import { typeText } from '../../types.ts';
 import { dateText } from '../../value-text.ts';
 import {

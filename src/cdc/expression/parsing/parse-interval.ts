@@ -1,3 +1,4 @@
+import { MILLIS_PER_DAY } from '../../../base/time-units.ts';
 import { readSize } from './parse-type.ts';
 import { errorAt, type Syntax } from './syntax.ts';
 import type { Tokens } from './tokens.ts';
@@ -15,7 +16,7 @@ const FIELDS: readonly Field[] = [
   { name: 'YEAR', unit: 'months', size: 12 },
   { name: 'MONTH', unit: 'months', size: 1, separator: '-' },
   { name: 'WEEK', unit: 'millis', size: 604_800_000 },
-  { name: 'DAY', unit: 'millis', size: 86_400_000 },
+  { name: 'DAY', unit: 'millis', size: MILLIS_PER_DAY },
   { name: 'HOUR', unit: 'millis', size: 3_600_000, separator: ' ' },
   { name: 'MINUTE', unit: 'millis', size: 60_000, separator: ':' },
   { name: 'SECOND', unit: 'millis', size: 1000, separator: ':' },

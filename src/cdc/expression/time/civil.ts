@@ -1,6 +1,11 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { ColumnType } from '../../schema.ts';
-import { MILLIS_PER_DAY, NANOS_PER_DAY, NANOS_PER_MILLI, NANOS_PER_SECOND } from '../../time-units.ts';
+import {
+  MILLIS_PER_DAY,
+  NANOS_PER_DAY,
+  NANOS_PER_MILLI,
+  NANOS_PER_SECOND,
+} from '../../../base/time-units.ts';
 import { divide } from '../values/decimal.ts';
 
 /** About 250,000 years, which a Date and a timestamp in microseconds both hold. */

@@ -1,4 +1,4 @@
-import { MILLIS_PER_DAY } from '../../time-units.ts';
+import { MILLIS_PER_DAY } from '../../../base/time-units.ts';
 import { daysInMonth, daysOf, nanosOfMillis } from './civil.ts';
 import { fixedOffset } from './zone.ts';
 

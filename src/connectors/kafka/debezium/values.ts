@@ -1,3 +1,4 @@
+import { MILLIS_PER_DAY } from '../../../base/time-units.ts';
 import { decimalText } from '../../../cdc/value-text.ts';
 
 /** A Kafka Connect schema, as its JSON converter writes it. */
@@ -14,10 +15,10 @@ export interface ConnectSchema {
 
 type Convert = (value: unknown, schema: ConnectSchema) => unknown;
 
-const MS_PER_DAY = 86_400_000;
 const [MILLIS, MICROS, NANOS] = [3, 6, 9];
 
-const date: Convert = (days) => new Date(Number(integerOf(days)) * MS_PER_DAY).toISOString().split('T')[0];
+const date: Convert = (days) =>
+  new Date(Number(integerOf(days)) * MILLIS_PER_DAY).toISOString().split('T')[0];
 
 const BY_NAME = new Map<string | undefined, Convert>(
   Object.entries<Convert>({

@@ -1,8 +1,7 @@
 import { isUtf8 } from 'node:buffer';
-import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { messageOf, refusal, TailraceError } from '../../../base/errors.ts';
 import { parseLine } from '../../../base/json.ts';
 import { settled, show } from '../../../base/user-code.ts';
-import { refusal } from '../options.ts';
 
 /** How to read a key or a value. What a function throws makes the message a bad record. */
 export type Format = 'json' | 'text' | 'bytes' | ((bytes: Buffer) => unknown);

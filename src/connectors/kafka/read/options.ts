@@ -1,13 +1,8 @@
+import { refusal } from '../../../base/errors.ts';
 import { type Duration, parseInterval } from '../../../base/units.ts';
 import { show } from '../../../base/user-code.ts';
 import { millisecondsOf } from '../../../operators/time/timestamps.ts';
-import {
-  type ClusterOptions,
-  clusterSettings,
-  type ClusterSettings,
-  refusal,
-  topicName,
-} from '../options.ts';
+import { type ClusterOptions, clusterSettings, type ClusterSettings, topicName } from '../options.ts';
 
 /** Which topics to read, and from where. */
 export interface TopicsOptions extends ClusterOptions {

@@ -1,3 +1,4 @@
+import { SECONDS_PER_DAY } from '../../../base/time-units.ts';
 import type { Finding } from '../../../cdc/schema.ts';
 import type { Connection } from '../client/connection.ts';
 import type { ServerOptions } from '../options.ts';
@@ -10,7 +11,6 @@ const NAMES =
     /\s+/,
   );
 const GTID_MODES = ['OFF', 'OFF_PERMISSIVE', 'ON_PERMISSIVE', 'ON'];
-const DAY_SECONDS = 86_400;
 
 export async function readVariables(connection: Connection): Promise<Variables> {
   const rows = await connection.query<{ Variable_name: string; Value: string }>(
@@ -60,11 +60,11 @@ export function* checkSettings(variables: Variables, { serverId, names }: Server
   if (Number(variables.server_id) === serverId)
     yield error(`${names.serverId} ${serverId} is the server's own. Choose another.`);
   const keptSeconds = Number(variables.binlog_expire_logs_seconds);
-  if (keptSeconds > 0 && keptSeconds < DAY_SECONDS) {
+  if (keptSeconds > 0 && keptSeconds < SECONDS_PER_DAY) {
     yield {
       severity: 'warning',
       message: `The binlog is kept for only ${keptSeconds} seconds. A job that stands still for longer cannot resume.`,
-      fix: [`SET PERSIST binlog_expire_logs_seconds = ${7 * DAY_SECONDS};`],
+      fix: [`SET PERSIST binlog_expire_logs_seconds = ${7 * SECONDS_PER_DAY};`],
     };
   }
 }

@@ -1,4 +1,4 @@
-import { TailraceError } from '../../../base/errors.ts';
+import { newerFormat, TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
 import { MAIN_SPLIT, type SourceContext } from '../../../runtime/source.ts';
 import type { BinlogReader } from '../binlog/binlog-reader.ts';
@@ -53,12 +53,7 @@ export function positionOf(
 /** A saved position, in the form of today's version. */
 export function upgradePosition(saved: MySqlPosition): MySqlPosition {
   if (saved.version === VERSION) return saved;
-  if (saved.version !== 1) {
-    throw new TailraceError(
-      'state',
-      `its position has format version ${saved.version}, and this Tailrace reads up to ${VERSION}. Upgrade Tailrace.`,
-    );
-  }
+  if (saved.version !== 1) throw newerFormat('its position', saved.version, VERSION);
   const { remaining = [], rows = 0, after, keyTypes } = (saved.snapshot ?? {}) as Partial<SnapshotV1>;
   const copies = remaining.map(({ database, table }, index) => ({
     database,

@@ -1,3 +1,4 @@
+import { SECONDS_PER_DAY } from '../../../base/time-units.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 import type { ColumnDefinition } from '../catalog/definition.ts';
 import { pushCompactJson } from '../values/compact-json.ts';
@@ -65,7 +66,7 @@ export function resultDecoder(target: ColumnTarget): Decode {
       return (cursor, into) => {
         const length = cursor.u8();
         const negative = length > 0 && cursor.u8() === 1;
-        const seconds = length > 0 ? cursor.i32() * 86_400 + readClock(cursor) : 0;
+        const seconds = length > 0 ? cursor.i32() * SECONDS_PER_DAY + readClock(cursor) : 0;
         pushTime(target, into, negative, seconds, length > 8 ? cursor.i32() : 0);
       };
     case 'enum':

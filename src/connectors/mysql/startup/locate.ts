@@ -1,4 +1,4 @@
-import { TailraceError } from '../../../base/errors.ts';
+import { refusal } from '../../../base/errors.ts';
 import type { BinlogFiles } from '../binlog/event-stream.ts';
 import type { Connection } from '../client/connection.ts';
 import { addressOf } from '../client/server-error.ts';
@@ -195,8 +195,4 @@ class ServerLog {
 
 function timeText(epochMs: number): string {
   return new Date(epochMs).toISOString();
-}
-
-function refusal(message: string): TailraceError {
-  return new TailraceError('config', message);
 }

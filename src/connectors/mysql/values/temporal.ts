@@ -1,9 +1,9 @@
+import { SECONDS_PER_DAY } from '../../../base/time-units.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 
 // A date is the number YYYYMMDD and a time of day is in seconds, so that no value needs an object.
 
-const DAY_SECONDS = 86_400;
 const MONTH_DAYS = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 const DAYS_BEFORE = MONTH_DAYS.map((_, month) =>
   MONTH_DAYS.slice(0, month).reduce((sum, days) => sum + days, 0),
@@ -59,7 +59,7 @@ export function pushDateTime(
     target.misfit(BAD_DATE);
     into.pushNull();
   } else if (into.layout === 'int32') into.pushWord(day);
-  else pushInstant(into, day * DAY_SECONDS + seconds, micros, size);
+  else pushInstant(into, day * SECONDS_PER_DAY + seconds, micros, size);
 }
 
 /** For a TIMESTAMP as the binlog has it, where 0 is the zero date. */
@@ -73,7 +73,7 @@ export function pushEpochSeconds(
   if (into.layout !== 'bytes') return pushInstant(into, seconds, micros, target.column.size);
   const utc = new Date(seconds * 1000);
   const date = toDate(utc.getUTCFullYear(), utc.getUTCMonth() + 1, utc.getUTCDate());
-  pushDateTime(target, into, date, seconds % DAY_SECONDS, micros);
+  pushDateTime(target, into, date, seconds % SECONDS_PER_DAY, micros);
 }
 
 function pushInstant(into: ColumnVector, seconds: number, micros: number, digits: number): void {
@@ -92,7 +92,7 @@ export function pushTime(
   if (into.layout === 'bytes') {
     return into.pushText((negative ? '-' : '') + formatClock(seconds, micros, target.column.size));
   }
-  if (negative || seconds >= DAY_SECONDS) {
+  if (negative || seconds >= SECONDS_PER_DAY) {
     target.misfit('a time outside a day, which is written as NULL');
     return into.pushNull();
   }

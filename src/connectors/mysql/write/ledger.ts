@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import mysql from 'mysql2';
-import { TailraceError } from '../../../base/errors.ts';
+import { newerFormat, TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
 import type { SinkContext } from '../../../runtime/sink.ts';
 import { readDefinition } from '../catalog/describe.ts';
@@ -54,11 +54,7 @@ export class Ledger {
       `SELECT version, state_id AS stateId, checkpoint_id AS checkpointId, token FROM ${this.#table} WHERE id = ? FOR UPDATE`,
       [this.#id],
     );
-    if (mark!.version > VERSION)
-      throw new TailraceError(
-        'state',
-        `${displayName(this.name)} has format version ${mark!.version}, and this Tailrace reads up to ${VERSION}. Upgrade Tailrace.`,
-      );
+    if (mark!.version > VERSION) throw newerFormat(displayName(this.name), mark!.version, VERSION);
     return mark!.checkpointId > 0 ? mark : undefined;
   }
 

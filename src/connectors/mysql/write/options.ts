@@ -1,7 +1,8 @@
+import { refusal } from '../../../base/errors.ts';
 import { checkFunction } from '../../../base/options.ts';
 import type { TableName } from '../../../cdc/schema.ts';
 import { type Login, readLogin } from '../login.ts';
-import { boolean, OptionBag, refusal, someText } from '../option-bag.ts';
+import { boolean, OptionBag, someText } from '../option-bag.ts';
 import type { ServerOptions } from '../options.ts';
 import type { RowEdit } from './row-edits.ts';
 

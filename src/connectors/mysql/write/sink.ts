@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
+import { isTransient, messageOf, newerFormat, TailraceError } from '../../../base/errors.ts';
 import { show, userFailure } from '../../../base/user-code.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import type {
@@ -135,7 +135,8 @@ class Committer implements SinkCommitter<Staged, Mark> {
   /** A failure ends the attempt, and closing the connection rolls back. */
   async commit({ checkpointId, staged: [staged], receipt }: Commit<Staged, Mark>): Promise<Mark> {
     const { connection, ledger } = this;
-    const { token, key, edits } = staged!;
+    const { version, token, key, edits } = staged!;
+    if (version > 1) throw newerFormat('its pending commit', version, 1);
     const mark = { version: 1, stateId: this.context.stateId, checkpointId, token };
     await connection.query('BEGIN');
     const stored = await ledger.lock();

@@ -1,4 +1,4 @@
-import { TailraceError } from '../../../base/errors.ts';
+import { refusal } from '../../../base/errors.ts';
 import { checkOptions } from '../../../base/options.ts';
 import { type Duration, parseInterval } from '../../../base/units.ts';
 import { show } from '../../../base/user-code.ts';
@@ -106,10 +106,6 @@ export function sourceSettings(tableDir: unknown, given: unknown = {}): SourceSe
     pollMs: parseInterval(pollInterval, 'pollInterval'),
     skipOverwrites: flag(options, 'skipOverwrites'),
   };
-}
-
-function refusal(message: string): TailraceError {
-  return new TailraceError('config', message);
 }
 
 function optionsIn(given: unknown, known: readonly string[]): Unchecked {

@@ -1,6 +1,7 @@
 import type { SchemaElement } from 'hyparquet';
 import { readVarInt, readZigZagBigInt } from 'hyparquet/src/thrift.js';
 import { viewOf } from '../../../base/byte-writer.ts';
+import { NANOS_PER_DAY } from '../../../base/time-units.ts';
 import { ColumnVector, layoutOf, type RawValue } from '../../../cdc/column-vector.ts';
 import type { ColumnType } from '../../../cdc/schema.ts';
 import { timestampPrecision, typeText } from '../../../cdc/types.ts';
@@ -10,7 +11,6 @@ import { fromBigEndian } from '../format/stored-row.ts';
 // From the values of a Parquet page, none of them null, to a vector.
 
 const JULIAN_DAY_OF_EPOCH = 2_440_588;
-const NANOS_PER_DAY = 86_400_000_000_000n;
 const NANOS_PER = { MILLIS: 1_000_000n, MICROS: 1000n, NANOS: 1n };
 const LAYOUTS: Partial<Record<NonNullable<SchemaElement['type']>, string>> = {
   INT32: 'int32',

@@ -2,7 +2,7 @@ import type { LimitFunction } from 'p-limit';
 import { inTurn } from '../../../base/concurrency.ts';
 import { located, TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
-import type { Logger } from '../../../base/log.ts';
+import { type Logger, onceEach } from '../../../base/log.ts';
 import { displayName, type TableSchema } from '../../../cdc/schema.ts';
 import { pruneConsumers } from '../format/consumers.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
@@ -39,7 +39,7 @@ export class TableUpkeep {
   /** Whether the writer needs a file. Undefined until all that the restored checkpoint has pending is published. */
   #isSpared: ((key: string) => boolean) | undefined;
   #sweptMs: number | undefined;
-  readonly #warned = new Set<string>();
+  readonly #warn = onceEach((message) => this.tools.log.warn(`${displayName(this.folder.name)}: ${message}`));
 
   constructor(
     private readonly folder: TableFolder,
@@ -47,7 +47,7 @@ export class TableUpkeep {
   ) {
     // Not the writer's own user, whose newest snapshot must be its last commit.
     this.#compactor = new Compactor(folder, `${tools.commitUser}-compaction`, tools.threads);
-    this.#expiry = new Expiry(folder, (message) => this.#warn(message), tools.commitUser);
+    this.#expiry = new Expiry(folder, this.#warn, tools.commitUser);
   }
 
   get isWorking(): boolean {
@@ -134,12 +134,6 @@ export class TableUpkeep {
       if (!(error instanceof BadFile)) throw error;
       this.#warn(`the files of failed commits stay for another day, because ${error.fault}.`);
     }
-  }
-
-  /** Says each thing once in an attempt. */
-  #warn(message: string): void {
-    if (!this.#warned.has(message)) this.tools.log.warn(`${displayName(this.folder.name)}: ${message}`);
-    this.#warned.add(message);
   }
 
   #explained(error: unknown): TailraceError {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { formatCount } from '../../../base/format.ts';
-import type { Logger } from '../../../base/log.ts';
+import { type Logger, onceEach } from '../../../base/log.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { lossOf } from '../../../cdc/loss.ts';
 import { displayName, type TableName, type TableSchema, type TableTraits } from '../../../cdc/schema.ts';
@@ -35,7 +35,7 @@ export class TableWriter {
   /** Undefined until the table is defined. */
   #buffer: RowBuffer | undefined;
   #defined: TableSchema | undefined;
-  readonly #warned = new Set<string>();
+  readonly #warn = onceEach((message) => this.tools.log.warn(`${displayName(this.name)}: ${message}`));
 
   /** `saved` is what the last checkpoint holds, and `adopts` what the next one has to. */
   constructor(
@@ -145,9 +145,7 @@ export class TableWriter {
       followed: true,
       unfilledBelow: new Map([...this.#memory.unfilledBelow, ...unfilled]),
     });
-    this.#buffer = new RowBuffer(plan.source, plan.target, plan.schema.partitionKeys, (message) =>
-      this.#warn(message),
-    );
+    this.#buffer = new RowBuffer(plan.source, plan.target, plan.schema.partitionKeys, this.#warn);
     this.#defined = table;
     if (copy) this.#beginCopy(copy, verdicts);
     const isUnremarked = verdicts.applied.length + verdicts.withheld.length === 0;
@@ -262,11 +260,5 @@ export class TableWriter {
 
   #inform(message: string): void {
     this.tools.log.info(`${displayName(this.name)}: ${message}`);
-  }
-
-  /** Says each thing once in a run. */
-  #warn(message: string): void {
-    if (!this.#warned.has(message)) this.tools.log.warn(`${displayName(this.name)}: ${message}`);
-    this.#warned.add(message);
   }
 }

@@ -45,14 +45,14 @@ function entriesOf<T>(partitionBy: (record: T) => Partition, record: T): [name: 
     throw userFailure(`partitionBy failed on ${show(record)}`, error);
   }
   if (!isPlain(partition))
-    throw refusal(`returned ${show(partition)}. Return an object, such as { day: '2026-03-01' }.`);
+    throw badPartition(`returned ${show(partition)}. Return an object, such as { day: '2026-03-01' }.`);
   return Object.keys(partition).map((name) => [name, textOf(name, partition[name] ?? '')]);
 }
 
 function textOf(name: string, value: unknown): string {
   if (typeof value === 'string') return value;
   if (typeof value === 'bigint' || typeof value === 'boolean' || Number.isFinite(value)) return String(value);
-  throw refusal(
+  throw badPartition(
     `gave ${show(value)} for ${show(name)}. Give text, a finite number, a boolean or null; for the day of a Date, toISOString().slice(0, 10).`,
   );
 }
@@ -61,13 +61,13 @@ function folderOf(entries: readonly [name: string, text: string][]): string {
   let folder = '';
   for (const [name, text] of entries) {
     if (!NAME.test(name) || Buffer.byteLength(name) > MAX_NAME_BYTES)
-      throw refusal(
+      throw badPartition(
         `gave the name ${show(name)}. Give a letter, then letters, digits, _ or -, in ${MAX_NAME_BYTES} bytes at most.`,
       );
     folder += `${name}=${segmentOf(text)}/`;
   }
   if (Buffer.byteLength(folder) <= MAX_FOLDER_BYTES) return folder;
-  throw refusal(
+  throw badPartition(
     `gave a path of over ${MAX_FOLDER_BYTES} bytes, ${show(folder)}. Give fewer or shorter values.`,
   );
 }
@@ -87,6 +87,6 @@ function segmentOf(text: string): string {
   return pathSegment(start) + digest;
 }
 
-function refusal(fault: string): TailraceError {
+function badPartition(fault: string): TailraceError {
   return new TailraceError('data', `partitionBy ${fault}`);
 }

@@ -1,5 +1,6 @@
 import path from 'node:path';
 import { messageOf, TailraceError } from '../../../../base/errors.ts';
+import { MILLIS_PER_DAY } from '../../../../base/time-units.ts';
 import type { SinkContext } from '../../../../runtime/sink.ts';
 import { LocalStore } from '../../../../storage/local-store.ts';
 import type { ObjectStore } from '../../../../storage/object-store.ts';
@@ -7,7 +8,7 @@ import { parseName } from './part-names.ts';
 import { Staging } from './staging.ts';
 
 /** An upload that is younger may belong to another job that writes to the folder. */
-const ABANDONED_MS = 86_400_000;
+const ABANDONED_MS = MILLIS_PER_DAY;
 
 /**
  * Refuses a target with records that this state did not commit, publishes the parts that its earlier attempts left

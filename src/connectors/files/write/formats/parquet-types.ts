@@ -1,6 +1,7 @@
 import type { ParquetWriter } from 'hyparquet-writer';
 import { TailraceError } from '../../../../base/errors.ts';
 import { formatField } from '../../../../base/json.ts';
+import { MILLIS_PER_DAY } from '../../../../base/time-units.ts';
 import { fieldsOf, wholeText } from './fields.ts';
 
 type SimpleType =
@@ -21,7 +22,6 @@ interface CellMaker {
   cellOf(value: unknown, field: string): Cell | undefined;
 }
 
-const DAY_MS = 86_400_000;
 const MAX_PRECISION = 38;
 const TEXT = { type: 'BYTE_ARRAY', converted_type: 'UTF8', logical_type: { type: 'STRING' } } as const;
 
@@ -119,10 +119,10 @@ function wholeOf(value: unknown, bits: number): bigint | undefined {
 
 function daysOf(value: unknown): number | undefined {
   const date = typeof value === 'string' ? new Date(value) : value;
-  if (!(date instanceof Date) || date.getTime() % DAY_MS !== 0) return undefined;
+  if (!(date instanceof Date) || date.getTime() % MILLIS_PER_DAY !== 0) return undefined;
   // Date takes 30 February for a day in March.
   if (typeof value === 'string' && date.toISOString().slice(0, 10) !== value) return undefined;
-  return date.getTime() / DAY_MS;
+  return date.getTime() / MILLIS_PER_DAY;
 }
 
 function unscaledOf(value: unknown, precision: number, scale: number): bigint | undefined {

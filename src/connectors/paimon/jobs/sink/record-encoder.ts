@@ -24,7 +24,7 @@ export class RecordEncoder {
 
   addRow(row: unknown, kind = INSERT): void {
     if (!isObject(row))
-      throw refusal(`a row is ${show(row)}. Give an object with ${this.#names.join(', ')}.`);
+      throw badRecord(`a row is ${show(row)}. Give an object with ${this.#names.join(', ')}.`);
     this.#refuseOtherFields(row);
     const { kinds, columns: vectors } = this.batch;
     const { columns } = this.schema;
@@ -45,19 +45,19 @@ export class RecordEncoder {
   addChange(change: unknown): void {
     const { before, after, op } = isObject(change) ? change : ({} as Fields);
     if (before === undefined || after === undefined || (before === null && after === null)) {
-      throw refusal(
+      throw badRecord(
         `a record is ${show(change)}. With changes: true, give { before, after }, of which one may be null.`,
       );
     }
     if (op === 'upsert' && this.writesChangelog) {
-      throw refusal(
+      throw badRecord(
         'a record is an upsert, which has no old values for the changelog. ' +
           'Read from a table with a changelog, or write to one without.',
       );
     }
     if (before === null) return this.addRow(after);
     if (this.schema.primaryKey.length === 0) {
-      throw refusal(
+      throw badRecord(
         `a record changes or deletes the row ${show(before)}, and the table has no key to find it by. ` +
           'Give a primaryKey, or filter such records out.',
       );
@@ -76,7 +76,7 @@ export class RecordEncoder {
     for (const name in row) {
       // Fields mostly come in the order of the columns.
       if (name === names[index++] || names.includes(name) || row[name] === undefined) continue;
-      throw refusal(
+      throw badRecord(
         'before' in row && 'after' in row && !names.includes('after')
           ? 'a record is a change, and not a row. Set changes: true, or map each record to its row.'
           : `a row has the field ${name}, which is no column. Add it to columns, or leave it out of the row.`,
@@ -89,7 +89,7 @@ export class RecordEncoder {
     const which =
       key.length > 0 ? `the row with ${key.map((it) => `${it} ${show(row[it])}`).join(', ')}` : 'a row';
     const value = row[name] === undefined ? 'no value' : show(row[name]);
-    return refusal(`column ${name} is ${typeText(type)}, and ${which} has ${value} for it. ${remedy}.`);
+    return badRecord(`column ${name} is ${typeText(type)}, and ${which} has ${value} for it. ${remedy}.`);
   }
 }
 
@@ -101,6 +101,6 @@ function isObject(value: unknown): value is Fields {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-function refusal(message: string): TailraceError {
+function badRecord(message: string): TailraceError {
   return new TailraceError('data', message);
 }

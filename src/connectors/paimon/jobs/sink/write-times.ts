@@ -1,3 +1,4 @@
+import { SECONDS_PER_DAY } from '../../../../base/time-units.ts';
 import type { WriteCell } from './write-cells.ts';
 
 const DAY = String.raw`(\d{4})-(\d\d)-(\d\d)`;
@@ -6,7 +7,6 @@ const DATE = new RegExp(`^${DAY}$`);
 const TIME = new RegExp(`^${CLOCK}$`);
 const TIMESTAMP = new RegExp(String.raw`^${DAY}[T ]${CLOCK}(Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)?$`);
 
-const SECONDS_PER_DAY = 86_400;
 /** The calendar repeats after 400 years. */
 const DAYS_PER_ERA = 146_097;
 /** Paimon keeps a TIME in milliseconds, whatever its precision. */
