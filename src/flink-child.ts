@@ -4,7 +4,7 @@ import { graphOf } from './api/job.ts';
 import { loadJob, loadModule } from './cli/load-job.ts';
 import { type LoadedJob, serveSubtask } from './hosts/flink/child/serve-subtask.ts';
 import { BUNDLE_FILE, type Submission, SUBMISSION_FILE } from './hosts/flink/submission.ts';
-import { stateStore } from './hosts/run-job.ts';
+import { stateStore } from './hosts/plan-run.ts';
 
 // What a TaskManager runs for each subtask. flink/Child.java starts it.
 

@@ -40,12 +40,19 @@ export {
   type TriggerContext,
   triggers,
 } from './operators/window/triggers.ts';
-export type { Commit, Sink, SinkCommitter, SinkContext, SinkWriter, WriterContext } from './runtime/sink.ts';
-export type { Source, SourceBatch, SourceContext, SourceReader } from './runtime/source.ts';
-export { validated } from './runtime/validated.ts';
-export { registerClass } from './state/classes.ts';
-export { state, type StateDeclaration } from './state/declarations.ts';
-export type { Aggregate } from './state/fold.ts';
-export type { FoldingState, ListState, MapState, ValueState } from './state/handles.ts';
+export type {
+  Commit,
+  Sink,
+  SinkCommitter,
+  SinkContext,
+  SinkWriter,
+  WriterContext,
+} from './runtime/contracts/sink.ts';
+export type { Source, SourceBatch, SourceContext, SourceReader } from './runtime/contracts/source.ts';
+export { validated } from './runtime/contracts/validated.ts';
+export { registerClass } from './state/values/classes.ts';
+export { state, type StateDeclaration } from './state/kinds/declarations.ts';
+export type { Aggregate } from './state/kinds/fold.ts';
+export type { FoldingState, ListState, MapState, ValueState } from './state/kinds/handles.ts';
 export type { Key } from './state/keys.ts';
 export type { S3Options } from './storage/open-store.ts';

@@ -15,9 +15,9 @@ import {
   type ReadOptions,
 } from './connectors/kafka/read/message-source.ts';
 import type { ClusterOptions } from './connectors/kafka/options.ts';
-import type { Sink } from './runtime/sink.ts';
-import type { Source } from './runtime/source.ts';
-import type { Schema } from './runtime/validated.ts';
+import type { Sink } from './runtime/contracts/sink.ts';
+import type { Source } from './runtime/contracts/source.ts';
+import type { Schema } from './runtime/contracts/validated.ts';
 
 export type { Change, ClusterOptions, KafkaMessage, RefusedMessage, Truncation };
 

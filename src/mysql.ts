@@ -6,8 +6,8 @@ import type { Login } from './connectors/mysql/login.ts';
 import { type ChangesOptions, readJobOptions } from './connectors/mysql/objects/job-options.ts';
 import { type InputChange, readSinkSettings, type WriteOptions } from './connectors/mysql/write/options.ts';
 import { mysqlSink } from './connectors/mysql/write/sink.ts';
-import type { Sink } from './runtime/sink.ts';
-import type { Source } from './runtime/source.ts';
+import type { Sink } from './runtime/contracts/sink.ts';
+import type { Source } from './runtime/contracts/source.ts';
 
 export type { Change, ChangesOptions, InputChange, Login };
 

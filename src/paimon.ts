@@ -10,8 +10,8 @@ import { inJobWords } from './connectors/paimon/jobs/job-words.ts';
 import type { Change, Columns, InputChange, InputRow, RowOf } from './connectors/paimon/jobs/row-types.ts';
 import { tableSink } from './connectors/paimon/jobs/sink/table-sink.ts';
 import { tableSource } from './connectors/paimon/jobs/source/table-source.ts';
-import type { Sink } from './runtime/sink.ts';
-import type { Source } from './runtime/source.ts';
+import type { Sink } from './runtime/contracts/sink.ts';
+import type { Source } from './runtime/contracts/source.ts';
 
 export type { Change, Columns, InputChange, InputRow, RowOf };
 

@@ -3,10 +3,10 @@ import { checkName } from '../base/names.ts';
 import { DEAD_LETTER_PORT, REJECTED_PORT } from '../operators/batch.ts';
 import type { DeadLetter } from '../operators/dead-letters.ts';
 import type { JobGraph } from '../runtime/graph.ts';
-import type { Source } from '../runtime/source.ts';
-import { flowFrom } from './flow.ts';
-import { GraphBuilder } from './graph-builder.ts';
-import { GraphStream } from './graph-stream.ts';
+import type { Source } from '../runtime/contracts/source.ts';
+import { flowFrom } from './graph/flow.ts';
+import { GraphBuilder } from './graph/graph-builder.ts';
+import { GraphStream } from './graph/graph-stream.ts';
 import type { Stream } from './stream.ts';
 import { type TimeOptions, timeSettings } from './time-options.ts';
 

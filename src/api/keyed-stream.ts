@@ -1,6 +1,6 @@
 import type { Duration } from '../base/units.ts';
 import type { Windows } from '../operators/window/assigners.ts';
-import type { Reducer } from '../state/fold.ts';
+import type { Reducer } from '../state/kinds/fold.ts';
 import type { Finished, Matches, MatchOptions, PatternStart } from './pattern.ts';
 import type {
   Broadcasting,

@@ -1,8 +1,8 @@
 import type { Clock } from '../base/clock.ts';
 import type { Lifecycle } from '../operators/operator.ts';
 import type { Timer } from '../operators/timers.ts';
-import type { StateDeclaration } from '../state/declarations.ts';
-import type { MapState, ReadonlyMapState } from '../state/handles.ts';
+import type { StateDeclaration } from '../state/kinds/declarations.ts';
+import type { MapState, ReadonlyMapState } from '../state/kinds/handles.ts';
 import type { Stream } from './stream.ts';
 
 /** What `sideOutput()` returns. It only carries a type. */

@@ -1,7 +1,7 @@
 import type { Duration } from '../base/units.ts';
 import type { AsyncCall } from '../operators/map-async.ts';
 import type { Lifecycle } from '../operators/operator.ts';
-import type { Sink } from '../runtime/sink.ts';
+import type { Sink } from '../runtime/contracts/sink.ts';
 import type { Key } from '../state/keys.ts';
 import type { KeyedStream } from './keyed-stream.ts';
 import type {

@@ -2,7 +2,7 @@ import type { Duration } from '../base/units.ts';
 import type { Evictor } from '../operators/window/evictors.ts';
 import type { Amount } from '../operators/window/ready-made.ts';
 import type { Trigger } from '../operators/window/triggers.ts';
-import type { Aggregate, Reducer } from '../state/fold.ts';
+import type { Aggregate, Reducer } from '../state/kinds/fold.ts';
 import type { Flat } from './flat.ts';
 import type { Sided } from './keyed-stream.ts';
 import type { Emitted } from './process.ts';

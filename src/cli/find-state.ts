@@ -1,6 +1,6 @@
 import { graphOf } from '../api/job.ts';
 import { TailraceError } from '../base/errors.ts';
-import { stateStore } from '../hosts/run-job.ts';
+import { stateStore } from '../hosts/plan-run.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { openStore, type S3Options } from '../storage/open-store.ts';
 import { JOB_FILE, loadJob, PIPELINE_FILE } from './load-job.ts';

@@ -3,14 +3,14 @@ import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
 import { unsupported } from '../base/errors.ts';
 import { LOG_FORMATS, type LogFormat, setLogFormat } from '../base/log.ts';
-import type { CancelFlags } from './cancel.ts';
-import type { InitFlags } from './init.ts';
-import type { read } from './read.ts';
+import type { CancelFlags } from './commands/cancel.ts';
+import type { InitFlags } from './commands/init.ts';
+import type { read } from './commands/read.ts';
 import { EXIT_CODES, reportFailure } from './report.ts';
-import type { RunFlags } from './run.ts';
-import type { SavepointFlags } from './savepoint.ts';
-import type { StateFlags } from './state.ts';
-import type { VerifyFlags } from './verify.ts';
+import type { RunFlags } from './commands/run.ts';
+import type { SavepointFlags } from './commands/savepoint.ts';
+import type { StateFlags } from './commands/state.ts';
+import type { VerifyFlags } from './commands/verify.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
@@ -42,7 +42,9 @@ program
   .argument('[dir]', 'where to write it', '.')
   .option('--pipeline', 'write pipeline.yaml in place of job.ts')
   .addHelpText('after', '\nExample:\n  tailrace init copy --pipeline')
-  .action(async (folder: string, flags: InitFlags) => (await import('./init.ts')).init(folder, flags));
+  .action(async (folder: string, flags: InitFlags) =>
+    (await import('./commands/init.ts')).init(folder, flags),
+  );
 
 const run = program
   .command('run')
@@ -68,7 +70,7 @@ const run = program
   .option('--detach', 'with --flink, exit once the job is submitted')
   .option('--env <name>', 'with --flink, send this environment variable along; can be repeated', collect)
   .addHelpText('after', '\nExample:\n  tailrace run pipeline.yaml --until-caught-up')
-  .action(async (file: string, flags: RunFlags) => (await import('./run.ts')).run(file, flags));
+  .action(async (file: string, flags: RunFlags) => (await import('./commands/run.ts')).run(file, flags));
 
 program
   .command('cancel')
@@ -77,7 +79,9 @@ program
   .requiredOption('--flink <url>', "the address of the cluster's web UI")
   .option('--state <dir>', STATE_HELP)
   .addHelpText('after', '\nExample:\n  tailrace cancel job.ts --flink http://localhost:8081')
-  .action(async (job: string, flags: CancelFlags) => (await import('./cancel.ts')).cancel(job, flags));
+  .action(async (job: string, flags: CancelFlags) =>
+    (await import('./commands/cancel.ts')).cancel(job, flags),
+  );
 
 program
   .command('savepoint')
@@ -88,7 +92,7 @@ program
   .option('--state <dir>', STATE_HELP)
   .addHelpText('after', '\nExample:\n  tailrace savepoint job.ts saved/before-upgrade --stop')
   .action(async (job: string, folder: string, flags: SavepointFlags) =>
-    (await import('./savepoint.ts')).savepoint(job, folder, flags),
+    (await import('./commands/savepoint.ts')).savepoint(job, folder, flags),
   );
 
 program
@@ -98,7 +102,7 @@ program
   .option('--key <key>', 'such as alice, 42 or \'["eu",7]\'')
   .option('--state <dir>', STATE_HELP)
   .addHelpText('after', '\nExample:\n  tailrace state job.ts --key alice')
-  .action(async (job: string, flags: StateFlags) => (await import('./state.ts')).state(job, flags));
+  .action(async (job: string, flags: StateFlags) => (await import('./commands/state.ts')).state(job, flags));
 
 program
   .command('check')
@@ -106,7 +110,9 @@ program
   .argument('<pipeline.yaml>')
   .option('--state <dir>', STATE_HELP)
   .addHelpText('after', '\nExample:\n  tailrace check pipeline.yaml')
-  .action(async (file: string, flags: { state?: string }) => (await import('./check.ts')).check(file, flags));
+  .action(async (file: string, flags: { state?: string }) =>
+    (await import('./commands/check.ts')).check(file, flags),
+  );
 
 program
   .command('verify')
@@ -115,7 +121,9 @@ program
   .option('--repair', 'mend the differences, through the running pipeline if there is one')
   .option('--state <dir>', STATE_HELP)
   .addHelpText('after', '\nExample:\n  tailrace verify pipeline.yaml --repair')
-  .action(async (file: string, flags: VerifyFlags) => (await import('./verify.ts')).verify(file, flags));
+  .action(async (file: string, flags: VerifyFlags) =>
+    (await import('./commands/verify.ts')).verify(file, flags),
+  );
 
 program
   .command('read')
@@ -129,7 +137,7 @@ program
   )
   .addHelpText('after', '\nExample:\n  tailrace read warehouse/shop.db/orders --changelog --format jsonl')
   .action(async (folder: string, flags: Parameters<typeof read>[1]) =>
-    (await import('./read.ts')).read(folder, flags),
+    (await import('./commands/read.ts')).read(folder, flags),
   );
 
 program
@@ -137,7 +145,7 @@ program
   .description('merge all files of a Paimon table, also while it is being written')
   .argument('<table dir>', 'such as warehouse/shop.db/orders')
   .addHelpText('after', '\nExample:\n  tailrace compact warehouse/shop.db/orders')
-  .action(async (folder: string) => (await import('./compact.ts')).compact(folder));
+  .action(async (folder: string) => (await import('./commands/compact.ts')).compact(folder));
 
 /** Those of flink-cdc.sh. */
 const REFUSED_FLAGS = {

@@ -1,6 +1,6 @@
 import { sumOf } from '../base/collections.ts';
 import { messageOf } from '../base/errors.ts';
-import { type Checkpoint, sizeOf, stateFilesOf } from '../runtime/checkpoint.ts';
+import { type Checkpoint, sizeOf, stateFilesOf } from '../runtime/checkpoints/checkpoint.ts';
 import type { NodeFigures } from '../runtime/figures.ts';
 import type { Plan } from '../runtime/plan.ts';
 

@@ -1,4 +1,4 @@
-import type { Cut } from '../runtime/checkpoint.ts';
+import type { Cut } from '../runtime/checkpoints/checkpoint.ts';
 import type { LoopClock } from './platform.ts';
 
 /** Says when a checkpoint is cut, and when it counts. */

@@ -1,7 +1,7 @@
 import type { HostClock } from '../operators/operator.ts';
 import type { Network } from '../runtime/exchange/channel.ts';
 import type { Plan } from '../runtime/plan.ts';
-import type { LaneRunner } from './lane-runner.ts';
+import type { LaneRunner } from './lanes/lane-runner.ts';
 import type { Pace } from './pace.ts';
 
 /** The time of one loop, and its waiting. */

@@ -5,7 +5,7 @@ import { type Duration, parseInteger, parseInterval } from '../base/units.ts';
 import { show } from '../base/user-code.ts';
 import { isOnS3, type S3Options } from '../storage/open-store.ts';
 import type { RunSettings } from './supervisor.ts';
-import type { WorkerData } from './threads.ts';
+import type { WorkerData } from './lanes/threads.ts';
 
 export interface RunOptions {
   /** The folder for checkpoints, local or `s3://bucket/folder`. Defaults to `.tailrace/<job name>`. */
@@ -38,7 +38,7 @@ const OPTIONS =
   `state s3 checkpointInterval untilCaughtUp retries parallelism module stateBackend dropUnclaimedState
   fromSavepoint signal log`.split(/\s+/);
 
-export function checkOptions(options: RunOptions): void {
+export function checkRunOptions(options: RunOptions): void {
   if ((workerData as Partial<WorkerData> | null)?.tailraceLane !== undefined) {
     throw new TailraceError(
       'config',

@@ -1,6 +1,6 @@
 import type { Logger } from '../base/log.ts';
 import { formatCount } from '../base/format.ts';
-import type { NodeState } from '../runtime/checkpoint.ts';
+import type { NodeState } from '../runtime/checkpoints/checkpoint.ts';
 
 export interface RunResult {
   /** `finished` if every input ended or caught up; `stopped` if the signal came first. */

@@ -1,6 +1,6 @@
 import type { Clock } from '../base/clock.ts';
-import type { Entry } from '../state/entry-trees.ts';
-import type { Table } from '../state/table.ts';
+import type { Entry } from '../state/table/entry-trees.ts';
+import type { Table } from '../state/table/table.ts';
 
 /** A table whose entries fall due. */
 export interface Agenda {

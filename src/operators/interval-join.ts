@@ -1,5 +1,5 @@
-import { NO_ENTRY } from '../state/entry-trees.ts';
-import type { Table } from '../state/table.ts';
+import { NO_ENTRY } from '../state/table/entry-trees.ts';
+import type { Table } from '../state/table/table.ts';
 import type { OperatorContext } from './operator.ts';
 import { type KeySelectors, sided, StatefulOperator } from './stateful.ts';
 

@@ -1,12 +1,12 @@
 import type { Clock } from '../base/clock.ts';
 import { TailraceError } from '../base/errors.ts';
 import { settled, show } from '../base/user-code.ts';
-import type { StateDeclaration } from '../state/declarations.ts';
-import { NO_ENTRY } from '../state/entry-trees.ts';
-import { outsideCallback } from '../state/key-slots.ts';
+import type { StateDeclaration } from '../state/kinds/declarations.ts';
+import { NO_ENTRY } from '../state/table/entry-trees.ts';
+import { outsideCallback } from '../state/table/key-slots.ts';
 import { type Key, keyId, precedes } from '../state/keys.ts';
-import type { Scope } from '../state/table-definition.ts';
-import type { Table } from '../state/table.ts';
+import type { Scope } from '../state/table/table-definition.ts';
+import type { Table } from '../state/table/table.ts';
 import type { Lifecycle, OperatorContext } from './operator.ts';
 import { type KeySelectors, StatefulOperator } from './stateful.ts';
 import { checkTimer, type Timer, TimerGuard } from './timers.ts';

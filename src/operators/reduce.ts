@@ -1,5 +1,5 @@
-import { copyValue } from '../state/copy-value.ts';
-import { type Fold, foldInto } from '../state/fold.ts';
+import { copyValue } from '../state/values/copy-value.ts';
+import { type Fold, foldInto } from '../state/kinds/fold.ts';
 import type { OperatorContext } from './operator.ts';
 import { type KeySelectors, StatefulOperator } from './stateful.ts';
 

@@ -1,6 +1,6 @@
 import type { TailraceError } from '../base/errors.ts';
 import { iterable, settled, show, userFailure } from '../base/user-code.ts';
-import { withRoom } from '../state/grow.ts';
+import { withRoom } from '../state/table/grow.ts';
 import { type Batch, BatchBuilder, MAIN_PORT, select } from './batch.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
 

@@ -1,6 +1,6 @@
 import { TailraceError } from '../base/errors.ts';
 import { iterable, settled } from '../base/user-code.ts';
-import { copyValue } from '../state/copy-value.ts';
+import { copyValue } from '../state/values/copy-value.ts';
 import { type Batch, BatchBuilder, MAIN_PORT } from './batch.ts';
 
 /** Gathers what a stateful step emits into batches of bounded size, one series for each consumed port. */

@@ -7,7 +7,7 @@ import type { MySqlOptions } from '../connectors/mysql/options.ts';
 import { type BatchReader, openBatchReader } from '../connectors/mysql/read/batch-reader.ts';
 import type { MySqlPosition } from '../connectors/mysql/read/position.ts';
 import type { TableWatch } from '../runtime/figures.ts';
-import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../runtime/source.ts';
+import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../runtime/contracts/source.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
 import { openFunctions } from './functions.ts';
 

@@ -2,10 +2,10 @@ import { TailraceError } from '../base/errors.ts';
 import { checkRoutingVersion } from '../cdc/routing/router.ts';
 import type { SavedSink } from '../connectors/paimon/audit/warehouse-view.ts';
 import type { Receipt, Staged } from '../connectors/paimon/commit/messages.ts';
-import type { SinkState, SourceState } from '../runtime/checkpoint.ts';
-import { newestCheckpoint } from '../runtime/checkpoint-log.ts';
-import { MAIN_SPLIT } from '../runtime/source.ts';
-import { decodeValue } from '../state/value-codec.ts';
+import type { SinkState, SourceState } from '../runtime/checkpoints/checkpoint.ts';
+import { MAIN_SPLIT } from '../runtime/contracts/source.ts';
+import { newestCheckpoint } from '../runtime/checkpoints/state-directory.ts';
+import { decodeValue } from '../state/values/value-codec.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import type { PipelinePosition } from './routed-reader.ts';
 

@@ -13,7 +13,7 @@ import { type Mismatch, TableAudit } from '../connectors/paimon/audit/table-audi
 import { WarehouseView } from '../connectors/paimon/audit/warehouse-view.ts';
 import { BlockFiles } from '../connectors/paimon/resync/block-files.ts';
 import { stoppedBy } from '../operators/dead-letters.ts';
-import { MAIN_SPLIT } from '../runtime/source.ts';
+import { MAIN_SPLIT } from '../runtime/contracts/source.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
 import { type PipelinePosition, RoutedReader } from './routed-reader.ts';

@@ -3,8 +3,8 @@ import type { KeySelectors, Progress } from '../operators/stateful.ts';
 import type { TimeSettings } from '../operators/time/event-time.ts';
 import type { Sieve } from '../operators/cep/sieve.ts';
 import type { Combiner } from '../operators/window/combiner.ts';
-import type { Sink } from './sink.ts';
-import type { Source } from './source.ts';
+import type { Sink } from './contracts/sink.ts';
+import type { Source } from './contracts/source.ts';
 
 /** A job as plain data. Every node comes after its inputs. */
 export interface JobGraph {

@@ -7,15 +7,15 @@ import { StatefulOperator } from '../operators/stateful.ts';
 import { EventTime } from '../operators/time/event-time.ts';
 import { type SourceHead, UNTIMED } from '../operators/time/source-head.ts';
 import type { StateStore } from '../state/store.ts';
-import { decodeValue, encodeValue } from '../state/value-codec.ts';
-import type { Checkpoint, SourceState, StepState } from './checkpoint.ts';
+import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
+import type { Checkpoint, SourceState, StepState } from './checkpoints/checkpoint.ts';
 import type { Closer } from './closer.ts';
 import type { Outbox } from './exchange/outbox.ts';
 import type { NodeFigures } from './figures.ts';
 import { edgesFrom, type GraphNode, labelOf, type SinkNode, type StepNode } from './graph.ts';
 import type { Plan, Seat } from './plan.ts';
-import type { Crew, SinkWriter } from './sink.ts';
-import { type AddStateFile, type StateFileReader, StepKeeper } from './step-state.ts';
+import type { Crew, SinkWriter } from './contracts/sink.ts';
+import { type AddStateFile, type StateFileReader, StepKeeper } from './checkpoints/step-state.ts';
 import { Task } from './task.ts';
 
 /** What a lane starts from. It is plain data, as it may go to another thread. */

@@ -1,12 +1,12 @@
 import { located, TailraceError, within } from '../base/errors.ts';
 import { type BadRecord, type DeadLetter, letterOf, stoppedBy } from '../operators/dead-letters.ts';
 import type { Opened, SplitNews } from '../operators/time/source-head.ts';
-import { decodeValue, encodeValue } from '../state/value-codec.ts';
-import type { SourceState } from './checkpoint.ts';
+import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
+import type { SourceState } from './checkpoints/checkpoint.ts';
 import type { Closer } from './closer.ts';
 import type { TableWatch } from './figures.ts';
 import { labelOf, type SourceNode } from './graph.ts';
-import { MAIN_SPLIT, type SourceBatch, type SourceContext, type SourceReader } from './source.ts';
+import { MAIN_SPLIT, type SourceBatch, type SourceContext, type SourceReader } from './contracts/source.ts';
 
 type InputContext = Omit<SourceContext<unknown>, 'positions' | 'reject'> & {
   readonly hasDeadLetters: boolean;

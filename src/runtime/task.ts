@@ -11,7 +11,7 @@ import type { Emission, Operator } from '../operators/operator.ts';
 import { alignment } from '../operators/time/alignment.ts';
 import type { Opened, SourceHead, SplitNews } from '../operators/time/source-head.ts';
 import { Combined } from '../operators/window/combiner.ts';
-import type { NodeState, StepState } from './checkpoint.ts';
+import type { NodeState, StepState } from './checkpoints/checkpoint.ts';
 import type { Parcel, Piece, TaskId } from './exchange/channel.ts';
 import type { Outbox } from './exchange/outbox.ts';
 import { unpack } from './exchange/packing.ts';
@@ -19,7 +19,7 @@ import { Partitioner } from './exchange/partitioner.ts';
 import { labelOf, type SinkNode, type StepNode } from './graph.ts';
 import type { Plan, Route } from './plan.ts';
 import { rejoins } from './rejoining.ts';
-import type { SinkWriter } from './sink.ts';
+import type { SinkWriter } from './contracts/sink.ts';
 import { TaskMeter } from './task-meter.ts';
 
 /** Work that stops only to have something awaited, so that a batch costs no promise unless it must wait. */

@@ -1,8 +1,8 @@
-import type { StepState } from '../runtime/checkpoint.ts';
-import { readParts, type StateFileReader, tablesOf } from '../runtime/step-state.ts';
+import type { StepState } from '../runtime/checkpoints/checkpoint.ts';
+import { readParts, type StateFileReader, tablesOf } from '../runtime/checkpoints/step-state.ts';
 import { type Key, keyGroup, keyId } from '../state/keys.ts';
 import { StateStore } from '../state/store.ts';
-import type { SavedTable } from '../state/table-definition.ts';
+import type { SavedTable } from '../state/table/table-definition.ts';
 
 export interface KeyEntry {
   readonly table: SavedTable;

@@ -1,7 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { TailraceError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
-import { type Checkpoint, decodeCheckpoint, encodeCheckpoint, stateFilesOf } from '../runtime/checkpoint.ts';
+import {
+  type Checkpoint,
+  decodeCheckpoint,
+  encodeCheckpoint,
+  stateFilesOf,
+} from '../runtime/checkpoints/checkpoint.ts';
+import { seal, unseal } from '../runtime/checkpoints/sealed-file.ts';
 import {
   createCheckpoint,
   newestCheckpoint,
@@ -9,9 +15,8 @@ import {
   SAVEPOINT_KEY,
   STATE_FOLDER,
   stateFilesIn,
-} from '../runtime/checkpoint-log.ts';
-import { seal, unseal } from '../runtime/sealed-file.ts';
-import { readWhole } from '../runtime/step-state.ts';
+} from '../runtime/checkpoints/state-directory.ts';
+import { readWhole } from '../runtime/checkpoints/step-state.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 
 // A savepoint is a folder with a copy of one checkpoint and its state files. No job ever changes it.

@@ -1,9 +1,9 @@
 import { TailraceError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { pause } from '../base/waiting.ts';
-import { type Checkpoint, decodeCheckpoint } from '../runtime/checkpoint.ts';
-import { newestCheckpoint } from '../runtime/checkpoint-log.ts';
+import { type Checkpoint, decodeCheckpoint } from '../runtime/checkpoints/checkpoint.ts';
 import { ASKER_POLL_MS, patiencePolls, Request } from '../runtime/requests.ts';
+import { newestCheckpoint } from '../runtime/checkpoints/state-directory.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { savepointKind, type SavepointWish } from './desk.ts';
 import { writeSavepoint } from './savepoint.ts';

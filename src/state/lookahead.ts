@@ -1,6 +1,6 @@
 import { type Key, keyId, type KeyId } from './keys.ts';
 import type { StateStore } from './store.ts';
-import { CACHED_ENTRIES, type Table } from './table.ts';
+import { CACHED_ENTRIES, type Table } from './table/table.ts';
 
 export const LOOKAHEAD = 128;
 const DUES_AHEAD = 64;

@@ -1,12 +1,12 @@
 import { sumOf } from '../base/collections.ts';
 import { show, userFailure } from '../base/user-code.ts';
-import { type Changes, rowsOf, type Write } from './changes.ts';
+import { type Changes, rowsOf, type Write } from './table/changes.ts';
 import type { Disk } from './disk/disk.ts';
 import { WriteBack } from './disk/write-back.ts';
-import type { Entry } from './entry-trees.ts';
-import { KeySlots } from './key-slots.ts';
+import type { Entry } from './table/entry-trees.ts';
+import { KeySlots } from './table/key-slots.ts';
 import { type Key, KEY_GROUPS, keyGroup } from './keys.ts';
-import { Table } from './table.ts';
+import { Table } from './table/table.ts';
 import {
   checkRestorable,
   type SavedTable,
@@ -14,8 +14,8 @@ import {
   type TableDefinition,
   type TableHooks,
   versionOf,
-} from './table-definition.ts';
-import { decodeValue, encodeValue } from './value-codec.ts';
+} from './table/table-definition.ts';
+import { decodeValue, encodeValue } from './values/value-codec.ts';
 
 /** State without a key is saved beside the key groups, under numbers that no group has. */
 const KEYLESS_PARTS = { operator: -1, broadcast: -2 };

@@ -1,9 +1,9 @@
 import { TailraceError } from '../base/errors.ts';
 import { STATE_PROPERTIES } from '../operators/process.ts';
-import { copyValue } from '../state/copy-value.ts';
+import { copyValue } from '../state/values/copy-value.ts';
 import { type Key, keyId, precedes } from '../state/keys.ts';
 import type { StateStore } from '../state/store.ts';
-import type { TableKind } from '../state/table-definition.ts';
+import type { TableKind } from '../state/table/table-definition.ts';
 
 /** One piece of a step's state: a value, a map's entry, a window's contents, a timer and so on. */
 export interface StateEntry {

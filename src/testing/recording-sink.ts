@@ -1,5 +1,5 @@
-import type { Sink, SinkCommitter, SinkWriter } from '../runtime/sink.ts';
-import { copyValue } from '../state/copy-value.ts';
+import type { Sink, SinkCommitter, SinkWriter } from '../runtime/contracts/sink.ts';
+import { copyValue } from '../state/values/copy-value.ts';
 
 /** A two-phase sink in memory. What it stages is how many records it has. */
 export class RecordingSink implements Sink<unknown, number, undefined> {

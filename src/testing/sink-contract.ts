@@ -3,8 +3,8 @@ import { TailraceError } from '../base/errors.ts';
 import { fullText } from '../base/full-text.ts';
 import { checkOptions } from '../base/options.ts';
 import { show } from '../base/user-code.ts';
-import type { Sink, SinkCommitter, SinkWriter } from '../runtime/sink.ts';
-import { decodeValue, encodeValue } from '../state/value-codec.ts';
+import type { Sink, SinkCommitter, SinkWriter } from '../runtime/contracts/sink.ts';
+import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
 import { assertSameRecords, contractContext, spread } from './contract-support.ts';
 
 /** An empty place that a sink writes to. */

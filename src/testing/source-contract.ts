@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { checkOptions } from '../base/options.ts';
 import type { BadRecord } from '../operators/dead-letters.ts';
-import { MAIN_SPLIT, type Source, type SourceReader } from '../runtime/source.ts';
-import { decodeValue, encodeValue } from '../state/value-codec.ts';
+import { MAIN_SPLIT, type Source, type SourceReader } from '../runtime/contracts/source.ts';
+import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
 import { assertSameRecords, contractContext, spread } from './contract-support.ts';
 
 export interface SourceContract<T> {

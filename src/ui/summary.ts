@@ -1,6 +1,6 @@
 import { groupBy, sumOf } from '../base/collections.ts';
 import type { Monitor } from '../hosts/monitor.ts';
-import { stateBytesOf } from '../runtime/checkpoint.ts';
+import { stateBytesOf } from '../runtime/checkpoints/checkpoint.ts';
 import type { NodeFigures } from '../runtime/figures.ts';
 import { type GraphNode, isStateful } from '../runtime/graph.ts';
 import { troubleOf } from './health.ts';

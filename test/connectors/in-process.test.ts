@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { PassThrough, Readable, Writable } from 'node:stream';
 import { expect, test } from 'vitest';
+import { planRun } from '../../src/hosts/plan-run.ts';
 import {
   type BatchContext,
   batchSink,
@@ -14,7 +15,6 @@ import {
   toIterable,
   toWritable,
 } from '../../src/index.ts';
-import { planRun } from '../../src/hosts/run-job.ts';
 import { failureOf, manualSource, passing, range, run, start } from '../engine/harness.ts';
 import { tempFolder, until } from '../support/workspace.ts';
 

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { crc32 } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { defineJob } from '../../src/index.ts';
-import { decodeCheckpoint } from '../../src/runtime/checkpoint.ts';
+import { decodeCheckpoint } from '../../src/runtime/checkpoints/checkpoint.ts';
 import { tempFolder } from '../support/workspace.ts';
 import { failureOf, listSource, memorySink, range, run } from './harness.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Coordinator } from '../../src/runtime/coordinator.ts';
+import { Coordinator } from '../../src/runtime/checkpoints/coordinator.ts';
 import { dice, scaled } from '../support/scale.ts';
 import { range } from './harness.ts';
 

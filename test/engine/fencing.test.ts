@@ -3,7 +3,7 @@ import path from 'node:path';
 import { expect, test } from 'vitest';
 import { graphOf } from '../../src/api/job.ts';
 import { defineJob } from '../../src/index.ts';
-import { CheckpointLog } from '../../src/runtime/checkpoint-log.ts';
+import { CheckpointLog } from '../../src/runtime/checkpoints/checkpoint-log.ts';
 import { LocalStore } from '../../src/storage/local-store.ts';
 import { startCli } from '../support/cli.ts';
 import { tempFolder, until } from '../support/workspace.ts';

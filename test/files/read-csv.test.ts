@@ -8,7 +8,7 @@ import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import type { ReadOptions } from '../../src/connectors/files/read/options.ts';
 import { files } from '../../src/index.ts';
-import type { Schema } from '../../src/runtime/validated.ts';
+import type { Schema } from '../../src/runtime/contracts/validated.ts';
 import { failureOf } from '../engine/harness.ts';
 import { seeded } from '../support/scale.ts';
 import { inPieces, inputs, readAll, utf16be } from './reading.ts';

@@ -2,13 +2,13 @@
 import { MessageChannel, type MessagePort } from 'node:worker_threads';
 import { graphOf, type Job } from '../../src/api/job.ts';
 import { Bell } from '../../src/base/waiting.ts';
-import type { Backend } from '../../src/hosts/backend.ts';
+import type { Backend } from '../../src/hosts/lanes/backend.ts';
 import type { Platform } from '../../src/hosts/platform.ts';
-import { serveLane } from '../../src/hosts/serve-lane.ts';
+import { serveLane } from '../../src/hosts/lanes/serve-lane.ts';
 import { supervise } from '../../src/hosts/supervisor.ts';
 import { SystemClock } from '../../src/hosts/system-clock.ts';
 import type { Source } from '../../src/index.ts';
-import { CheckpointLog } from '../../src/runtime/checkpoint-log.ts';
+import { CheckpointLog } from '../../src/runtime/checkpoints/checkpoint-log.ts';
 import type { GraphNode } from '../../src/runtime/graph.ts';
 import { Plan } from '../../src/runtime/plan.ts';
 import { MemoryStore } from '../../src/testing/memory-store.ts';

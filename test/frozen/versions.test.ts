@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { decodeCheckpoint } from '../../src/runtime/checkpoint.ts';
-import { decodeValue } from '../../src/state/value-codec.ts';
+import { decodeCheckpoint } from '../../src/runtime/checkpoints/checkpoint.ts';
+import { decodeValue } from '../../src/state/values/value-codec.ts';
 import { ROOT, tempFolder } from '../support/workspace.ts';
 import { FIXTURES, Stage } from './stages.ts';
 

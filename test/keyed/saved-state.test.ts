@@ -2,7 +2,11 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { defineJob, evictors, session, sliding, state, triggers, tumbling } from '../../src/index.ts';
-import { decodeCheckpoint, encodeCheckpoint, type StepState } from '../../src/runtime/checkpoint.ts';
+import {
+  decodeCheckpoint,
+  encodeCheckpoint,
+  type StepState,
+} from '../../src/runtime/checkpoints/checkpoint.ts';
 import { runCli } from '../support/cli.ts';
 import { scaled } from '../support/scale.ts';
 import { tempFolder } from '../support/workspace.ts';

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { onTestFinished } from 'vitest';
 import type { Source, SourceBatch } from '../../src/index.ts';
 import { type Change, type ChangesOptions, mysql } from '../../src/mysql.ts';
-import { decodeValue, encodeValue } from '../../src/state/value-codec.ts';
+import { decodeValue, encodeValue } from '../../src/state/values/value-codec.ts';
 import { CDC_USER, type MySqlServer } from '../support/mysql-server.ts';
 import { recordingLog, tempFolder } from '../support/workspace.ts';
 

@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
 import { formatLine } from '../../src/base/json.ts';
 import type { Change } from '../../src/mysql.ts';
-import { decodeValue, encodeValue } from '../../src/state/value-codec.ts';
+import { decodeValue, encodeValue } from '../../src/state/values/value-codec.ts';
 import { failureOf, range } from '../engine/harness.ts';
 import { CDC_USER, freePort } from '../support/mysql-server.ts';
 import { describeWithMySql, numbers } from '../support/pipeline.ts';

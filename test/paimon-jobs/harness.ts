@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { onTestFinished } from 'vitest';
 import type { Sink, Source } from '../../src/index.ts';
-import { decodeValue, encodeValue } from '../../src/state/value-codec.ts';
+import { decodeValue, encodeValue } from '../../src/state/values/value-codec.ts';
 import { checkedWarehouse, freshState } from '../paimon/harness.ts';
 import { recordingLog } from '../support/workspace.ts';
 

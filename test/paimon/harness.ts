@@ -10,7 +10,7 @@ import type { ChangeEvent } from '../../src/cdc/table-event.ts';
 import type { Receipt, Staged } from '../../src/connectors/paimon/commit/messages.ts';
 import { parsePartitionKeys } from '../../src/connectors/paimon/partition-key.ts';
 import { paimonSink } from '../../src/connectors/paimon/sink.ts';
-import { decodeValue, encodeValue } from '../../src/state/value-codec.ts';
+import { decodeValue, encodeValue } from '../../src/state/values/value-codec.ts';
 import { checkAllTables } from '../support/paimon.ts';
 import { recordingLog, tempFolder } from '../support/workspace.ts';
 

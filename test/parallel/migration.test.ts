@@ -2,9 +2,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { defineJob, type KeyedStream, state, type Stream, tumbling } from '../../src/index.ts';
-import { decodeCheckpoint, type StepState } from '../../src/runtime/checkpoint.ts';
-import { checksumOf, seal } from '../../src/runtime/sealed-file.ts';
-import { decodeValue } from '../../src/state/value-codec.ts';
+import { decodeCheckpoint, type StepState } from '../../src/runtime/checkpoints/checkpoint.ts';
+import { checksumOf, seal } from '../../src/runtime/checkpoints/sealed-file.ts';
+import { decodeValue } from '../../src/state/values/value-codec.ts';
 import { failureOf, memorySink, run } from '../engine/harness.ts';
 import { tempFolder } from '../support/workspace.ts';
 

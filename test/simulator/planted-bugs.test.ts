@@ -1,15 +1,15 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { LaneRunner } from '../../src/hosts/lane-runner.ts';
+import { LaneRunner } from '../../src/hosts/lanes/lane-runner.ts';
 import { TailraceError } from '../../src/index.ts';
-import { CheckpointLog } from '../../src/runtime/checkpoint-log.ts';
+import { CheckpointLog } from '../../src/runtime/checkpoints/checkpoint-log.ts';
 import { type TaskId, taskKey } from '../../src/runtime/exchange/channel.ts';
 import type { Plan } from '../../src/runtime/plan.ts';
-import { Publisher } from '../../src/runtime/publisher.ts';
-import { StepKeeper } from '../../src/runtime/step-state.ts';
+import { Publisher } from '../../src/runtime/checkpoints/publisher.ts';
+import { StepKeeper } from '../../src/runtime/checkpoints/step-state.ts';
 import { checkSeed } from './check.ts';
 
 // A crashed run closes nothing, so its watch on the real heap would stay for ever.
-vi.mock('../../src/hosts/backend.ts', () => ({ prepareStores: () => undefined }));
+vi.mock('../../src/hosts/lanes/backend.ts', () => ({ prepareStores: () => undefined }));
 
 afterEach(() => void vi.restoreAllMocks());
 

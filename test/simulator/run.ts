@@ -1,9 +1,9 @@
 import { graphOf } from '../../src/api/job.ts';
 import type { Workers } from '../../src/hosts/platform.ts';
-import { serveLane } from '../../src/hosts/serve-lane.ts';
+import { serveLane } from '../../src/hosts/lanes/serve-lane.ts';
 import { supervise } from '../../src/hosts/supervisor.ts';
 import { type Job, TailraceError } from '../../src/index.ts';
-import { CheckpointLog } from '../../src/runtime/checkpoint-log.ts';
+import { CheckpointLog } from '../../src/runtime/checkpoints/checkpoint-log.ts';
 import { Plan } from '../../src/runtime/plan.ts';
 import { VirtualClock } from './clock.ts';
 import { connect } from './network.ts';

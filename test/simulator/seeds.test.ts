@@ -4,7 +4,7 @@ import { checkSeed } from './check.ts';
 import { FAULTS } from './world.ts';
 
 // A crashed run closes nothing, so its watch on the real heap would stay for ever.
-vi.mock('../../src/hosts/backend.ts', () => ({ prepareStores: () => undefined }));
+vi.mock('../../src/hosts/lanes/backend.ts', () => ({ prepareStores: () => undefined }));
 
 const REPLAY = process.env.TAILRACE_REPLAY;
 const SEEDS = scaled(500, 100_000);

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { KeyId } from '../../src/state/keys.ts';
-import { SlotIndex } from '../../src/state/slot-index.ts';
+import { SlotIndex } from '../../src/state/table/slot-index.ts';
 import { StateStore } from '../../src/state/store.ts';
 import { range } from '../engine/harness.ts';
 import { seeded } from '../support/scale.ts';

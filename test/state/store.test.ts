@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import type { Splitting } from '../../src/state/columns.ts';
+import type { Splitting } from '../../src/state/values/columns.ts';
 import { StateStore, type StatePart } from '../../src/state/store.ts';
-import type { Table } from '../../src/state/table.ts';
+import type { Table } from '../../src/state/table/table.ts';
 import { range } from '../engine/harness.ts';
 import { seeded } from '../support/scale.ts';
 

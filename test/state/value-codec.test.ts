@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { registerClass } from '../../src/index.ts';
-import { copyValue } from '../../src/state/copy-value.ts';
-import { decodeValue, encodeValue } from '../../src/state/value-codec.ts';
+import { copyValue } from '../../src/state/values/copy-value.ts';
+import { decodeValue, encodeValue } from '../../src/state/values/value-codec.ts';
 import { seeded } from '../support/scale.ts';
 
 const { value: storable } = fc.letrec((tie) => ({

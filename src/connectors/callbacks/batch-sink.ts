@@ -2,7 +2,7 @@ import { digestOf } from '../../base/full-text.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
 import { type Duration, parseInteger, parseInterval } from '../../base/units.ts';
 import { userFailure } from '../../base/user-code.ts';
-import type { Sink, SinkWriter, WriterContext } from '../../runtime/sink.ts';
+import type { Sink, SinkWriter, WriterContext } from '../../runtime/contracts/sink.ts';
 
 export interface BatchContext {
   readonly job: string;

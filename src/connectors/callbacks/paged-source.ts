@@ -5,9 +5,9 @@ import { type Duration, parseInterval } from '../../base/units.ts';
 import { show, userFailure } from '../../base/user-code.ts';
 import { pause } from '../../base/waiting.ts';
 import { unknownOrigin } from '../../operators/dead-letters.ts';
-import { MAIN_SPLIT, type Source } from '../../runtime/source.ts';
-import { maybeValidated, type Schema } from '../../runtime/validated.ts';
-import { copyValue } from '../../state/copy-value.ts';
+import { MAIN_SPLIT, type Source } from '../../runtime/contracts/source.ts';
+import { maybeValidated, type Schema } from '../../runtime/contracts/validated.ts';
+import { copyValue } from '../../state/values/copy-value.ts';
 
 interface Page<T, Cursor> {
   readonly records: readonly T[];

@@ -1,4 +1,4 @@
-import type { Sink } from '../../runtime/sink.ts';
+import type { Sink } from '../../runtime/contracts/sink.ts';
 import { readFiles } from './read/read-files.ts';
 import { fileSink } from './write/file-sink.ts';
 import type { WriteOptions, WriteTarget } from './write/options.ts';

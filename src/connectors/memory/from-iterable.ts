@@ -6,9 +6,9 @@ import { show } from '../../base/user-code.ts';
 import { Bell } from '../../base/waiting.ts';
 import { BATCH_RECORDS } from '../../operators/batch.ts';
 import { type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
-import { readOnce } from '../../runtime/read-once.ts';
-import { MAIN_SPLIT, type Source } from '../../runtime/source.ts';
-import { maybeValidated, type Schema } from '../../runtime/validated.ts';
+import { readOnce } from '../../runtime/contracts/read-once.ts';
+import { MAIN_SPLIT, type Source } from '../../runtime/contracts/source.ts';
+import { maybeValidated, type Schema } from '../../runtime/contracts/validated.ts';
 
 type Items<T> = Iterable<T> | AsyncIterable<T>;
 

@@ -1,8 +1,8 @@
 import { TailraceError } from '../../base/errors.ts';
 import { show } from '../../base/user-code.ts';
-import type { Sink } from '../../runtime/sink.ts';
-import { stagingWriter } from '../../runtime/staged-records.ts';
-import { copyValue } from '../../state/copy-value.ts';
+import type { Sink } from '../../runtime/contracts/sink.ts';
+import { stagingWriter } from '../../runtime/contracts/staged-records.ts';
+import { copyValue } from '../../state/values/copy-value.ts';
 
 /** By array, the last checkpoint that each sink has added. */
 const added = new WeakMap<unknown[], Map<string, number>>();

@@ -1,6 +1,6 @@
 import { TailraceError } from '../../base/errors.ts';
 import { Bell } from '../../base/waiting.ts';
-import type { Sink } from '../../runtime/sink.ts';
+import type { Sink } from '../../runtime/contracts/sink.ts';
 
 /**
  * A sink to loop over with `for await`, at least once. The job waits for the loop, which ends when `runJob` does, and

@@ -1,7 +1,7 @@
 import type { Writable } from 'node:stream';
 import { TailraceError } from '../../base/errors.ts';
 import { show } from '../../base/user-code.ts';
-import type { Sink } from '../../runtime/sink.ts';
+import type { Sink } from '../../runtime/contracts/sink.ts';
 
 /** Writes each record as one chunk, at least once. The stream is left open. */
 export function toWritable<T>(stream: Writable): Sink<T> {

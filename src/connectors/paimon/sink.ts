@@ -1,7 +1,7 @@
 import { checkName } from '../../base/names.ts';
 import { SchemaPolicy } from '../../cdc/schema-policy.ts';
 import type { ChangeEvent } from '../../cdc/table-event.ts';
-import type { Sink, SinkContext } from '../../runtime/sink.ts';
+import type { Sink, SinkContext } from '../../runtime/contracts/sink.ts';
 import type { S3Options } from '../../storage/open-store.ts';
 import { PaimonCommitter } from './commit/committer.ts';
 import type { Receipt, Staged } from './commit/messages.ts';

@@ -1,6 +1,6 @@
-import type { Fold } from '../../state/fold.ts';
+import type { Fold } from '../../state/kinds/fold.ts';
 import { keptKey, type Key, keyId } from '../../state/keys.ts';
-import { SlotIndex } from '../../state/slot-index.ts';
+import { SlotIndex } from '../../state/table/slot-index.ts';
 import { END } from '../batch.ts';
 import type { Progress } from '../stateful.ts';
 import type { Grid } from './assigners.ts';

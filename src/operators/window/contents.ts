@@ -1,10 +1,10 @@
 import { TailraceError } from '../../base/errors.ts';
 import { settled, show } from '../../base/user-code.ts';
-import { copyValue } from '../../state/copy-value.ts';
-import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
-import { type Fold, foldInto } from '../../state/fold.ts';
+import { copyValue } from '../../state/values/copy-value.ts';
+import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
+import { type Fold, foldInto } from '../../state/kinds/fold.ts';
 import type { StateStore } from '../../state/store.ts';
-import type { Table } from '../../state/table.ts';
+import type { Table } from '../../state/table/table.ts';
 import type { Evictor, TimedRecord } from './evictors.ts';
 
 /** What the windows of a step hold, each under its start. A window that is empty has no entry. */

@@ -1,7 +1,7 @@
-import { copyValue } from '../../state/copy-value.ts';
-import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
-import { type Fold, foldInto } from '../../state/fold.ts';
-import type { Table } from '../../state/table.ts';
+import { copyValue } from '../../state/values/copy-value.ts';
+import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
+import { type Fold, foldInto } from '../../state/kinds/fold.ts';
+import type { Table } from '../../state/table/table.ts';
 import { END } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';
 import type { Grid } from './assigners.ts';

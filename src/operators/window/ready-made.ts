@@ -1,7 +1,7 @@
 import { TailraceError } from '../../base/errors.ts';
 import { checkFunction } from '../../base/options.ts';
 import { settled, show } from '../../base/user-code.ts';
-import type { Fold } from '../../state/fold.ts';
+import type { Fold } from '../../state/kinds/fold.ts';
 
 export type Amount = number | bigint;
 type AmountOf = (record: never) => Amount;

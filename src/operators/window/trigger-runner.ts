@@ -1,9 +1,9 @@
 import type { Clock } from '../../base/clock.ts';
 import { TailraceError } from '../../base/errors.ts';
 import { settled, show } from '../../base/user-code.ts';
-import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
+import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
 import type { Key } from '../../state/keys.ts';
-import type { Table } from '../../state/table.ts';
+import type { Table } from '../../state/table/table.ts';
 import type { StatefulOperator } from '../stateful.ts';
 import { checkTimer, TimerGuard } from '../timers.ts';
 import type { Trigger, TriggerAction, TriggerContext } from './triggers.ts';

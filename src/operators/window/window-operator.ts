@@ -1,6 +1,6 @@
-import { type Entry, NO_ENTRY } from '../../state/entry-trees.ts';
-import { checkRestorable } from '../../state/table-definition.ts';
-import type { Table } from '../../state/table.ts';
+import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
+import { checkRestorable } from '../../state/table/table-definition.ts';
+import type { Table } from '../../state/table/table.ts';
 import type { OperatorContext } from '../operator.ts';
 import { sided } from '../stateful.ts';
 import type { Grid } from './assigners.ts';

@@ -1,4 +1,4 @@
-import type { Fold } from '../../state/fold.ts';
+import type { Fold } from '../../state/kinds/fold.ts';
 import { END } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';
 import { type KeySelectors, type Progress, StatefulOperator } from '../stateful.ts';

@@ -1,6 +1,6 @@
 import { messageOf, TailraceError } from '../../base/errors.ts';
-import { type Column, columnOf, valuesOf } from '../../state/columns.ts';
-import { decodeValue, encodeValue } from '../../state/value-codec.ts';
+import { type Column, columnOf, valuesOf } from '../../state/values/columns.ts';
+import { decodeValue, encodeValue } from '../../state/values/value-codec.ts';
 
 // Records cross threads as columns. A structured clone of each costs several times as much, and drops prototypes.
 

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { show } from '../../base/user-code.ts';
 import type { Key, KeyId } from '../keys.ts';
-import { decodeValue, encodeValue } from '../value-codec.ts';
+import { decodeValue, encodeValue } from '../values/value-codec.ts';
 import type { DiskKey } from './disk.ts';
 
 /** The key, and then for each of its entries: the table's number, the namespace, the value, the due time or null, and the turn. */

@@ -1,7 +1,7 @@
-import { heapUse } from '../heap.ts';
-import type { KeySlots } from '../key-slots.ts';
+import { heapUse } from '../heap-use.ts';
+import type { KeySlots } from '../table/key-slots.ts';
 import { type Key, keyId, type KeyId } from '../keys.ts';
-import type { Table } from '../table.ts';
+import type { Table } from '../table/table.ts';
 import { ColdDues } from './cold-dues.ts';
 import type { Disk, DiskKey, Due } from './disk.ts';
 import { decodeRecord, diskKeyOf, encodeRecord, ENTRY_FIELDS, type KeyRecord } from './record.ts';

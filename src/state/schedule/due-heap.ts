@@ -1,5 +1,5 @@
-import type { Entry } from '../entry-trees.ts';
-import { withRoom } from '../grow.ts';
+import type { Entry } from '../table/entry-trees.ts';
+import { withRoom } from '../table/grow.ts';
 import { Ranked } from './ranked.ts';
 
 /** Four children to a node halve the depth, and their times share a cache line. */

@@ -1,4 +1,4 @@
-import { type Entry, NO_ENTRY } from '../entry-trees.ts';
+import { type Entry, NO_ENTRY } from '../table/entry-trees.ts';
 import { Ranked } from './ranked.ts';
 
 const LEAST_PLACES = 16;

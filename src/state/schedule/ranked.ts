@@ -1,5 +1,5 @@
-import type { Entry } from '../entry-trees.ts';
-import { withRoom } from '../grow.ts';
+import type { Entry } from '../table/entry-trees.ts';
+import { withRoom } from '../table/grow.ts';
 
 /** Entries in numbered places, each with its due time and its turn. */
 export abstract class Ranked {

@@ -1,4 +1,4 @@
-import type { Entry } from '../entry-trees.ts';
+import type { Entry } from '../table/entry-trees.ts';
 import { DueHeap } from './due-heap.ts';
 import { DueQueue } from './due-queue.ts';
 

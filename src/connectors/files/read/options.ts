@@ -3,7 +3,7 @@ import { checkOptions } from '../../../base/options.ts';
 import { type TimeReader, timeReader, type TimeTextOptions } from '../../../base/time-text.ts';
 import { type Duration, parseDuration, parseInterval, parseSize } from '../../../base/units.ts';
 import { show } from '../../../base/user-code.ts';
-import type { Schema } from '../../../runtime/validated.ts';
+import type { Schema } from '../../../runtime/contracts/validated.ts';
 import type { S3Options } from '../../../storage/open-store.ts';
 import { type Columns, type Shape, shapeOfColumns } from './csv/columns.ts';
 import type { DecimalMark } from './csv/numbers.ts';

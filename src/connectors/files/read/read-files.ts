@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import { TailraceError, unsupported } from '../../../base/errors.ts';
-import type { Source } from '../../../runtime/source.ts';
-import { maybeValidated, type Schema } from '../../../runtime/validated.ts';
+import type { Source } from '../../../runtime/contracts/source.ts';
+import { maybeValidated, type Schema } from '../../../runtime/contracts/validated.ts';
 import { isOnS3, schemeOf } from '../../../storage/open-store.ts';
 import type { Columns, RecordOf } from './csv/columns.ts';
 import { type ReadOptions, readSettings } from './options.ts';

@@ -1,5 +1,5 @@
 import { TailraceError } from '../../../base/errors.ts';
-import type { Sink } from '../../../runtime/sink.ts';
+import type { Sink } from '../../../runtime/contracts/sink.ts';
 import { isOnS3, openStore } from '../../../storage/open-store.ts';
 import { folderSink } from './folder/folder-sink.ts';
 import { settingsOf, type WriteOptions, type WriteTarget } from './options.ts';

@@ -1,5 +1,5 @@
 import { codeOf, messageOf, TailraceError } from '../../../base/errors.ts';
-import type { Sink } from '../../../runtime/sink.ts';
+import type { Sink } from '../../../runtime/contracts/sink.ts';
 import { type Encoding, type Layout, openEncoding, withColumns } from './formats/encoding.ts';
 
 /** One writer, which waits until the stream has taken each batch. The stream is its owner's, and is never ended. */

@@ -1,4 +1,4 @@
-import type { Source } from '../../../runtime/source.ts';
+import type { Source } from '../../../runtime/contracts/source.ts';
 import { oneOf } from '../options.ts';
 import { badMessage } from '../read/formats.ts';
 import { type TopicsOptions, topicsSettings } from '../read/options.ts';

@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import type { Source } from '../../../runtime/source.ts';
-import { maybeValidated, type Schema } from '../../../runtime/validated.ts';
+import type { Source } from '../../../runtime/contracts/source.ts';
+import { maybeValidated, type Schema } from '../../../runtime/contracts/validated.ts';
 import { oneOf } from '../options.ts';
 import { badMessage, type Format, parserOf } from './formats.ts';
 import { type TopicsOptions, topicsSettings } from './options.ts';

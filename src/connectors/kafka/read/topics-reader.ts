@@ -2,7 +2,7 @@ import { messageOf, TailraceError } from '../../../base/errors.ts';
 import { Bell, pause } from '../../../base/waiting.ts';
 import type { RecordOrigin } from '../../../operators/dead-letters.ts';
 import type { KnownSplit } from '../../../operators/time/source-head.ts';
-import type { Source, SourceBatch, SourceContext, SourceReader } from '../../../runtime/source.ts';
+import type { Source, SourceBatch, SourceContext, SourceReader } from '../../../runtime/contracts/source.ts';
 import { Cluster, LATEST, nameOf, type TopicPartition } from '../client/cluster.ts';
 import type { StoredMessage } from '../client/record-batches.ts';
 import { fetchInto } from './fetcher.ts';

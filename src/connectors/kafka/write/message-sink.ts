@@ -2,8 +2,8 @@ import { TailraceError } from '../../../base/errors.ts';
 import { formatSize } from '../../../base/format.ts';
 import { checkFunction } from '../../../base/options.ts';
 import { userFailure } from '../../../base/user-code.ts';
-import type { Sink } from '../../../runtime/sink.ts';
-import { stagingWriter } from '../../../runtime/staged-records.ts';
+import type { Sink } from '../../../runtime/contracts/sink.ts';
+import { stagingWriter } from '../../../runtime/contracts/staged-records.ts';
 import { Cluster } from '../client/cluster.ts';
 import {
   type ClusterOptions,

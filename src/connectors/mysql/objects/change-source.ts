@@ -5,7 +5,7 @@ import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { displayName, type Finding } from '../../../cdc/schema.ts';
 import type { ChangeEvent } from '../../../cdc/table-event.ts';
 import type { TableWatch } from '../../../runtime/figures.ts';
-import type { Source, SourceBatch, SourceReader } from '../../../runtime/source.ts';
+import type { Source, SourceBatch, SourceReader } from '../../../runtime/contracts/source.ts';
 import { checkSource } from '../check/check.ts';
 import type { MySqlOptions } from '../options.ts';
 import { type BatchReader, openBatchReader } from '../read/batch-reader.ts';

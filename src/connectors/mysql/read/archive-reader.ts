@@ -1,7 +1,7 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
 import type { ChangeEvent } from '../../../cdc/table-event.ts';
-import type { SourceBatch, SourceContext } from '../../../runtime/source.ts';
+import type { SourceBatch, SourceContext } from '../../../runtime/contracts/source.ts';
 import { BinlogArchive } from '../binlog/archive.ts';
 import { BinlogReader } from '../binlog/binlog-reader.ts';
 import { Catalog } from '../catalog/catalog.ts';

@@ -5,7 +5,7 @@ import { backoffMs, pause } from '../../../base/waiting.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
 import type { ChangeEvent, TableEvent } from '../../../cdc/table-event.ts';
-import type { SourceBatch, SourceContext } from '../../../runtime/source.ts';
+import type { SourceBatch, SourceContext } from '../../../runtime/contracts/source.ts';
 import { BinlogReader, OrderChanged } from '../binlog/binlog-reader.ts';
 import { dumpAfter, serverFiles } from '../binlog/dump.ts';
 import type { Catalog } from '../catalog/catalog.ts';

@@ -2,7 +2,7 @@ import { sumOf } from '../../../base/collections.ts';
 import { TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
 import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
-import type { SourceContext } from '../../../runtime/source.ts';
+import type { SourceContext } from '../../../runtime/contracts/source.ts';
 import { Catalog, type WaitingTable } from '../catalog/catalog.ts';
 import { completeComments } from '../catalog/comments.ts';
 import { hasText } from '../catalog/definition.ts';

@@ -1,6 +1,6 @@
 import { newerFormat, TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
-import { MAIN_SPLIT, type SourceContext } from '../../../runtime/source.ts';
+import { MAIN_SPLIT, type SourceContext } from '../../../runtime/contracts/source.ts';
 import type { BinlogReader } from '../binlog/binlog-reader.ts';
 import type { Prepared } from '../binlog/xa.ts';
 import type { Catalog, SavedCatalog } from '../catalog/catalog.ts';

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import mysql from 'mysql2';
 import { newerFormat, TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
-import type { SinkContext } from '../../../runtime/sink.ts';
+import type { SinkContext } from '../../../runtime/contracts/sink.ts';
 import { readDefinition } from '../catalog/describe.ts';
 import type { Connection } from '../client/connection.ts';
 import { quoteTable } from '../client/quote.ts';

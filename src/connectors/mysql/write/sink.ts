@@ -9,8 +9,8 @@ import type {
   SinkContext,
   SinkWriter,
   WriterContext,
-} from '../../../runtime/sink.ts';
-import { stagingWriter } from '../../../runtime/staged-records.ts';
+} from '../../../runtime/contracts/sink.ts';
+import { stagingWriter } from '../../../runtime/contracts/staged-records.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
 import { readDefinition } from '../catalog/describe.ts';
 import { Connection } from '../client/connection.ts';

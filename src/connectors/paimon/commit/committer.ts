@@ -1,7 +1,7 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { pathSegment } from '../../../base/names.ts';
 import { tableId, tableNameOf } from '../../../cdc/schema.ts';
-import type { Commit, SinkCommitter } from '../../../runtime/sink.ts';
+import type { Commit, SinkCommitter } from '../../../runtime/contracts/sink.ts';
 import { jsonFile } from '../format/metadata.ts';
 import type { Upkeep } from '../upkeep/upkeep.ts';
 import type { Catalog } from '../warehouse.ts';

@@ -1,7 +1,7 @@
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { SavedVector } from '../../../cdc/column-vector.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
-import { seal, unseal } from '../../../runtime/sealed-file.ts';
+import { seal, unseal } from '../../../runtime/checkpoints/sealed-file.ts';
 import type { Block } from './block.ts';
 
 // Blocks that only Tailrace reads are saved as they lie in memory, which costs a fraction of Parquet.

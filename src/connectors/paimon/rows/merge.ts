@@ -1,5 +1,5 @@
 import { groupBy, sumOf } from '../../../base/collections.ts';
-import { pushToHeap, replaceFirst } from '../../../base/heap.ts';
+import { pushToHeap, replaceFirst } from '../../../base/binary-heap.ts';
 import { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { TableSchema } from '../../../cdc/schema.ts';
 import { type Block, BlockBuilder, resized, type Run } from './block.ts';

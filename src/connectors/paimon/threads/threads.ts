@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { deserialize, serialize } from 'node:v8';
-import type { Crew } from '../../../runtime/sink.ts';
+import type { Crew } from '../../../runtime/contracts/sink.ts';
 import type { Shard } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { type Rewrite, rewrite, type Rewritten } from '../upkeep/compaction.ts';

@@ -3,7 +3,7 @@ import { mapConcurrently } from '../../../base/concurrency.ts';
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { tableId, tableNameOf } from '../../../cdc/schema.ts';
 import { type ChangeEvent, isForced, type TableEvent } from '../../../cdc/table-event.ts';
-import type { SinkWriter } from '../../../runtime/sink.ts';
+import type { SinkWriter } from '../../../runtime/contracts/sink.ts';
 import { History, type Owner, tableGone } from '../commit/history.ts';
 import {
   blockKeysOf,

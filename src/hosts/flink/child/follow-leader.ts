@@ -1,8 +1,8 @@
 import { deserialize } from 'node:v8';
-import { stateFilesIn } from '../../../runtime/checkpoint-log.ts';
 import type { Plan } from '../../../runtime/plan.ts';
+import { stateFilesIn } from '../../../runtime/checkpoints/state-directory.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
-import { serveLane } from '../../serve-lane.ts';
+import { serveLane } from '../../lanes/serve-lane.ts';
 import { SystemClock } from '../../system-clock.ts';
 import { addressOf } from '../layout.ts';
 import type { Channel } from './channel.ts';

@@ -1,8 +1,8 @@
 import { serialize } from 'node:v8';
 import { TailraceError, within } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
-import type { Checkpoint } from '../../../runtime/checkpoint.ts';
-import { CheckpointLog } from '../../../runtime/checkpoint-log.ts';
+import type { Checkpoint } from '../../../runtime/checkpoints/checkpoint.ts';
+import { CheckpointLog } from '../../../runtime/checkpoints/checkpoint-log.ts';
 import type { Plan } from '../../../runtime/plan.ts';
 import { SavepointDesk } from '../../../savepoints/desk.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';

@@ -1,5 +1,5 @@
 import type { Lane } from '../../../runtime/lane.ts';
-import { heapUse } from '../../../state/heap.ts';
+import { heapUse } from '../../../state/heap-use.ts';
 import type { Channel } from './channel.ts';
 
 const INTERVAL_MS = 1000;

@@ -1,6 +1,6 @@
 import { deserialize, serialize } from 'node:v8';
 import type { Parcel, TaskId } from '../../../runtime/exchange/channel.ts';
-import type { LaneRunner } from '../../lane-runner.ts';
+import type { LaneRunner } from '../../lanes/lane-runner.ts';
 import type { Transport } from '../../platform.ts';
 import { addressOf } from '../layout.ts';
 import type { Channel } from './channel.ts';

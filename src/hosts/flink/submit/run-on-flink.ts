@@ -1,7 +1,7 @@
 import type { Job } from '../../../api/job.ts';
 import { TailraceError, within } from '../../../base/errors.ts';
-import { newestCheckpoint } from '../../../runtime/checkpoint-log.ts';
-import { adoptSavepoint, type PlannedRun, planRun } from '../../run-job.ts';
+import { newestCheckpoint } from '../../../runtime/checkpoints/state-directory.ts';
+import { adoptSavepoint, type PlannedRun, planRun } from '../../plan-run.ts';
 import type { RunOptions } from '../../run-options.ts';
 import { reportResult, type RunResult } from '../../run-result.ts';
 import { deleteReports } from '../run-report.ts';

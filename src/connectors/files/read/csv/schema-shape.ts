@@ -1,5 +1,5 @@
 import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
-import type { Schema } from '../../../../runtime/validated.ts';
+import type { Schema } from '../../../../runtime/contracts/validated.ts';
 import { type CellType, type Field, type Shape, UNTYPED } from './columns.ts';
 
 interface JsonSchema {

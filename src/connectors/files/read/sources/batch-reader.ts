@@ -1,4 +1,4 @@
-import type { SourceReader } from '../../../../runtime/source.ts';
+import type { SourceReader } from '../../../../runtime/contracts/source.ts';
 import type { FilePosition } from '../position.ts';
 import type { FileBatch } from './tracked-file.ts';
 

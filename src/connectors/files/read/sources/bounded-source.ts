@@ -1,6 +1,6 @@
 import { TailraceError } from '../../../../base/errors.ts';
 import type { KnownSplit } from '../../../../operators/time/source-head.ts';
-import type { Source, SourceContext } from '../../../../runtime/source.ts';
+import type { Source, SourceContext } from '../../../../runtime/contracts/source.ts';
 import { formatOf } from '../format.ts';
 import type { ReadSettings } from '../options.ts';
 import type { Place, StoredFile } from '../places/place.ts';

@@ -1,6 +1,6 @@
 import type { Logger } from '../../../../base/log.ts';
 import type { KnownSplit } from '../../../../operators/time/source-head.ts';
-import type { SourceBatch, SourceContext } from '../../../../runtime/source.ts';
+import type { SourceBatch, SourceContext } from '../../../../runtime/contracts/source.ts';
 import type { ReadSettings } from '../options.ts';
 import type { Place, StoredFile } from '../places/place.ts';
 import { changed, type FilePosition, type SavedPosition, START, upgraded } from '../position.ts';

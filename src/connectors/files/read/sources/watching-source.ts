@@ -2,7 +2,7 @@ import { crc32 } from 'node:zlib';
 import { codeOf } from '../../../../base/errors.ts';
 import { pause } from '../../../../base/waiting.ts';
 import type { KnownSplit } from '../../../../operators/time/source-head.ts';
-import type { Source, SourceContext } from '../../../../runtime/source.ts';
+import type { Source, SourceContext } from '../../../../runtime/contracts/source.ts';
 import { KNOWN_EXTENSION } from '../format.ts';
 import type { ReadSettings, WatchSettings } from '../options.ts';
 import type { Place, StoredFile } from '../places/place.ts';

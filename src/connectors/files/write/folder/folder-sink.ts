@@ -1,4 +1,4 @@
-import type { Sink, SinkCommitter, SinkContext } from '../../../../runtime/sink.ts';
+import type { Sink, SinkCommitter, SinkContext } from '../../../../runtime/contracts/sink.ts';
 import { makeFolder, syncFolder } from '../../../../storage/disk.ts';
 import { LocalStore } from '../../../../storage/local-store.ts';
 import type { ObjectStore } from '../../../../storage/object-store.ts';

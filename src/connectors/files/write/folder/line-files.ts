@@ -2,7 +2,7 @@ import fs, { type FileHandle } from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, TailraceError } from '../../../../base/errors.ts';
 import { formatLine } from '../../../../base/json.ts';
-import type { SinkContext, SinkWriter } from '../../../../runtime/sink.ts';
+import type { SinkContext, SinkWriter } from '../../../../runtime/contracts/sink.ts';
 import { ifPresent, syncFolder } from '../../../../storage/disk.ts';
 import { instanceSuffix, partName, stagedName } from './part-names.ts';
 

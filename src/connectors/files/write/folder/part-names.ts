@@ -1,5 +1,5 @@
 import { pathSegment } from '../../../../base/names.ts';
-import type { SinkContext } from '../../../../runtime/sink.ts';
+import type { SinkContext } from '../../../../runtime/contracts/sink.ts';
 import type { Layout } from '../formats/encoding.ts';
 
 // A part:         <sink>-<state>-<checkpoint>[_<number>].<format>[.gz], so that names sort in the order of writing.

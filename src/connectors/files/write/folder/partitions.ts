@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { TailraceError } from '../../../../base/errors.ts';
 import { pathSegment } from '../../../../base/names.ts';
 import { settled, show, userFailure } from '../../../../base/user-code.ts';
-import { isPlain } from '../../../../state/classes.ts';
+import { isPlain } from '../../../../state/values/classes.ts';
 
 /** One folder for each field, the first outermost. */
 export type Partition = Readonly<Record<string, string | number | bigint | boolean | null | undefined>>;

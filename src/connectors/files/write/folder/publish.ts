@@ -2,7 +2,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { mapConcurrently } from '../../../../base/concurrency.ts';
 import { TailraceError } from '../../../../base/errors.ts';
-import type { SinkContext } from '../../../../runtime/sink.ts';
+import type { SinkContext } from '../../../../runtime/contracts/sink.ts';
 import { makeFolder, syncFolder } from '../../../../storage/disk.ts';
 import { LocalStore } from '../../../../storage/local-store.ts';
 import { openEncoding } from '../formats/encoding.ts';

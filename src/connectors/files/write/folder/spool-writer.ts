@@ -1,4 +1,4 @@
-import type { SinkWriter } from '../../../../runtime/sink.ts';
+import type { SinkWriter } from '../../../../runtime/contracts/sink.ts';
 import { type Chunk, type Encoding, type Layout, openEncoding, withColumns } from '../formats/encoding.ts';
 import type { WriteSettings } from '../options.ts';
 import { partitioner } from './partitions.ts';

@@ -1,6 +1,6 @@
 import { TailraceError } from '../../../../base/errors.ts';
-import { seal, unseal } from '../../../../runtime/sealed-file.ts';
-import type { SinkContext } from '../../../../runtime/sink.ts';
+import { seal, unseal } from '../../../../runtime/checkpoints/sealed-file.ts';
+import type { SinkContext } from '../../../../runtime/contracts/sink.ts';
 import { listNumbered, type ObjectStore } from '../../../../storage/object-store.ts';
 import { instanceSuffix, stagingName } from './part-names.ts';
 import type { Parts } from './rolling.ts';

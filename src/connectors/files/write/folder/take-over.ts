@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { messageOf, TailraceError } from '../../../../base/errors.ts';
 import { MILLIS_PER_DAY } from '../../../../base/time-units.ts';
-import type { SinkContext } from '../../../../runtime/sink.ts';
+import type { SinkContext } from '../../../../runtime/contracts/sink.ts';
 import { LocalStore } from '../../../../storage/local-store.ts';
 import type { ObjectStore } from '../../../../storage/object-store.ts';
 import { parseName } from './part-names.ts';

@@ -2,7 +2,7 @@ import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
 import { viewOf } from '../../../../base/byte-writer.ts';
 import { TailraceError } from '../../../../base/errors.ts';
 import { show } from '../../../../base/user-code.ts';
-import { decodeValue, encodeValue } from '../../../../state/value-codec.ts';
+import { decodeValue, encodeValue } from '../../../../state/values/value-codec.ts';
 import type { Chunk, Column, Encoding } from './encoding.ts';
 import { valuesIn } from './fields.ts';
 import { type Cell, cellMakerOf, type SchemaElement } from './parquet-types.ts';

@@ -1,5 +1,5 @@
 import { TailraceError } from '../../../../base/errors.ts';
-import type { SinkContext } from '../../../../runtime/sink.ts';
+import type { SinkContext } from '../../../../runtime/contracts/sink.ts';
 
 /** The ids of the open sinks, by state and table. */
 const claims = new Map<string, string>();

@@ -1,7 +1,7 @@
 import { TailraceError } from '../../../../base/errors.ts';
 import { displayName, tableNameOf } from '../../../../cdc/schema.ts';
 import type { ChangeEvent } from '../../../../cdc/table-event.ts';
-import type { Sink, SinkWriter, WriterContext } from '../../../../runtime/sink.ts';
+import type { Sink, SinkWriter, WriterContext } from '../../../../runtime/contracts/sink.ts';
 import type { Receipt, Staged } from '../../commit/messages.ts';
 import type { SchemaFile } from '../../format/metadata.ts';
 import { changeSink } from '../../sink.ts';

@@ -5,7 +5,7 @@ import {
   type SourceBatch,
   type SourceContext,
   type SourceReader,
-} from '../../../../runtime/source.ts';
+} from '../../../../runtime/contracts/source.ts';
 import { Follower, type FollowSettings, requireFollowable } from '../../read/follower.ts';
 import { checkPosition, type Position, positionAt } from '../../read/position.ts';
 import { TableReader } from '../../read/table-reader.ts';

@@ -1,0 +1,65 @@
+import { TailraceError } from '../../base/errors.ts';
+import { MAIN_PORT } from '../../operators/batch.ts';
+import { edgesFrom, type GraphNode, isStateful, type JobGraph, labelOf } from '../../runtime/graph.ts';
+
+export class GraphBuilder {
+  readonly #nodes: GraphNode[] = [];
+  /** By node, its outputs that must lead to a sink: one of each list. The default is the main one. */
+  readonly #required = new Map<string, readonly (readonly string[])[]>();
+  #finished = false;
+
+  constructor(readonly name: string) {}
+
+  add(node: GraphNode): void {
+    if (this.#finished) {
+      throw this.misuse(
+        `${labelOf(node)} was added after defineJob returned. Build the whole job inside its callback.`,
+      );
+    }
+    if (this.#nodes.some(({ id }) => id === node.id)) {
+      throw this.misuse(
+        `the name "${node.id}" is used twice. State is saved by name, so rename one of them.`,
+      );
+    }
+    this.#nodes.push(node);
+  }
+
+  requireSinks(id: string, choices: readonly (readonly string[])[]): void {
+    this.#required.set(id, choices);
+  }
+
+  /** The name of a source of changes whose records reach a node through steps without state. */
+  orderedSourceOf(id: string): string | undefined {
+    const node = this.#nodes.find((it) => it.id === id)!;
+    if (node.kind === 'source') return node.source.ordered ? id : undefined;
+    return isStateful(node)
+      ? undefined
+      : node.inputs.map(({ from }) => this.orderedSourceOf(from)).find(Boolean);
+  }
+
+  /** A name for a step that has no state, and so needs none from the user. */
+  nextId(operator: string): string {
+    return `${operator}#${this.#nodes.filter((node) => node.kind === 'step' && node.operator === operator).length + 1}`;
+  }
+
+  finish(): JobGraph {
+    this.#finished = true;
+    if (this.#nodes.length === 0) throw this.misuse('it is empty. Start with job.from(name, source).');
+    const graph = { name: this.name, nodes: this.#nodes };
+    for (const node of graph.nodes.filter(({ kind }) => kind !== 'sink')) {
+      const consumed = edgesFrom(graph, node.id).map(({ port }) => port);
+      const required = this.#required.get(node.id) ?? [[MAIN_PORT]];
+      const loose = required.find((ports) => !ports.some((port) => consumed.includes(port)))?.[0];
+      if (loose === undefined) continue;
+      const what = loose === MAIN_PORT ? labelOf(node) : `the side output ${loose} of "${node.id}"`;
+      throw this.misuse(
+        `${what} leads to no sink, so its records would be lost. End it with .to(name, sink).`,
+      );
+    }
+    return graph;
+  }
+
+  misuse(message: string): TailraceError {
+    return new TailraceError('config', `Job "${this.name}": ${message}`);
+  }
+}

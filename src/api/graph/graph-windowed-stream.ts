@@ -1,0 +1,172 @@
+import { checkName } from '../../base/names.ts';
+import { checkFunction, checkOptions } from '../../base/options.ts';
+import { parseDuration } from '../../base/units.ts';
+import type { Windows } from '../../operators/window/assigners.ts';
+import { Combiner, combines, takingCombined } from '../../operators/window/combiner.ts';
+import { PaneOperator, sharesPanes } from '../../operators/window/pane-operator.ts';
+import { type Amount, amountFold, countFold, meanFold } from '../../operators/window/ready-made.ts';
+import { WindowOperator } from '../../operators/window/window-operator.ts';
+import type { WindowPlan } from '../../operators/window/window-step.ts';
+import {
+  type Aggregate,
+  aggregateFold,
+  type Fold,
+  type Reducer,
+  reducerFold,
+} from '../../state/kinds/fold.ts';
+import { addStatefulStep, type Flow, untimedOf } from './flow.ts';
+import type { GraphKeyedStream } from './graph-keyed-stream.ts';
+import { withLate } from './graph-stream.ts';
+import type { Sided } from '../keyed-stream.ts';
+import type { WindowedPair, WindowedStream, WindowOptions } from '../windowed-stream.ts';
+
+/** Windows over one input or two, checked, and waiting to be told what to compute. */
+export class WindowStep {
+  readonly #flows: Flow[];
+  readonly #plan: Omit<WindowPlan, 'fold' | 'whole'>;
+
+  constructor(
+    sides: readonly GraphKeyedStream[],
+    windows: Windows<never>,
+    options: WindowOptions<unknown> = {},
+  ) {
+    this.#flows = sides.map(({ flow }) => flow);
+    const { graph } = this.#flows[0]!;
+    const untimed = untimedOf(this.#flows);
+    if (!windows?.layout)
+      throw graph.misuse("window() needs windows, such as tumbling('1m'), as its first argument.");
+    checkOptions(options, ['allowedLateness', 'trigger', 'evictor'], 'window()');
+    const { allowedLateness = 0, trigger = windows.trigger, evictor = windows.evictor } = options;
+    const latenessMs = parseDuration(allowedLateness, 'The allowedLateness of window()', 0);
+    const inEventTime = windows.bounded && windows.clock === 'event';
+
+    if (trigger !== undefined) checkFunction(trigger?.onRecord, "A trigger's onRecord");
+    if (evictor !== undefined) checkFunction(evictor?.keep, "An evictor's keep");
+    if (inEventTime && untimed) {
+      throw graph.misuse(
+        `these windows need event time, and ${untimed}. For windows by the clock, give them { clock: 'processing' }.`,
+      );
+    }
+    if (!inEventTime && latenessMs > 0)
+      throw graph.misuse('no record is late for these windows. Remove allowedLateness.');
+    if (!windows.bounded && !trigger) throw graph.misuse('a global window never ends. Give it a trigger.');
+    if (windows.trigger && (options.trigger || options.evictor)) {
+      throw graph.misuse('countWindow() has its own trigger and evictor. For others, use globalWindow().');
+    }
+    if ('gapOf' in windows.layout && trigger && !trigger.merge) {
+      throw graph.misuse(
+        `sessions merge, and the trigger "${trigger.name ?? 'unnamed'}" has no merge function for its state. Use one that has.`,
+      );
+    }
+    const selectors = sides.map(({ keyOf }) => keyOf);
+    this.#plan = {
+      selectors,
+      windows: windows as Windows,
+      latenessMs,
+      hasEventTime: !untimed,
+      trigger,
+      evictor,
+    };
+  }
+
+  fold(method: string, id: string, foldOf: () => Fold): never {
+    checkName(id, `${method}()`);
+    const fold = foldOf();
+    if ('gapOf' in this.#plan.windows.layout && !fold.merge && !this.#plan.evictor) {
+      throw this.#flows[0]!.graph.misuse(
+        `sessions merge, so the aggregate "${id}" needs a merge function. Add one.`,
+      );
+    }
+    return this.#add(id, { ...this.#plan, fold, whole: undefined });
+  }
+
+  whole(method: string, id: string, whole: WindowPlan['whole']): never {
+    checkName(id, `${method}()`);
+    checkFunction(whole, `The second argument of ${method}()`);
+    return this.#add(id, { ...this.#plan, fold: undefined, whole });
+  }
+
+  #add(id: string, plan: WindowPlan): never {
+    const Operator = sharesPanes(plan) ? PaneOperator : WindowOperator;
+    addStatefulStep(this.#flows, id, 'window', {
+      selectors: plan.selectors,
+      combiner: combines(plan) ? (restored) => new Combiner(plan, restored) : undefined,
+      create: (context) =>
+        new Operator(
+          context,
+          combines(plan) && context.step.instance.count > 1 ? takingCombined(plan) : plan,
+        ),
+    });
+    const untimed =
+      plan.windows.clock === 'event'
+        ? untimedOf(this.#flows)
+        : `the results of "${id}" have none, as it runs on the processing clock`;
+    return withLate(this.#flows[0]!, id, untimed);
+  }
+}
+
+export class GraphWindowedStream implements WindowedStream<never, never, boolean> {
+  constructor(private readonly step: WindowStep) {}
+
+  aggregate<Accumulator, Out>(id: string, aggregate: Aggregate<never, Accumulator, Out>): never {
+    return this.step.fold('aggregate', id, () => aggregateFold(aggregate));
+  }
+
+  reduce(id: string, reducer: Reducer<never>): never {
+    return this.step.fold('reduce', id, () => reducerFold(reducer));
+  }
+
+  count(id: string): never {
+    return this.step.fold('count', id, countFold);
+  }
+
+  sum(id: string, amountOf: (record: never) => Amount): never {
+    return this.step.fold('sum', id, () => amountFold('sum', amountOf));
+  }
+
+  min(id: string, amountOf: (record: never) => Amount): never {
+    return this.step.fold('min', id, () => amountFold('min', amountOf));
+  }
+
+  max(id: string, amountOf: (record: never) => Amount): never {
+    return this.step.fold('max', id, () => amountFold('max', amountOf));
+  }
+
+  mean(id: string, amountOf: (record: never) => Amount): never {
+    return this.step.fold('mean', id, () => meanFold(amountOf));
+  }
+
+  process(id: string, fn: (records: never, window: never) => unknown): never {
+    return this.step.whole('process', id, fn as WindowPlan['whole']);
+  }
+}
+
+export class GraphWindowedPair implements WindowedPair<never, never, never, boolean> {
+  constructor(private readonly step: WindowStep) {}
+
+  join(id: string): never {
+    return this.step.whole('join', id, function* (records, window) {
+      const { left: lefts, right: rights, ...bounds } = grouped(records, window);
+      for (const left of lefts) for (const right of rights) yield { ...bounds, left, right };
+    });
+  }
+
+  coGroup(id: string): never {
+    return this.step.whole('coGroup', id, (records, window) => [grouped(records, window)]);
+  }
+}
+
+function grouped(records: readonly unknown[], window: object): { left: unknown[]; right: unknown[] } {
+  const { key, start, end } = window as Record<string, unknown>;
+  const group = {
+    key,
+    ...(start !== undefined && { start, end }),
+    left: [] as unknown[],
+    right: [] as unknown[],
+  };
+  for (const sided of records as Sided<unknown, unknown>[]) {
+    if ('left' in sided) group.left.push(sided.left);
+    else group.right.push(sided.right);
+  }
+  return group;
+}

@@ -1,0 +1,26 @@
+import { stderrLogger } from '../../base/log.ts';
+import { formatCount } from '../../base/format.ts';
+import { compactTable, type TableSize } from '../../connectors/paimon/upkeep/compact-table.ts';
+import { openTable } from '../open-table.ts';
+import { EXIT_CODES } from '../report.ts';
+import { stopSignal } from '../stop-signal.ts';
+
+export async function compact(tableDir: string): Promise<void> {
+  const { folder, schema } = await openTable(tableDir);
+  const signal = stopSignal('Stopping. What is compacted so far stays so.');
+  try {
+    const { before, after, hasChanged } = await compactTable(folder, schema, signal, stderrLogger);
+    stderrLogger.info(
+      hasChanged
+        ? `Compacted ${described(before)} into ${described(after)}. The old files go when their snapshots expire.`
+        : `Nothing to compact in ${described(after)}.`,
+    );
+  } catch (error) {
+    if (error !== signal.reason) throw error;
+    process.exitCode = EXIT_CODES.interrupted;
+  }
+}
+
+function described({ files, bytes, records }: TableSize): string {
+  return `${formatCount(files, 'file')} (${formatCount(records, 'record')}, ${(bytes / 2 ** 20).toFixed(1)} MB)`;
+}

@@ -1,0 +1,50 @@
+import { randomUUID } from 'node:crypto';
+import { TailraceError } from '../../base/errors.ts';
+import { stderrLogger } from '../../base/log.ts';
+import { faultsOf } from '../../connectors/mysql/catalog/selection.ts';
+import { pipelineJob, pipelineState, stateOptions } from '../../pipeline/job.ts';
+import { readSavedState } from '../../pipeline/saved-state.ts';
+import { variablesIn } from '../../pipeline/file/variables.ts';
+import { startFromSavepoint } from '../../savepoints/savepoint.ts';
+import { openStore } from '../../storage/open-store.ts';
+import { requireFit } from './check.ts';
+import { loadPipeline } from '../load-pipeline.ts';
+import type { RunFlags, Runner } from './run.ts';
+
+/** Runs the job of a pipeline file, once it has passed the check. */
+export async function runPipeline(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {
+  const pipeline = await loadPipeline(file);
+  const state = pipelineState(pipeline, flags.state);
+  // Before the check, which asks less of a pipeline that has run.
+  if (flags.fromSavepoint !== undefined)
+    await startFromSavepoint(
+      openStore(flags.fromSavepoint, pipeline.sink.s3),
+      state,
+      pipeline.name,
+      stderrLogger,
+    );
+  await requireFit(pipeline, state, {
+    saved: await readSavedState(state, pipeline.name),
+    resync: flags.resync,
+  });
+  const startOver = flags.resync ? randomUUID() : undefined;
+  const where = {
+    ...stateOptions(pipeline, flags.state),
+    parallelism: pipeline.parallelism,
+    untilCaughtUp: pipeline.isBounded,
+  };
+  const sent = {
+    file: pipeline.file(),
+    startOver,
+    modules: [...new Set(pipeline.functions.map(({ module }) => module))],
+  };
+  const result = await run(pipelineJob(pipeline, state, startOver), where, sent, variablesIn(sent.file.text));
+  const waiting =
+    result?.status === 'finished' && (await readSavedState(state, pipeline.name))?.position.waiting;
+  const faults = (waiting || []).flatMap(({ definition }) =>
+    faultsOf(definition!, pipeline.source.capture.names),
+  );
+  if (faults.length === 0) return result;
+  const lines = faults.map(({ message }) => message);
+  throw new TailraceError('config', `${lines.join('\n')}\nThe other tables are published.`);
+}

@@ -1,0 +1,20 @@
+import { within } from '../../base/errors.ts';
+import { stderrLogger as log } from '../../base/log.ts';
+import { takeSavepoint } from '../../savepoints/take.ts';
+import { openStore } from '../../storage/open-store.ts';
+import { findState } from '../find-state.ts';
+import { stopSignal } from '../stop-signal.ts';
+
+export interface SavepointFlags {
+  readonly state?: string;
+  readonly stop?: boolean;
+}
+
+export async function savepoint(target: string, folder: string, flags: SavepointFlags): Promise<void> {
+  const { state, s3 } = await findState(target, flags.state);
+  const options = { stop: flags.stop ?? false, log, signal: stopSignal('Withdrawing the request.') };
+  const { job } = await within('The savepoint', () => takeSavepoint(state, openStore(folder, s3), options));
+  log.info(
+    `Saved "${job}" to ${folder}. ${flags.stop ? 'The job has stopped. ' : ''}Start from it with --from-savepoint.`,
+  );
+}

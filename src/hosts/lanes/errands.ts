@@ -1,0 +1,24 @@
+import { ownFile } from '../../base/own-files.ts';
+import type { Errand } from '../../runtime/contracts/sink.ts';
+
+type Handler = (input: unknown, signal: AbortSignal) => Promise<unknown>;
+
+/** The errands that one thread is running for a sink. */
+export class Errands {
+  readonly #running = new Map<number, AbortController>();
+
+  async run(id: number, { module, name, input }: Errand): Promise<unknown> {
+    const stop = new AbortController();
+    this.#running.set(id, stop);
+    try {
+      const { href } = ownFile(module);
+      return await ((await import(href)) as Record<string, Handler>)[name]!(input, stop.signal);
+    } finally {
+      this.#running.delete(id);
+    }
+  }
+
+  cancel(id: number): void {
+    this.#running.get(id)?.abort();
+  }
+}

@@ -1,0 +1,263 @@
+import { setMaxListeners } from 'node:events';
+import { TailraceError, within } from '../../base/errors.ts';
+import type { Logger } from '../../base/log.ts';
+import { DEAD_LETTER_PORT } from '../../operators/batch.ts';
+import type { SourceState } from '../../runtime/checkpoints/checkpoint.ts';
+import { Closer } from '../../runtime/closer.ts';
+import type { Network, Parcel, TaskId } from '../../runtime/exchange/channel.ts';
+import { InputGate } from '../../runtime/exchange/input-gate.ts';
+import { Outbox } from '../../runtime/exchange/outbox.ts';
+import type { NodeFigures } from '../../runtime/figures.ts';
+import { edgesFrom, isStateful, maxRecordsAfter } from '../../runtime/graph.ts';
+import { Lane, type LaneParts, type LaneSetup, type Published } from '../../runtime/lane.ts';
+import type { Plan, Seat } from '../../runtime/plan.ts';
+import type { Crew } from '../../runtime/contracts/sink.ts';
+import { SourceInput } from '../../runtime/source-input.ts';
+import type { StateFileReader } from '../../runtime/checkpoints/step-state.ts';
+import { type Backend, prepareStores } from './backend.ts';
+import { SeatParts } from './seat-parts.ts';
+import type { Caller } from './peer.ts';
+import type { LoopClock, Platform, Transport } from '../platform.ts';
+import { StateFileQueue } from './state-file-queue.ts';
+import { TaskLoop } from './task-loop.ts';
+
+export interface RunnerSetup extends LaneSetup {
+  readonly untilCaughtUp: boolean;
+  readonly backend: Backend;
+  /** By source that is spread, the splits of this lane. */
+  readonly splits: ReadonlyMap<string, readonly string[]>;
+}
+
+/** What a lane asks of the others. */
+export interface LaneExchange {
+  deliver(from: TaskId, stage: number, parcel: Parcel): void;
+  credit(stage: number, to: TaskId): void;
+}
+
+/** What a lane needs from outside. */
+export interface LaneSurroundings extends StateFileReader {
+  readonly log: Logger;
+  readonly crew?: Crew;
+  readonly newClock: Platform['newClock'];
+  /** Without it, parcels and barriers go to `laneAt`. */
+  readonly transport?: Transport;
+  laneAt(index: number): Caller<LaneExchange>;
+  writeStateFile(name: string, bytes: Uint8Array): Promise<void>;
+  fail(error: unknown): void;
+}
+
+interface Stage {
+  readonly clock: LoopClock;
+  readonly outbox: Outbox;
+  readonly gate: InputGate | undefined;
+}
+
+/** Runs the tasks of one seat, as the leader says. */
+export class LaneRunner implements LaneExchange {
+  readonly #stages = new Map<number, Stage>();
+  readonly #closer = new Closer();
+  /** Ends the loops. */
+  readonly #aborted = new AbortController();
+  /** Ends the sources' waits. */
+  readonly #ended = new AbortController();
+  readonly #inputs: SourceInput[] = [];
+  readonly #loops: TaskLoop[] = [];
+  readonly #state;
+  #files: StateFileQueue | undefined;
+  #restoredId = 0;
+  #raisedBarrier = 0;
+  #collectedBarrier = 0;
+  #lane: Lane | undefined;
+  #opening: Promise<void> | undefined;
+  #isOpen = false;
+  #running: Promise<unknown> | undefined;
+  #parts: SeatParts;
+
+  constructor(
+    private readonly plan: Plan,
+    private readonly seat: Seat,
+    private readonly surroundings: LaneSurroundings,
+  ) {
+    const { signal } = this.#aborted;
+    setMaxListeners(0, signal);
+    const fail = (error: unknown): void => void (signal.aborted || surroundings.fail(error));
+    this.#state = { barrier: 0, isHalted: false, signal, fail };
+    const network: Network = surroundings.transport ?? {
+      send: (from, to, parcel) => surroundings.laneAt(to.lane).tell('deliver', from, to.stage, parcel),
+      credit: (from, to) => surroundings.laneAt(from.lane).tell('credit', from.stage, to),
+    };
+    for (const stage of new Set(plan.nodesAt(seat).map(({ id }) => plan.stageOf(id)))) {
+      const task = { lane: seat.lane, stage };
+      const gate = stage === 0 ? undefined : new InputGate(plan, task, network);
+      this.#stages.set(stage, {
+        clock: surroundings.newClock(),
+        outbox: new Outbox(plan, task, network, signal),
+        gate,
+      });
+    }
+    this.#parts = new SeatParts(this.#stages.size);
+  }
+
+  /** Undefined until it is opened. */
+  get lane(): Lane | undefined {
+    return this.#lane;
+  }
+
+  /** A halt cuts the opening of sources short, and is no failure. */
+  open(setup: RunnerSetup): Promise<void> {
+    return (this.#opening = this.#open(setup));
+  }
+
+  /** Resolves when every input is over, and the writers have no work left. */
+  run(): Promise<void> {
+    this.surroundings.transport?.connect(this, this.#restoredId);
+    const settling = [...this.#stages].map(
+      ([stage, { clock, gate }]) =>
+        new Promise<void>((onSettled) => {
+          const lane = this.#lane!;
+          const save = (id: number): Promise<void> => this.#save(stage, id);
+          const parts = {
+            task: lane.tasks.get(stage)!,
+            clock,
+            input: gate ?? this.#inputs,
+            writers: lane.writersOf(stage),
+            lingerMs: this.surroundings.transport?.lingerMs ?? 0,
+            save,
+            onSettled,
+          };
+          this.#loops.push(new TaskLoop(parts, this.#state));
+        }),
+    );
+    this.#running = Promise.all(this.#loops.map((loop) => loop.run().catch(this.#state.fail)));
+    return Promise.all(settling).then(() => undefined);
+  }
+
+  /** Sends a barrier in at the sources. In a distributed plan it has come on every channel of a later stage. */
+  raiseBarrier(id: number): void {
+    if (id <= this.#raisedBarrier) return;
+    if (this.plan.isDistributed) {
+      // What the sinks staged for it would be lost.
+      if (this.#collectedBarrier < this.#raisedBarrier)
+        return this.#state.fail(
+          new TailraceError('transient', `The cluster has given up checkpoint ${id - 1}.`),
+        );
+      for (const { gate } of this.#stages.values()) gate?.addToAll({ kind: 'barrier', id });
+    }
+    this.#state.barrier = this.#raisedBarrier = id;
+    this.#wake();
+  }
+
+  /** A barrier is on its way, behind data that must now be taken even if a sink is behind. */
+  expectBarrier(id: number): void {
+    if (this.#stages.has(0)) return;
+    this.#state.barrier = id;
+    this.#wake();
+  }
+
+  /** Resolves when every task has passed the barrier, and its state files are stored. */
+  async checkpoint(id: number): Promise<{ parts: LaneParts; sawRecords: boolean }> {
+    this.raiseBarrier(id);
+    const parts = await this.#parts.whole;
+    this.#parts = new SeatParts(this.#stages.size);
+    this.#collectedBarrier = id;
+    const sawRecords = this.#loops.some((loop) => loop.sawRecords);
+    await within(`Checkpoint ${id}`, () => this.#files!.stored());
+    return { parts, sawRecords };
+  }
+
+  async complete(id: number, published: Published): Promise<void> {
+    this.#lane!.published = published;
+    for (const input of this.#inputs) await input.checkpointed(id);
+  }
+
+  figures(): NodeFigures[] {
+    return this.#lane!.figures().map((figures) => ({
+      ...figures,
+      tables: this.#inputs.find(({ node }) => node.id === figures.id)?.tables?.figures(),
+    }));
+  }
+
+  halt(): void {
+    this.#state.isHalted = true;
+    if (!this.#isOpen) this.#ended.abort();
+    this.#wake();
+  }
+
+  abort(): void {
+    this.#aborted.abort();
+    this.halt();
+  }
+
+  /** Returns the failures. */
+  async close(): Promise<Error[]> {
+    this.abort();
+    await this.#opening?.catch(() => undefined);
+    await this.#running;
+    this.surroundings.transport?.disconnect();
+    await this.#files?.stored().catch(() => undefined);
+    this.#ended.abort();
+    return this.#closer.closeAll();
+  }
+
+  deliver(from: TaskId, stage: number, parcel: Parcel): void {
+    const { gate, clock } = this.#stages.get(stage)!;
+    gate!.add(from, parcel);
+    clock.wake();
+  }
+
+  credit(stage: number, to: TaskId): void {
+    this.#stages.get(stage)!.outbox.credit(to);
+  }
+
+  async #open(setup: RunnerSetup): Promise<void> {
+    const { plan, seat, surroundings } = this;
+    const nodes = plan.nodesAt(seat);
+    this.#restoredId = setup.restored.id;
+    this.#files = new StateFileQueue(`${setup.restored.id}.${plan.seats.indexOf(seat)}`, surroundings);
+    const lane = (this.#lane = new Lane(plan, seat, setup, {
+      closer: this.#closer,
+      log: surroundings.log,
+      crew: surroundings.crew,
+      signal: this.#aborted.signal,
+      readStateFile: (name) => surroundings.readStateFile(name),
+      taskHost: (stage) => this.#stages.get(stage)!,
+      prepareStore: prepareStores(
+        setup.backend,
+        nodes.filter(isStateful).length,
+        this.#closer,
+        surroundings.log,
+      ),
+    }));
+    await lane.open();
+    try {
+      for (const node of nodes.filter((it) => it.kind === 'source')) {
+        if (this.#state.isHalted) break;
+        const context = {
+          ...lane.contextOf(node.id),
+          untilCaughtUp: setup.untilCaughtUp,
+          eventTime: node.time !== undefined,
+          maxRecords: maxRecordsAfter(plan.graph, node.id),
+          hasDeadLetters: edgesFrom(plan.graph, node.id).some(({ port }) => port === DEAD_LETTER_PORT),
+          signal: this.#ended.signal,
+          splits: setup.splits.get(node.id),
+        };
+        const saved = setup.restored.nodes.get(node.id) as SourceState | undefined;
+        this.#inputs.push(await SourceInput.open(node, context, saved, this.#closer));
+      }
+    } catch (error) {
+      if (!this.#state.isHalted) throw error;
+    }
+    this.#isOpen = true;
+  }
+
+  async #save(stage: number, id: number): Promise<void> {
+    this.surroundings.transport?.pass();
+    const positionsOf = (source: string): SourceState['positions'] =>
+      this.#inputs.find(({ node }) => node.id === source)!.cut(id);
+    this.#parts.add(await this.#lane!.save(stage, id, positionsOf, (file) => this.#files!.add(id, file)));
+  }
+
+  #wake(): void {
+    for (const { clock } of this.#stages.values()) clock.wake();
+  }
+}

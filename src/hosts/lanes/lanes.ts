@@ -1,0 +1,116 @@
+import { TailraceError } from '../../base/errors.ts';
+import type { Logger } from '../../base/log.ts';
+import type { CheckpointLog } from '../../runtime/checkpoints/checkpoint-log.ts';
+import type { NodeFigures } from '../../runtime/figures.ts';
+import type { Plan } from '../../runtime/plan.ts';
+import type { Crew, Errand } from '../../runtime/contracts/sink.ts';
+import { type LaneExchange, LaneRunner } from './lane-runner.ts';
+import { type Caller, directly, Peer } from './peer.ts';
+import type { Platform, Workers } from '../platform.ts';
+import { receivedError } from './sent-error.ts';
+import type { LaneServices, LeaderServices, WorkerServices } from './serve-lane.ts';
+
+/** The lanes of one attempt, as its leader reaches them. The first is on the leader's own thread. */
+export class Lanes {
+  /** By seat. */
+  readonly all: readonly Caller<LaneServices>[];
+  /** Undefined without workers. */
+  readonly crew: Crew | undefined;
+  readonly #own: LaneRunner;
+  readonly #workers: Workers | undefined;
+  readonly #peers: Peer<WorkerServices>[];
+  #errands = 0;
+
+  constructor(
+    private readonly plan: Plan,
+    platform: Platform,
+    checkpoints: CheckpointLog,
+    log: Logger,
+    fail: (error: unknown) => void,
+  ) {
+    const files = {
+      readStateFile: (name: string) => checkpoints.readStateFile(name),
+      writeStateFile: (name: string, bytes: Uint8Array) => checkpoints.writeStateFile(name, bytes),
+    };
+    const services: LeaderServices = {
+      ...files,
+      log: (level, message) => log[level](message),
+      fail: (error) => fail(receivedError(error)),
+      deliver: (from, stage, parcel) => this.#own.deliver(from, stage, parcel),
+      credit: (stage, to) => this.#own.credit(stage, to),
+    };
+    const onDeath = (lane: number, error: Error): void => {
+      fail(error);
+      this.#peers[lane - 1]!.lose(error);
+    };
+    this.#workers = plan.lanes > 1 ? platform.startWorkers(plan, onDeath) : undefined;
+    this.#peers = (this.#workers?.ports.slice(1) ?? []).map((port) => new Peer(port!, services));
+    const seated = this.#peers.slice(0, plan.seats.length - 1);
+    const hands = plan.isDistributed ? this.#peers.slice(seated.length) : this.#peers;
+    this.crew = hands[0] && {
+      size: hands.length,
+      run: (worker, errand, signal) => this.#runErrand(hands[worker % hands.length]!, errand, signal),
+    };
+    const laneAt = (index: number): Caller<LaneExchange> => this.all[index] as Caller<LaneExchange>;
+    this.#own = new LaneRunner(plan, plan.seats[0]!, {
+      ...files,
+      log,
+      crew: this.crew,
+      newClock: () => platform.newClock(),
+      laneAt,
+      transport: platform.cluster?.transport,
+      fail,
+    });
+    this.all = [directly<LaneServices>(() => this.#own), ...(seated as Caller<LaneServices>[])];
+  }
+
+  /** Each worker loads the job by itself, and must have got the same one. */
+  async requireSameJob(): Promise<void> {
+    const fingerprints = await Promise.all(this.#peers.map((peer) => peer.call('fingerprint')));
+    if (fingerprints.slice(0, this.all.length - 1).every((it) => it === this.plan.fingerprint)) return;
+    throw new TailraceError(
+      'config',
+      `A worker has loaded another graph of "${this.plan.graph.name}" than this thread. Make the job's module define ` +
+        'the same steps every time, without regard to the clock or to chance.',
+    );
+  }
+
+  async figures(): Promise<NodeFigures[]> {
+    return (await Promise.all(this.all.map((lane) => lane.call('figures')))).flat();
+  }
+
+  tell(order: 'halt' | 'abort'): void {
+    for (const lane of this.all) lane.tell(order);
+  }
+
+  /** Returns the failures. A worker that has died has none. */
+  async close(): Promise<Error[]> {
+    const ofWorkers = this.#peers.map((peer) =>
+      peer.call('close').then(
+        (errors) => errors.map(receivedError),
+        () => [],
+      ),
+    );
+    return (await Promise.all([this.#own.close(), ...ofWorkers])).flat();
+  }
+
+  async stop(): Promise<void> {
+    await this.#workers?.stop();
+  }
+
+  async #runErrand(
+    peer: Peer<WorkerServices>,
+    errand: Errand,
+    signal: AbortSignal | undefined,
+  ): Promise<unknown> {
+    const id = ++this.#errands;
+    const cancel = (): void => peer.tell('cancelErrand', id);
+    signal?.throwIfAborted();
+    signal?.addEventListener('abort', cancel);
+    try {
+      return await peer.call('runErrand', id, errand);
+    } finally {
+      signal?.removeEventListener('abort', cancel);
+    }
+  }
+}

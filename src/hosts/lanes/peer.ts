@@ -1,0 +1,85 @@
+import type { Port } from '../platform.ts';
+import { receivedError, type SentError, sentError } from './sent-error.ts';
+
+type Methods<T> = { [Name in keyof T]: (...args: never[]) => unknown };
+type Args<Method> = Method extends (...args: infer Given) => unknown ? Given : never;
+type Result<Method> = Method extends (...args: never[]) => infer Returned ? Awaited<Returned> : never;
+
+/** Calls the methods of an object, on this thread or another. */
+export interface Caller<Remote> {
+  call<Name extends keyof Remote & string>(
+    name: Name,
+    ...args: Args<Remote[Name]>
+  ): Promise<Result<Remote[Name]>>;
+  /** For a method that cannot fail, and has no result. */
+  tell<Name extends keyof Remote & string>(name: Name, ...args: Args<Remote[Name]>): void;
+}
+
+type Message =
+  | { readonly name: string; readonly args: unknown[]; readonly id?: number }
+  | { readonly id: number; readonly result?: unknown; readonly error?: SentError };
+
+/** The other end of a port. Calls arrive in the order in which they were made. */
+export class Peer<Remote> implements Caller<Remote> {
+  readonly #open = new Map<number, { resolve(result: never): void; reject(error: Error): void }>();
+  #calls = 0;
+  #lost: Error | undefined;
+
+  constructor(
+    private readonly port: Port,
+    private readonly local: object,
+  ) {
+    port.on('message', (message) => void this.#receive(message as Message));
+  }
+
+  call<Name extends keyof Remote & string>(
+    name: Name,
+    ...args: Args<Remote[Name]>
+  ): Promise<Result<Remote[Name]>> {
+    return new Promise((resolve, reject) => {
+      if (this.#lost) throw this.#lost;
+      this.port.postMessage({ name, args, id: ++this.#calls });
+      this.#open.set(this.#calls, { resolve, reject });
+    });
+  }
+
+  tell<Name extends keyof Remote & string>(name: Name, ...args: Args<Remote[Name]>): void {
+    this.port.postMessage({ name, args });
+  }
+
+  /** No answer will come any more. */
+  lose(error: Error): void {
+    this.#lost = error;
+    for (const { reject } of this.#open.values()) reject(error);
+    this.#open.clear();
+  }
+
+  async #receive(message: Message): Promise<void> {
+    const { id } = message;
+    if (!('name' in message)) {
+      const waiting = this.#open.get(id!);
+      this.#open.delete(id!);
+      return message.error
+        ? waiting?.reject(receivedError(message.error))
+        : waiting?.resolve(message.result as never);
+    }
+    if (id === undefined) return void invoke(this.local, message.name, message.args);
+    try {
+      this.port.postMessage({ id, result: await invoke(this.local, message.name, message.args) });
+    } catch (error) {
+      this.port.postMessage({ id, error: sentError(error) });
+    }
+  }
+}
+
+/** An object on this thread. Nothing is copied. */
+export function directly<Local extends Methods<Local>>(local: () => Local): Caller<Local> {
+  return {
+    call: async (name, ...args) => (await invoke(local(), name, args)) as never,
+    tell: (name, ...args) => void invoke(local(), name, args),
+  };
+}
+
+function invoke(target: object, name: string, args: readonly unknown[]): unknown {
+  return (target as Record<string, (...args: readonly unknown[]) => unknown>)[name]!(...args);
+}

@@ -1,0 +1,18 @@
+import type { LaneParts, NodePart } from '../../runtime/lane.ts';
+
+/** The parts of one checkpoint, from the tasks of a seat. Some can come before the leader asks. */
+export class SeatParts {
+  readonly whole: Promise<LaneParts>;
+  readonly #parts = new Map<string, NodePart>();
+  #resolve!: (parts: LaneParts) => void;
+
+  constructor(private missing: number) {
+    this.whole = new Promise((resolve) => (this.#resolve = resolve));
+    if (missing === 0) this.#resolve(this.#parts);
+  }
+
+  add(parts: LaneParts): void {
+    for (const [id, part] of parts) this.#parts.set(id, part);
+    if (--this.missing === 0) this.#resolve(this.#parts);
+  }
+}

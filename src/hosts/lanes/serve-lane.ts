@@ -1,0 +1,82 @@
+import type { Plan } from '../../runtime/plan.ts';
+import type { Errand } from '../../runtime/contracts/sink.ts';
+import type { StateFileReader } from '../../runtime/checkpoints/step-state.ts';
+import { Errands } from './errands.ts';
+import { type LaneExchange, LaneRunner, type LaneSurroundings } from './lane-runner.ts';
+import { type Caller, directly, Peer } from './peer.ts';
+import type { Platform, Port } from '../platform.ts';
+import { type SentError, sentError } from './sent-error.ts';
+
+/** What the leader does for a worker. */
+export interface LeaderServices extends LaneExchange, StateFileReader {
+  writeStateFile(name: string, bytes: Uint8Array): Promise<void>;
+  log(level: 'info' | 'warn', message: string): void;
+  fail(error: SentError): void;
+}
+
+export type LaneServices = Pick<
+  LaneRunner,
+  'open' | 'run' | 'checkpoint' | 'complete' | 'figures' | 'halt' | 'abort' | keyof LaneExchange
+>;
+
+export interface WorkerServices extends LaneServices {
+  /** Resolves when the worker has loaded the job. */
+  fingerprint(): string | undefined;
+  close(): Promise<SentError[]>;
+  runErrand(id: number, errand: Errand): Promise<unknown>;
+  cancelErrand(id: number): void;
+}
+
+export interface WorkerHost extends Partial<
+  Pick<LaneSurroundings, 'transport' | 'readStateFile' | 'writeStateFile'>
+> {
+  /** By lane. The leader's is first. */
+  readonly ports: readonly (Port | undefined)[];
+  readonly newClock: Platform['newClock'];
+  onClosed?(): Promise<unknown>;
+}
+
+/** Answers the leader on a worker. One that is beyond the seats of the plan, or has none, only runs errands. */
+export function serveLane(plan: Plan | undefined, index: number, host: WorkerHost): WorkerServices {
+  const { ports, onClosed, ...own } = host;
+  const seat = plan?.seats[index];
+  const runner: LaneRunner | undefined =
+    seat &&
+    new LaneRunner(plan, seat, {
+      log: {
+        info: (message) => leader.tell('log', 'info', message),
+        warn: (message) => leader.tell('log', 'warn', message),
+      },
+      laneAt: (lane) => lanes[lane]!,
+      readStateFile: (name) => leader.call('readStateFile', name),
+      writeStateFile: (name, bytes) => leader.call('writeStateFile', name, bytes),
+      fail: (error) => leader.tell('fail', sentError(error)),
+      ...own,
+    });
+  const errands = new Errands();
+  const services: WorkerServices = {
+    fingerprint: () => plan?.fingerprint,
+    open: (setup) => runner!.open(setup),
+    run: () => runner!.run(),
+    checkpoint: (id) => runner!.checkpoint(id),
+    complete: (id, published) => runner!.complete(id, published),
+    figures: () => runner!.figures(),
+    halt: () => runner?.halt(),
+    abort: () => runner?.abort(),
+    async close() {
+      const failures = (await runner?.close()) ?? [];
+      await onClosed?.();
+      return failures.map((error) => sentError(error));
+    },
+    deliver: (from, stage, parcel) => runner!.deliver(from, stage, parcel),
+    credit: (stage, to) => runner!.credit(stage, to),
+    runErrand: (id, errand) => errands.run(id, errand),
+    cancelErrand: (id) => errands.cancel(id),
+  };
+  const peers = ports.map((port) => port && new Peer<LeaderServices>(port, services));
+  const leader = peers[0]!;
+  const lanes: Caller<LaneExchange>[] = peers.map(
+    (peer) => (peer as Caller<LaneExchange> | undefined) ?? directly<LaneExchange>(() => runner!),
+  );
+  return services;
+}

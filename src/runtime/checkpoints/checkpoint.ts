@@ -1,0 +1,153 @@
+import { sumOf } from '../../base/collections.ts';
+import { TailraceError } from '../../base/errors.ts';
+import type { Progress } from '../../operators/stateful.ts';
+import type { SavedTime } from '../../operators/time/event-time.ts';
+import { OR_DROP, type SavedTable } from '../../state/table/table-definition.ts';
+import { KEY_GROUPS } from '../../state/keys.ts';
+import { isStateful, type JobGraph } from '../graph.ts';
+import type { GroupRange } from '../plan.ts';
+import { seal, unseal } from './sealed-file.ts';
+
+/** Everything that a job needs to resume. */
+export interface Checkpoint {
+  readonly id: number;
+  readonly job: string;
+  readonly stateId: string;
+  /** The run that wrote it. */
+  readonly runId: string;
+  /** Names the savepoint that this state was last started from. */
+  readonly origin?: string;
+  /** By node id. */
+  readonly nodes: ReadonlyMap<string, NodeState>;
+}
+
+/** A checkpoint that is taken, and not yet stored. */
+export type Cut = Pick<Checkpoint, 'id' | 'nodes'>;
+
+export type NodeState = SourceState | StepState | SinkState;
+
+export interface SourceState {
+  readonly kind: 'source';
+  /** An encoded position for each split. */
+  readonly positions: ReadonlyMap<string, Uint8Array>;
+  readonly time?: SavedTime;
+}
+
+export interface StepState {
+  readonly kind: 'step';
+  readonly operator: string;
+  readonly progress: Progress;
+  /** One from each instance, in the order of their key groups. */
+  readonly shares: readonly Share[];
+}
+
+export interface Share {
+  readonly groups: GroupRange;
+  readonly tables: readonly SavedTable[];
+  /** The files of a whole snapshot, then those of what has changed since, oldest first. */
+  readonly files: readonly StateFile[];
+  /** How many of the files the whole snapshot has, and how many entries. */
+  readonly base: { readonly files: number; readonly entries: number };
+}
+
+export interface StateFile {
+  readonly name: string;
+  readonly bytes: number;
+  readonly checksum: number;
+}
+
+export interface SinkState {
+  readonly kind: 'sink';
+  /** Encoded: what the last commit before `pending` returned. */
+  readonly receipt: Uint8Array | undefined;
+  /** Oldest first. */
+  readonly pending: readonly PendingCommit[];
+}
+
+export interface PendingCommit {
+  readonly checkpointId: number;
+  /** Encoded, one from each writer. */
+  readonly staged: readonly Uint8Array[];
+}
+
+// In version 2 a step is its only share. Version 1 has no steps and no event time.
+const FORMAT = { name: 'checkpoint', magic: 'TRCK', version: 3 };
+
+export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
+  return seal(FORMAT, checkpoint);
+}
+
+export function decodeCheckpoint(file: Buffer, location: string): Checkpoint {
+  const checkpoint = unseal(FORMAT, file, location) as Checkpoint | undefined;
+  if (checkpoint)
+    return { ...checkpoint, nodes: new Map([...checkpoint.nodes].map(([id, node]) => [id, upgraded(node)])) };
+  throw damaged(`The newest checkpoint, ${location}, is damaged: its checksum does not match`);
+}
+
+function upgraded(node: NodeState): NodeState {
+  if (node.kind !== 'step' || node.shares) return node;
+  const { kind, operator, progress, tables, files, base } = node as StepState & Share;
+  return { kind, operator, progress, shares: [{ groups: [0, KEY_GROUPS], tables, files, base }] };
+}
+
+export function stateFilesOf(nodes: Checkpoint['nodes']): StateFile[] {
+  return [...nodes.values()].flatMap((node) =>
+    node.kind === 'step' ? node.shares.flatMap(({ files }) => files) : [],
+  );
+}
+
+/** The bytes of its file and of its state files. */
+export function sizeOf(checkpoint: Checkpoint): number {
+  return encodeCheckpoint(checkpoint).length + sumOf(stateFilesOf(checkpoint.nodes), ({ bytes }) => bytes);
+}
+
+export function stateBytesOf({ shares }: StepState): number {
+  return sumOf(shares, ({ files }) => sumOf(files, ({ bytes }) => bytes));
+}
+
+export function damaged(what: string): TailraceError {
+  return new TailraceError(
+    'state',
+    `${what}. Resuming from an older one would publish some output twice. Restore this file from a backup, ` +
+      'or start again with a new state directory and an empty output.',
+  );
+}
+
+/** The state that the job claims. Anything else is refused, unless `drops` lets it go. */
+export function claimedNodes(
+  checkpoint: Checkpoint,
+  graph: JobGraph,
+  location: string,
+  drops: (what: string) => boolean,
+): Checkpoint['nodes'] {
+  const claimed = new Map<string, NodeState>();
+  if (checkpoint.job !== graph.name) {
+    throw new TailraceError(
+      'state',
+      `${location} holds the state of the job "${checkpoint.job}", not of "${graph.name}". Give each job a state directory of its own.`,
+    );
+  }
+  for (const [id, saved] of checkpoint.nodes) {
+    const { kind } = saved;
+    const node = graph.nodes.find(
+      (node) => node.id === id && node.kind === kind && (kind !== 'step' || isStateful(node)),
+    );
+    if (!node) {
+      if (drops(`the ${kind} "${id}"`)) continue;
+      throw new TailraceError(
+        'state',
+        `${location} holds state for the ${kind} "${id}", and the job has no ${kind} of that name. ` +
+          `Give it its name back, ${OR_DROP}`,
+      );
+    }
+    if (saved.kind === 'step' && node.kind === 'step' && saved.operator !== node.operator) {
+      throw new TailraceError(
+        'state',
+        `${location} holds state for "${id}" as a ${saved.operator} step, and it is now a ${node.operator} step. ` +
+          'Change it back, or start with a new state directory.',
+      );
+    }
+    claimed.set(id, saved);
+  }
+  return claimed;
+}

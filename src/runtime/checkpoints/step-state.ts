@@ -1,0 +1,153 @@
+import { groupBy, sumOf } from '../../base/collections.ts';
+import type { Progress } from '../../operators/stateful.ts';
+import type { StatePart, StateStore } from '../../state/store.ts';
+import type { SavedTable } from '../../state/table/table-definition.ts';
+import { damaged, type Share, type StateFile, type StepState } from './checkpoint.ts';
+import type { GroupRange } from '../plan.ts';
+import { checksumOf, isWhole, seal, unseal } from './sealed-file.ts';
+
+// Version 1 is a map, so it has each key group once. Before version 3, only numbers are saved as columns, and
+// partial matches never as text.
+const FORMAT = { name: 'state file', magic: 'TRST', version: 3 };
+/** A file is closed at the first part that takes it past this. */
+const FILE_BYTES = 64 * 2 ** 20;
+/** These bound the reads of a restore, and the list of files in each checkpoint. Folding large state takes long, so it may have more. */
+const [FEW_FILES, MANY_FILES, BASE_BYTES_PER_FILE] = [256, 4096, 2 ** 16];
+
+export interface StateFileReader {
+  readStateFile(name: string): Promise<{ bytes: Uint8Array | undefined; location: string }>;
+}
+
+/** Takes a state file and gives its name. It need not be stored yet. */
+export type AddStateFile = (file: Buffer) => Promise<string>;
+
+/** Restores and saves the state of one instance of a step. */
+export class StepKeeper {
+  /** What the next checkpoint can add its changes to. */
+  #last: Share | undefined;
+
+  constructor(
+    private readonly store: StateStore,
+    private readonly groups: GroupRange,
+  ) {}
+
+  /** The first instance saves the state without keys, and every instance restores it. */
+  get #isFirst(): boolean {
+    return this.groups[0] === 0;
+  }
+
+  async restore(
+    { shares }: StepState,
+    reader: StateFileReader,
+    dropsUnclaimed: (name: string) => boolean,
+  ): Promise<void> {
+    const { store } = this;
+    const [from, to] = this.groups;
+    const isAsSaved = store.beginReplay(tablesOf(shares), dropsUnclaimed);
+    const hasKeyless = store.describe().some(({ scope = 'key' }) => scope !== 'key');
+    const needed = shares.filter(
+      ({ groups }) => (groups[0] < to && groups[1] > from) || (groups[0] === 0 && hasKeyless),
+    );
+    for (const file of needed.flatMap(({ files }) => files))
+      store.replay(
+        (await readParts(file, reader)).filter(([part]) => part < 0 || (part >= from && part < to)),
+      );
+    const own = shares.find(({ groups }) => groups[0] === from && groups[1] === to);
+    if (own) checkCounts(this.#tables(), own.tables);
+    store.finishReplay();
+    this.#last = isAsSaved ? own : undefined;
+  }
+
+  /** Adds what has changed since the last time, or folds it all into a new base. */
+  async save(addFile: AddStateFile): Promise<Share> {
+    const { store, groups } = this;
+    const tables = this.#tables();
+    const entries = sumOf(tables, (table) => table.entries);
+    const last = this.#last;
+    const kept =
+      last && store.knowsChanges && !isWorthFolding(last, entries, store.removals) ? last : undefined;
+    const added: StateFile[] = [];
+    for (const parts of bySize(store.snapshot(!kept, this.#isFirst))) {
+      const file = seal(FORMAT, parts);
+      added.push({ bytes: file.length, checksum: checksumOf(file), name: await addFile(file) });
+    }
+    const base = kept?.base ?? { files: added.length, entries };
+    return (this.#last = { groups, tables, files: [...(kept?.files ?? []), ...added], base });
+  }
+
+  #tables(): SavedTable[] {
+    return this.store.describe().filter(({ scope = 'key' }) => scope === 'key' || this.#isFirst);
+  }
+}
+
+/** The tables of all instances together. */
+export function tablesOf(shares: readonly Share[]): SavedTable[] {
+  const byName = groupBy(
+    shares.flatMap(({ tables }) => tables),
+    ({ name }) => name,
+  );
+  return [...byName.values()].map((tables) => ({
+    ...tables[0]!,
+    entries: sumOf(tables, ({ entries }) => entries),
+  }));
+}
+
+export async function readParts(file: StateFile, reader: StateFileReader): Promise<StatePart[]> {
+  const { bytes, location } = await readWhole(file, reader);
+  return [...(unseal(FORMAT, bytes, location) as Iterable<StatePart>)];
+}
+
+/** Refuses a file that is not the one that was written. */
+export async function readWhole(
+  { name, checksum }: StateFile,
+  reader: StateFileReader,
+): Promise<{ bytes: Buffer; location: string }> {
+  const { bytes, location } = await reader.readStateFile(name);
+  const file = bytes && Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  if (file && isWhole(FORMAT, file) && checksumOf(file) === checksum) return { bytes: file, location };
+  throw damaged(`the newest checkpoint needs ${location}, which is ${file ? 'damaged' : 'missing'}`);
+}
+
+/** What every instance resumes from. No window that one of them has closed opens again. */
+export function joinProgress(all: readonly Progress[]): Progress {
+  const highest = (of: (progress: Progress) => number): number => Math.max(...all.map(of));
+  return {
+    watermark: highest(({ watermark }) => watermark),
+    latest: highest(({ latest }) => latest),
+    late: sumOf(all, ({ late }) => late),
+    waiting: all.some(({ waiting }) => waiting),
+    ...(all[0]!.closedEarly && {
+      closedThrough: highest(({ closedThrough }) => closedThrough!),
+      closedEarly: [...new Set(all.flatMap(({ closedEarly }) => closedEarly!))],
+    }),
+  };
+}
+
+function checkCounts(restored: readonly SavedTable[], saved: readonly SavedTable[]): void {
+  for (const { name, entries } of restored) {
+    const expected = saved.find((table) => table.name === name)?.entries ?? 0;
+    if (entries !== expected)
+      throw new Error(`${name} had ${expected} entries, and was restored with ${entries}`);
+  }
+}
+
+/** Folding once the changes outweigh the base keeps the bytes written within a small multiple of those changed. */
+function isWorthFolding({ files, base }: Share, entries: number, removals: number): boolean {
+  const [baseBytes, changeBytes] = [files.slice(0, base.files), files.slice(base.files)].map((some) =>
+    sumOf(some, ({ bytes }) => bytes),
+  );
+  const maxFiles = Math.min(MANY_FILES, Math.max(FEW_FILES, baseBytes! / BASE_BYTES_PER_FILE));
+  const shrunk = entries === 0 || entries < base.entries / 2 || removals > entries / 2;
+  return shrunk || files.length - base.files >= maxFiles || changeBytes! >= baseBytes!;
+}
+
+function* bySize(parts: Iterable<StatePart>): Iterable<StatePart[]> {
+  let [file, bytes] = [[] as StatePart[], 0];
+  for (const part of parts) {
+    file.push(part);
+    if ((bytes += part[1].length) < FILE_BYTES) continue;
+    yield file;
+    [file, bytes] = [[], 0];
+  }
+  if (file.length > 0) yield file;
+}

@@ -1,0 +1,96 @@
+import type { StepContext } from '../../operators/operator.ts';
+
+/**
+ * An output that is published in two phases, so that it appears exactly once.
+ *
+ * 1. The writer stages records where no reader sees them. At each checkpoint `prepare` makes them
+ *    durable and describes them, and the checkpoint saves that description.
+ * 2. Once the checkpoint is durable, the committer publishes what was described.
+ *
+ * After a restart, whatever the restored checkpoint still has pending is committed before any writer opens.
+ * If an `open` method throws, it must itself release what it has acquired.
+ */
+export interface Sink<T, Staged = unknown, Receipt = unknown> {
+  openWriter(context: WriterContext<Receipt>): SinkWriter<T, Staged> | Promise<SinkWriter<T, Staged>>;
+  /** Whether it can have a writer on each thread. Otherwise all records go to one. */
+  readonly parallel?: boolean;
+  /** True if it has a committer and can repeat records all the same. */
+  readonly atLeastOnce?: boolean;
+  /** @internal Called when `runJob` is over, with its failure if it had one. */
+  ended?(failure: { error: unknown } | undefined): void;
+  /** @internal Whether it has work for a crew. A cluster starts none otherwise. */
+  readonly hasErrands?: boolean;
+  /** @internal For the figures, if one record holds many rows. */
+  readonly countOf?: (records: readonly unknown[]) => number;
+  /** Without a committer, whatever `write` does is repeated after a failure: the sink is at-least-once. */
+  openCommitter?(
+    context: SinkContext,
+  ): SinkCommitter<Staged, Receipt> | Promise<SinkCommitter<Staged, Receipt>>;
+}
+
+export interface SinkContext extends StepContext {
+  /** Stays the same across restarts from one state directory, and differs for every fresh state. */
+  readonly stateId: string;
+  /** Higher than that of every earlier attempt on this state. */
+  readonly attempt: number;
+  /** @internal Absent on a worker, and in a job without workers. */
+  readonly crew?: Crew;
+}
+
+/** A call of an exported function, with a copy of its input and an abort signal. */
+export interface Errand {
+  /** A path within the built package, which lies elsewhere on each machine. */
+  readonly module: string;
+  readonly name: string;
+  readonly input: unknown;
+}
+
+/** The job's workers, for a sink that has one writer and heavy work that needs no order. */
+export interface Crew {
+  readonly size: number;
+  /** `worker` is taken modulo the size. */
+  run(worker: number, errand: Errand, signal?: AbortSignal): Promise<unknown>;
+}
+
+export interface WriterContext<Receipt> extends SinkContext {
+  /** What the last commit returned. Compare it with the target to notice fresh or rewound state. */
+  readonly receipt: Receipt | undefined;
+  /** The id of a checkpoint up to which all that was staged is known to be published. */
+  readonly published: () => number;
+  /** Aborted when the attempt ends. `close` comes only after a `write` is over, so waits in one should heed this. */
+  readonly signal: AbortSignal;
+}
+
+/** Calls on one writer never overlap, except that `prepare` and `close` can come while `settle` or `catchUp` waits. */
+export interface SinkWriter<T, Staged = unknown> {
+  /** The job waits for a returned promise. Other steps may share the array and the records: change neither. */
+  readonly write: (records: readonly T[]) => void | Promise<void>;
+  /** Makes all that was written since the last call durable. Returns undefined if there is nothing to publish. */
+  prepare?(checkpointId: number): Staged | undefined | Promise<Staged | undefined>;
+  /**
+   * Asked between batches. While a returned promise is open the job reads no input, and checkpoints go on. It is
+   * for a writer whose work behind the records has fallen too far behind.
+   */
+  catchUp?(): Promise<void> | undefined;
+  /** Resolves when work that the writer does behind the records is done. A job whose inputs are over waits for it. */
+  settle?(): Promise<void>;
+  /** Called once. It may discard what is not prepared, but never what is: a later run may publish that. */
+  close?(): void | Promise<void>;
+}
+
+/** There is one committer for each sink. It runs while the writer goes on, and commits in checkpoint order. */
+export interface SinkCommitter<Staged = unknown, Receipt = unknown> {
+  /** Can be called again for the same checkpoint after a failure, so first look whether the target has it. */
+  commit(commit: Commit<Staged, Receipt>): Receipt | Promise<Receipt>;
+  /** Resolves when work that goes on behind the commits is done. A job that has read all waits for it after the last. */
+  settle?(): Promise<void>;
+  close?(): void | Promise<void>;
+}
+
+export interface Commit<Staged, Receipt> {
+  readonly checkpointId: number;
+  /** One entry from each writer that staged something. Never empty. */
+  readonly staged: readonly Staged[];
+  /** What the commit before this one returned. */
+  readonly receipt: Receipt | undefined;
+}

@@ -1,0 +1,84 @@
+import type { BadRecord } from '../../operators/dead-letters.ts';
+import type { StepContext } from '../../operators/operator.ts';
+import { type KnownSplit, MAIN_SPLIT, type SplitNews } from '../../operators/time/source-head.ts';
+import type { TableWatch } from '../figures.ts';
+
+/**
+ * An input that can resume. It reads one or more named splits (files, partitions, a log) and says
+ * with each batch where that split goes on. The engine saves those positions in its checkpoints
+ * and hands them back after a restart.
+ */
+export interface Source<T, Position = unknown> {
+  /** Called once per attempt. If it throws, it must itself release what it has acquired. */
+  open(context: SourceContext<Position>): SourceReader<T, Position> | Promise<SourceReader<T, Position>>;
+  /**
+   * Lets the source run in parallel. It is called once per attempt, and the names are dealt out in turn. Each
+   * instance then reads only the `splits` of its context. Without it, the source has one instance. A source whose
+   * splits come later lists none, and its instances share them out by their `instance`.
+   */
+  listSplits?(): readonly string[] | Promise<readonly string[]>;
+  /** Its records are changes, which mean something else in another order. */
+  readonly ordered?: boolean;
+  /** False if it cannot go back to a saved position. A job that has an exactly-once sink behind it is told so. */
+  readonly canRewind?: boolean;
+  /** @internal Called when `runJob` is over. */
+  ended?(): void;
+  /** @internal For the figures, if one record holds many rows. */
+  readonly countOf?: (records: readonly unknown[]) => number;
+}
+
+export interface SourceContext<Position> extends StepContext {
+  /** Where each split stood at the restored checkpoint. Empty in a first run. */
+  readonly positions: ReadonlyMap<string, Position>;
+  /** For a source with `listSplits`, those that this instance is to read. */
+  readonly splits?: readonly string[];
+  /** Aborted when the attempt ends, just before `close`. Waits inside `open` and `read` should heed it. */
+  readonly signal: AbortSignal;
+  /** Whether the job will stop once this source says `caughtUp`. */
+  readonly untilCaughtUp: boolean;
+  /** Whether the job takes event time from these records. If not, nothing about watermarks matters. */
+  readonly eventTime: boolean;
+  /** A checkpoint waits for a whole batch, so a job with slow steps asks for batches of at most this size. */
+  readonly maxRecords: number;
+  /**
+   * Reports what cannot be made a record. It throws, unless the job has a stream for dead letters. Call it within the
+   * `read` that returns the first position past it.
+   */
+  reject(bad: BadRecord): void;
+}
+
+export interface SourceReader<T, Position = unknown> {
+  /** The splits that have more to give. Each holds the watermark back from the start, not only from its first batch. */
+  readonly splits?: readonly KnownSplit<T>[];
+  /** It ends once no split has more, so it holds the watermark until then and is never idle as a whole. */
+  readonly bounded?: boolean;
+  /** @internal */
+  readonly tableWatch?: TableWatch;
+  /**
+   * The next batch, or `'end'` once there will never be another; nothing else ends an input.
+   * It may wait as long as the input is quiet, and checkpoints go on meanwhile. It is called again
+   * only after the last batch has been processed.
+   */
+  read(): SourceBatch<T, Position> | 'end' | Promise<SourceBatch<T, Position> | 'end'>;
+  /**
+   * Called when a checkpoint with these positions is durable and published, so the input may let go of what lies
+   * before them. A `read` may be waiting. A crash can come before the call, and the next checkpoint waits for it.
+   */
+  checkpointed?(positions: ReadonlyMap<string, Position>): void | Promise<void>;
+  /** Called once, perhaps while a `read` is waiting. What that read returns is discarded. */
+  close?(): void | Promise<void>;
+}
+
+export type SourceBatch<T, Position = unknown> = SplitNews<T> &
+  (
+    | {
+        /** Where the split goes on after these records. It is copied at once, unless it is frozen. */
+        readonly position: Position;
+      }
+    | {
+        /** The input cannot resume here. Checkpoints wait for the next batch that has a position. */
+        readonly midTransaction: true;
+      }
+  );
+
+export { MAIN_SPLIT };

@@ -1,0 +1,105 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { TailraceError } from '../../base/errors.ts';
+import { show, userFailure } from '../../base/user-code.ts';
+import { type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
+import type { KnownSplit } from '../../operators/time/source-head.ts';
+import type { Source, SourceBatch, SourceContext } from './source.ts';
+
+/** Any validator that follows Standard Schema, such as one of zod or valibot. */
+export type Schema<Output = unknown> = StandardSchemaV1<unknown, Output>;
+
+type Result<T> = StandardSchemaV1.Result<T>;
+
+const MAX_ISSUES_SHOWN = 5;
+
+/** The records of a source as the schema gives them. One that it refuses is a bad record. */
+export function validated<T, Position>(
+  source: Source<unknown, Position>,
+  schema: Schema<T>,
+): Source<T, Position> {
+  const standard = (schema as Partial<Schema<T>> | undefined)?.['~standard'];
+  if (typeof standard?.validate !== 'function')
+    throw new TailraceError(
+      'config',
+      `The schema is ${show(schema)}. Give a Standard Schema, such as one of zod or valibot.`,
+    );
+  const validate = (value: unknown): Result<T> | Promise<Result<T>> => standard.validate(value);
+  const { ordered, canRewind } = source;
+  return {
+    ordered,
+    canRewind,
+    ended: () => source.ended?.(),
+    listSplits: source.listSplits?.bind(source),
+    async open(context) {
+      const reader = await source.open(context);
+      return {
+        bounded: reader.bounded,
+        tableWatch: reader.tableWatch,
+        splits:
+          reader.splits && (await Promise.all(reader.splits.map((split) => validatedSplit(split, validate)))),
+        async read() {
+          const batch = await reader.read();
+          return batch === 'end' ? batch : validatedBatch(batch, validate, context);
+        },
+        checkpointed: (positions) => reader.checkpointed?.(positions),
+        close: () => reader.close?.(),
+      };
+    },
+  };
+}
+
+/** For a connector with a `schema` option. */
+export function maybeValidated<T, Position>(
+  source: Source<unknown, Position>,
+  schema: Schema<T> | undefined,
+): Source<T, Position> {
+  return schema === undefined ? (source as Source<T, Position>) : validated(source, schema);
+}
+
+/** A bad first record fails again when its turn comes, and is reported then. */
+async function validatedSplit<T>(
+  split: KnownSplit<unknown>,
+  validate: (value: unknown) => Result<T> | Promise<Result<T>>,
+): Promise<KnownSplit<T>> {
+  const first = async (): Promise<T | undefined> => {
+    const result = split.first === undefined ? undefined : await validate(split.first);
+    return result?.issues ? undefined : result?.value;
+  };
+  return { ...split, first: await first().catch(() => undefined) };
+}
+
+async function validatedBatch<T, Position>(
+  batch: SourceBatch<unknown, Position>,
+  validate: (value: unknown) => Result<T> | Promise<Result<T>>,
+  context: SourceContext<Position>,
+): Promise<SourceBatch<T, Position>> {
+  const originOf = (index: number): RecordOrigin =>
+    batch.originOf?.(index) ??
+    unknownOrigin(batch.records[index], `the record ${show(batch.records[index])}`);
+  const records: T[] = [];
+  const places: number[] = [];
+  for (let index = 0; index < batch.records.length; index++) {
+    let result: Result<T>;
+    try {
+      const answer = validate(batch.records[index]);
+      result = answer instanceof Promise ? await answer : answer;
+    } catch (error) {
+      throw userFailure(`${originOf(index).where}: the schema has thrown`, error);
+    }
+    if (result.issues) context.reject({ ...originOf(index), reason: reasonOf(result.issues) });
+    else {
+      records.push(result.value);
+      places.push(index);
+    }
+  }
+  return { ...batch, records, originOf: (index) => originOf(places[index]!) };
+}
+
+function reasonOf(issues: readonly StandardSchemaV1.Issue[]): string {
+  const texts = issues.slice(0, MAX_ISSUES_SHOWN).map(({ message, path = [] }) => {
+    const field = path.map((part) => String(typeof part === 'object' ? part.key : part)).join('.');
+    return field ? `${field}: ${message}` : message;
+  });
+  const more = issues.length > texts.length ? `; and ${issues.length - texts.length} more` : '';
+  return `it does not fit the schema (${texts.join('; ')}${more}).`;
+}

@@ -1,0 +1,157 @@
+import { TailraceError } from '../../base/errors.ts';
+import { keptKey, type Key, keyId, type KeyId } from '../keys.ts';
+import { SlotIndex } from './slot-index.ts';
+
+/** More would take gigabytes of heap, and checkpoints that stop the job for many seconds. */
+const MAX_KEYS = 16_000_000;
+const FIRST_SWEEP = 1024;
+
+interface Holder {
+  /** Whether it has an entry for the key in this slot. */
+  holds(slot: number): boolean;
+}
+
+/**
+ * Numbers the keys that have state, and knows the current one. A record costs one hash lookup, here; from the key's
+ * slot, every table finds its entries by array index. A key that has lost its last entry often comes back, so it keeps
+ * its slot until the keys have grown by half.
+ */
+export class KeySlots {
+  /** The current key. Undefined between callbacks. */
+  key: Key | undefined;
+  /** That of the current key. Slot 0 stands for any key that has none. */
+  slot = 0;
+  /** Entries and items that were added since `clear`. */
+  growth = 0;
+  /** Called for a key without a slot, which may have state elsewhere. */
+  onMiss: ((id: KeyId) => void) | undefined;
+  readonly #tables: Holder[] = [];
+  #index = new SlotIndex();
+  /** Undefined in a free slot. */
+  #keys: (Key | undefined)[] = [undefined];
+  #free: number[] = [];
+  #sweepAt = FIRST_SWEEP;
+  /** Whether slots have been freed since `slotsOf`. */
+  #isSwept = false;
+  /** Whether a key has come that equals one of another spelling, as `1n` does. */
+  #hasSpellings = false;
+
+  /** With those that have no entry left. */
+  get size(): number {
+    return this.#index.size;
+  }
+
+  addTable(table: Holder): void {
+    this.#tables.push(table);
+  }
+
+  select(key: unknown, id: KeyId = keyId(key)): void {
+    this.slot = this.#index.get(id);
+    this.key = key as Key;
+    if (this.onMiss === undefined || this.slot !== 0) return;
+    this.onMiss(id);
+    this.key = key as Key;
+  }
+
+  /** Selects a key with what the last `slotsOf` gave for it. */
+  selectFound(key: Key, slot: number): void {
+    if (slot === 0 || this.#isSwept) return this.select(key);
+    this.slot = slot;
+    this.key = key;
+  }
+
+  /** Selects a key that has no slot, for the entries that it has elsewhere. */
+  admit(key: Key): void {
+    this.key = key;
+    this.slot = 0;
+  }
+
+  selectSlot(slot: number): void {
+    this.key = this.#keys[slot];
+    this.slot = slot;
+  }
+
+  deselect(): void {
+    this.key = undefined;
+    this.slot = 0;
+  }
+
+  /** Forgets every key. */
+  clear(): void {
+    [this.#index, this.#keys, this.#free, this.growth] = [new SlotIndex(), [undefined], [], 0];
+    this.#isSwept = true;
+    this.deselect();
+  }
+
+  keyOf(slot: number): Key {
+    return this.#keys[slot]!;
+  }
+
+  /** The keys that have state, in no order. */
+  all(): Key[] {
+    return this.#keys.filter((_, slot) => this.#isHeld(slot)) as Key[];
+  }
+
+  slotsOf(ids: readonly KeyId[], count: number, slots: Int32Array, scratch: Int32Array): void {
+    this.#index.getMany(ids, count, slots, scratch);
+    this.#isSwept = false;
+  }
+
+  /** Reads the keys in these slots. See `Lookahead`. */
+  preload(slots: Int32Array, count: number): number {
+    let sum = 0;
+    for (let at = 0; at < count; at++) sum += +(this.#keys[slots[at]!] === false);
+    return sum;
+  }
+
+  /** The current key's slot, which it gets now if it has none. */
+  claim(): number {
+    const { key, slot } = this;
+    if (key === undefined) throw outsideCallback();
+    this.#hasSpellings ||= typeof key === 'object' || !Object.is(keyId(key), key);
+    if (slot === 0) return (this.slot = this.#add(key));
+    // A key is spelled as the record that gave it its state, whether or not a sweep has come between.
+    if (this.#hasSpellings && !this.#isHeld(slot)) this.#keys[slot] = keptKey(key);
+    return slot;
+  }
+
+  #add(key: Key): number {
+    if (this.#index.size >= this.#sweepAt) this.#sweep();
+    const slot = this.#free.pop() ?? this.#keys.length;
+    this.#keys[slot] = keptKey(key);
+    this.#index.add(keyId(key), slot);
+    return slot;
+  }
+
+  #isHeld(slot: number): boolean {
+    for (const table of this.#tables) if (table.holds(slot)) return true;
+    return false;
+  }
+
+  #sweep(): void {
+    const keys = this.#keys;
+    for (let slot = 1; slot < keys.length; slot++) {
+      if (this.#isHeld(slot) || keys[slot] === undefined) continue;
+      this.#index.delete(keyId(keys[slot]), slot);
+      keys[slot] = undefined;
+      this.#free.push(slot);
+      this.#isSwept = true;
+    }
+    const { size } = this.#index;
+    if (size >= MAX_KEYS) {
+      throw new TailraceError(
+        'config',
+        `it holds state for ${MAX_KEYS / 1e6} million keys, the limit of one step on the heap. Clear state, give it a ttl, or run with --state-backend disk.`,
+      );
+    }
+    // A sweep goes over all slots, so the next one must wait for a share of them.
+    this.#sweepAt = Math.max(FIRST_SWEEP, size + Math.ceil(keys.length / 16), Math.min(1.5 * size, MAX_KEYS));
+  }
+}
+
+export function outsideCallback(): TailraceError {
+  return new TailraceError(
+    'config',
+    'state or a context was used outside the callback that it was given to. Use it before the callback returns.',
+  );
+}

@@ -1,0 +1,254 @@
+import { ChangeLog } from './change-log.ts';
+import { type Changes, type Removal, rowsOf, type Write } from './changes.ts';
+import type { Splitting } from '../values/columns.ts';
+import { type Entry, EntryTrees, NO_ENTRY } from './entry-trees.ts';
+import { withRoom } from './grow.ts';
+import { type KeySlots, outsideCallback } from './key-slots.ts';
+import type { Key, KeyId } from '../keys.ts';
+import { Schedule } from '../schedule/schedule.ts';
+
+/** So few stay in the processor's cache anyway. */
+export const CACHED_ENTRIES = 2000;
+
+/**
+ * The one state primitive: entries of (key, namespace, value), each with an optional due time. A timer is
+ * an entry that is due; a time to live, a window's end and a join's clean-up are due times too. Methods
+ * act on the current key of `keys`, and the table remembers what they change until the next snapshot.
+ */
+export class Table<Value> {
+  /** With those that are on disk. */
+  size = 0;
+  /** How many more due entries `Lookahead` has seen to. */
+  preloadedDues = 0;
+  readonly schedule = new Schedule();
+  readonly #log: ChangeLog;
+  /** By slot. */
+  #roots = new Int32Array(1);
+  #trees = new EntryTrees<Value>();
+  #cells = this.#trees.cells;
+  /** Since the last look ahead: how often a key's only entry was asked for, a namespace, and a due time was set. */
+  #visits = 0;
+  #searches = 0;
+  #reschedulings = 0;
+
+  constructor(
+    readonly keys: KeySlots,
+    splitting: Splitting = 'flat records',
+  ) {
+    this.#log = new ChangeLog(splitting);
+    keys.addTable(this);
+  }
+
+  holds(slot: number): boolean {
+    return this.#rootAt(slot) !== NO_ENTRY;
+  }
+
+  #rootAt(slot: number): Entry {
+    const roots = this.#roots;
+    return slot < roots.length ? roots[slot]! : NO_ENTRY;
+  }
+
+  #root(): Entry {
+    const { slot } = this.keys;
+    if (slot === 0 && this.keys.key === undefined) throw outsideCallback();
+    return this.#rootAt(slot);
+  }
+
+  /** For a table in which a key has at most one entry. */
+  only(): Entry {
+    this.#visits = (this.#visits + 1) | 0;
+    return this.#root();
+  }
+
+  find(namespace: KeyId): Entry {
+    this.#searches = (this.#searches + 1) | 0;
+    return this.#trees.find(this.#root(), namespace);
+  }
+
+  floor(namespace: number): Entry {
+    this.#searches = (this.#searches + 1) | 0;
+    return this.#trees.floor(this.#root(), namespace);
+  }
+
+  ceiling(namespace: number): Entry {
+    return this.#trees.ceiling(this.#root(), namespace);
+  }
+
+  count(): number {
+    return this.#trees.count(this.#root());
+  }
+
+  /** In the order of their namespaces. */
+  entries(): Entry[] {
+    return this.#trees.collect(this.#root(), []);
+  }
+
+  between(from: number, until: number): Entry[] {
+    return this.#trees.collectBetween(this.#root(), from, until, []);
+  }
+
+  namespaceOf(entry: Entry): KeyId {
+    return this.#cells.namespaceOf(entry);
+  }
+
+  /** For a value that the caller will not change. */
+  peek(entry: Entry): Value {
+    return this.#cells.valueAt(entry);
+  }
+
+  /** An object may be changed in place, so it is saved again. */
+  read(entry: Entry): Value {
+    const value = this.#cells.valueAt(entry);
+    if (typeof value === 'object') this.#log.changed(entry);
+    return value;
+  }
+
+  write(entry: Entry, value: Value): void {
+    this.#cells.setValue(entry, value);
+    this.#log.changed(entry);
+  }
+
+  /** Adds to a value that is a list. A snapshot then holds only the new items. */
+  append(entry: Entry, item: unknown): void {
+    const list = this.peek(entry) as unknown[];
+    this.#log.grows(entry, list.length);
+    this.keys.growth++;
+    list.push(item);
+  }
+
+  /** The namespace must be free. */
+  insert(namespace: KeyId, value: Value): Entry {
+    this.size++;
+    return this.#add(namespace, value, false);
+  }
+
+  /** Takes an entry back from the disk. */
+  admit(namespace: KeyId, value: Value, time: number | undefined, turn: number): void {
+    const entry = this.#add(namespace, value, true);
+    if (time !== undefined) this.schedule.set(entry, time, turn);
+  }
+
+  /** Lets go of the entries in memory, which the disk has now. */
+  forget(): void {
+    this.#trees = new EntryTrees();
+    this.#cells = this.#trees.cells;
+    this.#roots = new Int32Array(1);
+    this.schedule.forget();
+    this.markSaved();
+  }
+
+  #add(namespace: KeyId, value: Value, isSaved: boolean): Entry {
+    const slot = this.keys.claim();
+    const entry = this.#trees.create(slot, namespace, value);
+    this.#log.added(entry, isSaved);
+    if (slot >= this.#roots.length) this.#roots = withRoom(this.#roots, slot);
+    this.#roots[slot] = this.#trees.add(this.#roots[slot]!, entry);
+    this.keys.growth++;
+    return entry;
+  }
+
+  put(namespace: KeyId, value: Value): Entry {
+    const entry = this.find(namespace);
+    if (entry === NO_ENTRY) return this.insert(namespace, value);
+    this.write(entry, value);
+    return entry;
+  }
+
+  /** Does nothing for `NO_ENTRY`. */
+  remove(entry: Entry): void {
+    if (entry === NO_ENTRY) return;
+    const slot = this.#trees.slotOf(entry);
+    if (this.#log.isInSnapshot(entry)) this.#log.removed(this.keys.keyOf(slot), this.namespaceOf(entry));
+    this.schedule.cancel(entry);
+    this.#roots[slot] = this.#trees.remove(this.#roots[slot]!, entry);
+    this.size--;
+  }
+
+  /** Removes all entries of the key. */
+  clear(): void {
+    for (let root; (root = this.#root()) !== NO_ENTRY;) this.remove(root);
+  }
+
+  setDue(entry: Entry, time: number | undefined): void {
+    if (time === undefined) this.schedule.cancel(entry);
+    else this.schedule.set(entry, time);
+    this.#reschedulings = (this.#reschedulings + 1) | 0;
+    this.#log.changed(entry);
+  }
+
+  /** Reads as much for the keys in these slots as most records have lately needed. See `Lookahead`. */
+  preloadForRecords(slots: Int32Array, count: number, roots: Int32Array): number {
+    const often = count / 4;
+    const isSearched = this.#searches > often;
+    const isUsed = isSearched || this.#visits > often;
+    const isRescheduled = this.#reschedulings > often;
+    this.#visits = this.#searches = this.#reschedulings = 0;
+    if (!isUsed || this.size < CACHED_ENTRIES) return 0;
+    for (let at = 0; at < count; at++) roots[at] = this.#rootAt(slots[at]!);
+    const sum = this.#cells.preload(roots, count, isSearched) + this.#log.preload(roots, count);
+    return isRescheduled ? sum + this.schedule.preload(roots, count) : sum;
+  }
+
+  /** Reads all that it takes to remove the last entry of the keys in these slots. */
+  preloadAll(slots: Int32Array, count: number, roots: Int32Array): number {
+    if (this.size < CACHED_ENTRIES) return 0;
+    for (let at = 0; at < count; at++) roots[at] = this.#rootAt(slots[at]!);
+    let sum = this.#cells.preload(roots, count, true) + this.schedule.preload(roots, count);
+    for (let at = 0; at < count; at++) sum += this.#trees.slotOf(roots[at]!);
+    return sum + this.#log.preload(roots, count);
+  }
+
+  /** Copies the slots of some entries that will soon be due, and returns how many. */
+  upcomingSlots(slots: Int32Array): number {
+    const count = this.schedule.upcoming(slots);
+    for (let at = 0; at < count; at++) slots[at] = this.#trees.slotOf(slots[at]!);
+    return count;
+  }
+
+  /** Makes an entry's key the current one. */
+  selectKeyOf(entry: Entry): void {
+    this.keys.selectSlot(this.#trees.slotOf(entry));
+  }
+
+  /** Calls back with every entry in memory, whichever key is current. */
+  forEach(visit: (entry: Entry, key: Key) => void): void {
+    for (let entry = 1; entry < this.#cells.limit; entry++) {
+      const slot = this.#trees.slotOf(entry);
+      if (slot !== 0) visit(entry, this.keys.keyOf(slot));
+    }
+  }
+
+  /** How many removals the next snapshot of changes must hold. */
+  get removals(): number {
+    return this.#log.removals;
+  }
+
+  /** Gives what has changed, or everything, by key group. The values are live, so encode them before going on. */
+  takeChanges(everything: boolean): (group: number) => Changes {
+    return this.#log.take({ keys: this.keys, trees: this.#trees, schedule: this.schedule }, everything);
+  }
+
+  markSaved(): void {
+    this.#log.clear();
+  }
+
+  replayRemovals({ removed }: Changes): void {
+    for (const [key, namespace] of rowsOf<Removal>(removed)) {
+      this.keys.select(key);
+      this.remove(this.find(namespace));
+    }
+  }
+
+  replayWrites({ written }: Changes): void {
+    for (const [key, namespace, value, savedItems, time, turn] of rowsOf<Write>(written)) {
+      this.keys.select(key);
+      const entry = savedItems === 0 ? this.put(namespace, value as Value) : this.find(namespace);
+      if (savedItems > 0) {
+        if ((this.peek(entry) as unknown[]).length !== savedItems) throw new Error('A saved list has a gap');
+        for (const item of value as unknown[]) this.append(entry, item);
+      }
+      if (Number.isNaN(time)) this.schedule.cancel(entry);
+      else this.schedule.set(entry, time, turn);
+    }
+  }
+}
