@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import path from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { isJob, type Job } from '../api/job.ts';
-import { codeOf, explain, messageOf, TailraceError, within } from '../base/errors.ts';
+import { codeOf, explain, located, messageOf, TailraceError } from '../base/errors.ts';
 import { ownFile } from '../base/own-files.ts';
 
 export const [JOB_FILE, PIPELINE_FILE] = [/\.[cm]?[jt]s$/, /\.ya?ml$/i];
@@ -25,10 +25,18 @@ export async function loadModule(file: string): Promise<JobModule> {
   await fs.access(file).catch((error: unknown) => {
     throw new TailraceError('config', `Cannot open ${file} (${messageOf(error)}). Check the path.`);
   });
-  return within(`Loading ${file}`, () => importModule(path.resolve(file))).catch((error: TailraceError) => {
+  return importModule(path.resolve(file)).catch((thrown: unknown) => {
+    const error = located(`Loading ${file}${lineOf(thrown, path.resolve(file))}`, thrown);
     // Nothing has run yet, so it is the file that must change.
     throw error.kind === 'user' ? new TailraceError('config', explain(error)) : error;
   });
+}
+
+/** Such as `:7`, for a call that we have refused. The stack of our own errors is not shown. */
+function lineOf(error: unknown, file: string): string {
+  const stack = error instanceof TailraceError ? (error.stack ?? '') : '';
+  const [, rest = ''] = stack.replaceAll(pathToFileURL(file).href, () => file).split(file);
+  return /^:\d+/.exec(rest)?.[0] ?? '';
 }
 
 async function importModule(file: string): Promise<JobModule> {

@@ -1,8 +1,11 @@
+import { refusal } from '../base/errors.ts';
 import { withFunctions } from '../pipeline/functions.ts';
 import { type Pipeline, readPipeline } from '../pipeline/file/pipeline-file.ts';
-import { loadModule } from './load-job.ts';
+import { JOB_FILE, loadModule } from './load-job.ts';
 
 /** A pipeline with the modules of its user-defined functions. */
 export async function loadPipeline(file: string): Promise<Pipeline> {
+  if (JOB_FILE.test(file))
+    throw refusal(`${file} is a job, and this command is for a pipeline. Give its YAML file.`);
   return withFunctions(await readPipeline(file), loadModule);
 }

@@ -9,6 +9,7 @@ const JOB = `import { defineJob, files, tumbling } from 'tailrace';
 type Payment = { user: string; at: string; cents: number };
 
 // Adds up what each user spends in each minute. A later run reads only what is new in in/.
+// To start over, remove .tailrace and out.
 export default defineJob('spend', (job) => {
   job
     .from('payments', files.read<Payment>('in/*.jsonl'), { time: (payment) => payment.at, maxDelay: '5s' })
@@ -25,8 +26,7 @@ const PAYMENTS = `{"user":"ada","at":"2026-03-01T09:00:10Z","cents":1250}
 {"user":"bo","at":"2026-03-01T09:01:05Z","cents":99}
 `;
 
-const PIPELINE = `# yaml-language-server: $schema=node_modules/tailrace/pipeline.schema.json
-source:
+const PIPELINE = `source:
   type: mysql
   hostname: 127.0.0.1
   port: 3306
@@ -39,6 +39,8 @@ sink:
   type: paimon
   # A folder, or s3://bucket/folder
   catalog.properties.warehouse: warehouse
+  # Also keep every change, for tailrace read --changelog. It cannot be turned on later.
+  table.properties.changelog-producer: input
 
 pipeline:
   name: shop
@@ -51,11 +53,12 @@ export const JOB_STARTER: Starter = {
   nextSteps: ['tailrace run job.ts', 'cat out/*.jsonl'],
 };
 
-export const PIPELINE_STARTER: Starter = {
-  files: { 'pipeline.yaml': PIPELINE },
+/** `schema` is where an editor finds the JSON Schema. */
+export const pipelineStarter = (schema: string): Starter => ({
+  files: { 'pipeline.yaml': `# yaml-language-server: $schema=${schema}\n${PIPELINE}` },
   nextSteps: [
     '# Put your server and tables into pipeline.yaml, and set MYSQL_PASSWORD.',
     'tailrace check pipeline.yaml',
     'tailrace run pipeline.yaml --until-caught-up',
   ],
-};
+});

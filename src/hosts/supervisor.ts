@@ -1,7 +1,7 @@
 import { isTransient, messageOf, TailraceError, within } from '../base/errors.ts';
 import { formatCount, formatDuration } from '../base/format.ts';
 import { backoffMs } from '../base/waiting.ts';
-import type { Checkpoint } from '../runtime/checkpoints/checkpoint.ts';
+import type { Checkpoint, SourceState } from '../runtime/checkpoints/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
 import type { Plan } from '../runtime/plan.ts';
 import { Attempt, type AttemptSettings } from './attempt.ts';
@@ -12,6 +12,9 @@ export interface RunSettings extends AttemptSettings {
 
 /** An attempt that lasts this long ends a row of failures, also if its input was quiet. */
 const HEALTHY_MS = 15 * 60_000;
+
+const NO_NEW_INPUT =
+  'There was no new input. To read all of it again, use a new state directory and an empty destination.';
 
 /** Makes attempts at a job until one finishes or is stopped, or a failure is not worth another. */
 export async function supervise(
@@ -29,7 +32,10 @@ export async function supervise(
       const restored = await within(`Job "${name}"`, () => checkpoints.claim());
       log.info(startingLine(restored, checkpoints, settings));
       attempt = new Attempt(plan, checkpoints, restored, settings);
-      return (await attempt.run()) ? 'finished' : 'stopped';
+      if (!(await attempt.run())) return 'stopped';
+      if (failures === 0 && !attempt.madeProgress && hasSamePositions(restored, checkpoints.last!))
+        log.info(NO_NEW_INPUT);
+      return 'finished';
     } catch (thrown) {
       const error = (await checkpoints.takeover()) ?? thrown;
       if (!isTransient(error) || signal?.aborted) throw error;
@@ -47,6 +53,17 @@ export async function supervise(
       if (signal?.aborted) return 'stopped';
     }
   }
+}
+
+function hasSamePositions(before: Checkpoint, after: Checkpoint): boolean {
+  return [...after.nodes].every(([id, node]) => {
+    if (node.kind !== 'source') return true;
+    const earlier = (before.nodes.get(id) as SourceState | undefined)?.positions;
+    if (!earlier?.size) return false;
+    return [...node.positions].every(
+      ([split, at]) => earlier.has(split) && Buffer.compare(earlier.get(split)!, at) === 0,
+    );
+  });
 }
 
 export function startingLine(

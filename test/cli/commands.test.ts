@@ -36,6 +36,30 @@ test('the job of init type-checks, and init overwrites nothing', async () => {
   expect(fs.readdirSync(path.join(cwd, 'taken'))).toEqual(['in']);
 });
 
+test('a run that finds no new input says so', async () => {
+  const cwd = tempFolder();
+  await runCli(['init'], { cwd });
+  const saysSo = async () => (await runCli(['run', 'job.ts'], { cwd })).stderr.includes('no new input');
+  expect([await saysSo(), await saysSo()]).toEqual([false, true]);
+  fs.writeFileSync(path.join(cwd, 'in/more.jsonl'), '{"user":"bo","at":"2026-03-02T09:00:00Z","cents":1}');
+  expect(await saysSo()).toBe(false);
+});
+
+test('init names a schema that exists, and npx if it is run so; check refuses a job', async () => {
+  const cwd = tempFolder();
+  const { stdout } = await runCli(['init', '--pipeline'], {
+    cwd,
+    env: { npm_lifecycle_event: 'npx', npm_lifecycle_script: 'tailrace' },
+  });
+  expect(stdout).toContain('  npx tailrace check');
+  const [schema] = /(?<=\$schema=).*/.exec(fs.readFileSync(path.join(cwd, 'pipeline.yaml'), 'utf8'))!;
+  expect(JSON.parse(fs.readFileSync(new URL(schema), 'utf8'))).toHaveProperty('properties.source');
+  expect(await runCli(['check', 'job.ts'], { cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('job.ts is a job'),
+  });
+});
+
 test('in JSON, every entry is a line: of workers, with control characters, and of a failure', async () => {
   const job = `import { defineJob, files, fromIterable } from 'tailrace';
     const step = { open: ({ log, instance }) => log.warn('a\\n\\x1b' + instance.index), map() { throw new Error('no'); } };

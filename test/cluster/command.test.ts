@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import path from 'node:path';
 import { describe, expect, inject, onTestFinished, test } from 'vitest';
 import { project } from '../engine/harness.ts';
-import { counted, countingJob, countingProject, failure } from '../parallel/harness.ts';
+import { counted, countingJob, countingProject, failure, refusal } from '../parallel/harness.ts';
 import { runCli, startCli } from '../support/cli.ts';
 import { flinkEnvironment } from '../support/flink-cluster.ts';
 import { freePort } from '../support/mysql-server.ts';
@@ -58,7 +58,7 @@ test.each<[string, () => Record<string, string>, RegExp]>([
 ])('%s is refused with its remedy (%#)', async (flags, env, message) => {
   const { cwd } = countingProject();
   expect(await runCli(['run', 'job.mjs', ...flags.split(' ')], { cwd, env: env() })).toMatchObject(
-    failure(message),
+    refusal(message),
   );
   expect(fs.existsSync(path.join(cwd, '.tailrace'))).toBe(false);
 });
@@ -84,7 +84,7 @@ describe.skipIf(!flink)('with the jars of Flink', () => {
     async (routes, message) => {
       const { host, requests } = await pretendFlink(routes);
       const result = await run(`http://me:se%40cret@${host}/`);
-      expect(result).toMatchObject(failure(message));
+      expect(result).toMatchObject(refusal(message));
       expect(result.stderr).not.toContain('cret');
       expect(new Set(requests.map(({ method, headers }) => `${method} ${headers.authorization}`))).toEqual(
         new Set([`GET Basic ${btoa('me:se@cret')}`]),

@@ -63,7 +63,9 @@ test('a second SIGINT ends a run that cannot checkpoint, and publishes nothing',
   await command.logged(/waiting/);
   command.child.kill('SIGINT');
   await command.logged(/Interrupt again/);
-  expect((await command.kill('SIGINT')).code).toBe(130);
+  // One that follows at once is taken for an echo.
+  await command.waitFor('it has exited', () => !command.child.kill('SIGINT'));
+  expect((await command.exit).code).toBe(130);
   expect(published(cwd, 'out')).toEqual([]);
 });
 

@@ -90,6 +90,11 @@ test.each([
   ['job.ts', 'type A = 1;\n\nthrow new Error("no key");', /Loading job\.ts: no key[^]*job\.ts:3:/],
   ['job.ts', 'type A = 1;\n\nconst = 1;', /Loading job\.ts: [^]*job\.ts:3:/],
   ['job.mjs', '\n\nthrow new Error("no key");', /Loading job\.mjs: no key[^]*job\.mjs:3:/],
+  ...['job.ts', 'job.mjs'].map((name) => [
+    name,
+    "import { tumbling } from 'tailrace';\n\ntumbling('soon');",
+    /^error: Loading job\.\w+:3: .*"soon"/,
+  ]),
   ['job.mjs', '\n\nconst = 1;', /Loading job\.mjs: [^]*job\.mjs:3/],
 ])('an error while %s loads names its line: %j', async (name, source, message) => {
   const { code, stderr } = await runCli(['run', name], { cwd: project({ [name]: source }) });

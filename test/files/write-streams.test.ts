@@ -59,7 +59,7 @@ test.each<[string, () => Writable, RegExp]>([
   ['has ended', () => new PassThrough().end(), /has failed \(write after end\)/],
 ])('a stream that %s stops the job without a retry', async (_, stream, message) => {
   expect(await failureOf(run(copy(listSource(range(9)), stream())))).toMatchObject({
-    kind: 'config',
+    kind: 'state',
     message: expect.stringMatching(message),
   });
 });

@@ -76,11 +76,6 @@ function rollBack(events: Buffer[]) {
 }
 
 test.each([
-  [
-    'an unknown event',
-    rewrite(FILES[0], retype(EVENT.writeRows, 99)),
-    /unknown event of type 99.*binlog\.000001, offset \d+/,
-  ],
   ['an incident', rewrite(FILES[0], retype(EVENT.writeRows, EVENT.incident)), /logged an incident/],
   ['a transaction without a GTID', rewrite(FILES[0], retype(EVENT.gtid, EVENT.anonymousGtid)), /has no GTID/],
   ['rows that are rolled back', rewrite(FILES[0], rollBack), /logged and then rolled back/],
@@ -100,6 +95,11 @@ test.each([
   expect(await withFirstFile(bytes).failure()).toMatch(message);
 });
 
+test('an unknown event is refused', async () => {
+  const pipeline = withFirstFile(rewrite(FILES[0], retype(EVENT.writeRows, 99)));
+  expect(await pipeline.refusal()).toMatch(/unknown event of type 99.*binlog\.000001, offset \d+/);
+});
+
 test('an unknown event that says it can be ignored is ignored', async () => {
   const ignorable = Buffer.alloc(30).fill(99, 4, 5).fill(0x80, 17, 18);
   const pipeline = withFirstFile(rewrite(FILES[0], (events) => events.toSpliced(-3, 0, ignorable)));
@@ -108,7 +108,7 @@ test('an unknown event that says it can be ignored is ignored', async () => {
 });
 
 test('an empty folder is refused', async () => {
-  expect(await newArchivePipeline('shop', []).failure()).toContain('holds no binlog file');
+  expect(await newArchivePipeline('shop', []).refusal()).toContain('holds no binlog file');
 });
 
 test('damaged events with good checksums give rows or a clear error, never a hang', async () => {

@@ -27,14 +27,14 @@ describeWithMySql(LEGACY, (server) => {
   });
 
   test('false is the default, and a change of form asks for a resync', async () => {
-    const { catchUp, configure, failure, resync, changes } = await newPipeline(
+    const { catchUp, configure, refusal, resync, changes } = await newPipeline(
       server(),
       `CREATE TABLE t (id INT PRIMARY KEY, j JSON); INSERT INTO t VALUES (1, '[1,2]')`,
       { source: { [LEGACY]: false } },
     );
     await catchUp();
     configure({ source: { [LEGACY]: true } });
-    expect(await failure()).toMatch(/\.t has JSON in the earlier form. Set it back to false, or .*--resync/);
+    expect(await refusal()).toMatch(/\.t has JSON in the earlier form. Set it back to false, or .*--resync/);
     await resync();
     expect(await changes('t')).toEqual(['+I 1 [1, 2]', '-U 1 [1, 2]', '+U 1 [1,2]']);
   });

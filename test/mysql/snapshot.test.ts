@@ -123,7 +123,7 @@ describeWithMySql('the chunked snapshot', (server) => {
 
   test('a key with an empty label is refused, and elsewhere such a label reads the same both ways', async () => {
     const keyed = await newPipeline(server(), "CREATE TABLE t (k ENUM('b', '', 'a') PRIMARY KEY)");
-    expect(await keyed.failure()).toContain("key column k of the unsupported type enum('b','','a')");
+    expect(await keyed.refusal()).toContain("key column k of the unsupported type enum('b','','a')");
 
     const insert = (from: number) => `INSERT INTO t SELECT n + ${from}, n - 1 FROM ${numbers(8)}`;
     const { sql, catchUp, rows } = await newPipeline(

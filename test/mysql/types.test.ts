@@ -159,7 +159,7 @@ describeWithMySql(
         String.raw`CREATE TABLE t (id INT PRIMARY KEY, e ENUM('😀', 'why?', 'a\\b''\n'), s SET('😀', 'b'));
           INSERT INTO t VALUES (1, 1, 3)`,
       );
-      expect(await pipeline.failure()).toContain("SET PERSIST binlog_row_metadata = 'FULL';");
+      expect(await pipeline.refusal()).toContain("SET PERSIST binlog_row_metadata = 'FULL';");
       await server().sql('SET GLOBAL binlog_row_metadata = FULL');
       await pipeline.catchUp();
       await pipeline.sql('INSERT INTO t VALUES (2, 1, 1), (3, 2, 2), (4, 3, 3)');

@@ -236,7 +236,7 @@ describeWithMySql('partitioned tables', (server) => {
     expect(filesIn(pipeline.tableDir('t'), /region=r/)).toEqual([]);
     expect(await orphanCount(pipeline.tableDir('t'))).toBe(0);
     await pipeline.sql('ALTER TABLE t RENAME COLUMN region TO area');
-    expect(await pipeline.failure()).toMatch(
+    expect(await pipeline.refusal()).toMatch(
       /partitioned by region, and has no such column. Name another in partition.key, move/,
     );
     fs.rmSync(pipeline.tableDir('t'), { recursive: true });

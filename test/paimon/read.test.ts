@@ -22,9 +22,9 @@ async function printed(table: string, ...flags: string[]) {
   return stdout.split('\n').slice(0, -1);
 }
 
-async function failure(table: string, ...flags: string[]) {
+async function failure(exitCode: number, table: string, ...flags: string[]) {
   const { code, stderr } = await runCli(['read', table, ...flags]);
-  expect(code).toBe(1);
+  expect(code).toBe(exitCode);
   expect(stderr).not.toMatch(/\n\s+at /);
   return stderr;
 }
@@ -105,7 +105,7 @@ test('--snapshot and --changelog choose what is printed', async () => {
   ]);
   const changes = await printed(table, '--format', 'jsonl', '--changelog');
   expect([changes.length, changes[0]]).toEqual([5, '{"snapshot":1,"kind":"+I","row":{"id":2,"name":"two"}}']);
-  expect(await failure(table, '--snapshot', '3')).toMatch(/no snapshot 3. Choose one from 1 to 2/);
+  expect(await failure(2, table, '--snapshot', '3')).toMatch(/no snapshot 3. Choose one from 1 to 2/);
 });
 
 test('without a changelog, --changelog prints what each commit added, and says so', async () => {
@@ -119,8 +119,8 @@ test('a wrong folder is explained, with the tables that are in it', async () => 
   await (await openSink(warehouse)).checkpoint(batchOf(ITEMS));
   const table = folderOf(warehouse);
   expect(await printed(table)).toEqual(['id  name', '--  ----']);
-  expect(await failure(warehouse)).toContain(`\n  ${table}`);
-  expect(await failure(path.join(table, 'schema/schema-0'))).toMatch(
+  expect(await failure(2, warehouse)).toContain(`\n  ${table}`);
+  expect(await failure(2, path.join(table, 'schema/schema-0'))).toMatch(
     /no Paimon table at .* Give <warehouse>/,
   );
 });
@@ -143,7 +143,7 @@ test.each([
 test('a missing file is named', async () => {
   const table = await twoSnapshots({ bucket: '1' }, tempFolder());
   fs.rmSync(path.join(table, 'bucket-0'), { recursive: true });
-  expect(await failure(table)).toMatch(/bucket-0.data-.* is missing/);
+  expect(await failure(1, table)).toMatch(/bucket-0.data-.* is missing/);
 });
 
 const withName = (type: unknown) => ({

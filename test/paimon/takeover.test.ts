@@ -90,5 +90,5 @@ test('a table with dynamic buckets is read, and refused for writing with the way
   expect(await tableRows(table)).toHaveLength(2);
   const steps = /has dynamic buckets, is not supported.*1\. Stop its writer.*3\. Copy the rows/s;
   await expect((await openSink(warehouse, {}, sink.state)).write(item(3))).rejects.toThrow(steps);
-  expect(await runCli(['compact', table])).toMatchObject({ code: 1, stderr: expect.stringMatching(steps) });
+  expect(await runCli(['compact', table])).toMatchObject({ code: 2, stderr: expect.stringMatching(steps) });
 });

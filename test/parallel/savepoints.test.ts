@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { counted, countingJob, countingProject, failure, USERS } from './harness.ts';
+import { counted, countingJob, countingProject, failure, refusal, USERS } from './harness.ts';
 
 /** A job that has seen each user once, and has stopped with the savepoint `saved`. */
 async function stopped() {
@@ -116,7 +116,7 @@ test('a job that does not run is saved at its last checkpoint, and cannot be sto
     job.cli('savepoint job.mjs b --stop'),
   ]);
   expect(plain).toMatchObject({ code: 0, stderr: expect.stringContaining('of its last checkpoint') });
-  expect(stopping).toMatchObject(failure(/No job answers.*leave out --stop/));
+  expect(stopping).toMatchObject(refusal(/No job answers.*leave out --stop/));
   job.feed();
   await job.catchUp('--from-savepoint a --state elsewhere');
   expect(job.output()).toEqual(counted(1, 2));
@@ -124,13 +124,13 @@ test('a job that does not run is saved at its last checkpoint, and cannot be sto
 
 test('mistakes are named, and leave the savepoint whole', async () => {
   const job = await stopped();
-  expect(await job.cli('savepoint job.mjs saved')).toMatchObject(failure(/saved is not empty/));
+  expect(await job.cli('savepoint job.mjs saved')).toMatchObject(refusal(/saved is not empty/));
   expect(await job.cli('savepoint job.mjs .tailrace/j/state/b')).toMatchObject(
-    failure(/inside the state directory/),
+    refusal(/inside the state directory/),
   );
-  expect(await job.cli('savepoint nowhere b')).toMatchObject(failure(/nowhere holds no checkpoint/));
-  expect(await job.catchUp('--state saved')).toMatchObject(failure(/is a savepoint.*--from-savepoint/));
-  expect(await job.catchUp('--from-savepoint out')).toMatchObject(failure(/out holds no savepoint/));
+  expect(await job.cli('savepoint nowhere b')).toMatchObject(refusal(/nowhere holds no checkpoint/));
+  expect(await job.catchUp('--state saved')).toMatchObject(refusal(/is a savepoint.*--from-savepoint/));
+  expect(await job.catchUp('--from-savepoint out')).toMatchObject(refusal(/out holds no savepoint/));
   job.edit(countingJob().replace("defineJob('j'", "defineJob('k'"));
   expect(await job.catchUp('--from-savepoint saved')).toMatchObject(failure(/of the job "j", not of "k"/));
 

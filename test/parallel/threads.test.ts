@@ -18,7 +18,7 @@ import {
 } from '../engine/harness.ts';
 import { MEASURING, peakMbOf, runCli, startCli } from '../support/cli.ts';
 import { dice, scaled, seeded } from '../support/scale.ts';
-import { counted, countingJob, countingProject, failure, USERS } from './harness.ts';
+import { counted, countingJob, countingProject, failure, refusal, USERS } from './harness.ts';
 
 const jobOf = (body: string) => `import fs from 'node:fs';
   import { setTimeout } from 'node:timers/promises';
@@ -159,26 +159,26 @@ test.each([
   [
     "an error in a worker's step",
     `.process('p', { onRecord() { if (threadId) throw new RangeError('no'); } })`,
-    /Step "p" failed on the record \d+: no\n.*job\.mjs:\d+/s,
+    failure(/Step "p" failed on the record \d+: no\n.*job\.mjs:\d+/s),
   ],
   [
     'a record that cannot cross',
     `.process('p', { onRecord: () => [{ f() {} }] }).rebalance()`,
-    /record\.f.*cannot be sent to another thread/,
+    refusal(/record\.f.*cannot be sent to another thread/),
   ],
   [
     'a graph that differs by thread',
     `.reduce('r' + threadId, (a) => a)`,
-    /A worker has loaded another graph/,
+    refusal(/A worker has loaded another graph/),
   ],
-])('%s is named, and publishes nothing', async (_what, steps, message) => {
+])('%s is named, and publishes nothing', async (_what, steps, ending) => {
   const cwd = project({
     'in.jsonl': jsonLines(range(50)),
     'job.mjs': jobOf(
       `job.from('in', files.read('in.jsonl')).keyBy((n) => n)${steps}.to('out', files.write('out'));`,
     ),
   });
-  expect(await runAt(cwd, 2)).toMatchObject(failure(message));
+  expect(await runAt(cwd, 2)).toMatchObject(ending);
   expect(published(cwd, 'out')).toEqual([]);
 });
 

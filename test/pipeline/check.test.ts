@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
+import { runCli } from '../support/cli.ts';
 import { freePort } from '../support/mysql-server.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
 
@@ -9,7 +10,7 @@ describeWithMySql(
   'tailrace check',
   (server) => {
     test('prints every fix at once, and pasting them makes the pipeline work', async () => {
-      const { sql, check, failure, catchUp, rows, warehouse } = await newPipeline(
+      const { sql, check, refusal, catchUp, rows, warehouse } = await newPipeline(
         server(),
         `CREATE TABLE keyless (v INT); INSERT INTO keyless VALUES (7); CREATE TABLE t (id INT PRIMARY KEY, secret INT);
          CREATE USER \`o'brien\` IDENTIFIED BY 'x'; GRANT SELECT ON keyless TO \`o'brien\`; GRANT SELECT (id) ON t TO \`o'brien\``,
@@ -26,7 +27,7 @@ describeWithMySql(
       ]) {
         expect(report).toContain(cause);
       }
-      expect(fixesIn(await failure())).toBe(fixesIn(report));
+      expect(fixesIn(await refusal())).toBe(fixesIn(report));
       expect(fs.existsSync(warehouse)).toBe(false);
 
       await sql(fixesIn(report));
@@ -48,11 +49,11 @@ describeWithMySql(
     });
 
     test('names a wrong password, port or table, and a table name that would leave its folder', async () => {
-      const { check, configure, database, folder, failure } = await newPipeline(
+      const { check, configure, database, folder, refusal } = await newPipeline(
         server(),
         'CREATE TABLE `../../x` (id INT PRIMARY KEY)',
       );
-      expect(await failure()).toContain('../../x');
+      expect(await refusal()).toContain('../../x');
       expect(fs.readdirSync(folder)).toEqual(['pipeline.yaml']);
       configure({ source: { password: 'wrong-secret' } });
       expect(await check(1)).toMatch(/^(?![^]*wrong-secret).*Access denied.*Check username and password/);
@@ -60,6 +61,24 @@ describeWithMySql(
       expect(await check(1)).toContain('Check hostname and port');
       configure({ source: { tables: `${database}.odrers` } });
       expect(await check(1)).toContain('odrers" matches no table');
+    });
+
+    test('names the table that was meant, and one that the warehouse has lost', async () => {
+      const { check, catchUp, configure, database, file, folder, tableDir } = await newPipeline(
+        server(),
+        'CREATE TABLE orders (id INT PRIMARY KEY)',
+      );
+      await catchUp();
+      expect(await runCli(['check', file], { cwd: folder })).toMatchObject({ code: 0 });
+      fs.rmSync(tableDir('orders'), { recursive: true });
+      expect(await runCli(['check', file], { cwd: folder })).toMatchObject({
+        code: 1,
+        stdout: expect.stringMatching(/no Paimon table at .*orders, where this state has one.*--resync/),
+      });
+      configure({ source: { tables: `${database}.ordrs` } });
+      const report = await check(1);
+      expect(report).toContain(`The nearest is ${database}.orders.`);
+      expect(report).not.toContain('GRANT');
     });
 
     test('notices a binlog that is off, or that leaves the database out', async () => {

@@ -1,6 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
+import { readSavedState } from '../../src/pipeline/saved-state.ts';
+import { openStore } from '../../src/storage/open-store.ts';
 import { runCli } from '../support/cli.ts';
 import { checkAllTables, snapshotCount } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
@@ -144,6 +146,11 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
         const run = pipeline.start(['--checkpoint-interval', `${10 + roll(60)}ms`], { fault });
         if (!fault)
           await run.waitFor('it has checkpointed', () => newestCheckpoint(pipeline.state) >= target);
+        if (kill === 0)
+          await run.waitFor('it has saved a part of the snapshot', async () => {
+            const saved = await readSavedState(openStore(pipeline.state), 'copy');
+            return saved?.position.snapshot?.rows;
+          });
         const { signal, stderr } = await (fault ? run.exit : run.kill('SIGKILL'));
         expect(signal, stderr).toBe('SIGKILL');
         logs.push(stderr);

@@ -169,6 +169,8 @@ test.each([
     YAML.replace('shop.\\.*', 'shop.*'),
     /"shop.\*" is not a regular expression. Write database.table, or database.\\.\*/,
   ],
+  [YAML.replace('shop.\\.*', '"shop.\\.*"'), /:6:\d+: .*Use single quotes/],
+  [YAML.replace('shop.\\.*', '[shop.a, shop.b]'), /part them with commas, without brackets/],
   [YAML.replace('  username: cdc\n', ''), /source.username is missing/],
   [YAML.replace('s3cret', '${TAILRACE_UNSET}'), /TAILRACE_UNSET is not set/],
   [YAML.replace('s3cret', '@s3cret'), /:5:\d+: this is not valid YAML/],
@@ -227,4 +229,11 @@ test('table patterns are Flink CDC’s', () => {
     ),
     seeded(),
   );
+});
+
+test('a variable without its braces is text, with a notice that does not quote it', async () => {
+  const { notices, source } = await read(YAML.replace('s3cret', '$PATH'));
+  expect(notices).toEqual([expect.stringMatching(/:5: source.password is taken as text.*\$\{NAME\}/)]);
+  expect(notices[0]).not.toContain('$PATH');
+  expect((source.from as ServerOptions).password()).toBe('$PATH');
 });

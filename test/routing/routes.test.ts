@@ -207,7 +207,7 @@ describeWithMySql('routes', (server) => {
   });
 
   test('under exception, a shard joins unless it brings a column', async () => {
-    const { sql, catchUp, failure } = await newPipeline(
+    const { sql, catchUp, refusal } = await newPipeline(
       server(),
       SHARDS,
       behaving('exception', { route: MERGE }),
@@ -216,7 +216,7 @@ describeWithMySql('routes', (server) => {
     await sql('CREATE TABLE orders_4 LIKE orders_1');
     await catchUp();
     await sql('CREATE TABLE orders_5 (id INT PRIMARY KEY, b INT)');
-    expect(await failure()).toMatch(/CREATE TABLE orders_5.*\n.*add column b/);
+    expect(await refusal()).toMatch(/CREATE TABLE orders_5.*\n.*add column b/);
   });
 
   test('under lenient, a column that shards drop one by one keeps its values', async () => {
@@ -268,13 +268,13 @@ describeWithMySql('routes', (server) => {
 
   test('shards with different keys are refused, and --resync goes on once they agree', async () => {
     const pipeline = await newPipeline(server(), SHARDS, { ...EVOLVE, route: MERGE });
-    const { sql, catchUp, failure, resync, check } = pipeline;
+    const { sql, catchUp, refusal, resync, check } = pipeline;
     await catchUp();
     const rekey = (n: number) => `ALTER TABLE orders_${n} DROP PRIMARY KEY, ADD PRIMARY KEY (id, a)`;
     await sql(rekey(1));
     const message =
       /orders_1 and db\d+.orders_2 are both routed to db\d+.orders, and their keys differ: \(id, a\) and \(id\)/;
-    expect(await failure()).toMatch(message);
+    expect(await refusal()).toMatch(message);
     expect(await check(1)).toMatch(message);
     await sql(each([2, 3], rekey));
     await resync();

@@ -152,7 +152,7 @@ describeWithMySql('transforms', (server) => {
   });
 
   test('projections follow schema changes', async () => {
-    const { sql, catchUp, verify, columns, expectRows, expectExact, failure, configure } = await newPipeline(
+    const { sql, catchUp, verify, columns, expectRows, expectExact, refusal, configure } = await newPipeline(
       server(),
       `${ORDERS}; CREATE TABLE named LIKE t; INSERT INTO named SELECT * FROM t`,
       {
@@ -192,7 +192,7 @@ describeWithMySql('transforms', (server) => {
     configure(transformed({ filter: 'x IS NULL' }));
     await catchUp();
     await alter('DROP x');
-    expect(await failure()).toMatch(
+    expect(await refusal()).toMatch(
       /DROP x\n.*the filter for db\d+.t: .*there is no column x.*Change the transform/,
     );
     configure({ transform: [] });
@@ -242,13 +242,13 @@ describeWithMySql('transforms', (server) => {
       `${ORDERS}; CREATE TABLE u LIKE t; INSERT INTO u VALUES (4, 'di', 4); TRUNCATE t`,
     );
     await sql('FLUSH BINARY LOGS');
-    const { configure, failure, catchUp, rows } = newArchivePipeline(
+    const { configure, refusal, catchUp, rows } = newArchivePipeline(
       database,
       (await server().closedBinlogs()).slice(-1),
     );
     const route = [{ 'source-table': '\\.*', 'sink-table': 'lake.all' }];
     configure({ route, ...transformed({ projection: 'id, nmae' }) });
-    expect(await failure()).toContain('there is no column nmae');
+    expect(await refusal()).toContain('there is no column nmae');
     configure({ route });
     expect(await catchUp()).toContain('lake.all keeps rows that MySQL has lost');
     expect(await rows('lake/all')).toHaveLength(4);
@@ -312,7 +312,7 @@ describeWithMySql('transforms', (server) => {
       { 'table-options': 'bucket=-1' },
       {},
     ];
-    const { check, failure, warehouse } = await newPipeline(
+    const { check, refusal, warehouse } = await newPipeline(
       server(),
       tables.map((name) => `CREATE TABLE ${name} (id INT PRIMARY KEY, name TEXT, n INT)`).join(';'),
       {
@@ -333,13 +333,13 @@ describeWithMySql('transforms', (server) => {
       /notice: .*:\d+: source.connection.pool.size has no effect/,
     ])
       expect(report).toMatch(finding);
-    expect(await failure()).toContain('5 problems must be mended');
+    expect(await refusal()).toContain('5 problems must be mended');
     expect(fs.existsSync(warehouse)).toBe(false);
   });
 
   test('functions come from a TypeScript module, and values from a table stay text', async () => {
     const hostile = "'); process.exit(7); //${x}`";
-    const { sql, catchUp, failure, verify, configure, folder, rows, columns } = await newPipeline(
+    const { sql, catchUp, refusal, verify, configure, folder, rows, columns } = await newPipeline(
       server(),
       ORDERS,
       {
@@ -375,6 +375,6 @@ describeWithMySql('transforms', (server) => {
     configure({
       pipeline: { 'user-defined-function': [{ name: 'tag', module: 'functions.ts', export: 'tog' }] },
     });
-    expect(await failure()).toMatch(/functions.ts does not export tog/);
+    expect(await refusal()).toMatch(/functions.ts does not export tog/);
   });
 });

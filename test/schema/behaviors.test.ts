@@ -127,9 +127,9 @@ describeWithMySql('the other behaviours', (server) => {
   });
 
   test('ignore stops where two keys could become one', async () => {
-    const { sql, failure } = await copied(behaving('ignore'));
+    const { sql, refusal } = await copied(behaving('ignore'));
     await sql(`ALTER TABLE t MODIFY id VARCHAR(5); INSERT INTO t VALUES ('01', 0, 'n')`);
-    expect(await failure()).toMatch(
+    expect(await refusal()).toMatch(
       /id is VARCHAR\(5\) in the source and INT in Paimon, so two keys could become one/,
     );
   });
@@ -160,14 +160,14 @@ describeWithMySql('the other behaviours', (server) => {
   });
 
   test('exception stops at a change and quotes it, until another behaviour is chosen', async () => {
-    const { sql, catchUp, failure, configure, changes, expectMirror } = await copied(behaving('exception'));
+    const { sql, catchUp, refusal, configure, changes, expectMirror } = await copied(behaving('exception'));
     await sql('CREATE INDEX i ON t (a); ALTER TABLE t MODIFY a INT COMMENT "same"; CREATE TABLE u LIKE t');
     await catchUp();
     for (const ddl of ['ALTER TABLE t ADD note TEXT', 'TRUNCATE t']) {
       const before = await changes('t');
       await sql(`${ddl}; REPLACE INTO t (id) VALUES (9)`);
       configure();
-      expect(await failure()).toContain(`${ddl}\nBut schema.change.behavior is exception`);
+      expect(await refusal()).toContain(`${ddl}\nBut schema.change.behavior is exception`);
       expect(await changes('t')).toEqual(before);
       configure(behaving('evolve'));
       await catchUp();

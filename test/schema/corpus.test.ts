@@ -63,7 +63,11 @@ describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server
         const fault = { action: 'kill', at: 10 + roll(250) } as const;
         const run = start(['--checkpoint-interval', `${10 + roll(30)}ms`], { fault });
         if (roll(2)) await run.logged(/Resuming/);
-        for (const end = next + 1 + roll(scaled(60, 8)); next < Math.min(end, CORPUS.length); next++)
+        for (
+          const end = next + 1 + roll(scaled(Math.floor(CORPUS.length / 4) - 1, 8));
+          next < Math.min(end, CORPUS.length);
+          next++
+        )
           await sql(CORPUS[next]).then(() => sql('DO SLEEP(0.01)'));
         const { signal, stderr } = await run.exit;
         expect(signal, stderr).toBe('SIGKILL');

@@ -37,11 +37,11 @@ describeWithMySql(
     });
 
     test('a column that Paimon has with another type is an error that names both, every time', async () => {
-      const { sql, failure, resync, tableDir, expectMirror } = await copied();
+      const { sql, refusal, resync, tableDir, expectMirror } = await copied();
       addInPaimon(tableDir('t'), 'note', 'VARCHAR(20)');
       await sql('ALTER TABLE t ADD note BIGINT; UPDATE t SET note = 5');
       for (let run = 0; run < 2; run++)
-        expect(await failure()).toMatch(
+        expect(await refusal()).toMatch(
           /ADD note BIGINT\nBut column note is BIGINT in the source and VARCHAR\(20\) in Paimon/,
         );
       await resync();
@@ -195,9 +195,9 @@ describeWithMySql(
     });
 
     test('a table without a key waits for one, and the others go on', async () => {
-      const { sql, failure, catchUp, expectMirror } = await copied();
+      const { sql, refusal, catchUp, expectMirror } = await copied();
       await sql('CREATE TABLE u (id INT); INSERT INTO u VALUES (1); DELETE FROM t WHERE id = 1');
-      expect(await failure()).toMatch(/error: db\d+.u has no primary key[^]*other tables are published/);
+      expect(await refusal()).toMatch(/error: db\d+.u has no primary key[^]*other tables are published/);
       await expectMirror('t');
       await sql('ALTER TABLE u ADD PRIMARY KEY (id)');
       await catchUp();
@@ -232,7 +232,7 @@ describeWithMySql(
       expect(await archive.rows('t')).toEqual([{ id: 1, b: 2, c: 'é' }]);
       await sql('ALTER TABLE t ADD d INT DEFAULT 1; FLUSH BINARY LOGS');
       archive.add((await server().closedBinlogs()).at(-1)!);
-      expect(await archive.failure()).toMatch(/ADD d INT DEFAULT 1\nThe table would have to be read again/);
+      expect(await archive.refusal()).toMatch(/ADD d INT DEFAULT 1\nThe table would have to be read again/);
     });
   },
   { flags: ['--binlog-row-metadata=FULL'] },

@@ -2,6 +2,7 @@ import { TailraceError } from '../../base/errors.ts';
 import { printable, textLine, writeLog } from '../../base/log.ts';
 import { formatCount } from '../../base/format.ts';
 import { displayName, type Finding, tableId } from '../../cdc/schema.ts';
+import { checkLostTables } from '../../connectors/paimon/check.ts';
 import { type CheckOccasion, checkPipeline, tryS3Writes } from '../../pipeline/check.ts';
 import type { Pipeline } from '../../pipeline/file/pipeline-file.ts';
 import { pipelineState } from '../../pipeline/job.ts';
@@ -17,8 +18,14 @@ export async function check(file: string, flags: { readonly state?: string }): P
   const state = pipelineState(pipeline, flags.state);
   const saved = await readSavedState(state, pipeline.name);
   const { findings, targets } = await checkPipeline(pipeline, state, { saved });
-  const ofWrites = findings.some(isError) ? [] : await tryS3Writes(pipeline.sink, state);
-  const refusal = report([...findings, ...ofWrites], (level, message) =>
+  const tables = targets.map(({ schema }) => schema);
+  const ofStorage = findings.some(isError)
+    ? []
+    : [
+        ...(await tryS3Writes(pipeline.sink, state)),
+        ...(saved ? await checkLostTables(pipeline.sink, tables, saved) : []),
+      ];
+  const refusal = report([...findings, ...ofStorage], (level, message) =>
     process.stdout.write(`${textLine(level, message)}\n`),
   );
   if (refusal) return reportFailure(refusal, EXIT_CODES.failure);
@@ -27,8 +34,8 @@ export async function check(file: string, flags: { readonly state?: string }): P
     return from === to ? to : `${from} as ${to}`;
   });
   const count = formatCount(new Set(targets.flatMap(({ sources }) => sources.map(tableId))).size, 'table');
-  const tables = copies.length > 0 ? ` It copies ${count}: ${copies.join(', ')}.` : '';
-  process.stdout.write(printable(`${file} is ready to run.${tables}\n`));
+  const summary = copies.length > 0 ? ` It copies ${count}: ${copies.join(', ')}.` : '';
+  process.stdout.write(printable(`${file} is ready to run.${summary}\n`));
 }
 
 /** The same check, for the commands that go on to use the pipeline. */

@@ -3,7 +3,8 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { TailraceError } from '../../base/errors.ts';
 import { printable } from '../../base/log.ts';
-import { JOB_STARTER, PIPELINE_STARTER } from '../starters.ts';
+import { ownFile } from '../../base/own-files.ts';
+import { JOB_STARTER, pipelineStarter } from '../starters.ts';
 
 export interface InitFlags {
   readonly pipeline?: boolean;
@@ -11,7 +12,7 @@ export interface InitFlags {
 
 /** Writes nothing unless all its files are new. */
 export async function init(folder: string, { pipeline }: InitFlags): Promise<void> {
-  const { files, nextSteps } = pipeline ? PIPELINE_STARTER : JOB_STARTER;
+  const { files, nextSteps } = pipeline ? pipelineStarter(schemaFrom(folder)) : JOB_STARTER;
   const placed = Object.entries(files).map(([name, text]) => ({ file: path.join(folder, name), text }));
   const taken = placed.find(({ file }) => existsSync(file));
   if (taken) throw new TailraceError('config', `${taken.file} exists. Move it away, or give another folder.`);
@@ -21,5 +22,14 @@ export async function init(folder: string, { pipeline }: InitFlags): Promise<voi
   }
   const where = path.relative('', folder) === '' ? '' : `, in ${folder}`;
   const written = placed.map(({ file }) => file).join(' and ');
-  process.stdout.write(printable(`Wrote ${written}. Next${where}:\n\n  ${nextSteps.join('\n  ')}\n`));
+  const { npm_lifecycle_event: runner, npm_lifecycle_script: script } = process.env;
+  const command = runner === 'npx' && script?.includes('tailrace') ? 'npx tailrace' : 'tailrace';
+  const steps = nextSteps.map((step) => step.replace(/^tailrace/, command));
+  process.stdout.write(printable(`Wrote ${written}. Next${where}:\n\n  ${steps.join('\n  ')}\n`));
+}
+
+/** A relative path holds in every checkout of the project, so it is preferred. */
+function schemaFrom(folder: string): string {
+  const installed = 'node_modules/tailrace/pipeline.schema.json';
+  return existsSync(path.join(folder, installed)) ? installed : ownFile('../pipeline.schema.json').href;
 }

@@ -1,14 +1,17 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { codeOf, isTransient, messageOf, TailraceError } from '../../base/errors.ts';
-import { displayName, type Finding, type TableSchema } from '../../cdc/schema.ts';
+import { displayName, type Finding, tableId, type TableName, type TableSchema } from '../../cdc/schema.ts';
 import { SchemaPolicy } from '../../cdc/schema-policy.ts';
 import { Verdicts } from '../../cdc/verdicts.ts';
 import { ifPresent } from '../../storage/disk.ts';
 import { isOnS3 } from '../../storage/open-store.ts';
+import type { SavedSink } from './audit/warehouse-view.ts';
+import { tableGone } from './commit/history.ts';
+import { stagedTables } from './commit/messages.ts';
 import { TableProperties } from './options.ts';
 import { partitionColumns } from './partition-key.ts';
-import type { PaimonSinkOptions } from './sink.ts';
+import { type PaimonSinkOptions, TAKE_OVER } from './sink.ts';
 import { planTable } from './table-plan.ts';
 import { requireWritableTable, tableWarnings } from './table-settings.ts';
 import { Warehouse } from './warehouse.ts';
@@ -54,6 +57,28 @@ export function checkWarehouse(
       findings.push(...ofTable);
     }
     return findings;
+  });
+}
+
+/** Names the first of these tables that the state has written and the warehouse has lost. A run finds that by itself. */
+export function checkLostTables(
+  options: PaimonSinkOptions,
+  tables: readonly TableName[],
+  { receipt, pending }: SavedSink,
+): Promise<Finding[]> {
+  const warehouse = new Warehouse(options.warehouse, options.s3);
+  const drops = pending
+    .flatMap(stagedTables)
+    .filter(({ steps }) => steps.some(({ kind }) => kind === 'drop'));
+  return findingsOf(async () => {
+    for (const table of tables) {
+      const remembered = receipt?.tables.get(tableId(table));
+      if (!remembered || remembered.memory?.followed === false) continue;
+      if (drops.some(({ name }) => tableId(name) === tableId(table))) continue;
+      const folder = warehouse.folderOf(table);
+      if (!(await folder.latestSchema())) throw tableGone(folder, { takeOver: TAKE_OVER });
+    }
+    return [];
   });
 }
 

@@ -13,6 +13,8 @@ import { Upkeep } from './upkeep/upkeep.ts';
 import { type Catalog, Warehouse } from './warehouse.ts';
 import { PaimonWriter } from './write/writer.ts';
 
+export const TAKE_OVER = 'to make it equal to the source again, run with --resync.';
+
 export interface PaimonSinkOptions {
   /** The folder of a filesystem catalog. */
   readonly warehouse: string;
@@ -42,7 +44,7 @@ export function paimonSink(options: PaimonSinkOptions): Sink<ChangeEvent, Staged
     catalog: new Warehouse(options.warehouse, options.s3),
     properties: new TableProperties(options.tableProperties),
     adoptsTables: false,
-    takeOver: 'to make it equal to the source again, run with --resync.',
+    takeOver: TAKE_OVER,
   };
   return changeSink(destination, options);
 }

@@ -18,3 +18,8 @@ export function variablesIn(yaml: string): string[] {
   const names = [...yaml.matchAll(VARIABLE)].flatMap(([, escaped, name]) => (escaped ? [] : [name!]));
   return names.filter((name) => Object.hasOwn(process.env, name));
 }
+
+/** Whether it is `$NAME`, as a shell would take it, of a variable that is set. */
+export function lacksBraces(text: string): boolean {
+  return text.startsWith('$') && Object.hasOwn(process.env, text.slice(1));
+}

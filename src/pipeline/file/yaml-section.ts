@@ -13,7 +13,7 @@ import {
 import { messageOf, TailraceError } from '../../base/errors.ts';
 import { isNear, nearest } from '../../base/nearest.ts';
 import type { Parse } from './values.ts';
-import { expand } from './variables.ts';
+import { expand, lacksBraces } from './variables.ts';
 
 /** What comes along when a file is pasted from a page. YAML's own errors would not name it. */
 const PASTED = [
@@ -66,10 +66,13 @@ export class YamlSection {
     const fault = [...document.errors, ...document.warnings][0];
     if (fault) {
       const { line, col } = lines.linePos(fault.pos[0]);
+      const remedy =
+        fault.code === 'BAD_DQ_ESCAPE'
+          ? 'In double quotes a backslash begins an escape. Use single quotes.'
+          : 'Indent with spaces, give each key once, and put quotes around a value that has ": " or starts with a sign.';
       throw new TailraceError(
         'config',
-        `${file}:${line}:${col}: this is not valid YAML (${fault.code.toLowerCase().replaceAll('_', ' ')}). Indent with ` +
-          'spaces, give each key once, and put quotes around a value that has ": " or starts with a sign.',
+        `${file}:${line}:${col}: this is not valid YAML (${fault.code.toLowerCase().replaceAll('_', ' ')}). ${remedy}`,
       );
     }
     return new YamlSection({ file, document, lines, notices: [] }, '', document.contents ?? undefined);
@@ -187,9 +190,19 @@ export class YamlSection {
   #read<T>(key: string, value: unknown, parse: Parse<T>): T {
     // Text that starts with & is read as an anchor on nothing.
     if (!isScalar(value) || (value.anchor && value.value === ''))
-      throw this.error(key, `${this.#pathOf(key)} must be a single value. If it is one, put it in quotes.`);
+      throw this.error(
+        key,
+        `${this.#pathOf(key)} must be a single value. If it is one, put it in quotes.` +
+          (isSeq(value) ? ' Where it takes several, part them with commas, without brackets or dashes.' : ''),
+      );
+    const text = String(value.value ?? '');
+    if (lacksBraces(text))
+      this.notice(
+        key,
+        `${this.#pathOf(key)} is taken as text. For a variable's value, write \${NAME}, with braces.`,
+      );
     try {
-      return parse(expand(String(value.value ?? '')), this.#pathOf(key));
+      return parse(expand(text), this.#pathOf(key));
     } catch (error) {
       throw this.error(key, messageOf(error), error instanceof TailraceError ? error.kind : 'config');
     }

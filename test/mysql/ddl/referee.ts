@@ -6,7 +6,7 @@ import { readStatement } from '../../../src/connectors/mysql/binlog/statement.ts
 import type { ColumnDefinition, TableDefinition } from '../../../src/connectors/mysql/catalog/definition.ts';
 import * as describe from '../../../src/connectors/mysql/catalog/describe.ts';
 import type { Connection } from '../../../src/connectors/mysql/client/connection.ts';
-import { quoteName } from '../../../src/connectors/mysql/client/quote.ts';
+import { quoteName, quoteTable } from '../../../src/connectors/mysql/client/quote.ts';
 import { type TableOutcome, UNKNOWN } from '../../../src/connectors/mysql/ddl/outcome.ts';
 import { Charsets } from '../../../src/connectors/mysql/values/charsets.ts';
 import type { MySqlServer } from '../../support/mysql-server.ts';
@@ -119,7 +119,7 @@ export class Referee {
 
   #rowsOf(definition: TableDefinition) {
     const values = definition.columns.map((column) => `${comparable(column)} AS ${quoteName(column.name)}`);
-    return this.observer.query<Row>(`SELECT ${values.join()} FROM ${describe.quoteTable(definition)}`);
+    return this.observer.query<Row>(`SELECT ${values.join()} FROM ${quoteTable(definition)}`);
   }
 }
 

@@ -1,3 +1,4 @@
+import { isNear, nearest } from '../../../base/nearest.ts';
 import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
 import { parsePatterns } from '../../../cdc/table-pattern.ts';
 import { accessTo } from '../catalog/access.ts';
@@ -30,10 +31,15 @@ export async function checkTables(
     const mayBeCreated =
       followsOn || (!capture.forObjects && empty.some((database) => pattern.matches(database)));
     const database = /^[\w-]+(?=\.)/.exec(text)?.[0];
+    const isAbsent =
+      literal && (await accessTo(connection, { database: literal[0]!, table: literal[1]! })) === 'absent';
+    const meant = nearest(text, visible.map(displayName));
     findings.push({
       severity: !mayBeCreated && (literal || names.length === 0) ? 'error' : 'warning',
-      message: `tables: "${text}" matches no table that ${account} can see. Check its spelling and letter case${folded}, or grant access.`,
-      fix: [`GRANT SELECT ON ${database ? quoteName(database) : '*'}.* TO ${account};`],
+      message:
+        `tables: "${text}" matches no table that ${account} can see. Check its spelling and letter case${folded}` +
+        `${isAbsent ? '' : ', or grant access'}.${meant && isNear(text, meant) ? ` The nearest is ${meant}.` : ''}`,
+      fix: isAbsent ? [] : [`GRANT SELECT ON ${database ? quoteName(database) : '*'}.* TO ${account};`],
     });
   }
   if (names.length === 0 && unmatched.length === 0) {

@@ -107,7 +107,7 @@ export class History {
   }
 }
 
-export function tableGone(folder: TableFolder, { takeOver }: Owner): TailraceError {
+export function tableGone(folder: TableFolder, { takeOver }: Pick<Owner, 'takeOver'>): TailraceError {
   return new TailraceError(
     'state',
     `there is no Paimon table at ${folder.store.locate()}, where this state has one. It was deleted, or the ` +
