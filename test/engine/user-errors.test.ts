@@ -95,7 +95,7 @@ test.each([
     "import { tumbling } from 'tailrace';\n\ntumbling('soon');",
     /^error: Loading job\.\w+:3: .*"soon"/,
   ]),
-  ['job.mjs', '\n\nconst = 1;', /Loading job\.mjs: [^]*job\.mjs:3/],
+  ['job.mjs', '\n\nconst = 1;', /Loading job\.mjs:3: /],
 ])('an error while %s loads names its line: %j', async (name, source, message) => {
   const { code, stderr } = await runCli(['run', name], { cwd: project({ [name]: source }) });
   expect(code).toBe(2);
