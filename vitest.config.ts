@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { globSync } from 'tinyglobby';
 import { defineConfig } from 'vitest/config';
 
 /** A sync costs nothing there, and no test cuts the power. The soak stays on a real disk. */
@@ -32,24 +33,38 @@ const QUICK = [
   'state/!(large-state)',
 ];
 
-const ALL = {
-  include: ['test/**/*.test.ts'],
-  exclude: ['test/install/**'],
-  globalSetup: 'test/support/global-setup.ts',
+const SUITES: Record<string, string[] | undefined> = {
+  quick: QUICK.map((name) => `test/${name}.test.ts`),
+  install: ['test/install/*.test.ts'],
 };
-const SUITES: Record<string, object> = {
-  quick: { include: QUICK.map((name) => `test/${name}.test.ts`) },
-  install: { include: ['test/install/*.test.ts'] },
-};
+const ALL = ['test/**/*.test.ts', '!test/install/**'];
 
-export default defineConfig(({ mode }) => ({
-  test: {
-    ...(SUITES[mode] ?? ALL),
-    env: { TAILRACE_SOAK: String(mode === 'soak'), ...(mode === 'soak' ? {} : memoryFolder()) },
-    // One more than the two cores of CI, since many tests wait for a server.
-    maxWorkers: 3,
-    // Deadlines only end a hung test; no test depends on being quick.
-    testTimeout: mode === 'soak' ? 1_800_000 : 240_000,
-    hookTimeout: 240_000,
-  },
-}));
+/** Files share a process, which spares loading and compiling the source for each, unless they change or measure it. */
+function needsOwnProcess(file: string) {
+  const usesProcess = /\bvi\.|registerClass|memoryUsage|getActiveResources|support\/s3\.ts/;
+  // Such files start first, so the long cluster suites are among them.
+  return file.startsWith('test/cluster/') || usesProcess.test(fs.readFileSync(file, 'utf8'));
+}
+
+export default defineConfig(({ mode }) => {
+  const files = globSync(SUITES[mode] ?? ALL);
+  const project = (name: string, isolate: boolean) => ({
+    test: {
+      name,
+      isolate,
+      include: files.filter((file) => needsOwnProcess(file) === isolate),
+      env: { TAILRACE_SOAK: String(mode === 'soak'), ...(mode === 'soak' ? {} : memoryFolder()) },
+      // Deadlines only end a hung test; no test depends on being quick.
+      testTimeout: mode === 'soak' ? 1_800_000 : 240_000,
+      hookTimeout: 240_000,
+    },
+  });
+  return {
+    test: {
+      projects: [project('apart', true), project('shared', false)],
+      globalSetup: SUITES[mode] ? [] : ['test/support/global-setup.ts'],
+      // One more than the two cores of CI, since many tests wait for a server.
+      maxWorkers: 3,
+    },
+  };
+});

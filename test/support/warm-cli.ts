@@ -1,13 +1,12 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import path from 'node:path';
-import { afterAll, onTestFinished } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { runCli } from './cli.ts';
 import { scaled } from './scale.ts';
 
+/** They end with this process. */
 const idle: ChildProcess[] = [];
-
-afterAll(() => idle.splice(0).forEach((child) => child.kill('SIGKILL')));
 
 /**
  * Runs a command on a pipeline to its end. Most of such a run is Node's start, so `npm test` uses a process again for
