@@ -1,4 +1,4 @@
-import { within } from '../base/errors.ts';
+import { isTransient, within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { type Checkpoint, encodeCheckpoint } from '../runtime/checkpoints/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
@@ -44,11 +44,17 @@ export class SavepointDesk {
       if (!stopper.signal.aborted && !isOnlyStop) log.info('Stopping with a savepoint.');
       stopper.abort();
     }, ended.signal);
-    try {
-      const result = await run(stopper.signal);
-      // A stop during a restore, or between attempts, takes no checkpoint of its own.
+    // A stop during a restore, between attempts or in one that fails takes no checkpoint of its own.
+    const serveLast = async (): Promise<void> => {
       if (this.checkpoints.last)
         await within('The savepoint', () => this.serve(this.waiting(true), this.checkpoints.nodes));
+    };
+    try {
+      const result = await run(stopper.signal).catch(async (error: unknown) => {
+        if (isTransient(error)) await serveLast().catch((second: Error) => log.warn(second.message));
+        throw error;
+      });
+      await serveLast();
       return result;
     } finally {
       ended.abort();

@@ -170,7 +170,27 @@ test('a stop between two attempts saves the last checkpoint, and warns of what t
     code: 0,
     stderr: expect.stringMatching(/Sink "down" may have output that is staged.*\nSaved "j"/),
   });
-  expect(await running.exit).toMatchObject({ code: 0 });
+  // The stop can also meet one of the short attempts, as in the next test.
+  const { code, stderr } = await running.exit;
+  expect(code, stderr).toBe(/savepoint\.\nerror: Sink "down"/.test(stderr) ? 1 : 0);
+});
+
+test('so does a stop during an attempt that then fails', async () => {
+  const down = `{ openWriter: () => ({ write() {}, prepare: () => 1 }),
+    openCommitter: ({ log }) => ({ async commit() {
+      log.info('committing');
+      const { existsSync } = await import('node:fs');
+      while (!existsSync('fail')) await new Promise((resolve) => globalThis.setTimeout(resolve, 10));
+      throw Object.assign(new Error('down'), { code: 'ECONNRESET' });
+    } }) }`;
+  const job = countingProject(countingJob({ more: `job.from('more', tail).to('down', ${down});` }));
+  const running = job.start('--checkpoint-interval 20ms');
+  await running.logged(/committing/);
+  const saving = job.cli('savepoint job.mjs saved --stop');
+  await running.logged(/Stopping with a savepoint/);
+  fs.writeFileSync(path.join(job.cwd, 'fail'), '');
+  expect(await saving).toMatchObject({ code: 0, stderr: expect.stringMatching(/is staged.*\nSaved "j"/) });
+  expect(await running.exit).toMatchObject(failure(/error: Sink "down": down/));
 });
 
 test('a savepoint that lacks a file is refused as such', async () => {
