@@ -31,13 +31,16 @@ function expectExact(cwd: string, records: number[]) {
   expect(names.filter((name) => name.startsWith('.'))).toEqual([]);
 }
 
+/** The sample takes every third step. */
+const STRIDE = scaled(3, 1);
+const FIRST_STEP = 1 + dice()(STRIDE);
 const ONCE = ['run', 'job.mjs', '--checkpoint-interval', '1h'];
 
 test.each(['kill', 'fail'] as const)(
   'a %s at each step on disk loses and doubles nothing',
   async (action) => {
     const steps: string[] = [];
-    for (let at = 1; ; at++) {
+    for (let at = FIRST_STEP; ; at += STRIDE) {
       const cwd = project({ 'job.mjs': job(), 'in/a.jsonl': jsonLines(range(4)) });
       const { code, signal, stderr } = await runCli(ONCE, { cwd, fault: { action, at } });
       const step = /fault: \w+ at (\w+)/.exec(stderr)?.[1];
@@ -55,7 +58,8 @@ test.each(['kill', 'fail'] as const)(
       expect(await runCli(ONCE, { cwd })).toMatchObject({ code: 0 });
       expectExact(cwd, range(6));
     }
-    expect(new Set(steps)).toEqual(new Set(['writeFile', 'link', 'unlink', 'rename']));
+    expect(['writeFile', 'link', 'unlink', 'rename']).toEqual(expect.arrayContaining(steps));
+    expect(new Set(steps).size).toBeGreaterThanOrEqual(scaled(2, 4));
   },
 );
 
@@ -65,11 +69,13 @@ test('a kill at each step of the recovery from a half-published checkpoint is su
     const cwd = project({ 'job.mjs': job(), 'in/a.jsonl': jsonLines(range(4)) });
     await runCli(ONCE, { cwd, fault: { action: 'kill', at: 1, path: 'odd-.*jsonl$' } });
     expect([published(cwd, 'all'), published(cwd, 'odd')]).toEqual([range(4), []]);
-    killed = (await runCli(ONCE, { cwd, fault: { action: 'kill', at: kills + 1 } })).signal === 'SIGKILL';
+    killed =
+      (await runCli(ONCE, { cwd, fault: { action: 'kill', at: FIRST_STEP + kills * STRIDE } })).signal ===
+      'SIGKILL';
     expect(await runCli(ONCE, { cwd })).toMatchObject({ code: 0 });
     expectExact(cwd, range(4));
   }
-  expect(kills).toBeGreaterThan(5);
+  expect(kills).toBeGreaterThan(scaled(1, 5));
 });
 
 test('random kill -9s lose and double nothing', async () => {

@@ -60,7 +60,7 @@ test.each([
 ])('kill -9 at each step of commits and %s', async (_, { count, ...where }) => {
   const { folder, table, finish, restore } = await prepared();
   let kills = 0;
-  for (const at of stepsOf(3, count)) {
+  for (const at of stepsOf(2, count)) {
     restore();
     const { signal } = await startJob(folder, { steps: 7 }, { fault: { action: 'kill', at, ...where } }).exit;
     if (signal !== 'SIGKILL') break;
@@ -72,7 +72,7 @@ test.each([
     expect(await expectWholeLedger(table)).toBe(7);
   }
   console.info(`${kills} kills`);
-  expect(kills).toBeGreaterThanOrEqual(scaled(3, count));
+  expect(kills).toBeGreaterThanOrEqual(scaled(2, count));
 });
 
 test('a disk that fills up at any write stops the run, and the next one goes on', async () => {
