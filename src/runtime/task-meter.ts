@@ -9,7 +9,7 @@ interface Account {
   ms: number;
 }
 
-export class NodeMeter implements Account {
+class NodeMeter implements Account {
   ms = 0;
   recordsIn = 0;
   recordsOut = 0;

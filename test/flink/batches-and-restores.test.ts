@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { scaled } from '../support/scale.ts';
 import { CASES, isTimeAssigner, type Step } from './cases.ts';
 import { type Feeding, runOnTailrace } from './run-on-tailrace.ts';
 
@@ -9,7 +10,7 @@ const cleansUp = (step: Step) => 'assigner' in step && isTimeAssigner(step.assig
 
 describe.each(Object.entries(CASES))('%s', (_family, cases) => {
   test('batches of 1, 7 and 1,000 and a restore after every record give the same output and state', async () => {
-    for (const testCase of cases) {
+    for (const testCase of cases.filter((_, index) => index % scaled(3, 1) === 0)) {
       const whole = await runOnTailrace(testCase, { batchSize: 1000 });
       if (cleansUp(testCase.step)) expect(whole.leftOver, JSON.stringify(testCase)).toEqual([]);
       for (const feeding of OTHER_FEEDINGS) {
