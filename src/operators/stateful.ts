@@ -1,4 +1,4 @@
-import { type Clock } from '../base/clock.ts';
+import type { Clock } from '../base/clock.ts';
 import { formatTime } from '../base/format.ts';
 import { sumOf } from '../base/collections.ts';
 import { TailraceError } from '../base/errors.ts';

@@ -4,7 +4,7 @@ import { unsupported } from '../../base/errors.ts';
 import { type Behavior, parseChangeKinds, SchemaPolicy } from '../../cdc/schema-policy.ts';
 import { parsePartitionKeys } from '../../connectors/paimon/partition-key.ts';
 import type { PaimonSinkOptions } from '../../connectors/paimon/sink.ts';
-import { isOnS3, openStore } from '../../storage/open-store.ts';
+import { isOnS3, openStore, schemeOf } from '../../storage/open-store.ts';
 import { HIVE_REMEDY, SINK_VERDICTS } from './flink-keys.ts';
 import { readS3Options, S3_VERDICT } from './s3-options.ts';
 import { anyText, oneOf, someText } from './values.ts';
@@ -27,7 +27,7 @@ export function readSinkOptions(
   const options = {
     warehouse: sink.required('catalog.properties.warehouse', (text, name) => {
       if (/^file:/i.test(text)) return fileURLToPath(text);
-      const isAddress = isOnS3(text) || /^[a-z][a-z\d+.-]+:\/\//i.test(text);
+      const isAddress = isOnS3(text) || schemeOf(text) !== undefined;
       return isAddress ? openStore(text).locate() : path.resolve(folder, someText(text, name));
     }),
     s3: readS3Options(sink),
