@@ -10,7 +10,7 @@ const MAX_STAGED_BYTES = 64 * 2 ** 20;
  */
 export function stagingWriter<T, Item>(
   itemOf: (record: T) => Item,
-  bytesOf: (item: Item) => number,
+  bytesOf: (item: Item, record: T) => number,
 ): SinkWriter<T, { readonly version: 1; readonly items: readonly Item[] }> {
   let items: Item[] = [];
   let bytes = 0;
@@ -19,8 +19,8 @@ export function stagingWriter<T, Item>(
     write(records) {
       for (const record of records) {
         const item = itemOf(record);
+        bytes += bytesOf(item, record);
         items.push(item);
-        bytes += bytesOf(item);
       }
     },
     catchUp: () => (bytes < MAX_STAGED_BYTES ? undefined : new Promise((resolve) => (wake = resolve))),

@@ -64,10 +64,12 @@ async function openWriter(
   } finally {
     connection.close();
   }
-  const editOf = (record: unknown): RowEdit => {
-    const edit = settings.takesChanges ? maker.ofChange(record) : maker.ofRow(record);
+  const editOf = (record: unknown): RowEdit =>
+    settings.takesChanges ? maker.ofChange(record) : maker.ofRow(record);
+  const checkedSizeOf = (edit: RowEdit, record: unknown): number => {
+    const size = sizeOf(edit);
     // A character takes up to three bytes. The server would just hang up.
-    const mayBeLarge = 4 * sizeOf(edit) > maxBytes;
+    const mayBeLarge = 4 * size > maxBytes;
     if (
       mayBeLarge &&
       Buffer.byteLength(statementOf(quoteTable(settings.table), maker.key, [edit])) >= maxBytes
@@ -77,9 +79,9 @@ async function openWriter(
         `the record ${show(record)} needs a statement beyond the server's max_allowed_packet of ${maxBytes}. Raise that to twice the record's size.`,
       );
     }
-    return edit;
+    return size;
   };
-  const writer = stagingWriter(editOf, sizeOf);
+  const writer = stagingWriter(editOf, checkedSizeOf);
   return {
     ...writer,
     async prepare(checkpointId) {
