@@ -38,6 +38,8 @@ export interface CopyCause {
    * and one `copied` ends both.
    */
   readonly isPartial?: boolean;
+  /** The source's table was altered by DDL that its log lacks, so rows and values may have been destroyed. */
+  readonly hasUnloggedDdl?: boolean;
   /** The user asked to make the target equal to the source, whatever has happened to either. */
   readonly takesOver?: boolean;
 }
