@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import type { TableName } from '../../cdc/schema.ts';
 import type { NamePattern } from '../../cdc/table-pattern.ts';
+import type { ServerPin } from './client/server-pin.ts';
 import type { Startup } from './startup/startup.ts';
 
 export const TLS_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'] as const;
@@ -40,6 +41,8 @@ export interface ServerOptions {
   readonly chunkRows: number;
   /** The most rows that copies read in a second, all tables together. */
   readonly maxRowsPerSecond?: number;
+  /** If present, all connections reach the same server. */
+  readonly pin?: ServerPin;
 }
 
 export interface CaptureOptions {

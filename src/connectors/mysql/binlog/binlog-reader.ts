@@ -9,7 +9,7 @@ import type { LogOffset } from '../wire/log-offset.ts';
 import { ChangeCollector } from './change-collector.ts';
 import { type BinlogFiles, type EventFeed, EventStream } from './event-stream.ts';
 import { type BinlogEvent, EVENT, hasRows, isHarmless } from './events.ts';
-import { readCommitTime, readGtid } from './gtid-event.ts';
+import { type Commit, commitTimeOf, readCommitMicros, readGtid } from './gtid-event.ts';
 import { readStatement, type Statement } from './statement.ts';
 import { type HeldEvent, type Prepared, rereadPrepared, XaRecorder } from './xa.ts';
 
@@ -20,6 +20,8 @@ interface Transaction {
   readonly gtid: Gtid;
   /** In epoch milliseconds, if changes need their origins. The rows of an XA transaction get that of its commit. */
   readonly committedAt: number | undefined;
+  /** Its original commit time, or 0 if servers may not agree on that. */
+  micros: number;
   /** A transaction without BEGIN is a single statement. */
   begun: boolean;
   /** Row events of captured tables so far. The DDL of a CREATE TABLE ... SELECT counts as one. */
@@ -36,6 +38,8 @@ interface Transaction {
 export class BinlogReader {
   /** The commit time of the last transaction, in epoch milliseconds but whole seconds; undefined while waiting for the next. */
   readingAt: number | undefined;
+  /** The last transaction by which a server can be checked for the same history. */
+  lastCommit: Commit | undefined;
   readonly ddl: DdlFollower;
   readonly #changes: ChangeCollector;
   #stream: EventStream | undefined;
@@ -44,6 +48,8 @@ export class BinlogReader {
   #interrupted: { gtid: Gtid; rowEvents: number } | undefined;
   /** Passing over a transaction that is in `gtids` already. */
   #skipping = false;
+  /** The feed has begun a file, and has not sent the event that closes it. */
+  #isInFile = false;
   /** A wait for the feed. It can outlast the read that began it. */
   #arrival: Promise<boolean> | undefined;
   #interrupt: (() => void) | undefined;
@@ -70,6 +76,7 @@ export class BinlogReader {
   /** Goes on with a feed that starts again at, or before, the first transaction outside `gtids`. */
   attach(feed: EventFeed): void {
     this.#stream = new EventStream(feed);
+    this.#isInFile = false;
   }
 
   /** Closes the feed. Changes that were decoded stay here, and are not decoded twice. */
@@ -152,8 +159,13 @@ export class BinlogReader {
     const transaction = this.#transaction;
     if (event.type === EVENT.gtid || event.type === EVENT.taggedGtid) this.#begin(event);
     else if (event.type === EVENT.previousGtids) this.#startFile(GtidSet.decode(event.body));
+    // A dump also makes up a rotation, without a time, ahead of each file.
+    else if (event.type === EVENT.stop || (event.type === EVENT.rotate && event.time > 0))
+      this.#isInFile = false;
     else if (event.type === EVENT.anonymousGtid)
       throw stop('A transaction has no GTID', 'Keep gtid_mode = ON');
+    // Each member of a replication group logs a view change with a time of its own.
+    else if (event.type === EVENT.viewChange && transaction) transaction.micros = 0;
     else if (this.#skipping || isHarmless(event)) return;
     else if (!transaction) throw unreadable(event.type);
     else if (event.type === EVENT.xaPrepare) this.#prepare(transaction, event.body.u8() === 1);
@@ -162,6 +174,13 @@ export class BinlogReader {
   }
 
   #startFile(previous: GtidSet): void {
+    // A dump can run on from a file that a reset has deleted into a new one. Reconnecting checks the history.
+    if (this.#isInFile && this.catalog.hasServer)
+      throw new TailraceError(
+        'transient',
+        'A binlog file was not closed, as after a crash or a reset of the server.',
+      );
+    this.#isInFile = true;
     this.gtids ??= previous;
     if (this.gtids.contains(previous)) return;
     throw new TailraceError(
@@ -186,12 +205,15 @@ export class BinlogReader {
       );
     }
     const { forObjects, withOrigins } = this.catalog.settings.capture;
-    const committedAt = forObjects || withOrigins ? readCommitTime(event) : undefined;
-    this.#transaction = { gtid, committedAt, begun: false, rowEvents: 0 };
+    const times = readCommitMicros(event);
+    const committedAt = forObjects || withOrigins ? commitTimeOf(times) : undefined;
+    this.#transaction = { gtid, committedAt, micros: times.original, begun: false, rowEvents: 0 };
   }
 
   #end(transaction: Transaction): void {
-    this.gtids!.add(transaction.gtid);
+    const { gtid, micros } = transaction;
+    this.gtids!.add(gtid);
+    if (micros > 0) this.lastCommit = { gtid, micros };
     this.#transaction = this.#interrupted = undefined;
     this.#changes.endTransaction();
   }

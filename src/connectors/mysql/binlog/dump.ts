@@ -4,7 +4,7 @@ import { isEnd, type PacketStream } from '../client/packet-stream.ts';
 import { addressOf, ERRNO, errnoOf } from '../client/server-error.ts';
 import { type ServerOptions, START_AGAIN } from '../options.ts';
 import type { Cursor } from '../wire/cursor.ts';
-import type { GtidSet } from '../wire/gtid-set.ts';
+import type { Gtid, GtidSet } from '../wire/gtid-set.ts';
 import { FIRST_EVENT_OFFSET } from '../wire/log-offset.ts';
 import type { BinlogFiles, EventFeed } from './event-stream.ts';
 
@@ -13,11 +13,26 @@ const DO_NOT_WAIT = 1;
 
 /** Every transaction outside `gtids`, and then each new one. Takes over the connection. */
 export function dumpAfter(connection: Connection, gtids: GtidSet): Promise<EventFeed> {
+  return dumpOutside(connection, gtids, connection.server.serverId, 0);
+}
+
+/** Begins with one of the transactions that the server has `executed`, and does not wait. Takes over the connection. */
+export function dumpOne(connection: Connection, gtid: Gtid, executed: GtidSet): Promise<EventFeed> {
+  return dumpOutside(connection, executed.without(gtid), 0, DO_NOT_WAIT);
+}
+
+function dumpOutside(
+  connection: Connection,
+  gtids: GtidSet,
+  serverId: number,
+  flags: number,
+): Promise<EventFeed> {
   const set = gtids.encode();
   // Command, flags, server id, an empty file name, an offset, the size of the set.
   const request = Buffer.alloc(23);
   request[0] = COM_BINLOG_DUMP_GTID;
-  request.writeUInt32LE(connection.server.serverId, 3);
+  request.writeUInt16LE(flags, 1);
+  request.writeUInt32LE(serverId, 3);
   request.writeUInt32LE(FIRST_EVENT_OFFSET, 11);
   request.writeUInt32LE(set.length, 19);
   return startDump(connection, request, set);
@@ -56,6 +71,9 @@ async function startDump(connection: Connection, ...request: Buffer[]): Promise<
   packets.send(...request);
   return new DumpFeed(packets, connection.server);
 }
+
+/** The server could not go on with a dump, and did not say why. A reset of its binlog has this effect. */
+export class DumpFailed extends TailraceError {}
 
 class DumpFeed implements EventFeed {
   #ended = false;
@@ -105,7 +123,7 @@ class DumpFeed implements EventFeed {
         `Another reader of ${addressOf(this.server)} took ${this.server.names.serverId} ${this.server.serverId}. Give each its own.`,
       );
     }
-    return new TailraceError(
+    return new DumpFailed(
       'state',
       `${message} If the checks at the next start find nothing to mend, ${START_AGAIN}.`,
     );

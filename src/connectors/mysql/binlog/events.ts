@@ -2,6 +2,7 @@ import type { Cursor } from '../wire/cursor.ts';
 
 export const EVENT = {
   query: 2,
+  stop: 3,
   rotate: 4,
   formatDescription: 15,
   xid: 16,
@@ -17,6 +18,7 @@ export const EVENT = {
   gtid: 33,
   anonymousGtid: 34,
   previousGtids: 35,
+  viewChange: 37,
   xaPrepare: 38,
   partialUpdateRows: 39,
   compressed: 40,

@@ -2,6 +2,9 @@ import { type Cursor, malformed } from '../wire/cursor.ts';
 import { formatUuid, type Gtid } from '../wire/gtid-set.ts';
 import { type BinlogEvent, EVENT } from './events.ts';
 
+/** The highest bit of the seven bytes of a commit time. */
+const ORIGINAL_FOLLOWS = 1 << 23;
+
 let lastUuid = { bytes: Buffer.alloc(16), text: formatUuid(Buffer.alloc(16)) };
 
 /** The transaction that a GTID event of either kind starts. */
@@ -17,32 +20,39 @@ export function readGtid({ type, body }: BinlogEvent): Gtid {
   return { source: lastUuid.text, number: body.u64() };
 }
 
-/**
- * When the transaction committed on the server that first ran it, in epoch milliseconds. It goes on where
- * `readGtid` ended. The time in an event's header will not do: it is when a statement began, in seconds.
- */
-export function readCommitTime({ type, body }: BinlogEvent): number {
-  const [here, original] = type === EVENT.taggedGtid ? readTaggedCommitMicros(body) : readCommitMicros(body);
-  // The original is left out if it is the same, and is 0 if that server was too old to tell.
-  return Number((original || here) / 1000n);
+/** A transaction, and when it committed on the server that first ran it, in epoch microseconds. */
+export interface Commit {
+  readonly gtid: Gtid;
+  readonly micros: number;
 }
 
-type CommitMicros = [here: bigint, original?: bigint];
+export interface CommitMicros {
+  /** On the server that wrote this binlog. */
+  readonly here: number;
+  /** On the server that first ran the transaction. It is 0 if that server was too old to tell. */
+  readonly original: number;
+}
 
-function readCommitMicros(body: Cursor): CommitMicros {
-  const sevenBytes = (): bigint => BigInt(body.uint(4)) | (BigInt(body.uint(3)) << 32n);
+/** In epoch milliseconds. The time in an event's header will not do: it is when a statement began, in seconds. */
+export function commitTimeOf({ here, original }: CommitMicros): number {
+  return Math.floor((original || here) / 1000);
+}
+
+/** It goes on where `readGtid` ended. The event leaves the original time out if the two are the same. */
+export function readCommitMicros({ type, body }: BinlogEvent): CommitMicros {
+  if (type === EVENT.taggedGtid) return readTaggedCommitMicros(body);
   // A type and two numbers, by which replicas schedule the transaction.
   body.skip(17);
-  const flagged = sevenBytes();
-  const here = BigInt.asUintN(55, flagged);
-  // The highest bit says that the original follows.
-  return here === flagged ? [here] : [here, sevenBytes()];
+  const low = body.uint(4);
+  const high = body.uint(3);
+  const here = low + (high & ~ORIGINAL_FOLLOWS) * 2 ** 32;
+  return { here, original: high & ORIGINAL_FOLLOWS ? body.uint(4) + body.uint(3) * 2 ** 32 : here };
 }
 
 function readTaggedCommitMicros(body: Cursor): CommitMicros {
   for (const id of [4, 5]) readField(body, id);
-  const here = readField(body, 6);
-  return readVarint(body) === 7n ? [here, readVarint(body)] : [here];
+  const here = Number(readField(body, 6));
+  return { here, original: readVarint(body) === 7n ? Number(readVarint(body)) : here };
 }
 
 /** The first number of a field. */

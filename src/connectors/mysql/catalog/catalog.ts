@@ -1,6 +1,7 @@
 import type { Logger } from '../../../base/log.ts';
 import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
 import type { CopyCause, TableEvent } from '../../../cdc/table-event.ts';
+import { folded } from '../ddl/fold.ts';
 import type { CaptureOptions } from '../options.ts';
 import type { Charsets } from '../values/charsets.ts';
 import type { Misfits } from '../values/misfits.ts';
@@ -169,7 +170,7 @@ export class Catalog {
   }
 
   fold(name: string): string {
-    return this.settings.ignoresCase ? name.toLowerCase() : name;
+    return this.settings.ignoresCase ? folded(name) : name;
   }
 
   #forget(name: TableName): void {

@@ -1,6 +1,7 @@
 import { unsupported } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
 import type { Connection } from '../client/connection.ts';
+import { folded } from '../ddl/fold.ts';
 import { modernName } from '../values/collations.ts';
 import type { TableDefinition } from './definition.ts';
 import { type ColumnRow, describeColumn } from './describe-column.ts';
@@ -55,7 +56,7 @@ export async function readDefinition(
     "AND index_name = 'PRIMARY' ORDER BY seq_in_index",
   );
   const key = keyRows.map((part) => ({
-    column: rows.findIndex((row) => row.name.toLowerCase() === part.name.toLowerCase()),
+    column: rows.findIndex((row) => folded(row.name) === folded(part.name)),
     descending: part.direction === 'D',
   }));
   const columns = rows.map((row) => {

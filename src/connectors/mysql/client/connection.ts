@@ -24,7 +24,12 @@ export class Connection {
   ) {}
 
   /** The connection ends, at the latest, when `signal` is aborted. */
-  static async open(server: ServerOptions, signal: AbortSignal): Promise<Connection> {
+  static open(server: ServerOptions, signal: AbortSignal): Promise<Connection> {
+    const open = (): Promise<Connection> => Connection.#openAny(server, signal);
+    return server.pin ? server.pin.connect(open) : open();
+  }
+
+  static async #openAny(server: ServerOptions, signal: AbortSignal): Promise<Connection> {
     try {
       return await Connection.#logIn(server, server.tls.mode !== 'DISABLED', signal).catch(
         (error: unknown) => {
@@ -103,6 +108,10 @@ export class Connection {
   takeOver(): PacketStream {
     const { stream } = this.driver as unknown as { stream: net.Socket };
     return new PacketStream(stream.removeAllListeners('data'), this.server, () => this.close());
+  }
+
+  onClose(listener: () => void): void {
+    this.socket.once('close', listener);
   }
 
   close(): void {

@@ -1,5 +1,6 @@
-import { folded, limitColumns } from './column-names.ts';
+import { limitColumns } from './column-names.ts';
 import { type DeclaredColumn, readColumn } from './column-syntax.ts';
+import { folded } from './fold.ts';
 import { atConstraint, type DeclaredKeyPart, readConstraint } from './key-syntax.ts';
 import { type CollationChoice, type Options, readOption } from './options.ts';
 import type { RowEffect } from './outcome.ts';

@@ -1,10 +1,11 @@
 import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts';
 import type { Alteration, ColumnClause } from './alter-syntax.ts';
-import { folded, GENERATED_KEY, missingColumn, withKey } from './column-names.ts';
+import { GENERATED_KEY, missingColumn, withKey } from './column-names.ts';
 import type { DeclaredColumn } from './column-syntax.ts';
 import { storedComment } from './comment.ts';
 import { type ColumnContext, convertColumn, defineColumn, sureName } from './define-column.ts';
 import { contradiction, sure, unlessUnsure, Unsure } from './errors.ts';
+import { folded } from './fold.ts';
 import type { DeclaredKeyPart } from './key-syntax.ts';
 import { chosenCollation } from './options.ts';
 import { type TableOutcome, type TableState, UNKNOWN } from './outcome.ts';

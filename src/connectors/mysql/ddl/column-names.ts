@@ -1,5 +1,6 @@
 import type { ColumnDefinition, KeyPart } from '../catalog/definition.ts';
 import { contradiction, notUnderstood, shown } from './errors.ts';
+import { folded } from './fold.ts';
 import type { DeclaredKeyPart } from './key-syntax.ts';
 
 /** The column that sql_generate_invisible_primary_key adds to a table without a key. */
@@ -7,11 +8,6 @@ export const GENERATED_KEY = 'my_row_id';
 
 /** MySQL's own limit. It bounds the work of placing columns. */
 const MOST_COLUMNS = 4096;
-
-/** Column names ignore case, but not accents. The server lowers each letter by itself, and to one letter. */
-export function folded(name: string): string {
-  return name.replace(/[A-Z\u0080-\uffff]/g, (letter) => letter.toLowerCase()[0]!);
-}
 
 export function limitColumns(count: number): void {
   if (count > MOST_COLUMNS) throw notUnderstood(`There are more than ${MOST_COLUMNS} columns`);

@@ -1,8 +1,8 @@
 import { type ColumnDefinition, hasText } from '../catalog/definition.ts';
 import type { Alteration } from './alter-syntax.ts';
-import { folded } from './column-names.ts';
 import type { DeclaredColumn } from './column-syntax.ts';
 import { blobCapacity, keepsBytes } from './define-column.ts';
+import { folded } from './fold.ts';
 import type { RowEffect } from './outcome.ts';
 import { hasMode, type Session } from './session.ts';
 

@@ -2,6 +2,7 @@ import type { TailraceError } from '../../../base/errors.ts';
 import type { TableName } from '../../../cdc/schema.ts';
 import { modernName } from '../values/collations.ts';
 import { notUnderstood, shown } from './errors.ts';
+import { folded } from './fold.ts';
 import { Lexer, type Token } from './lexer.ts';
 import type { Session } from './session.ts';
 
@@ -100,7 +101,7 @@ export class Tokens {
 
   /** The name of a database or table as the server keeps it. */
   stored(name: string): string {
-    return this.ignoresCase ? name.toLowerCase() : name;
+    return this.ignoresCase ? folded(name) : name;
   }
 
   table(): TableName {

@@ -43,6 +43,7 @@ export class ArchiveReader {
     const archive = new BinlogArchive(folder);
     const gtids = saved?.gtids === undefined ? undefined : GtidSet.parse(saved.gtids);
     const binlog = new BinlogReader(catalog, archive, gtids, saved?.prepared ?? new Map());
+    binlog.lastCommit = saved?.lastCommit;
     // Another server's files have other names, and then the GTIDs alone say what is new.
     const first = saved && (await archive.list()).includes(saved.file) ? saved.file : '';
     binlog.attach(await archive.open(first, context.untilCaughtUp ? undefined : context.signal));

@@ -1,5 +1,5 @@
 import { sumOf } from '../../../base/collections.ts';
-import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
+import { isTransient, messageOf } from '../../../base/errors.ts';
 import { formatCount, formatDuration } from '../../../base/format.ts';
 import { backoffMs, pause } from '../../../base/waiting.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
@@ -7,17 +7,19 @@ import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
 import type { ChangeEvent, TableEvent } from '../../../cdc/table-event.ts';
 import type { SourceBatch, SourceContext } from '../../../runtime/contracts/source.ts';
 import { BinlogReader, OrderChanged } from '../binlog/binlog-reader.ts';
-import { dumpAfter, serverFiles } from '../binlog/dump.ts';
+import { dumpAfter, DumpFailed, serverFiles } from '../binlog/dump.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { Describer } from '../catalog/describer.ts';
 import { Connection } from '../client/connection.ts';
-import { addressOf, lostConnection } from '../client/server-error.ts';
-import { awaitVisible, readExecuted } from '../client/server-status.ts';
-import { type MySqlOptions, type ServerOptions, START_AGAIN } from '../options.ts';
+import { lostConnection } from '../client/server-error.ts';
+import { ServerPin } from '../client/server-pin.ts';
+import { readExecuted } from '../client/server-status.ts';
+import type { MySqlOptions, ServerOptions } from '../options.ts';
 import { ChunkQuery } from '../snapshot/chunk-query.ts';
 import { Snapshot } from '../snapshot/snapshot.ts';
 import { Throttle } from '../snapshot/throttle.ts';
 import { GtidSet } from '../wire/gtid-set.ts';
+import { type History, requireSameHistory } from './history.ts';
 import { type LiveStart, startLive } from './live-start.ts';
 import { type MySqlPosition, positionOf } from './position.ts';
 import type { Standing } from './progress-log.ts';
@@ -25,9 +27,6 @@ import { ResyncRequests } from './resync-requests.ts';
 import type { TableStanding } from './table-progress.ts';
 
 type Batch = SourceBatch<ChangeEvent, MySqlPosition>;
-
-/** Long enough for a commit that is in the binlog to enter gtid_executed. */
-const CATCH_UP_SECONDS = 5;
 
 /** Copies tables from a server and follows its binlog, reconnecting when a connection is lost. */
 export class LiveReader {
@@ -40,6 +39,7 @@ export class LiveReader {
   #copiedTables = 0;
   /** For everything but the dump and the chunks. Undefined while disconnected. */
   #control: Connection | undefined;
+  #readFrom: Pick<History, 'serverUuid' | 'file'>;
   /** Decoded and not yet returned. They wait here if the server is lost before it has placed their keys. */
   #decoded: ChangeBatch[] = [];
   /** What must be read to have caught up. After an outage, the next connection tells. */
@@ -63,6 +63,8 @@ export class LiveReader {
     this.#goal = start.executed;
     const files = serverFiles(server, context.signal);
     this.binlog = new BinlogReader(catalog, files, GtidSet.parse(position.gtids ?? ''), position.prepared);
+    this.binlog.lastCommit = position.lastCommit;
+    this.#readFrom = { serverUuid: position.serverUuid, file: position.file ?? '' };
     this.binlog.ddl.unexplained = start.unexplained;
     this.#snapshot = new Snapshot(
       catalog,
@@ -78,10 +80,11 @@ export class LiveReader {
   }
 
   static async open(
-    server: ServerOptions,
+    anyServer: ServerOptions,
     options: MySqlOptions,
     context: SourceContext<MySqlPosition>,
   ): Promise<LiveReader> {
+    const server = { ...anyServer, pin: new ServerPin() };
     const reader = new LiveReader(server, options, context, await startLive(server, options, context));
     await options.watchRequests?.((open) => {
       if (reader.#requests.update(open)) reader.binlog.interrupt();
@@ -127,6 +130,7 @@ export class LiveReader {
         this.#lostAt ??= Date.now();
         const giveUp =
           !isTransient(error) || error instanceof OrderChanged || failures > this.server.maxRetries;
+        if (isDumpFailure(error)) await this.#checkHistory(this.#control!);
         if (giveUp || signal.aborted) throw error;
         await this.close();
         log.warn(`${messageOf(error)} Reconnecting in ${formatDuration(backoffMs(failures))}.`);
@@ -144,7 +148,9 @@ export class LiveReader {
     this.#control = undefined;
     this.#snapshot.disconnect();
     this.#describer.disconnect();
+    this.#readFrom = { ...this.#readFrom, file: this.binlog.place.file || this.#readFrom.file };
     await this.binlog.detach();
+    this.server.pin?.release();
   }
 
   async #step(): Promise<Batch> {
@@ -175,7 +181,11 @@ export class LiveReader {
       binlog.ddl.copyUnexplained();
     const events = this.#takeEvents();
 
-    const saved = { snapshot: this.#isCopying ? snapshot.saved : undefined, served: this.#requests.served };
+    const saved = {
+      snapshot: this.#isCopying ? snapshot.saved : undefined,
+      served: this.#requests.served,
+      serverUuid: this.#readFrom.serverUuid,
+    };
     const caughtUp = !this.#isCopying && binlog.gtids!.contains(this.#goal!);
     return {
       records: records.concat(events),
@@ -222,16 +232,22 @@ export class LiveReader {
   async #connect(): Promise<Connection> {
     const { server, binlog } = this;
     const control = (this.#control = await Connection.open(server, this.context.signal));
-    if (!(await awaitVisible(control, binlog.gtids!, CATCH_UP_SECONDS))) {
-      throw new TailraceError(
-        'state',
-        `${addressOf(server)} lacks transactions that this job has already read (${binlog.gtids!.toString()}). ` +
-          `It is another server, a replica that is behind, or was reset. Connect to the right server, or ${START_AGAIN}.`,
-      );
-    }
+    await this.#checkHistory(control);
     this.#goal ??= await readExecuted(control);
     binlog.attach(await dumpAfter(await Connection.open(server, this.context.signal), binlog.gtids!));
     this.#lostAt = undefined;
     return control;
   }
+
+  async #checkHistory(control: Connection): Promise<void> {
+    const { binlog } = this;
+    const read = { ...this.#readFrom, gtids: binlog.gtids!, lastCommit: binlog.lastCommit };
+    const { serverUuid, lastCommit } = await requireSameHistory(control, read, this.context.signal);
+    binlog.lastCommit = lastCommit;
+    if (serverUuid !== read.serverUuid) this.#readFrom = { serverUuid, file: '' };
+  }
+}
+
+function isDumpFailure(error: unknown): boolean {
+  return error instanceof DumpFailed || (error as Error).cause instanceof DumpFailed;
 }

@@ -20,7 +20,7 @@ import { Misfits } from '../values/misfits.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
 import { type MySqlPosition, requireSameJson, restorePosition } from './position.ts';
 
-type Start = Omit<MySqlPosition, 'version' | 'file' | 'offset'>;
+type Start = Omit<MySqlPosition, 'version' | 'file' | 'offset'> & { readonly file?: string };
 
 export interface LiveStart {
   readonly position: Start;

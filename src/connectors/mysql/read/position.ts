@@ -2,13 +2,14 @@ import { newerFormat, TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../cdc/schema.ts';
 import { MAIN_SPLIT, type SourceContext } from '../../../runtime/contracts/source.ts';
 import type { BinlogReader } from '../binlog/binlog-reader.ts';
+import type { Commit } from '../binlog/gtid-event.ts';
 import type { Prepared } from '../binlog/xa.ts';
 import type { Catalog, SavedCatalog } from '../catalog/catalog.ts';
 import { isSelected } from '../catalog/selection.ts';
 import { type CaptureOptions, START_AGAIN } from '../options.ts';
 import type { SavedCopy, SavedSnapshot } from '../snapshot/snapshot.ts';
 
-const VERSION = 2;
+const VERSION = 3;
 
 /** All that the source needs to resume. It always lies between two transactions. */
 export interface MySqlPosition extends SavedCatalog {
@@ -18,6 +19,10 @@ export interface MySqlPosition extends SavedCatalog {
   /** Where that was on one server. An archive is read again from this file. */
   readonly file: string;
   readonly offset: number;
+  /** That server. Absent in an archive, and before version 3. */
+  readonly serverUuid?: string;
+  /** One of the last transactions, to tell a server that has used its GTID again. Absent if none is known. */
+  readonly lastCommit?: Commit;
   readonly prepared: Prepared;
   /** Undefined while no table is being described or copied. */
   readonly snapshot: SavedSnapshot | undefined;
@@ -33,15 +38,20 @@ type SnapshotV1 = SavedSnapshot & Pick<SavedCopy, 'after' | 'keyTypes'>;
 export function positionOf(
   reader: BinlogReader,
   catalog: Catalog,
-  { snapshot, served }: Pick<MySqlPosition, 'snapshot' | 'served'> = { snapshot: undefined, served: [] },
+  { snapshot, served, serverUuid }: Pick<MySqlPosition, 'snapshot' | 'served' | 'serverUuid'> = {
+    snapshot: undefined,
+    served: [],
+  },
 ): MySqlPosition {
   const { file, offset } = reader.place;
-  const { gtids, prepared } = reader;
+  const { gtids, lastCommit, prepared } = reader;
   return Object.freeze({
     version: VERSION,
     gtids: gtids?.toString(),
     file,
     offset,
+    serverUuid,
+    lastCommit,
     ...catalog.saved,
     prepared,
     snapshot,
@@ -53,6 +63,7 @@ export function positionOf(
 /** A saved position, in the form of today's version. */
 export function upgradePosition(saved: MySqlPosition): MySqlPosition {
   if (saved.version === VERSION) return saved;
+  if (saved.version === 2) return { ...saved, version: VERSION };
   if (saved.version !== 1) throw newerFormat('its position', saved.version, VERSION);
   const { remaining = [], rows = 0, after, keyTypes } = (saved.snapshot ?? {}) as Partial<SnapshotV1>;
   const copies = remaining.map(({ database, table }, index) => ({

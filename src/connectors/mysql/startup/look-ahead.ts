@@ -10,6 +10,7 @@ import { isSelected } from '../catalog/selection.ts';
 import type { Alteration } from '../ddl/alter-syntax.ts';
 import { applyDdl } from '../ddl/apply.ts';
 import { cannotFollow } from '../ddl/errors.ts';
+import { folded } from '../ddl/fold.ts';
 import { type DdlOutcome, type Knowledge, UNKNOWN } from '../ddl/outcome.ts';
 import type { Session } from '../ddl/session.ts';
 import type { CaptureOptions } from '../options.ts';
@@ -64,7 +65,7 @@ export class LookAhead {
   }
 
   fold(name: string): string {
-    return this.ignoresCase ? name.toLowerCase() : name;
+    return this.ignoresCase ? folded(name) : name;
   }
 
   /** Reads at least up to a mark, and returns the histories that DDL has added to. */

@@ -6,6 +6,7 @@ import type { TableDefinition } from '../catalog/definition.ts';
 import { describeDatabases, listTables, readDefinition } from '../catalog/describe.ts';
 import { faultsOf, isSelected } from '../catalog/selection.ts';
 import { Connection } from '../client/connection.ts';
+import { pinnedTo } from '../client/server-pin.ts';
 import { ignoresCase, readLogStatus, requireVisible } from '../client/server-status.ts';
 import { type CaptureOptions, randomServerId } from '../options.ts';
 import { GtidSet } from '../wire/gtid-set.ts';
@@ -49,7 +50,7 @@ async function makePlan(
   context: PlanContext,
 ): Promise<StartPlan> {
   const { capture, signal, warn } = context;
-  const { server } = connection;
+  const server = await pinnedTo(connection);
   const gtids = (await locateStart(connection, serverFiles(server, signal), startup, warn)).toString();
   const names = (await listTables(connection)).filter((name) => isSelected(capture, name));
   const folds = await ignoresCase(connection);

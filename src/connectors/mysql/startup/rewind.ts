@@ -4,8 +4,9 @@ import { tableId, type TableName } from '../../../cdc/schema.ts';
 import { type ColumnDefinition, shapeOf, type TableDefinition } from '../catalog/definition.ts';
 import type { Alteration } from '../ddl/alter-syntax.ts';
 import { applyDdl } from '../ddl/apply.ts';
-import { folded, withKey } from '../ddl/column-names.ts';
+import { withKey } from '../ddl/column-names.ts';
 import { blobCapacity } from '../ddl/define-column.ts';
+import { folded } from '../ddl/fold.ts';
 import type { DeclaredKeyPart } from '../ddl/key-syntax.ts';
 import type { Knowledge, TableState } from '../ddl/outcome.ts';
 import type { Step, TableHistory } from './look-ahead.ts';
@@ -99,7 +100,7 @@ function replay(
   steps: readonly Step[],
   ignoresCase: boolean,
 ): TableDefinition | undefined {
-  const idOf = (name: TableName): string => (ignoresCase ? tableId(name).toLowerCase() : tableId(name));
+  const idOf = (name: TableName): string => (ignoresCase ? folded(tableId(name)) : tableId(name));
   let state: TableState = first;
   const known: Knowledge = {
     ignoresCase,

@@ -1,7 +1,7 @@
 import { messageOf, TailraceError } from '../../../base/errors.ts';
 import { type BinlogFiles, EventStream } from '../binlog/event-stream.ts';
 import { type BinlogEvent, EVENT, isHarmless } from '../binlog/events.ts';
-import { readCommitTime, readGtid } from '../binlog/gtid-event.ts';
+import { commitTimeOf, readCommitMicros, readGtid } from '../binlog/gtid-event.ts';
 import { type Gtid, GtidSet } from '../wire/gtid-set.ts';
 
 /** A stretch of a binlog file that cannot be read in part. */
@@ -65,6 +65,6 @@ function spanOf(event: BinlogEvent, extent: Extent): Span {
     kind: 'transaction',
     ...extent,
     gtid: readGtid(event),
-    committedAtMs: readCommitTime(event),
+    committedAtMs: commitTimeOf(readCommitMicros(event)),
   };
 }

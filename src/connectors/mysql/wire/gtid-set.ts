@@ -81,6 +81,24 @@ export class GtidSet {
     return this.#covers(source, number, number);
   }
 
+  /** A copy that lacks one transaction. */
+  without({ source, number }: Gtid): GtidSet {
+    const rest = new GtidSet();
+    for (const [each, intervals] of this.#sources) {
+      for (const [first, last] of intervals) {
+        const isCut = each === source && first <= number && number <= last;
+        if (!isCut) rest.#addInterval(each, first, last);
+        if (isCut && first < number) rest.#addInterval(each, first, number - 1n);
+        if (isCut && number < last) rest.#addInterval(each, number + 1n, last);
+      }
+    }
+    return rest;
+  }
+
+  lastOfEachSource(): Gtid[] {
+    return Array.from(this.#sources, ([source, intervals]) => ({ source, number: intervals.at(-1)![1] }));
+  }
+
   contains(other: GtidSet): boolean {
     return [...other.#sources].every(([source, intervals]) =>
       intervals.every(([first, last]) => this.#covers(source, first, last)),
