@@ -135,11 +135,6 @@ describeWithMySql('following the binlog', (server) => {
       "SET binlog_format = STATEMENT; UPDATE t SET v = 'b'",
       /Statement logging.*binlog_format = ROW/,
     ],
-    [
-      'DDL that was not logged',
-      'SET sql_log_bin = 0; ALTER TABLE t MODIFY id INT UNSIGNED; SET sql_log_bin = 1; DELETE FROM t',
-      /has other columns in the binlog/,
-    ],
   ])('%s stops the job with the cause, every time', async (_, statements, message) => {
     const { sql, start, catchUp, failure, changes } = await newPipeline(
       server(),

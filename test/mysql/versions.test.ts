@@ -3,6 +3,7 @@ import { OTHER_VERSIONS } from '../support/mysql-install.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
 import { copyAllTypes } from './all-types.ts';
 import * as objects from './change-reading.ts';
+import { expectSameFolding } from './folding.ts';
 
 for (const version of OTHER_VERSIONS) {
   describeWithMySql(
@@ -41,6 +42,20 @@ for (const version of OTHER_VERSIONS) {
           { op: 'insert', after: { id: 1 }, committedAt: 1000 },
         ]);
       });
+
+      test('a generated column with text in its expression is computed in the zone of the server', async () => {
+        const insert = (id: number) => `INSERT INTO t (id, é) VALUES (${id}, '2020-01-02 03:00:00+08:00')`;
+        const { sql, catchUp, rows } = await newPipeline(
+          server(),
+          `CREATE TABLE t (id INT PRIMARY KEY, é TIMESTAMP NULL, day TEXT AS (DATE_FORMAT(é, '%d日''😀'))); ${insert(1)}`,
+        );
+        await catchUp();
+        await sql(`SET time_zone = '+13:00'; ${insert(2)}; SET time_zone = DEFAULT`);
+        await catchUp();
+        expect(await rows('t')).toMatchObject(await sql('SELECT id, day FROM t'));
+      });
+
+      test("names are folded by the server's table", () => expectSameFolding(server()));
 
       if (version === '9') {
         test('a VECTOR arrives as its bytes', async () => {

@@ -28,8 +28,10 @@ export async function freePort() {
 }
 
 /** An initialised data folder. Copying it is much quicker than initialising another. */
-async function templateOf(mysqld: string) {
-  const identity = `${mysqld} ${fs.statSync(mysqld).size}`;
+async function templateOf(mysqld: string, flags: string[]) {
+  // A server takes this one only if its folder was initialised with it.
+  const fixed = flags.filter((flag) => flag.startsWith('--lower-case-table-names'));
+  const identity = [mysqld, fs.statSync(mysqld).size, ...fixed].join(' ');
   const template = path.join(
     CACHE,
     `data-${createHash('sha256').update(identity).digest('hex').slice(0, 12)}`,
@@ -37,7 +39,7 @@ async function templateOf(mysqld: string) {
   if (fs.existsSync(template)) return template;
   fs.mkdirSync(CACHE, { recursive: true });
   const fresh = fs.mkdtempSync(`${template}-`);
-  await promisify(execFile)(mysqld, [...BASE_FLAGS, '--initialize-insecure', `--datadir=${fresh}`]);
+  await promisify(execFile)(mysqld, [...BASE_FLAGS, ...fixed, '--initialize-insecure', `--datadir=${fresh}`]);
   // Each copy then makes a server UUID of its own.
   fs.rmSync(path.join(fresh, 'auto.cnf'));
   if (fs.existsSync(template)) fs.rmSync(fresh, { recursive: true });
@@ -58,7 +60,7 @@ export class MySqlServer {
 
   static async start(mysqld: string, flags: string[] = []) {
     const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'mysql-'));
-    await fs.promises.cp(await templateOf(mysqld), folder, { recursive: true });
+    await fs.promises.cp(await templateOf(mysqld, flags), folder, { recursive: true });
     const server = new MySqlServer(mysqld, folder, await freePort());
     await server.launch(flags);
     await server.sql(`CREATE USER cdc IDENTIFIED BY '${CDC_USER.password}';

@@ -3,6 +3,7 @@ import { expect, onTestFinished } from 'vitest';
 import { displayName, type TableName } from '../../../src/cdc/schema.ts';
 import { EVENT } from '../../../src/connectors/mysql/binlog/events.ts';
 import { readStatement } from '../../../src/connectors/mysql/binlog/statement.ts';
+import { agrees } from '../../../src/connectors/mysql/catalog/compare-definitions.ts';
 import type { ColumnDefinition, TableDefinition } from '../../../src/connectors/mysql/catalog/definition.ts';
 import * as describe from '../../../src/connectors/mysql/catalog/describe.ts';
 import type { Connection } from '../../../src/connectors/mysql/client/connection.ts';
@@ -102,7 +103,12 @@ export class Referee {
     const before = this.tables.get(displayName(name));
     const definition = await describe.readDefinition(this.observer, name);
     if (after === UNKNOWN) this.known.set(name, definition);
-    else expect(after && withoutHiddenLabels(after, definition)).toStrictEqual(definition);
+    else {
+      expect(withoutFix(after && withoutHiddenLabels(after, definition))).toStrictEqual(
+        withoutFix(definition),
+      );
+      if (after) expect(agrees(after, definition!), 'it would pass for unlogged DDL').toBe(true);
+    }
     if (after) this.counts[after === UNKNOWN ? 'unknown' : 'defined']++;
     if (!definition) return void this.tables.delete(displayName(name));
 
@@ -143,6 +149,11 @@ function withoutHiddenLabels(ours: TableDefinition, described: TableDefinition |
     comment: column.comment ?? described?.columns[index]?.comment,
   }));
   return { ...ours, columns, comment: ours.comment ?? described?.comment };
+}
+
+/** Only the server tells how to add a key. */
+function withoutFix(definition: TableDefinition | undefined) {
+  return definition && { ...definition, keyFix: undefined };
 }
 
 function outline(definition: TableDefinition) {

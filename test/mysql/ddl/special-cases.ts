@@ -16,7 +16,7 @@ export const SPECIAL_CASES: [sql: string, outcomes: string][] = [
   ['ALTER TABLE p ALGORITHM = INPLACE, DROP PARTITION c, d', 'p fewer'],
   ['ALTER TABLE p ADD w INT REMOVE PARTITIONING', 'p kept'],
   ['ALTER TABLE p ADD n INT PARTITION BY RANGE (id) (PARTITION a VALUES LESS THAN MAXVALUE)', 'p kept'],
-  ['ALTER TABLE x ENGINE = BLACKHOLE, DROP v', 'x fewer'],
+  ['ALTER TABLE x ENGINE = BLACKHOLE, DROP v', 'x fewer?'],
   ['CREATE VIEW v AS SELECT 1', ''],
   ['RENAME TABLE v TO w', 'v none,w changed?'],
   ['DROP VIEW w; DROP TABLE _p', ''],

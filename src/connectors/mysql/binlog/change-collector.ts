@@ -1,4 +1,5 @@
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { TableName } from '../../../cdc/schema.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { resolveMap } from '../catalog/resolve-map.ts';
@@ -13,7 +14,12 @@ const MAX_REMEMBERED_MAPS = 10_000;
 /** Turns table maps and row events into a batch for each captured table. */
 export class ChangeCollector {
   /** By table id. There is no decoder for a table that is not captured. */
-  readonly #maps = new Map<number, { bytes: Buffer; revision: number; decoder: RowDecoder | undefined }>();
+  readonly #maps = new Map<
+    number,
+    { bytes: Buffer; revision: number; decoder: RowDecoder | undefined; name: TableName }
+  >();
+  /** Those that this transaction has written. */
+  readonly #merges = new Set<TableName>();
   #batches = new Map<CapturedTable, ChangeBatch>();
   #lastTaken = this.#batches;
   #sequence = 0;
@@ -35,6 +41,7 @@ export class ChangeCollector {
     const table = map && resolveMap(catalog, map);
     this.#maps.set(id, {
       bytes,
+      name,
       revision: catalog.revision,
       decoder: table && new RowDecoder(table, map, misfits),
     });
@@ -44,6 +51,7 @@ export class ChangeCollector {
   decoderFor(body: Cursor): RowDecoder | undefined {
     const known = this.#maps.get(body.uint(TABLE_ID_BYTES));
     if (!known) throw malformed('A row event comes without its table map');
+    if (!known.decoder && this.catalog.merges.has(known.name)) this.#merges.add(known.name);
     return known.decoder;
   }
 
@@ -74,6 +82,9 @@ export class ChangeCollector {
 
   endTransaction(): void {
     if (this.#maps.size > MAX_REMEMBERED_MAPS) this.#maps.clear();
+    if (this.#merges.size === 0) return;
+    for (const name of this.#merges) this.catalog.merges.written(name);
+    this.#merges.clear();
   }
 
   take(): ChangeBatch[] {

@@ -1,5 +1,5 @@
 import type { Logger } from '../../../base/log.ts';
-import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
+import { displayName, tableId, type TableName, type TableSchema } from '../../../cdc/schema.ts';
 import type { CopyCause, TableEvent } from '../../../cdc/table-event.ts';
 import { folded } from '../ddl/fold.ts';
 import type { CaptureOptions } from '../options.ts';
@@ -7,7 +7,9 @@ import type { Charsets } from '../values/charsets.ts';
 import type { Misfits } from '../values/misfits.ts';
 import { type CapturedTable, captureTable } from './captured-table.ts';
 import { hasText, type TableDefinition } from './definition.ts';
+import { MergeTables } from './merge-tables.ts';
 import { faultsOf, isSelected } from './selection.ts';
+import { UnloggedChanges } from './unlogged-changes.ts';
 
 export interface CatalogSettings {
   readonly capture: CaptureOptions;
@@ -51,7 +53,10 @@ export class Catalog {
   revision = 0;
   databases: SavedCatalog['databases'];
   news: CatalogNews = { events: [], touched: [], databases: [] };
+  readonly unlogged: UnloggedChanges = new UnloggedChanges(this);
+  readonly merges: MergeTables = new MergeTables(this);
   readonly #tables = new Map<string, CapturedTable>();
+  readonly #bySchema = new WeakMap<TableSchema, CapturedTable>();
   readonly #waiting = new Map<string, WaitingTable>();
   #saved: Omit<SavedCatalog, 'databases'> | undefined;
 
@@ -59,7 +64,7 @@ export class Catalog {
     readonly settings: CatalogSettings,
     { tables, waiting, databases }: SavedCatalog,
   ) {
-    for (const definition of tables) this.#tables.set(this.idOf(definition), this.capture(definition));
+    for (const definition of tables) this.put(this.capture(definition));
     for (const table of waiting) this.#waiting.set(this.idOf(table.name), table);
     this.databases = databases;
   }
@@ -92,6 +97,11 @@ export class Catalog {
 
   find(name: TableName): CapturedTable | undefined {
     return this.#tables.get(this.idOf(name));
+  }
+
+  /** The table that a batch was decoded for, also if DDL has replaced it since. */
+  tableOf(schema: TableSchema): CapturedTable | undefined {
+    return this.#bySchema.get(schema);
   }
 
   findWaiting(name: TableName): WaitingTable | undefined {
@@ -128,6 +138,7 @@ export class Catalog {
   put(table: CapturedTable): void {
     this.#forget(table.definition);
     this.#tables.set(this.idOf(table.definition), table);
+    this.#bySchema.set(table.schema, table);
   }
 
   /** Begins to copy a table, or lets it wait if its definition is not known or will not do. */
@@ -137,7 +148,11 @@ export class Catalog {
     const statement = earlier?.statement ?? next.statement;
     // A table that waits for its first copy has nothing to explain.
     const copy = earlier
-      ? { ...earlier.copy, lostRows: earlier.copy.lostRows || next.copy.lostRows }
+      ? {
+          ...earlier.copy,
+          lostRows: earlier.copy.lostRows || next.copy.lostRows,
+          ...(next.copy.hasUnloggedDdl && { hasUnloggedDdl: true }),
+        }
       : next.copy;
     const [fault] = definition ? faultsOf(definition, this.settings.capture.names) : [];
     const told = earlier && !earlier.copy.reason ? undefined : statement;

@@ -35,6 +35,10 @@ export class DdlFollower {
       catalog.news.touched.push(outcome.name);
       this.#followTable(outcome, statement);
     }
+    for (const { name, after, rows, isNew } of this.#outcomesFor(sql, session, (it) =>
+      catalog.merges.has(it),
+    ))
+      if (after && rows === 'none' && !isNew) catalog.merges.written(name);
     if (!database) return;
     catalog.news.databases.push(database.name);
     if (!catalog.databases) return;
@@ -56,7 +60,29 @@ export class DdlFollower {
       return applyDdl(sql, session, this.#knowledge(/\bEXISTS\b/i.test(sql)));
     } catch (error) {
       if (!(error instanceof TailraceError)) throw error;
+      if (error.kind === 'data' && this.#forgetContradicted(sql, session)) return this.#parse(sql, session);
       throw cannotFollow(sql, error, this.catalog.settings.capture.names, START_AGAIN);
+    }
+  }
+
+  /** The server has run a statement that does not fit the catalog, so it must describe those tables. False if there are none. */
+  #forgetContradicted(sql: string, session: Session): boolean {
+    const { catalog } = this;
+    if (!catalog.hasServer) return false;
+    const isDefined = (name: TableName): boolean =>
+      (catalog.find(name) ?? catalog.findWaiting(name)?.definition) !== undefined;
+    const outcomes = this.#outcomesFor(sql, session, isDefined);
+    for (const { name } of outcomes) catalog.unlogged.altered(name);
+    return outcomes.length > 0;
+  }
+
+  /** What a statement does to some tables, whatever their definitions. Empty if it cannot be read. */
+  #outcomesFor(sql: string, session: Session, tracks: Knowledge['tracks']): readonly TableOutcome[] {
+    try {
+      return applyDdl(sql, session, { ...this.#knowledge(false), tracks, table: () => UNKNOWN }).tables;
+    } catch (error) {
+      if (error instanceof TailraceError) return [];
+      throw error;
     }
   }
 

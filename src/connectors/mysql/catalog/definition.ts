@@ -1,4 +1,5 @@
 import type { TableName } from '../../../cdc/schema.ts';
+import type { UnloggedEngine } from './engines.ts';
 
 /** How MySQL stores a column. `char`, `varchar` and `blob` are text unless their character set is `binary`. */
 export type ColumnKind =
@@ -32,6 +33,8 @@ export interface ColumnDefinition extends ColumnStorage {
   readonly members: readonly (string | null)[];
   /** Present on a generated or AUTO_INCREMENT column. Like the table's collation, a table map does not tell it. */
   readonly filledBy?: 'expression' | 'counter';
+  /** The expression of a VIRTUAL column that depends on the time zone, as SQL. Only the server tells it. */
+  readonly zoneExpression?: string;
   /** Empty if there is none, and undefined if it is not known, as in a table map or an older position. */
   readonly comment?: string;
 }
@@ -47,6 +50,10 @@ export interface TableDefinition extends TableName {
   readonly key: readonly KeyPart[];
   /** The default for new columns. A table map does not tell it, and version 1 of the position did not keep it. */
   readonly collation?: string;
+  /** Present if the table has an engine whose rows the binlog does not show. */
+  readonly engine?: UnloggedEngine;
+  /** The statement that adds a primary key, if the server has described a table without one. */
+  readonly keyFix?: string;
   /** Like that of a column. */
   readonly comment?: string;
 }

@@ -16,6 +16,7 @@ export interface ColumnRow {
   collation: string | null;
   extra: string | null;
   comment: string;
+  expression: string;
 }
 
 const INTEGER_BYTES: Record<string, number> = { tinyint: 1, smallint: 2, mediumint: 3, int: 4, bigint: 8 };

@@ -27,6 +27,7 @@ export function resolveMap(catalog: Catalog, map: TableMap): CapturedTable | und
     );
   };
   if (map.columns.length === columns.length && map.columns.every(same)) return table;
+  if (catalog.hasServer) return void catalog.unlogged.altered(map);
   throw new TailraceError(
     'state',
     `${displayName(map)} has other columns in the binlog than the DDL in it explains. Was the table altered with ` +

@@ -1,7 +1,7 @@
 import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
-import { quoteTable } from '../client/quote.ts';
 import type { CaptureOptions, OptionNames } from '../options.ts';
 import type { TableDefinition } from './definition.ts';
+import { UNLOGGED_ENGINES } from './engines.ts';
 
 const SYSTEM_DATABASES = ['mysql', 'sys', 'information_schema', 'performance_schema'];
 
@@ -18,12 +18,10 @@ export function faultsOf(definition: TableDefinition, { exclude }: OptionNames):
   const faults: Finding[] = [];
   const refuse = (fault: string, ...fix: string[]): void =>
     void faults.push({ severity: 'error', message: `${displayName(definition)} ${fault}`, fix });
-  if (definition.key.length === 0) {
-    refuse(
-      `has no primary key. Add one, or name the table in ${exclude}.`,
-      `ALTER TABLE ${quoteTable(definition)} ADD COLUMN my_row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY;`,
-    );
-  }
+  const { engine, keyFix } = definition;
+  if (engine) refuse(`is a ${engine} table: ${UNLOGGED_ENGINES[engine]}. Name the table in ${exclude}.`);
+  else if (definition.key.length === 0)
+    refuse(`has no primary key. Add one, or name the table in ${exclude}.`, ...(keyFix ? [keyFix] : []));
   definition.columns.forEach(({ name, kind, charset, members }, index) => {
     if (kind !== 'enum' && kind !== 'set') return;
     const inKey = definition.key.some((part) => part.column === index);

@@ -1,4 +1,5 @@
 import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts';
+import { unloggedEngine } from '../catalog/engines.ts';
 import type { Alteration, ColumnClause } from './alter-syntax.ts';
 import { GENERATED_KEY, missingColumn, withKey } from './column-names.ts';
 import type { DeclaredColumn } from './column-syntax.ts';
@@ -11,6 +12,7 @@ import { chosenCollation } from './options.ts';
 import { type TableOutcome, type TableState, UNKNOWN } from './outcome.ts';
 import { type ColumnHistory, rowsAfter, rowsAfterUnknown } from './row-effect.ts';
 import type { Session } from './session.ts';
+import { dependsOnZone, isZoned } from './zone-dependence.ts';
 
 export type TableChange = Omit<TableOutcome, 'name'>;
 
@@ -34,6 +36,7 @@ function redefine(before: TableDefinition, alteration: Alteration, session: Sess
   const converted = convertTo && chosenCollation(convertTo, session);
   const chosen = chosenCollation(options, session);
   if (converted && chosen && converted !== chosen) throw new Unsure();
+  if (options.engine && (before.engine ?? unloggedEngine(options.engine))) throw new Unsure();
   const collation = converted ?? chosen ?? before.collation;
   const context = { session, tableCollation: collation, converting: convertTo !== undefined };
 
@@ -49,6 +52,7 @@ function redefine(before: TableDefinition, alteration: Alteration, session: Sess
   const marksGenerated = before.collation !== undefined;
   if (!marksGenerated && collation !== undefined) throw new Unsure();
   const histories = slots.map((slot, index): ColumnHistory => ({ ...slot, after: columns[index]! }));
+  if (histories.some((history) => needsExpressions(history, columns))) throw new Unsure();
   const comment =
     options.comment === undefined ? before.comment : storedComment(options.comment, 'table', session);
   return {
@@ -56,6 +60,16 @@ function redefine(before: TableDefinition, alteration: Alteration, session: Sess
     formerNames: slots.map((slot) => slot.before?.name),
     rows: rowsAfter(alteration, histories, session, marksGenerated),
   };
+}
+
+/** Whether the clause may change which columns depend on the time zone. Only the server can spell their expressions. */
+function needsExpressions(
+  { before, declared, after }: ColumnHistory,
+  columns: readonly ColumnDefinition[],
+): boolean {
+  if (declared?.mentions && dependsOnZone(after, declared.mentions, columns)) return true;
+  const hasGenerated = columns.some(({ filledBy }) => filledBy === 'expression');
+  return hasGenerated && before !== undefined && isZoned(before) !== isZoned(after);
 }
 
 function mayHaveGeneratedKey({ columns, key }: TableDefinition): boolean {

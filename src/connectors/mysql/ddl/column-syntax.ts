@@ -1,6 +1,7 @@
 import type { ColumnDefinition } from '../catalog/definition.ts';
 import { type DeclaredType, readType } from './column-type.ts';
 import type { Tokens } from './tokens.ts';
+import { readMentions } from './zone-dependence.ts';
 
 /** A column as it was written. */
 export interface DeclaredColumn {
@@ -11,6 +12,8 @@ export interface DeclaredColumn {
   /** It has a default other than NULL. */
   hasDefault: boolean;
   filledBy?: ColumnDefinition['filledBy'];
+  /** The names and words in its expression, if it is a VIRTUAL column. */
+  mentions?: string[];
   isKey: boolean;
   comment?: string;
 }
@@ -47,12 +50,13 @@ function readAttribute(tokens: Tokens, column: DeclaredColumn): boolean {
     skipValue(tokens);
   } else if (tokens.take('GENERATED', 'ALWAYS', 'AS') || tokens.take('AS')) {
     column.filledBy = 'expression';
-    tokens.skipBrackets();
+    const mentions = readMentions(tokens);
+    if (!tokens.take('STORED')) column.mentions = mentions;
   } else return false;
   return true;
 }
 
-const LONE_WORDS = ['VIRTUAL', 'STORED', 'VISIBLE', 'INVISIBLE', 'ENFORCED'];
+const LONE_WORDS = ['VIRTUAL', 'VISIBLE', 'INVISIBLE', 'ENFORCED'];
 const WORDS_WITH_VALUE = ['COLUMN_FORMAT', 'STORAGE', 'SRID'];
 
 /** Moves past an attribute that has no bearing on the definition. */

@@ -1,5 +1,6 @@
 import type { TableName } from '../../../cdc/schema.ts';
 import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts';
+import { unloggedEngine } from '../catalog/engines.ts';
 import { limitColumns, withKey } from './column-names.ts';
 import { type DeclaredColumn, readColumn } from './column-syntax.ts';
 import { storedComment } from './comment.ts';
@@ -11,6 +12,7 @@ import { type Knowledge, type TableOutcome, UNKNOWN } from './outcome.ts';
 import { whyRewritten } from './rewritten.ts';
 import { hasMode } from './session.ts';
 import type { Tokens } from './tokens.ts';
+import { dependsOnZone } from './zone-dependence.ts';
 
 interface DeclaredTable {
   readonly columns: DeclaredColumn[];
@@ -21,8 +23,6 @@ interface DeclaredTable {
 }
 
 const QUERY_WORDS = ['SELECT', 'WITH', 'TABLE', 'VALUES'];
-/** Their tables show rows that are kept elsewhere. */
-const BORROWING_ENGINES = ['MERGE', 'MRG_MYISAM', 'FEDERATED'];
 
 /** Reads a CREATE TABLE from after the name of a table that it does create. */
 export function createTable(tokens: Tokens, name: TableName, known: Knowledge): TableOutcome {
@@ -36,7 +36,7 @@ export function createTable(tokens: Tokens, name: TableName, known: Knowledge): 
   return {
     name,
     after: unlessUnsure(() => defineTable(name, table, tokens, known)) ?? UNKNOWN,
-    rows: BORROWING_ENGINES.includes(table.options.engine ?? '') ? 'changed' : 'none',
+    rows: unloggedEngine(table.options.engine) ? 'changed' : 'none',
   };
 }
 
@@ -78,6 +78,10 @@ function defineTable(
   const context = { session, tableCollation: collation, converting: false };
   const columns = table.columns.map((column) => defineColumn(column, context));
   if (rewritten && columns.some(mayHaveLostLabel)) throw new Unsure();
+  // Only the server can tell whether it has put another engine in its place, or how it spells an expression.
+  const needsExpression = ({ mentions }: DeclaredColumn, index: number): boolean =>
+    mentions !== undefined && dependsOnZone(columns[index]!, mentions, columns);
+  if (unloggedEngine(table.options.engine) || table.columns.some(needsExpression)) throw new Unsure();
   const comment = storedComment(table.options.comment ?? '', 'table', session);
   return { ...name, ...withKey(columns, table.key), collation, comment };
 }

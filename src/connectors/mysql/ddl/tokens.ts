@@ -125,10 +125,11 @@ export class Tokens {
     return items;
   }
 
-  skipBrackets(): void {
+  skipBrackets(visit?: (token: Token) => void): void {
     this.expect('(');
     for (let depth = 1; depth > 0;) {
       if (this.peek().kind === 'end') throw this.unexpected(')');
+      visit?.(this.peek());
       const { keyword } = this.next();
       depth += keyword === '(' ? 1 : keyword === ')' ? -1 : 0;
     }

@@ -9,11 +9,13 @@ import type { SourceBatch, SourceContext } from '../../../runtime/contracts/sour
 import { BinlogReader, OrderChanged } from '../binlog/binlog-reader.ts';
 import { dumpAfter, DumpFailed, serverFiles } from '../binlog/dump.ts';
 import type { Catalog } from '../catalog/catalog.ts';
+import { CatalogCheck } from '../catalog/catalog-check.ts';
 import { Describer } from '../catalog/describer.ts';
 import { Connection } from '../client/connection.ts';
 import { lostConnection } from '../client/server-error.ts';
 import { ServerPin } from '../client/server-pin.ts';
 import { readExecuted } from '../client/server-status.ts';
+import { ZoneColumns } from '../generated/zone-columns.ts';
 import type { MySqlOptions, ServerOptions } from '../options.ts';
 import { ChunkQuery } from '../snapshot/chunk-query.ts';
 import { Snapshot } from '../snapshot/snapshot.ts';
@@ -34,6 +36,8 @@ export class LiveReader {
   readonly binlog: BinlogReader;
   readonly #snapshot: Snapshot;
   readonly #describer: Describer;
+  readonly #check: CatalogCheck;
+  readonly #zoneColumns: ZoneColumns;
   readonly #requests: ResyncRequests;
   /** Tables copied since the last time that nothing was left to copy. */
   #copiedTables = 0;
@@ -66,14 +70,17 @@ export class LiveReader {
     this.binlog.lastCommit = position.lastCommit;
     this.#readFrom = { serverUuid: position.serverUuid, file: position.file ?? '' };
     this.binlog.ddl.unexplained = start.unexplained;
+    this.#zoneColumns = new ZoneColumns(catalog, server, context.signal);
     this.#snapshot = new Snapshot(
       catalog,
       position.snapshot,
       new ChunkQuery(server, context.signal),
+      this.#zoneColumns,
       server.chunkRows,
       new Throttle(server.maxRowsPerSecond, () => this.binlog.interrupt()),
     );
     this.#describer = new Describer(catalog);
+    this.#check = new CatalogCheck(catalog, () => this.binlog.interrupt());
     this.#requests = new ResyncRequests(position.served, startOver);
     if (audit)
       for (const { definition } of catalog.tables) catalog.copy({ name: definition, definition, copy: {} });
@@ -148,6 +155,8 @@ export class LiveReader {
     this.#control = undefined;
     this.#snapshot.disconnect();
     this.#describer.disconnect();
+    this.#check.disconnect();
+    this.#zoneColumns.disconnect();
     this.#readFrom = { ...this.#readFrom, file: this.binlog.place.file || this.#readFrom.file };
     await this.binlog.detach();
     this.server.pin?.release();
@@ -155,10 +164,10 @@ export class LiveReader {
 
   async #step(): Promise<Batch> {
     const { binlog, catalog } = this;
-    const [snapshot, describer] = [this.#snapshot, this.#describer];
+    const [snapshot, describer, check] = [this.#snapshot, this.#describer, this.#check];
     const reconnecting = !this.#control;
     const control = this.#control ?? (await this.#connect());
-    const isReady = (part: Snapshot | Describer): boolean =>
+    const isReady = (part: Snapshot | Describer | CatalogCheck): boolean =>
       !binlog.midTransaction && part.isReady(binlog.place);
 
     // Changes from before a lost connection are settled first, and are not waited upon.
@@ -166,11 +175,16 @@ export class LiveReader {
     if (this.#decoded.length === 0 && !binlog.midTransaction) this.#requests.serve(catalog);
     if (this.#decoded.length === 0 && catalog.news.events.length === 0) {
       if (!binlog.midTransaction) await describer.fetch(control, binlog.gtids!);
-      if (!binlog.midTransaction) await snapshot.fetch(control, binlog.gtids!);
-      if (!isReady(snapshot) && !isReady(describer) && !(await binlog.read()))
+      if (!binlog.midTransaction && describer.finished)
+        await check.fetch(control, binlog.gtids!, binlog.place);
+      // A comparison must not report on a table whose definition may be wrong.
+      const mayCopy = check.isSettled || !this.options.audit;
+      if (!binlog.midTransaction && mayCopy) await snapshot.fetch(control, binlog.gtids!);
+      if (![snapshot, describer, check].some(isReady) && !(await binlog.read()))
         throw lostConnection(this.server, 'the server ended the dump');
       this.#decoded = binlog.takeChanges();
     }
+    await this.#zoneColumns.compute(this.#decoded);
     const holdWatermark = this.#isCopying;
     const records: ChangeEvent[] = [...(await snapshot.admit(control, this.#decoded)), ...this.#takeEvents()];
     this.#decoded = [];
@@ -179,6 +193,7 @@ export class LiveReader {
     if (isReady(describer)) describer.release();
     if (binlog.ddl.unexplained.length > 0 && binlog.gtids!.contains(this.start.executed))
       binlog.ddl.copyUnexplained();
+    if (isReady(check)) check.release();
     const events = this.#takeEvents();
 
     const saved = {
@@ -186,7 +201,7 @@ export class LiveReader {
       served: this.#requests.served,
       serverUuid: this.#readFrom.serverUuid,
     };
-    const caughtUp = !this.#isCopying && binlog.gtids!.contains(this.#goal!);
+    const caughtUp = !this.#isCopying && check.isSettled && binlog.gtids!.contains(this.#goal!);
     return {
       records: records.concat(events),
       holdWatermark,
@@ -204,6 +219,7 @@ export class LiveReader {
     const news = { ...taken, events: taken.events.map((event) => this.#snapshot.withRestart(event)) };
     this.#snapshot.follow(news);
     this.#describer.follow(news);
+    this.#check.follow(news);
     for (const event of news.events) {
       const { reason, takesOver } = (event.kind === 'define' && event.copy) || {};
       if (reason && !takesOver) this.#inform(`Reading all of ${displayName(event.table)}, because ${reason}`);

@@ -5,7 +5,8 @@ import type { CapturedTable } from '../catalog/captured-table.ts';
 import { ANSWER_TIMEOUT_MS, Connection } from '../client/connection.ts';
 import { isEnd, type PacketStream } from '../client/packet-stream.ts';
 import { quoteName, quoteTable } from '../client/quote.ts';
-import { type ServerOptions, START_AGAIN } from '../options.ts';
+import { errnoOf } from '../client/server-error.ts';
+import type { ServerOptions } from '../options.ts';
 import type { Cursor } from '../wire/cursor.ts';
 import { isAfter, type Key, literalsOf, orderBy } from './key-sql.ts';
 import { fitsResultType, resultDecoder } from './result-decoder.ts';
@@ -94,11 +95,20 @@ async function readColumnTypes(packets: PacketStream): Promise<number[]> {
 function checkTypes({ definition }: CapturedTable, types: number[]): void {
   const changed = definition.columns.find((column, index) => !fitsResultType(column, types[index]!));
   if (!changed) return;
-  throw new TailraceError(
+  throw new OtherType(
     'state',
-    `${displayName(definition)}.${changed.name} has another type than the DDL in the binlog explains. ` +
-      `Was the table altered with sql_log_bin = 0? To go on, ${START_AGAIN}.`,
+    `${displayName(definition)}.${changed.name} has another type than was described.`,
   );
+}
+
+class OtherType extends TailraceError {}
+
+/** There is no such database, column or table. */
+const MISSING_ERRNOS = [1049, 1054, 1146];
+
+/** Whether a `select` has failed because the table is not as its definition says. */
+export function contradictsDefinition(error: unknown): boolean {
+  return error instanceof OtherType || MISSING_ERRNOS.includes(errnoOf(error) ?? 0);
 }
 
 /** False if it stopped before the end of the result. */

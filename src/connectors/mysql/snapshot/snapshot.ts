@@ -6,9 +6,10 @@ import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog, CatalogNews } from '../catalog/catalog.ts';
 import type { Connection } from '../client/connection.ts';
 import { readLogStatus, requireVisible } from '../client/server-status.ts';
+import type { ZoneColumns } from '../generated/zone-columns.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
 import { isAtOrPast, type LogOffset } from '../wire/log-offset.ts';
-import { type ChunkQuery, type ChunkRows, MAX_CHUNK_BYTES } from './chunk-query.ts';
+import { type ChunkQuery, type ChunkRows, contradictsDefinition, MAX_CHUNK_BYTES } from './chunk-query.ts';
 import { isAfter, type Key, keyAt, keyTypesOf, literalsOf } from './key-sql.ts';
 import type { Throttle } from './throttle.ts';
 
@@ -94,6 +95,7 @@ export class Snapshot {
     private readonly catalog: Catalog,
     saved: SavedSnapshot | undefined,
     private readonly query: ChunkQuery,
+    private readonly zoneColumns: ZoneColumns,
     chunkRows: number,
     private readonly throttle: Throttle,
   ) {
@@ -222,7 +224,11 @@ export class Snapshot {
   /** Step 5, once `isReady`, between transactions. */
   release(): ChangeEvent[] {
     const { copy, result, end, changes } = this.#chunk!;
-    if ('error' in result) throw result.error;
+    if ('error' in result) {
+      if (!contradictsDefinition(result.error)) throw result.error;
+      this.catalog.unlogged.altered(copy.table.schema);
+      return [];
+    }
     const rows = changes.length > 0 ? overlay(result.rows, changes) : result.rows;
     rows.role = 'copied';
     this.rows += rows.length;
@@ -244,9 +250,16 @@ export class Snapshot {
   }
 
   #select(table: CapturedTable, after: Key | undefined, limit: number): Promise<Selected> {
-    const selected = this.throttle.charge(() => this.query.select(table, after, limit));
+    const selected = this.throttle.charge(async () => {
+      const chunk = await this.query.select(table, after, limit);
+      await this.zoneColumns.compute([chunk.rows]);
+      return chunk;
+    });
     return selected.catch((error: unknown) => ({
-      error: isTransient(error) ? error : located(`Reading ${displayName(table.schema)}`, error),
+      error:
+        isTransient(error) || contradictsDefinition(error)
+          ? error
+          : located(`Reading ${displayName(table.schema)}`, error),
     }));
   }
 
