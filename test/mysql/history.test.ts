@@ -52,6 +52,16 @@ describeWithMySql("a server's history", (server) => {
     await expect(catchUpJob(source(), position)).rejects.toThrow(WAS_RESET);
   });
 
+  test('a position of version 2 has no commit time, and is judged by its place in the binlog', async () => {
+    const { sql, source } = await newDatabase(server(), BEFORE);
+    const { position } = await catchUpJob(source());
+    const older = { ...(position as object), version: 2, lastCommit: undefined, serverUuid: undefined };
+    await sql(`${MORE}; FLUSH BINARY LOGS`);
+    expect((await catchUpJob(source(), older)).changes).toHaveLength(2);
+    await sql(`DELETE FROM t WHERE id > 4; ${REUSE}; ${MORE}`);
+    await expect(catchUpJob(source(), older)).rejects.toThrow(WAS_RESET);
+  });
+
   test.each([
     ['grows past the old one', `INSERT INTO t SELECT n + 10 FROM ${numbers(500)}`],
     ['is followed by another', 'FLUSH BINARY LOGS; INSERT INTO t VALUES (7)'],

@@ -1,14 +1,15 @@
 import { TailraceError } from '../../../base/errors.ts';
-import { dumpOne } from '../binlog/dump.ts';
-import { EventStream } from '../binlog/event-stream.ts';
+import { dumpOne, serverFiles } from '../binlog/dump.ts';
+import { type BinlogFiles, EventStream } from '../binlog/event-stream.ts';
 import { EVENT } from '../binlog/events.ts';
 import { type Commit, readCommitMicros, readGtid } from '../binlog/gtid-event.ts';
 import { Connection } from '../client/connection.ts';
 import { addressOf } from '../client/server-error.ts';
 import { awaitVisible, readExecuted, readLogStatus } from '../client/server-status.ts';
 import { START_AGAIN } from '../options.ts';
+import { spansFrom, UnreadableFile } from '../startup/spans.ts';
 import { type Gtid, GtidSet } from '../wire/gtid-set.ts';
-import { compareFiles } from '../wire/log-offset.ts';
+import { compareFiles, type LogOffset } from '../wire/log-offset.ts';
 
 // A server that is reset or restored gives the same GTIDs to other transactions. They then have another original
 // commit time, which replication and a replay by mysqlbinlog both keep.
@@ -20,9 +21,9 @@ const CATCH_UP_SECONDS = 5;
 export interface History {
   readonly gtids: GtidSet;
   readonly lastCommit: Commit | undefined;
-  /** The server that `file` is of. */
+  /** The server that `place` is of. */
   readonly serverUuid: string | undefined;
-  readonly file: string;
+  readonly place: LogOffset;
 }
 
 /** Throws unless the server has the transactions that were read. Returns what to check the next time. */
@@ -47,21 +48,41 @@ export async function requireSameHistory(
     );
   const [row] = await control.query<{ uuid: string }>('SELECT @@server_uuid AS uuid');
   const serverUuid = row!.uuid;
-  const { lastCommit } = read;
-  if (!lastCommit) return { serverUuid, lastCommit: await findLastCommit(control, read.gtids, signal) };
-
-  const logged = await findCommit(control, lastCommit.gtid, signal);
-  if (logged && logged.micros !== lastCommit.micros) {
-    const { source, number } = lastCommit.gtid;
-    throw wasReset(`${source}:${number} committed at ${timeOf(lastCommit)}, and now at ${timeOf(logged)}`);
+  const known = read.lastCommit;
+  const logged = known && (await findCommit(control, known.gtid, signal));
+  if (known && logged) {
+    if (logged.micros === known.micros) return { serverUuid, lastCommit: known };
+    const { source, number } = known.gtid;
+    throw wasReset(`${source}:${number} committed at ${timeOf(known)}, and now at ${timeOf(logged)}`);
   }
-  // Where that transaction is purged, the numbers of the files can still tell: only a reset takes them back.
-  if (!logged && serverUuid === read.serverUuid) {
-    const { file } = await readLogStatus(control);
-    if (baseName(file) === baseName(read.file) && compareFiles(file, read.file) < 0)
-      throw wasReset(`its binlog had reached ${read.file}, and now ends in ${file}`);
+
+  // Without that transaction, the place in the binlog can still tell, if it is of this server.
+  const lastCommit = known ?? (await findLastCommit(control, read.gtids, signal));
+  // A position before version 3 names no server, so it is taken to be of the one that ran its last transaction.
+  const isOlder = !known && read.serverUuid === undefined && lastCommit?.gtid.source.startsWith(serverUuid);
+  if (isOlder || read.serverUuid === serverUuid) {
+    const { file, offset } = read.place;
+    const end = await readLogStatus(control);
+    if (baseName(end.file) === baseName(file) && compareFiles(end.file, file) < 0)
+      throw wasReset(`its binlog had reached ${file}, and now ends in ${end.file}`);
+    if (isOlder && (await hasOtherTransactions(serverFiles(control.server, signal), read)))
+      throw wasReset(`${file} has other transactions before offset ${offset} than were read`);
   }
   return { serverUuid, lastCommit };
+}
+
+/** Whether the place is inside a transaction, or after one that was not read. False if its file cannot be read. */
+async function hasOtherTransactions(files: BinlogFiles, { gtids, place }: History): Promise<boolean> {
+  if (!(await files.list()).includes(place.file)) return false;
+  try {
+    for await (const span of spansFrom(files, place.file)) {
+      if (span.file !== place.file || span.start >= place.offset) break;
+      if (span.kind === 'transaction' && (span.end > place.offset || !gtids.has(span.gtid))) return true;
+    }
+  } catch (error) {
+    if (!(error instanceof UnreadableFile)) throw error;
+  }
+  return false;
 }
 
 /** The newest of these transactions that the binlog still has. */

@@ -43,7 +43,8 @@ export class LiveReader {
   #copiedTables = 0;
   /** For everything but the dump and the chunks. Undefined while disconnected. */
   #control: Connection | undefined;
-  #readFrom: Pick<History, 'serverUuid' | 'file'>;
+  /** The server that was last read from, and the place there as of the last disconnecting. */
+  #readFrom: Pick<History, 'serverUuid' | 'place'>;
   /** Decoded and not yet returned. They wait here if the server is lost before it has placed their keys. */
   #decoded: ChangeBatch[] = [];
   /** What must be read to have caught up. After an outage, the next connection tells. */
@@ -68,7 +69,8 @@ export class LiveReader {
     const files = serverFiles(server, context.signal);
     this.binlog = new BinlogReader(catalog, files, GtidSet.parse(position.gtids ?? ''), position.prepared);
     this.binlog.lastCommit = position.lastCommit;
-    this.#readFrom = { serverUuid: position.serverUuid, file: position.file ?? '' };
+    const { serverUuid, file = '', offset = 0 } = position;
+    this.#readFrom = { serverUuid, place: { file, offset } };
     this.binlog.ddl.unexplained = start.unexplained;
     this.#zoneColumns = new ZoneColumns(catalog, server, context.signal);
     this.#snapshot = new Snapshot(
@@ -157,7 +159,8 @@ export class LiveReader {
     this.#describer.disconnect();
     this.#check.disconnect();
     this.#zoneColumns.disconnect();
-    this.#readFrom = { ...this.#readFrom, file: this.binlog.place.file || this.#readFrom.file };
+    const { file, offset } = this.binlog.place;
+    if (file !== '') this.#readFrom = { ...this.#readFrom, place: { file, offset } };
     await this.binlog.detach();
     this.server.pin?.release();
   }
@@ -260,7 +263,7 @@ export class LiveReader {
     const read = { ...this.#readFrom, gtids: binlog.gtids!, lastCommit: binlog.lastCommit };
     const { serverUuid, lastCommit } = await requireSameHistory(control, read, this.context.signal);
     binlog.lastCommit = lastCommit;
-    if (serverUuid !== read.serverUuid) this.#readFrom = { serverUuid, file: '' };
+    if (serverUuid !== read.serverUuid) this.#readFrom = { serverUuid, place: { file: '', offset: 0 } };
   }
 }
 

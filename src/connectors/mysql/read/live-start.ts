@@ -18,9 +18,10 @@ import { type LogStartup, startsInLog } from '../startup/startup.ts';
 import { Charsets } from '../values/charsets.ts';
 import { Misfits } from '../values/misfits.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
+import type { LogOffset } from '../wire/log-offset.ts';
 import { type MySqlPosition, requireSameJson, restorePosition } from './position.ts';
 
-type Start = Omit<MySqlPosition, 'version' | 'file' | 'offset'> & { readonly file?: string };
+type Start = Omit<MySqlPosition, 'version' | 'file' | 'offset'> & Partial<LogOffset>;
 
 export interface LiveStart {
   readonly position: Start;
