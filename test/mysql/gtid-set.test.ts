@@ -44,3 +44,13 @@ test('survives its text and binary forms', () => {
     seeded(),
   );
 });
+
+test('a set without one transaction has all the others', () => {
+  fc.assert(
+    fc.property(gtids, gtid, (members, one) => {
+      const others = members.filter((member) => text(member) !== text(one));
+      expect(setOf(members).without(one).toString()).toBe(setOf(others).toString());
+    }),
+    seeded(),
+  );
+});

@@ -30,13 +30,14 @@ const GENERATED = [
   "CHAR(20) CHARSET latin1 AS (CONCAT(s, DATE(`o'\\é`), ' '))",
   'BINARY(9) AS (CONCAT(b, HOUR(ts)))',
   "TEXT AS (CONCAT_WS('|', ts, j->>'$.a[1]', e, st, tm, flag, bits + 0, d, n))",
-  "JSON AS (JSON_OBJECT('day', DATE(ts), 'j', j))",
+  "JSON AS (JSON_OBJECT('hour', HOUR(ts), 'j', j))",
   "ENUM('early', 'late') AS (IF(HOUR(ts) < 12, 'EARLY', 'late'))",
   "SET('p', 'q') AS (HOUR(ts) % 4)",
   'DATETIME AS (FROM_UNIXTIME(seconds))',
   'TIMESTAMP(3) AS (d) NULL',
   'TIMESTAMP(6) AS (ts) NULL',
   'INT AS (DAY(g0))',
+  'BOOLEAN AS (ts IS NULL)',
   'INT AS (COALESCE(HOUR(ts), -1)) NOT NULL',
 ];
 
@@ -74,7 +75,7 @@ describeWithMySql(
       };
       const fill = (name: string, id: number, zone: string) =>
         `SET time_zone = ${zone}; INSERT INTO ${name} (${BASE_NAMES}) VALUES (${id}, ${BASE_VALUES});
-         INSERT INTO ${name} (id) VALUES (${id + 1})`;
+         INSERT INTO ${name} (id) VALUES (${id + 1}); INSERT IGNORE INTO ${name} (id, ts) VALUES (-${id}, 0)`;
       const fillBoth = (id: number) => `${fill('t', id, "'-05:00'")}; ${fill('model', id, 'DEFAULT')}`;
       const { sql, catchUp, rows } = await newPipeline(
         server(),

@@ -54,6 +54,14 @@ describeWithMySql('changes that the binlog does not show', (server) => {
     await verify(0);
   });
 
+  test('with full row metadata, no row is ever published with swapped values', async () => {
+    const { sql, catchUp, changes } = await newPipeline(server(), TABLE);
+    await catchUp();
+    await sql(`SET GLOBAL binlog_row_metadata = FULL; ${SWAP}; SET GLOBAL binlog_row_metadata = MINIMAL`);
+    await catchUp();
+    expect((await changes('t')).map((change) => change.slice(0, 4))).toEqual(['+I 1', '+I 2']);
+  });
+
   test('each kind of difference is a resync, whether or not rows or logged DDL follow it', async () => {
     const changes = [
       'ALTER TABLE ? RENAME COLUMN a TO z',

@@ -38,7 +38,7 @@ export function inputsOf(expression: string, columns: readonly ColumnDefinition[
   return columns.flatMap(({ name }, index) => (names.has(folded(name)) ? [index] : []));
 }
 
-function mentionsOf(expression: string): string[] {
+export function mentionsOf(expression: string): string[] {
   return readMentions(new Tokens(`(${expression})`, DEFAULT_SESSION));
 }
 

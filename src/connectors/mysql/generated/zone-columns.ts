@@ -3,14 +3,18 @@ import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
-import { inputsOf } from '../catalog/zone-expression.ts';
+import type { ColumnDefinition } from '../catalog/definition.ts';
+import { inputsOf, mentionsOf } from '../catalog/zone-expression.ts';
 import { Connection } from '../client/connection.ts';
 import { quoteName } from '../client/quote.ts';
+import { dependsOnZone } from '../ddl/zone-dependence.ts';
 import type { ServerOptions } from '../options.ts';
 import { inputSql, inputText } from './inputs.ts';
 import { pushResult, resultSql } from './results.ts';
 
 const MAX_STATEMENT_CHARS = 500_000;
+/** No column can have this name, as it ends in a space. */
+const ROW_NUMBER = '`row number `';
 
 /**
  * Has the server compute, in its own time zone, the VIRTUAL columns that depend on the zone. The binlog has them as
@@ -49,47 +53,57 @@ export class ZoneColumns {
     this.#connection = undefined;
   }
 
-  async #computeColumn(
-    { definition, targets }: CapturedTable,
-    index: number,
-    batch: ChangeBatch,
-  ): Promise<void> {
-    const connection = await (this.#connection ??= this.#connect());
-    const { columns } = definition;
+  async #computeColumn(table: CapturedTable, index: number, batch: ChangeBatch): Promise<void> {
+    const { columns } = table.definition;
     const inputs = inputsOf(columns[index]!.zoneExpression!, columns);
-    const fields = inputs.map((_, at) => `, c${at} LONGTEXT CHARACTER SET utf8mb4 PATH '$[${at}]'`);
-    const typed = inputs.map(
-      (input, at) => `${inputSql(targets[input]!, `c${at}`)} AS ${quoteName(columns[input]!.name)}`,
-    );
-    // The name of a column cannot be empty, or end in a space.
-    const select = (rows: string): string =>
-      `SELECT /*+ NO_MERGE(typed) */ ${resultSql(columns[index]!)} AS value FROM (
-         SELECT ${['n AS `row number `', ...typed].join()}
-         FROM JSON_TABLE(CONVERT(x'${Buffer.from(rows).toString('hex')}' USING utf8mb4), '$[*]' COLUMNS (n FOR ORDINALITY${fields.join('')})) sent
-       ) typed ORDER BY \`row number \``;
-
+    const isAffected = affectedRows(columns, index, inputs, batch);
     const vector = batch.columns[index]!;
     const computed = new ColumnVector(vector.type, batch.length);
     while (computed.length < batch.length) {
-      const rows: string[] = [];
-      for (let row = computed.length, size = 0; row < batch.length && size < MAX_STATEMENT_CHARS; row++) {
-        rows.push(
-          JSON.stringify(inputs.map((input) => inputText(targets[input]!, batch.columns[input]!.get(row)))),
-        );
-        size += rows.at(-1)!.length;
+      const sent: string[] = [];
+      let end = computed.length;
+      for (let size = 0; end < batch.length && size < MAX_STATEMENT_CHARS; end++) {
+        if (!isAffected(end)) continue;
+        const texts = inputs.map((input) => inputText(table.targets[input]!, batch.columns[input]!.get(end)));
+        sent.push(JSON.stringify(texts));
+        size += sent.at(-1)!.length;
       }
-      const results = await connection.query<{ value: string | null }>(select(`[${rows.join()}]`));
-      if (results.length !== rows.length)
-        throw new Error(`The server computed ${results.length} of ${rows.length} rows`);
-      for (const { value } of results) {
-        if (value !== null) pushResult(targets[index]!, value, computed);
-        else if (columns[index]!.nullable) computed.pushNull();
-        // A column that takes no NULL has the default of its type then, in any zone.
-        else computed.appendRow(vector, computed.length);
+      const results = await this.#ask(table, index, inputs, sent);
+      for (let row = computed.length, next = 0; row < end; row++) {
+        const value = isAffected(row) ? results[next++] : undefined;
+        if (typeof value === 'string') pushResult(table.targets[index]!, value, computed);
+        else if (value === null && columns[index]!.nullable) computed.pushNull();
+        // In place of NULL, a column that takes none has the default of its type, in any zone.
+        else computed.appendRow(vector, row);
       }
     }
     vector.clear();
     vector.append(computed, 0, computed.length);
+  }
+
+  /** Each of `rows` is a JSON array of the inputs. */
+  async #ask(
+    { definition: { columns }, targets }: CapturedTable,
+    index: number,
+    inputs: readonly number[],
+    rows: readonly string[],
+  ): Promise<(string | null)[]> {
+    if (rows.length === 0) return [];
+    const connection = await (this.#connection ??= this.#connect());
+    const json = `CONVERT(x'${Buffer.from(`[${rows.join()}]`).toString('hex')}' USING utf8mb4)`;
+    const fields = inputs.map((_, at) => `c${at} LONGTEXT CHARACTER SET utf8mb4 PATH '$[${at}]'`);
+    const typed = inputs.map(
+      (input, at) => `${inputSql(targets[input]!, `c${at}`)} AS ${quoteName(columns[input]!.name)}`,
+    );
+    const results = await connection.query<{ value: string | null }>(
+      `SELECT /*+ NO_MERGE(typed) */ ${resultSql(columns[index]!)} AS value FROM (
+         SELECT ${[`n AS ${ROW_NUMBER}`, ...typed].join()}
+         FROM JSON_TABLE(${json}, '$[*]' COLUMNS (${['n FOR ORDINALITY', ...fields].join()})) sent
+       ) typed ORDER BY ${ROW_NUMBER}`,
+    );
+    if (results.length !== rows.length)
+      throw new Error(`The server computed ${results.length} of ${rows.length} rows`);
+    return results.map(({ value }) => value);
   }
 
   async #connect(): Promise<Connection> {
@@ -97,4 +111,18 @@ export class ZoneColumns {
     await connection.query('SET time_zone = @@global.time_zone');
     return connection;
   }
+}
+
+/** If only TIMESTAMP columns bring the zone in, it has no effect on a row where all of them are NULL or zero. */
+function affectedRows(
+  columns: readonly ColumnDefinition[],
+  index: number,
+  inputs: readonly number[],
+  batch: ChangeBatch,
+): (row: number) => boolean {
+  const column = columns[index]!;
+  const generated = columns.filter(({ zoneExpression }) => zoneExpression !== undefined);
+  if (dependsOnZone(column, mentionsOf(column.zoneExpression!), generated)) return () => true;
+  const timestamps = inputs.filter((input) => columns[input]!.kind === 'timestamp');
+  return (row) => timestamps.some((input) => batch.columns[input]!.nulls[row] === 0);
 }
