@@ -32,10 +32,10 @@ export function appendReshaped(
 ): void {
   into.kinds.append(from.kinds, 0, from.length);
   into.columns.forEach((vector, index) => {
-    const source = from.columns[feeds[index]!];
+    const [source, column] = [from.columns[feeds[index]!], into.schema.columns[index]!];
     if (!source) vector.appendNulls(from.length);
     else if (sameBits(source.type, vector.type)) vector.append(source, 0, from.length);
-    else if (!appendCast(vector, source)) onMisfit(into.schema.columns[index]!, source.type);
+    else if (!appendCast(vector, source, castOf(source.type, column))) onMisfit(column, source.type);
   });
 }
 
@@ -53,8 +53,7 @@ function sameBits(from: ColumnType, to: ColumnType): boolean {
 }
 
 /** False if a value did not fit. */
-function appendCast(into: ColumnVector, from: ColumnVector): boolean {
-  const cast = castOf(from.type, into.type);
+function appendCast(into: ColumnVector, from: ColumnVector, cast: Cast): boolean {
   let whole = true;
   for (let row = 0; row < from.length; row++) {
     const value = from.get(row);
@@ -65,7 +64,10 @@ function appendCast(into: ColumnVector, from: ColumnVector): boolean {
   return whole;
 }
 
-function castOf(from: ColumnType, to: ColumnType): Cast {
+function castOf(from: ColumnType, { type: to, isWidened }: Column): Cast {
+  // Such a column also has the source's own text, which is SQL's.
+  if (isWidened && isText(to) && timestampPrecision(from) !== undefined)
+    return (value) => Buffer.from(valueText(value, from).replace('T', ' ').replace('Z', ''));
   if (isText(to)) return (value) => Buffer.from(valueText(value, from));
   const [fromUnit, toUnit] = [nanosIn(from), nanosIn(to)];
   if (fromUnit && toUnit) {

@@ -1,7 +1,7 @@
 import { keepsApart } from './cast.ts';
-import type { Column, TableSchema } from './schema.ts';
+import type { Column, ColumnType, TableSchema } from './schema.ts';
 import type { ChangeKind } from './schema-policy.ts';
-import type { Definition } from './table-event.ts';
+import { catchesUp, type Definition } from './table-event.ts';
 import { feedsOf, indexOfName, keyNames, type TargetField, type TargetSchema } from './target-schema.ts';
 import { holds, sameType, typeText } from './types.ts';
 import { RESYNC, type Verdicts } from './verdicts.ts';
@@ -12,6 +12,22 @@ export interface Evolved {
   readonly rebuilt: boolean;
   /** The ids of fields that are fed from now on by a column whose values the stored rows lack. */
   readonly unfilled: readonly number[];
+  readonly retired: RetiredFields;
+  /** A column has a new field of a wider type, and no copy follows, so the stored values must be converted. */
+  readonly converts: boolean;
+}
+
+/**
+ * By id, the fields that have kept their values although their column was dropped or renamed. Each has the name of
+ * that column now, unless it is gone.
+ */
+export type RetiredFields = ReadonlyMap<number, string | undefined>;
+
+/** What a target has followed so far. */
+export interface Followed {
+  readonly source: TableSchema | undefined;
+  /** If it is not known, any field that the source does not feed may be one. */
+  readonly retired?: RetiredFields;
 }
 
 type Field = { -readonly [Part in keyof TargetField]: TargetField[Part] };
@@ -20,17 +36,16 @@ type Commented = Pick<Column, 'comment'>;
 const CAST = 'Values are converted, and those that do not fit become NULL.';
 
 /**
- * The target's schema after a definition. `before` is the source's schema until now, if the target has followed
- * it. Each column is looked at by itself, against what the target really has.
+ * The target's schema after a definition. Each column is looked at by itself, against what the target really has.
  */
 export function evolve(
   target: TargetSchema,
-  before: TableSchema | undefined,
+  followed: Followed | undefined,
   definition: Definition,
   verdicts: Verdicts,
 ): Evolved {
-  const known = before ?? (definition.copy?.takesOver ? target : undefined);
-  return new Evolution(target, known, definition, verdicts).run();
+  const known = followed?.source ?? (catchesUp(definition.copy) ? target : undefined);
+  return new Evolution(target, known, followed?.retired, definition, verdicts).run();
 }
 
 class Evolution {
@@ -39,14 +54,20 @@ class Evolution {
   #highestFieldId: number;
   #comment: string | undefined;
   #rebuilt = false;
+  #converts = false;
   readonly #unfilled: Field[] = [];
   readonly #after: TableSchema;
   /** For each column of the new schema, what it was before. */
   readonly #formers: Map<Column, Column | undefined>;
+  /** By id, the fields that hold values of the source, with the column of the new schema that those belong to. */
+  readonly #owners = new Map<number, Column | undefined>();
+  /** The columns whose name had to be freed, with the place and type of the field that had it. */
+  readonly #vacated = new Map<Column, { place: number; type: ColumnType }>();
 
   constructor(
     private readonly target: TargetSchema,
     private readonly before: TableSchema | undefined,
+    retired: RetiredFields | undefined,
     private readonly definition: Definition,
     private readonly verdicts: Verdicts,
   ) {
@@ -62,12 +83,14 @@ class Evolution {
         return [column, name === undefined ? undefined : before?.columns[indexOfName(before.columns, name)]];
       }),
     );
+    if (before) this.#findOwners(before, retired);
   }
 
   run(): Evolved {
     const after = this.#after;
     this.#releaseChangedKey();
     this.#dropColumns();
+    this.#freeNames();
     this.#renameColumns();
     for (const column of after.columns) this.#addColumn(column);
     if (this.#key.length === 0) this.#key = keyNames(after).map((name) => this.#fieldNamed(name)!);
@@ -75,23 +98,41 @@ class Evolution {
     this.#reorder();
     this.#forEachField((field, column) => this.#settleNullability(field, column));
     this.#followComments();
-    return { target: this.#schema(), rebuilt: this.#rebuilt, unfilled: this.#unfilled.map(({ id }) => id) };
+    const retired = new Map<number, string | undefined>();
+    this.#forEachField(({ id }, column) => {
+      if (!column && this.#owners.has(id)) retired.set(id, this.#owners.get(id)?.name);
+    });
+    const unfilled = this.#unfilled.map(({ id }) => id);
+    return { target: this.#schema(), rebuilt: this.#rebuilt, unfilled, retired, converts: this.#converts };
+  }
+
+  #findOwners(before: TableSchema, retired: RetiredFields | undefined): void {
+    const { target, verdicts } = this;
+    const successors = new Map([...this.#formers].map(([column, former]) => [former?.name, column]));
+    const mayRetire =
+      verdicts.policy.withholder('drop.column') ?? verdicts.policy.withholder('rename.column');
+    const feeds = feedsOf(target, before);
+    for (const [index, { id }] of target.columns.entries()) {
+      const name = before.columns[feeds[index]!]?.name ?? retired?.get(id);
+      if (name !== undefined) this.#owners.set(id, successors.get(name));
+      else if (retired ? retired.has(id) : mayRetire) this.#owners.set(id, undefined);
+    }
   }
 
   #releaseChangedKey(): void {
     const { before, verdicts } = this;
     const after = this.#after;
-    // Taking over makes up for a renaming that an earlier policy withheld.
-    const catchesUp = this.definition.copy?.takesOver && !verdicts.policy.withholder('rename.column');
-    const [old, now] = [keyNames(before && !catchesUp ? before : this.target), keyNames(after)];
+    // Catching up makes up for a renaming that an earlier policy withheld.
+    const makesUp = catchesUp(this.definition.copy) && !verdicts.policy.withholder('rename.column');
+    const [old, now] = [keyNames(before && !makesUp ? before : this.target), keyNames(after)];
     const formerKey = after.primaryKey.map((index) => after.columns[index]!);
-    const names = before && !catchesUp ? formerKey.map((column) => this.#formers.get(column)?.name) : now;
+    const names = before && !makesUp ? formerKey.map((column) => this.#formers.get(column)?.name) : now;
     const isSame = (name: string | undefined, place: number): boolean =>
       name?.toLowerCase() === old[place]?.toLowerCase();
     if (names.length === this.#key.length && names.every(isSame)) return;
     const fault = `the primary key is (${now.join(', ')}) in the source and ${old.length > 0 ? `(${old.join(', ')})` : 'absent'} in Paimon`;
     if (!before || !this.definition.copy) throw verdicts.refusal(fault, `To make Paimon follow, ${RESYNC}.`);
-    if (verdicts.policy.behavior === 'ignore' && !this.definition.copy.takesOver)
+    if (verdicts.policy.behavior === 'ignore' && !catchesUp(this.definition.copy))
       throw verdicts.refusal(fault, `That cannot be ignored. To make Paimon follow, ${RESYNC}.`);
     verdicts.require(`change the primary key to (${now.join(', ')})`);
     this.#key = [];
@@ -102,7 +143,7 @@ class Evolution {
     const kept = new Set(this.#formers.values());
     const dropped = (this.before?.columns ?? []).filter((column) => !kept.has(column));
     const gone = new Set(dropped.map(({ name }) => this.#fieldNamed(name)));
-    if (this.definition.copy?.takesOver) {
+    if (catchesUp(this.definition.copy)) {
       for (const field of this.#fields) if (indexOfName(this.#after.columns, field.name) < 0) gone.add(field);
     }
     this.#fields = this.#fields.filter(
@@ -117,12 +158,46 @@ class Evolution {
     );
   }
 
+  /** A field that has kept the values of one column must not pass for another that has taken its name. */
+  #freeNames(): void {
+    const { policy } = this.verdicts;
+    const isRefilled = catchesUp(this.definition.copy) && !policy.withholder('drop.column');
+    if (this.#rebuilt || isRefilled) return;
+    for (const column of this.#after.columns) {
+      const field = this.#fieldNamed(column.name);
+      if (!field || !this.#owners.has(field.id)) continue;
+      const owner = this.#owners.get(field.id);
+      const isRenamed =
+        owner &&
+        !policy.withholder('rename.column') &&
+        this.#fieldNamed(this.#formers.get(owner)!.name) === field;
+      if (owner === column || isRenamed) continue;
+      let name = `_${field.name}_${field.id}`;
+      while (this.#fieldNamed(name) || indexOfName(this.#after.columns, name) >= 0) name += '_';
+      this.verdicts.require(
+        `rename column ${field.name} to ${name}, since another column has taken its name`,
+      );
+      this.#vacated.set(column, { place: this.#fields.indexOf(field), type: field.type });
+      field.name = name;
+    }
+  }
+
+  /** Whatever the policy, queries still find a column of that name, where it was. */
+  #refillName(column: Column, { place, type }: { place: number; type: ColumnType }): void {
+    const keepsType = this.verdicts.policy.withholder('alter.column.type');
+    const { name, comment } = column;
+    const id = ++this.#highestFieldId;
+    const field = { id, name, type: keepsType ? type : column.type, nullable: true, comment };
+    this.#fields.push(...this.#fields.splice(place, 1, field));
+    this.#unfilled.push(field);
+  }
+
   /** All at once, since two columns can swap their names. */
   #renameColumns(): void {
     const { verdicts } = this;
     const renames = new Map<Field, string>();
     for (const [{ name }, former] of this.#formers) {
-      const mayDiffer = former && (former.name !== name || this.definition.copy?.takesOver);
+      const mayDiffer = former && (former.name !== name || catchesUp(this.definition.copy));
       const field = mayDiffer ? this.#fieldNamed(former.name) : undefined;
       const onlyCase = former?.name.toLowerCase() === name.toLowerCase();
       if (!field || field.name === name || (onlyCase && verdicts.policy.withholder('rename.column')))
@@ -154,12 +229,11 @@ class Evolution {
     const existing = this.#fieldNamed(name);
     const [change, instead] = [`add column ${name} ${typeText(type)}`, 'Its values are not copied.'];
     if (existing) {
-      const place = this.#key.indexOf(existing);
-      if (place >= 0 && keyNames(this.#after)[place] !== name)
-        verdicts.withheld.push(`column ${name} has the name that the key has kept in Paimon. ${instead}`);
-      if (place < 0 && this.before && this.#isNew(column)) this.#unfilled.push(existing);
+      if (!this.#key.includes(existing) && this.before && this.#isNew(column)) this.#unfilled.push(existing);
       return;
     }
+    const vacated = this.#vacated.get(column);
+    if (vacated) return this.#refillName(column, vacated);
     const former = this.#formers.get(column);
     const mayBeRenamed = verdicts.policy.withholder('rename.column') && !verdicts.policy.addsRenamed;
     if (this.#key.length === 0 && keyNames(this.#after).includes(name)) verdicts.require(change);
@@ -181,25 +255,30 @@ class Evolution {
     const continues = former !== undefined && (isKey || !this.#isNew(column));
     // A copy brings every value again, so the stored ones may be let go.
     const { copy } = definition;
-    const mayReplace = copy !== undefined && (continues || this.#rebuilt || copy.takesOver === true);
-    if (holds(field.type, type) && !(mayReplace && verdicts.policy.mirrors)) return;
+    const mayReplace = copy !== undefined && (continues || this.#rebuilt || catchesUp(copy));
+    if (holds(field.type, type) && !(mayReplace && verdicts.policy.followsExactly)) return;
     const [from, to] = [typeText(field.type), typeText(type)];
     const instead = isKey ? 'Keys are converted, and one that does not fit stops the pipeline.' : CAST;
     const widens = holds(type, field.type);
-    if (!mayReplace && (isKey || !widens) && !verdicts.policy.withholder('alter.column.type')) {
+    const change = `turn column ${field.name} from ${from} into ${to}`;
+    const isWidened = column.isWidened && (mayReplace || definition.widenedBy !== undefined);
+    if (!isWidened && !mayReplace && (isKey || !widens) && !verdicts.policy.withholder('alter.column.type')) {
       const fault = `column ${name} is ${to} in the source and ${from} in Paimon`;
       if (isKey && !keepsApart(type, field.type))
         throw verdicts.refusal(fault, `To make Paimon follow, ${RESYNC}.`);
       const remedy = isKey ? 'To make Paimon follow,' : 'Drop or rename that column in Paimon, or';
       return verdicts.conflict(fault, `${remedy} ${RESYNC}.`, instead);
     }
-    if (!verdicts.allow('alter.column.type', `turn column ${field.name} from ${from} into ${to}`, instead)) {
+    if (isWidened) verdicts.applied.push(change);
+    else if (!verdicts.allow('alter.column.type', change, instead)) {
       if (!isKey || holds(field.type, type) || keepsApart(type, field.type)) return;
       const fault = `the key column ${name} is ${to} in the source and ${from} in Paimon, so two keys could become one`;
       throw verdicts.refusal(fault, 'Let alter.column.type through.');
     }
     field.type = type;
     this.#rebuilt ||= isKey;
+    this.#converts ||= isWidened === true && !mayReplace;
+    field.isWidened = isWidened;
     if (widens) return;
     field.id = ++this.#highestFieldId;
     field.nullable = true;
@@ -208,7 +287,7 @@ class Evolution {
   #reorder(): void {
     const { policy } = this.verdicts;
     const { statement, copy } = this.definition;
-    if (!policy.mirrors || !(statement || copy?.takesOver)) return;
+    if (!policy.followsExactly || !(statement || catchesUp(copy))) return;
     const { columns } = this.#after;
     const place = ({ name }: Field): number => (indexOfName(columns, name) + 1 || columns.length + 1) - 1;
     const older = this.#fields.filter(({ id }) => id <= this.target.highestFieldId).map(place);
@@ -242,7 +321,7 @@ class Evolution {
   /** A comment that another engine has written stays until the source changes its own, or takes over. */
   #hasNewComment({ comment }: Commented, former: Commented | undefined, stored: Commented): boolean {
     if (comment === undefined || comment === (stored.comment ?? '')) return false;
-    return comment !== (former?.comment ?? '') || this.definition.copy?.takesOver === true;
+    return comment !== (former?.comment ?? '') || catchesUp(this.definition.copy);
   }
 
   /** Whether the field of its name, if there is one, has not been fed by this column so far. */

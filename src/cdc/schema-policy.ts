@@ -1,6 +1,6 @@
 import { TailraceError } from '../base/errors.ts';
 
-export const BEHAVIORS = ['lenient', 'evolve', 'try_evolve', 'ignore', 'exception'] as const;
+export const BEHAVIORS = ['mirror', 'lenient', 'evolve', 'try_evolve', 'ignore', 'exception'] as const;
 
 export type Behavior = (typeof BEHAVIORS)[number];
 
@@ -49,14 +49,19 @@ export function parseChangeKinds(text: string, option: string): readonly ChangeK
 export class SchemaPolicy {
   /** An empty `include` stands for every kind. Giving `exclude` replaces what `lenient` excludes by itself. */
   constructor(
-    readonly behavior: Behavior = 'lenient',
+    readonly behavior: Behavior = 'mirror',
     private readonly include: readonly ChangeKind[] = [],
     private readonly exclude?: readonly ChangeKind[],
   ) {}
 
   /** Whether the target follows the source also where it need not: in column order, and to narrower types. */
-  get mirrors(): boolean {
+  get followsExactly(): boolean {
     return this.behavior !== 'lenient' && this.behavior !== 'ignore';
+  }
+
+  /** Whether a table is tagged before DDL destroys its rows or values. A dropped table then stays, without rows. */
+  get tags(): boolean {
+    return this.behavior === 'mirror';
   }
 
   /** The setting that keeps changes of this kind from the target, if there is one. */

@@ -10,8 +10,10 @@ export interface Column {
   readonly name: string;
   readonly type: ColumnType;
   readonly nullable: boolean;
-  /** For a date or time that is text because it is in the key: its type anywhere else. */
+  /** The type that expressions see, if the column has a wider one so that it holds every value. */
   readonly spells?: ColumnType;
+  /** It has met a value that its usual type cannot hold. That is no DDL, so no behaviour withholds the wider type. */
+  readonly isWidened?: boolean;
   /** Empty if there is none. If it is absent, the source does not say, and a target keeps its own. */
   readonly comment?: string;
 }

@@ -20,6 +20,11 @@ export interface Definition {
    * to a `copied`. A row that is not sent is gone. Another beginning starts the copy over.
    */
   readonly copy?: CopyCause;
+  /**
+   * A column has met a value that needs a wider type: in the log, where this may be inside a transaction, or in a copy.
+   * Without a `copy`, the target converts the values that it has.
+   */
+  readonly widenedBy?: 'log' | 'copy';
 }
 
 export interface CopyCause {
@@ -42,6 +47,10 @@ export interface CopyCause {
   readonly hasUnloggedDdl?: boolean;
   /** The user asked to make the target equal to the source, whatever has happened to either. */
   readonly takesOver?: boolean;
+  /** `verify` has found a difference, or a damaged file. */
+  readonly isRepair?: boolean;
+  /** The behaviour has become `mirror`, and this copy makes up for all that the one before withheld. */
+  readonly startsMirroring?: boolean;
 }
 
 /**
@@ -52,11 +61,30 @@ export interface Notice {
   readonly kind: 'copied' | 'pause' | 'truncate' | 'drop';
   readonly table: TableName;
   readonly statement?: string;
+  /** For a drop that an earlier behaviour withheld. */
+  readonly startsMirroring?: boolean;
 }
 
-/** Whether it comes of taking over. A drop without a statement is of a table that the source then finds gone. */
+/** DDL has given a table the rows or the columns of another. Neither need be selected. */
+export interface Derivation {
+  readonly from: TableName;
+  readonly to: TableName;
+}
+
+/** Whether the source merely lacks the table. No statement dropped it, so this may be the wrong server. */
+export function isMissing(event: TableEvent): boolean {
+  return event.kind === 'drop' && event.statement === undefined && !event.startsMirroring;
+}
+
+/** Whether the user has asked to accept the target as it is, whoever has changed it. */
 export function isForced(event: TableEvent): boolean {
-  return event.kind === 'define' ? event.copy?.takesOver === true : event.kind === 'drop' && !event.statement;
+  if (event.kind !== 'define') return isMissing(event);
+  return event.copy?.takesOver === true;
+}
+
+/** Whether the copy makes the target equal to the source, whatever was withheld from it before. */
+export function catchesUp(copy: CopyCause | undefined): boolean {
+  return copy?.takesOver === true || copy?.startsMirroring === true;
 }
 
 /** How many rows some records of a change stream hold. */

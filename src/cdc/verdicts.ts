@@ -30,7 +30,7 @@ export class Verdicts {
     if (this.policy.behavior === 'exception' && !this.forced) {
       throw this.refusal(
         `schema.change.behavior is exception, and the pipeline would have to ${change}`,
-        `Set it to evolve or lenient, ${RESYNC}, or name the table in tables.exclude.`,
+        `Remove that setting, ${RESYNC}, or name the table in tables.exclude.`,
       );
     }
     this.applied.push(change);

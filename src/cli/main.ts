@@ -60,6 +60,11 @@ const run = program
   .option('--from-savepoint <dir>', 'start from this savepoint, unless the state already was')
   .option('--drop-unclaimed-state', 'drop saved state that the job no longer has a place for')
   .option('--resync', "read a pipeline's tables again, after a purged binlog or lost state")
+  .option(
+    '--table <name>',
+    'with --resync, read only this table again, such as shop.orders; can be repeated',
+    collect,
+  )
   .option('--retries <count>', 'restarts in a row after failures that can pass (default: 20)')
   .option('--ui <[address:]port>', 'serve the dashboard, /metrics and /healthz (default address: 127.0.0.1)')
   .option('--ui-host <name>', 'a host name by which the dashboard is reached; can be repeated', collect)
@@ -130,6 +135,16 @@ program
   .description('print the rows or the changelog of a Paimon table')
   .argument('<table dir>', 'such as warehouse/shop.db/orders')
   .option('--snapshot <n>', 'read this snapshot (default: the newest)')
+  .addOption(
+    new Option('--tag <name>', 'read the table as this tag has it').conflicts([
+      'snapshot',
+      'changelog',
+      'follow',
+    ]),
+  )
+  .addOption(
+    new Option('--tags', "list the table's tags").conflicts(['tag', 'snapshot', 'changelog', 'follow']),
+  )
   .option('--changelog', 'print the changes in place of the rows')
   .option('--follow', 'go on to print the changes of each new snapshot, until Ctrl-C')
   .addOption(

@@ -1,14 +1,16 @@
 import { codeOf, TailraceError } from '../base/errors.ts';
-import type { SchemaFile } from '../connectors/paimon/format/metadata.ts';
+import type { SchemaFile, Snapshot } from '../connectors/paimon/format/metadata.ts';
 import { DATABASE_SUFFIX, TableFolder } from '../connectors/paimon/format/table-folder.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { openStore } from '../storage/open-store.ts';
 
-/** The table in a folder or at an `s3://` address, with its newest schema. */
-export async function openTable(location: string): Promise<{ folder: TableFolder; schema: SchemaFile }> {
+/** The table in a folder or at an `s3://` address, with its newest snapshot and the schema for that. */
+export async function openTable(
+  location: string,
+): Promise<{ folder: TableFolder; schema: SchemaFile; snapshot: Snapshot | undefined }> {
   const folder = new TableFolder(openStore(location));
-  const schema = await folder.latestSchema().catch(ifNoFolder);
-  if (schema) return { folder, schema };
+  const { schema, snapshot } = (await folder.current().catch(ifNoFolder)) ?? {};
+  if (schema) return { folder, schema, snapshot };
   const tables = (await tablesUnder(folder.store)).map(
     (table) => `\n  ${location.replace(/\/+$/, '')}/${table}`,
   );

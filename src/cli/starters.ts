@@ -44,8 +44,6 @@ sink:
 
 pipeline:
   name: shop
-  # Paimon follows every schema change, also one that drops a column or a table.
-  schema.change.behavior: evolve
 `;
 
 export const JOB_STARTER: Starter = {

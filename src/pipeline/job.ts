@@ -1,11 +1,14 @@
 import { defineJob, type Job } from '../api/job.ts';
 import { unsupported } from '../base/errors.ts';
+import { targetsOf } from '../cdc/routing/route.ts';
+import { tableId, type TableName } from '../cdc/schema.js';
 import { type ChangeEvent, countRows } from '../cdc/table-event.ts';
-import type { MySqlOptions } from '../connectors/mysql/options.ts';
+import type { MySqlOptions, StartOver } from '../connectors/mysql/options.ts';
 import { paimonSink } from '../connectors/paimon/sink.ts';
 import { stateStore } from '../hosts/plan-run.ts';
 import type { RunOptions } from '../hosts/run-options.ts';
 import type { Source } from '../runtime/contracts/source.ts';
+import { answerRequests } from '../runtime/requests.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3 } from '../storage/open-store.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
@@ -14,11 +17,10 @@ import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
 import { SINK_ID, SOURCE_ID } from './saved-state.ts';
 
 /**
- * A pipeline is an ordinary job. The first attempt with a new `startOver`, which is the id of a resync, gives up the
- * position and reads every table again.
+ * A pipeline is an ordinary job. The first attempt with a new `startOver` reads its tables again.
  */
-export function pipelineJob(pipeline: Pipeline, state: ObjectStore, startOver?: string): Job {
-  const { name, source, sink } = pipeline;
+export function pipelineJob(pipeline: Pipeline, state: ObjectStore, startOver?: StartOver): Job {
+  const { name, source, rules, sink } = pipeline;
   if (startOver && 'archive' in source.from)
     throw unsupported('--resync with binlog-archive', 'Only a server can be read again.');
   const options: MySqlOptions = {
@@ -29,10 +31,17 @@ export function pipelineJob(pipeline: Pipeline, state: ObjectStore, startOver?: 
   const changes: Source<ChangeEvent, PipelinePosition> = {
     ordered: true,
     countOf: countRows,
-    open: (context) => RoutedReader.open(pipeline, options, context),
+    open: (context) => RoutedReader.open(pipeline, options, context, state),
+  };
+  const isAskedFor = async (target: TableName): Promise<boolean> => {
+    if (startOver && !startOver.tables) return true;
+    const repairs = await answerRequests<TableName[]>(state, 'resync');
+    return [...(startOver?.tables ?? []), ...repairs.flatMap(({ body }) => body)]
+      .flatMap((table) => targetsOf(table, rules.routes, rules.routeMode))
+      .some((table) => tableId(table) === tableId(target));
   };
   return defineJob(name, (job) =>
-    job.from(SOURCE_ID, changes).to(SINK_ID, { ...paimonSink(sink), countOf: countRows }),
+    job.from(SOURCE_ID, changes).to(SINK_ID, { ...paimonSink({ ...sink, isAskedFor }), countOf: countRows }),
   );
 }
 

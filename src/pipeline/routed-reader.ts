@@ -1,7 +1,7 @@
 import { Router, type SavedRouting } from '../cdc/routing/router.ts';
 import { hasRules } from '../cdc/routing/rules.ts';
 import type { TableName } from '../cdc/schema.ts';
-import { SchemaPolicy } from '../cdc/schema-policy.ts';
+import { type Behavior } from '../cdc/schema-policy.ts';
 import type { ChangeEvent } from '../cdc/table-event.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
 import { type BatchReader, openBatchReader } from '../connectors/mysql/read/batch-reader.ts';
@@ -10,9 +10,14 @@ import type { TableWatch } from '../runtime/figures.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../runtime/contracts/source.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
 import { openFunctions } from './functions.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+import { readSavedState } from './saved-state.ts';
+import { mirroringCopy, withheldDrops } from './start-mirroring.ts';
 
 export interface PipelinePosition extends MySqlPosition {
   readonly routing?: SavedRouting;
+  /** Absent before version 3. */
+  readonly behavior?: Behavior;
 }
 
 /** MySQL's changes, transformed and routed. That is part of the source, because a merged table can need its rows again. */
@@ -20,26 +25,31 @@ export class RoutedReader {
   private constructor(
     private readonly reader: BatchReader,
     private readonly router: Router,
+    private readonly behavior: Behavior,
     private opening: readonly ChangeEvent[],
     private readonly closeFunctions: () => Promise<void>,
   ) {}
 
-  /** `options` take the place of the pipeline's own. */
+  /** `options` take the place of the pipeline's own. A reader that only compares has no `state`. */
   static async open(
     pipeline: Pipeline,
     options: MySqlOptions,
     context: SourceContext<PipelinePosition>,
+    state?: ObjectStore,
   ): Promise<RoutedReader> {
     const { rules, sink } = pipeline;
-    const { schemaPolicy: policy = new SchemaPolicy(), partitionKeys = new Map() } = sink;
+    const { schemaPolicy: policy, partitionKeys = new Map() } = sink;
     // A comparison fills no table.
     const log = options.audit ? { info: () => undefined, warn: () => undefined } : context.log;
     const router = new Router(rules, { policy, partitionKeys, log, canCopy: !('archive' in options.from) });
+    const position = context.positions.get(MAIN_SPLIT);
+    const copyAll = state && mirroringCopy(pipeline, position, log);
+    const saved = copyAll && (await readSavedState(state, pipeline.name));
     const closeFunctions = await openFunctions(pipeline);
     let reader: BatchReader | undefined;
     try {
       reader = await openBatchReader(
-        { ...options, capture: { ...options.capture, withOrigins: hasRules(rules) } },
+        { ...options, copyAll, capture: { ...options.capture, withOrigins: hasRules(rules) } },
         context,
       );
       const { catalog, copying } = reader;
@@ -48,9 +58,10 @@ export class RoutedReader {
         copying,
         waiting: catalog.waitingNames,
       };
-      const opening = router.open(tables, context.positions.get(MAIN_SPLIT));
+      const drops = saved ? withheldDrops(pipeline, saved, [...tables.defined, ...tables.waiting]) : [];
+      const opening = [...router.open(tables, position), ...drops];
       reader.copyAgain(router.due);
-      return new RoutedReader(reader, router, opening, closeFunctions);
+      return new RoutedReader(reader, router, policy.behavior, opening, closeFunctions);
     } catch (error) {
       await Promise.allSettled([reader?.close(), closeFunctions()]);
       throw error;
@@ -69,12 +80,13 @@ export class RoutedReader {
   async read(): Promise<SourceBatch<ChangeEvent, PipelinePosition>> {
     const { reader, router } = this;
     const batch = await reader.read();
+    for (const derivation of reader.catalog.derivations.splice(0)) router.derive(derivation);
     const records = this.opening.concat(router.route(batch.records, Date.now()));
     this.opening = [];
     const { due, saved: routing } = router;
     reader.copyAgain(due);
-    if (!routing || !('position' in batch)) return { ...batch, records };
-    const position = Object.freeze({ ...batch.position, routing });
+    if (!('position' in batch)) return { ...batch, records };
+    const position = Object.freeze({ ...batch.position, routing, behavior: this.behavior });
     return { ...batch, records, position, caughtUp: batch.caughtUp && due.length === 0 };
   }
 

@@ -1,8 +1,16 @@
 import { messageOf, TailraceError } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { namesIn } from '../expression/parsing/parse.ts';
-import { displayName, type Finding, tableId, type TableName, type TableSchema } from '../schema.ts';
+import {
+  displayName,
+  type Finding,
+  tableId,
+  type TableName,
+  tableNameOf,
+  type TableSchema,
+} from '../schema.ts';
 import { keyNames } from '../target-schema.ts';
+import { ruleFor } from './inherited-rules.ts';
 import { targetsOf } from './route.ts';
 import type { SavedRouting } from './router.ts';
 import { type Rules, transformRuleFor } from './rules.ts';
@@ -38,12 +46,14 @@ export function checkRules(
 
   const groups = new Map<string, { name: TableName; members: TableSchema[] }>();
   for (const table of tables) {
-    const rule = transformRuleFor(rules, table);
+    const rule = ruleFor(rules, table, saved?.inherited?.get(tableId(table)));
     const known = saved?.sources.get(tableId(table));
     const isNew = known?.rule !== rule?.digest;
     const transform =
       rule &&
-      attempt(isNew, () => fitTransform(rule, table, rules, known?.aliases ?? new Map(), () => undefined));
+      attempt(isNew, () =>
+        fitTransform(rule, table, rules, known ?? { aliases: new Map() }, () => undefined),
+      );
     if (rule && !transform) continue;
     for (const gap of transform?.gaps ?? []) note(isNew, gap);
     for (const message of transform ? [...transform.departures, ...keyWarnings(transform)] : [])
@@ -62,7 +72,7 @@ export function checkRules(
       note(false, sharedKeyWarning(schema, members));
     return schema ? [{ schema, sources: members }] : [];
   });
-  for (const where of tables.length > 0 ? unusedRules(rules, tables) : [])
+  for (const where of tables.length > 0 ? unusedRules(rules, tables, saved) : [])
     note(false, `${where}: this rule applies to no selected table. Check its source-table.`);
   return { findings: [...findings.values()], targets };
 }
@@ -102,8 +112,11 @@ function sharedKeyWarning(schema: TableSchema, members: readonly TableName[]): s
   );
 }
 
-function unusedRules(rules: Rules, tables: readonly TableName[]): string[] {
-  const used = new Set(tables.map((table) => transformRuleFor(rules, table)));
+function unusedRules(rules: Rules, tables: readonly TableName[], saved: SavedRouting | undefined): string[] {
+  const ancestors = tables
+    .flatMap((table) => saved?.inherited?.get(tableId(table))?.ancestors ?? [])
+    .map(tableNameOf);
+  const used = new Set([...tables, ...ancestors].map((table) => transformRuleFor(rules, table)));
   const routes = rules.routes.filter((route) => !tables.some((table) => route.targetOf(table)));
   return [...rules.transforms.filter((rule) => !used.has(rule)), ...routes].map(({ where }) => where);
 }

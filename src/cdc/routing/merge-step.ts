@@ -3,7 +3,7 @@ import type { Logger } from '../../base/log.ts';
 import { formatCount } from '../../base/format.ts';
 import { type Column, displayName, tableId, type TableName, type TableSchema } from '../schema.ts';
 import type { SchemaPolicy } from '../schema-policy.ts';
-import type { CopyCause, TableEvent } from '../table-event.ts';
+import { catchesUp, type CopyCause, type Definition, type TableEvent } from '../table-event.ts';
 import { indexOfName, keyNames } from '../target-schema.ts';
 import { holds, isText, sameType } from '../types.ts';
 import type { Redefinition } from './source-table.ts';
@@ -62,6 +62,7 @@ export class MergeStep {
   #arrival: string | undefined;
   /** A table has gone, and its rows stay. */
   #hasDeparture = false;
+  #widenedBy: Definition['widenedBy'];
   /** Columns that a table has dropped or renamed. */
   readonly #dropped: string[] = [];
 
@@ -84,12 +85,18 @@ export class MergeStep {
     const { schema } = merge;
     if (!schema) return [];
     if (!isDeepStrictEqual(schema.columns, before?.columns)) this.#statement ??= this.#arrival;
-    if (before) this.#compare(before, schema);
+    if (before) this.#compare(before, schema, wasCopying);
 
     const copy = this.#beginCopy(wasCopying);
     const events: TableEvent[] = [];
     if (copy || schema !== before)
-      events.push({ kind: 'define', table: schema, statement: this.#statement, copy });
+      events.push({
+        kind: 'define',
+        table: schema,
+        statement: this.#statement,
+        copy,
+        widenedBy: this.#widenedBy,
+      });
     if ((copy || wasCopying) && !this.#isCopying) events.push({ kind: 'copied', table: name });
     return events;
   }
@@ -141,11 +148,12 @@ export class MergeStep {
     const { schema: before, standing } = member;
     this.merge.members.set(id, member);
     member.schema = table;
+    this.#widenedBy ??= event.widenedBy;
     if (known) this.#statement ??= statement;
     else this.#arrival ??= statement;
     for (const { name } of before?.columns ?? [])
       if (indexOfName(table.columns, name) < 0) this.#dropped.push(name);
-    this.#welcome(id, copy?.takesOver === true);
+    this.#welcome(id, catchesUp(copy));
     if (!copy) return void (before && this.#altered.push({ member, before, event }));
     member.standing = isDue ? 'due' : 'copying';
     if (!isDue) this.#fresh.add(member);
@@ -157,7 +165,7 @@ export class MergeStep {
       ...(this.settings.partitionKeys.get(displayName(this.name)) ?? []),
     ].map((name) => ({ name }));
     const keepsKeys = !known || changedColumns?.every((name) => indexOfName(placing, name) < 0);
-    if (keepsKeys && !copy.takesOver) this.#cause ??= cause;
+    if (keepsKeys && !catchesUp(copy)) this.#cause ??= cause;
     else this.#readAll(cause);
   }
 
@@ -204,12 +212,16 @@ export class MergeStep {
   }
 
   /** Finds the stored rows that will not do under the new schema. */
-  #compare(before: TableSchema, after: TableSchema): void {
+  #compare(before: TableSchema, after: TableSchema, wasCopying: boolean): void {
     const cause = this.#statement === undefined ? '' : `: ${this.#statement}`;
     const keyOf = ({ primaryKey, columns }: TableSchema): unknown =>
       primaryKey.map((index) => columns[index]!).map(({ name, type }) => [name.toLowerCase(), type]);
+    // The sink converts what it has of a widened column, but not the rows of a copy that is under way.
+    const isConverted = this.#widenedBy && !wasCopying && !this.#cause;
     const retyped = after.columns.find(
-      ({ name, type }) => !holds(type, before.columns[indexOfName(before.columns, name)]?.type ?? type),
+      ({ name, type, isWidened }) =>
+        !(isWidened && isConverted) &&
+        !holds(type, before.columns[indexOfName(before.columns, name)]?.type ?? type),
     );
     if (retyped || !isDeepStrictEqual(keyOf(before), keyOf(after)))
       this.#readAll({
@@ -217,7 +229,7 @@ export class MergeStep {
         ...this.#cause,
       });
     for (const { member, before: old, event } of this.#altered) {
-      if (!this.#needsRefill(old, event, after)) continue;
+      if (event.widenedBy || !this.#needsRefill(old, event, after)) continue;
       member.standing = 'due';
       this.#cause ??= { reason: `its columns have changed before those of the other tables${cause}` };
     }

@@ -2,7 +2,8 @@ import { newerFormat } from '../../base/errors.ts';
 import { onceEach } from '../../base/log.ts';
 import { ChangeBatch } from '../change-batch.ts';
 import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../schema.ts';
-import type { ChangeEvent, TableEvent } from '../table-event.ts';
+import type { ChangeEvent, Derivation, TableEvent } from '../table-event.ts';
+import { type Inheritance, inheritanceFrom } from './inherited-rules.ts';
 import { inLogOrder } from './log-order.ts';
 import type { MergeSettings, Standing } from './merge-step.ts';
 import { targetsOf } from './route.ts';
@@ -10,7 +11,7 @@ import { hasRules, type Rules } from './rules.ts';
 import { type SavedSource, SourceTable } from './source-table.ts';
 import { type News, type SavedTarget, TargetTable } from './target-table.ts';
 
-const VERSION = 1;
+const VERSION = 2;
 
 /** It lies in the source's position. Without it, every table has been copied as it is, under its own name. */
 export interface SavedRouting {
@@ -18,6 +19,8 @@ export interface SavedRouting {
   /** Both by `tableId`. */
   readonly sources: ReadonlyMap<string, SavedSource>;
   readonly targets: ReadonlyMap<string, SavedTarget>;
+  /** By the `tableId` of a source table, selected or not. Absent before version 2. */
+  readonly inherited?: ReadonlyMap<string, Inheritance>;
 }
 
 /** The source's tables as a run begins. */
@@ -33,6 +36,7 @@ export interface SourceTables {
 export class Router {
   readonly #sources = new Map<string, SourceTable>();
   readonly #targets = new Map<string, TargetTable>();
+  #inherited: ReadonlyMap<string, Inheritance> = new Map();
   /** By source table. */
   readonly #routes = new Map<string, readonly TableName[]>();
   readonly #warn = onceEach((message) => this.settings.log.warn(message));
@@ -65,6 +69,7 @@ export class Router {
     const saved =
       earlier && (earlier.routing ?? unrouted([...standings.keys(), ...earlier.tables.map(tableId)]));
     checkRoutingVersion(saved);
+    this.#inherited = saved?.inherited ?? this.#inherited;
     for (const [id, source] of saved?.sources ?? [])
       if (standings.has(id)) this.#sourceOf(tableNameOf(id)).saved = source;
     const news = new Map<TargetTable, News[]>();
@@ -72,7 +77,7 @@ export class Router {
     for (const table of defined) {
       const source = this.#sourceOf(table);
       const { rule, fingerprint } = source.saved;
-      const definition = source.define({ kind: 'define', table });
+      const definition = source.define({ kind: 'define', table }, this.#inherited.get(tableId(table)));
       for (const target of this.#targetsOf(table)) {
         const isMember = target.has(tableId(table));
         const isAsBefore =
@@ -82,6 +87,21 @@ export class Router {
       }
     }
     return this.#deliver(news);
+  }
+
+  /** Call it before the events of the statement that made one table from another. */
+  derive({ from, to }: Derivation): void {
+    const [origin, id] = [tableId(from), tableId(to)];
+    const news = inheritanceFrom(
+      from,
+      this.#sources.get(origin)?.saved,
+      this.#inherited.get(origin),
+      this.rules,
+    );
+    if (!news) return;
+    const ancestors = new Set([...news.ancestors, ...(this.#inherited.get(id)?.ancestors ?? [])]);
+    this.#inherited = new Map(this.#inherited).set(id, { ...news, ancestors: [...ancestors] });
+    this.#summary = undefined;
   }
 
   route(records: readonly ChangeEvent[], now: number): ChangeEvent[] {
@@ -114,7 +134,10 @@ export class Router {
   }
 
   #hear(event: TableEvent, news: Map<TargetTable, News[]>): void {
-    const transformed = event.kind === 'define' ? this.#sourceOf(event.table).define(event) : event;
+    const transformed =
+      event.kind === 'define'
+        ? this.#sourceOf(event.table).define(event, this.#inherited.get(tableId(event.table)))
+        : event;
     for (const target of this.#targetsOf(event.table)) add(news, target, transformed);
     if (event.kind !== 'drop') return;
     this.#sources.delete(tableId(event.table));
@@ -157,10 +180,7 @@ export class Router {
   #sourceOf({ database, table }: TableName): SourceTable {
     const id = tableId({ database, table });
     if (!this.#sources.has(id))
-      this.#sources.set(
-        id,
-        new SourceTable({ database, table }, this.rules, !this.settings.canCopy, this.#warn),
-      );
+      this.#sources.set(id, new SourceTable(this.rules, !this.settings.canCopy, this.#warn));
     return this.#sources.get(id)!;
   }
 
@@ -190,7 +210,8 @@ export class Router {
     const due = [...new Set([...targets.values()].flatMap((target) => target.due))].map(tableNameOf);
     const isPlain =
       !hasRules(this.rules) && due.length === 0 && [...targets].every(([id, { sole }]) => sole === id);
-    return (this.#summary = { saved: isPlain ? undefined : { version: VERSION, sources, targets }, due });
+    const saved = isPlain ? undefined : { version: VERSION, sources, targets, inherited: this.#inherited };
+    return (this.#summary = { saved, due });
   }
 }
 

@@ -1,19 +1,20 @@
 import { messageOf, TailraceError } from '../../base/errors.ts';
 import type { ChangeBatch } from '../change-batch.ts';
 import { namesIn } from '../expression/parsing/parse.ts';
-import { type ColumnType, displayName, type TableName, type TableSchema } from '../schema.ts';
+import { type ColumnType, displayName, type TableSchema } from '../schema.ts';
 import type { Definition } from '../table-event.ts';
 import { indexOfName } from '../target-schema.ts';
 import { holds, isBinary, isInteger, isText, sameType } from '../types.ts';
-import { type Rules, type TransformRule, transformRuleFor } from './rules.ts';
+import { type Rules, type TransformRule } from './rules.ts';
 import { type Aliases, fitTransform, type Output, type Reading, type Transform } from './transform.ts';
 import { transformRows } from './transform-rows.ts';
+import { type ColumnHistory, hiddenAfter } from './hidden-columns.ts';
+import { type Inheritance, ruleFor, inheritanceNote } from './inherited-rules.ts';
 
-export interface SavedSource {
+export interface SavedSource extends ColumnHistory {
   /** The digest of its rule. */
   readonly rule: string;
   readonly fingerprint: string;
-  readonly aliases: Aliases;
 }
 
 const UNTRANSFORMED: SavedSource = { rule: '', fingerprint: '', aliases: new Map() };
@@ -29,34 +30,36 @@ export class SourceTable {
   /** What its batches have now. Undefined until it is defined. */
   schema: TableSchema | undefined;
   saved = UNTRANSFORMED;
-  readonly #rule: TransformRule | undefined;
+
   #transform: Transform | undefined;
 
   constructor(
-    name: TableName,
     private readonly rules: Rules,
     /** No check has seen the table before its first definition. */
     private readonly isUnchecked: boolean,
     private readonly warn: (message: string) => void,
-  ) {
-    this.#rule = transformRuleFor(rules, name);
-  }
+  ) {}
 
   rowsOf(batch: ChangeBatch, now: number): ChangeBatch {
     return this.#transform ? transformRows(this.#transform, batch, now) : batch;
   }
 
-  define(definition: Definition): Redefinition {
+  define(definition: Definition, inherited: Inheritance | undefined): Redefinition {
     const { table, statement } = definition;
     const before = this.#transform;
+    const rule = ruleFor(this.rules, table, inherited);
     this.schema = table;
-    if (!this.#rule) {
+    if (!rule) {
       this.saved = UNTRANSFORMED;
       return definition;
     }
-    const aliases = this.#aliasesAfter(this.#rule, definition);
+    const note = inheritanceNote(this.rules, table, inherited);
+    if (note) this.warn(note);
+    const history = (this.saved === UNTRANSFORMED && inherited?.history) || this.saved;
+    const aliases = this.#aliasesAfter(rule, history, definition);
+    const hidden = hiddenAfter(rule, history, definition, aliases);
     try {
-      this.#transform = fitTransform(this.#rule, table, this.rules, aliases, this.warn);
+      this.#transform = fitTransform(rule, table, this.rules, { aliases, hidden }, this.warn);
     } catch (error) {
       if (statement === undefined) throw error;
       throw new TailraceError(
@@ -66,10 +69,11 @@ export class SourceTable {
     }
     const after = this.#transform;
     const [gap] = after.gaps;
-    if (gap && this.isUnchecked && this.saved.rule !== this.#rule.digest)
+    if (gap && this.isUnchecked && !note && this.saved.rule !== rule.digest)
       throw new TailraceError('config', gap);
     for (const gap of after.gaps) this.warn(`${gap} It is left out.`);
-    this.saved = { rule: this.#rule.digest, fingerprint: after.fingerprint, aliases };
+    const columns = table.columns.map(({ name }) => name);
+    this.saved = { rule: rule.digest, fingerprint: after.fingerprint, aliases, columns, hidden };
     return before
       ? carriedOver(definition, before, after)
       : { ...definition, table: after.schema, formerNames: undefined };
@@ -77,7 +81,8 @@ export class SourceTable {
 
   /** A rule goes on reading a column that DDL has renamed. */
   #aliasesAfter(
-    { projection, filter, primaryKeys = [], partitionKeys = [] }: TransformRule,
+    { where, projection, filter, primaryKeys = [], partitionKeys = [] }: TransformRule,
+    history: ColumnHistory,
     definition: Definition,
   ): Aliases {
     const { table, formerNames = [] } = definition;
@@ -90,13 +95,13 @@ export class SourceTable {
     const aliases = new Map<string, string>();
     for (const name of names) {
       if (indexOfName(table.columns, name) >= 0) continue;
-      const last = this.saved.aliases.get(name) ?? name;
+      const last = history.aliases.get(name) ?? name;
       const place = formerNames.findIndex((former) => former?.toLowerCase() === last.toLowerCase());
       const column = table.columns[place >= 0 ? place : indexOfName(table.columns, last)];
       if (!column) continue;
       aliases.set(name, column.name);
       this.warn(
-        `${this.#rule!.where}: ${name} stands for ${column.name}, as DDL has renamed it in ${displayName(table)}.`,
+        `${where}: ${name} stands for ${column.name}, as DDL has renamed it in ${displayName(table)}.`,
       );
     }
     return aliases;
@@ -105,16 +110,17 @@ export class SourceTable {
 
 /** Works out which outputs are what they were, and asks for a copy if the sink's rows will not do. */
 function carriedOver(definition: Definition, before: Transform, after: Transform): Redefinition {
-  const { table, formerNames, statement, copy } = definition;
+  const { table, formerNames, statement, copy, widenedBy } = definition;
   const formers = table.columns.map(({ name }, index) => {
     const former = formerNames ? formerNames[index] : name;
     return former === undefined ? -1 : indexOfName(before.source.columns, former);
   });
   const isUnchanged = (old: Reading, now: Reading, isPassed: boolean): boolean =>
     now.inputs.every((input, at) => {
-      const { name, type } = table.columns[input]!;
+      const { name, type, spells } = table.columns[input]!;
       if (formers[input] !== old.inputs[at] || copy?.changedColumns?.includes(name)) return false;
-      return isPassed || computesAlike(before.source.columns[formers[input]!]!.type, type);
+      const former = before.source.columns[formers[input]!]!;
+      return isPassed || computesAlike(former.spells ?? former.type, spells ?? type);
     });
   const predecessorOf = ({ expression, inputs, column }: Output): Output | undefined =>
     before.outputs.find(
@@ -130,11 +136,14 @@ function carriedOver(definition: Definition, before: Transform, after: Transform
       const startsAsNull = output.isPassed && formers[input!]! < 0;
       return !startsAsNull || copy?.changedColumns?.includes(table.columns[input!]!.name) === true;
     }
-    const fits = (after.schema.primaryKey.includes(place) ? sameType : holds)(type, old.column.type);
+    // The sink converts what it has of a widened column.
+    const fits =
+      (widenedBy && output.isPassed) ||
+      (after.schema.primaryKey.includes(place) ? sameType : holds)(type, old.column.type);
     return !fits || old.expression !== output.expression || !isUnchanged(old, output, output.isPassed);
   };
   const stale = after.outputs.filter(isStale).map(({ column }) => column.name);
-  const keepsRows = !after.filter || isUnchanged(before.filter!, after.filter, false);
+  const keepsRows = !after.filter || (before.filter && isUnchanged(before.filter, after.filter, false));
   const result = {
     ...definition,
     table: after.schema,

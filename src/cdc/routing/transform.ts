@@ -6,6 +6,7 @@ import type { Expression } from '../expression/parsing/syntax.ts';
 import { type Column, displayName, type TableSchema, type TableTraits } from '../schema.ts';
 import { indexOfName } from '../target-schema.ts';
 import { typeText } from '../types.ts';
+import type { ColumnHistory } from './hidden-columns.ts';
 import { EVENT_TYPE, metadataOf, NAMESPACE, OP_TS } from './metadata.ts';
 import type { Rules, TransformRule } from './rules.ts';
 
@@ -47,10 +48,10 @@ export function fitTransform(
   rule: TransformRule,
   source: TableSchema,
   rules: Rules,
-  aliases: Aliases,
+  { aliases, hidden = [] }: ColumnHistory,
   warn: (message: string) => void,
 ): Transform {
-  return new Fitting(rule, source, rules, aliases, warn).run();
+  return new Fitting(rule, source, rules, aliases, hidden, warn).run();
 }
 
 /** Says what part of which rule a message is about. */
@@ -69,6 +70,7 @@ class Fitting {
     private readonly source: TableSchema,
     private readonly rules: Rules,
     private readonly aliases: Aliases,
+    private readonly hidden: readonly string[],
     private readonly warn: (message: string) => void,
   ) {
     this.#metadata = metadataOf(source, rules.hasOpTs);
@@ -79,10 +81,14 @@ class Fitting {
     for (const item of rule.projection) {
       if (item.kind === 'column') this.#project(item.name, item.expression);
       else
-        source.columns.forEach(({ name }, index) =>
-          this.#put(this.#passed(index, this.#starName(name), undefined)),
-        );
+        for (const [index, { name }] of source.columns.entries())
+          if (!this.hidden.includes(name)) this.#put(this.#passed(index, this.#starName(name), undefined));
     }
+    for (const name of this.hidden.filter((it) => this.#outputIndex(it) < 0))
+      this.warn(
+        `${whereIn(rule, source, `the column ${name}`)}: * leaves it out, because it may be a column that the projection ` +
+          'replaces, under a new name. To have it, name it in the projection.',
+      );
     const filter = rule.filter && this.#within('the filter', () => this.#filter(rule.filter!));
     const primaryKey = this.#within('the key', () => this.#key());
     const columns = this.#outputs.map(({ column }, index) =>

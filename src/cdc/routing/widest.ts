@@ -49,7 +49,8 @@ export function widestSchema(
     const same = [...(own.get(id) ?? []), ...(foreign.get(id) ?? [])];
     const types = new Map(same.map(({ type }) => [typeText(type), type]));
     const nullable = own.get(id)?.length !== tables.length || same.some((column) => column.nullable);
-    return same[0] ? [{ ...same[0], type: widestType([...types.values()]), nullable }] : [];
+    const model = same.find(({ isWidened }) => isWidened) ?? same[0];
+    return model ? [{ ...model, type: widestType([...types.values()]), nullable }] : [];
   });
   const primaryKey = key.map((column) => indexOfName(columns, column));
   return { ...first, ...name, columns, primaryKey, traits: mergedTraits(name, tables) };

@@ -1,8 +1,8 @@
 import { pipeline } from 'node:stream/promises';
-import { codeOf } from '../../base/errors.ts';
+import { codeOf, TailraceError } from '../../base/errors.ts';
 import { stderrLogger } from '../../base/log.ts';
 import { parseInteger } from '../../base/units.ts';
-import { shownChanges, shownRows } from '../../connectors/paimon/read/display.ts';
+import { shownChanges, shownRows, type Cell } from '../../connectors/paimon/read/display.ts';
 import {
   requireSnapshot,
   retainedSnapshots,
@@ -12,9 +12,16 @@ import { followedText } from '../follow.ts';
 import { openTable } from '../open-table.ts';
 import { type Format, formatChanges, formatRows } from '../read-formats.ts';
 import { stopSignal } from '../stop-signal.ts';
+import { MAX_TIME_MS, formatTime } from '../../base/format.ts';
+import type { Column } from '../../cdc/schema.ts';
+import type { Snapshot } from '../../connectors/paimon/format/metadata.ts';
+import type { TableFolder } from '../../connectors/paimon/format/table-folder.ts';
+import { tagsOf } from '../../connectors/paimon/format/tags.ts';
 
 export interface ReadFlags {
   snapshot?: string;
+  tag?: string;
+  tags?: boolean;
   changelog?: boolean;
   follow?: boolean;
   format: Format;
@@ -26,8 +33,10 @@ export async function read(tableDir: string, flags: ReadFlags): Promise<void> {
     flags.snapshot === undefined
       ? undefined
       : parseInteger(flags.snapshot, '--snapshot', 1, Number.MAX_SAFE_INTEGER);
-  const { folder, schema } = await openTable(tableDir);
-  const chosen = id === undefined ? undefined : await requireSnapshot(folder, id);
+  const { folder, schema, snapshot: latest } = await openTable(tableDir);
+  if (flags.tags) return print(formatRows(flags.format, TAG_COLUMNS, tagRows(folder)));
+  const tagged = flags.tag === undefined ? undefined : await requireTag(folder, flags.tag);
+  const chosen = id === undefined ? tagged : await requireSnapshot(folder, id);
   const table = new TableReader(folder, chosen ? await folder.schema(chosen.schemaId) : schema);
   if ((flags.changelog || flags.follow) && table.hasPartialChanges) {
     stderrLogger.warn(
@@ -39,8 +48,35 @@ export async function read(tableDir: string, flags: ReadFlags): Promise<void> {
   if (signal) return print(followedText({ folder, schema, chosen, changelog, format }, signal));
   const text = changelog
     ? formatChanges(format, table.columns, shownChanges(table, chosen ? [chosen] : retainedSnapshots(folder)))
-    : formatRows(format, table.columns, shownRows(table, chosen ?? (await folder.latestSnapshot())));
+    : formatRows(format, table.columns, shownRows(table, chosen ?? latest));
   await print(text);
+}
+
+const TAG_COLUMNS: readonly Column[] = [
+  { name: 'tag', type: { name: 'STRING' }, nullable: false },
+  { name: 'snapshot', type: { name: 'INT' }, nullable: false },
+  { name: 'created', type: { name: 'STRING' }, nullable: true },
+  { name: 'expires', type: { name: 'STRING' }, nullable: true },
+];
+
+async function* tagRows(folder: TableFolder): AsyncGenerator<Cell[][]> {
+  const timeOf = (ms = Infinity): Cell => (ms <= MAX_TIME_MS ? formatTime(ms) : null);
+  const tags = await tagsOf(folder);
+  yield tags.map(({ name, snapshot, createdMs, expiresMs }) => [
+    name,
+    snapshot.id,
+    timeOf(createdMs),
+    timeOf(expiresMs),
+  ]);
+}
+
+async function requireTag(folder: TableFolder, name: string): Promise<Snapshot> {
+  const tag = (await tagsOf(folder)).find((it) => it.name === name);
+  if (tag) return tag.snapshot;
+  throw new TailraceError(
+    'config',
+    `The table at ${folder.store.locate()} has no tag ${name}. List its tags with --tags.`,
+  );
 }
 
 /** A closed pipe shows only after a write, when the wait for the next snapshot may have begun. */

@@ -3,13 +3,18 @@ import { TailraceError } from '../../base/errors.ts';
 import { stderrLogger } from '../../base/log.ts';
 import { faultsOf } from '../../connectors/mysql/catalog/selection.ts';
 import { pipelineJob, pipelineState, stateOptions } from '../../pipeline/job.ts';
-import { readSavedState } from '../../pipeline/saved-state.ts';
+import { readSavedState, type SavedState } from '../../pipeline/saved-state.ts';
 import { variablesIn } from '../../pipeline/file/variables.ts';
 import { startFromSavepoint } from '../../savepoints/savepoint.ts';
 import { openStore } from '../../storage/open-store.ts';
 import { requireFit } from './check.ts';
 import { loadPipeline } from '../load-pipeline.ts';
 import type { RunFlags, Runner } from './run.ts';
+import { nearest } from '../../base/nearest.ts';
+import { targetsOf } from '../../cdc/routing/route.ts';
+import { type TableName, displayName, tableId } from '../../cdc/schema.ts';
+import { upgradePosition } from '../../connectors/mysql/read/position.ts';
+import type { Pipeline } from '../../pipeline/file/pipeline-file.ts';
 
 /** Runs the job of a pipeline file, once it has passed the check. */
 export async function runPipeline(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {
@@ -23,11 +28,10 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): R
       pipeline.name,
       stderrLogger,
     );
-  await requireFit(pipeline, state, {
-    saved: await readSavedState(state, pipeline.name),
-    resync: flags.resync,
-  });
-  const startOver = flags.resync ? randomUUID() : undefined;
+  const saved = await readSavedState(state, pipeline.name);
+  const tables = flags.table && tablesToResync(pipeline, saved, flags.table);
+  await requireFit(pipeline, state, { saved, resync: flags.resync && !tables });
+  const startOver = flags.resync ? { id: randomUUID(), tables } : undefined;
   const where = {
     ...stateOptions(pipeline, flags.state),
     parallelism: pipeline.parallelism,
@@ -47,4 +51,33 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): R
   if (faults.length === 0) return result;
   const lines = faults.map(({ message }) => message);
   throw new TailraceError('config', `${lines.join('\n')}\nThe other tables are published.`);
+}
+
+/** A name may be that of the source or of the sink. A merged table is read again from all of its sources. */
+function tablesToResync(
+  { rules }: Pipeline,
+  saved: SavedState | undefined,
+  names: readonly string[],
+): TableName[] {
+  if (!saved)
+    throw new TailraceError(
+      'config',
+      '--table keeps the position of a state, and there is none. Give --state, or leave --table out.',
+    );
+  const { tables, waiting } = upgradePosition(saved.position);
+  const sources = [...tables, ...waiting.map(({ name }) => name)].map(({ database, table }) => ({
+    database,
+    table,
+  }));
+  const targetsFor = (source: TableName): TableName[] => targetsOf(source, rules.routes, rules.routeMode);
+  const namesOf = (source: TableName): string[] => [source, ...targetsFor(source)].map(displayName);
+  const known = sources.flatMap(namesOf);
+  const unknown = names.find((name) => !known.includes(name));
+  if (unknown !== undefined) {
+    const hint = known.length > 0 ? ` The nearest is ${nearest(unknown, known)}.` : '';
+    throw new TailraceError('config', `--table: the pipeline copies no table ${unknown}.${hint}`);
+  }
+  const named = sources.filter((source) => namesOf(source).some((name) => names.includes(name)));
+  const targets = new Set(named.flatMap(targetsFor).map(tableId));
+  return sources.filter((source) => targetsFor(source).some((target) => targets.has(tableId(target))));
 }

@@ -22,6 +22,7 @@ export interface RunFlags {
   readonly dropUnclaimedState?: boolean;
   readonly fromSavepoint?: string;
   readonly resync?: boolean;
+  readonly table?: readonly string[];
   readonly ui?: string;
   readonly uiHost?: readonly string[];
   readonly flink?: string;
@@ -51,7 +52,9 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
   await withDashboard(address, log, (monitor) => runToEnd(file, flags, monitor));
 }
 
-function checkFlags({ flink, detach, env, ui, uiHost }: RunFlags): void {
+function checkFlags({ flink, detach, env, ui, uiHost, resync, table }: RunFlags): void {
+  if (table && !resync)
+    throw new TailraceError('config', '--table chooses the tables of a resync. Add --resync.');
   if (flink === undefined && (detach || env))
     throw new TailraceError(
       'config',

@@ -2,6 +2,7 @@ import { randomInt } from 'node:crypto';
 import type { TableName } from '../../cdc/schema.ts';
 import type { NamePattern } from '../../cdc/table-pattern.ts';
 import type { Startup } from './startup/startup.ts';
+import type { CopyCause } from '../../cdc/table-event.ts';
 
 export const TLS_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'] as const;
 
@@ -64,8 +65,9 @@ export interface MySqlOptions {
   readonly from: ServerOptions | { readonly archive: string };
   /** Where to begin if the state has no position. By default, with a copy of every table. */
   readonly startup?: Startup;
-  /** Gives up the saved position and copies every table again, once for each id. */
-  readonly startOver?: string;
+  readonly startOver?: StartOver;
+  /** Copies every table of the saved position again, for this cause. */
+  readonly copyAll?: CopyCause;
   /** Reports the open requests before it resolves, and then from time to time until the signal is aborted. */
   readonly watchRequests?: (
     report: (open: readonly ResyncRequest[]) => void,
@@ -73,6 +75,13 @@ export interface MySqlOptions {
   ) => Promise<void>;
   /** For a comparison: goes on from the saved position, and copies every table again. */
   readonly audit?: boolean;
+}
+
+/** `--resync`, which takes effect once for each id. */
+export interface StartOver {
+  readonly id: string;
+  /** Without them, the saved position is given up and every table is copied again. */
+  readonly tables?: readonly TableName[];
 }
 
 export interface ResyncRequest {

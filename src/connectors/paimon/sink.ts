@@ -1,5 +1,6 @@
 import { checkName } from '../../base/names.ts';
 import { SchemaPolicy } from '../../cdc/schema-policy.ts';
+import type { TableName } from '../../cdc/schema.ts';
 import type { ChangeEvent } from '../../cdc/table-event.ts';
 import type { Sink, SinkContext } from '../../runtime/contracts/sink.ts';
 import type { S3Options } from '../../storage/open-store.ts';
@@ -26,6 +27,8 @@ export interface PaimonSinkOptions {
   readonly commitUserPrefix?: string;
   readonly schemaPolicy?: SchemaPolicy;
   readonly partitionKeys?: PartitionKeys;
+  /** Whether the user has asked for a table to be read again, by a resync or a repair. */
+  readonly isAskedFor?: (name: TableName) => Promise<boolean>;
 }
 
 /** Where a change stream goes, and the words in which its user is told of trouble. */
@@ -52,7 +55,7 @@ export function paimonSink(options: PaimonSinkOptions): Sink<ChangeEvent, Staged
 /** The sink behind both pipelines and `paimon.write`. */
 export function changeSink(
   { catalog, properties, adoptsTables, takeOver }: Destination,
-  options: Pick<PaimonSinkOptions, 'commitUserPrefix' | 'schemaPolicy' | 'partitionKeys'>,
+  options: Pick<PaimonSinkOptions, 'commitUserPrefix' | 'schemaPolicy' | 'partitionKeys' | 'isAskedFor'>,
 ): Sink<ChangeEvent, Staged, Receipt> {
   const {
     commitUserPrefix = 'tailrace',
@@ -60,8 +63,9 @@ export function changeSink(
     partitionKeys = new Map(),
   } = options;
   checkName(commitUserPrefix, 'The Paimon commit user');
-  const authorOf = ({ stateId }: SinkContext): Author => ({
+  const authorOf = ({ stateId, log }: SinkContext): Author => ({
     stateId,
+    log,
     takeOver,
     properties,
     commitUser: `${commitUserPrefix}-${stateId}`,
@@ -69,10 +73,10 @@ export function changeSink(
   const upkeeps = new Map<string, { attempt: number; upkeep: Upkeep }>();
   /** The committer and the writer of one attempt share it. */
   const upkeepOf = (context: SinkContext): Upkeep => {
-    const { stateId, id, attempt, log, crew } = context;
+    const { stateId, id, attempt, crew } = context;
     const key = `${stateId}/${id}`;
     if (upkeeps.get(key)?.attempt !== attempt) {
-      const tools = { ...authorOf(context), log, threads: new Threads(crew) };
+      const tools = { ...authorOf(context), threads: new Threads(crew) };
       upkeeps.set(key, { attempt, upkeep: new Upkeep(catalog, tools) });
     }
     return upkeeps.get(key)!.upkeep;
@@ -80,7 +84,7 @@ export function changeSink(
   return {
     hasErrands: true,
     openCommitter: (context) =>
-      new PaimonCommitter(catalog, authorOf(context), upkeepOf(context), context.job),
+      new PaimonCommitter(catalog, authorOf(context), upkeepOf(context), context.job, options.isAskedFor),
     async openWriter(context) {
       const { stateId, log, published, receipt } = context;
       const upkeep = upkeepOf(context);

@@ -1,4 +1,4 @@
-import { evolve, type Evolved } from '../../cdc/evolution.ts';
+import { evolve, type Evolved, type Followed } from '../../cdc/evolution.ts';
 import type { TableSchema } from '../../cdc/schema.ts';
 import type { Definition } from '../../cdc/table-event.ts';
 import { newTarget } from '../../cdc/target-schema.ts';
@@ -27,10 +27,10 @@ export interface TableWishes {
   readonly partitionKeys: PartitionKeys;
 }
 
-/** Throws if the table cannot take them. `before` is the source's schema that the table has followed so far. */
+/** Throws if the table cannot take them. */
 export function planTable(
   existing: SchemaFile | undefined,
-  before: TableSchema | undefined,
+  followed: Followed | undefined,
   definition: Definition,
   { properties, partitionKeys }: TableWishes,
   verdicts: Verdicts,
@@ -43,7 +43,7 @@ export function planTable(
       ? withStoredLengths(keyed, existing, (it) => verdicts.withheld.push(it))
       : keyed;
   if (existing) {
-    const evolved = evolve(targetOf(source, existing), before, { ...definition, table: source }, verdicts);
+    const evolved = evolve(targetOf(source, existing), followed, { ...definition, table: source }, verdicts);
     const next = claimComments(nextSchema(existing, evolved.target, evolved.rebuilt), source);
     if (existing.options[BUCKET_KEY] && !next.options[BUCKET_KEY])
       verdicts.require(`do without ${BUCKET_KEY}`);
@@ -61,6 +61,8 @@ export function planTable(
     target,
     rebuilt: false,
     unfilled: [],
+    retired: new Map(),
+    converts: false,
     source,
     schema: claimComments(firstSchema(target, partition, properties.for(source).forNewTable), source),
   };

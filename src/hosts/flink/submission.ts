@@ -7,7 +7,8 @@ export const [SUBMISSION_FILE, BUNDLE_FILE] = ['submission.json', 'job.mjs'];
 /** A pipeline travels as its file. */
 export interface SentPipeline {
   readonly file: { readonly path: string; readonly text: string };
-  readonly startOver: string | undefined;
+  readonly startOver:
+    { readonly id: string; readonly tables?: readonly { database: string; table: string }[] } | undefined;
   /** The files of its functions. The bundle exports them in this order, as `modules`. */
   readonly modules: readonly string[];
 }

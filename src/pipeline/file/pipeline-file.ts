@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf, TailraceError } from '../../base/errors.ts';
 import type { Rules } from '../../cdc/routing/rules.ts';
-import { type Behavior, BEHAVIORS } from '../../cdc/schema-policy.ts';
+import { type Behavior, BEHAVIORS, SchemaPolicy } from '../../cdc/schema-policy.ts';
 import type { MySqlOptions } from '../../connectors/mysql/options.ts';
 import type { PaimonSinkOptions } from '../../connectors/paimon/sink.ts';
 import { MAX_LANES } from '../../runtime/plan.ts';
@@ -29,7 +29,7 @@ export interface Pipeline {
   readonly rules: Rules;
   /** `withFunctions` loads them. */
   readonly functions: readonly FunctionDeclaration[];
-  readonly sink: PaimonSinkOptions;
+  readonly sink: PaimonSinkOptions & { readonly schemaPolicy: SchemaPolicy };
   /** It ends once it has caught up. */
   readonly isBounded: boolean;
   /** Of keys that have no effect, or not quite Flink CDC's. */

@@ -17,7 +17,7 @@ export function readSinkOptions(
   sink: YamlSection,
   folder: string,
   behavior: Behavior | undefined,
-): PaimonSinkOptions {
+): PaimonSinkOptions & { readonly schemaPolicy: SchemaPolicy } {
   sink.required('type', oneOf('paimon'));
   sink.optional('name', anyText);
   sink.optional('catalog.properties.metastore', (text, name) => {

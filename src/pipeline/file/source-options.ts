@@ -39,12 +39,13 @@ const patterns =
 export function readSourceOptions(source: YamlSection, folder: string): MySqlOptions {
   source.required('type', oneOf('mysql'));
   source.optional('name', anyText);
+  const tables = source.required('tables', patterns('database', 'table'));
   const capture = {
     names: NAMES,
-    tables: source.required('tables', patterns('database', 'table')),
+    tables,
     exclude: [
       ...(source.optional(NAMES.exclude, patterns('database', 'table')) ?? []),
-      ...workTables(source),
+      ...workTables(source, tables),
     ],
     losslessColumns: source.optional(NAMES.lossless, patterns('database', 'table', 'column')) ?? [],
     tinyint1AsBoolean: source.optional('treat-tinyint1-as-boolean.enabled', boolean) ?? true,
@@ -69,12 +70,15 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
   return { capture, from, startup };
 }
 
-/** The tables in which gh-ost and pt-osc prepare a change. Their swap is followed in any case. */
-function workTables(source: YamlSection): NamePattern[] {
+/** The tables in which gh-ost and pt-osc prepare a change, unless `tables` names one exactly. Their swap is followed. */
+function workTables(source: YamlSection, tables: readonly NamePattern[]): NamePattern[] {
   const key = 'scan.parse.online.schema.changes.enabled';
-  if (!source.optional(key, boolean)) return [];
-  source.notice(key, `source.${key} leaves out the tables named _*_gho, _*_ghc, _*_del, _*_new and _*_old.`);
-  return patterns('database', 'table')('\\.+._\\.+_(gho|ghc|del|new|old)', key);
+  if (source.optional(key, boolean) === false) return [];
+  const [pattern] = patterns('database', 'table')('\\.+._\\.+_(gho|ghc|ghk|del|new|old)', key) as [
+    NamePattern,
+  ];
+  const isNamed = (names: string[]): boolean => tables.some((it) => it.literal && it.matches(...names));
+  return [{ ...pattern, matches: (...names) => pattern.matches(...names) && !isNamed(names) }];
 }
 
 function readServer(source: YamlSection, folder: string): ServerOptions {

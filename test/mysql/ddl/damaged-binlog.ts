@@ -9,7 +9,7 @@ import { readTableMap, readTableName } from '../../../src/connectors/mysql/binlo
 import { captureTable } from '../../../src/connectors/mysql/catalog/captured-table.ts';
 import { GtidSet } from '../../../src/connectors/mysql/wire/gtid-set.ts';
 import { Charsets } from '../../../src/connectors/mysql/values/charsets.ts';
-import { Misfits } from '../../../src/connectors/mysql/values/misfits.ts';
+
 import type { MySqlServer } from '../../support/mysql-server.ts';
 import { recordingLog } from '../../support/workspace.ts';
 import type { Chance } from './chance.ts';
@@ -78,7 +78,7 @@ export function damaged(event: Buffer, chance: Chance) {
 
 /** Reads events as deeply as any reader does, and gives the bytes of the rows in them. */
 export function readEvents(bytes: Buffer, forObjects = false) {
-  const [charsets, misfits] = [new Charsets(NAMES), new Misfits(recordingLog(), NAMES)];
+  const charsets = new Charsets(NAMES);
   const capture = {
     names: NAMES,
     tables: [],
@@ -101,9 +101,7 @@ export function readEvents(bytes: Buffer, forObjects = false) {
     } else if (type === EVENT.tableMap) {
       body.skip(TABLE_ID_BYTES);
       const map = readTableMap(readTableName(body), body, charsets);
-      decoder =
-        map.definition &&
-        new RowDecoder(captureTable(map.definition, capture, charsets, misfits), map, misfits);
+      decoder = map.definition && new RowDecoder(captureTable(map.definition, capture, charsets, []), map);
     } else if (events.hasRows(type) && decoder) {
       body.skip(TABLE_ID_BYTES);
       const batch = new ChangeBatch(decoder.table.schema);

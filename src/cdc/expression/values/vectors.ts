@@ -7,12 +7,13 @@ import { fromNanos } from '../time/civil.ts';
 import { readSpelling } from '../time/spelling.ts';
 import { Decimal, divide } from './decimal.ts';
 
-/** Reads `row.columns[index]`. A date in a key has the value that it would have in any other column. */
+/** Reads `row.columns[index]`. A date that is kept as text, or a flag that is kept as a number, has its usual type. */
 export function columnAt({ type, nullable, spells }: Column, index: number): Compiled {
-  const read = spells ? spellingReaderOf(spells) : readerOf(type);
+  const isSpelled = spells !== undefined && isText(type);
+  const read = isSpelled ? spellingReaderOf(spells) : readerOf(spells ?? type);
   return {
     type: spells ?? type,
-    nullable: nullable || spells !== undefined,
+    nullable: nullable || isSpelled,
     isVolatile: false,
     usesZone: false,
     evaluate: (row) => {

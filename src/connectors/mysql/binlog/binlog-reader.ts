@@ -27,6 +27,8 @@ interface Transaction {
   savepoints?: Map<string, number>;
   /** A statement that is read, and not yet followed. */
   ddl?: Extract<Statement, { kind: 'ddl' }>;
+  /** Events to apply before any other, the next one last: those of an XA transaction, or one that is decoded again. */
+  pending?: Omit<BinlogEvent, 'time'>[];
   xa?: XaRecorder;
   /** The events of the XA transaction that this one commits. */
   replay?: Iterator<readonly HeldEvent[], void> | AsyncIterator<readonly HeldEvent[], void>;
@@ -44,6 +46,7 @@ export class BinlogReader {
   #interrupted: { gtid: Gtid; rowEvents: number } | undefined;
   /** Passing over a transaction that is in `gtids` already. */
   #skipping = false;
+  #hasWidened = false;
   /** A wait for the feed. It can outlast the read that began it. */
   #arrival: Promise<boolean> | undefined;
   #interrupt: (() => void) | undefined;
@@ -92,7 +95,7 @@ export class BinlogReader {
   }
 
   /**
-   * Reads at most a few megabytes, and waits for at least one event. It ends after DDL, so that the catalog's news
+   * Reads at most a few megabytes, and waits for at least one event. It ends after DDL or a widening, so that the catalog's news
    * follows all the changes. False if the feed has ended.
    */
   async read(): Promise<boolean> {
@@ -103,14 +106,21 @@ export class BinlogReader {
     const enough = this.midTransaction ? 1 : READ_BYTES;
     for (let bytes = 0; bytes < (this.midTransaction ? 2 * READ_BYTES : enough);) {
       try {
-        if (this.#transaction?.replay) {
-          bytes += await this.#replay(this.#transaction);
+        const pending = this.#transaction?.pending?.pop();
+        if (!pending && this.#transaction?.replay) {
+          bytes++;
+          await this.#replay(this.#transaction);
           continue;
         }
-        const event = stream.next();
+        const event = pending ?? stream.next();
         if (event) {
           bytes += event.body.remaining + 1;
-          this.#handle(event);
+          if (pending) this.#apply(this.#transaction!, pending);
+          else this.#handle(event as BinlogEvent);
+          if (this.#hasWidened) {
+            this.#hasWidened = false;
+            return true;
+          }
           if (!this.#transaction?.ddl) continue;
           await this.#followDdl(this.#transaction);
           return true;
@@ -196,11 +206,19 @@ export class BinlogReader {
     this.#changes.endTransaction();
   }
 
-  #apply(transaction: Transaction, { type, body }: Omit<BinlogEvent, 'time'>): void {
+  #apply(transaction: Transaction, { type, flags, body }: Omit<BinlogEvent, 'time'>): void {
     if (hasRows(type)) {
+      const start = body.at;
       const decoder = this.#changes.decoderFor(body);
       if (!decoder || ++transaction.rowEvents <= (this.#interrupted?.rowEvents ?? 0)) return;
-      this.#changes.decode(decoder, type, body, transaction.committedAt, this.readingAt);
+      if (this.#changes.decode(decoder, type, body, transaction.committedAt, this.readingAt)) return;
+      transaction.rowEvents--;
+      (transaction.pending ??= []).push({
+        type,
+        flags,
+        body: new Cursor(Buffer.from(body.bytes.subarray(start, body.end))),
+      });
+      this.#hasWidened = true;
     } else if (type === EVENT.tableMap) this.#changes.mapTable(body);
     else if (type === EVENT.xid) this.#end(transaction);
     else if (type === EVENT.query)
@@ -264,22 +282,17 @@ export class BinlogReader {
     this.#forget(xid);
   }
 
-  /** Applies some of the committed XA transaction, and returns how many bytes. */
-  async #replay(transaction: Transaction): Promise<number> {
-    const { value: events, done } = await transaction.replay!.next();
-    if (done) this.#end(transaction);
-    let bytes = 1;
-    for (const { type, flags, body } of events ?? []) {
-      const event = {
-        type,
-        flags,
-        time: 0,
-        body: new Cursor(Buffer.from(body.buffer, body.byteOffset, body.length)),
-      };
-      if (!isHarmless(event)) this.#apply(transaction, event);
-      bytes += body.length;
-    }
-    return bytes;
+  /** Fetches some more events of the committed XA transaction. */
+  async #replay(transaction: Transaction): Promise<void> {
+    const { value: held, done } = await transaction.replay!.next();
+    if (done) return this.#end(transaction);
+    const events = held.map(({ type, flags, body }) => ({
+      type,
+      flags,
+      time: 0,
+      body: new Cursor(Buffer.from(body.buffer, body.byteOffset, body.length)),
+    }));
+    transaction.pending = events.filter((event) => !isHarmless(event)).reverse();
   }
 
   #forget(xid: string): void {

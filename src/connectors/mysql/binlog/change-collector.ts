@@ -2,6 +2,7 @@ import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { resolveMap } from '../catalog/resolve-map.ts';
+import { requireUtf8, UnfitValue } from '../values/unfit-value.ts';
 import { type Cursor, malformed } from '../wire/cursor.ts';
 import { TABLE_ID_BYTES } from './events.ts';
 import { RowDecoder } from './rows.ts';
@@ -29,14 +30,14 @@ export class ChangeCollector {
       return;
     const bytes = Buffer.from(body.bytes.subarray(body.at, body.end));
     const name = readTableName(body);
-    const { charsets, misfits } = catalog.settings;
+    const { charsets } = catalog.settings;
     const map =
       catalog.selects(name) && !catalog.findWaiting(name) ? readTableMap(name, body, charsets) : undefined;
     const table = map && resolveMap(catalog, map);
     this.#maps.set(id, {
       bytes,
       revision: catalog.revision,
-      decoder: table && new RowDecoder(table, map, misfits),
+      decoder: table && new RowDecoder(table, map),
     });
   }
 
@@ -47,20 +48,46 @@ export class ChangeCollector {
     return known.decoder;
   }
 
-  /** Adds the rows of an event. With a commit time, they also get an origin. */
+  /**
+   * Adds the rows of an event. With a commit time, they also get an origin. False if a column had to be widened: the
+   * event is then to be decoded again, once the changes and the catalog's news have been taken.
+   */
   decode(
     decoder: RowDecoder,
     type: number,
     body: Cursor,
     committedAt: number | undefined,
     loggedAt: number | undefined,
-  ): void {
+  ): boolean {
     const batch = this.#batchFor(decoder.table);
     batch.loggedAt ??= loggedAt;
-    decoder.decode(type, body, batch);
-    if (committedAt === undefined) return;
+    const start = batch.length;
+    try {
+      decoder.decode(type, body, batch);
+      requireUtf8(decoder.table, batch, start);
+    } catch (error) {
+      if (!(error instanceof UnfitValue)) throw error;
+      this.#widen(decoder.table, error, start);
+      return false;
+    }
+    if (committedAt === undefined) return true;
     const origin = { sequence: this.#sequence++, committedAt };
     while (batch.origins.length < batch.length) batch.origins.push(origin);
+    return true;
+  }
+
+  /** The table's batch keeps its first `wholeRows`, which came from earlier events. */
+  #widen(table: CapturedTable, unfit: UnfitValue, wholeRows: number): void {
+    const [batch, kept] = [this.#batches.get(table)!, new ChangeBatch(table.schema)];
+    kept.append(batch, 0, wholeRows);
+    kept.loggedAt = batch.loggedAt;
+    this.#batches.set(table, kept);
+    this.catalog.widen(table, unfit, 'log');
+    const wide = this.catalog.find(table.definition)!;
+    // The rest of the statement does not repeat its table map.
+    for (const [id, known] of this.#maps)
+      if (known.decoder?.table.schema === table.schema)
+        this.#maps.set(id, { ...known, decoder: new RowDecoder(wide, known.decoder.map) });
   }
 
   #batchFor(table: CapturedTable): ChangeBatch {

@@ -6,7 +6,6 @@ import { START_AGAIN } from '../options.ts';
 import { type Decode, pushJson } from '../values/decoders.ts';
 import { parseJson } from '../values/json.ts';
 import { applyJsonDiffs } from '../values/json-diff.ts';
-import type { Misfits } from '../values/misfits.ts';
 import { Cursor } from '../wire/cursor.ts';
 import { EVENT } from './events.ts';
 import type { TableMap } from './table-map.ts';
@@ -27,8 +26,7 @@ export class RowDecoder {
 
   constructor(
     readonly table: CapturedTable,
-    map: TableMap,
-    private readonly misfits: Misfits,
+    readonly map: TableMap,
   ) {
     const { columns } = table.definition;
     this.#decoders = table.targets.map((target, index) => {
@@ -55,7 +53,6 @@ export class RowDecoder {
       this.#requireAllColumns(count, body);
       while (body.remaining > 0) this.#readUpdate(body, type === EVENT.partialUpdateRows, into);
     }
-    this.misfits.counting = true;
   }
 
   #readUpdate(body: Cursor, mayBePartial: boolean, into: ChangeBatch): void {
@@ -72,7 +69,7 @@ export class RowDecoder {
     const { columns } = into;
     const starts = this.#starts;
     const nulls = body.skip(this.#bitmapBytes);
-    this.misfits.counting = kind === INSERT || kind === UPDATE_AFTER;
+
     for (let index = 0; index < decoders.length; index++) {
       starts[index] = body.at;
       if (bitAt(body.bytes, nulls, index)) columns[index]!.pushNull();

@@ -1,8 +1,7 @@
-import { TailraceError } from '../../../base/errors.ts';
 import { type ColumnType, displayName, type TableSchema } from '../../../cdc/schema.ts';
-import { type CaptureOptions, START_AGAIN } from '../options.ts';
+import { isText } from '../../../cdc/types.ts';
+import { type CaptureOptions } from '../options.ts';
 import type { Charsets, Transcode } from '../values/charsets.ts';
-import type { Misfits } from '../values/misfits.ts';
 import { type ColumnDefinition, hasText, type TableDefinition } from './definition.ts';
 import { mapColumn } from './type-mapping.ts';
 
@@ -15,17 +14,23 @@ export interface ColumnTarget {
   /** Undefined where the bytes are kept as they are. */
   readonly transcode: Transcode | undefined;
   readonly compactJson: boolean;
-  /** Reports a value that `type` cannot hold, and what is written in its place. */
-  misfit(outcome: string): void;
+  /** False where dates are text from the start: in a key, in a lossless column, and for a job. */
+  readonly nullsZeroDate: boolean;
 }
 
 export interface CapturedTable {
   readonly definition: TableDefinition;
   readonly schema: TableSchema;
   readonly targets: readonly ColumnTarget[];
+  /** The indexes of the text columns whose bytes need no conversion. */
+  readonly utf8Columns: readonly number[];
 }
 
-export function schemaOf(definition: TableDefinition, options: CaptureOptions): TableSchema {
+export function schemaOf(
+  definition: TableDefinition,
+  options: CaptureOptions,
+  widened: readonly string[] = [],
+): TableSchema {
   const { database, table } = definition;
   const primaryKey = definition.key.map((part) => part.column);
   const commentOf = ({ comment }: { comment?: string }): { comment?: string } =>
@@ -34,6 +39,7 @@ export function schemaOf(definition: TableDefinition, options: CaptureOptions): 
     ...mapColumn(column, {
       key: primaryKey.includes(index),
       lossless: options.losslessColumns.some((pattern) => pattern.matches(database, table, column.name)),
+      widened: widened.includes(column.name),
       tinyint1AsBoolean: options.tinyint1AsBoolean,
       forObjects: options.forObjects,
     }),
@@ -46,12 +52,12 @@ export function captureTable(
   definition: TableDefinition,
   options: CaptureOptions,
   charsets: Charsets,
-  misfits: Misfits,
+  widened: readonly string[],
 ): CapturedTable {
-  const schema = schemaOf(definition, options);
+  const schema = schemaOf(definition, options, widened);
   const targets = definition.columns.map((column, index): ColumnTarget => {
     const label = `${displayName(definition)}.${column.name}`;
-    const { type } = schema.columns[index]!;
+    const { type, isWidened } = schema.columns[index]!;
     return {
       label,
       column,
@@ -59,15 +65,11 @@ export function captureTable(
       transcode:
         hasText(column) && type.name !== 'BYTES' ? charsets.transcoder(column.charset, label) : undefined,
       compactJson: column.kind === 'json' && options.compactJson === true,
-      misfit(outcome) {
-        if (!schema.primaryKey.includes(index)) return misfits.report(label, outcome);
-        throw new TailraceError(
-          'data',
-          `The key column ${label} holds ${column.charset} bytes that have no Unicode character of their own, so two ` +
-            `keys could become one. Name the column in ${options.names.lossless} to keep the bytes, and ${START_AGAIN}.`,
-        );
-      },
+      nullsZeroDate: isWidened ?? type.name !== 'STRING',
     };
   });
-  return { definition, schema, targets };
+  const utf8Columns = targets.flatMap(({ column, type, transcode }, index) =>
+    hasText(column) && isText(type) && !transcode ? [index] : [],
+  );
+  return { definition, schema, targets, utf8Columns };
 }

@@ -1,9 +1,10 @@
+import { TailraceError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
 import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
-import type { CopyCause, TableEvent } from '../../../cdc/table-event.ts';
+import type { CopyCause, Derivation, TableEvent } from '../../../cdc/table-event.ts';
 import type { CaptureOptions } from '../options.ts';
 import type { Charsets } from '../values/charsets.ts';
-import type { Misfits } from '../values/misfits.ts';
+import type { UnfitValue } from '../values/unfit-value.ts';
 import { type CapturedTable, captureTable } from './captured-table.ts';
 import { hasText, type TableDefinition } from './definition.ts';
 import { faultsOf, isSelected } from './selection.ts';
@@ -11,7 +12,7 @@ import { faultsOf, isSelected } from './selection.ts';
 export interface CatalogSettings {
   readonly capture: CaptureOptions;
   readonly charsets: Charsets;
-  readonly misfits: Misfits;
+
   readonly log: Logger;
   /** Fetches what decoding a character set needs. Undefined if there is no server to ask. */
   readonly learnCharset: ((charset: string) => Promise<void>) | undefined;
@@ -34,6 +35,8 @@ export interface SavedCatalog {
   readonly waiting: readonly WaitingTable[];
   /** The default collation of each database. Undefined until the server has been asked. */
   readonly databases: ReadonlyMap<string, string> | undefined;
+  /** By table, the columns that have met a value which their usual type cannot hold. */
+  readonly widened?: ReadonlyMap<string, readonly string[]>;
 }
 
 /** What has happened to the catalog, in order. */
@@ -50,14 +53,18 @@ export class Catalog {
   revision = 0;
   databases: SavedCatalog['databases'];
   news: CatalogNews = { events: [], touched: [], databases: [] };
+  /** For a pipeline with rules, which takes them after each read. */
+  readonly derivations: Derivation[] = [];
   readonly #tables = new Map<string, CapturedTable>();
   readonly #waiting = new Map<string, WaitingTable>();
-  #saved: Omit<SavedCatalog, 'databases'> | undefined;
+  #saved: Pick<SavedCatalog, 'tables' | 'waiting'> | undefined;
+  #widened: ReadonlyMap<string, readonly string[]>;
 
   constructor(
     readonly settings: CatalogSettings,
-    { tables, waiting, databases }: SavedCatalog,
+    { tables, waiting, databases, widened = new Map() }: SavedCatalog,
   ) {
+    this.#widened = widened;
     for (const definition of tables) this.#tables.set(this.idOf(definition), this.capture(definition));
     for (const table of waiting) this.#waiting.set(this.idOf(table.name), table);
     this.databases = databases;
@@ -77,7 +84,7 @@ export class Catalog {
       tables: this.tables.map(({ definition }) => definition),
       waiting: [...this.#waiting.values()],
     };
-    return { ...this.#saved, databases: this.databases };
+    return { ...this.#saved, databases: this.databases, widened: this.#widened };
   }
 
   get waitingNames(): TableName[] {
@@ -119,14 +126,52 @@ export class Catalog {
     for (const { charset } of definition.columns.filter(hasText)) await this.settings.learnCharset?.(charset);
   }
 
-  capture(definition: TableDefinition): CapturedTable {
-    const { capture, charsets, misfits } = this.settings;
-    return captureTable(definition, capture, charsets, misfits);
+  /** A widened column stays so for as long as it keeps its kind of type. `formerNames` are those of DDL. */
+  capture(definition: TableDefinition, formerNames?: readonly (string | undefined)[]): CapturedTable {
+    const { capture, charsets } = this.settings;
+    const names = this.#widened.get(this.idOf(definition)) ?? [];
+    const before = this.find(definition)?.definition.columns;
+    const widened = definition.columns.filter(({ name, kind, charset }, index) => {
+      const former = formerNames ? formerNames[index] : name;
+      if (!names.some((it) => it === former)) return false;
+      const old = before?.find((it) => it.name === former);
+      return !old || (old.kind === kind && old.charset === charset);
+    });
+    return captureTable(
+      definition,
+      capture,
+      charsets,
+      widened.map(({ name }) => name),
+    );
+  }
+
+  /** Gives a column a type that holds every value. The sink converts what it has, unless that was transcoded. */
+  widen(
+    { definition, targets }: CapturedTable,
+    { column, value }: UnfitValue,
+    widenedBy: 'log' | 'copy',
+  ): void {
+    const { capture, log } = this.settings;
+    const fault = `${displayName(definition)}.${column} holds ${value}`;
+    const isTranscoded = targets.find((it) => it.column.name === column)!.transcode !== undefined;
+    if (capture.forObjects || (isTranscoded && !this.hasServer))
+      throw new TailraceError('data', `${fault}. To have its bytes, name it in ${capture.names.lossless}.`);
+    const id = this.idOf(definition);
+    this.#widened = new Map(this.#widened).set(id, [...(this.#widened.get(id) ?? []), column]);
+    const table = this.capture(definition);
+    this.put(table);
+    log.info(`${fault}, so it gets a type that keeps every value.`);
+    const copy = isTranscoded ? { reason: `${column} holds ${value}`, changedColumns: [column] } : undefined;
+    this.news.events.push({ kind: 'define', table: table.schema, copy, widenedBy });
   }
 
   put(table: CapturedTable): void {
     this.#forget(table.definition);
     this.#tables.set(this.idOf(table.definition), table);
+    this.#noteWidened(
+      table.definition,
+      table.schema.columns.flatMap(({ name, isWidened }) => (isWidened ? [name] : [])),
+    );
   }
 
   /** Begins to copy a table, or lets it wait if its definition is not known or will not do. */
@@ -162,6 +207,7 @@ export class Catalog {
     }
     if (table) this.news.events.push({ kind: 'drop', table, statement });
     this.#forget(name);
+    this.#noteWidened(name, []);
   }
 
   idOf(name: TableName): string {
@@ -170,6 +216,13 @@ export class Catalog {
 
   fold(name: string): string {
     return this.settings.ignoresCase ? name.toLowerCase() : name;
+  }
+
+  #noteWidened(table: TableName, columns: readonly string[]): void {
+    const id = this.idOf(table);
+    if (columns.length > 0) this.#widened = new Map(this.#widened).set(id, columns);
+    else if (this.#widened.has(id))
+      this.#widened = new Map([...this.#widened].filter(([other]) => other !== id));
   }
 
   #forget(name: TableName): void {

@@ -29,8 +29,9 @@ export class DdlFollower {
   async follow(sql: string, session: Session): Promise<void> {
     const { catalog } = this;
     const statement = quoted(sql);
-    const { tables, database } = this.#parse(sql, session);
+    const { tables, database, derivations = [] } = this.#parse(sql, session);
     for (const { after } of tables) if (typeof after === 'object') await catalog.prepare(after);
+    if (catalog.settings.capture.withOrigins) catalog.derivations.push(...derivations);
     for (const outcome of tables) {
       catalog.news.touched.push(outcome.name);
       this.#followTable(outcome, statement);
@@ -91,7 +92,8 @@ export class DdlFollower {
     const before = catalog.find(name);
     const definition = after === UNKNOWN ? undefined : { ...after, ...name };
     const isUsable = definition && faultsOf(definition, catalog.settings.capture.names).length === 0;
-    if (before && isUsable) return this.#alter(before, catalog.capture(definition), outcome, statement);
+    if (before && isUsable)
+      return this.#alter(before, catalog.capture(definition, outcome.formerNames), outcome, statement);
     // In an archive, a table appears with its first row.
     if (!catalog.hasServer) return before && this.#refuseCopy(name, statement);
     const isCreated = rows === 'none' && !catalog.nameOf(name);

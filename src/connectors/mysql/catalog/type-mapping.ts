@@ -1,10 +1,13 @@
 import type { Column, ColumnType } from '../../../cdc/schema.ts';
+import { sameType } from '../../../cdc/types.ts';
 import { type ColumnDefinition, hasText } from './definition.ts';
 
 export interface MappingChoice {
   readonly key: boolean;
   /** Named by the option that keeps a column whole. */
   readonly lossless: boolean;
+  /** It has met a value that its usual type cannot hold. */
+  readonly widened: boolean;
   readonly tinyint1AsBoolean: boolean;
   readonly forObjects: boolean;
 }
@@ -17,10 +20,19 @@ const TEMPORAL = ['date', 'time', 'datetime', 'timestamp'];
 /** Maps a column as Flink CDC does, but keys, lossless columns and those for objects get a type that holds every value. */
 export function mapColumn(column: ColumnDefinition, choice: MappingChoice): Column {
   const type = mapType(column, choice);
-  const mayLoseValues = TEMPORAL.includes(column.kind) && type !== STRING;
+  const takesZeroAsNull = TEMPORAL.includes(column.kind) && type !== STRING;
   const isKeyText = choice.key && !choice.lossless && !choice.forObjects && TEMPORAL.includes(column.kind);
   const spells = isKeyText && { spells: mapType(column, { ...choice, key: false }) };
-  return { name: column.name, type, nullable: column.nullable || mayLoseValues, ...spells };
+  const usual = { name: column.name, type, nullable: column.nullable || takesZeroAsNull, ...spells };
+  const wide = !choice.widened
+    ? type
+    : hasText(column)
+      ? BYTES
+      : mapType(column, { ...choice, lossless: true });
+  if (sameType(wide, type)) return usual;
+  // An expression cannot read bytes in another character set as text.
+  const isReadable = !hasText(column) || column.charset.startsWith('utf8');
+  return { ...usual, type: wide, isWidened: true, ...(isReadable && { spells: type }) };
 }
 
 function mapType(column: ColumnDefinition, choice: MappingChoice): ColumnType {

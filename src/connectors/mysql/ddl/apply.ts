@@ -1,4 +1,5 @@
 import type { TableName } from '../../../cdc/schema.ts';
+import type { Derivation } from '../../../cdc/table-event.ts';
 import { namesPrimaryKey, noAlteration, readAlteration } from './alter-syntax.ts';
 import { alterTable } from './alter-table.ts';
 import { createTable } from './create-table.ts';
@@ -21,7 +22,10 @@ export function applyDdl(sql: string, session: Session, known: Knowledge): DdlOu
     if (verb === 'ALTER') return alterDatabase(tokens, known);
     if (verb === 'DROP') return dropDatabase(tokens, known);
   }
-  return { tables: applyToTables(verb, tokens, known) };
+
+  const tables = applyToTables(verb, tokens, known);
+  const derivations = derivationsOf(tokens.again());
+  return { tables, ...(derivations.length > 0 && { derivations }) };
 }
 
 function asServerWrites(session: Session): Session {
@@ -77,6 +81,24 @@ function alter(tokens: Tokens, known: Knowledge): TableOutcome[] {
   return draft.outcomes();
 }
 
+function derivationsOf(tokens: Tokens): Derivation[] {
+  const verb = tokens.next().keyword;
+  if (!['CREATE', 'ALTER', 'RENAME'].includes(verb) || !tokens.takeAny('TABLE', 'TABLES')) return [];
+  if (verb === 'RENAME') return readRenames(tokens);
+  tokens.take('IF', 'NOT', 'EXISTS');
+  const name = tokens.table();
+  if (verb === 'CREATE')
+    return tokens.take('LIKE') || tokens.take('(', 'LIKE') ? [{ from: tokens.table(), to: name }] : [];
+  const { newName, exchanged } = findOtherTables(tokens);
+  const exchanges = exchanged
+    ? [
+        { from: name, to: exchanged },
+        { from: exchanged, to: name },
+      ]
+    : [];
+  return newName ? [...exchanges, { from: name, to: newName }] : exchanges;
+}
+
 /** RENAME and WITH are reserved words, so this needs no grammar, and works on clauses that are not understood. */
 function findOtherTables(tokens: Tokens): { newName?: TableName; exchanged?: TableName } {
   let newName, exchanged;
@@ -102,13 +124,17 @@ function drop(tokens: Tokens, known: Knowledge): TableOutcome[] {
 
 function rename(tokens: Tokens, known: Knowledge): TableOutcome[] {
   const draft = new Draft(known);
-  tokens.list(() => {
-    const from = tokens.table();
-    tokens.expect('TO');
-    draft.rename(from, tokens.table());
-  });
+  for (const { from, to } of readRenames(tokens)) draft.rename(from, to);
   tokens.expectEnd();
   return draft.outcomes();
+}
+
+function readRenames(tokens: Tokens): Derivation[] {
+  return tokens.list(() => {
+    const from = tokens.table();
+    tokens.expect('TO');
+    return { from, to: tokens.table() };
+  });
 }
 
 function dropIndex(tokens: Tokens, known: Knowledge): TableOutcome[] {

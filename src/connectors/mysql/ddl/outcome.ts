@@ -1,4 +1,5 @@
 import type { TableName } from '../../../cdc/schema.ts';
+import type { Derivation } from '../../../cdc/table-event.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
 import type { Alteration } from './alter-syntax.ts';
 
@@ -48,6 +49,8 @@ export interface TableOutcome {
 export interface DdlOutcome {
   /** One for each tracked name that the statement touches, even if it changes nothing there. */
   readonly tables: readonly TableOutcome[];
+  /** In order, also among tables that are not tracked. */
+  readonly derivations?: readonly Derivation[];
   /** The database that it creates, alters or drops, with its default collation from now on if that is known. */
   readonly database?: { readonly name: string; readonly collation: string | undefined };
 }

@@ -1,4 +1,3 @@
-import { isUtf8 } from 'node:buffer';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import { shortestFloat } from '../../../cdc/shortest-float.ts';
 import { decimalText, elementsOf } from '../../../cdc/value-text.ts';
@@ -38,9 +37,7 @@ export function cellReader(target: ColumnTarget): ReadCell {
     case 'char':
     case 'varchar':
     case 'blob':
-      return /BINARY|BYTES/.test(type.name)
-        ? (vector, row) => Buffer.from(bytes(vector, row))
-        : checkedText(target);
+      return /BINARY|BYTES/.test(type.name) ? (vector, row) => Buffer.from(bytes(vector, row)) : text;
     case 'date':
     case 'time':
     case 'enum':
@@ -59,16 +56,6 @@ function bytes(vector: ColumnVector, row: number): Buffer {
 
 function text(vector: ColumnVector, row: number): string {
   return vector.data.bytes.toString('utf8', vector.start(row), vector.words[row]);
-}
-
-/** MySQL lets a UTF-8 column hold halves of surrogate pairs, which no decoder accepts. */
-function checkedText(target: ColumnTarget): ReadCell {
-  return (vector, row) => {
-    const value = text(vector, row);
-    if (value.includes('\ufffd') && !isUtf8(bytes(vector, row)))
-      target.misfit('bytes that are not valid UTF-8, which are replaced');
-    return value;
-  };
 }
 
 function isoDateTime(vector: ColumnVector, row: number): string {

@@ -7,7 +7,6 @@ import { BinlogReader } from '../binlog/binlog-reader.ts';
 import { Catalog } from '../catalog/catalog.ts';
 import type { CaptureOptions } from '../options.ts';
 import { Charsets } from '../values/charsets.ts';
-import { Misfits } from '../values/misfits.ts';
 import { GtidSet } from '../wire/gtid-set.ts';
 import { type MySqlPosition, positionOf, requireSameJson, restorePosition } from './position.ts';
 
@@ -35,9 +34,9 @@ export class ArchiveReader {
       );
     }
     if (saved) requireSameJson(saved, capture);
-    const [charsets, misfits] = [new Charsets(capture.names), new Misfits(context.log, capture.names)];
+    const charsets = new Charsets(capture.names);
     const catalog = new Catalog(
-      { capture, charsets, misfits, log: context.log, learnCharset: undefined, ignoresCase: false },
+      { capture, charsets, log: context.log, learnCharset: undefined, ignoresCase: false },
       saved ?? { tables: [], waiting: [], databases: undefined },
     );
     const archive = new BinlogArchive(folder);

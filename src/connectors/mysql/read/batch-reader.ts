@@ -33,7 +33,7 @@ export async function openBatchReader(
       ? await ArchiveReader.open(from.archive, capture, context)
       : await LiveReader.open(from, options, context);
   const { catalog } = reader;
-  const { misfits } = catalog.settings;
+
   let announcements: ChangeEvent[] = catalog.tables.map(({ schema }) => new ChangeBatch(schema));
   // Under version 1 of the position, a sink was not told that a table is incomplete.
   const saved = context.positions.get(MAIN_SPLIT);
@@ -47,7 +47,6 @@ export async function openBatchReader(
       emitted,
       snapshot: reader.snapshotStanding,
       readingAtMs: reader.binlog.readingAt,
-      misfits: misfits.total,
     }),
     !options.audit,
   );
@@ -67,7 +66,7 @@ export async function openBatchReader(
     },
     async close() {
       stopReporting();
-      misfits.logSummary();
+
       await reader.close();
     },
   };

@@ -4,7 +4,7 @@ import { formatCount, formatDuration } from '../../../base/format.ts';
 import { backoffMs, pause } from '../../../base/waiting.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
-import type { ChangeEvent, TableEvent } from '../../../cdc/table-event.ts';
+import { catchesUp, type ChangeEvent, type TableEvent } from '../../../cdc/table-event.ts';
 import type { SourceBatch, SourceContext } from '../../../runtime/contracts/source.ts';
 import { BinlogReader, OrderChanged } from '../binlog/binlog-reader.ts';
 import { dumpAfter, serverFiles } from '../binlog/dump.ts';
@@ -59,6 +59,7 @@ export class LiveReader {
   ) {
     const { catalog, position } = start;
     const { startOver, audit = false } = options;
+    const copy = audit ? {} : options.copyAll;
     this.catalog = catalog;
     this.#goal = start.executed;
     const files = serverFiles(server, context.signal);
@@ -72,9 +73,9 @@ export class LiveReader {
       new Throttle(server.maxRowsPerSecond, () => this.binlog.interrupt()),
     );
     this.#describer = new Describer(catalog);
-    this.#requests = new ResyncRequests(position.served, startOver);
-    if (audit)
-      for (const { definition } of catalog.tables) catalog.copy({ name: definition, definition, copy: {} });
+    this.#requests = new ResyncRequests(position.served, startOver?.id);
+    if (copy)
+      for (const { definition } of catalog.tables) catalog.copy({ name: definition, definition, copy });
   }
 
   static async open(
@@ -195,8 +196,9 @@ export class LiveReader {
     this.#snapshot.follow(news);
     this.#describer.follow(news);
     for (const event of news.events) {
-      const { reason, takesOver } = (event.kind === 'define' && event.copy) || {};
-      if (reason && !takesOver) this.#inform(`Reading all of ${displayName(event.table)}, because ${reason}`);
+      const copy = event.kind === 'define' ? event.copy : undefined;
+      if (copy?.reason && !catchesUp(copy))
+        this.#inform(`Reading all of ${displayName(event.table)}, because ${copy.reason}`);
     }
     return news.events;
   }

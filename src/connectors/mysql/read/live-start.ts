@@ -2,6 +2,7 @@ import { sumOf } from '../../../base/collections.ts';
 import { TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
 import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
+import type { CopyCause } from '../../../cdc/table-event.ts';
 import type { SourceContext } from '../../../runtime/contracts/source.ts';
 import { Catalog, type WaitingTable } from '../catalog/catalog.ts';
 import { completeComments } from '../catalog/comments.ts';
@@ -10,13 +11,12 @@ import { estimateRows, listTables } from '../catalog/describe.ts';
 import { isSelected } from '../catalog/selection.ts';
 import { Connection } from '../client/connection.ts';
 import { ignoresCase, readExecuted } from '../client/server-status.ts';
-import type { CaptureOptions, MySqlOptions, ServerOptions } from '../options.ts';
+import type { CaptureOptions, MySqlOptions, ServerOptions, StartOver } from '../options.ts';
 import { keyTypesOf } from '../snapshot/key-sql.ts';
 import type { SavedCopy } from '../snapshot/snapshot.ts';
 import { planStart } from '../startup/plan.ts';
 import { type LogStartup, startsInLog } from '../startup/startup.ts';
 import { Charsets } from '../values/charsets.ts';
-import { Misfits } from '../values/misfits.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
 import { type MySqlPosition, requireSameJson, restorePosition } from './position.ts';
 
@@ -33,10 +33,12 @@ export interface LiveStart {
   readonly estimates: Map<string, number>;
 }
 
+const RESYNC: CopyCause = { reason: 'of --resync', takesOver: true };
+
 /** Works out where to begin: at the saved position, at a chosen one, or at the end of the binlog with a copy of every table. */
 export async function startLive(
   server: ServerOptions,
-  { capture, startup, startOver, audit }: MySqlOptions,
+  { capture, startup, startOver, copyAll, audit }: MySqlOptions,
   context: SourceContext<MySqlPosition>,
 ): Promise<LiveStart> {
   const saved = restorePosition(context, capture);
@@ -46,14 +48,18 @@ export async function startLive(
     // Read before the names, so that any DDL that they might miss lies ahead in the binlog.
     const executed = await readExecuted(connection);
     const names = (await listTables(connection)).filter((name) => isSelected(capture, name));
-    const startsOver = startOver !== undefined && !saved?.served.includes(startOver);
+    const asked = startOver && !saved?.served.includes(startOver.id) ? startOver : undefined;
+    const startsOver = asked !== undefined && !asked.tables;
     if (saved && !startsOver) requireSameJson(saved, capture);
     const chosen =
       !saved && !startsOver && startsInLog(startup)
         ? await fromLog(connection, startup, capture, context)
         : undefined;
     const position =
-      chosen ?? (saved && !startsOver ? saved : fromScratch(executed, names, saved, startOver));
+      chosen ??
+      (saved && !startsOver
+        ? withCopies(saved, asked, copyAll)
+        : fromScratch(executed, names, saved, startOver?.id, copyAll));
 
     const charsets = new Charsets(capture.names);
     for (const column of position.tables.flatMap((table) => table.columns).filter(hasText))
@@ -63,11 +69,10 @@ export async function startLive(
       const asking = await Connection.open(server, signal);
       await charsets.learn(asking, charset).finally(() => asking.close());
     };
-    const misfits = new Misfits(log, capture.names);
+
     const settings = {
       capture,
       charsets,
-      misfits,
       log,
       learnCharset,
       ignoresCase: await ignoresCase(connection),
@@ -115,14 +120,36 @@ async function fromLog(
   return { ...plan, prepared: new Map(), snapshot, served: [] };
 }
 
+/** The tables that are asked for are described anew, since their definition may be what is wrong. */
+function withCopies(
+  saved: MySqlPosition,
+  asked: StartOver | undefined,
+  copyAll: CopyCause | undefined,
+): Start {
+  const names = asked?.tables ?? [];
+  const isOther = (name: TableName): boolean => !names.some((it) => tableId(it) === tableId(name));
+  const waiting = saved.waiting.filter(({ name }) => isOther(name));
+  return {
+    ...saved,
+    tables: saved.tables.filter(isOther),
+    waiting: [
+      ...waiting.map((table) => ({ ...table, copy: { ...copyAll, ...table.copy } })),
+      ...names.map((name) => ({ name, copy: { ...copyAll, ...RESYNC } })),
+    ],
+    snapshot: saved.snapshot && { ...saved.snapshot, remaining: saved.snapshot.remaining.filter(isOther) },
+    served: asked ? [...saved.served, asked.id] : saved.served,
+  };
+}
+
 /** The tables of a position that is given up are asked for too, so that the sink hears of those that are gone. */
 function fromScratch(
   executed: GtidSet,
   names: readonly TableName[],
   saved: MySqlPosition | undefined,
   startOver: string | undefined,
+  copyAll: CopyCause | undefined,
 ): Start {
-  const copy = startOver === undefined ? {} : { reason: 'of --resync', takesOver: true };
+  const copy = startOver === undefined ? {} : { ...copyAll, ...RESYNC };
   const waiting = new Map<string, WaitingTable>();
   for (const { database, table } of [
     ...names,
@@ -135,6 +162,7 @@ function fromScratch(
     tables: [],
     waiting: [...waiting.values()],
     databases: undefined,
+    widened: saved?.widened,
     prepared: new Map(),
     snapshot: { remaining: [], rows: 0 },
     served: startOver === undefined ? [] : [startOver],

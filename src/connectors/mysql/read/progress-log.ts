@@ -9,7 +9,6 @@ export interface Standing {
   readonly snapshot?: { readonly work: string; readonly rows: number; readonly estimatedRows: number };
   /** When the transaction being read was committed; undefined while waiting for the next one. */
   readonly readingAtMs: number | undefined;
-  readonly misfits: number;
 }
 
 const REPORT_MS = 2000;
@@ -37,16 +36,16 @@ function describeProgress(
   nowMs: number,
 ): string | undefined {
   const { snapshot, readingAtMs } = now;
-  const unfit = now.misfits > 0 ? `; ${formatCount(now.misfits, 'value')} did not fit` : '';
+
   if (snapshot) {
     const perMs = (snapshot.rows - (before.snapshot?.rows ?? 0)) / elapsedMs;
     const rowsLeft = snapshot.estimatedRows - snapshot.rows;
     const left =
       perMs > 0 && rowsLeft > 0 ? `about ${formatDuration(rowsLeft / perMs)} left` : 'time left unknown';
-    return `${snapshot.work}: ${formatCount(snapshot.rows, 'row')} so far, ${formatCount(perMs * 1000, 'row')}/s, ${left}${unfit}`;
+    return `${snapshot.work}: ${formatCount(snapshot.rows, 'row')} so far, ${formatCount(perMs * 1000, 'row')}/s, ${left}`;
   }
   if (now.emitted === before.emitted && readingAtMs === undefined && !before.snapshot) return undefined;
   const rate = formatCount(((now.emitted - before.emitted) * 1000) / elapsedMs, 'row');
   const lag = readingAtMs === undefined ? '0s' : formatDuration(Math.max(0, nowMs - readingAtMs));
-  return `Following the binlog: ${formatCount(now.emitted, 'row')} read, ${rate}/s, lag ${lag}${unfit}`;
+  return `Following the binlog: ${formatCount(now.emitted, 'row')} read, ${rate}/s, lag ${lag}`;
 }

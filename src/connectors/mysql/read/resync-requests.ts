@@ -37,7 +37,7 @@ export class ResyncRequests {
     for (const { id, tables } of this.#open) {
       if (this.served.includes(id)) continue;
       this.served = [...this.served, id];
-      copyAll(tables, { reason: 'a repair was asked for' });
+      copyAll(tables, { reason: 'a repair was asked for', isRepair: true });
     }
   }
 }

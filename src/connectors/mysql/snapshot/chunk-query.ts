@@ -6,6 +6,7 @@ import { ANSWER_TIMEOUT_MS, Connection } from '../client/connection.ts';
 import { isEnd, type PacketStream } from '../client/packet-stream.ts';
 import { quoteName, quoteTable } from '../client/quote.ts';
 import { type ServerOptions, START_AGAIN } from '../options.ts';
+import { requireUtf8 } from '../values/unfit-value.ts';
 import type { Cursor } from '../wire/cursor.ts';
 import { isAfter, type Key, literalsOf, orderBy } from './key-sql.ts';
 import { fitsResultType, resultDecoder } from './result-decoder.ts';
@@ -48,6 +49,7 @@ export class ChunkQuery {
       const rows = (this.#lastRows =
         last?.schema === table.schema ? last.successor() : new ChangeBatch(table.schema));
       const whole = await readRows(packets, table, rows);
+      requireUtf8(table, rows, 0);
       if (whole) packets.send(Buffer.of(COM_STMT_CLOSE), statement);
       // Hanging up is the only way to stop the rest of a result.
       else this.close();

@@ -6,6 +6,7 @@ import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog, CatalogNews } from '../catalog/catalog.ts';
 import type { Connection } from '../client/connection.ts';
 import { readLogStatus, requireVisible } from '../client/server-status.ts';
+import { UnfitValue } from '../values/unfit-value.js';
 import type { GtidSet } from '../wire/gtid-set.ts';
 import { isAtOrPast, type LogOffset } from '../wire/log-offset.ts';
 import { type ChunkQuery, type ChunkRows, MAX_CHUNK_BYTES } from './chunk-query.ts';
@@ -200,7 +201,7 @@ export class Snapshot {
       if (event.kind !== 'define') continue;
       // A table that was up to date does not wait for the first copy of others.
       const isResync = event.copy!.reason !== undefined;
-      this.#copies[isResync && event.statement ? 'unshift' : 'push']({
+      this.#copies[isResync && (event.statement || event.widenedBy) ? 'unshift' : 'push']({
         table: table!,
         after: undefined,
         isResync,
@@ -213,16 +214,21 @@ export class Snapshot {
   withRestart(event: TableEvent): TableEvent {
     if (event.kind !== 'define' || event.copy || !this.#copies[this.#placeOf(event.table)]?.isResync)
       return event;
-    return {
-      ...event,
-      copy: { reason: `DDL came during its resync: ${event.statement}`, changedColumns: [] },
-    };
+    const reason = event.widenedBy
+      ? 'a column was widened during its resync'
+      : `DDL came during its resync: ${event.statement}`;
+    return { ...event, copy: { reason, changedColumns: [] } };
   }
 
   /** Step 5, once `isReady`, between transactions. */
   release(): ChangeEvent[] {
     const { copy, result, end, changes } = this.#chunk!;
-    if ('error' in result) throw result.error;
+    if ('error' in result) {
+      if (!(result.error instanceof UnfitValue)) throw result.error;
+      // Its news makes `follow` drop the chunk, which is then read again.
+      this.catalog.widen(copy.table, result.error, 'copy');
+      return [];
+    }
     const rows = changes.length > 0 ? overlay(result.rows, changes) : result.rows;
     rows.role = 'copied';
     this.rows += rows.length;
@@ -246,7 +252,10 @@ export class Snapshot {
   #select(table: CapturedTable, after: Key | undefined, limit: number): Promise<Selected> {
     const selected = this.throttle.charge(() => this.query.select(table, after, limit));
     return selected.catch((error: unknown) => ({
-      error: isTransient(error) ? error : located(`Reading ${displayName(table.schema)}`, error),
+      error:
+        isTransient(error) || error instanceof UnfitValue
+          ? error
+          : located(`Reading ${displayName(table.schema)}`, error),
     }));
   }
 

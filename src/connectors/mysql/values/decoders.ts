@@ -3,6 +3,7 @@ import type { ColumnTarget } from '../catalog/captured-table.ts';
 import type { Cursor } from '../wire/cursor.ts';
 import { pushCompactJson } from './compact-json.ts';
 import { type JsonNode, printJson } from './json.ts';
+import { UnfitValue } from './unfit-value.js';
 
 // The parts of decoding that the binlog and the snapshot have in common.
 
@@ -15,8 +16,8 @@ export function integerDecoder(target: ColumnTarget, size: number): Decode {
   if (target.type.name === 'BOOLEAN') {
     return (cursor, into) => {
       const value = cursor.u8();
-      if (value > 1) target.misfit('a TINYINT(1) other than 0 and 1, which is written as true');
-      into.pushWord(value === 0 ? 0 : 1);
+      if (value > 1) throw new UnfitValue(target.column.name, 'a number other than 0 and 1');
+      into.pushWord(value);
     };
   }
   if (size === 8) return eightBytes;
@@ -48,11 +49,9 @@ export function pushBits(into: ColumnVector, cursor: Cursor, size: number): void
 export function pushString(target: ColumnTarget, into: ColumnVector, cursor: Cursor, size: number): void {
   const start = cursor.skip(size);
   if (!target.transcode) return into.pushBytes(cursor.bytes, start, cursor.at);
-  if (!target.transcode(cursor.bytes, start, cursor.at, into.data)) {
-    target.misfit(
-      `${target.column.charset} bytes that have no Unicode character of their own, which are replaced`,
-    );
-  }
+  const { name, charset } = target.column;
+  if (!target.transcode(cursor.bytes, start, cursor.at, into.data))
+    throw new UnfitValue(name, `${charset} bytes that have no Unicode character of their own`);
   into.endBytes();
 }
 

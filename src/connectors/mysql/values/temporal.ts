@@ -1,6 +1,7 @@
 import { SECONDS_PER_DAY } from '../../../base/time-units.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
+import { UnfitValue } from './unfit-value.js';
 
 // A date is the number YYYYMMDD and a time of day is in seconds, so that no value needs an object.
 
@@ -9,7 +10,6 @@ const DAYS_BEFORE = MONTH_DAYS.map((_, month) =>
   MONTH_DAYS.slice(0, month).reduce((sum, days) => sum + days, 0),
 );
 const DAYS_TO_1970 = 719_528;
-const BAD_DATE = 'a zero or invalid date, which is written as NULL';
 
 const pad = (value: number, digits: number): string => String(value).padStart(digits, '0');
 const PAIRS = Array.from({ length: 100 }, (_, value) => pad(value, 2));
@@ -48,17 +48,16 @@ export function pushDateTime(
   seconds: number,
   micros: number,
 ): void {
-  const { kind, size } = target.column;
+  const { name, kind, size } = target.column;
+  if (date === 0 && seconds === 0 && micros === 0 && target.nullsZeroDate) return into.pushNull();
   if (into.layout === 'bytes') {
     return into.pushText(
       formatDate(date) + (kind === 'date' ? '' : ` ${formatClock(seconds, micros, size)}`),
     );
   }
   const day = epochDay(date);
-  if (Number.isNaN(day)) {
-    target.misfit(BAD_DATE);
-    into.pushNull();
-  } else if (into.layout === 'int32') into.pushWord(day);
+  if (Number.isNaN(day)) throw new UnfitValue(name, 'a date that is in no calendar');
+  if (into.layout === 'int32') into.pushWord(day);
   else pushInstant(into, day * SECONDS_PER_DAY + seconds, micros, size);
 }
 
@@ -92,12 +91,10 @@ export function pushTime(
   if (into.layout === 'bytes') {
     return into.pushText((negative ? '-' : '') + formatClock(seconds, micros, target.column.size));
   }
-  if (negative || seconds >= SECONDS_PER_DAY) {
-    target.misfit('a time outside a day, which is written as NULL');
-    return into.pushNull();
-  }
-  if (micros % 1000 !== 0) target.misfit('a time finer than 1 ms, which is cut to the millisecond');
-  into.pushWord(seconds * 1000 + Math.floor(micros / 1000));
+  if (negative || seconds >= SECONDS_PER_DAY)
+    throw new UnfitValue(target.column.name, 'a time outside a day');
+  if (micros % 1000 !== 0) throw new UnfitValue(target.column.name, 'a time finer than a millisecond');
+  into.pushWord(seconds * 1000 + micros / 1000);
 }
 
 /** Seconds from MySQL's bit fields for hours, minutes and seconds. */

@@ -1,43 +1,73 @@
 import { TailraceError } from '../../../base/errors.ts';
-import { jsonFile, sameLayout, type SchemaFile, standsFor } from '../format/metadata.ts';
+import { FIRST_SNAPSHOT, jsonFile, sameLayout, type SchemaFile, standsFor } from '../format/metadata.ts';
 import { schemaKey, type TableFolder } from '../format/table-folder.ts';
 import { BUCKET_KEY } from '../options.ts';
 import { type Owner, tableGone } from './history.ts';
 
+/** The schemas of one snapshot, as the table has them or will have them. */
+export interface SchemaPlan {
+  /** For each wanted schema, the file that stands for it. */
+  readonly bound: readonly SchemaFile[];
+  /** Those that the table lacks, in order. */
+  readonly missing: readonly SchemaFile[];
+  readonly newest: SchemaFile;
+}
+
 /**
- * The id under which the table has this schema, after writing it if need be. A file that stands for it is
- * adopted, so a change is never applied twice. `previous` is the id that the schema before it was bound to:
- * the search starts there, since a column can be renamed and renamed back.
+ * Finds the id under which the table has each schema, or will have it. A file that stands for one is adopted, so a
+ * change is never applied twice. `previous` is the id that the schema before them was bound to: the search starts
+ * there, since a column can be renamed and renamed back. Writes nothing.
  */
-export async function bindSchema(
+export async function planSchemas(
   folder: TableFolder,
-  wanted: SchemaFile,
+  schemas: readonly SchemaFile[],
   previous: number | undefined,
   mustExist: boolean,
   owner: Owner,
-): Promise<number> {
-  for (;;) {
-    const latest = await folder.latestSchema();
-    if (!latest && (mustExist || wanted.id > 0)) throw tableGone(folder, owner);
-    for (let id = Math.max(wanted.id, previous ?? 0); id <= (latest?.id ?? -1); id++) {
-      if (standsFor(id === latest!.id ? latest! : await folder.schema(id), wanted)) return id;
+): Promise<SchemaPlan> {
+  let newest = await folder.latestSchema();
+  if (!newest && (mustExist || schemas[0]?.id !== 0)) throw tableGone(folder, owner);
+  const [bound, missing]: [SchemaFile[], SchemaFile[]] = [[], []];
+  const schemaAt = async (id: number): Promise<SchemaFile> =>
+    [newest!, ...missing].find((schema) => schema.id === id) ?? folder.schema(id);
+  for (const wanted of schemas) {
+    const lastId = bound.at(-1)?.id ?? previous;
+    let found: SchemaFile | undefined;
+    for (let id = Math.max(wanted.id, lastId ?? 0); !found && id <= (newest?.id ?? -1); id++) {
+      const file = await schemaAt(id);
+      if (standsFor(file, wanted)) found = file;
     }
-    const next = latest
-      ? await onTopOf(folder, latest, wanted, Math.max(wanted.id - 1, previous ?? -1))
-      : wanted;
-    if (await folder.store.create(schemaKey(next.id), jsonFile({ ...next, setsComments: undefined })))
-      return next.id;
+    if (!found) {
+      const baseId = Math.max(wanted.id - 1, lastId ?? -1);
+      const base = newest && baseId >= 0 ? await schemaAt(baseId) : undefined;
+      found = newest = newest ? onTopOf(folder, newest, wanted, base) : wanted;
+      missing.push(found);
+    }
+    bound.push(found);
   }
+  return { bound, missing, newest: newest! };
 }
 
-/** Someone else may have changed the table's options since schema `baseId`, but not its columns, except as we do. */
-async function onTopOf(
+/** False if another process took an id first. `firstSnapshot` is the id of the snapshot that follows at once. */
+export async function createSchemas(
+  { store }: TableFolder,
+  { missing }: SchemaPlan,
+  firstSnapshot?: number,
+): Promise<boolean> {
+  for (const schema of missing) {
+    const file = { ...schema, setsComments: undefined, [FIRST_SNAPSHOT]: firstSnapshot };
+    if (!(await store.create(schemaKey(schema.id), jsonFile(file)))) return false;
+  }
+  return true;
+}
+
+/** Someone else may have changed the table's options since `base`, but not its columns, except as we do. */
+function onTopOf(
   folder: TableFolder,
   latest: SchemaFile,
   wanted: SchemaFile,
-  baseId: number,
-): Promise<SchemaFile> {
-  const base = baseId < 0 ? undefined : await folder.schema(baseId);
+  base: SchemaFile | undefined,
+): SchemaFile {
   const isUnchanged = base && sameLayout(base, latest) && base.highestFieldId === latest.highestFieldId;
   if (isUnchanged || (sameLayout(latest, wanted) && latest.highestFieldId === wanted.highestFieldId)) {
     const { fields, highestFieldId, primaryKeys, timeMillis } = wanted;
@@ -60,8 +90,8 @@ async function onTopOf(
     'state',
     base
       ? `someone else changed the columns of ${folder.label} while this run was changing ` +
-          `them too. Delete its schema files after ${schemaKey(baseId)}, or run with --resync and a new state directory.`
+          `them too. Delete its schema files after ${schemaKey(base.id)}, or run with --resync.`
       : `someone else created a different table at ${folder.store.locate()} while this run was creating its own. ` +
-          'Run with --resync and a new state directory.',
+          'Run with --resync.',
   );
 }

@@ -1,14 +1,17 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
+import { TailraceError } from '../../../base/errors.ts';
 import { pathSegment } from '../../../base/names.ts';
-import { tableId, tableNameOf } from '../../../cdc/schema.ts';
+import { displayName, tableId, tableNameOf, type TableName } from '../../../cdc/schema.ts';
 import type { Commit, SinkCommitter } from '../../../runtime/contracts/sink.ts';
 import { jsonFile } from '../format/metadata.ts';
+import { BadFile } from '../format/table-folder.ts';
 import type { Upkeep } from '../upkeep/upkeep.ts';
 import type { Catalog } from '../warehouse.ts';
 import { History } from './history.ts';
 import {
   checkVersion,
   type CommitMark,
+  NO_MEMORY,
   type Receipt,
   type Staged,
   type StagedTable,
@@ -28,6 +31,8 @@ export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
     private readonly author: Author,
     private readonly upkeep: Upkeep,
     private readonly job: string,
+    /** Whether the user has asked for the table to be read again. */
+    private readonly isAskedFor?: (name: TableName) => Promise<boolean>,
   ) {}
 
   async commit({ checkpointId, staged, receipt }: Commit<Staged, Receipt>): Promise<Receipt> {
@@ -63,14 +68,29 @@ export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
     mark: CommitMark,
     receipt: TableReceipt | undefined,
   ): Promise<TableReceipt | undefined> {
-    const { name, steps } = table;
+    const { name, steps, adopts } = table;
+    if (receipt?.needsResync && adopts === undefined) return receipt;
     const upkeep = this.upkeep.of(name);
-    if (steps.some(({ kind }) => kind !== 'write')) await upkeep.stop();
-    const added = steps.flatMap((step) => (step.kind === 'write' ? step.data : []));
     const author = { ...this.author, properties: this.author.properties.for(table.memory?.source) };
-    return upkeep.commit(added, () =>
-      new TableCommit(this.catalog.folderOf(name), author, mark, receipt).run(table),
-    );
+    try {
+      return await upkeep.commit(steps, () =>
+        new TableCommit(this.catalog.folderOf(name), author, mark, receipt).run(table),
+      );
+    } catch (error) {
+      // What a restored checkpoint has pending must not stand in the way of the resync that is to mend the table.
+      const isLasting =
+        error instanceof BadFile || (error instanceof TailraceError && error.kind === 'state');
+      if (!isLasting || upkeep.isOpen || !(await this.isAskedFor?.(name))) throw error;
+      author.log.warn(
+        `${displayName(name)}: its last commit cannot be made, and the resync takes its place.`,
+      );
+      return {
+        lastCommit: undefined,
+        snapshot: 0,
+        memory: { ...NO_MEMORY, complete: false },
+        needsResync: true,
+      };
+    }
   }
 
   /** It comes last, so every snapshot that it names is there. */

@@ -54,6 +54,11 @@ export class History {
     return comesAfter(own, commit) && !(await this.folder.hasSnapshot(1)) ? 'expired' : undefined;
   }
 
+  /** Whether a later step or checkpoint of this state has been published. */
+  isPast(commit: CommitMark): boolean {
+    return this.own !== undefined && comesAfter(this.own, commit);
+  }
+
   /** Whether the table holds just what this state remembers having written. */
   endsWith(remembered: CommitMark | undefined): boolean {
     return this.#disagreement(remembered) === undefined;

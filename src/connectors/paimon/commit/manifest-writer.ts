@@ -23,6 +23,12 @@ export interface WrittenFile {
   readonly size: number;
 }
 
+/** Entries whose partitions have the types of one schema. */
+export interface SchemaEntries {
+  readonly schema: SchemaFile;
+  readonly entries: readonly ManifestEntry[];
+}
+
 /** Writes the manifests and lists of one commit, under fresh names. */
 export class ManifestWriter {
   readonly #stem = randomUUID();
@@ -35,8 +41,10 @@ export class ManifestWriter {
   ) {}
 
   /** A list of new manifests with these entries. */
-  async listOfEntries(entries: readonly ManifestEntry[]): Promise<WrittenFile> {
-    return this.#list(await this.#manifests(entries));
+  async listOfEntries(parts: readonly SchemaEntries[]): Promise<WrittenFile> {
+    const manifests: ManifestFile[] = [];
+    for (const { schema, entries } of parts) manifests.push(...(await this.#manifests(entries, schema)));
+    return this.#list(manifests);
   }
 
   /** A list that means the same as these manifests. Every commit adds one, so now and then some are merged. */
@@ -68,7 +76,7 @@ export class ManifestWriter {
     return this.#write('manifest-list', await encodeAvro(MANIFEST_LIST_SCHEMA, manifests));
   }
 
-  async #manifests(entries: readonly ManifestEntry[]): Promise<ManifestFile[]> {
+  async #manifests(entries: readonly ManifestEntry[], schema = this.schema): Promise<ManifestFile[]> {
     if (entries.length === 0) return [];
     const bytes = await encodeAvro(MANIFEST_SCHEMA, entries);
     const count = Math.min(entries.length, Math.ceil(bytes.length / this.settings.targetBytes));
@@ -79,12 +87,16 @@ export class ManifestWriter {
         'manifest',
         count === 1 ? bytes : await encodeAvro(MANIFEST_SCHEMA, part),
       );
-      manifests.push(this.#describe(file, part));
+      manifests.push(this.#describe(file, part, schema));
     }
     return manifests;
   }
 
-  #describe({ name, size }: WrittenFile, entries: readonly ManifestEntry[]): ManifestFile {
+  #describe(
+    { name, size }: WrittenFile,
+    entries: readonly ManifestEntry[],
+    schema: SchemaFile,
+  ): ManifestFile {
     const added = entries.filter(({ _KIND }) => _KIND === ADD).length;
     const buckets = entries.map(({ _BUCKET }) => _BUCKET).sort((a, b) => a - b);
     const levels = entries.map(({ _FILE }) => _FILE._LEVEL).sort((a, b) => a - b);
@@ -94,8 +106,8 @@ export class ManifestWriter {
       _FILE_SIZE: BigInt(size),
       _NUM_ADDED_FILES: BigInt(added),
       _NUM_DELETED_FILES: BigInt(entries.length - added),
-      _PARTITION_STATS: this.#partitionStats(entries),
-      _SCHEMA_ID: BigInt(this.schema.id),
+      _PARTITION_STATS: this.#partitionStats(entries, schema),
+      _SCHEMA_ID: BigInt(schema.id),
       _MIN_BUCKET: buckets[0],
       _MAX_BUCKET: buckets.at(-1),
       _MIN_LEVEL: levels[0],
@@ -103,8 +115,8 @@ export class ManifestWriter {
     };
   }
 
-  #partitionStats(entries: readonly ManifestEntry[]): Stats {
-    const partitioning = new Partitioning(this.schema);
+  #partitionStats(entries: readonly ManifestEntry[], schema: SchemaFile): Stats {
+    const partitioning = new Partitioning(schema);
     const partitions = entries.map(({ _PARTITION }) => partitioning.valuesOf(_PARTITION));
     return manifestStats(
       partitioning.types.map((type, column) => {

@@ -1,13 +1,16 @@
 import { TailraceError } from '../../../base/errors.ts';
+import type { Followed } from '../../../cdc/evolution.ts';
 import type { TableName, TableSchema } from '../../../cdc/schema.ts';
+import type { TagCause } from '../../../cdc/tag-cause.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
 import type { SchemaFile } from '../format/metadata.ts';
+import { Partitioning } from '../format/partitions.ts';
 import type { KeptRows } from '../resync/kept-rows.ts';
 import type { SpooledRun } from '../resync/spool.ts';
 
 // What writer and committer tell each other. Checkpoints hold it, so a change of shape needs a new version.
 
-export const VERSION = 4;
+export const VERSION = 5;
 
 export interface Staged {
   readonly version: number;
@@ -27,15 +30,33 @@ export interface StagedTable {
   readonly obsolete: readonly string[];
 }
 
-export type Step = WriteStep | DropStep | { readonly kind: 'empty' };
+export type Step = WriteStep | EmptyStep | DropStep | TagStep;
+
+interface Joinable {
+  /** It has no snapshot of its own: readers see it together with the next step, which writes or empties too. */
+  readonly joinsNext?: boolean;
+}
 
 /** Gives the table a schema, unless it has that one, and adds files that were written under it. */
-export interface WriteStep {
+export interface WriteStep extends Joinable {
   readonly kind: 'write';
   /** Its id is the one that the writer expects. Undefined if the files name theirs for certain. */
   readonly schema: SchemaFile | undefined;
   readonly data: ManifestEntry[];
   readonly changelog: ManifestEntry[];
+}
+
+export interface EmptyStep extends Joinable {
+  readonly kind: 'empty';
+  /** The snapshot does not list the files that it removes, since they have another key or cannot be read. */
+  readonly abandonsFiles?: boolean;
+}
+
+/** Tags the table as the steps before have left it. */
+export interface TagStep {
+  readonly kind: 'tag';
+  readonly cause: TagCause;
+  readonly atMs: number;
 }
 
 export interface DropStep {
@@ -47,7 +68,7 @@ export interface DropStep {
 }
 
 /** What a writer knows of a table that the table itself does not tell. */
-export interface TableMemory {
+export interface TableMemory extends Followed {
   /** The source's schema as of this checkpoint. */
   readonly source: TableSchema | undefined;
   readonly kept: KeptRows;
@@ -57,7 +78,11 @@ export interface TableMemory {
   readonly complete: boolean;
   /** False if the source has dropped the table, or no longer selects it. */
   readonly followed: boolean;
+  /** The source has dropped it, and it stays for its tags. */
+  readonly isDropped?: boolean;
   readonly resync: SavedResync | undefined;
+  /** The steps that wait for the end of a resync. Readers see the table as it was before them. */
+  readonly held?: readonly Step[];
 }
 
 export interface SavedResync {
@@ -67,19 +92,34 @@ export interface SavedResync {
   readonly keepsMissing: boolean;
   /** Absent before version 4. */
   readonly isPartial?: boolean;
+  readonly isConversion?: boolean;
+  /** The keys of files with the changes that were logged during the copy, in order. Absent before version 5. */
+  readonly logged?: readonly string[];
+  /** The table has a damaged file, so the copy replaces all of its files. */
+  readonly isReplacing?: boolean;
   /** The keys of files with the changes that came after the copy. Undefined until the copy is whole. */
   readonly backlog: readonly string[] | undefined;
 }
 
 /** The keys of a resync's files. */
 export function blockKeysOf(resync: SavedResync | undefined): string[] {
-  return resync ? [...resync.copy.map(({ key }) => key), ...(resync.backlog ?? [])] : [];
+  return resync
+    ? [...resync.copy.map(({ key }) => key), ...(resync.logged ?? []), ...(resync.backlog ?? [])]
+    : [];
+}
+
+/** The keys of the files that a step adds. */
+export function fileKeysOf(step: Step): string[] {
+  if (step.kind !== 'write') return [];
+  const partitioning = new Partitioning(step.schema!);
+  return [...step.data, ...step.changelog].map((entry) => partitioning.keyOf(entry));
 }
 
 export const NO_MEMORY: TableMemory = {
   source: undefined,
   kept: [],
   unfilledBelow: new Map(),
+  retired: new Map(),
   complete: true,
   followed: true,
   resync: undefined,
@@ -102,6 +142,8 @@ export interface TableReceipt {
   /** The id of the snapshot that has the rows as of this checkpoint, or 0 if there is none. */
   readonly snapshot?: number;
   readonly memory?: TableMemory;
+  /** A commit could not be made, and was given up for a resync. The table lacks its rows until then. */
+  readonly needsResync?: boolean;
 }
 
 export interface Receipt {

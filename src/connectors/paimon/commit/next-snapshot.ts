@@ -3,7 +3,7 @@ import { type ManifestEntry, recordCount } from '../format/manifests.ts';
 import { jsonFile, type SchemaFile, type Snapshot } from '../format/metadata.ts';
 import { EARLIEST_HINT, LATEST_HINT, snapshotKey, type TableFolder } from '../format/table-folder.ts';
 import type { ManifestSettings } from '../upkeep/settings.ts';
-import { ManifestWriter } from './manifest-writer.ts';
+import { ManifestWriter, type SchemaEntries } from './manifest-writer.ts';
 
 const MAX_LOST_RACES = 20;
 
@@ -11,7 +11,9 @@ const MAX_LOST_RACES = 20;
 export interface Delta {
   readonly schema: SchemaFile;
   readonly data: readonly ManifestEntry[];
-  readonly changelog: readonly ManifestEntry[];
+  readonly changelog: readonly SchemaEntries[];
+  /** The snapshot has no file of the one before. The sweep deletes those once nothing names them. */
+  readonly abandonsFiles?: boolean;
   readonly about: Pick<Snapshot, 'commitUser' | 'commitIdentifier' | 'commitKind' | 'properties'>;
 }
 
@@ -28,12 +30,16 @@ export async function untilWon<T>(folder: TableFolder, attempt: () => Promise<T 
   );
 }
 
-/** Commits on top of `latest`. Undefined if another process was first. After an error the snapshot may be there. */
+/**
+ * Commits on top of `latest`. Undefined if another process was first, or `lastStep` returns false, which runs when all
+ * but the snapshot's own file is written. After an error the snapshot may be there.
+ */
 export async function commitAfter(
   folder: TableFolder,
   latest: Snapshot | undefined,
   delta: Delta,
   settings: ManifestSettings,
+  lastStep?: (snapshot: Snapshot) => Promise<boolean>,
 ): Promise<Snapshot | undefined> {
   const manifests = new ManifestWriter(folder, delta.schema, settings);
   const isOvertaken = async (): Promise<boolean> =>
@@ -46,6 +52,7 @@ export async function commitAfter(
   if (
     snapshot &&
     !(await isOvertaken()) &&
+    (!lastStep || (await lastStep(snapshot))) &&
     (await folder.store.create(snapshotKey(snapshot.id), jsonFile(snapshot)))
   )
     return snapshot;
@@ -64,14 +71,14 @@ async function describe(
   folder: TableFolder,
   manifests: ManifestWriter,
   latest: Snapshot | undefined,
-  { schema, data, changelog, about }: Delta,
+  { schema, data, changelog, abandonsFiles, about }: Delta,
 ): Promise<Snapshot> {
   // The entries of an emptied table are left behind, since their keys may be of another type.
-  const base = await manifests.baseList(
-    latest && latest.totalRecordCount !== 0 ? await folder.manifestsOf(latest) : [],
-  );
-  const delta = await manifests.listOfEntries(data);
-  const changes = changelog.length > 0 ? await manifests.listOfEntries(changelog) : undefined;
+  const kept = abandonsFiles || latest?.totalRecordCount === 0 ? undefined : latest;
+  const base = await manifests.baseList(kept ? await folder.manifestsOf(kept) : []);
+  const delta = await manifests.listOfEntries([{ schema, entries: data }]);
+  const changed = changelog.flatMap(({ entries }) => entries);
+  const changes = changed.length > 0 ? await manifests.listOfEntries(changelog) : undefined;
   return {
     version: 3,
     id: (latest?.id ?? 0) + 1,
@@ -84,9 +91,9 @@ async function describe(
     changelogManifestListSize: changes?.size,
     indexManifest: latest?.indexManifest ?? undefined,
     timeMillis: Date.now(),
-    totalRecordCount: (latest?.totalRecordCount ?? 0) + recordCount(data),
+    totalRecordCount: (kept?.totalRecordCount ?? 0) + recordCount(data),
     deltaRecordCount: recordCount(data),
-    changelogRecordCount: recordCount(changelog),
+    changelogRecordCount: recordCount(changed),
     ...about,
   };
 }

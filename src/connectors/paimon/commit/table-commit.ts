@@ -1,16 +1,27 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
+import { formatDuration } from '../../../base/format.ts';
+import type { Logger } from '../../../base/log.ts';
+import { displayName } from '../../../cdc/schema.ts';
 import { consumerKey, writeConsumer } from '../format/consumers.ts';
 import { type ManifestEntry, removalOf } from '../format/manifests.ts';
 import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
-import { Partitioning } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
+import { createTag } from '../format/tags.ts';
 import { BUCKET, type TableProperties } from '../options.ts';
 import { settingsOf } from '../table-settings.ts';
-import { bindSchema } from './bind-schema.ts';
+import { createSchemas, planSchemas, type SchemaPlan } from './bind-schema.ts';
 import { dropTable } from './drop-table.ts';
 import { History, markOfStep, type Owner, tableGone } from './history.ts';
-import type { CommitMark, StagedTable, TableReceipt, WriteStep } from './messages.ts';
+import {
+  fileKeysOf,
+  type CommitMark,
+  type EmptyStep,
+  type StagedTable,
+  type TableReceipt,
+  type TagStep,
+  type WriteStep,
+} from './messages.ts';
 import { commitAfter, type Delta, untilWon, writeHints } from './next-snapshot.ts';
 
 const UNTOUCHED: TableReceipt = { lastCommit: undefined, snapshot: 0 };
@@ -18,10 +29,11 @@ const UNTOUCHED: TableReceipt = { lastCommit: undefined, snapshot: 0 };
 export interface Author extends Owner {
   readonly commitUser: string;
   readonly properties: TableProperties;
+  readonly log: Logger;
 }
 
-/** The files that a snapshot adds, or that it removes them all. */
-type Content = Pick<WriteStep, 'data' | 'changelog'> | 'nothing';
+/** Steps that readers see at once, in at most one snapshot. No data file comes before a step that empties. */
+type Joined = readonly (WriteStep | EmptyStep)[];
 
 /** Takes one table through the steps of one checkpoint. */
 export class TableCommit {
@@ -41,13 +53,15 @@ export class TableCommit {
   /** Undefined if the table is gone afterwards. */
   async run({ adopts, steps, memory, obsolete }: StagedTable): Promise<TableReceipt | undefined> {
     if (adopts !== undefined) await this.#adopt(adopts);
+    const joined: (WriteStep | EmptyStep)[] = [];
     for (const [index, step] of steps.entries()) {
-      const mark = markOfStep(this.commit, index);
-      if (step.kind === 'write') await this.#write(step, mark);
-      else if (step.kind === 'empty') await this.#publish('nothing', mark);
-      else {
+      if (step.kind === 'tag') await this.#tag(step, index);
+      else if (step.kind === 'drop') {
         await dropTable(this.folder, step);
         [this.#receipt, this.#mustExist] = [UNTOUCHED, false];
+      } else {
+        joined.push(step);
+        if (!step.joinsNext) await this.#publish(joined.splice(0), markOfStep(this.commit, index));
       }
     }
     for (const key of obsolete) await this.folder.store.delete(key);
@@ -64,94 +78,120 @@ export class TableCommit {
       await this.folder.store.delete(consumerKey(snapshot.commitUser));
   }
 
-  async #write({ schema, data, changelog }: WriteStep, mark: CommitMark): Promise<void> {
-    const schemaId =
-      schema && (await bindSchema(this.folder, schema, this.#receipt.schemaId, this.#mustExist, this.author));
-    this.#receipt = { ...this.#receipt, schemaId };
-    const bound = (entry: ManifestEntry): ManifestEntry =>
-      schemaId === undefined ? entry : { ...entry, _FILE: { ...entry._FILE, _SCHEMA_ID: BigInt(schemaId) } };
-    if (data.length > 0)
-      await this.#publish({ data: data.map(bound), changelog: changelog.map(bound) }, mark);
-  }
-
-  /** The race is with a compaction job, or with an older run that is publishing this very commit. */
-  async #publish(content: Content, mark: CommitMark): Promise<void> {
-    const snapshot = await untilWon(this.folder, () => this.#tryToPublish(content, mark));
-    this.#receipt = { lastCommit: mark, schemaId: this.#receipt.schemaId, snapshot };
-  }
-
-  /** Returns the id of the newest snapshot that is known to have the content. */
-  async #tryToPublish(content: Content, mark: CommitMark): Promise<number | undefined> {
+  /** The name is the same in every replay, and the steps that destroy come after it. */
+  async #tag({ cause, atMs }: TagStep, step: number): Promise<void> {
     const { folder, author } = this;
     const schema = await folder.latestSchema();
     if (!schema) throw tableGone(folder, author);
     const history = await History.read(folder, author, this.#receipt.adopted);
+    if (history.isPast(markOfStep(this.commit, step))) return;
+    history.requireEndsWith(this.#receipt.lastCommit);
+    if (!history.latest) return;
+    const time = new Date(atMs).toISOString().replace(/[-:]|\.\d+/g, '');
+    const name = `before-${cause}-${time}-${this.commit.identifier}-${step}`;
+    const retainedMs =
+      cause === 'mirror' ? undefined : settingsOf(folder, author.properties, schema).retention.tagMs;
+    await createTag(folder, name, { snapshotId: history.latest.id, schemaId: schema.id, retainedMs });
+    const kept =
+      retainedMs === undefined ? 'which never expires' : `which is kept for ${formatDuration(retainedMs)}`;
+    author.log.info(`${displayName(folder.name)}: the table as it was is in the tag ${name}, ${kept}.`);
+  }
+
+  /** The race is with a compaction job, or with an older run that is publishing this very commit. */
+  async #publish(steps: Joined, mark: CommitMark): Promise<void> {
+    this.#receipt = await untilWon(this.folder, () => this.#tryToPublish(steps, mark));
+  }
+
+  async #tryToPublish(steps: Joined, mark: CommitMark): Promise<TableReceipt | undefined> {
+    const { folder, author } = this;
+    const receipt = this.#receipt;
+    const wanted = steps.flatMap((step) => (step.kind === 'write' && step.schema) || []);
+    const plan = await planSchemas(folder, wanted, receipt.schemaId, this.#mustExist, author);
+    const schemaId = plan.bound.at(-1)?.id ?? receipt.schemaId;
+    if (steps.every((step) => step.kind === 'write' && step.data.length === 0))
+      return (await createSchemas(folder, plan)) ? { ...receipt, schemaId } : undefined;
+
+    const history = await History.read(folder, author, receipt.adopted);
     const { latest, own } = history;
     const found = await history.find(mark);
     if (found) {
       await leaveMarks(folder, latest!, own!);
-      return found === 'expired' ? own!.id : found.id;
+      return { lastCommit: mark, schemaId, snapshot: found === 'expired' ? own!.id : found.id };
     }
-    history.requireEndsWith(this.#receipt.lastCommit);
-    if (content !== 'nothing') await requireStaged(folder, schema, content);
+    history.requireEndsWith(receipt.lastCommit);
+    const delta = await this.#deltaOf(steps, plan, mark, latest);
     // A crash can come between a commit and its pin, so the first one is pinned ahead.
     if (!own) await writeConsumer(folder, author.commitUser, (latest?.id ?? 0) + 1);
-    const delta = await this.#deltaOf(content, mark, latest, schema);
-    const published = await commitAfter(
-      folder,
-      latest,
-      delta,
-      settingsOf(folder, author.properties, schema).manifests,
+    const { manifests } = settingsOf(folder, author.properties, plan.newest);
+    // Other engines read with the newest schema, so nothing may come between that and its snapshot.
+    const published = await commitAfter(folder, latest, delta, manifests, ({ id }) =>
+      createSchemas(folder, plan, id),
     );
     if (!published) return undefined;
     await leaveMarks(folder, published, published);
     // A pin under an earlier prefix would hold expiry back for ever.
     if (own && own.commitUser !== author.commitUser) await folder.store.delete(consumerKey(own.commitUser));
-    return published.id;
+    return { lastCommit: mark, schemaId, snapshot: published.id };
   }
 
   async #deltaOf(
-    content: Content,
+    steps: Joined,
+    { bound, newest }: SchemaPlan,
     { identifier, token }: CommitMark,
     latest: Snapshot | undefined,
-    schema: SchemaFile,
   ): Promise<Delta> {
-    const about = {
-      commitUser: this.author.commitUser,
-      commitIdentifier: identifier,
-      properties: { [TOKEN_PROPERTY]: token },
+    const { folder } = this;
+    const writes = steps
+      .filter((step) => step.kind === 'write')
+      .map((step, index) => underFile(step, bound[index], newest));
+    for (const write of writes) await requireStaged(folder, newest, write);
+    const empties = steps.filter((step) => step.kind === 'empty');
+    const abandonsFiles = empties.some((step) => step.abandonsFiles);
+    const removed = latest && empties.length > 0 && !abandonsFiles ? await folder.liveFiles(latest) : [];
+    return {
+      schema: newest,
+      data: [...removed.map(removalOf), ...writes.flatMap(({ data }) => data)],
+      changelog: writes.map(({ schema, changelog }) => ({ schema, entries: changelog })),
+      abandonsFiles,
+      about: {
+        commitUser: this.author.commitUser,
+        commitIdentifier: identifier,
+        commitKind: empties.length > 0 ? 'OVERWRITE' : 'APPEND',
+        properties: { [TOKEN_PROPERTY]: token },
+      },
     };
-    if (content !== 'nothing') return { schema, ...content, about: { ...about, commitKind: 'APPEND' } };
-    const data = (latest ? await this.folder.liveFiles(latest) : []).map(removalOf);
-    return { schema, data, changelog: [], about: { ...about, commitKind: 'OVERWRITE' } };
   }
 }
 
-async function requireStaged(
-  folder: TableFolder,
-  schema: SchemaFile,
-  { data, changelog }: Exclude<Content, 'nothing'>,
-): Promise<void> {
-  const [staged, now] = [data[0]!._TOTAL_BUCKETS, optionsOf(schema).get(BUCKET) ?? '-1'];
-  if (staged !== Number(now)) {
+type BoundWrite = WriteStep & { readonly schema: SchemaFile };
+
+/** Gives a step's files the id that their schema was bound to. Without a schema, they name theirs for certain. */
+function underFile(step: WriteStep, file: SchemaFile | undefined, newest: SchemaFile): BoundWrite {
+  if (!file) return { ...step, schema: newest };
+  const bound = (entry: ManifestEntry): ManifestEntry => ({
+    ...entry,
+    _FILE: { ...entry._FILE, _SCHEMA_ID: BigInt(file.id) },
+  });
+  return { ...step, schema: file, data: step.data.map(bound), changelog: step.changelog.map(bound) };
+}
+
+async function requireStaged(folder: TableFolder, newest: SchemaFile, step: BoundWrite): Promise<void> {
+  const [staged, now] = [step.data[0]?._TOTAL_BUCKETS, optionsOf(newest).get(BUCKET) ?? '-1'];
+  if (staged !== undefined && staged !== Number(now)) {
     throw new TailraceError(
       'state',
       `the option ${BUCKET} of ${folder.label} has changed from ${staged} to ${now}, ` +
         `so the staged rows lie in the wrong buckets. Set it back to ${staged}.`,
     );
   }
-  const partitioning = new Partitioning(schema);
-  await mapConcurrently(
-    [...data, ...changelog].map((entry) => partitioning.keyOf(entry)),
-    async (key) => {
-      if (await folder.store.stat(key)) return;
-      throw new TailraceError(
-        'state',
-        `the checkpoint names the staged file ${folder.store.locate(key)}, and it is missing: the table ` +
-          'was deleted, or the file was swept away as an orphan. Put it back, or run with --resync and a new state directory.',
-      );
-    },
-  );
+  await mapConcurrently(fileKeysOf(step), async (key) => {
+    if (await folder.store.stat(key)) return;
+    throw new TailraceError(
+      'state',
+      `the checkpoint names the staged file ${folder.store.locate(key)}, and it is missing: the table ` +
+        'was deleted, or the file was swept away as an orphan. Put it back, or run with --resync .',
+    );
+  });
 }
 
 /** Writes the hints, and keeps every engine from expiring the snapshot by which we know our last commit. */

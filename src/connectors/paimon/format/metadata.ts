@@ -7,6 +7,8 @@ interface Field {
   readonly description?: string | null;
 }
 
+export const FIRST_SNAPSHOT = 'tailrace.first-snapshot';
+
 /** `schema/schema-<id>`. */
 export interface SchemaFile {
   readonly version?: number;
@@ -20,6 +22,8 @@ export interface SchemaFile {
   readonly timeMillis: number;
   /** Only while it is staged, and never in a file: its comments come from the source, so they must be stored too. */
   readonly setsComments?: true;
+  /** The id of the snapshot that was committed right after it. Other engines ignore it. */
+  readonly [FIRST_SNAPSHOT]?: number;
 }
 
 /** `snapshot/snapshot-<id>`. Java writes null for some of the optional fields. */
@@ -47,6 +51,10 @@ export interface Snapshot {
 
 /** The snapshot property that holds the token of a commit of ours. */
 export const TOKEN_PROPERTY = 'tailrace.commit-token';
+
+export function isOurs({ properties }: Snapshot): boolean {
+  return properties?.[TOKEN_PROPERTY] !== undefined;
+}
 
 /** The key of a table's files: the primary key without the partition columns. */
 export function trimmedKey({ primaryKeys, partitionKeys }: SchemaFile): string[] {

@@ -3,7 +3,7 @@ import type { TableName } from '../../../cdc/schema.ts';
 import { type ByteRange, listNumbered, type ObjectStore } from '../../../storage/object-store.ts';
 import { decodeAvro } from './avro.ts';
 import { type ManifestEntry, type ManifestFile, replay } from './manifests.ts';
-import type { SchemaFile, Snapshot } from './metadata.ts';
+import { FIRST_SNAPSHOT, type SchemaFile, type Snapshot } from './metadata.ts';
 
 export const DATABASE_SUFFIX = '.db';
 export const LATEST_HINT = 'snapshot/LATEST';
@@ -13,7 +13,8 @@ export const schemaKey = (id: number): string => `schema/schema-${id}`;
 export const snapshotKey = (id: number): string => `snapshot/snapshot-${id}`;
 export const manifestKey = (name: string): string => `manifest/${name}`;
 
-const RESTORE = 'Restore it from a backup, or delete the table and run its pipeline with --resync.';
+const RESTORE =
+  'Restore it from a backup. If a pipeline writes the table, tailrace verify --repair mends it.';
 
 /** Reads the metadata of one table. Other processes may commit meanwhile, so nothing is kept. */
 export class TableFolder {
@@ -44,6 +45,15 @@ export class TableFolder {
     return this.load(schemaKey(id), (bytes) =>
       parseJson<SchemaFile>(bytes, ['id', 'fields', 'partitionKeys', 'primaryKeys', 'options']),
     );
+  }
+
+  /** The newest snapshot, and the schema to read it with. A schema whose own snapshot is yet to come is passed over. */
+  async current(): Promise<{ snapshot: Snapshot | undefined; schema: SchemaFile | undefined }> {
+    const snapshot = await this.latestSnapshot();
+    let schema = await this.latestSchema();
+    while (snapshot && schema && schema.id > snapshot.schemaId && (schema[FIRST_SNAPSHOT] ?? 0) > snapshot.id)
+      schema = await this.schema(schema.id - 1);
+    return { snapshot, schema };
   }
 
   /** The time of the first schema. Undefined if there is no table here. */

@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { TailraceError, unsupported } from '../../../base/errors.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
-import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
+import { isOurs, optionsOf, type SchemaFile, type Snapshot } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { describeType } from '../format/types.ts';
 import { CHANGELOG_PRODUCER, changelogProducer } from '../options.ts';
@@ -63,17 +63,24 @@ export class Follower {
     const { signal } = this.settings;
     signal.throwIfAborted();
     try {
-      const table = await this.#readerOf(snapshot);
-      const shards = from.phase === 'rows' ? await table.shards(snapshot) : undefined;
-      if (!shards && (await this.#hidesChanges(table, snapshot))) {
+      const current = await this.#readerOf(snapshot.schemaId);
+      const isRows = from.phase === 'rows';
+      const shards = isRows
+        ? (await current.shards(snapshot)).map((entries) => ({ schemaId: snapshot.schemaId, entries }))
+        : await current.changeFiles(snapshot);
+      if (!isRows && (await this.#hidesChanges(current, snapshot))) {
         this.settings.onOverwrite(
           `snapshot ${snapshot.id} of ${this.folder.label} overwrote or truncated rows, and no changelog says which.`,
         );
       }
-      for (let shard = from.shard; shard < (shards?.length ?? 1); shard++) {
+      for (let shard = from.shard; shard < shards.length; shard++) {
+        const { schemaId, entries } = shards[shard]!;
+        const table = await this.#readerOf(schemaId);
         const skipped = shard === from.shard ? from.given : 0;
         let given = 0;
-        for await (const batch of shards ? table.rowsOf(snapshot, shards[shard]!) : table.changes(snapshot)) {
+        for await (const batch of isRows
+          ? table.rowsOf(snapshot, entries)
+          : table.changesOf(snapshot, entries)) {
           signal.throwIfAborted();
           const start = Math.max(skipped - given, 0);
           if (start < batch.length)
@@ -88,7 +95,7 @@ export class Follower {
     }
   }
 
-  async #readerOf({ schemaId }: Snapshot): Promise<TableReader> {
+  async #readerOf(schemaId: number): Promise<TableReader> {
     if (this.#table?.schemaId === schemaId) return this.#table.reader;
     const own = await this.folder.schema(schemaId);
     requireFollowable(own);
@@ -104,7 +111,7 @@ export class Follower {
     if (snapshot.commitKind !== 'OVERWRITE' || snapshot.changelogManifestList) return false;
     // Our sink puts the deletion of each row into the changelog before it empties a table.
     const hasChangelog = table.schema.primaryKeys.length > 0 && !table.hasPartialChanges;
-    if (hasChangelog && snapshot.properties?.[TOKEN_PROPERTY] !== undefined) return false;
+    if (isOurs(snapshot)) return !hasChangelog;
     return (await this.folder.manifestList(snapshot.deltaManifestList)).length > 0;
   }
 

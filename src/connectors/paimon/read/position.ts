@@ -15,9 +15,9 @@ export interface Position {
   readonly mark: string | undefined;
   /** What of the snapshot is being read. After `done` come the changes of the next one. */
   readonly phase: 'rows' | 'changes' | 'done';
-  /** The shards whose rows have all been given. */
+  /** The shards whose rows, or the schemas whose changes, have all been given. */
   readonly shard: number;
-  /** The rows of the next shard, or of the changes, that have been given. */
+  /** The rows of the next one that have been given. */
   readonly given: number;
 }
 

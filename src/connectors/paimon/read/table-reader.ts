@@ -4,11 +4,12 @@ import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { Column } from '../../../cdc/schema.ts';
 import { ADD, inSequenceOrder, type ManifestEntry } from '../format/manifests.ts';
-import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
+import { isOurs, optionsOf, type SchemaFile, type Snapshot } from '../format/metadata.ts';
 import { shardId } from '../format/partitions.ts';
 import { unreadable } from '../format/refusals.ts';
 import { compareRows } from '../format/stored-row.ts';
 import type { TableFolder } from '../format/table-folder.ts';
+import { tagsOf } from '../format/tags.ts';
 import { BUCKET, changelogProducer } from '../options.ts';
 import { type Block, liveRows, resized, type Run } from '../rows/block.ts';
 import { mergeRuns } from '../rows/merge.ts';
@@ -96,8 +97,30 @@ export class TableReader {
   }
 
   /** What one snapshot changed. */
-  changes(snapshot: Snapshot): AsyncGenerator<ChangeBatch, void> {
-    return this.#batches(snapshot, this.#changed(snapshot));
+  async *changes(snapshot: Snapshot): AsyncGenerator<ChangeBatch, void> {
+    for (const { entries } of await this.changeFiles(snapshot)) yield* this.changesOf(snapshot, entries);
+  }
+
+  /** The files with a snapshot's changes. Those that end a resync can be of several schemas, and come oldest first. */
+  async changeFiles(snapshot: Snapshot): Promise<{ schemaId: number; entries: ManifestEntry[] }[]> {
+    const isInDelta = snapshot.commitKind === 'APPEND' && !this.#hasChangelog;
+    const list = snapshot.changelogManifestList ?? (isInDelta ? snapshot.deltaManifestList : undefined);
+    const listed = list
+      ? await this.folder.listedEntries(list).catch((error: unknown) => this.#explain(snapshot, error))
+      : [];
+    const added = listed.filter(({ _KIND }) => _KIND === ADD);
+    const schemas = groupBy(added, ({ _FILE }) =>
+      isOurs(snapshot) ? Number(_FILE._SCHEMA_ID) : snapshot.schemaId,
+    );
+    return [...schemas].map(([schemaId, entries]) => ({ schemaId, entries }));
+  }
+
+  changesOf(snapshot: Snapshot, entries: readonly ManifestEntry[]): AsyncGenerator<ChangeBatch, void> {
+    const hasOneSequence = this.#hasKey && isOurs(snapshot);
+    return this.#batches(
+      snapshot,
+      hasOneSequence ? inArrivalOrder(this.#files, entries) : this.#files.oneByOne(entries),
+    );
   }
 
   /** Paimon never merges across buckets, so the bucket becomes the last column of the key. */
@@ -119,15 +142,6 @@ export class TableReader {
       yield { rows: new ChangeBatch(target, rows.vectors.slice(0, -1)), sequences };
   }
 
-  async *#changed(snapshot: Snapshot): AsyncGenerator<Block, void> {
-    const isInDelta = snapshot.commitKind === 'APPEND' && !this.#hasChangelog;
-    const list = snapshot.changelogManifestList ?? (isInDelta ? snapshot.deltaManifestList : undefined);
-    if (!list) return;
-    const entries = (await this.folder.listedEntries(list)).filter(({ _KIND }) => _KIND === ADD);
-    const hasOneSequence = this.#hasKey && snapshot.properties?.[TOKEN_PROPERTY] !== undefined;
-    yield* hasOneSequence ? inArrivalOrder(this.#files, entries) : this.#files.oneByOne(entries);
-  }
-
   async *#batches(snapshot: Snapshot, blocks: AsyncIterable<Block>): AsyncGenerator<ChangeBatch, void> {
     try {
       for await (const { rows } of resized(blocks, BATCH_BYTES)) yield rows;
@@ -137,7 +151,9 @@ export class TableReader {
   }
 
   async #explain({ id }: Snapshot, error: unknown): Promise<never> {
-    if (await this.folder.snapshot(id)) throw error;
+    const isTagged = async (): Promise<boolean> =>
+      (await tagsOf(this.folder)).some(({ snapshot }) => snapshot.id === id);
+    if ((await this.folder.snapshot(id)) || (await isTagged())) throw error;
     throw new TailraceError(
       'state',
       `Snapshot ${id} of the table at ${this.folder.store.locate()} expired while it was being read. ` +

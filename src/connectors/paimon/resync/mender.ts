@@ -10,6 +10,8 @@ import {
 } from '../../../cdc/change-batch.ts';
 import type { TableTraits } from '../../../cdc/schema.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
+import type { SavedResync } from '../commit/messages.ts';
+import type { BadFile } from '../format/table-folder.ts';
 import type { TableStage } from '../write/table-stage.ts';
 import type { Difference, Row } from './difference.ts';
 import { isKept, type KeptRows } from './kept-rows.ts';
@@ -25,6 +27,8 @@ export interface Mending {
   readonly kept: KeptRows;
   /** Called before rows are written that are kept from now on. */
   readonly keep: (from: number, to: number) => void;
+  /** Called before the files of a table that cannot be read are replaced. */
+  readonly onDamage: (damage: BadFile) => void;
 }
 
 export interface Mended {
@@ -50,7 +54,7 @@ export class Mender {
   constructor(
     private readonly stage: TableStage,
     private readonly mending: Mending,
-    private readonly keepsMissing: boolean,
+    private readonly resync: Pick<SavedResync, 'keepsMissing' | 'isConversion' | 'isReplacing'>,
   ) {
     this.likeness = new Likeness(mending.target, mending.feeds, mending.traits, true);
     this.#piles = [false, true].flatMap((keeps) =>
@@ -61,10 +65,11 @@ export class Mender {
   async mend({ stored, wanted, fields, earlier }: Difference): Promise<void> {
     const wasKept = stored !== undefined && isKept(this.mending.kept, stored.sequence);
     const wasDeleted = earlier !== undefined && removesRow(earlier.rows.kinds.words[earlier.index]!);
+    const { keepsMissing, isConversion = false } = this.resync;
     let pile: Pile | undefined;
-    if (wanted) pile = this.#add(stored, wanted, fields.length > 0, false);
-    else if ((this.keepsMissing || this.mending.traits.keepsRows) && !wasDeleted) {
-      const keeps = this.keepsMissing || wasKept;
+    if (wanted) pile = this.#add(stored, wanted, fields.length > 0, wasKept && isConversion);
+    else if ((keepsMissing || this.mending.traits.keepsRows) && !wasDeleted) {
+      const keeps = keepsMissing || wasKept;
       const last = keeps ? (earlier ?? stored)! : this.#markedDeleted((earlier ?? stored)!);
       const differs = !!stored && last !== stored && this.likeness.differingFields(stored, last).length > 0;
       if (differs || !stored || keeps !== wasKept) pile = this.#add(stored, last, differs, keeps);
@@ -108,7 +113,7 @@ export class Mender {
   async #write({ rows, keeps, isChange }: Pile): Promise<void> {
     const { stage } = this;
     if (keeps) this.mending.keep(stage.nextSequence, stage.nextSequence + rows.length);
-    await stage.write(rows, isChange);
+    await stage.write(rows, isChange && !this.resync.isReplacing);
     rows.clear();
   }
 }

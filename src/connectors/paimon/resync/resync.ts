@@ -2,13 +2,14 @@ import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { TargetSchema } from '../../../cdc/target-schema.ts';
 import { blockKeysOf, type SavedResync } from '../commit/messages.ts';
 import { withLease } from '../format/consumers.ts';
+import { BadFile } from '../format/table-folder.ts';
 import type { TableStage } from '../write/table-stage.ts';
 import { differences } from './difference.ts';
 import { type Mended, Mender, type Mending } from './mender.ts';
 import { ShardRuns, Spool } from './spool.ts';
 
 /**
- * Makes a table that has rows equal to a new copy of its source:
+ * Makes a table equal to a new copy of its source. The stage holds every step back meanwhile:
  *
  * 1. The copy and all logged changes go to a spool, and the table stays as it is.
  * 2. The spool is compared with the table's own files, and the difference is written as ordinary changes. That
@@ -16,14 +17,19 @@ import { ShardRuns, Spool } from './spool.ts';
  * 3. The backlog is written.
  *
  * A checkpoint can come at any time. After a crash, step 2 starts again and finds what is left of the difference.
+ * If step 2 meets a damaged file, the spool replaces all of the table's files.
  */
 export class Resync {
   /** DDL has removed rows, and that is withheld. */
   keepsMissing: boolean;
   /** The copy is of some of the merged tables, so a row that it lacks stays. */
   isPartial: boolean;
+  /** The copy is of the table's own rows, so those that only Paimon has are among them. */
+  isConversion: boolean;
   readonly #spool: Spool;
   readonly #copyStart: number;
+  #logged: readonly string[];
+  #isReplacing: boolean;
   #backlog: readonly string[] | undefined;
   readonly #stop = new AbortController();
   #comparing: Promise<void> | undefined;
@@ -35,9 +41,12 @@ export class Resync {
   ) {
     this.#spool = new Spool(stage.blocks, saved?.copy);
     this.#backlog = saved?.backlog;
+    this.#logged = saved?.logged ?? [];
+    this.#isReplacing = saved?.isReplacing ?? false;
     this.#copyStart = saved?.copyStart ?? 0;
     this.keepsMissing = saved?.keepsMissing ?? false;
     this.isPartial = saved?.isPartial ?? false;
+    this.isConversion = saved?.isConversion ?? false;
   }
 
   get saved(): SavedResync {
@@ -46,6 +55,9 @@ export class Resync {
       copyStart: this.#copyStart,
       keepsMissing: this.keepsMissing,
       isPartial: this.isPartial,
+      isConversion: this.isConversion,
+      logged: this.#logged,
+      isReplacing: this.#isReplacing,
       backlog: this.#backlog,
     };
   }
@@ -61,13 +73,34 @@ export class Resync {
 
   async add(rows: ChangeBatch): Promise<void> {
     if (!this.#backlog) return this.#spool.add(rows, this.stage.settings);
-    this.#backlog = [...this.#backlog, await this.stage.blocks.save({ rows, sequences: new Float64Array() })];
+    this.#backlog = [...this.#backlog, await this.#save(rows)];
+  }
+
+  /** Takes those of the added rows that came from the log, during step 1. */
+  async noteLogged(rows: ChangeBatch): Promise<void> {
+    this.#logged = [...this.#logged, await this.#save(rows)];
+  }
+
+  /** Whether the spool has changes that no later copy could bring back. */
+  get hasLogged(): boolean {
+    return this.#logged.length > 0;
+  }
+
+  /** Writes what the spool has so far, so that a tag can have it. The copy goes on. */
+  async writeSoFar(mending: Mending): Promise<void> {
+    if (!this.hasLogged || this.hasWholeCopy) return;
+    this.stage.beginStep();
+    await withLease(this.stage.folder, () => this.#writeDifference(mending, true, 0)).catch(
+      (error: unknown) => this.#writeLoggedInstead(error, mending),
+    );
+    this.#forgetLogged();
   }
 
   /** Starts step 2, unless it has started. The promise resolves when that is over, however it went. */
   compare(mending: Mending): Promise<void> {
+    if (!this.#backlog) this.stage.beginStep();
     this.#backlog ??= [];
-    return (this.#comparing ??= withLease(this.stage.folder, () => this.#writeDifference(mending)).then(
+    return (this.#comparing ??= withLease(this.stage.folder, () => this.#mend(mending)).then(
       (mended) => void (this.#outcome = { mended }),
       (error: unknown) => void (this.#outcome = { error }),
     ));
@@ -76,8 +109,7 @@ export class Resync {
   async finish(mending: Mending): Promise<Mended> {
     await this.compare(mending);
     if ('error' in this.#outcome!) throw this.#outcome.error;
-    for (const key of this.#backlog!)
-      await this.stage.write((await this.stage.blocks.load(key, mending.target)).rows);
+    await this.#writeBlocks(this.#backlog!, mending.target);
     this.#releaseFiles();
     return this.#outcome!.mended;
   }
@@ -89,11 +121,13 @@ export class Resync {
     await this.#comparing;
     for (const key of this.#backlog ?? [])
       await this.#spool.add((await stage.blocks.load(key, target)).rows, stage.settings);
-    stage.release(this.#backlog ?? []);
+
     return new Resync(stage, {
       ...this.saved,
       copyStart: this.#spool.nextSequence,
       isPartial: false,
+      isConversion: false,
+      logged: [...this.#logged, ...(this.#backlog ?? [])],
       backlog: undefined,
     });
   }
@@ -109,17 +143,52 @@ export class Resync {
     this.stage.release(blockKeysOf(this.saved));
   }
 
-  async #writeDifference(mending: Mending): Promise<Mended> {
+  #forgetLogged(): void {
+    this.stage.release(this.#logged);
+    this.#logged = [];
+  }
+
+  #save(rows: ChangeBatch): Promise<string> {
+    return this.stage.blocks.save({ rows, sequences: new Float64Array() });
+  }
+
+  async #writeBlocks(keys: readonly string[], target: TargetSchema): Promise<void> {
+    for (const key of keys) await this.stage.write((await this.stage.blocks.load(key, target)).rows);
+  }
+
+  async #mend(mending: Mending): Promise<Mended> {
+    try {
+      return await this.#writeDifference(mending, this.isPartial, this.#copyStart);
+    } catch (error) {
+      // The rows of the other merged tables would be lost.
+      if (this.isPartial) throw error;
+      await this.#writeLoggedInstead(error, mending);
+      mending.onDamage(error as BadFile);
+    }
+    this.stage.empty(true);
+    this.#isReplacing = true;
+    this.#forgetLogged();
+    return this.#writeDifference({ ...mending, kept: [] }, false, this.#copyStart);
+  }
+
+  /** Without the stored rows there is no difference to write, so the changelog gets the changes as they were logged. */
+  async #writeLoggedInstead(error: unknown, { target }: Mending): Promise<void> {
+    if (!(error instanceof BadFile)) throw error;
+    this.stage.undoStep();
+    await this.#writeBlocks(this.#logged, target);
+  }
+
+  async #writeDifference(mending: Mending, isPartial: boolean, copyStart: number): Promise<Mended> {
     const { stage } = this;
     const { target, kept } = mending;
-    const mender = new Mender(stage, mending, this.keepsMissing);
+    const mender = new Mender(stage, mending, this.saved);
     const comparison = {
       target,
       likeness: mender.likeness,
-      isPartial: this.isPartial,
+      isPartial,
       stored: await stage.storedRuns(),
       wanted: this.#spool.addTo(new ShardRuns(), target),
-      copyStart: this.#copyStart,
+      copyStart,
       marked: kept,
       signal: this.#stop.signal,
     };

@@ -15,7 +15,7 @@ export async function storedRuns(
   snapshot: () => Promise<Snapshot | undefined>,
   steps: readonly Step[],
 ): Promise<ShardRuns> {
-  const restart = steps.findLastIndex(({ kind }) => kind !== 'write');
+  const restart = steps.findLastIndex(({ kind }) => kind === 'empty' || kind === 'drop');
   const [files, runs] = [new TableFiles(folder, schema), new ShardRuns()];
   const base = restart < 0 ? await snapshot() : undefined;
   for (const entry of base ? await folder.liveFiles(base) : []) runs.add(entry, files.runOf(entry));

@@ -9,19 +9,22 @@ import {
   manifestKey,
   snapshotKey,
   type TableFolder,
-  unlessMissing,
 } from '../format/table-folder.ts';
-import { branchRoots, fileNamesOf, filesOfState, metadataOf, tagsOf } from './references.ts';
+import { tagsOf, tagKey } from '../format/tags.ts';
+import { branchRoots, fileNamesOf, filesOfState, metadataOf, taggedSnapshots } from './references.ts';
 import type { Retention } from './settings.ts';
 
 /** A consumer that keeps a snapshot this much longer than its options would is worth a warning. */
 const LONG_HELD_MS = 24 * 3_600_000;
+/** Another engine can add a tag at any time. */
+const TAG_CHECK_MS = 3_600_000;
 
-/** Deletes a table's old snapshots, and the files that only they need. Another engine may be doing the same. */
+/** Deletes a table's old snapshots and tags, and the files that only they need. Another engine may be doing the same. */
 export class Expiry {
   /** The files of the tags and branches that mattered last time, by delta list. They seldom change. */
   #protected = new Map<string, Set<string>>();
   #lastFault: string | undefined;
+  #tagsDueMs = 0;
 
   /** `pin` is the consumer of the table's writer, which never counts as idle. */
   constructor(
@@ -30,9 +33,15 @@ export class Expiry {
     private readonly pin?: string,
   ) {}
 
+  /** Has the next pass look at the tags. */
+  noteNewTag(): void {
+    this.#tagsDueMs = 0;
+  }
+
   /** One pass. Returns how many snapshots it took. */
   async run(retention: Retention): Promise<number> {
     try {
+      if (retention.expiresTags && Date.now() >= this.#tagsDueMs) await this.#expireTags();
       return await this.#pass(retention);
     } catch (error) {
       if (!(error instanceof BadFile)) throw error;
@@ -41,6 +50,16 @@ export class Expiry {
       this.#lastFault = error.fault;
       return 0;
     }
+  }
+
+  /** The sweep deletes the files that only they needed. */
+  async #expireTags(): Promise<void> {
+    let dueMs = Date.now() + TAG_CHECK_MS;
+    for (const { name, expiresMs } of await tagsOf(this.folder)) {
+      if (expiresMs <= Date.now()) await this.folder.store.delete(tagKey(name));
+      else dueMs = Math.min(dueMs, expiresMs);
+    }
+    this.#tagsDueMs = dueMs;
   }
 
   async #pass(retention: Retention): Promise<number> {
@@ -122,7 +141,7 @@ export class Expiry {
   /** A file lives through a stretch of snapshots, so of the tags before `from` only the last can share one. */
   async #protectedFiles(from: number, to: number): Promise<Set<string>[]> {
     const { folder } = this;
-    const tags = (await tagsOf(folder)).filter(({ id }) => id < to);
+    const tags = (await taggedSnapshots(folder)).filter(({ id }) => id < to);
     const near = tags.slice(
       Math.max(
         0,
@@ -139,13 +158,21 @@ export class Expiry {
   }
 }
 
+function noneIfBad(error: unknown): never[] {
+  if (error instanceof BadFile) return [];
+  throw error;
+}
+
 /** A file that moves to another level is removed and added again. */
 function removedBy(delta: readonly ManifestEntry[]): ManifestEntry[] {
   const added = new Set(delta.filter(({ _KIND }) => _KIND === ADD).map(({ _FILE }) => _FILE._FILE_NAME));
   return delta.filter(({ _FILE }) => !added.has(_FILE._FILE_NAME));
 }
 
-/** Reads what old snapshots name. An engine that was cut off in its expiry has deleted some of that already. */
+/**
+ * Reads what old snapshots name. An engine that was cut off in its expiry has deleted some of that already, and a table
+ * that was repaired has damaged files there. What those name is left to the sweep.
+ */
 class PastFiles {
   readonly #lists = new Map<string, ManifestFile[]>();
   readonly #partitionings = new Map<bigint, Partitioning>();
@@ -153,14 +180,13 @@ class PastFiles {
   constructor(private readonly folder: TableFolder) {}
 
   async manifests(list: string): Promise<ManifestFile[]> {
-    if (!this.#lists.has(list))
-      this.#lists.set(list, (await unlessMissing(this.folder.manifestList(list))) ?? []);
+    if (!this.#lists.has(list)) this.#lists.set(list, await this.folder.manifestList(list).catch(noneIfBad));
     return this.#lists.get(list)!;
   }
 
   /** All or none, since a part of a delta could show a file's removal without its return. */
   async entries(list: string): Promise<ManifestEntry[]> {
-    return (await unlessMissing(this.folder.entries(await this.manifests(list)))) ?? [];
+    return this.folder.entries(await this.manifests(list)).catch(noneIfBad);
   }
 
   async keysOf(entry: ManifestEntry): Promise<string[]> {

@@ -36,8 +36,11 @@ export class LiveFiles {
     if (!known || latest.id < known.id || latest.id > known.id + MAX_DELTAS) return undefined;
     const deltas: ManifestEntry[][] = [];
     let snapshot: Snapshot | undefined = latest;
-    for (; snapshot && snapshot.id > known.id; snapshot = await this.folder.snapshot(snapshot.id - 1))
+    for (; snapshot && snapshot.id > known.id; snapshot = await this.folder.snapshot(snapshot.id - 1)) {
+      // Its delta need not list the files that it removes.
+      if (snapshot.commitKind === 'OVERWRITE') return undefined;
       deltas.unshift(await this.folder.listedEntries(snapshot.deltaManifestList));
+    }
     // After a rollback, or in a new table of the same name, that id is another snapshot.
     return snapshot?.deltaManifestList === known.deltaManifestList ? deltas.flat() : undefined;
   }

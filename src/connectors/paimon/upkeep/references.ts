@@ -2,11 +2,9 @@ import { listNumbered } from '../../../storage/object-store.ts';
 import type { ManifestEntry, ManifestFile } from '../format/manifests.ts';
 import type { Snapshot } from '../format/metadata.ts';
 import { snapshotKey, type TableFolder } from '../format/table-folder.ts';
+import { tagsOf } from '../format/tags.ts';
 
 // Which files are in use. A file is known by its name, which is unique in its table.
-
-/** A folder that Java keeps among the tags. */
-const TAG_SIGNALS = 'tag-success-file';
 
 export const fileNamesOf = ({ _FILE }: ManifestEntry): string[] => [_FILE._FILE_NAME, ..._FILE._EXTRA_FILES];
 
@@ -33,17 +31,15 @@ export async function filesOfState(folder: TableFolder, snapshot: Snapshot): Pro
 /** The snapshots in the files of a folder that have this prefix. */
 export async function snapshotsIn(folder: TableFolder, parent: string, prefix: string): Promise<Snapshot[]> {
   const snapshots: Snapshot[] = [];
-  for (const name of (await folder.store.list(parent)).filter(
-    (it) => it.startsWith(prefix) && it !== TAG_SIGNALS,
-  )) {
+  for (const name of (await folder.store.list(parent)).filter((it) => it.startsWith(prefix))) {
     const snapshot = await folder.snapshotAt(`${parent}/${name}`);
     if (snapshot) snapshots.push(snapshot);
   }
   return snapshots.sort((a, b) => a.id - b.id);
 }
 
-export function tagsOf(folder: TableFolder, branch = ''): Promise<Snapshot[]> {
-  return snapshotsIn(folder, `${branch}tag`, 'tag-');
+export async function taggedSnapshots(folder: TableFolder, branch = ''): Promise<Snapshot[]> {
+  return (await tagsOf(folder, branch)).map(({ snapshot }) => snapshot);
 }
 
 /** The folders of the branches, each with a slash. They share the table's manifest and data folders. */
@@ -59,7 +55,7 @@ export async function branchRoots(folder: TableFolder): Promise<Snapshot[]> {
   for (const branch of await branchesOf(folder)) {
     const [first] = await listNumbered(folder.store, `${branch}snapshot`, 'snapshot-');
     const root = first === undefined ? undefined : await folder.snapshotAt(branch + snapshotKey(first));
-    roots.push(...(root ? [root] : []), ...(await tagsOf(folder, branch)));
+    roots.push(...(root ? [root] : []), ...(await taggedSnapshots(folder, branch)));
   }
   return roots;
 }

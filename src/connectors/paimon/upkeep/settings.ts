@@ -1,7 +1,8 @@
 import { TailraceError } from '../../../base/errors.ts';
+import { MILLIS_PER_DAY } from '../../../base/time-units.ts';
 import { parseDuration, parseInteger, parseSize } from '../../../base/units.ts';
 
-/** What a table's options ask of its upkeep. The names and defaults are Paimon's. */
+/** What a table's options ask of its upkeep. The names are Paimon's, and so are the defaults but for that of tags. */
 export interface UpkeepSettings {
   /** Another process compacts and expires. */
   readonly writeOnly: boolean;
@@ -31,6 +32,9 @@ export interface Retention {
   readonly timeMs: number;
   readonly perPass: number;
   readonly consumerMs: number;
+  /** For the tags that Tailrace creates. Each tag has its own time. */
+  readonly tagMs: number;
+  readonly expiresTags: boolean;
 }
 
 const MAX_INT = 2 ** 31 - 1;
@@ -83,6 +87,8 @@ export function upkeepSettings(
       timeMs: Math.max(time('snapshot.time-retained', 3_600_000), time('changelog.time-retained', 0)),
       perPass: count('snapshot.expire.limit', 1, 50),
       consumerMs: time('consumer.expiration-time', Infinity),
+      tagMs: time('tag.default-time-retained', 30 * MILLIS_PER_DAY),
+      expiresTags: option('tag.time-expire-enabled', parseBoolean, true),
     },
   };
 }

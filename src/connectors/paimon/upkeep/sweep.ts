@@ -2,7 +2,14 @@ import path from 'node:path';
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import type { Snapshot } from '../format/metadata.ts';
 import { type TableFolder, unlessMissing } from '../format/table-folder.ts';
-import { branchesOf, fileNamesOf, filesOfState, metadataOf, snapshotsIn, tagsOf } from './references.ts';
+import {
+  branchesOf,
+  fileNamesOf,
+  filesOfState,
+  metadataOf,
+  snapshotsIn,
+  taggedSnapshots,
+} from './references.ts';
 
 /** Paimon's age limit. A younger file may be part of a commit that another process is about to make. */
 export const ORPHAN_AGE_MS = 24 * 3_600_000;
@@ -39,7 +46,7 @@ async function* namesInUse(folder: TableFolder): AsyncGenerator<string[]> {
   if (latest) yield await filesOfState(folder, latest);
   for (const branch of ['', ...(await branchesOf(folder))]) {
     const snapshots = await snapshotsIn(folder, `${branch}snapshot`, 'snapshot-');
-    for (const tag of await tagsOf(folder, branch)) yield await filesOfState(folder, tag);
+    for (const tag of await taggedSnapshots(folder, branch)) yield await filesOfState(folder, tag);
     for (const [index, snapshot] of snapshots.entries()) {
       yield (await metadataOf(folder, snapshot)).names;
       const follows = snapshots[index - 1]?.id === snapshot.id - 1;

@@ -5,7 +5,6 @@ import { formatCount } from '../../../base/format.ts';
 import { type Logger, onceEach } from '../../../base/log.ts';
 import { displayName, type TableSchema } from '../../../cdc/schema.ts';
 import { pruneConsumers } from '../format/consumers.ts';
-import type { ManifestEntry } from '../format/manifests.ts';
 import { BadFile, type TableFolder } from '../format/table-folder.ts';
 import type { TableProperties } from '../options.ts';
 import { settingsOf } from '../table-settings.ts';
@@ -13,6 +12,7 @@ import type { Threads } from '../threads/threads.ts';
 import { Compactor } from './compactor.ts';
 import { Expiry } from './expiry.ts';
 import { ORPHAN_AGE_MS, sweep } from './sweep.ts';
+import type { Step } from '../commit/messages.ts';
 
 /** What the tables of one attempt share. */
 export interface UpkeepTools {
@@ -27,6 +27,13 @@ export interface UpkeepTools {
   readonly onFailure: (error: TailraceError) => void;
 }
 
+/** What upkeep has to ask of a table's writer. */
+export interface WriterView {
+  needs(key: string): boolean;
+  /** Whether a resync is under way, which replaces damaged files. */
+  isMending(): boolean;
+}
+
 /** Expires, compacts and sweeps one table, behind its commits. */
 export class TableUpkeep {
   readonly #compactor: Compactor;
@@ -36,8 +43,9 @@ export class TableUpkeep {
   #working: Promise<void> | undefined;
   #stop = new AbortController();
   #stallAboveRuns = Infinity;
-  /** Whether the writer needs a file. Undefined until all that the restored checkpoint has pending is published. */
-  #isSpared: ((key: string) => boolean) | undefined;
+  /** Undefined until all that the restored checkpoint has pending is published. */
+  #writer: WriterView | undefined;
+  #damage: TailraceError | undefined;
   #sweptMs: number | undefined;
   readonly #warn = onceEach((message) => this.tools.log.warn(`${displayName(this.folder.name)}: ${message}`));
 
@@ -58,8 +66,21 @@ export class TableUpkeep {
     return this.isWorking && this.#compactor.mostRuns > this.#stallAboveRuns;
   }
 
-  /** Runs a commit that adds these files, while no compaction commits. */
-  async commit<T>(added: readonly ManifestEntry[], publish: () => Promise<T>): Promise<T> {
+  get isOpen(): boolean {
+    return this.#writer !== undefined;
+  }
+
+  /** The error of a damaged file that nothing is mending. */
+  get damage(): TailraceError | undefined {
+    if (this.#damage && this.#writer?.isMending()) this.#damage = undefined;
+    return this.#writer && this.#damage;
+  }
+
+  /** Runs the commit of these steps, while no compaction commits. */
+  async commit<T>(steps: readonly Step[], publish: () => Promise<T>): Promise<T> {
+    if (steps.some(({ kind }) => kind !== 'write')) await this.stop();
+    if (steps.some(({ kind }) => kind === 'tag')) this.#expiry.noteNewTag();
+    const added = steps.flatMap((step) => (step.kind === 'write' ? step.data : []));
     return this.#compactor.lock(async () => {
       const result = await publish();
       this.#compactor.noteAdded(added);
@@ -68,13 +89,13 @@ export class TableUpkeep {
   }
 
   /** The writer has found the table to be its own. */
-  open(isSpared: (key: string) => boolean, source: TableSchema | undefined): void {
-    this.#isSpared = isSpared;
+  open(writer: WriterView, source: TableSchema | undefined): void {
+    this.#writer = writer;
     this.start(source);
   }
 
   /** `source` may have options of its own. */
-  start(source: TableSchema | undefined): void {
+  start(source = this.#source): void {
     this.#source = source;
     this.#isDue = true;
     this.#working ??= this.#work(this.#stop.signal);
@@ -85,6 +106,7 @@ export class TableUpkeep {
     this.#stop.abort();
     await this.#working;
     this.#stop = new AbortController();
+    this.#damage = undefined;
   }
 
   async #work(signal: AbortSignal): Promise<void> {
@@ -95,7 +117,8 @@ export class TableUpkeep {
         onProgress();
       } while (this.#isDue);
     } catch (error) {
-      if (!signal.aborted) onFailure(this.#explained(error));
+      if (error instanceof BadFile) this.#damage = this.#explained(error);
+      else if (!signal.aborted) onFailure(this.#explained(error));
     }
     this.#working = undefined;
     onProgress();
@@ -114,21 +137,20 @@ export class TableUpkeep {
       const hasMoreToExpire = (await this.#expiry.run(settings.retention)) === settings.retention.perPass;
       if ((await this.#compactor.round(settings, signal)) !== 'idle' || hasMoreToExpire) this.#isDue = true;
     }
-    if (this.#isSpared && Date.now() >= (this.#sweptMs ?? 0) + ORPHAN_AGE_MS)
-      await this.#sweep(this.#isSpared);
+    if (this.#writer && Date.now() >= (this.#sweptMs ?? 0) + ORPHAN_AGE_MS) await this.#sweep(this.#writer);
   }
 
   /** Only files from before the last sweep count, so a run that wakes up fenced takes none of its successor's. */
-  async #sweep(isSpared: (key: string) => boolean): Promise<void> {
+  async #sweep(writer: WriterView): Promise<void> {
     const { startedMs, log } = this.tools;
     const beforeMs = Math.min(Date.now() - ORPHAN_AGE_MS, this.#sweptMs ?? startedMs);
     this.#sweptMs = Date.now();
     try {
       await pruneConsumers(this.folder);
-      const count = await sweep(this.folder, beforeMs, isSpared);
+      const count = await sweep(this.folder, beforeMs, (key) => writer.needs(key));
       if (count > 0)
         log.info(
-          `${displayName(this.folder.name)}: deleted ${formatCount(count, 'file')} that failed commits had left.`,
+          `${displayName(this.folder.name)}: deleted ${formatCount(count, 'file')} that nothing names.`,
         );
     } catch (error) {
       if (!(error instanceof BadFile)) throw error;

@@ -6,13 +6,19 @@ import { TableUpkeep, type UpkeepTools } from './table-upkeep.ts';
 
 /** So many tables are looked after at once. */
 const LANES = 8;
+/** Tags and snapshots also expire in a table that gets no commits. */
+const IDLE_TURN_MS = 3_600_000;
 
 /** The upkeep of a sink's tables during one attempt. Its committer starts the work, and its writer waits for it. */
 export class Upkeep {
   readonly #tables = new Map<string, TableUpkeep>();
   readonly #tools: UpkeepTools;
   readonly #waiting: (() => void)[] = [];
-  #failure: TailraceError | undefined;
+  #firstFailure: TailraceError | undefined;
+  readonly #idleTurns = setInterval(
+    () => this.#tables.forEach((table) => table.start()),
+    IDLE_TURN_MS,
+  ).unref();
 
   constructor(
     private readonly catalog: Catalog,
@@ -23,7 +29,7 @@ export class Upkeep {
       startedMs: Date.now(),
       lanes: pLimit(LANES),
       onProgress: () => this.#waiting.splice(0).forEach((wake) => wake()),
-      onFailure: (error) => void (this.#failure ??= error),
+      onFailure: (error) => void (this.#firstFailure ??= error),
     };
   }
 
@@ -46,7 +52,13 @@ export class Upkeep {
   }
 
   async stop(): Promise<void> {
+    clearInterval(this.#idleTurns);
     await Promise.all([...this.#tables.values()].map((table) => table.stop()));
+  }
+
+  get #failure(): TailraceError | undefined {
+    for (const table of this.#tables.values()) this.#firstFailure ??= table.damage;
+    return this.#firstFailure;
   }
 
   #any(holds: (table: TableUpkeep) => boolean): boolean {

@@ -6,9 +6,11 @@ import { lossOf } from '../../../cdc/loss.ts';
 import { displayName, type TableName, type TableSchema, type TableTraits } from '../../../cdc/schema.ts';
 import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
 import {
+  catchesUp,
   type CopyCause,
   type Definition,
   isForced,
+  isMissing,
   type Notice,
   type TableEvent,
 } from '../../../cdc/table-event.ts';
@@ -18,10 +20,14 @@ import { blockKeysOf, NO_MEMORY, type StagedTable, type TableMemory } from '../c
 import { withKept } from '../resync/kept-rows.ts';
 import type { Mending } from '../resync/mender.ts';
 import { Resync } from '../resync/resync.ts';
-import { planTable, type TableWishes } from '../table-plan.ts';
+import { planTable, type TablePlan, type TableWishes } from '../table-plan.ts';
 import { targetOf } from '../table-schema.ts';
 import { RowBuffer } from './row-buffer.ts';
 import type { StageTools, TableStage } from './table-stage.ts';
+import { tagCauseOf, type TagCause } from '../../../cdc/tag-cause.ts';
+import type { BadFile } from '../format/table-folder.ts';
+import { withLease } from '../format/consumers.ts';
+import { storedCopy } from '../resync/stored-copy.ts';
 
 export interface WriterTools extends StageTools, TableWishes {
   readonly policy: SchemaPolicy;
@@ -34,6 +40,8 @@ export class TableWriter {
   #resync: Resync | undefined;
   /** Undefined until the table is defined. */
   #buffer: RowBuffer | undefined;
+  /** Those of its rows that came from the log while a resync copies the table. */
+  #logged: RowBuffer | undefined;
   #defined: TableSchema | undefined;
   readonly #warn = onceEach((message) => this.tools.log.warn(`${displayName(this.name)}: ${message}`));
 
@@ -47,13 +55,19 @@ export class TableWriter {
   ) {
     const memory = (this.#memory = saved ?? NO_MEMORY);
     this.#resync = memory.resync && new Resync(stage, memory.resync);
+    if (this.#resync) stage.hold();
     // Compaction drops deleted rows, and with them the highest numbers.
     const marks = [memory.kept.at(-1)?.[1] ?? 0, ...memory.unfilledBelow.values()];
     stage.nextSequence = Math.max(stage.nextSequence, ...marks);
   }
 
   get bufferedBytes(): number {
-    return this.#buffer?.rows.byteSize ?? 0;
+    return (this.#buffer?.rows.byteSize ?? 0) + (this.#logged?.rows.byteSize ?? 0);
+  }
+
+  /** Whether the table's files are being compared with a copy, or are about to be removed. */
+  get isMending(): boolean {
+    return !this.#memory.complete || this.stage.isEmptying;
   }
 
   /** Whether `append` can take the batch, without a definition before it. */
@@ -64,6 +78,7 @@ export class TableWriter {
   append(batch: ChangeBatch): void {
     // A table that is filled from nothing gets those rows with the copy.
     if (batch.role !== 'ahead' || this.#resync) this.#buffer!.append(batch);
+    if (batch.role !== 'copied' && this.#resync?.hasWholeCopy === false) this.#logged!.append(batch);
   }
 
   async handle(event: TableEvent): Promise<void> {
@@ -83,6 +98,7 @@ export class TableWriter {
     if (!rows?.length) return;
     await (this.#resync ? this.#resync.add(rows) : this.stage.write(rows));
     rows.clear();
+    if (this.#logged!.rows.length > 0) await this.#resync!.noteLogged(this.#logged!.take());
   }
 
   /** Like `flush`, but `append` may be called before it is over. Undefined if the table cannot do that now. */
@@ -102,8 +118,8 @@ export class TableWriter {
   /** Hands over all that was flushed since the last call. Undefined if there is nothing to commit. */
   takeStaged(checkpointId: number): StagedTable | undefined {
     const resync = this.#resync?.saved;
-    const memory = this.stage.schema && { ...this.#memory, resync };
-    const { steps, obsolete } = this.stage.take(checkpointId, blockKeysOf(resync));
+    const { steps, obsolete, held } = this.stage.take(checkpointId, blockKeysOf(resync));
+    const memory = this.stage.schema && { ...this.#memory, resync, held };
     const { name, saved, adopts } = this;
     [this.saved, this.adopts] = [memory, undefined];
     const isIdle =
@@ -118,49 +134,93 @@ export class TableWriter {
 
   async #define(definition: Definition, verdicts: Verdicts): Promise<void> {
     const { stage } = this;
-    const { table, copy, statement } = definition;
+    const { table, copy, statement, widenedBy } = definition;
     const isWhole = copy !== undefined && !copy.isPartial;
-    if (isWhole) await this.#interruptResync(copy.takesOver || copy.releasesKept);
-    else if ((statement || copy) && this.#resync?.hasWholeCopy) await this.#finishResync();
+    // The files of the earlier resync may be what the user wants mended.
+    const isAskedFor = copy?.takesOver || copy?.isRepair;
+    if ((statement || copy || widenedBy) && !isAskedFor && this.#resync?.hasWholeCopy)
+      await this.#finishResync();
+
     const existing = await stage.newestSchema();
     // Only a copy of every row lets stored values go.
     const planned = isWhole ? definition : { ...definition, copy: undefined };
-    const plan = planTable(existing, this.#memory.source, planned, this.tools, verdicts);
-    const hasKeptRows = this.#memory.kept.length > 0 || this.#keepsUnsent || copy?.lostBy === 'selection';
-    const loss =
-      existing && stage.hasFiles && lossOf(targetOf(table, existing), plan, plan.source, hasKeptRows);
-    if (loss) this.#warn(`this change cannot keep ${loss}. Its earlier snapshots still have them.`);
+    const plan = planTable(existing, this.#memory, planned, this.tools, verdicts);
+    if (existing) {
+      const before = targetOf(table, existing);
+      const cause = tagCauseOf(definition, before, plan);
+      if (cause) await this.#tag(cause);
+      const hasKeptRows = this.#memory.kept.length > 0 || this.#keepsUnsent || copy?.lostBy === 'selection';
+      const loss =
+        stage.hasFiles &&
+        !copy?.startsMirroring &&
+        !plan.converts &&
+        lossOf(before, plan, plan.source, hasKeptRows);
+      if (loss) this.#warn(`this change cannot keep ${loss}. Its earlier snapshots still have them.`);
+    }
+    if (isWhole) await this.#interruptResync(catchesUp(copy) || copy.releasesKept);
+
+    // Only a first copy is shown as it grows.
+    const isResync =
+      copy !== undefined && (stage.hasFiles || stage.isHolding || !!(statement && copy.reason));
+    if (!existing) stage.setSchema(plan.schema);
+    // A copy that is yet to come brings the values anyway.
+    const converts = plan.converts && stage.hasFiles && !this.#resync;
+    if (isResync || converts) stage.hold(widenedBy === 'log');
+    const stored = converts && storedCopy(await stage.storedRuns(), targetOf(table, existing!));
     if (plan.rebuilt) {
-      if (stage.hasFiles)
-        this.#inform(
-          'its key has changed, so the Paimon table is emptied, gets its new schema and is filled again.',
-        );
-      await this.#empty();
+      if (stage.hasFiles) this.#inform('its key has changed, so all of its files are replaced.');
+      await this.#empty(true);
     }
     if (existing) stage.setSchema(existing);
     stage.setSchema(plan.schema);
     const unfilled = plan.unfilled.map((id) => [id, stage.nextSequence] as const);
     this.#remember({
       source: plan.source,
+      retired: plan.retired,
       followed: true,
+      isDropped: false,
       unfilledBelow: new Map([...this.#memory.unfilledBelow, ...unfilled]),
     });
-    this.#buffer = new RowBuffer(plan.source, plan.target, plan.schema.partitionKeys, this.#warn);
-    this.#defined = table;
+    const newBuffer = (): RowBuffer =>
+      new RowBuffer(plan.source, plan.target, plan.schema.partitionKeys, this.#warn);
+    [this.#buffer, this.#logged, this.#defined] = [newBuffer(), newBuffer(), table];
+    if (stored) await withLease(stage.folder, () => this.#convert(stored, plan));
     if (copy) this.#beginCopy(copy, verdicts);
     const isUnremarked = verdicts.applied.length + verdicts.withheld.length === 0;
     if (copy?.reason && statement && existing && isUnremarked)
       verdicts.require('match the rows that MySQL has now');
   }
 
-  #beginCopy(
-    { lostRows, lostBy, takesOver, releasesKept, isPartial = false }: CopyCause,
-    verdicts: Verdicts,
-  ): void {
-    const mirrors = takesOver && !this.#traits.isMerged && !verdicts.policy.withholder('truncate.table');
+  /** Resyncs the table with its own rows, in their new types. */
+  async #convert(stored: AsyncIterable<ChangeBatch>, { target, schema }: TablePlan): Promise<void> {
+    const { complete } = this.#memory;
+    const resync = (this.#resync = Object.assign(new Resync(this.stage), { isConversion: true }));
+    for await (const batch of stored) {
+      const buffer = new RowBuffer(batch.schema, target, schema.partitionKeys, this.#warn);
+      buffer.append(batch);
+      await resync.add(buffer.rows);
+    }
+    void resync.compare(this.#mending());
+    // The end of a resync says that the table is complete, which it is not while its first copy goes on.
+    if (!complete) await this.#finishResync();
+    this.#remember({ complete: false });
+  }
+
+  /** The tag also gets the changes that wait in a resync, since the source is about to lose them too. */
+  async #tag(cause: TagCause): Promise<void> {
+    if (!this.tools.policy.tags) return;
+    // After --resync, the files of the earlier resync may be gone.
+    if (cause !== 'resync') await this.#resync?.writeSoFar(this.#mending());
+    this.stage.tag(cause);
+  }
+
+  #beginCopy(copy: CopyCause, verdicts: Verdicts): void {
+    const { lostRows, lostBy, releasesKept, isPartial = false } = copy;
+    const mirrors =
+      catchesUp(copy) && !this.#traits.isMerged && !verdicts.policy.withholder('truncate.table');
     if (mirrors || releasesKept) this.#remember({ kept: [] });
     this.#remember({ complete: false });
-    if (this.stage.hasFiles) this.#resync ??= Object.assign(new Resync(this.stage), { isPartial });
+    if (this.stage.isHolding) this.#resync ??= Object.assign(new Resync(this.stage), { isPartial });
     const kind = lostBy === 'drop' ? 'drop.table' : 'truncate.table';
     const keeps =
       lostRows &&
@@ -179,22 +239,39 @@ export class TableWriter {
     return this.#resync?.keepsMissing === true || this.#traits.keepsRows === true;
   }
 
-  async #notice({ kind }: Notice, verdicts: Verdicts): Promise<void> {
+  async #notice(notice: Notice, verdicts: Verdicts): Promise<void> {
+    const { kind } = notice;
+    if (kind === 'copied') {
+      if (!this.#resync) return this.#complete();
+      this.#inform('comparing the new copy with the Paimon table.');
+      return void this.#resync.compare(this.#mending());
+    }
+    if (isMissing(notice)) {
+      this.#warn(
+        'MySQL has no such table, and its binlog has no statement that dropped it. The Paimon table stays as it is.',
+      );
+      await this.#abandonResync();
+      return this.#remember({ followed: false });
+    }
+    if (this.#resync?.hasWholeCopy) await this.#finishResync();
     if (kind === 'pause') {
       await this.#interruptResync();
       return this.#remember({ complete: false });
     }
-    if (kind === 'copied') {
-      if (!this.#resync) return this.#remember({ complete: true });
-      this.#inform('comparing the new copy with the Paimon table.');
-      return void this.#resync.compare(this.#mending());
-    }
     const stay =
       this.#memory.complete || this.#resync ? 'Its rows stay' : 'The rows that were copied by then stay';
-    if (verdicts.allow(`${kind}.table`, `${kind} the table`, `${stay} in Paimon.`)) {
-      await (kind === 'drop' ? this.#drop() : this.#empty());
-      return this.#remember({ complete: true });
+    if (!verdicts.allow(`${kind}.table`, `${kind} the table`, `${stay} in Paimon.`)) await this.#keepAll();
+    else if (kind === 'drop' && !this.tools.policy.tags) await this.#drop();
+    else {
+      await this.#tag(notice.startsMirroring ? 'mirror' : kind);
+      await this.#empty();
+      this.#remember({ isDropped: kind === 'drop' });
     }
+    this.#remember({ followed: kind !== 'drop' });
+    this.#complete();
+  }
+
+  async #keepAll(): Promise<void> {
     if (this.#resync) {
       // It ends as a copy of no rows.
       this.#resync = await this.#resync.restart(this.#mending().target);
@@ -202,7 +279,6 @@ export class TableWriter {
       await this.#finishResync();
     }
     this.#keep(0, this.stage.nextSequence);
-    this.#remember({ complete: true, followed: kind !== 'drop' });
   }
 
   async #drop(): Promise<void> {
@@ -211,33 +287,52 @@ export class TableWriter {
     [this.#memory, this.#buffer] = [NO_MEMORY, undefined];
   }
 
-  /** Readers of the changelog pass over the snapshot that empties a table, so they get each row's deletion first. */
-  async #empty(): Promise<void> {
+  /** An overwrite is no change to readers of the changelog, so they get each row's deletion first. */
+  async #empty(hasNewKey = false): Promise<void> {
     const { stage } = this;
     await this.#abandonResync();
     this.#remember({ kept: [], unfilledBelow: new Map() });
-    if (stage.hasFiles && stage.settings.writesChangelog)
-      await new Resync(stage).finish({ ...this.#mending(), traits: {} });
-    stage.empty();
+    if (stage.hasFiles && stage.settings.writesChangelog) {
+      const wasHolding = stage.isHolding;
+      stage.hold();
+      await new Resync(stage).finish({ ...this.#mending(), traits: {}, onDamage: () => undefined });
+      if (!wasHolding) stage.unhold();
+    }
+    stage.empty(hasNewKey);
   }
+
+  #complete(): void {
+    this.#remember({ complete: true });
+    this.stage.unhold();
+  }
+
+  /** A tag keeps what the source cannot send again, under every behaviour. */
+  readonly #onDamage = ({ fault }: BadFile): void => {
+    const { feeds, kept, traits } = this.#mending();
+    this.#warn(`${fault}, so all of the table's files are replaced.`);
+    if (kept.length > 0 || traits.keepsRows || feeds.includes(-1)) this.stage.tag('repair');
+    this.#remember({ kept: [] });
+  };
 
   readonly #keep = (from: number, to: number): void =>
     this.#remember({ kept: from < to ? withKept(this.#memory.kept, from, to) : this.#memory.kept });
 
-  /** What it has spooled matters only if rows may be kept that the next copy will not show. */
+  /** What it has spooled matters only for a tag, or if rows may be kept that the next copy will not show. */
   async #interruptResync(forgets = false): Promise<void> {
     const { policy } = this.tools;
     const mayKeep =
       policy.withholder('truncate.table') ?? policy.withholder('drop.table') ?? this.#keepsUnsent;
-    if (forgets || !mayKeep) await this.#abandonResync();
+    const mayTag = policy.tags && this.#resync?.hasLogged;
+    if (forgets || !(mayKeep || mayTag)) await this.#abandonResync();
     this.#resync = await this.#resync?.restart(this.#mending().target);
   }
 
   async #finishResync(): Promise<void> {
     if (!this.#resync) return;
     const { added, changed, removed } = await this.#resync.finish(this.#mending());
-    this.#remember({ complete: true, ...(!this.#resync.isPartial && { unfilledBelow: new Map() }) });
+    if (!this.#resync.isPartial && !this.#resync.isConversion) this.#remember({ unfilledBelow: new Map() });
     this.#resync = undefined;
+    this.#complete();
     this.#inform(
       `resync done: ${formatCount(changed, 'row')} changed, ${added} added and ${removed} removed.`,
     );
@@ -251,7 +346,14 @@ export class TableWriter {
   #mending(): Mending {
     const target = this.#buffer?.target ?? targetOf(this.name, this.stage.schema!);
     const { source = target, kept } = this.#memory;
-    return { target, feeds: feedsOf(target, source), traits: this.#traits, kept, keep: this.#keep };
+    return {
+      target,
+      feeds: feedsOf(target, source),
+      traits: this.#traits,
+      kept,
+      keep: this.#keep,
+      onDamage: this.#onDamage,
+    };
   }
 
   #remember(news: Partial<TableMemory>): void {

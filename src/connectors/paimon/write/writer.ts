@@ -8,6 +8,7 @@ import { History, type Owner, tableGone } from '../commit/history.ts';
 import {
   blockKeysOf,
   checkVersion,
+  fileKeysOf,
   NO_MEMORY,
   type Receipt,
   type Staged,
@@ -18,6 +19,7 @@ import type { Upkeep } from '../upkeep/upkeep.ts';
 import type { Catalog } from '../warehouse.ts';
 import { TableStage } from './table-stage.ts';
 import { TableWriter, type WriterTools } from './table-writer.ts';
+import { TailraceError } from '../../../base/errors.ts';
 
 /** The state as it was restored. */
 export interface WriterState extends Owner {
@@ -30,6 +32,8 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
   readonly #tables = new Map<string, TableWriter>();
   #bufferedBytes = 0;
   #hasNotedUnfollowed = false;
+  /** The events of the current batch that come of `--resync` or a repair, by table. */
+  #requests = new Map<string, TableEvent>();
   /** The one table that keeps its memory after a flush, for as long as no other gets rows: regrowing is costly. */
   #refilling: TableWriter | undefined;
   /** The one flush that workers may have in hand while rows are buffered. All else waits for it, which keeps the order. */
@@ -42,9 +46,18 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     private readonly upkeep: Upkeep,
   ) {
     checkVersion(state.receipt);
+    // No event will name these, and their tags have to expire.
+    for (const [id, { memory }] of state.receipt?.tables ?? [])
+      if (memory?.isDropped)
+        upkeep.of(tableNameOf(id)).open({ needs: () => false, isMending: () => true }, memory.source);
   }
 
   async write(events: readonly ChangeEvent[]): Promise<void> {
+    // A source names its tables before it says which of them it reads again.
+    const requests = events.filter(
+      (event) => !(event instanceof ChangeBatch) && (isForced(event) || isRepair(event)),
+    );
+    this.#requests = new Map((requests as TableEvent[]).map((event) => [tableId(event.table), event]));
     for (const event of events) {
       if (!(event instanceof ChangeBatch)) {
         await this.#handle(event);
@@ -143,20 +156,39 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     const history = await History.read(folder, this.state, remembered?.adopted);
     // An empty table may be written by any state, but it has an earlier writer's pin to clear.
     const isAsRemembered =
-      (remembered ? schema : !history.latest) && history.endsWith(remembered?.lastCommit);
+      (remembered ? schema && !remembered.needsResync : !history.latest) &&
+      history.endsWith(remembered?.lastCommit);
+    const request = this.#requests.get(tableId(name));
+    const isLost = remembered && (!schema || remembered.needsResync);
+    const isAdopted = request ? isForced(request) || isLost : this.state.adoptsTables && !remembered;
     // The folder of a table that is no longer followed may be deleted.
-    const isAdopted = isForced(event) || (this.state.adoptsTables && !remembered);
     if (!isAdopted && (schema || remembered?.memory?.followed !== false)) {
       if (remembered && !schema) throw tableGone(folder, this.state);
+      if (remembered?.needsResync)
+        throw new TailraceError(
+          'state',
+          `${folder.label} lacks a commit that was given up; ${this.state.takeOver}`,
+        );
       history.requireEndsWith(remembered?.lastCommit);
     }
     const source = event.kind === 'define' ? event.table : remembered?.memory?.source;
+    const memory = isAsRemembered ? remembered?.memory : undefined;
     const stage = new TableStage(folder, { ...this.tools, properties: this.tools.properties.for(source) });
-    if (schema) await stage.open(schema, history.latest);
-    const restored = new Set(blockKeysOf(remembered?.memory?.resync));
-    this.upkeep.of(name).open((key) => restored.has(key) || stage.hasWritten(key), source);
-    return isAsRemembered
-      ? new TableWriter(name, stage, this.tools, remembered?.memory, undefined)
-      : new TableWriter(name, stage, this.tools, undefined, history.latest?.id ?? 0);
+    if (schema) await stage.open(schema, history.latest, memory?.held);
+    const table = new TableWriter(
+      name,
+      stage,
+      this.tools,
+      memory,
+      isAsRemembered ? undefined : (history.latest?.id ?? 0),
+    );
+    const restored = new Set([...blockKeysOf(memory?.resync), ...(memory?.held ?? []).flatMap(fileKeysOf)]);
+    const needs = (key: string): boolean => restored.has(key) || stage.hasWritten(key);
+    this.upkeep.of(name).open({ needs, isMending: () => table.isMending }, source);
+    return table;
   }
+}
+
+function isRepair(event: TableEvent): boolean {
+  return event.kind === 'define' && event.copy?.isRepair === true;
 }

@@ -1,0 +1,60 @@
+import type { Logger } from '../base/log.ts';
+import { targetsOf } from '../cdc/routing/route.ts';
+import { tableId, type TableName, tableNameOf } from '../cdc/schema.ts';
+import type { CopyCause, Notice } from '../cdc/table-event.ts';
+import { isSelected } from '../connectors/mysql/catalog/selection.ts';
+import { memoriesOf } from '../connectors/paimon/audit/warehouse-view.ts';
+import type { Pipeline } from './file/pipeline-file.ts';
+import type { PipelinePosition } from './routed-reader.ts';
+import type { SavedState } from './saved-state.ts';
+
+// A state that may have withheld changes catches up with all of them when it first runs under `mirror`.
+
+/** The copy that every table needs for that. Undefined if there is nothing to catch up with. */
+export function mirroringCopy(
+  { sink, source }: Pipeline,
+  saved: PipelinePosition | undefined,
+  log: Logger,
+): CopyCause | undefined {
+  // A position of version 2 does not say which behaviour it ran under.
+  const { behavior = 'lenient' } = saved ?? {};
+  if (!saved || !sink.schemaPolicy.tags || (behavior !== 'lenient' && behavior !== 'ignore'))
+    return undefined;
+  if ('archive' in source.from) {
+    log.warn(
+      'schema.change.behavior is mirror from here on. An archive cannot be read again, so what was withheld before stays.',
+    );
+    return undefined;
+  }
+  log.info(
+    'schema.change.behavior is mirror from here on. Each table gets a tag that never expires, and is then read again.',
+  );
+  return { reason: 'it is mirrored from here on', startsMirroring: true };
+}
+
+/** The drops that were withheld. `present` are the source's tables. */
+export function withheldDrops(
+  pipeline: Pipeline,
+  saved: SavedState,
+  present: readonly TableName[],
+): Notice[] {
+  const { routes, routeMode } = pipeline.rules;
+  const fed = new Set(present.flatMap((name) => targetsOf(name, routes, routeMode)).map(tableId));
+  return [...memoriesOf(saved)]
+    .filter(([id, { followed, isDropped }]) => !followed && !isDropped && !fed.has(id))
+    .map(([id]) => tableNameOf(id))
+    .filter((table) => isWritten(pipeline, saved.position, table))
+    .map((table) => ({ kind: 'drop', table, startsMirroring: true }));
+}
+
+/** Whether the pipeline would write this table of the sink, if the source had its rows. */
+export function isWritten(
+  { source, rules }: Pipeline,
+  position: PipelinePosition | undefined,
+  target: TableName,
+): boolean {
+  const sole = position?.routing?.targets.get(tableId(target))?.sole;
+  const name = sole === undefined ? target : tableNameOf(sole);
+  const targets = targetsOf(name, rules.routes, rules.routeMode);
+  return isSelected(source.capture, name) && targets.some((it) => tableId(it) === tableId(target));
+}
