@@ -6,12 +6,12 @@ const RESHAPE = `ALTER TABLE t ADD c INT FIRST, RENAME COLUMN a TO z, DROP b; IN
 
 describeWithMySql('the other behaviours', (server) => {
   async function copied(settings: Settings = {}, setUp = TWO_ROWS) {
-    const pipeline = await newPipeline(server(), setUp, settings);
+    const pipeline = await newPipeline(server(), setUp, { ...behaving('lenient'), ...settings });
     await pipeline.catchUp();
     return pipeline;
   }
 
-  test('lenient is the default: it loses nothing, and says once what it withholds', async () => {
+  test('lenient loses nothing, and says once what it withholds', async () => {
     const { sql, catchUp, rows, tables, verify } = await copied({}, `${TWO_ROWS} CREATE TABLE u LIKE t`);
     await sql(
       `${RESHAPE} TRUNCATE t; INSERT INTO t VALUES (8, 4, 40); TRUNCATE t; INSERT INTO t VALUES (9, 5, 50); DROP TABLE u`,
@@ -119,9 +119,9 @@ describeWithMySql('the other behaviours', (server) => {
       'ALTER TABLE t RENAME COLUMN id TO k; ALTER TABLE t ADD id INT; TRUNCATE t; ALTER TABLE t MODIFY b INT',
     );
     expect(await catchUp()).toMatch(
-      /column id has the name that the key has kept[^]*cannot keep the values of b in the rows that only Paimon has/,
+      /rename column id to _id_0, since another column has taken its name[^]*cannot keep the values of b in the rows that only Paimon has/,
     );
-    expect(await verify(0)).toMatch(/Withheld[^]*column id is only in MySQL/);
+    expect(await verify(0)).toMatch(/Withheld[^]*_id_0=1 is only in Paimon/);
     await sql('ALTER TABLE t DROP a, MODIFY k BIGINT');
     expect(await catchUp()).toContain('cannot keep the rows that only Paimon has or the values of a.');
   });

@@ -104,10 +104,10 @@ describeWithMySql(
       await expectMirror('t');
     });
 
-    test('a key widened to BIGINT empties the table and fills it again', async () => {
+    test('a key widened to BIGINT replaces all files', async () => {
       const { sql, catchUp, columns, changes, expectMirror } = await copied();
       await sql(`ALTER TABLE t MODIFY id BIGINT; INSERT INTO t VALUES (5000000000, 1, 'z')`);
-      expect(await catchUp()).toMatch(/its key has changed, so the Paimon table is emptied/);
+      expect(await catchUp()).toMatch(/its key has changed, so all of its files are replaced/);
       expect((await columns('t'))[0]).toBe('id BIGINT NOT NULL');
       expect((await changes('t')).map((change) => change.slice(0, 2)).join(' ')).toBe('+I +I -D -D +I +I +I');
       await expectMirror('t');
@@ -169,26 +169,27 @@ describeWithMySql(
     });
 
     test('DDL during the snapshot', async () => {
-      const { sql, start, catchUp, tableDir, expectMirror, varyParallelism } = await newPipeline(
+      const { sql, start, catchUp, tableDir, expectMirror, varyParallelism, configure } = await newPipeline(
         server(),
         `CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT); INSERT INTO t SELECT n, 1, 2 FROM ${numbers(5000)}; CREATE TABLE u LIKE t`,
         behaving('evolve', { source: { 'scan.incremental.snapshot.chunk.size': 5 } }),
       );
       varyParallelism(1);
       const run = start();
-      for (const ddl of [
-        'ALTER TABLE t RENAME COLUMN a TO b, RENAME COLUMN b TO a; ALTER TABLE u DROP a; INSERT INTO u VALUES (1, 1)',
-        'ALTER TABLE t ADD c INT DEFAULT 3; DELETE FROM t WHERE id % 7 = 0',
-        'ALTER TABLE t DROP b, MODIFY a BIGINT; UPDATE t SET a = id WHERE id % 5 = 0',
-      ]) {
-        const [snapshots, schemas] = [snapshotCount(tableDir('t')), () => schemaFiles(tableDir('t')).length];
-        if (snapshots === 0)
-          await run.waitFor('some rows are published', () => snapshotCount(tableDir('t')) > 0);
-        const before = schemas();
+      await run.waitFor('some rows are published', () => snapshotCount(tableDir('t')) > 0);
+      for (const [ddl, applied] of [
+        [
+          'ALTER TABLE t RENAME COLUMN a TO b, RENAME COLUMN b TO a; ALTER TABLE u DROP a; INSERT INTO u VALUES (1, 1)',
+          /rename column b to a/,
+        ],
+        ['ALTER TABLE t ADD c INT DEFAULT 3; DELETE FROM t WHERE id % 7 = 0', /add column c/],
+        ['ALTER TABLE t DROP b, MODIFY a BIGINT; UPDATE t SET a = id WHERE id % 5 = 0', /drop column b/],
+      ] as const) {
         await sql(ddl);
-        await run.waitFor('the schema has followed', () => schemas() > before);
+        await run.logged(applied);
       }
       expect((await run.kill('SIGKILL')).stderr).not.toContain('Following the binlog');
+      configure({ source: { 'scan.incremental.snapshot.chunk.size': 500 } });
       await catchUp();
       await expectMirror('t');
       await expectMirror('u');

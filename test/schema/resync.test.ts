@@ -66,14 +66,14 @@ describeWithMySql('resync', (server) => {
       ALTER TABLE t ADD c INT; DROP TABLE gone`);
     await server().purgeBinlogs();
     expect(await failure()).toMatch(/purged.*--resync/);
-    await resync();
+    expect(await resync()).toMatch(/gone: MySQL has no such table.*stays as it is/);
     expect((await changes('t')).slice(3).sort()).toEqual([
       '+I 4 40 w ',
       '+U 2 0 y ',
       '-D 1 10 x ',
       '-U 2 20 y ',
     ]);
-    expect(tables()).toEqual(['t']);
+    expect(tables()).toEqual(['gone', 't']);
     await sql('UPDATE t SET c = 1');
     await catchUp();
     await expectMirror('t');

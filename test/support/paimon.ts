@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { KIND_NAMES } from '../../src/cdc/change-batch.ts';
+import { tagsOf } from '../../src/connectors/paimon/format/tags.ts';
 import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
 import { describeType } from '../../src/connectors/paimon/format/types.ts';
 import { type Cell, shownChanges, shownRows } from '../../src/connectors/paimon/read/display.ts';
@@ -23,9 +24,34 @@ export type Row = Record<string, Cell>;
 /** The table with its newest schema, or with that of one snapshot. */
 async function open(table: string | TableFolder, snapshotId?: number) {
   const folder = typeof table === 'string' ? new TableFolder(new LocalStore(table)) : table;
-  const snapshot = await (snapshotId ? requireSnapshot(folder, snapshotId) : folder.latestSnapshot());
-  const schema = await (snapshotId ? folder.schema(snapshot!.schemaId) : folder.latestSchema());
+  const chosen = snapshotId ? await requireSnapshot(folder, snapshotId) : undefined;
+  const { snapshot, schema } = chosen
+    ? { snapshot: chosen, schema: await folder.schema(chosen.schemaId) }
+    : await folder.current();
   return { folder, snapshot, reader: schema && new TableReader(folder, schema) };
+}
+
+/** Each tag, oldest first, with its rows. */
+export async function tableTags(tableDir: string) {
+  const folder = new TableFolder(new LocalStore(tableDir));
+  const tags = [];
+  for (const tag of await tagsOf(folder)) {
+    const reader = new TableReader(folder, await folder.schema(tag.snapshot.schemaId));
+    const rows: Row[] = [];
+    for await (const batch of shownRows(reader, tag.snapshot))
+      rows.push(...batch.map((row) => asObject(reader, row)));
+    tags.push({ ...tag, cause: tag.name.split('-')[1], rows });
+  }
+  return tags;
+}
+
+/** The rows as the second reader prints them, each a list of values. */
+export async function secondReaderRows(tableDir: string) {
+  const { stdout } = await promisify(execFile)(PAIMON_CHECK!, ['rows', tableDir]);
+  return stdout
+    .split('\n')
+    .filter(Boolean)
+    .map((line) => JSON.parse(line) as unknown[]);
 }
 
 export async function* rowBatches(table: string | TableFolder, snapshotId?: number) {

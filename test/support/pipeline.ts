@@ -6,7 +6,15 @@ import { type CliOptions, runCli, startCli } from './cli.ts';
 import { MAIN_VERSION } from './mysql-install.ts';
 import { CDC_USER, MySqlServer } from './mysql-server.ts';
 import { changingParallelism } from './parallelism.ts';
-import { checkAllTables, paimonCheck, tableChangelog, tableColumns, tableRows, tablesIn } from './paimon.ts';
+import {
+  checkAllTables,
+  paimonCheck,
+  tableChangelog,
+  tableColumns,
+  tableRows,
+  tablesIn,
+  tableTags,
+} from './paimon.ts';
 import { runWarm } from './warm-cli.ts';
 import { tempFolder } from './workspace.ts';
 
@@ -133,7 +141,7 @@ function pipelineFiles(database: string, settings: Settings, isChecked = true) {
     state: path.join(folder, '.tailrace/copy'),
     /** Runs until caught up, and returns the log. */
     catchUp: (options?: CliOptions) => finish(run(), 0, options),
-    resync: () => finish(run('--resync'), 0),
+    resync: (...flags: string[]) => finish(run('--resync', ...flags), 0),
     verify: (code: number, ...flags: string[]) => finish(['verify', file, ...flags], code),
     /** Runs, expects a failure at run time, and returns the log. */
     failure: (options?: CliOptions) => finish(run('--retries', '0'), 1, options),
@@ -147,6 +155,7 @@ function pipelineFiles(database: string, settings: Settings, isChecked = true) {
     /** Each column as its name and type, such as `id INT NOT NULL`. */
     columns: (table: string) => tableColumns(tableDir(table)),
     rows: (table: string) => tableRows(tableDir(table)),
+    tags: (table: string) => tableTags(tableDir(table)),
     /** Each change as its kind and values, such as `+I 1 a`. */
     changes: async (table: string) =>
       (await tableChangelog(tableDir(table))).map(({ kind, row }) => [kind, ...Object.values(row)].join(' ')),

@@ -197,7 +197,7 @@ test('a commit of several snapshots is not repeated when its first has expired',
   await sink.settle();
   await sink.commit(pending);
   await sink.checkpoint();
-  expect(await open(folderOf(warehouse)).snapshotIds()).toEqual([3]);
+  expect(await open(folderOf(warehouse)).snapshotIds()).toEqual([4]);
   expect(await tableChangelog(folderOf(warehouse))).toHaveLength(1);
   await sink.checkpoint(item(3));
   expect((await tableRows(folderOf(warehouse))).map(({ id }) => id)).toEqual([2, 3]);
@@ -242,9 +242,7 @@ test('a run sweeps away what failed commits left over a day ago, and nothing els
   const left = filesIn(table);
   expect(left).toEqual(expect.arrayContaining([...needed, 'bucket-0/data-young-0.parquet']));
   expect(left.filter((key) => orphans.includes(key))).toEqual([]);
-  expect(second.log.lines).toEqual([
-    `shop.ledger: deleted ${orphans.length - 1} files that failed commits had left.`,
-  ]);
+  expect(second.log.lines).toEqual([`shop.ledger: deleted ${orphans.length - 1} files that nothing names.`]);
   expect(await expectWholeLedger(table)).toBe(7);
 });
 
@@ -253,7 +251,7 @@ test('the sweep spares the rows of a resync that a checkpoint names', async () =
   const [first, table] = [await openSink(warehouse), folderOf(warehouse)];
   await first.checkpoint(item(1));
   await first.checkpoint({ kind: 'define', table: ITEMS, copy: { reason: 'asked' } }, item(2));
-  expect(filesIn(table, /^resync/)).toHaveLength(1);
+  expect(filesIn(table, /^resync/)).toHaveLength(2);
   for (const key of filesIn(table)) makeOld(path.join(table, key));
   const second = await openSink(warehouse, {}, first.state);
   await second.write(batchOf(ITEMS));

@@ -48,7 +48,8 @@ export function checkRules(
   for (const table of tables) {
     const rule = ruleFor(rules, table, saved?.inherited?.get(tableId(table)));
     const known = saved?.sources.get(tableId(table));
-    const isNew = known?.rule !== rule?.digest;
+    // A rule that is inherited was written for another table, whose columns this one may have lost.
+    const isNew = known?.rule !== rule?.digest && rule === transformRuleFor(rules, table);
     const transform =
       rule &&
       attempt(isNew, () =>

@@ -47,6 +47,8 @@ export interface CaptureOptions {
   readonly names: OptionNames;
   readonly tables: readonly NamePattern[];
   readonly exclude: readonly NamePattern[];
+  /** Excluded tables that are to take the place of selected ones. Their DDL is followed, and their rows are not. */
+  readonly workTables?: readonly NamePattern[];
   readonly losslessColumns: readonly NamePattern[];
   readonly tinyint1AsBoolean: boolean;
   /** JSON has no space after `:` and `,`. */

@@ -40,13 +40,12 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
   source.required('type', oneOf('mysql'));
   source.optional('name', anyText);
   const tables = source.required('tables', patterns('database', 'table'));
+  const workTables = readWorkTables(source, tables);
   const capture = {
     names: NAMES,
     tables,
-    exclude: [
-      ...(source.optional(NAMES.exclude, patterns('database', 'table')) ?? []),
-      ...workTables(source, tables),
-    ],
+    exclude: [...(source.optional(NAMES.exclude, patterns('database', 'table')) ?? []), ...workTables],
+    workTables,
     losslessColumns: source.optional(NAMES.lossless, patterns('database', 'table', 'column')) ?? [],
     tinyint1AsBoolean: source.optional('treat-tinyint1-as-boolean.enabled', boolean) ?? true,
     compactJson: source.optional('use.legacy.json.format', boolean),
@@ -71,7 +70,7 @@ export function readSourceOptions(source: YamlSection, folder: string): MySqlOpt
 }
 
 /** The tables in which gh-ost and pt-osc prepare a change, unless `tables` names one exactly. Their swap is followed. */
-function workTables(source: YamlSection, tables: readonly NamePattern[]): NamePattern[] {
+function readWorkTables(source: YamlSection, tables: readonly NamePattern[]): NamePattern[] {
   const key = 'scan.parse.online.schema.changes.enabled';
   if (source.optional(key, boolean) === false) return [];
   const [pattern] = patterns('database', 'table')('\\.+._\\.+_(gho|ghc|ghk|del|new|old)', key) as [

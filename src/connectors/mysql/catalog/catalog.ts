@@ -37,6 +37,8 @@ export interface SavedCatalog {
   readonly databases: ReadonlyMap<string, string> | undefined;
   /** By table, the columns that have met a value which their usual type cannot hold. */
   readonly widened?: ReadonlyMap<string, readonly string[]>;
+  /** The work tables whose definition the binlog has told. So the changes after their swap can be read at once. */
+  readonly workTables?: ReadonlyMap<string, TableDefinition>;
 }
 
 /** What has happened to the catalog, in order. */
@@ -52,6 +54,7 @@ export class Catalog {
   /** Rises with every change to a table. */
   revision = 0;
   databases: SavedCatalog['databases'];
+  workTables: ReadonlyMap<string, TableDefinition>;
   news: CatalogNews = { events: [], touched: [], databases: [] };
   /** For a pipeline with rules, which takes them after each read. */
   readonly derivations: Derivation[] = [];
@@ -62,9 +65,10 @@ export class Catalog {
 
   constructor(
     readonly settings: CatalogSettings,
-    { tables, waiting, databases, widened = new Map() }: SavedCatalog,
+    { tables, waiting, databases, widened = new Map(), workTables = new Map() }: SavedCatalog,
   ) {
     this.#widened = widened;
+    this.workTables = workTables;
     for (const definition of tables) this.#tables.set(this.idOf(definition), this.capture(definition));
     for (const table of waiting) this.#waiting.set(this.idOf(table.name), table);
     this.databases = databases;
@@ -84,7 +88,7 @@ export class Catalog {
       tables: this.tables.map(({ definition }) => definition),
       waiting: [...this.#waiting.values()],
     };
-    return { ...this.#saved, databases: this.databases, widened: this.#widened };
+    return { ...this.#saved, databases: this.databases, widened: this.#widened, workTables: this.workTables };
   }
 
   get waitingNames(): TableName[] {
@@ -113,6 +117,12 @@ export class Catalog {
   selects({ database, table }: TableName): boolean {
     const folded = { database: this.fold(database), table: this.fold(table) };
     return this.nameOf(folded) !== undefined || isSelected(this.settings.capture, folded);
+  }
+
+  isWorkTable({ database, table }: TableName): boolean {
+    const { tables, workTables = [] } = this.settings.capture;
+    const isNear = tables.some((pattern) => pattern.matches(database));
+    return isNear && workTables.some((pattern) => pattern.matches(database, table));
   }
 
   takeNews(): CatalogNews {

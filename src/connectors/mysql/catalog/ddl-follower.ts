@@ -34,7 +34,8 @@ export class DdlFollower {
     if (catalog.settings.capture.withOrigins) catalog.derivations.push(...derivations);
     for (const outcome of tables) {
       catalog.news.touched.push(outcome.name);
-      this.#followTable(outcome, statement);
+      if (catalog.selects(outcome.name)) this.#followTable(outcome, statement);
+      else this.#followWorkTable(outcome);
     }
     if (!database) return;
     catalog.news.databases.push(database.name);
@@ -52,19 +53,27 @@ export class DdlFollower {
     this.unexplained = [];
   }
 
-  #parse(sql: string, session: Session): DdlOutcome {
+  #parse(sql: string, session: Session, tracksWorkTables = true): DdlOutcome {
     try {
-      return applyDdl(sql, session, this.#knowledge(/\bEXISTS\b/i.test(sql)));
+      return applyDdl(sql, session, this.#knowledge(/\bEXISTS\b/i.test(sql), tracksWorkTables));
     } catch (error) {
       if (!(error instanceof TailraceError)) throw error;
+      if (tracksWorkTables) {
+        // The server can describe a work table after its swap, so one is no reason to stop.
+        const outcome = this.#parse(sql, session, false);
+        this.catalog.workTables = new Map();
+        return outcome;
+      }
       throw cannotFollow(sql, error, this.catalog.settings.capture.names, START_AGAIN);
     }
   }
 
   /** CREATE TABLE IF NOT EXISTS is logged also when it does nothing, so it tells nothing of a table that may be there. */
-  #knowledge(mayDoNothing: boolean): Knowledge {
+  #knowledge(mayDoNothing: boolean, tracksWorkTables: boolean): Knowledge {
     const { catalog } = this;
     const table = (name: TableName): TableState => {
+      if (!catalog.selects(name))
+        return catalog.workTables.get(catalog.idOf(name)) ?? (mayDoNothing ? UNKNOWN : undefined);
       const captured = catalog.find(name)?.definition;
       if (captured) return catalog.hasServer ? captured : withSomeCollation(captured);
       const waiting = catalog.findWaiting(name);
@@ -74,14 +83,22 @@ export class DdlFollower {
     };
     return {
       ignoresCase: catalog.settings.ignoresCase,
-      tracks: (name) => catalog.selects(name),
+      tracks: (name) => catalog.selects(name) || (tracksWorkTables && catalog.isWorkTable(name)),
       table,
       tablesIn: (database) =>
-        [...catalog.saved.tables, ...catalog.waitingNames]
+        [...catalog.saved.tables, ...catalog.waitingNames, ...catalog.workTables.values()]
           .filter((name) => catalog.fold(name.database) === database)
           .map((name) => ({ database: name.database, table: name.table })),
       defaultCollation: (database) => catalog.databases?.get(database),
     };
+  }
+
+  #followWorkTable({ name, after }: TableOutcome): void {
+    const { catalog } = this;
+    const tables = new Map(catalog.workTables);
+    if (typeof after === 'object') tables.set(catalog.idOf(name), after);
+    else tables.delete(catalog.idOf(name));
+    catalog.workTables = tables;
   }
 
   #followTable(outcome: TableOutcome, statement: string): void {

@@ -79,7 +79,8 @@ export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
     } catch (error) {
       // What a restored checkpoint has pending must not stand in the way of the resync that is to mend the table.
       const isLasting =
-        error instanceof BadFile || (error instanceof TailraceError && error.kind === 'state');
+        (error instanceof BadFile && error.isRepairable) ||
+        (error instanceof TailraceError && error.kind === 'state');
       if (!isLasting || upkeep.isOpen || !(await this.isAskedFor?.(name))) throw error;
       author.log.warn(
         `${displayName(name)}: its last commit cannot be made, and the resync takes its place.`,

@@ -12,7 +12,7 @@ export interface Delta {
   readonly schema: SchemaFile;
   readonly data: readonly ManifestEntry[];
   readonly changelog: readonly SchemaEntries[];
-  /** The snapshot has no file of the one before. The sweep deletes those once nothing names them. */
+  /** The snapshot has no file of the one before, and does not list their removal. */
   readonly abandonsFiles?: boolean;
   readonly about: Pick<Snapshot, 'commitUser' | 'commitIdentifier' | 'commitKind' | 'properties'>;
 }

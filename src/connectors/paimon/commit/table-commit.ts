@@ -1,6 +1,6 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
-import { formatDuration } from '../../../base/format.ts';
+import { formatTime } from '../../../base/format.ts';
 import type { Logger } from '../../../base/log.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import { consumerKey, writeConsumer } from '../format/consumers.ts';
@@ -93,7 +93,9 @@ export class TableCommit {
       cause === 'mirror' ? undefined : settingsOf(folder, author.properties, schema).retention.tagMs;
     await createTag(folder, name, { snapshotId: history.latest.id, schemaId: schema.id, retainedMs });
     const kept =
-      retainedMs === undefined ? 'which never expires' : `which is kept for ${formatDuration(retainedMs)}`;
+      retainedMs === undefined
+        ? 'which never expires'
+        : `which expires at ${formatTime(Date.now() + retainedMs).replace(/\.\d+/, '')}`;
     author.log.info(`${displayName(folder.name)}: the table as it was is in the tag ${name}, ${kept}.`);
   }
 

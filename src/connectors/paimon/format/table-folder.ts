@@ -13,8 +13,10 @@ export const schemaKey = (id: number): string => `schema/schema-${id}`;
 export const snapshotKey = (id: number): string => `snapshot/snapshot-${id}`;
 export const manifestKey = (name: string): string => `manifest/${name}`;
 
-const RESTORE =
-  'Restore it from a backup. If a pipeline writes the table, tailrace verify --repair mends it.';
+const REPAIR = 'Restore it from a backup. If a pipeline writes the table, tailrace verify --repair mends it.';
+/** Without its schemas and snapshots, not even a new snapshot can be added to a table. */
+const REPLACE =
+  "Restore it from a backup. If a pipeline writes the table, move the table's folder away, and tailrace verify --repair fills it again.";
 
 /** Reads the metadata of one table. Other processes may commit meanwhile, so nothing is kept. */
 export class TableFolder {
@@ -150,11 +152,11 @@ export class TableFolder {
   /** The error for a file that could not be decoded. */
   explain(key: string, error: unknown): Error {
     if (error instanceof TailraceError || (error instanceof Error && 'syscall' in error)) return error;
-    return new BadFile(`${this.store.locate(key)} is damaged (${messageOf(error)})`);
+    return new BadFile(`${this.store.locate(key)} is damaged (${messageOf(error)})`, key);
   }
 
   #missing(key: string): MissingFile {
-    return new MissingFile(`${this.store.locate(key)} is missing from its table`);
+    return new MissingFile(`${this.store.locate(key)} is missing from its table`, key);
   }
 
   async #loadIfPresent<T>(key: string, decode: (bytes: Buffer) => T): Promise<T | undefined> {
@@ -168,8 +170,16 @@ export class TableFolder {
 }
 
 export class BadFile extends TailraceError {
-  constructor(readonly fault: string) {
-    super('data', `${fault}. ${RESTORE}`);
+  /** Whether new data files and manifests would mend the table. */
+  readonly isRepairable: boolean;
+
+  constructor(
+    readonly fault: string,
+    key: string,
+  ) {
+    const isRepairable = !/^(schema|snapshot)\//.test(key);
+    super('data', `${fault}. ${isRepairable ? REPAIR : REPLACE}`);
+    this.isRepairable = isRepairable;
   }
 }
 

@@ -1,7 +1,7 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { pruneConsumers, slowestConsumer } from '../format/consumers.ts';
 import { ADD, type ManifestEntry, type ManifestFile } from '../format/manifests.ts';
-import type { Snapshot } from '../format/metadata.ts';
+import { isOurs, type Snapshot } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
 import {
   BadFile,
@@ -130,7 +130,7 @@ export class Expiry {
         metadata.add(list);
         for (const { _FILE_NAME } of await files.manifests(list)) metadata.add(_FILE_NAME);
       }
-      const removed = removedBy(await files.entries((expired[index + 1] ?? oldest).deltaManifestList));
+      const removed = await files.removed(snapshot, expired[index + 1] ?? oldest);
       const changelog = changelogManifestList ? await files.entries(changelogManifestList) : [];
       for (const entry of [...removed, ...changelog])
         if (isUnneeded(entry._FILE._FILE_NAME)) keys.push(await files.keysOf(entry));
@@ -187,6 +187,15 @@ class PastFiles {
   /** All or none, since a part of a delta could show a file's removal without its return. */
   async entries(list: string): Promise<ManifestEntry[]> {
     return this.folder.entries(await this.manifests(list)).catch(noneIfBad);
+  }
+
+  /** The files of a snapshot that the next one lacks. One that replaces them all has no base, and does not list them. */
+  async removed(snapshot: Snapshot, next: Snapshot): Promise<ManifestEntry[]> {
+    const abandons =
+      next.commitKind === 'OVERWRITE' && isOurs(next) && next.totalRecordCount === next.deltaRecordCount;
+    return abandons
+      ? this.folder.liveFiles(snapshot).catch(noneIfBad)
+      : removedBy(await this.entries(next.deltaManifestList));
   }
 
   async keysOf(entry: ManifestEntry): Promise<string[]> {
