@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { inflateRawSync } from 'node:zlib';
+import { crc32, inflateRawSync } from 'node:zlib';
 import avro from 'avsc';
 import { loadZstd, unzstd } from '../../../base/zstd.ts';
 import { unreadable } from './refusals.ts';
@@ -13,6 +13,17 @@ const RECORDS_PER_BLOCK = 1000;
 const HEADER = avro.Type.forSchema({ type: 'map', values: 'bytes' });
 const COUNT = avro.Type.forSchema('long');
 const BYTES = avro.Type.forSchema('bytes');
+
+// The header's first entry is a CRC-32 of the rest of the file, which other readers ignore. zstd's own checksum would
+// leave out the schema and the number of records in each block.
+const CHECKSUM_KEY = 'tailrace.crc32';
+const CHECKSUM_DIGITS = 8;
+const CHECKSUM_HEAD = Buffer.concat([
+  BYTES.toBuffer(Buffer.from(CHECKSUM_KEY)),
+  COUNT.toBuffer(CHECKSUM_DIGITS),
+]);
+/** One byte before the first entry counts the entries. */
+const CHECKSUM_AT = MAGIC.length + 1 + CHECKSUM_HEAD.length;
 
 const BIGINT = avro.types.LongType.__with({
   fromBuffer: (bytes: Buffer) => bytes.readBigInt64LE(),
@@ -52,19 +63,37 @@ export async function encodeAvro(schemaText: string, records: readonly unknown[]
   const { compress } = await loadZstd();
   const type = recordType(schemaText);
   const sync = randomBytes(SYNC_BYTES);
-  const header = { 'avro.schema': Buffer.from(schemaText), 'avro.codec': Buffer.from('zstandard') };
+  const header = {
+    [CHECKSUM_KEY]: Buffer.alloc(CHECKSUM_DIGITS),
+    'avro.schema': Buffer.from(schemaText),
+    'avro.codec': Buffer.from('zstandard'),
+  };
   const parts: Uint8Array[] = [MAGIC, HEADER.toBuffer(header), sync];
   for (let start = 0; start < records.length; start += RECORDS_PER_BLOCK) {
     const block = records.slice(start, start + RECORDS_PER_BLOCK).map((record) => type.toBuffer(record));
     const packed = compress(Buffer.concat(block), 1);
     parts.push(COUNT.toBuffer(block.length), COUNT.toBuffer(packed.length), packed, sync);
   }
-  return Buffer.concat(parts);
+  const file = Buffer.concat(parts);
+  file.write(checksumOf(file), CHECKSUM_AT);
+  return file;
+}
+
+function checksumOf(file: Buffer): string {
+  const crc = crc32(file.subarray(CHECKSUM_AT + CHECKSUM_DIGITS), crc32(file.subarray(0, CHECKSUM_AT)));
+  return crc.toString(16).padStart(CHECKSUM_DIGITS, '0');
+}
+
+function requireIntact(file: Buffer): void {
+  if (!file.subarray(CHECKSUM_AT - CHECKSUM_HEAD.length, CHECKSUM_AT).equals(CHECKSUM_HEAD)) return;
+  if (file.toString('latin1', CHECKSUM_AT, CHECKSUM_AT + CHECKSUM_DIGITS) !== checksumOf(file))
+    throw new Error('it does not match its checksum');
 }
 
 export function decodeAvro<T>(bytes: Buffer): T[] {
   const file = new Cursor(bytes);
   if (!file.take(MAGIC.length).equals(MAGIC)) throw new Error('it is not an Avro file');
+  requireIntact(bytes);
   const header = file.decode<Record<string, Buffer | undefined>>(HEADER);
   const sync = file.take(SYNC_BYTES);
   const codec = header['avro.codec']?.toString() ?? 'null';

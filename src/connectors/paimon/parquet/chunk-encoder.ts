@@ -1,3 +1,4 @@
+import { crc32 } from 'node:zlib';
 import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
 import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
 import type { Compress } from '../../../base/zstd.ts';
@@ -7,9 +8,14 @@ import type { FileSettings } from '../options.ts';
 import { columnStats } from './column-stats.ts';
 import { type Page, PageEncoder } from './page-encoder.ts';
 
+interface EncodedPage {
+  readonly header: Uint8Array;
+  readonly body: Uint8Array;
+}
+
 /** The pages of one column. They name neither a field nor an offset, so a file can hold them twice. */
 export interface Chunk {
-  readonly parts: readonly Uint8Array[];
+  readonly pages: readonly EncodedPage[];
   readonly encodings: ReadonlySet<Page['encoding']>;
   readonly valueCount: number;
   readonly unpackedSize: number;
@@ -42,7 +48,7 @@ export class ChunkEncoder {
 
   encode(column: ColumnVector, { inKeyOrder: rows, inBufferOrder }: Selection, nullable: boolean): Chunk {
     const stats = columnStats(column, this.#presentRows(column, inBufferOrder), rows.length);
-    const parts: Uint8Array[] = [];
+    const pages: EncodedPage[] = [];
     const encodings = new Set<Page['encoding']>();
     let valueCount = 0;
     let unpackedSize = 0;
@@ -51,13 +57,13 @@ export class ChunkEncoder {
       const ofPage = rows.subarray(start, end);
       const page = this.#pages.encode(column, ofPage, this.#presentRows(column, ofPage), nullable);
       const packed = this.compress(page.body, this.settings.zstdLevel);
-      const header = pageHeader(page, packed.length);
-      parts.push(header, packed);
+      const header = pageHeader(page, packed);
+      pages.push({ header, body: packed });
       encodings.add(page.encoding);
       valueCount += page.valueCount;
       unpackedSize += header.length + page.body.length;
     }
-    return { parts, encodings, valueCount, unpackedSize, stats };
+    return { pages, encodings, valueCount, unpackedSize, stats };
   }
 
   /** The rows that are not null: `rows` itself, or an array that is good until the next call. */
@@ -88,12 +94,14 @@ function pageEnd(column: ColumnVector, rows: Int32Array, start: number): number 
   return end;
 }
 
-function pageHeader({ body, encoding, valueCount }: Page, packedSize: number): Uint8Array {
+function pageHeader({ body, encoding, valueCount }: Page, packed: Uint8Array): Uint8Array {
   const thrift = new ThriftBuffer(64);
   writePageHeader(thrift, {
     type: 'DATA_PAGE',
     uncompressed_page_size: body.length,
-    compressed_page_size: packedSize,
+    compressed_page_size: packed.length,
+    // Thrift's integers are signed.
+    crc: crc32(packed) | 0,
     data_page_header: {
       num_values: valueCount,
       encoding,

@@ -2,11 +2,9 @@ import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import { sumOf } from '../../../base/collections.ts';
 import type { Chunk } from './chunk-encoder.ts';
+import { CREATED_BY, encodeFooter, LENGTH_BYTES, MAGIC } from './footer.ts';
+import { encodeHeaderChecksums } from './header-checksums.ts';
 import { type ColumnChunk, type ParquetField, type SchemaElement, schemaElements } from './schema.ts';
-
-export const MAGIC = Buffer.from('PAR1');
-/** Java's reader distrusts the statistics of a writer that does not name itself in this form. */
-export const CREATED_BY = 'tailrace version 1';
 
 /** A Parquet file of one row group. There is a chunk for each field. */
 export function parquetFile(
@@ -17,7 +15,7 @@ export function parquetFile(
   const paths = fields.map(schemaElements);
   let offset = MAGIC.length;
   const columns = chunks.map((chunk, index) => {
-    const size = sumOf(chunk.parts, ({ length }) => length);
+    const size = sumOf(chunk.pages, ({ header, body }) => header.length + body.length);
     offset += size;
     return describeChunk(paths[index]!, chunk, offset - size, size);
   });
@@ -38,7 +36,9 @@ export function parquetFile(
     ],
     metadata_length: 0,
   });
-  return Buffer.concat([MAGIC, ...chunks.flatMap(({ parts }) => parts), footer.getBytes(), MAGIC]);
+  const pages = chunks.flatMap((chunk) => chunk.pages.flatMap(({ header, body }) => [header, body]));
+  // The library puts the footer's length after it.
+  return Buffer.concat([MAGIC, ...pages, encodeFooter(footer.getBytes().subarray(0, -LENGTH_BYTES))]);
 }
 
 function describeChunk(path: SchemaElement[], chunk: Chunk, offset: number, size: number): ColumnChunk {
@@ -54,6 +54,7 @@ function describeChunk(path: SchemaElement[], chunk: Chunk, offset: number, size
       num_values: BigInt(chunk.valueCount),
       total_uncompressed_size: BigInt(chunk.unpackedSize),
       total_compressed_size: BigInt(size),
+      key_value_metadata: [encodeHeaderChecksums(chunk.pages.map(({ header }) => header))],
       data_page_offset: BigInt(offset),
       // Ours describe whole arrays, where Parquet's would describe the elements.
       statistics:

@@ -1,4 +1,4 @@
-import { type ColumnMetaData, parquetMetadataAsync, type RowGroup } from 'hyparquet';
+import type { ColumnMetaData, RowGroup } from 'hyparquet';
 import { getSchemaPath } from 'hyparquet/src/schema.js';
 import { sumOf } from '../../../base/collections.ts';
 import { Pacer } from '../../../base/concurrency.ts';
@@ -6,8 +6,10 @@ import { loadZstd } from '../../../base/zstd.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { Column } from '../../../cdc/schema.ts';
 import { unreadable } from '../format/refusals.ts';
-import { ChunkReader, chunkRange, type ReadRange } from './chunk-reader.ts';
+import { ChunkReader } from './chunk-reader.ts';
+import { readFooter, type ReadRange } from './footer.ts';
 import { PageDecoder } from './page-decoder.ts';
+import { cached, PageReader, READ_BYTES, spanOf } from './page-reader.ts';
 
 export interface ParquetSource {
   readonly size: number;
@@ -23,22 +25,15 @@ export interface Slice {
 }
 
 const READABLE_CODECS = new Set(['ZSTD', 'SNAPPY', 'UNCOMPRESSED']);
-/** A file or row group of up to this size is read with one request. Of a larger one, each column gets its share at a time. */
-const READ_BYTES = 4 * 2 ** 20;
 
 /** Some columns of a Parquet file, a page of each at a time. */
 export async function* readParquet(
   file: ParquetSource,
   columns: readonly Pick<Column, 'name' | 'type'>[],
 ): AsyncGenerator<Slice, void> {
-  const read = await cached(file.read, 0, file.size);
-  const metadata = await parquetMetadataAsync(
-    {
-      byteLength: file.size,
-      slice: async (start, end = file.size) => new Uint8Array(await read(start, end)).buffer,
-    },
-    { initialFetchSize: 2 ** 16 },
-  );
+  const read = await cached(file.read, { start: 0, end: file.size });
+  const footer = await readFooter(read, file.size);
+  const { metadata } = footer;
   if (Number(metadata.num_rows) !== file.rowCount)
     throw new Error(`its manifest gives it ${file.rowCount} rows`);
   const compressors = { ZSTD: (await loadZstd()).unpack };
@@ -46,17 +41,15 @@ export async function* readParquet(
   for (const group of metadata.row_groups) {
     const byName = chunksOf(group);
     const chunks = columns.map(({ name }) => byName.get(name) ?? fail(`it has no column ${name}`));
-    const ranges = chunks.map(chunkRange);
-    const [start, end] = [Math.min(...ranges.map((it) => it.start)), Math.max(...ranges.map((it) => it.end))];
-    const readGroup = await cached(read, start, end);
+    const { start, end } = spanOf(chunks);
+    const readGroup = await cached(read, { start, end });
     const readers = chunks.map((chunk, index) => {
       if (!READABLE_CODECS.has(chunk.codec)) throw unreadable(`A data file compressed with ${chunk.codec}`);
       const path = getSchemaPath(metadata.schema, chunk.path_in_schema);
+      // Of a large row group, each column gets its share at a time.
       const share = Math.ceil((Number(chunk.total_compressed_size) / (end - start)) * READ_BYTES);
       return new ChunkReader(
-        chunk,
-        readGroup,
-        share,
+        new PageReader(footer, chunk, readGroup, share),
         new PageDecoder(columns[index]!.type, path, chunk.codec, compressors),
       );
     });
@@ -80,13 +73,6 @@ function chunksOf({ columns }: RowGroup): Map<string, ColumnMetaData> {
   return new Map(
     columns.flatMap(({ meta_data }) => (meta_data ? [[meta_data.path_in_schema[0]!, meta_data]] : [])),
   );
-}
-
-/** Reads a part of the file at once, if it is small. */
-async function cached(read: ReadRange, start: number, end: number): Promise<ReadRange> {
-  if (end - start > READ_BYTES) return read;
-  const bytes = await read(start, end);
-  return async (from, to) => bytes.subarray(from - start, to - start);
 }
 
 function fail(fault: string): never {

@@ -144,10 +144,12 @@ class Compaction {
       this.settings.packsIntegers;
     if (!isAlike || _FILE_SIZE < COPIED_BYTES) return undefined;
     const key = this.#files.partitioning.keyOf(entry);
+    const explain = (error: unknown): Error => this.folder.explain(key, error);
     const part = await partOf(entry._FILE, (start, end) => this.folder.loadRange(key, { start, end })).catch(
-      (error: unknown) => Promise.reject(this.folder.explain(key, error)),
+      (error: unknown) => Promise.reject(explain(error)),
     );
-    return part && _FILE_SIZE >= part.rowGroupCount * COPIED_BYTES ? part : undefined;
+    if (!part || _FILE_SIZE < part.rowGroupCount * COPIED_BYTES) return undefined;
+    return { ...part, pages: explained(part.pages, explain) };
   }
 
   async *#encoded(entries: readonly ManifestEntry[], choice: Choice): AsyncGenerator<Part, void> {
@@ -205,7 +207,15 @@ class Compaction {
   }
 }
 
-/** Whether every record of a file belongs in the result. */
-function keepsAll({ entry, isApart }: Input, { isOldest }: Choice): boolean {
-  return isApart && (!isOldest || entry._FILE._DELETE_ROW_COUNT === 0n);
+async function* explained<T>(items: AsyncIterable<T>, explain: (error: unknown) => Error): AsyncGenerator<T> {
+  try {
+    yield* items;
+  } catch (error) {
+    throw explain(error);
+  }
+}
+
+/** Whether every record of a file belongs in the result as it is. */
+function keepsAll({ entry, isApart }: Input, { isOldest, isForced }: Choice): boolean {
+  return isApart && !isForced && (!isOldest || entry._FILE._DELETE_ROW_COUNT === 0n);
 }

@@ -8,12 +8,12 @@ import type { Stats } from '../format/manifests.ts';
 import { type SchemaFile, trimmedKey } from '../format/metadata.ts';
 import { joinStats } from '../format/stats.ts';
 import { parseType } from '../format/types.ts';
-import type { ReadRange } from '../parquet/chunk-reader.ts';
-import { CREATED_BY, MAGIC } from '../parquet/file-encoder.ts';
+import { encodeFooter, type Footer, MAGIC, readFooter, type ReadRange } from '../parquet/footer.ts';
+import { cached, PageReader, READ_BYTES, spanOf } from '../parquet/page-reader.ts';
 import type { FileDescription } from './data-file.ts';
 
 // The parts of a footer that joining changes, by their Thrift ids. A parsed footer would lose the exact statistics.
-const [ROW_COUNT, ROW_GROUPS, WRITER] = ['field_3', 'field_4', 'field_6'] as const;
+const [ROW_COUNT, ROW_GROUPS, CHECKSUM] = ['field_3', 'field_4', 'field_5'] as const;
 const [COLUMNS, GROUP_OFFSET] = ['field_1', 'field_5'] as const;
 const [CHUNK_OFFSET, CHUNK_METADATA, PAGE_OFFSET] = ['field_2', 'field_3', 'field_9'] as const;
 
@@ -21,30 +21,51 @@ type RowGroup = {
   [COLUMNS]: { [CHUNK_OFFSET]: bigint; [CHUNK_METADATA]: { [PAGE_OFFSET]: bigint } }[];
   [GROUP_OFFSET]: bigint;
 };
-type Footer = { [ROW_COUNT]: bigint; [ROW_GROUPS]: RowGroup[]; [WRITER]?: Uint8Array };
+type RawFooter = { [ROW_COUNT]: bigint; [ROW_GROUPS]: RowGroup[]; [CHECKSUM]?: undefined };
 
 /** A data file of ours, to become part of a larger one. */
 export interface Part {
   readonly description: FileDescription;
-  readonly read: ReadRange;
-  readonly footer: Footer;
+  /** All between the magic number and the footer. */
+  readonly pages: AsyncIterable<Uint8Array>;
+  readonly footer: RawFooter;
   readonly footerStart: number;
   readonly rowGroupCount: number;
 }
 
-const COPY_BYTES = 4 * 2 ** 20;
 const FROM_COMPACTION = 1;
 
-/** Undefined for a file of another writer, which can have offsets in more places. */
+/**
+ * Undefined for a file without our checksums. Another writer's can have offsets in more places, and an older one of
+ * ours gets them by being encoded again.
+ */
 export async function partOf(description: FileDescription, read: ReadRange): Promise<Part | undefined> {
-  const footerEnd = Number(description._FILE_SIZE) - 4 - MAGIC.length;
-  const tail = await read(footerEnd, footerEnd + 4 + MAGIC.length);
-  const footerStart = footerEnd - tail.readUInt32LE();
-  if (!tail.subarray(4).equals(MAGIC) || footerStart < MAGIC.length) return undefined;
-  const view = viewOf(new Uint8Array(await read(footerStart, footerEnd)));
-  const footer = deserializeTCompactProtocol({ view, offset: 0 }) as Footer;
-  if (Buffer.from(footer[WRITER] ?? []).toString() !== CREATED_BY) return undefined;
-  return { description, read, footer, footerStart, rowGroupCount: footer[ROW_GROUPS].length };
+  const stored = await readFooter(read, Number(description._FILE_SIZE));
+  if (!stored.hasChecksum) return undefined;
+  const raw = deserializeTCompactProtocol({ view: viewOf(new Uint8Array(stored.bytes)), offset: 0 });
+  const footer = { ...raw, [CHECKSUM]: undefined } as RawFooter;
+  const pages = checkedPages(stored, read);
+  return { description, pages, footer, footerStart: stored.start, rowGroupCount: footer[ROW_GROUPS].length };
+}
+
+/** In large pieces. Damage stops the copy, while the file that has it can still be named. */
+async function* checkedPages(footer: Footer, read: ReadRange): AsyncGenerator<Uint8Array> {
+  let [pieces, size]: [Buffer[], number] = [[], 0];
+  for (const { columns } of footer.metadata.row_groups) {
+    const chunks = columns.map(({ meta_data }) => meta_data!);
+    const readGroup = await cached(read, spanOf(chunks));
+    for (const chunk of chunks) {
+      for (const pages = new PageReader(footer, chunk, readGroup, READ_BYTES); !pages.isOver;) {
+        const { headerBytes, body } = await pages.next();
+        pieces.push(headerBytes, body);
+        size += headerBytes.length + body.length;
+        if (size < READ_BYTES) continue;
+        yield Buffer.concat(pieces);
+        [pieces, size] = [[], 0];
+      }
+    }
+  }
+  if (size > 0) yield Buffer.concat(pieces);
 }
 
 /**
@@ -54,12 +75,12 @@ export async function partOf(description: FileDescription, read: ReadRange): Pro
 export class JoinedFile {
   size = MAGIC.length;
   readonly #descriptions: FileDescription[] = [];
-  #footer: Footer | undefined;
+  #footer: RawFooter | undefined;
 
   constructor(private readonly schema: SchemaFile) {}
 
   /** Yields the file's next bytes. The part is used up. */
-  async *add({ description, read, footer, footerStart }: Part): AsyncGenerator<Uint8Array> {
+  async *add({ description, pages, footer, footerStart }: Part): AsyncGenerator<Uint8Array> {
     const shift = BigInt(this.size - MAGIC.length);
     for (const group of footer[ROW_GROUPS]) {
       group[GROUP_OFFSET] += shift;
@@ -68,8 +89,8 @@ export class JoinedFile {
         chunk[CHUNK_METADATA][PAGE_OFFSET] += shift;
       }
     }
-    for (let start = this.#footer ? MAGIC.length : 0; start < footerStart; start += COPY_BYTES)
-      yield await read(start, Math.min(footerStart, start + COPY_BYTES));
+    if (!this.#footer) yield MAGIC;
+    yield* pages;
     this.size += footerStart - MAGIC.length;
     this.#descriptions.push(description);
     if (this.#footer) {
@@ -82,9 +103,9 @@ export class JoinedFile {
   end(): Buffer {
     const thrift = new ThriftBuffer();
     serializeTCompactProtocol(thrift, this.#footer!);
-    thrift.appendUint32(thrift.offset);
-    this.size += thrift.offset + MAGIC.length;
-    return Buffer.concat([thrift.getBytes(), MAGIC]);
+    const end = encodeFooter(thrift.getBytes());
+    this.size += end.length;
+    return end;
   }
 
   describe(level: number): FileDescription {
