@@ -1,6 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { crc32 } from 'node:zlib';
 import { parquetMetadata } from 'hyparquet';
+import { parquetHeader } from 'hyparquet/src/column.js';
 import { describe, expect, test } from 'vitest';
 import type { WriteOptions } from '../../src/connectors/files/write/options.ts';
 import type { ParquetType } from '../../src/connectors/files/write/formats/parquet-types.ts';
@@ -103,6 +105,21 @@ describe('CSV', () => {
 });
 
 describe('Parquet', () => {
+  test('every page has its checksum', async () => {
+    const written = range(300).map((id) => ({ id, kind: `kind ${id % 3}`, note: `note ${id}` }));
+    const [{ file, records }] = await partsOf(await writeAll(written, { format: 'parquet' }));
+    expect(records).toEqual(written);
+    const bytes = new Uint8Array(file);
+    const reader = { view: new DataView(bytes.buffer), offset: 4 };
+    const kinds = new Set<string>();
+    while (reader.offset < bytes.length - 8 - parquetMetadata(bytes).metadata_length) {
+      const { type, crc, compressed_page_size: size } = parquetHeader(reader);
+      expect(crc).toBe(crc32(bytes.subarray(reader.offset, (reader.offset += size))) | 0);
+      kinds.add(type);
+    }
+    expect(kinds).toContain('DICTIONARY_PAGE');
+  });
+
   test('infers types, from a later record where the first has null', async () => {
     const full = {
       text: 'é😀',

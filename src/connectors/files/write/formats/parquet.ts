@@ -5,13 +5,13 @@ import { show } from '../../../../base/user-code.ts';
 import { decodeValue, encodeValue } from '../../../../state/values/value-codec.ts';
 import type { Chunk, Column, Encoding } from './encoding.ts';
 import { valuesIn } from './fields.ts';
+import { type RowGroup, withPageChecksums } from './parquet-checksums.ts';
 import { type Cell, cellMakerOf, type SchemaElement } from './parquet-types.ts';
 
 // A chunk is one row group: the length of its description, that description, and its pages. Joining chunks copies
 // the pages and moves the offsets, and so encodes nothing again.
 
 type Row = (Cell | null)[];
-type RowGroup = ParquetWriter['row_groups'][number];
 
 const MAGIC = Buffer.from('PAR1');
 const LENGTH_BYTES = 4;
@@ -55,10 +55,10 @@ export function parquetEncoding(columns: readonly Column[]): Encoding<Row> {
         offsetIndex: false,
       }));
       await file.write({ columnData, rowGroupSize: rows.length });
-      const pages = writer.getBytes().subarray(MAGIC.length);
+      const pages = withPageChecksums(writer.getBytes(), file.row_groups[0]!);
       const description = encodeValue(file.row_groups[0], 'row group', LENGTH_BYTES);
       description.writeUInt32LE(description.length);
-      const aloneBytes = writer.offset + footerOf(schema, file.row_groups).length;
+      const aloneBytes = MAGIC.length + pages.length + footerOf(schema, file.row_groups).length;
       return {
         bytes: Buffer.concat([description, pages]),
         partBytes: aloneBytes - emptyBytes + GROWTH_BYTES * columns.length,
