@@ -87,6 +87,9 @@ async function describe(
     totalRecordCount: (latest?.totalRecordCount ?? 0) + recordCount(data),
     deltaRecordCount: recordCount(data),
     changelogRecordCount: recordCount(changelog),
+    watermark: latest?.watermark ?? undefined,
+    // As in Java, statistics last until the schema changes.
+    statistics: (latest?.schemaId === schema.id && latest.statistics) || undefined,
     ...about,
   };
 }

@@ -42,6 +42,9 @@ export interface Snapshot {
   readonly totalRecordCount: number;
   readonly deltaRecordCount: number;
   readonly changelogRecordCount?: number;
+  /** Other engines set these two. */
+  readonly watermark?: number | null;
+  readonly statistics?: string | null;
   readonly properties?: Readonly<Record<string, string>> | null;
 }
 
@@ -71,8 +74,13 @@ export function standsFor(file: SchemaFile, wanted: SchemaFile): boolean {
   return sameLayout(file, wanted) && (!wanted.setsComments || comments(file) === comments(wanted));
 }
 
+/** Flink writes the least and the greatest long, which a number rounds to one that Java cannot read. */
 export function jsonFile(value: object): Buffer {
-  return Buffer.from(JSON.stringify(value, undefined, 2));
+  const text = JSON.stringify(value, undefined, 2).replace(
+    /^( {2}"\w+": )(-?)9223372036854776000\b/gm,
+    (_, name: string, minus: string) => name + String(minus ? -(2n ** 63n) : 2n ** 63n - 1n),
+  );
+  return Buffer.from(text);
 }
 
 /** A table's options, with the defaults that older versions of the schema file had. */
