@@ -3,7 +3,7 @@ import type { Column, TableSchema } from './schema.ts';
 import type { ChangeKind } from './schema-policy.ts';
 import type { Definition } from './table-event.ts';
 import { feedsOf, indexOfName, keyNames, type TargetField, type TargetSchema } from './target-schema.ts';
-import { holds, sameType, typeText } from './types.ts';
+import { areTimes, hasCast, holds, sameType, typeText, widensInPlace } from './types.ts';
 import { RESYNC, type Verdicts } from './verdicts.ts';
 
 export interface Evolved {
@@ -185,7 +185,11 @@ class Evolution {
     if (holds(field.type, type) && !(mayReplace && verdicts.policy.mirrors)) return;
     const [from, to] = [typeText(field.type), typeText(type)];
     const instead = isKey ? 'Keys are converted, and one that does not fit stops the pipeline.' : CAST;
-    const widens = holds(type, field.type);
+    const widens = widensInPlace(type, field.type);
+    if (!mayReplace && areTimes(field.type, type) && !verdicts.policy.withholder('alter.column.type')) {
+      if (former && sameType(former.type, type)) return;
+      return verdicts.require(`let column ${field.name} take the values of ${to}, though it stays ${from}`);
+    }
     if (!mayReplace && (isKey || !widens) && !verdicts.policy.withholder('alter.column.type')) {
       const fault = `column ${name} is ${to} in the source and ${from} in Paimon`;
       if (isKey && !keepsApart(type, field.type))
@@ -198,9 +202,11 @@ class Evolution {
       const fault = `the key column ${name} is ${to} in the source and ${from} in Paimon, so two keys could become one`;
       throw verdicts.refusal(fault, 'Let alter.column.type through.');
     }
+    // Java streams older snapshots under the newest schema, and fails on a NOT NULL field that their files lack.
+    const keepsId = widens || (isKey && hasCast(field.type, type));
     field.type = type;
     this.#rebuilt ||= isKey;
-    if (widens) return;
+    if (keepsId) return;
     field.id = ++this.#highestFieldId;
     field.nullable = true;
   }
@@ -218,7 +224,8 @@ class Evolution {
 
   /** Paimon cannot make a column NOT NULL while it has rows, and a NULL must be writable whatever the policy. */
   #settleNullability(field: Field, column: Column | undefined): void {
-    const mayBeNull = !column || column.nullable || !holds(field.type, column.type);
+    const mayBeNull =
+      !column || column.nullable || !(holds(field.type, column.type) || areTimes(field.type, column.type));
     if (this.#key.includes(field)) field.nullable &&= !this.#rebuilt;
     else if (mayBeNull && !field.nullable) {
       this.verdicts.require(`let column ${field.name} be NULL`);

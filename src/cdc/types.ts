@@ -68,7 +68,7 @@ export function timestampPrecision(type: ColumnType): number | undefined {
   return type.name === 'TIMESTAMP' || type.name === 'TIMESTAMP_LTZ' ? type.precision : undefined;
 }
 
-/** Whether every engine reads each value of type `narrow` as the same value of type `wide`. */
+/** Whether each value of type `narrow` is the same value of type `wide`. A stored field needs `widensInPlace`. */
 export function holds(wide: ColumnType, narrow: ColumnType): boolean {
   if (sameType(wide, narrow)) return true;
   const digits = INTEGER_DIGITS[narrow.name];
@@ -85,6 +85,25 @@ export function holds(wide: ColumnType, narrow: ColumnType): boolean {
   const sameKind = (isText(narrow) && isText(wide)) || (isBinary(narrow) && isBinary(wide));
   const pads = wide.name === 'CHAR' || wide.name === 'BINARY';
   return sameKind && !pads && lengthOf(narrow) <= lengthOf(wide);
+}
+
+/** Whether every engine reads a field's older files alike once it has the type `wide`. */
+export function widensInPlace(wide: ColumnType, narrow: ColumnType): boolean {
+  return holds(wide, narrow) && hasCast(narrow, wide);
+}
+
+/** Whether Java Paimon is known to have a cast, exact or not. It has none from one precision of TIME to another. */
+export function hasCast(from: ColumnType, to: ColumnType): boolean {
+  if (sameType(from, to) || isText(from) || isText(to)) return true;
+  const isNumberOrFlag = (type: ColumnType): boolean => isInteger(type) || type.name === 'BOOLEAN';
+  const hasDay = (type: ColumnType): boolean =>
+    type.name === 'DATE' || timestampPrecision(type) !== undefined;
+  return [isNumeric, isNumberOrFlag, hasDay, isBinary].some((isKind) => isKind(from) && isKind(to));
+}
+
+/** A TIME is stored in milliseconds whatever its precision, so a field of either type takes the values of both. */
+export function areTimes(a: ColumnType, b: ColumnType): boolean {
+  return a.name === 'TIME' && b.name === 'TIME';
 }
 
 export function lengthOf(type: ColumnType): number {

@@ -56,7 +56,8 @@ export class TableFiles {
     written ??= await this.#schemaOf(_SCHEMA_ID);
     // Names change and are reused; only the id of a field lasts.
     const wanted = written.fields.filter(({ id }) => target.columns.some((field) => field.id === id));
-    const stored = readableTarget(target, { ...written, fields: wanted, primaryKeys: [] });
+    const primaryKeys = written.primaryKeys.filter((key) => wanted.some(({ name }) => name === key));
+    const stored = readableTarget(target, { ...written, fields: wanted, primaryKeys });
     const hasKey = written.primaryKeys.length > 0;
     const key = new Partitioning(written).keyOf(entry);
     const read = (start: number, end: number): Promise<Buffer> => folder.loadRange(key, { start, end });

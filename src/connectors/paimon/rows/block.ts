@@ -113,14 +113,19 @@ export function underSchema(rows: ChangeBatch, written: TargetSchema, target: Ta
   const layoutOf = ({ columns }: TargetSchema): string =>
     columns.map(({ id, type }) => `${id} ${typeText(type)}`).join();
   if (layoutOf(written) === layoutOf(target)) return new ChangeBatch(target, rows.vectors);
+  // A key column keeps its id through any change of type. The table is emptied then, so only old changes are converted.
+  const keyIds = new Set(
+    [written, target].flatMap(({ columns, primaryKey }) => primaryKey.map((index) => columns[index]!.id)),
+  );
   const feeds = target.columns.map(({ id, name, type }) => {
     const index = written.columns.findIndex((field) => field.id === id);
     const old = written.columns[index]?.type ?? type;
-    if (holds(type, old)) return index;
+    if (holds(type, old) || keyIds.has(id)) return index;
     throw unreadable(`The change of column ${name} from ${typeText(old)} to ${typeText(type)}`);
   });
   const result = new ChangeBatch(target, rows.length);
   appendReshaped(result, rows, feeds, ({ name, type }) => {
+    if (target.columns.some((field) => field.name === name && keyIds.has(field.id))) return;
     throw unreadable(`A stored value of column ${name} that its type ${typeText(type)} cannot hold`);
   });
   return result;

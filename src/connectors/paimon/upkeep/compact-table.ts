@@ -35,7 +35,8 @@ export async function compactTable(
     const left = new Map(shards);
     let hasChanged = false;
     const round = async (): Promise<boolean | undefined> => {
-      const outcome = await compactor.round(settings, signal, left);
+      let outcome = await compactor.round(settings, signal, left);
+      if (outcome === 'idle') outcome = await compactor.rewriteUncastable(schema, settings, signal);
       return outcome === 'overtaken' ? undefined : outcome === 'committed';
     };
     while (await untilWon(folder, round)) hasChanged = true;
