@@ -92,13 +92,17 @@ export function widensInPlace(wide: ColumnType, narrow: ColumnType): boolean {
   return holds(wide, narrow) && hasCast(narrow, wide);
 }
 
-/** Whether Java Paimon is known to have a cast, exact or not. It has none from one precision of TIME to another. */
+/**
+ * Whether Java Paimon is known to have a cast, exact or not. It has none from one precision of TIME to another, nor from
+ * a date or time to text that is NOT NULL.
+ */
 export function hasCast(from: ColumnType, to: ColumnType): boolean {
-  if (sameType(from, to) || isText(from) || isText(to)) return true;
-  const isNumberOrFlag = (type: ColumnType): boolean => isInteger(type) || type.name === 'BOOLEAN';
+  if (sameType(from, to) || isText(from)) return true;
+  const isIntegerOrFlag = (type: ColumnType): boolean => isInteger(type) || type.name === 'BOOLEAN';
   const hasDay = (type: ColumnType): boolean =>
     type.name === 'DATE' || timestampPrecision(type) !== undefined;
-  return [isNumeric, isNumberOrFlag, hasDay, isBinary].some((isKind) => isKind(from) && isKind(to));
+  if (isText(to)) return isNumeric(from) || isIntegerOrFlag(from) || isBinary(from);
+  return [isNumeric, isIntegerOrFlag, hasDay, isBinary].some((isKind) => isKind(from) && isKind(to));
 }
 
 /** A TIME is stored in milliseconds whatever its precision, so a field of either type takes the values of both. */

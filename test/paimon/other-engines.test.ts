@@ -148,6 +148,7 @@ test.each<[string, Input, string, Input, string, unknown[]]>([
   ['VARCHAR(9)', 'seven', 'INT', 7, '0', [null, null, 7]],
   ['BIGINT', 7n, 'INT', 7, '0', [7, 7, 7]],
   ['DATE', 7, 'INT', 7, '2', [null, null, 7]],
+  ['DATE', 7, 'STRING', '7', '2', [null, null, '7']],
 ])(
   'a key that turns from %s (%s) into %s keeps its id if Java has a cast',
   async (from, old, to, now, id, keys) => {
