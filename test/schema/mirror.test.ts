@@ -126,7 +126,7 @@ describeWithMySql('the default behaviour, mirror', (server) => {
     const file = path.join(tableDir('t'), 'tag', `tag-${tag.name}`);
     fs.writeFileSync(
       file,
-      fs.readFileSync(file, 'utf8').replace(/"tagCreateTime":\[\d+/, '"tagCreateTime":[2020'),
+      fs.readFileSync(file, 'utf8').replace(/"tagCreateTime":\s*\[\s*\d+/, '"tagCreateTime":[2020'),
     );
     await catchUp();
     expect(await tags('t')).toEqual([]);

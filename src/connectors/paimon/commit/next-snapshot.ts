@@ -94,6 +94,9 @@ async function describe(
     totalRecordCount: (kept?.totalRecordCount ?? 0) + recordCount(data),
     deltaRecordCount: recordCount(data),
     changelogRecordCount: recordCount(changed),
+    watermark: latest?.watermark ?? undefined,
+    // As in Java, statistics last until the schema changes.
+    statistics: (latest?.schemaId === schema.id && latest.statistics) || undefined,
     ...about,
   };
 }

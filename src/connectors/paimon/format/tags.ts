@@ -62,28 +62,15 @@ export async function createTag(
     retainedMs,
   }: { snapshotId: number; schemaId: number; retainedMs: number | undefined },
 ): Promise<void> {
+  const snapshot = await folder.load(snapshotKey(snapshotId), (bytes) => JSON.parse(bytes.toString()) as Snapshot);
   const now = new Date();
-  const fields = JSON.stringify({
-    tagCreateTime: [
-      now.getFullYear(),
-      now.getMonth() + 1,
-      now.getDate(),
-      now.getHours(),
-      now.getMinutes(),
-      now.getSeconds(),
-    ],
+  const tag: TagFile = {
+    ...snapshot,
+    schemaId,
+    tagCreateTime: [now.getFullYear(), now.getMonth() + 1, now.getDate(), now.getHours(), now.getMinutes(), now.getSeconds()],
     tagTimeRetained: retainedMs === undefined ? undefined : retainedMs / 1000,
-  });
-  // The text is edited, because parsing would round the 64-bit numbers in another engine's snapshot.
-  const file = await folder.load(snapshotKey(snapshotId), (bytes) =>
-    Buffer.from(
-      bytes
-        .toString()
-        .replace(/("schemaId"\s*:\s*)\d+/, (_, key: string) => key + schemaId)
-        .replace(/\s*\}\s*$/, `,\n  ${fields.slice(1, -1)}\n}`),
-    ),
-  );
-  await folder.store.create(tagKey(name), file);
+  };
+  await folder.store.create(tagKey(name), jsonFile(tag));
 }
 
 function epochMsOf([year, month, day, hour, minute, second = 0]: LocalTime): number {
