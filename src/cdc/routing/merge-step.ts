@@ -5,7 +5,7 @@ import { type Column, displayName, tableId, type TableName, type TableSchema } f
 import type { SchemaPolicy } from '../schema-policy.ts';
 import { catchesUp, type CopyCause, type Definition, type TableEvent } from '../table-event.ts';
 import { indexOfName, keyNames } from '../target-schema.ts';
-import { holds, isText, sameType } from '../types.ts';
+import { holds, isText, sameType, widensInPlace } from '../types.ts';
 import type { Redefinition } from './source-table.ts';
 import type { News } from './target-table.ts';
 import { widestSchema } from './widest.ts';
@@ -216,12 +216,13 @@ export class MergeStep {
     const cause = this.#statement === undefined ? '' : `: ${this.#statement}`;
     const keyOf = ({ primaryKey, columns }: TableSchema): unknown =>
       primaryKey.map((index) => columns[index]!).map(({ name, type }) => [name.toLowerCase(), type]);
+    const fits = this.settings.canCopy ? widensInPlace : holds;
     // The sink converts what it has of a widened column, but not the rows of a copy that is under way.
     const isConverted = this.#widenedBy && !wasCopying && !this.#cause;
     const retyped = after.columns.find(
       ({ name, type, isWidened }) =>
         !(isWidened && isConverted) &&
-        !holds(type, before.columns[indexOfName(before.columns, name)]?.type ?? type),
+        !fits(type, before.columns[indexOfName(before.columns, name)]?.type ?? type),
     );
     if (retyped || !isDeepStrictEqual(keyOf(before), keyOf(after)))
       this.#readAll({

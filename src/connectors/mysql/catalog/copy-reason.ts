@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { indexOfName } from '../../../cdc/target-schema.ts';
-import { holds } from '../../../cdc/types.ts';
+import { holds, widensInPlace } from '../../../cdc/types.ts';
 import type { TableOutcome } from '../ddl/outcome.ts';
 import type { CapturedTable, ColumnTarget } from './captured-table.ts';
 import { hasText } from './definition.ts';
@@ -10,6 +10,7 @@ export function reasonToCopy(
   before: CapturedTable,
   after: CapturedTable,
   { formerNames, rows }: TableOutcome,
+  canCopy: boolean,
 ): string | undefined {
   if (!formerNames) return 'another table has taken its name';
   const formers = formerNames.map((name) =>
@@ -25,7 +26,7 @@ export function reasonToCopy(
   if (!keepsKey) return 'its primary key has changed';
   if (rows !== 'kept') return 'DDL has changed rows without logging them';
   const changed = after.targets.find(
-    (target, index) => formers[index] && !readsTheSame(formers[index], target),
+    (target, index) => formers[index] && !readsTheSame(formers[index], target, canCopy),
   );
   return changed && `the type of ${changed.column.name} has changed`;
 }
@@ -72,9 +73,10 @@ function keyOf({ definition, targets }: CapturedTable): { column: number; part: 
 }
 
 /** Whether a value that MySQL has kept is also the same in the sink. */
-function readsTheSame(before: ColumnTarget, after: ColumnTarget): boolean {
+function readsTheSame(before: ColumnTarget, after: ColumnTarget, canCopy: boolean): boolean {
   const [old, now] = [before.column, after.column];
-  if (!holds(after.type, before.type)) return false;
+  // Without a copy, a field that cannot be widened keeps its type and takes the values.
+  if (!(canCopy ? widensInPlace : holds)(after.type, before.type)) return false;
   if (before.type.name === 'BYTES' && hasText(old)) return old.charset === now.charset;
   // As text, a number or a time shows how many digits its column has.
   if (before.type.name !== 'STRING') return true;

@@ -131,7 +131,7 @@ export class DdlFollower {
       if (rows === 'none') catalog.news.events.push({ kind: 'truncate', table: before.schema, statement });
       return;
     }
-    const cause = reasonToCopy(before, after, outcome);
+    const cause = reasonToCopy(before, after, outcome, catalog.hasServer);
     if (cause && !catalog.hasServer) this.#refuseCopy(before.schema, statement);
     const lostRows = rows === 'fewer' || rows === 'none';
     const copy =
