@@ -1,4 +1,4 @@
-import type { Snapshot } from './metadata.ts';
+import { jsonFile, type Snapshot } from './metadata.ts';
 import { snapshotKey, type TableFolder } from './table-folder.ts';
 
 // A tag is a named copy of a snapshot's file. Every engine keeps the files that it names.
