@@ -99,6 +99,20 @@ describeWithMySql('the default behaviour, mirror', (server) => {
     expect((await tagged()).at(-1)).toEqual(['truncate', '1,10,x,,', '2,20,y,,', '3,30,z,4,']);
   });
 
+  test('the snapshot that such a tag needs is passed over after a crash', async () => {
+    const { sql, start, catchUp, rows, tagged } = await copied();
+    await sql("ALTER TABLE t MODIFY id BIGINT; INSERT INTO t VALUES (3, 30, 'z'); ALTER TABLE t DROP b");
+    const fault = { action: 'kill', at: 2, step: 'link', path: 'snapshot/snapshot-' } as const;
+    expect((await start(['--until-caught-up'], { fault }).exit).signal).toBe('SIGKILL');
+    expect(lines(await rows('t'))).toEqual(['1,10,x', '2,20,y']);
+    await catchUp();
+    expect(lines(await rows('t'))).toEqual(['1,10', '2,20', '3,30']);
+    expect(await tagged()).toEqual([
+      ['alter', '1,10,x', '2,20,y'],
+      ['alter', '3,30,z'],
+    ]);
+  });
+
   test('a table that is renamed and renamed back keeps its history', async () => {
     const { sql, catchUp, changes, tagged, expectMirror, tableDir } = await copied();
     await sql('RENAME TABLE t TO away');

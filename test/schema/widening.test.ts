@@ -20,7 +20,7 @@ const CASES = [
     '2020-01-02 03:04:05.60',
     '0000-00-00 10:00:00.00',
   ],
-  ['VARCHAR(5) CHARSET utf8mb4', "'é'", "CONVERT(_ucs2 x'd800' USING utf8mb4)", 'BYTES', 'c3a9', 'eda080'],
+  ['VARCHAR(5) CHARSET utf8mb4', "'é'", "_ucs2 x'd800'", 'BYTES', 'c3a9', 'eda080'],
   ['VARCHAR(5) CHARSET cp1250', "x'e9'", "x'81'", 'BYTES', 'e9', '81'],
 ] as const;
 

@@ -35,6 +35,8 @@ export type Step = WriteStep | EmptyStep | DropStep | TagStep;
 interface Joinable {
   /** It has no snapshot of its own: readers see it together with the next step, which writes or empties too. */
   readonly joinsNext?: boolean;
+  /** Its snapshot is in the middle of a resync, and is there only for the tag that follows. */
+  readonly isIncomplete?: boolean;
 }
 
 /** Gives the table a schema, unless it has that one, and adds files that were written under it. */

@@ -5,7 +5,13 @@ import type { Logger } from '../../../base/log.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import { consumerKey, writeConsumer } from '../format/consumers.ts';
 import { type ManifestEntry, removalOf } from '../format/manifests.ts';
-import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
+import {
+  INCOMPLETE_PROPERTY,
+  optionsOf,
+  type SchemaFile,
+  type Snapshot,
+  TOKEN_PROPERTY,
+} from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { createTag } from '../format/tags.ts';
 import { BUCKET, type TableProperties } from '../options.ts';
@@ -159,7 +165,10 @@ export class TableCommit {
         commitUser: this.author.commitUser,
         commitIdentifier: identifier,
         commitKind: empties.length > 0 ? 'OVERWRITE' : 'APPEND',
-        properties: { [TOKEN_PROPERTY]: token },
+        properties: {
+          [TOKEN_PROPERTY]: token,
+          ...(steps.at(-1)!.isIncomplete && { [INCOMPLETE_PROPERTY]: 'true' }),
+        },
       },
     };
   }

@@ -128,10 +128,9 @@ export class TableStage {
     const held = this.#held ?? [];
     this.#held = undefined;
     for (const [index, step] of held.entries()) {
-      const isLast = (held[index + 1]?.kind ?? 'tag') === 'tag';
-      this.#steps.push(
-        isLast || step.kind === 'tag' || step.kind === 'drop' ? step : { ...step, joinsNext: true },
-      );
+      const next = held[index + 1]?.kind;
+      if (!next || step.kind === 'tag' || step.kind === 'drop') this.#steps.push(step);
+      else this.#steps.push(next === 'tag' ? { ...step, isIncomplete: true } : { ...step, joinsNext: true });
     }
   }
 
