@@ -104,6 +104,17 @@ describeWithMySql(
       await verify(0);
     });
 
+    test("a value that fits its column only in the writer's zone is kept", async () => {
+      const { sql, catchUp, rows } = await newPipeline(
+        server(),
+        'CREATE TABLE t (id INT PRIMARY KEY, ts TIMESTAMP NULL, day TINYINT(1) AS (DAY(ts)))',
+      );
+      await catchUp();
+      await sql(insert(1));
+      await catchUp();
+      expect(await rows('t')).toMatchObject([{ day: 2 }]);
+    });
+
     test('a job gets them too, also from a position that has no expressions', async () => {
       const { sql, source } = await newDatabase(server(), `${TABLE}; ${insert(1)}`);
       const first = await catchUpJob(source());

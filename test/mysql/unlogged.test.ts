@@ -166,6 +166,13 @@ describeWithMySql('changes that the binlog does not show', (server) => {
     await writing;
   });
 
+  test("a migration's work table is not taken for one that has appeared", async () => {
+    const { sql, file } = await newPipeline(server(), TABLE);
+    const { position } = await readEvents(file);
+    await sql('CREATE TABLE _t_gho LIKE t');
+    expect((await readEvents(file, position)).events).toEqual([]);
+  });
+
   test('a table that the user may no longer read is not taken for dropped', async () => {
     const { sql, database, file } = await newPipeline(
       server(),

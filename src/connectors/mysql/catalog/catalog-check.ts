@@ -183,7 +183,7 @@ export class CatalogCheck {
     const waiting = catalog.findWaiting(name);
     const ours = catalog.find(name)?.definition ?? waiting?.definition;
     if (!ours) {
-      if (waiting || !found) return undefined;
+      if (waiting || !found || !catalog.selects(name)) return undefined;
       return () => catalog.copy({ name, copy: { reason: NEWLY_SELECTED, hasUnloggedDdl: true } });
     }
     if (!found) return () => catalog.unlogged.vanished(name);

@@ -29,11 +29,13 @@ export class DdlFollower {
   async follow(sql: string, session: Session): Promise<void> {
     const { catalog } = this;
     const statement = quoted(sql);
-    const { tables, database } = this.#parse(sql, session);
+    const { tables, database, derivations = [] } = this.#parse(sql, session);
     for (const { after } of tables) if (typeof after === 'object') await catalog.prepare(after);
+    if (catalog.settings.capture.withOrigins) catalog.derivations.push(...derivations);
     for (const outcome of tables) {
       catalog.news.touched.push(outcome.name);
-      this.#followTable(outcome, statement);
+      if (catalog.selects(outcome.name)) this.#followTable(outcome, statement);
+      else this.#followWorkTable(outcome);
     }
     for (const { name, after, rows, isNew } of this.#outcomesFor(sql, session, (it) =>
       catalog.merges.has(it),
@@ -55,12 +57,19 @@ export class DdlFollower {
     this.unexplained = [];
   }
 
-  #parse(sql: string, session: Session): DdlOutcome {
+  #parse(sql: string, session: Session, tracksWorkTables = true): DdlOutcome {
     try {
-      return applyDdl(sql, session, this.#knowledge(/\bEXISTS\b/i.test(sql)));
+      return applyDdl(sql, session, this.#knowledge(/\bEXISTS\b/i.test(sql), tracksWorkTables));
     } catch (error) {
       if (!(error instanceof TailraceError)) throw error;
-      if (error.kind === 'data' && this.#forgetContradicted(sql, session)) return this.#parse(sql, session);
+      if (tracksWorkTables) {
+        // The server can describe a work table after its swap, so one is no reason to stop.
+        const outcome = this.#parse(sql, session, false);
+        this.catalog.workTables = new Map();
+        return outcome;
+      }
+      if (error.kind === 'data' && this.#forgetContradicted(sql, session))
+        return this.#parse(sql, session, false);
       throw cannotFollow(sql, error, this.catalog.settings.capture.names, START_AGAIN);
     }
   }
@@ -79,7 +88,8 @@ export class DdlFollower {
   /** What a statement does to some tables, whatever their definitions. Empty if it cannot be read. */
   #outcomesFor(sql: string, session: Session, tracks: Knowledge['tracks']): readonly TableOutcome[] {
     try {
-      return applyDdl(sql, session, { ...this.#knowledge(false), tracks, table: () => UNKNOWN }).tables;
+      return applyDdl(sql, session, { ...this.#knowledge(false, false), tracks, table: () => UNKNOWN })
+        .tables;
     } catch (error) {
       if (error instanceof TailraceError) return [];
       throw error;
@@ -87,9 +97,11 @@ export class DdlFollower {
   }
 
   /** CREATE TABLE IF NOT EXISTS is logged also when it does nothing, so it tells nothing of a table that may be there. */
-  #knowledge(mayDoNothing: boolean): Knowledge {
+  #knowledge(mayDoNothing: boolean, tracksWorkTables: boolean): Knowledge {
     const { catalog } = this;
     const table = (name: TableName): TableState => {
+      if (!catalog.selects(name))
+        return catalog.workTables.get(catalog.idOf(name)) ?? (mayDoNothing ? UNKNOWN : undefined);
       const captured = catalog.find(name)?.definition;
       if (captured) return catalog.hasServer ? captured : withSomeCollation(captured);
       const waiting = catalog.findWaiting(name);
@@ -99,14 +111,22 @@ export class DdlFollower {
     };
     return {
       ignoresCase: catalog.settings.ignoresCase,
-      tracks: (name) => catalog.selects(name),
+      tracks: (name) => catalog.selects(name) || (tracksWorkTables && catalog.isWorkTable(name)),
       table,
       tablesIn: (database) =>
-        [...catalog.saved.tables, ...catalog.waitingNames]
+        [...catalog.saved.tables, ...catalog.waitingNames, ...catalog.workTables.values()]
           .filter((name) => catalog.fold(name.database) === database)
           .map((name) => ({ database: name.database, table: name.table })),
       defaultCollation: (database) => catalog.databases?.get(database),
     };
+  }
+
+  #followWorkTable({ name, after }: TableOutcome): void {
+    const { catalog } = this;
+    const tables = new Map(catalog.workTables);
+    if (typeof after === 'object') tables.set(catalog.idOf(name), after);
+    else tables.delete(catalog.idOf(name));
+    catalog.workTables = tables;
   }
 
   #followTable(outcome: TableOutcome, statement: string): void {
@@ -117,7 +137,8 @@ export class DdlFollower {
     const before = catalog.find(name);
     const definition = after === UNKNOWN ? undefined : { ...after, ...name };
     const isUsable = definition && faultsOf(definition, catalog.settings.capture.names).length === 0;
-    if (before && isUsable) return this.#alter(before, catalog.capture(definition), outcome, statement);
+    if (before && isUsable)
+      return this.#alter(before, catalog.capture(definition, outcome.formerNames), outcome, statement);
     // In an archive, a table appears with its first row.
     if (!catalog.hasServer) return before && this.#refuseCopy(name, statement);
     const isCreated = rows === 'none' && !catalog.nameOf(name);
@@ -138,7 +159,7 @@ export class DdlFollower {
       if (rows === 'none') catalog.news.events.push({ kind: 'truncate', table: before.schema, statement });
       return;
     }
-    const cause = reasonToCopy(before, after, outcome);
+    const cause = reasonToCopy(before, after, outcome, catalog.hasServer);
     if (cause && !catalog.hasServer) this.#refuseCopy(before.schema, statement);
     const lostRows = rows === 'fewer' || rows === 'none';
     const copy =

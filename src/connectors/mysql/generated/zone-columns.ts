@@ -9,6 +9,7 @@ import { Connection } from '../client/connection.ts';
 import { quoteName } from '../client/quote.ts';
 import { dependsOnZone } from '../ddl/zone-dependence.ts';
 import type { ServerOptions } from '../options.ts';
+import { UnfitValue } from '../values/unfit-value.ts';
 import { inputSql, inputText } from './inputs.ts';
 import { pushResult, resultSql } from './results.ts';
 
@@ -31,17 +32,29 @@ export class ZoneColumns {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Replaces those columns' values. If it fails, it can be called again with the same batches. */
-  async compute(batches: readonly ChangeBatch[]): Promise<void> {
+  /** Replaces those columns' values. Like a decoder, it throws an `UnfitValue`. */
+  async compute(batch: ChangeBatch): Promise<void> {
+    const table = this.catalog.tableOf(batch.schema)!;
+    // One column can be the input of a later one.
+    for (const [index, { zoneExpression }] of table.definition.columns.entries()) {
+      if (zoneExpression === undefined || batch.length === 0) continue;
+      await this.#computeColumn(table, index, batch).catch((error: unknown) => {
+        if (isTransient(error) || error instanceof UnfitValue) throw error;
+        throw located(`Computing ${table.targets[index]!.label}`, error);
+      });
+    }
+  }
+
+  /** The same for changes from the binlog. If it fails, it can be called again with the same batches. */
+  async computeLogged(batches: readonly ChangeBatch[]): Promise<void> {
+    const { catalog } = this;
     for (const batch of batches) {
-      const table = this.catalog.tableOf(batch.schema)!;
-      // One column can be the input of a later one.
-      for (const [index, { zoneExpression }] of table.definition.columns.entries()) {
-        if (zoneExpression === undefined || batch.length === 0) continue;
-        await this.#computeColumn(table, index, batch).catch((error: unknown) => {
-          throw isTransient(error) ? error : located(`Computing ${table.targets[index]!.label}`, error);
-        });
-      }
+      await this.compute(batch).catch((error: unknown) => {
+        if (!(error instanceof UnfitValue)) throw error;
+        // These rows cannot be decoded again, so a copy has to meet the value and widen its column.
+        const reason = `in the server's time zone, ${error.message}`;
+        if (catalog.find(batch.schema)) catalog.unlogged.resync(batch.schema, { reason });
+      });
     }
   }
 

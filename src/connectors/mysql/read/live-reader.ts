@@ -4,7 +4,7 @@ import { formatCount, formatDuration } from '../../../base/format.ts';
 import { backoffMs, pause } from '../../../base/waiting.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
-import type { ChangeEvent, TableEvent } from '../../../cdc/table-event.ts';
+import { catchesUp, type ChangeEvent, type TableEvent } from '../../../cdc/table-event.ts';
 import type { SourceBatch, SourceContext } from '../../../runtime/contracts/source.ts';
 import { BinlogReader, OrderChanged } from '../binlog/binlog-reader.ts';
 import { dumpAfter, DumpFailed, serverFiles } from '../binlog/dump.ts';
@@ -64,6 +64,7 @@ export class LiveReader {
   ) {
     const { catalog, position } = start;
     const { startOver, audit = false } = options;
+    const copy = audit ? {} : options.copyAll;
     this.catalog = catalog;
     this.#goal = start.executed;
     const files = serverFiles(server, context.signal);
@@ -83,9 +84,9 @@ export class LiveReader {
     );
     this.#describer = new Describer(catalog);
     this.#check = new CatalogCheck(catalog, () => this.binlog.interrupt());
-    this.#requests = new ResyncRequests(position.served, startOver);
-    if (audit)
-      for (const { definition } of catalog.tables) catalog.copy({ name: definition, definition, copy: {} });
+    this.#requests = new ResyncRequests(position.served, startOver?.id);
+    if (copy)
+      for (const { definition } of catalog.tables) catalog.copy({ name: definition, definition, copy });
   }
 
   static async open(
@@ -187,7 +188,7 @@ export class LiveReader {
         throw lostConnection(this.server, 'the server ended the dump');
       this.#decoded = binlog.takeChanges();
     }
-    await this.#zoneColumns.compute(this.#decoded);
+    await this.#zoneColumns.computeLogged(this.#decoded);
     const holdWatermark = this.#isCopying;
     const records: ChangeEvent[] = [...(await snapshot.admit(control, this.#decoded)), ...this.#takeEvents()];
     this.#decoded = [];
@@ -224,8 +225,9 @@ export class LiveReader {
     this.#describer.follow(news);
     this.#check.follow(news);
     for (const event of news.events) {
-      const { reason, takesOver } = (event.kind === 'define' && event.copy) || {};
-      if (reason && !takesOver) this.#inform(`Reading all of ${displayName(event.table)}, because ${reason}`);
+      const copy = event.kind === 'define' ? event.copy : undefined;
+      if (copy?.reason && !catchesUp(copy))
+        this.#inform(`Reading all of ${displayName(event.table)}, because ${copy.reason}`);
     }
     return news.events;
   }

@@ -7,6 +7,7 @@ import type { Catalog, CatalogNews } from '../catalog/catalog.ts';
 import type { Connection } from '../client/connection.ts';
 import { readLogStatus, requireVisible } from '../client/server-status.ts';
 import type { ZoneColumns } from '../generated/zone-columns.ts';
+import { UnfitValue } from '../values/unfit-value.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
 import { isAtOrPast, type LogOffset } from '../wire/log-offset.ts';
 import { type ChunkQuery, type ChunkRows, contradictsDefinition, MAX_CHUNK_BYTES } from './chunk-query.ts';
@@ -202,7 +203,7 @@ export class Snapshot {
       if (event.kind !== 'define') continue;
       // A table that was up to date does not wait for the first copy of others.
       const isResync = event.copy!.reason !== undefined;
-      this.#copies[isResync && event.statement ? 'unshift' : 'push']({
+      this.#copies[isResync && (event.statement || event.widenedBy) ? 'unshift' : 'push']({
         table: table!,
         after: undefined,
         isResync,
@@ -215,18 +216,20 @@ export class Snapshot {
   withRestart(event: TableEvent): TableEvent {
     if (event.kind !== 'define' || event.copy || !this.#copies[this.#placeOf(event.table)]?.isResync)
       return event;
-    return {
-      ...event,
-      copy: { reason: `DDL came during its resync: ${event.statement}`, changedColumns: [] },
-    };
+    const reason = event.widenedBy
+      ? 'a column was widened during its resync'
+      : `DDL came during its resync: ${event.statement}`;
+    return { ...event, copy: { reason, changedColumns: [] } };
   }
 
   /** Step 5, once `isReady`, between transactions. */
   release(): ChangeEvent[] {
     const { copy, result, end, changes } = this.#chunk!;
     if ('error' in result) {
-      if (!contradictsDefinition(result.error)) throw result.error;
-      this.catalog.unlogged.altered(copy.table.schema);
+      // The news of either makes `follow` drop the chunk, which is then read again.
+      if (result.error instanceof UnfitValue) this.catalog.widen(copy.table, result.error, 'copy');
+      else if (contradictsDefinition(result.error)) this.catalog.unlogged.altered(copy.table.schema);
+      else throw result.error;
       return [];
     }
     const rows = changes.length > 0 ? overlay(result.rows, changes) : result.rows;
@@ -252,12 +255,12 @@ export class Snapshot {
   #select(table: CapturedTable, after: Key | undefined, limit: number): Promise<Selected> {
     const selected = this.throttle.charge(async () => {
       const chunk = await this.query.select(table, after, limit);
-      await this.zoneColumns.compute([chunk.rows]);
+      await this.zoneColumns.compute(chunk.rows);
       return chunk;
     });
     return selected.catch((error: unknown) => ({
       error:
-        isTransient(error) || contradictsDefinition(error)
+        isTransient(error) || error instanceof UnfitValue || contradictsDefinition(error)
           ? error
           : located(`Reading ${displayName(table.schema)}`, error),
     }));

@@ -7,6 +7,8 @@ interface Field {
   readonly description?: string | null;
 }
 
+export const FIRST_SNAPSHOT = 'tailrace.first-snapshot';
+
 /** `schema/schema-<id>`. */
 export interface SchemaFile {
   readonly version?: number;
@@ -20,6 +22,8 @@ export interface SchemaFile {
   readonly timeMillis: number;
   /** Only while it is staged, and never in a file: its comments come from the source, so they must be stored too. */
   readonly setsComments?: true;
+  /** The id of the snapshot that was committed right after it. Other engines ignore it. */
+  readonly [FIRST_SNAPSHOT]?: number;
 }
 
 /** `snapshot/snapshot-<id>`. Java writes null for some of the optional fields. */
@@ -42,11 +46,21 @@ export interface Snapshot {
   readonly totalRecordCount: number;
   readonly deltaRecordCount: number;
   readonly changelogRecordCount?: number;
+  /** Other engines set these two. */
+  readonly watermark?: number | null;
+  readonly statistics?: string | null;
   readonly properties?: Readonly<Record<string, string>> | null;
 }
 
 /** The snapshot property that holds the token of a commit of ours. */
 export const TOKEN_PROPERTY = 'tailrace.commit-token';
+
+/** The snapshot property that marks one from the middle of a resync. A complete one follows in the same commit. */
+export const INCOMPLETE_PROPERTY = 'tailrace.incomplete';
+
+export function isOurs({ properties }: Snapshot): boolean {
+  return properties?.[TOKEN_PROPERTY] !== undefined;
+}
 
 /** The key of a table's files: the primary key without the partition columns. */
 export function trimmedKey({ primaryKeys, partitionKeys }: SchemaFile): string[] {
@@ -71,8 +85,13 @@ export function standsFor(file: SchemaFile, wanted: SchemaFile): boolean {
   return sameLayout(file, wanted) && (!wanted.setsComments || comments(file) === comments(wanted));
 }
 
+/** Flink writes the least and the greatest long, which a number rounds to one that Java cannot read. */
 export function jsonFile(value: object): Buffer {
-  return Buffer.from(JSON.stringify(value, undefined, 2));
+  const text = JSON.stringify(value, undefined, 2).replace(
+    /^( {2}"\w+": )(-?)9223372036854776000\b/gm,
+    (_, name: string, minus: string) => name + String(minus ? -(2n ** 63n) : 2n ** 63n - 1n),
+  );
+  return Buffer.from(text);
 }
 
 /** A table's options, with the defaults that older versions of the schema file had. */

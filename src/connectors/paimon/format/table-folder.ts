@@ -3,7 +3,7 @@ import type { TableName } from '../../../cdc/schema.ts';
 import { type ByteRange, listNumbered, type ObjectStore } from '../../../storage/object-store.ts';
 import { decodeAvro } from './avro.ts';
 import { type ManifestEntry, type ManifestFile, replay } from './manifests.ts';
-import type { SchemaFile, Snapshot } from './metadata.ts';
+import { FIRST_SNAPSHOT, INCOMPLETE_PROPERTY, type SchemaFile, type Snapshot } from './metadata.ts';
 
 export const DATABASE_SUFFIX = '.db';
 export const LATEST_HINT = 'snapshot/LATEST';
@@ -13,7 +13,10 @@ export const schemaKey = (id: number): string => `schema/schema-${id}`;
 export const snapshotKey = (id: number): string => `snapshot/snapshot-${id}`;
 export const manifestKey = (name: string): string => `manifest/${name}`;
 
-const RESTORE = 'Restore it from a backup, or delete the table and run its pipeline with --resync.';
+const REPAIR = 'Restore it from a backup. If a pipeline writes the table, tailrace verify --repair mends it.';
+/** Without its schemas and snapshots, not even a new snapshot can be added to a table. */
+const REPLACE =
+  "Restore it from a backup. If a pipeline writes the table, move the table's folder away, and tailrace verify --repair fills it again.";
 
 /** Reads the metadata of one table. Other processes may commit meanwhile, so nothing is kept. */
 export class TableFolder {
@@ -44,6 +47,16 @@ export class TableFolder {
     return this.load(schemaKey(id), (bytes) =>
       parseJson<SchemaFile>(bytes, ['id', 'fields', 'partitionKeys', 'primaryKeys', 'options']),
     );
+  }
+
+  /** The newest complete snapshot, and the schema to read it with. A schema whose own snapshot is yet to come is passed over. */
+  async current(): Promise<{ snapshot: Snapshot | undefined; schema: SchemaFile | undefined }> {
+    let snapshot = await this.latestSnapshot();
+    while (snapshot?.properties?.[INCOMPLETE_PROPERTY]) snapshot = await this.snapshot(snapshot.id - 1);
+    let schema = await this.latestSchema();
+    while (snapshot && schema && schema.id > snapshot.schemaId && (schema[FIRST_SNAPSHOT] ?? 0) > snapshot.id)
+      schema = await this.schema(schema.id - 1);
+    return { snapshot, schema };
   }
 
   /** The time of the first schema. Undefined if there is no table here. */
@@ -140,11 +153,11 @@ export class TableFolder {
   /** The error for a file that could not be decoded. */
   explain(key: string, error: unknown): Error {
     if (error instanceof TailraceError || (error instanceof Error && 'syscall' in error)) return error;
-    return new BadFile(`${this.store.locate(key)} is damaged (${messageOf(error)})`);
+    return new BadFile(`${this.store.locate(key)} is damaged (${messageOf(error)})`, key);
   }
 
   #missing(key: string): MissingFile {
-    return new MissingFile(`${this.store.locate(key)} is missing from its table`);
+    return new MissingFile(`${this.store.locate(key)} is missing from its table`, key);
   }
 
   async #loadIfPresent<T>(key: string, decode: (bytes: Buffer) => T): Promise<T | undefined> {
@@ -158,8 +171,16 @@ export class TableFolder {
 }
 
 export class BadFile extends TailraceError {
-  constructor(readonly fault: string) {
-    super('data', `${fault}. ${RESTORE}`);
+  /** Whether new data files and manifests would mend the table. */
+  readonly isRepairable: boolean;
+
+  constructor(
+    readonly fault: string,
+    key: string,
+  ) {
+    const isRepairable = !/^(schema|snapshot)\//.test(key);
+    super('data', `${fault}. ${isRepairable ? REPAIR : REPLACE}`);
+    this.isRepairable = isRepairable;
   }
 }
 
