@@ -294,7 +294,7 @@ class Evolution {
   #reorder(): void {
     const { policy } = this.verdicts;
     const { statement, copy } = this.definition;
-    if (!policy.followsExactly || !(statement || catchesUp(copy))) return;
+    if (!policy.followsExactly || !(statement || catchesUp(copy) || copy?.hasUnloggedDdl)) return;
     const { columns } = this.#after;
     const place = ({ name }: Field): number => (indexOfName(columns, name) + 1 || columns.length + 1) - 1;
     const older = this.#fields.filter(({ id }) => id <= this.target.highestFieldId).map(place);

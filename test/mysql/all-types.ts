@@ -27,11 +27,7 @@ export async function copyAllTypes(server: MySqlServer, source: Settings['source
   const rows = await copied.rows('all_types');
   expect(rows.map((row) => row.id)).toEqual([1, 2, 3, 4, 5, 6]);
   expect(await live.rows('all_types')).toEqual(rows);
-  // The binlog does not tell TINYINT(1) from TINYINT.
-  const bool1 = [-128, 127, 0, null, 2, null];
-  expect(await archived.rows('all_types')).toEqual(
-    rows.map((row, index) => ({ ...row, bool1: bool1[index] })),
-  );
+  expect(await archived.rows('all_types')).toEqual(rows);
   await live.expectExact('all_types');
   return { rows, copied, binlogLog, snapshotLog };
 }

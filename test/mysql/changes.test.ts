@@ -120,20 +120,22 @@ describeWithMySql(
       expect(deleted.map(({ before }) => before)).toStrictEqual(changes.map(({ after }) => after));
     });
 
-    test('text that is not Unicode is reported, and bytesColumns keeps it', async () => {
+    test('text that is not Unicode stops the job, and bytesColumns keeps it', async () => {
       const { database, source } = await newDatabase(
         server(),
         `CREATE TABLE t (id INT PRIMARY KEY, c TEXT CHARACTER SET cp1250, u TEXT, fine TEXT);
          INSERT INTO t VALUES (1, x'6181', _ucs2 x'D800', x'EFBFBD')`,
       );
-      const replaced = await catchUp(source());
-      expect(replaced.changes[0].after).toEqual({ id: 1, c: 'a?', u: '\ufffd'.repeat(3), fine: '\ufffd' });
-      expect(replaced.log.match(/(?<=\.t\.)\w+(?= holds .* name it in bytesColumns)/g)).toEqual(['c', 'u']);
+      await expect(catchUp(source())).rejects.toThrow(/t\.c holds cp1250 bytes .* name it in bytesColumns/);
+      await expect(catchUp(source({ bytesColumns: [`${database}.t.c`] }))).rejects.toThrow(
+        /t\.u holds bytes that are not valid UTF-8/,
+      );
 
       const kept = await catchUp(source({ bytesColumns: [`${database}.t.c`, /\.u$/] }));
       expect(kept.changes[0].after).toMatchObject({
         c: Buffer.of(0x61, 0x81),
         u: Buffer.of(0xed, 0xa0, 0x80),
+        fine: '\ufffd',
       });
       expect(kept.log).not.toContain('warning');
     });

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
+import { describeWithMySql, newArchivePipeline, newPipeline } from '../support/pipeline.ts';
 import { copyAllTypes } from './all-types.ts';
 
 function typesOf(tableDir: string) {
@@ -26,15 +26,15 @@ describeWithMySql(
         vc300: 'VARCHAR(300)', utf16_s: 'VARCHAR(20)', tt: 'STRING', bin4: 'BINARY(4)', vb: 'VARBINARY(20)', lb: 'BYTES',
         en: 'STRING', st: { type: 'ARRAY', element: 'STRING' }, js: 'STRING', geo: 'STRING', hidden: 'INT',
       });
-      expect(column('bool1')).toEqual([true, true, false, null, true, null]);
-      expect(column('d')).toEqual(['1000-01-01', '9999-12-31', null, null, null, null]);
+      expect(column('bool1')).toEqual([-128, 127, 0, null, 2, null]);
+      expect(column('d')).toEqual(['1000-01-01', '9999-12-31', null, null, '2024-00-15', '2023-02-31']);
       expect(column('dt6')).toEqual([
-        '1000-01-01T00:00:00.000001',
-        '9999-12-31T23:59:59.999999',
+        '1000-01-01 00:00:00.000001',
+        '9999-12-31 23:59:59.999999',
         null,
         null,
-        '1969-12-31T23:59:59.999999',
-        null,
+        '1969-12-31 23:59:59.999999',
+        '2024-02-00 01:02:03.000004',
       ]);
       expect(column('dt3').slice(4)).toEqual(['1582-10-10T00:00:00.010', '0099-12-31T23:59:59.500']);
       expect(column('ts6').slice(1, 5)).toEqual([
@@ -43,7 +43,7 @@ describeWithMySql(
         null,
         '2024-11-03T06:30:00.000100Z',
       ]);
-      expect(column('t0')).toEqual([null, null, '00:00:00', null, null, null]);
+      expect(column('t0').slice(0, 5)).toEqual(['-838:59:59', '838:59:59', '00:00:00', null, '-00:00:01']);
       expect(column('f32')).toEqual([-3.4028235e38, 3.4028235e38, 0, null, 1.2345678, 16777216]);
       expect(column('bit9')).toEqual(['0100', 'ff01', '0000', null, '0001', null]);
       expect(column('st')).toEqual([['x'], ['x', 'y', 'z z'], [], null, ['z z'], null]);
@@ -58,13 +58,10 @@ describeWithMySql(
       ]);
       expect(column('pt')[0]).toBe('{"coordinates":[-179.5,-90],"type":"Point","srid":4326}');
 
-      const warned = (log: string) =>
-        [...log.matchAll(/^warning: \w+\.all_types\.(\w+) holds .* name it in lossless-columns/gm)]
-          .map((m) => m[1])
-          .sort();
-      expect(warned(snapshotLog)).toEqual('bool1 d dt0 dt3 dt6 t0 t1 t3 t6 ts0 ts6'.split(' '));
-      expect(warned(binlogLog)).toEqual(warned(snapshotLog));
-      expect(snapshotLog).toMatch(/values did not fit: .*all_types\.d 3\b/);
+      const widened = (log: string) =>
+        [...log.matchAll(/^\w+\.all_types\.(\w+) holds .* keeps every value/gm)].map((m) => m[1]).sort();
+      expect(widened(snapshotLog)).toEqual('bool1 d dt6 t0 t1 t3 t6'.split(' '));
+      expect(widened(binlogLog)).toEqual(widened(snapshotLog));
     });
 
     test('with lossless-columns every value reads as MySQL itself prints it', async () => {
@@ -91,7 +88,7 @@ describeWithMySql(
       }
     });
 
-    test('columns that can lose a value are nullable, and keys lose nothing', async () => {
+    test('dates and times are nullable, and keys lose nothing', async () => {
       const pipeline = await newPipeline(
         server(),
         `SET sql_mode = 'ALLOW_INVALID_DATES';
@@ -99,22 +96,22 @@ describeWithMySql(
            PRIMARY KEY (d, b, t));
          INSERT INTO t VALUES (0, 2, '-1:00:00.000001', 0, '1:2:3.456789', 0.25)`,
       );
-      expect(await pipeline.catchUp()).toContain('t.fine holds a time finer than 1 ms');
+      expect(await pipeline.catchUp()).toContain('t.fine holds a time finer than a millisecond');
       await pipeline.sql(
         "INSERT INTO t VALUES ('2023-02-31', 3, '99:00:00', '2024-02-29', '23:59:59.999999', 1.5)",
       );
       await pipeline.catchUp();
-      expect(Object.values(typesOf(pipeline.tableDir('t')))).toEqual([
-        'STRING NOT NULL',
-        'TINYINT NOT NULL',
-        'STRING NOT NULL',
-        'DATE',
-        'TIME(6)',
-        'DOUBLE',
+      expect(await pipeline.columns('t')).toEqual([
+        'd STRING NOT NULL',
+        'b TINYINT NOT NULL',
+        't STRING NOT NULL',
+        'due DATE',
+        'fine STRING',
+        'f DOUBLE',
       ]);
       expect(await pipeline.changes('t')).toEqual([
-        '+I 0000-00-00 2 -01:00:00.000001  01:02:03.456000 0.25',
-        '+I 2023-02-31 3 99:00:00.000000 2024-02-29 23:59:59.999000 1.5',
+        '+I 0000-00-00 2 -01:00:00.000001  01:02:03.456789 0.25',
+        '+I 2023-02-31 3 99:00:00.000000 2024-02-29 23:59:59.999999 1.5',
       ]);
     });
 
@@ -137,20 +134,43 @@ describeWithMySql(
       await pipeline.expectMirror('t');
     });
 
-    test('bytes without a character are counted, kept by lossless-columns, and refused in a key', async () => {
-      const setUp = (
-        key: string,
-      ) => `CREATE TABLE t (id INT, s VARCHAR(5) CHARACTER SET cp1250, PRIMARY KEY (${key}));
-        INSERT INTO t VALUES (1, x'6181')`;
-      const replaced = await newPipeline(server(), setUp('id'));
-      expect(await replaced.catchUp()).toContain('t.s holds cp1250 bytes that have no Unicode character');
-      expect(await replaced.changes('t')).toEqual(['+I 1 a?']);
+    test('timestamps before 1970 and at the ends of their range keep their microseconds', async () => {
+      const times = [
+        '1000-01-01 00:00:00.000001',
+        '1969-12-31 23:59:59.999999',
+        '9999-12-31 23:59:59.999999',
+      ];
+      const { sql, catchUp, rows } = await newPipeline(
+        server(),
+        `CREATE TABLE t (id SERIAL PRIMARY KEY, at DATETIME(6)); INSERT INTO t (at) VALUES ${times.map((time) => `('${time}')`)}`,
+      );
+      await catchUp();
+      await sql('INSERT INTO t (at) SELECT at FROM t ORDER BY id');
+      await catchUp();
+      expect((await rows('t')).map(({ at }) => at)).toEqual(
+        [...times, ...times].map((time) => time.replace(' ', 'T')),
+      );
+    });
 
-      const keyed = await newPipeline(server(), setUp('s'));
-      expect(await keyed.failure()).toContain('two keys could become one');
-      const kept = await newPipeline(server(), setUp('s'), { source: { 'lossless-columns': '\\.*.t.s' } });
+    test('bytes without a character are kept in a key too, and an archive names the remedy', async () => {
+      await server().sql('SET GLOBAL binlog_row_metadata = FULL');
+      await server().purgeBinlogs();
+      const { sql, catchUp, rows, database } = await newPipeline(
+        server(),
+        `CREATE TABLE t (s VARCHAR(5) CHARACTER SET cp1250 PRIMARY KEY); INSERT INTO t VALUES (x'e9')`,
+      );
+      await catchUp();
+      await sql(
+        "INSERT INTO t VALUES (x'6181'); SET GLOBAL binlog_row_metadata = MINIMAL; FLUSH BINARY LOGS",
+      );
+      expect(await catchUp()).toContain('t.s holds cp1250 bytes that have no Unicode character');
+      expect(await rows('t')).toEqual([{ s: '6181' }, { s: 'e9' }]);
+
+      const binlogs = await server().closedBinlogs();
+      expect(await newArchivePipeline(database, binlogs).failure()).toMatch(/lossless-columns, and replay/);
+      const kept = newArchivePipeline(database, binlogs, { 'lossless-columns': '\\.*.t.s' });
       await kept.catchUp();
-      expect(await kept.changes('t')).toEqual(['+I 1 6181']);
+      expect(await kept.rows('t')).toEqual(await rows('t'));
     });
 
     test('labels with emoji need the full row metadata, and then arrive', async () => {

@@ -205,10 +205,8 @@ describeWithMySql(
       await expectMirror('u');
     });
 
-    test('a statement that cannot be followed is quoted, and stops only a pipeline that selects its table', async () => {
-      const { sql, failure, catchUp, configure, resync, expectMirror } = await copied(
-        `${TWO_ROWS} CREATE TABLE u LIKE t`,
-      );
+    test('a statement that contradicts the catalog resyncs its table, if that is selected', async () => {
+      const { sql, catchUp, configure, expectMirror } = await copied(`${TWO_ROWS} CREATE TABLE u LIKE t`);
       const confuse = (table: string) =>
         sql(
           `SET sql_log_bin = 0; ALTER TABLE ${table} ADD x INT; SET sql_log_bin = 1; ALTER TABLE ${table} RENAME COLUMN x TO y`,
@@ -217,8 +215,7 @@ describeWithMySql(
       configure({ source: { 'tables.exclude': '\\.*.u' } });
       await catchUp();
       await confuse('t');
-      expect(await failure()).toMatch(/cannot be followed: ALTER TABLE t RENAME COLUMN x TO y\n.*--resync/);
-      await resync();
+      expect(await catchUp()).toContain('not in the binlog');
       await expectMirror('t');
     });
 

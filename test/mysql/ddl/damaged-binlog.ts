@@ -75,6 +75,8 @@ export function damaged(event: Buffer, chance: Chance) {
   return Buffer.concat([event.subarray(0, at), bytes, event.subarray(at + removed)]);
 }
 
+const isOftenUnfit = ({ name }: { name: string }) => /^(d|dt6|t\d)$/.test(name);
+
 /** Reads events as deeply as any reader does, and gives the bytes of the rows in them. */
 export function readEvents(bytes: Buffer, forObjects = false) {
   const charsets = new Charsets(NAMES);
@@ -100,7 +102,17 @@ export function readEvents(bytes: Buffer, forObjects = false) {
     } else if (type === EVENT.tableMap) {
       body.skip(TABLE_ID_BYTES);
       const map = readTableMap(readTableName(body), body, charsets);
-      decoder = map.definition && new RowDecoder(captureTable(map.definition, capture, charsets, []), map);
+      decoder =
+        map.definition &&
+        new RowDecoder(
+          captureTable(
+            map.definition,
+            capture,
+            charsets,
+            map.definition.columns.filter(isOftenUnfit).map(({ name }) => name),
+          ),
+          map,
+        );
     } else if (events.hasRows(type) && decoder) {
       body.skip(TABLE_ID_BYTES);
       const batch = new ChangeBatch(decoder.table.schema);

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { TailraceError } from '../../../src/base/errors.ts';
+import { UnfitValue } from '../../../src/connectors/mysql/values/unfit-value.ts';
 import { EVENT, HEADER_BYTES } from '../../../src/connectors/mysql/binlog/events.ts';
 import { UNKNOWN } from '../../../src/connectors/mysql/ddl/outcome.ts';
 import {
@@ -113,7 +114,7 @@ for (const version of [MAIN_VERSION, ...OTHER_VERSIONS.slice(0, scaled(0, OTHER_
           try {
             expect(readEvents(bytes, chance.oneIn(2))).toBeLessThan(2000 * bytes.length);
           } catch (error) {
-            if (!(error instanceof TailraceError)) throw error;
+            if (!(error instanceof TailraceError || error instanceof UnfitValue)) throw error;
             refused++;
           }
           expect(process.memoryUsage().arrayBuffers - allocated).toBeLessThan(2 ** 28);

@@ -175,8 +175,13 @@ export class Catalog {
     const { capture, log } = this.settings;
     const fault = `${displayName(definition)}.${column} holds ${value}`;
     const isTranscoded = targets.find((it) => it.column.name === column)!.transcode !== undefined;
-    if (capture.forObjects || (isTranscoded && !this.hasServer))
-      throw new TailraceError('data', `${fault}. To have its bytes, name it in ${capture.names.lossless}.`);
+    const remedy = `To have its bytes, name it in ${capture.names.lossless}`;
+    if (capture.forObjects) throw new TailraceError('data', `${fault}. ${remedy}.`);
+    if (isTranscoded && !this.hasServer)
+      throw new TailraceError(
+        'data',
+        `${fault}. ${remedy}, and replay the archive with a new state and warehouse.`,
+      );
     const id = this.idOf(definition);
     this.#widened = new Map(this.#widened).set(id, [...(this.#widened.get(id) ?? []), column]);
     const table = this.capture(definition);
