@@ -41,6 +41,8 @@ export class ChangeBatch {
   role: 'logged' | 'copied' | 'ahead' = 'logged';
   /** When the first of its rows was logged, in epoch milliseconds. Only the source's own batches have it. */
   loggedAt: number | undefined;
+  /** If a filter has left rows out: for each row, its index in the batch that it was made from. */
+  sourceRows: ArrayLike<number> | undefined;
 
   /** `content` is the number of rows to make room for, or vectors to take over. */
   constructor(

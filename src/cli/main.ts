@@ -116,9 +116,10 @@ program
 
 program
   .command('verify')
-  .description('compare Paimon with MySQL, and exit with 1 on a difference')
+  .description('compare Paimon with MySQL, and exit with 1 on a difference, or 3 on a withheld change')
   .argument('<pipeline.yaml>')
   .option('--repair', 'mend the differences, through the running pipeline if there is one')
+  .option('--table <database.table>', 'compare only this table of MySQL or Paimon; can be repeated', collect)
   .option('--state <dir>', STATE_HELP)
   .addHelpText('after', '\nExample:\n  tailrace verify pipeline.yaml --repair')
   .action(async (file: string, flags: VerifyFlags) =>

@@ -1,59 +1,89 @@
 import { formatCount } from '../base/format.ts';
-import { displayName, type TableName } from '../cdc/schema.ts';
-import type { Mismatch } from '../connectors/paimon/audit/table-audit.ts';
+import { displayName, tableId, type TableName } from '../cdc/schema.ts';
+import type { Mismatch, MismatchKind } from '../connectors/paimon/audit/table-audit.ts';
 import type { VerifyReport } from '../pipeline/verify.ts';
 
-/** For each table. Further rows are counted. */
-const [MAX_DIFFERING_SHOWN, MAX_WITHHELD_SHOWN] = [1000, 10];
+/** How many rows are shown for each table. The others are counted. */
+const MAX_ROWS_SHOWN: Record<MismatchKind, number> = {
+  difference: 1000,
+  collision: 1000,
+  orphan: 0,
+  withheld: 10,
+  uncompared: 10,
+};
 
-/** Prints differences as they are found, and keeps what was withheld for the end. */
+const HEADINGS = {
+  uncompared: 'Not compared, and no difference:',
+  withheld: 'Withheld from Paimon by the settings for schema changes:',
+} as const;
+
+/** What was found in one table. */
+export interface TableResult {
+  readonly table: TableName;
+  /** `unmatched`: it is on one side only, or has another key, so no row could be compared. */
+  readonly status: 'compared' | 'unmatched' | 'skipped';
+  readonly kinds: ReadonlySet<MismatchKind>;
+}
+
+/** Prints differences as they are found, and keeps what was withheld or not compared for the end. */
 export class PrintedReport implements VerifyReport {
-  readonly differing: TableName[] = [];
-  readonly unverified: TableName[] = [];
-  tables = 0;
-  /** A table differs in more than its rows. */
-  hasOtherSchema = false;
-  readonly #withheldLines: string[] = [];
-  #counts = { schema: 0, differing: 0, withheld: 0 };
+  /** By `tableId`. */
+  readonly results = new Map<string, TableResult>();
+  readonly #later = { uncompared: [] as string[], withheld: [] as string[] };
+  /** Of the table under way. */
+  #counts = new Map<MismatchKind, { rows: number; all: number }>();
 
   constructor(private readonly print: (line: string) => void) {}
 
-  mismatch(table: TableName, { withheld, of, describe }: Mismatch): void {
-    const counts = this.#counts;
-    if (of === 'schema' && !withheld) counts.schema++;
-    const isShown =
-      of === 'schema' ||
-      (withheld ? ++counts.withheld <= MAX_WITHHELD_SHOWN : ++counts.differing <= MAX_DIFFERING_SHOWN);
-    if (!isShown) return;
-    const line = `${displayName(table)}: ${describe()}`;
-    if (withheld) this.#withheldLines.push(line);
-    else this.print(line);
+  mismatch(table: TableName, { kind, of, describe }: Mismatch): void {
+    const count = this.#counts.get(kind) ?? { rows: 0, all: 0 };
+    this.#counts.set(kind, count);
+    count.all++;
+    if (of === 'schema' || ++count.rows <= MAX_ROWS_SHOWN[kind]) this.#show(kind, table, describe());
   }
 
   compared(table: TableName, rows: number): void {
-    const { schema, differing, withheld } = this.#counts;
-    const name = displayName(table);
-    this.#counts = { schema: 0, differing: 0, withheld: 0 };
-    this.tables++;
-    this.hasOtherSchema ||= schema > 0;
-    if (schema + differing > 0) this.differing.push(table);
-    if (withheld > MAX_WITHHELD_SHOWN)
-      this.#withheldLines.push(`${name}: and ${formatCount(withheld - MAX_WITHHELD_SHOWN, 'more row')}`);
-    const shown =
-      differing > MAX_DIFFERING_SHOWN ? `, of which the first ${MAX_DIFFERING_SHOWN} are shown` : '';
-    const result =
-      schema + differing > 0 ? `${formatCount(schema + differing, 'difference')}${shown}` : 'all match';
-    this.print(`${name}: ${formatCount(rows, 'row')} compared, ${result}.`);
+    for (const [kind, count] of this.#counts) {
+      const more = count.rows - MAX_ROWS_SHOWN[kind];
+      if (more > 0) this.#show(kind, table, `and ${formatCount(more, 'more row')}`);
+    }
+    const countOf = (kind: MismatchKind): number => this.#counts.get(kind)?.all ?? 0;
+    const [differences, withheld] = [countOf('difference') + countOf('collision'), countOf('withheld')];
+    const found = [
+      ...(differences > 0 ? [formatCount(differences, 'difference')] : []),
+      ...(withheld > 0 ? [formatCount(withheld, 'withheld change')] : []),
+    ];
+    this.print(
+      `${displayName(table)}: ${formatCount(rows, 'row')} compared, ${found.join(' and ') || 'all match'}.`,
+    );
+    this.#end(table, 'compared');
+  }
+
+  unmatched(table: TableName, mismatch: Mismatch): void {
+    this.mismatch(table, mismatch);
+    this.#end(table, 'unmatched');
   }
 
   skipped(table: TableName, why: string): void {
-    this.unverified.push(table);
     this.print(`${displayName(table)}: not compared, because ${why}.`);
+    this.#end(table, 'skipped');
   }
 
-  printWithheld(): void {
-    if (this.#withheldLines.length === 0) return;
-    this.print('\nWithheld by the settings for schema changes or kept by a transform, and not counted:');
-    for (const line of this.#withheldLines) this.print(`  ${line}`);
+  printRest(): void {
+    for (const kind of ['uncompared', 'withheld'] as const) {
+      if (this.#later[kind].length > 0) this.print(`\n${HEADINGS[kind]}`);
+      for (const line of this.#later[kind]) this.print(`  ${line}`);
+    }
+  }
+
+  #show(kind: MismatchKind, table: TableName, text: string): void {
+    const line = `${displayName(table)}: ${text}`;
+    if (kind === 'uncompared' || kind === 'withheld') this.#later[kind].push(line);
+    else this.print(line);
+  }
+
+  #end(table: TableName, status: TableResult['status']): void {
+    this.results.set(tableId(table), { table, status, kinds: new Set(this.#counts.keys()) });
+    this.#counts = new Map();
   }
 }

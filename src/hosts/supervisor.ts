@@ -38,7 +38,14 @@ export async function supervise(
       return 'finished';
     } catch (thrown) {
       const error = (await checkpoints.takeover()) ?? thrown;
-      if (!isTransient(error) || signal?.aborted) throw error;
+      if (!isTransient(error)) throw error;
+      // The stop could as well have come a moment later, in the wait for a retry, so it ends in the same way.
+      if (signal?.aborted) {
+        log.warn(
+          `${messageOf(error)}\nThe next run goes on from the last checkpoint, and publishes what is left.`,
+        );
+        return 'stopped';
+      }
       failures = attempt?.madeProgress || clock.now() - startedMs > HEALTHY_MS ? 1 : failures + 1;
       if (failures > retries) {
         const advice = `Gave up after ${formatCount(failures, 'attempt')}; run again to resume from the last checkpoint.`;
@@ -51,6 +58,8 @@ export async function supervise(
       settings.monitor?.retrying(error);
       await clock.pause(waitMs, signal);
       if (signal?.aborted) return 'stopped';
+      // A job that keeps failing takes no new checkpoint, and whoever asked for a savepoint would wait until it gives up.
+      await settings.savepoints?.serveStored(false).catch((second: unknown) => log.warn(messageOf(second)));
     }
   }
 }

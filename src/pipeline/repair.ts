@@ -1,12 +1,14 @@
 import { TailraceError } from '../base/errors.ts';
-import type { Logger } from '../base/log.ts';
+import { type Logger, onceEach } from '../base/log.ts';
 import { pause } from '../base/waiting.ts';
 import { sourcesOf } from '../cdc/routing/router.ts';
 import { tableId, type TableName } from '../cdc/schema.ts';
 import { upgradePosition } from '../connectors/mysql/read/position.ts';
 import { memoriesOf } from '../connectors/paimon/audit/warehouse-view.ts';
+import { mayRunOnFlink } from '../hosts/flink/run-report.ts';
 import { runJob } from '../hosts/run-job.ts';
 import { ASKER_POLL_MS, patiencePolls } from '../runtime/requests.ts';
+import { RunProbe } from '../savepoints/run-probe.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
 import { pipelineJob, stateOptions } from './job.ts';
@@ -31,22 +33,28 @@ export async function repair(
     state,
     tables.flatMap((table) => sourcesOf(table, routing)),
   );
+  const probe = new RunProbe(state);
+  const inform = onceEach((message) => log.info(message));
   try {
-    let [silentPolls, isAnswered] = [0, false];
+    let [silentPolls, untakenPolls] = [0, 0];
     /** The first checkpoint that has the whole repair. */
     let doneAt: number | undefined;
     for (; !signal.aborted; await pause(ASKER_POLL_MS, signal)) {
       const saved = await readSavedState(state, pipeline.name);
       if (saved && hasResynced(saved, request.id, tables)) doneAt ??= saved.checkpointId;
-      silentPolls = (await request.takeAnswer()) ? 0 : silentPolls + 1;
-      if (silentPolls === 0 && !isAnswered) log.info('The running pipeline has taken up the repair.');
-      isAnswered ||= silentPolls === 0;
+      // Only an open source takes the request. The probe is answered also while the run waits to retry.
+      const isTaken = await request.takeAnswer();
+      const isAlive = (saved !== undefined && (await probe.hasAnswered(saved.runId))) || isTaken;
+      [silentPolls, untakenPolls] = [isAlive ? 0 : silentPolls + 1, isTaken ? 0 : untakenPolls + 1];
+      if (isTaken) inform('The running pipeline has taken up the repair.');
       if (doneAt !== undefined && saved!.firstPending > doneAt) return;
+      if (isAlive && untakenPolls >= patiencePolls(state))
+        inform('The pipeline runs, but is not reading: its log says why. The repair waits for it.');
       if (silentPolls < patiencePolls(state)) continue;
-      // Being wrong about that only fences the one that runs.
+      if (saved) await refuseRunOnFlink(state, saved.runId);
       log.info('The pipeline is not running, so it is run until the repair is published.');
       if (await runUntilCaughtUp(pipeline, context)) return;
-      [silentPolls, isAnswered] = [0, false];
+      [silentPolls, untakenPolls] = [0, 0];
     }
     throw new TailraceError(
       'transient',
@@ -54,7 +62,18 @@ export async function repair(
     );
   } finally {
     await request.withdraw();
+    await probe.withdraw();
   }
+}
+
+/** While Flink waits to restart a job, no process of the job is there to answer. */
+async function refuseRunOnFlink(state: ObjectStore, runId: string): Promise<void> {
+  if (!(await mayRunOnFlink(state, runId))) return;
+  throw new TailraceError(
+    'state',
+    'The pipeline last ran on Flink, and does not answer. Flink may be about to restart it, so it is not run here. ' +
+      'Repair again once it runs; if it has ended, start it with tailrace run.',
+  );
 }
 
 function hasResynced(saved: SavedState, requestId: string, tables: readonly TableName[]): boolean {

@@ -1,6 +1,12 @@
 import type { TableName } from '../cdc/schema.ts';
 import type { ResyncRequest } from '../connectors/mysql/options.ts';
-import { answerRequests, type OpenRequest, Request, watchRequests } from '../runtime/requests.ts';
+import {
+  answerRequests,
+  type OpenRequest,
+  readRequests,
+  Request,
+  watchRequests,
+} from '../runtime/requests.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 
 // A pipeline saves the id of a request for a resync in its position, to take it up only once.
@@ -14,6 +20,10 @@ export async function requestResync(
   const request = new Request<TableName[]>(state, KIND);
   await request.send(tables.map(({ database, table }) => ({ database, table })));
   return request;
+}
+
+export function readResyncs(state: ObjectStore): Promise<OpenRequest<TableName[]>[]> {
+  return readRequests(state, KIND);
 }
 
 /** Reports the open requests before it resolves, and then at every poll until the signal is aborted. */

@@ -1,5 +1,6 @@
 import { Router, type SavedRouting } from '../cdc/routing/router.ts';
 import { hasRules } from '../cdc/routing/rules.ts';
+import type { TracedRows } from '../cdc/routing/traced-rows.ts';
 import type { TableName } from '../cdc/schema.ts';
 import { SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { ChangeEvent } from '../cdc/table-event.ts';
@@ -29,12 +30,17 @@ export class RoutedReader {
     pipeline: Pipeline,
     options: MySqlOptions,
     context: SourceContext<PipelinePosition>,
+    trace?: (rows: TracedRows) => void,
   ): Promise<RoutedReader> {
     const { rules, sink } = pipeline;
     const { schemaPolicy: policy = new SchemaPolicy(), partitionKeys = new Map() } = sink;
     // A comparison fills no table.
     const log = options.audit ? { info: () => undefined, warn: () => undefined } : context.log;
-    const router = new Router(rules, { policy, partitionKeys, log, canCopy: !('archive' in options.from) });
+    const router = new Router(
+      rules,
+      { policy, partitionKeys, log, canCopy: !('archive' in options.from) },
+      trace,
+    );
     const closeFunctions = await openFunctions(pipeline);
     let reader: BatchReader | undefined;
     try {

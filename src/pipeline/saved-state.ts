@@ -1,6 +1,6 @@
 import { TailraceError } from '../base/errors.ts';
 import { checkRoutingVersion } from '../cdc/routing/router.ts';
-import type { SavedSink } from '../connectors/paimon/audit/warehouse-view.ts';
+import type { SavedOwner } from '../connectors/paimon/audit/resumption.ts';
 import type { Receipt, Staged } from '../connectors/paimon/commit/messages.ts';
 import type { SinkState, SourceState } from '../runtime/checkpoints/checkpoint.ts';
 import { MAIN_SPLIT } from '../runtime/contracts/source.ts';
@@ -12,8 +12,10 @@ import type { PipelinePosition } from './routed-reader.ts';
 export const [SOURCE_ID, SINK_ID] = ['mysql', 'paimon'];
 
 /** A pipeline's newest checkpoint. */
-export interface SavedState extends SavedSink {
+export interface SavedState extends SavedOwner {
   readonly checkpointId: number;
+  /** Of the run that wrote it. */
+  readonly runId: string;
   /** The id of the oldest checkpoint that may not be published. */
   readonly firstPending: number;
   /** As it was saved: see `upgradePosition`. */
@@ -36,6 +38,8 @@ export async function readSavedState(state: ObjectStore, name: string): Promise<
   checkRoutingVersion(decoded.routing);
   return {
     checkpointId: checkpoint.id,
+    runId: checkpoint.runId,
+    stateId: checkpoint.stateId,
     firstPending: pending[0]?.checkpointId ?? Infinity,
     position: decoded,
     receipt: receipt && (decodeValue(receipt) as Receipt),

@@ -1,40 +1,54 @@
 import { isDeepStrictEqual } from 'node:util';
+import { groupBy } from '../base/collections.ts';
 import { unsupported } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { ChangeBatch } from '../cdc/change-batch.ts';
-import { targetsOf } from '../cdc/routing/route.ts';
+import type { TracedRows } from '../cdc/routing/traced-rows.ts';
 import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../cdc/schema.ts';
 import { SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { ChangeEvent, TableEvent } from '../cdc/table-event.ts';
 import { hasVolatileKey, keyNames } from '../cdc/target-schema.ts';
+import { listTables } from '../connectors/mysql/catalog/describe.ts';
 import { isSelected } from '../connectors/mysql/catalog/selection.ts';
-import { randomServerId } from '../connectors/mysql/options.ts';
-import { type Mismatch, TableAudit } from '../connectors/paimon/audit/table-audit.ts';
-import { WarehouseView } from '../connectors/paimon/audit/warehouse-view.ts';
+import { Connection } from '../connectors/mysql/client/connection.ts';
+import type { ServerOptions } from '../connectors/mysql/options.ts';
+import {
+  type Mismatch,
+  type MismatchKind,
+  ofSchema,
+  TableAudit,
+} from '../connectors/paimon/audit/table-audit.ts';
+import { type SavedSink, tablesOf, WarehouseView } from '../connectors/paimon/audit/warehouse-view.ts';
 import { BlockFiles } from '../connectors/paimon/resync/block-files.ts';
-import { stoppedBy } from '../operators/dead-letters.ts';
-import { MAIN_SPLIT } from '../runtime/contracts/source.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
-import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
-import { type SavedState, SOURCE_ID } from './saved-state.ts';
+import type { PipelinePosition } from './routed-reader.ts';
+import type { SavedState } from './saved-state.ts';
+import { withSecondReader } from './second-reader.ts';
+import { isOwnTable, narrowedTo, routedTo, tablesNamed } from './verify-scope.ts';
 
-/** Each table ends with one call of `compared` or `skipped`. */
+/** Each table ends with one call of `compared`, `unmatched` or `skipped`. */
 export interface VerifyReport {
   mismatch(table: TableName, mismatch: Mismatch): void;
   compared(table: TableName, rows: number): void;
+  /** The table differs as a whole, so no row is compared. */
+  unmatched(table: TableName, mismatch: Mismatch): void;
   skipped(table: TableName, why: string): void;
 }
 
 export interface VerifyContext {
   /** An empty place for about as many bytes as the largest table has. */
   readonly scratch: ObjectStore;
+  /** The Paimon tables to compare. By default, all. */
+  readonly only?: readonly TableName[];
   readonly report: VerifyReport;
   readonly log: Logger;
   readonly signal: AbortSignal;
 }
 
 const BUFFER_BYTES = 16 * 2 ** 20;
+const NOT_COPIED = 'it is not completely copied. Let the pipeline catch up';
+const NOTHING_SAVED: SavedSink = { receipt: undefined, pending: [] };
 
 /**
  * Compares MySQL with Paimon. A second source starts at the checkpoint's position and copies every table, so each
@@ -45,67 +59,66 @@ export async function verify(
   saved: SavedState | undefined,
   context: VerifyContext,
 ): Promise<number> {
+  serverOf(pipeline);
+  const { only, log } = context;
+  const ids = only && new Set(only.map(tableId));
+  const stored = (await ownTables(pipeline, saved)).filter((name) => ids?.has(tableId(name)) ?? true);
+  const part = only ? narrowedTo(only, pipeline, saved?.position) : { pipeline, position: saved?.position };
   // The snapshots are chosen first, so that the source reads past all that they have.
-  const view = await WarehouseView.open(
-    pipeline.sink,
-    saved ?? { receipt: undefined, pending: [] },
-    context.log,
-  );
+  const view = await WarehouseView.open(pipeline.sink, saved ?? NOTHING_SAVED, stored, log);
   try {
-    return await compare(pipeline, saved, view, context);
+    const verification = new Verification(view, pipeline.sink.schemaPolicy ?? new SchemaPolicy(), context);
+    await compare(part.pipeline, part.position, verification, context);
+    await verification.finish(stored);
+    return verification.loggedChanges;
   } finally {
     await view.close();
   }
 }
 
-async function compare(
+/** The Paimon tables that the user means by these names. */
+export async function chooseTables(
+  names: readonly string[],
   pipeline: Pipeline,
   saved: SavedState | undefined,
-  view: WarehouseView,
-  context: VerifyContext,
-): Promise<number> {
-  const { capture, from } = pipeline.source;
+  signal: AbortSignal,
+): Promise<TableName[]> {
+  const connection = await Connection.open(serverOf(pipeline), signal);
+  const listed = await listTables(connection).finally(() => connection.close());
+  const known = [...listed, ...(saved?.position.tables ?? [])];
+  const selected = known.filter((name) => isSelected(pipeline.source.capture, name));
+  return tablesNamed(names, pipeline, selected, await ownTables(pipeline, saved));
+}
+
+function serverOf({ source: { from } }: Pipeline): ServerOptions {
   if ('archive' in from) throw unsupported('tailrace verify with binlog-archive', 'It needs the server.');
-  const verification = new Verification(view, pipeline.sink.schemaPolicy ?? new SchemaPolicy(), context);
-  const ended = new AbortController();
-  const reader = await RoutedReader.open(
-    pipeline,
-    { ...pipeline.source, from: { ...from, serverId: randomServerId() }, audit: true },
-    {
-      job: pipeline.name,
-      id: SOURCE_ID,
-      log: context.log,
-      instance: { index: 0, count: 1 },
-      positions: new Map<string, PipelinePosition>(saved ? [[MAIN_SPLIT, saved.position]] : []),
-      signal: AbortSignal.any([context.signal, ended.signal]),
-      untilCaughtUp: true,
-      eventTime: false,
-      maxRecords: Infinity,
-      reject(bad) {
-        throw stoppedBy(bad);
-      },
-    },
+  return from;
+}
+
+function ownTables(pipeline: Pipeline, saved: SavedState | undefined): Promise<TableName[]> {
+  return tablesOf(pipeline.sink, saved ?? NOTHING_SAVED, (name) =>
+    isOwnTable(pipeline, saved?.position, name),
   );
-  try {
+}
+
+function compare(
+  pipeline: Pipeline,
+  position: PipelinePosition | undefined,
+  verification: Verification,
+  { log, signal }: VerifyContext,
+): Promise<void> {
+  const traces: TracedRows[] = [];
+  const source = { ...pipeline.source, audit: true };
+  const trace = (rows: TracedRows): void => void traces.push(rows);
+  return withSecondReader(pipeline, { source, position, log, signal, trace }, async (reader) => {
     for (let caughtUp = false; !caughtUp;) {
       const batch = await reader.read();
-      for (const event of batch.records) await verification.accept(event);
+      await verification.accept(batch.records, traces.splice(0));
       caughtUp = 'position' in batch && batch.caughtUp === true;
     }
-  } finally {
-    ended.abort();
-    await reader.close();
-  }
-  const routed = (name: TableName): TableName[] =>
-    targetsOf(name, pipeline.rules.routes, pipeline.rules.routeMode);
-  for (const name of reader.waiting.flatMap(routed))
-    verification.skip(name, 'the pipeline cannot copy it as it is');
-  await verification.finish((name) => {
-    const sole = saved?.position.routing?.targets.get(tableId(name))?.sole;
-    const source = sole === undefined ? name : tableNameOf(sole);
-    return isSelected(capture, source) && routed(source).some((it) => tableId(it) === tableId(name));
+    for (const name of reader.waiting.flatMap((it) => routedTo(pipeline, it)))
+      verification.skip(name, 'the pipeline cannot copy it as it is');
   });
-  return verification.loggedChanges;
 }
 
 class Verification {
@@ -127,11 +140,23 @@ class Verification {
     this.#scratch = new BlockFiles(context.scratch, () => `rows-${count++}`);
   }
 
-  async accept(event: ChangeEvent): Promise<void> {
-    if (!(event instanceof ChangeBatch)) return this.#handle(event);
+  /** `traces` tell where the rows among the events came from. */
+  async accept(events: readonly ChangeEvent[], traces: readonly TracedRows[]): Promise<void> {
+    const untaken = groupBy(traces, ({ rows }) => rows.schema);
+    for (const event of events) {
+      if (!(event instanceof ChangeBatch)) await this.#handle(event);
+      else {
+        await this.#add(event, untaken.get(event.schema) ?? []);
+        untaken.delete(event.schema);
+      }
+    }
+  }
+
+  async #add(event: ChangeBatch, traces: readonly TracedRows[]): Promise<void> {
     const audit = this.#audits.get(tableId(event.schema));
     if (!audit) return;
     audit.add(event);
+    for (const traced of traces) this.#bufferedBytes += audit.trace(traced);
     if (event.role !== 'copied') this.loggedChanges += event.length;
     this.#bufferedBytes += event.byteSize;
     if (this.#bufferedBytes < BUFFER_BYTES) return;
@@ -143,11 +168,18 @@ class Verification {
     if (this.#settle(table)) this.context.report.skipped(table, why);
   }
 
-  /** What the state has written and the source has not named is a table whose dropping was withheld. */
-  async finish(isFed: (name: TableName) => boolean): Promise<void> {
-    for (const table of [...this.view.memories.keys()].map(tableNameOf).filter(isFed))
-      if (!this.#settled.has(tableId(table)) && (await this.view.has(table)))
-        this.#differsWholly(table, true, 'the table is only in Paimon');
+  /** Of the `stored` tables, MySQL lacks those that the source has not named. An empty one is no difference. */
+  async finish(stored: readonly TableName[]): Promise<void> {
+    for (const id of [...this.#audits.keys()]) this.skip(tableNameOf(id), NOT_COPIED);
+    for (const table of stored) {
+      if (this.#settled.has(tableId(table)) || !(await this.view.hasRows(table))) continue;
+      const isWithheld = this.view.memories.has(tableId(table)) && this.policy.withholder('drop.table');
+      this.#differsWholly(
+        table,
+        isWithheld ? 'withheld' : 'orphan',
+        `the table is only in Paimon. If its rows are not needed, delete the folder ${this.view.locate(table)}`,
+      );
+    }
   }
 
   async #handle(event: TableEvent): Promise<void> {
@@ -168,7 +200,7 @@ class Verification {
       event.copy?.isPartial ||
       this.view.memories.get(tableId(table))?.complete === false
     )
-      this.skip(table, 'it is not completely copied. Let the pipeline catch up');
+      this.skip(table, NOT_COPIED);
     else if (!audit) await this.#begin(event.table);
     else if (!isDeepStrictEqual(event.table.columns, this.#columns.get(tableId(table))))
       this.skip(
@@ -179,7 +211,7 @@ class Verification {
 
   async #begin(source: TableSchema): Promise<void> {
     const table = await this.view.table(source);
-    if (!table) return this.#differsWholly(source, false, 'the table is only in MySQL');
+    if (!table) return this.#differsWholly(source, 'difference', 'the table is only in MySQL');
     if (hasVolatileKey(table.source))
       return this.skip(source, 'its key differs from one change of a row to the next');
     const [key, stored] = [keyNames(table.source), keyNames(table.target)];
@@ -187,17 +219,15 @@ class Verification {
     if (table.memory.source ? key.length !== stored.length : key.join() !== stored.join())
       return this.#differsWholly(
         source,
-        false,
+        'difference',
         `the key is (${key.join(', ')}) in MySQL and (${stored.join(', ')}) in Paimon`,
       );
     this.#columns.set(tableId(source), source.columns);
     this.#audits.set(tableId(source), new TableAudit(table, this.#scratch));
   }
 
-  #differsWholly(table: TableName, withheld: boolean, text: string): void {
-    if (!this.#settle(table)) return;
-    this.context.report.mismatch(table, { withheld, of: 'schema', describe: () => text });
-    this.context.report.compared(table, 0);
+  #differsWholly(table: TableName, kind: MismatchKind, text: string): void {
+    if (this.#settle(table)) this.context.report.unmatched(table, ofSchema(kind, text));
   }
 
   /** False if it was settled before. */

@@ -82,14 +82,25 @@ export async function answerRequests<Body>(state: ObjectStore, kind: string): Pr
     if (!names.some((other) => other !== name && other.startsWith(id)))
       await state.delete(`${FOLDER}/${name}`);
   }
+  const open = await readRequests<Body>(state, kind, names);
+  for (const { id } of open)
+    if (!names.includes(`${id}.${ANSWER}`)) await state.write(keyOf(id, ANSWER), Buffer.alloc(0));
+  return open;
+}
+
+/** The open requests of a kind, which it does not answer. `names` is a listing of their folder. */
+export async function readRequests<Body>(
+  state: ObjectStore,
+  kind: string,
+  names?: readonly string[],
+): Promise<OpenRequest<Body>[]> {
   const open: OpenRequest<Body>[] = [];
-  for (const name of names.filter((it) => it.endsWith(`.${kind}`))) {
+  for (const name of (names ?? (await state.list(FOLDER))).filter((it) => it.endsWith(`.${kind}`))) {
     const id = name.slice(0, -kind.length - 1);
     const [file, location] = [await state.read(keyOf(id, kind)), state.locate(keyOf(id, kind))];
     if (!file) continue;
     const body = unseal(FORMAT, file, location) as Body | undefined;
     if (!body) throw new TailraceError('state', `${location} is damaged. Delete it.`);
-    if (!names.includes(`${id}.${ANSWER}`)) await state.write(keyOf(id, ANSWER), Buffer.alloc(0));
     open.push({ id, body });
   }
   return open;

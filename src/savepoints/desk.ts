@@ -9,6 +9,8 @@ export interface SavepointWish {
   readonly stop: boolean;
   /** Nothing will be copied: it is how a run on a cluster is asked to stop. */
   readonly isOnlyStop?: boolean;
+  /** Nothing is asked for but the answer, which shows that the run is alive. */
+  readonly isOnlyProbe?: boolean;
 }
 
 /** A request names its run, so one that is left behind never stops a later run. */
@@ -45,10 +47,7 @@ export class SavepointDesk {
       stopper.abort();
     }, ended.signal);
     // A stop during a restore, between attempts or in one that fails takes no checkpoint of its own.
-    const serveLast = async (): Promise<void> => {
-      if (this.checkpoints.last)
-        await within('The savepoint', () => this.serve(this.waiting(true), this.checkpoints.nodes));
-    };
+    const serveLast = (): Promise<void> => this.serveStored(true);
     try {
       const result = await run(stopper.signal).catch(async (error: unknown) => {
         if (isTransient(error)) await serveLast().catch((second: Error) => log.warn(second.message));
@@ -62,6 +61,12 @@ export class SavepointDesk {
     }
   }
 
+  /** Serves the requests with the last stored checkpoint. Call it while no attempt runs. */
+  async serveStored(isLast: boolean): Promise<void> {
+    if (this.checkpoints.last)
+      await within('The savepoint', () => this.serve(this.waiting(isLast), this.checkpoints.nodes));
+  }
+
   /** Call it before the next checkpoint is stored. */
   async serve(ids: readonly string[], nodes: Checkpoint['nodes']): Promise<void> {
     for (const id of ids) {
@@ -73,8 +78,8 @@ export class SavepointDesk {
   /** Resolves when the signal is aborted. */
   #watch(stop: (wish: SavepointWish) => void, signal: AbortSignal): Promise<void> {
     const { kept, runId } = this.checkpoints;
-    const take = (open: readonly OpenRequest<SavepointWish>[]): void => {
-      this.#open = open;
+    const take = (requests: readonly OpenRequest<SavepointWish>[]): void => {
+      const open = (this.#open = requests.filter(({ body }) => !body.isOnlyProbe));
       for (const id of kept.keys()) if (!open.some((request) => request.id === id)) kept.delete(id);
       const stopping = open.find(({ body }) => body.stop);
       if (stopping) stop(stopping.body);

@@ -23,10 +23,8 @@ const optionsOf = (warehouse: string, properties: Properties = {}) => ({
   warehouse,
   tableProperties: new Map(Object.entries(properties)),
 });
-const finding = (severity: string, message: RegExp) => ({
-  severity,
-  message: expect.stringMatching(message),
-});
+const finding = (severity: string, message: RegExp) =>
+  expect.objectContaining({ severity, message: expect.stringMatching(message) });
 
 /** `check` and the sink must agree. */
 async function expectRefused(

@@ -160,19 +160,21 @@ test('tailrace state finds a key in each of its spellings', async () => {
   expect((await job.cli('state job.mjs --key nobody')).stderr).toMatch(/has no state for the key nobody/);
 });
 
-test('a stop between two attempts saves the last checkpoint, and warns of what that has not published', async () => {
+test('a savepoint or a stop between two attempts saves the last checkpoint, and warns of what that has not published', async () => {
   const down = `{ openWriter: () => ({ write() {}, prepare: () => 1 }),
     openCommitter: () => ({ commit() { throw Object.assign(new Error('down'), { code: 'ECONNRESET' }); } }) }`;
   const job = countingProject(countingJob({ more: `job.from('more', tail).to('down', ${down});` }));
   const running = job.start('--checkpoint-interval 20ms');
-  await running.logged(/Retry 3 of/);
+  await running.logged(/Retry 1 of/);
+  expect(await job.cli('savepoint job.mjs meanwhile')).toMatchObject({
+    code: 0,
+    stderr: expect.not.stringContaining('No job answers'),
+  });
   expect(await job.cli('savepoint job.mjs saved --stop')).toMatchObject({
     code: 0,
     stderr: expect.stringMatching(/Sink "down" may have output that is staged.*\nSaved "j"/),
   });
-  // The stop can also meet one of the short attempts, as in the next test.
-  const { code, stderr } = await running.exit;
-  expect(code, stderr).toBe(/savepoint\.\nerror: Sink "down"/.test(stderr) ? 1 : 0);
+  expect(await running.exit).toMatchObject({ code: 0 });
 });
 
 test('so does a stop during an attempt that then fails', async () => {
@@ -190,7 +192,10 @@ test('so does a stop during an attempt that then fails', async () => {
   await running.logged(/Stopping with a savepoint/);
   fs.writeFileSync(path.join(job.cwd, 'fail'), '');
   expect(await saving).toMatchObject({ code: 0, stderr: expect.stringMatching(/is staged.*\nSaved "j"/) });
-  expect(await running.exit).toMatchObject(failure(/error: Sink "down": down/));
+  expect(await running.exit).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/warning: Sink "down": down\nThe next run goes on.*\nStopped/),
+  });
 });
 
 test('a savepoint that lacks a file is refused as such', async () => {

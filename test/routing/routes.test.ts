@@ -142,7 +142,7 @@ describeWithMySql('routes', (server) => {
       await catchUp();
     }
     expect((await rows('orders')).map(({ id }) => id)).toEqual(ids);
-    expect(await verify(0)).toMatch(/Withheld[^]*id=21 is only in Paimon/);
+    expect(await verify(3)).toMatch(/Withheld[^]*id=21 is only in Paimon/);
   });
 
   test('a shard that is no longer selected keeps its rows, and a new one adds its own', async () => {
@@ -225,7 +225,7 @@ describeWithMySql('routes', (server) => {
     await sql('ALTER TABLE orders_1 DROP a; INSERT INTO orders_1 VALUES (13)');
     await catchUp();
     expect(lines(await rows('orders')).slice(0, 4)).toEqual(['11 1', '12 2', '13 null', '21 1']);
-    expect(await verify(0)).toMatch(/Withheld[^]*id=11 differs in a/);
+    expect(await verify(3)).toMatch(/Withheld[^]*id=11 differs in a/);
     await sql('ALTER TABLE orders_2 ADD b INT DEFAULT 5');
     await catchUp();
     await sql('SET sql_log_bin = 0; UPDATE orders_2 SET b = NULL; SET sql_log_bin = 1');

@@ -148,7 +148,7 @@ describeWithMySql('transforms', (server) => {
     await sql('DELETE FROM t WHERE id = 1; ALTER TABLE t ADD x INT DEFAULT 5');
     await catchUp();
     expect(lines(await rows('t'))).toEqual(['1 ada 1 null', '2 bo 20 5', '3 null 30 5']);
-    expect(await verify(0)).toMatch(/kept by a transform[^]*id=1 is only in Paimon/);
+    expect(await verify(0)).toMatch(/Not compared[^]*id=1 is only in Paimon, where a transform/);
   });
 
   test('projections follow schema changes', async () => {

@@ -80,7 +80,10 @@ describeWithS3('a pipeline with its warehouse and its state on S3', (s3) =>
     test('check tries the store, by the options or by the environment, and leaves nothing', async () => {
       const { proxy, command, configure, bucket } = await setUp();
       proxy.ignoresConditions = true;
-      expect((await command(1, 'check')).stdout).toMatch(/^error: .* ignores If-None-Match/);
+      expect((await command(1, 'check')).stderr).toMatch(/^error: .* ignores If-None-Match/);
+      proxy.ignoresConditions = false;
+      proxy.fault = ({ method, query }) => (method === 'GET' && query.has('uploads') ? '403' : undefined);
+      expect((await command(1, 'check')).stderr).toContain('s3:ListBucketMultipartUploads');
       configure();
       expect(await command(0, 'check')).toMatchObject({
         stdout: expect.stringContaining('ready'),

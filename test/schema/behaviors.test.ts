@@ -31,7 +31,7 @@ describeWithMySql('the other behaviours', (server) => {
     ];
     expect(await rows('t')).toEqual([...kept, { id: 5, a: null, b: null, c: 9, z: 50 }]);
     expect(tables()).toEqual(['t', 'u']);
-    expect(await verify(0)).toMatch(
+    expect(await verify(3)).toMatch(
       /Withheld[^]*column b is only in Paimon[^]*id=1 is only in Paimon[^]*\.u: the table is only in Paimon/,
     );
 
@@ -48,7 +48,7 @@ describeWithMySql('the other behaviours', (server) => {
     const { sql, catchUp, columns, rows, verify, configure, resync, expectFreshCopy } = await copied();
     await sql(`ALTER TABLE t RENAME COLUMN id TO k, DROP b; INSERT INTO t VALUES (3, 30)`);
     await catchUp();
-    expect(await verify(0)).toMatch(/Withheld[^]*id=1 differs in k \(1 in MySQL, NULL in Paimon\)/);
+    expect(await verify(3)).toMatch(/Withheld[^]*id=1 differs in k \(1 in MySQL, NULL in Paimon\)/);
     await sql('ALTER TABLE t MODIFY a TINYINT, ADD c INT DEFAULT 5');
     await catchUp();
     expect(await columns('t')).toEqual(['id INT NOT NULL', 'a INT', 'b VARCHAR(5)', 'k INT', 'c INT']);
@@ -110,7 +110,7 @@ describeWithMySql('the other behaviours', (server) => {
     configure();
     expect(await catchUp()).toContain('DDL came during its resync');
     expect((await rows('t'))[0]).toEqual({ id: 1, a: 1, c: 11, z: -1 });
-    await verify(0);
+    await verify(3);
   });
 
   test('lenient says what it cannot copy or keep', async () => {
@@ -121,7 +121,7 @@ describeWithMySql('the other behaviours', (server) => {
     expect(await catchUp()).toMatch(
       /column id has the name that the key has kept[^]*cannot keep the values of b in the rows that only Paimon has/,
     );
-    expect(await verify(0)).toMatch(/Withheld[^]*column id is only in MySQL/);
+    expect(await verify(3)).toMatch(/Withheld[^]*column id is only in MySQL/);
     await sql('ALTER TABLE t DROP a, MODIFY k BIGINT');
     expect(await catchUp()).toContain('cannot keep the rows that only Paimon has or the values of a.');
   });

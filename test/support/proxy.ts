@@ -5,9 +5,11 @@ import { onTestFinished } from 'vitest';
 /** Stands between a client and a server on loopback, to break their connections. */
 export async function startProxy(serverPort: number) {
   const links = new Set<{ client: net.Socket; server: net.Socket; silent: boolean }>();
+  let isRefusing = false;
   let cutAfterBytes = Infinity;
   let withheld = { after: Infinity, notify: () => {} };
   const proxy = net.createServer((client) => {
+    if (isRefusing) return void client.destroy();
     const link = { client, server: net.connect(serverPort, '127.0.0.1'), silent: false };
     links.add(link);
     for (const socket of [client, link.server]) {
@@ -41,6 +43,11 @@ export async function startProxy(serverPort: number) {
     cutAfter: (bytes: number) => void (cutAfterBytes = bytes),
     /** Does not pass on what clients send for the `after`th time from now, and calls `notify` then. */
     withhold: (after: number, notify: () => void) => void (withheld = { after, notify }),
+    /** Closes the open connections, and each new one until it is called with false. */
+    refuse(refuses: boolean) {
+      isRefusing = refuses;
+      if (refuses) links.forEach(cut);
+    },
     /** The open connections stay open, and carry nothing more. */
     silence: () => links.forEach((link) => (link.silent = true)),
   };

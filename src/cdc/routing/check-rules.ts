@@ -25,8 +25,8 @@ export function checkRules(
   saved: SavedRouting | undefined,
 ): { findings: Finding[]; targets: PlannedTarget[] } {
   const findings = new Map<string, Finding>();
-  const note = (isError: boolean, message: string): void =>
-    void findings.set(message, { severity: isError ? 'error' : 'warning', message });
+  const note = (isError: boolean, message: string, about?: Pick<Finding, 'kind' | 'subject'>): void =>
+    void findings.set(message, { severity: isError ? 'error' : 'warning', message, ...about });
   const attempt = <T>(isStrict: boolean, work: () => T): T | undefined => {
     try {
       return work();
@@ -46,8 +46,9 @@ export function checkRules(
       attempt(isNew, () => fitTransform(rule, table, rules, known?.aliases ?? new Map(), () => undefined));
     if (rule && !transform) continue;
     for (const gap of transform?.gaps ?? []) note(isNew, gap);
-    for (const message of transform ? [...transform.departures, ...keyWarnings(transform)] : [])
-      note(false, message);
+    for (const message of transform?.departures ?? []) note(false, message);
+    const ofKey = transform && keyWarning(transform);
+    if (ofKey) note(false, ofKey.message, { kind: ofKey.kind, subject: displayName(table) });
     for (const name of targetsOf(table, rules.routes, rules.routeMode)) {
       if (!groups.has(tableId(name))) groups.set(tableId(name), { name, members: [] });
       groups.get(tableId(name))!.members.push(transform?.schema ?? table);
@@ -59,7 +60,7 @@ export function checkRules(
     const schema =
       members.length === 1 ? { ...members[0]!, ...name } : attempt(isNew, () => widestSchema(name, members));
     if (schema && members.length > 1 && !tellsApart(rules, members))
-      note(false, sharedKeyWarning(schema, members));
+      note(false, sharedKeyWarning(schema, members), { kind: 'merged-key', subject: displayName(name) });
     return schema ? [{ schema, sources: members }] : [];
   });
   for (const where of tables.length > 0 ? unusedRules(rules, tables) : [])
@@ -67,20 +68,29 @@ export function checkRules(
   return { findings: [...findings.values()], targets };
 }
 
-function keyWarnings({ rule, source, schema, outputs }: Transform): string[] {
+function keyWarning({
+  rule,
+  source,
+  schema,
+  outputs,
+}: Transform): Pick<Finding, 'kind' | 'message'> | undefined {
   const key = schema.primaryKey.map((place) => outputs[place]!);
   const where = whereIn(rule, source, 'the key');
   const placing = [...keyNames(schema), ...(schema.traits!.partitionKeys ?? [])];
   const volatile = placing.find((name) => schema.traits!.volatile!.includes(name));
   if (volatile)
-    return [
-      `${where} has ${volatile}, which differs from one change of a row to the next. Updates and deletions will not find their rows, and verify cannot compare the table.`,
-    ];
+    return {
+      kind: 'volatile-key',
+      message: `${where} has ${volatile}, which differs from one change of a row to the next. Updates and deletions will not find their rows, and verify cannot compare the table.`,
+    };
   const lost = source.primaryKey.filter((index) => !key.some(({ inputs }) => inputs.includes(index)));
   const names = lost.map((index) => source.columns[index]!.name).join(', ');
   return names
-    ? [`${where} lacks ${names}. Rows with the same (${keyNames(schema).join(', ')}) become one.`]
-    : [];
+    ? {
+        kind: 'partial-key',
+        message: `${where} lacks ${names}. Rows with the same (${keyNames(schema).join(', ')}) become one.`,
+      }
+    : undefined;
 }
 
 /** Whether each table's key has a column that is made of nothing but its name, or is a constant. */

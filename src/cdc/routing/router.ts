@@ -9,6 +9,7 @@ import { targetsOf } from './route.ts';
 import { hasRules, type Rules } from './rules.ts';
 import { type SavedSource, SourceTable } from './source-table.ts';
 import { type News, type SavedTarget, TargetTable } from './target-table.ts';
+import type { TracedRows } from './traced-rows.ts';
 
 const VERSION = 1;
 
@@ -41,6 +42,7 @@ export class Router {
   constructor(
     private readonly rules: Rules,
     private readonly settings: MergeSettings,
+    private readonly trace?: (rows: TracedRows) => void,
   ) {}
 
   get saved(): SavedRouting | undefined {
@@ -107,7 +109,14 @@ export class Router {
       const transformed = this.#sourceOf(batch.schema).rowsOf(batch, now);
       for (const target of this.#targetsOf(batch.schema)) {
         const shaped = target.rowsOf(tableId(batch.schema), transformed);
-        if (shaped) add(rows, target, shaped);
+        if (!shaped) continue;
+        add(rows, target, shaped);
+        this.trace?.({
+          source: batch,
+          transform: this.#sourceOf(batch.schema).transform,
+          rows: shaped,
+          sourceRows: transformed.sourceRows,
+        });
       }
     }
     return [...rows.values()].flatMap(inLogOrder);

@@ -42,6 +42,10 @@ export class SourceTable {
     this.#rule = transformRuleFor(rules, name);
   }
 
+  get transform(): Transform | undefined {
+    return this.#transform;
+  }
+
   rowsOf(batch: ChangeBatch, now: number): ChangeBatch {
     return this.#transform ? transformRows(this.#transform, batch, now) : batch;
   }

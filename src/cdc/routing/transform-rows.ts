@@ -42,6 +42,7 @@ export function transformRows(transform: Transform, batch: ChangeBatch, now: num
   });
   const result = new ChangeBatch(schema, [new ColumnVector(KIND_TYPE, rows.length), ...columns]);
   result.role = batch.role;
+  if (rows !== all) result.sourceRows = rows;
   if (batch.origins.length > 0) for (const index of rows) result.origins.push(batch.origins[index]!);
 
   for (const place of schema.primaryKey) {

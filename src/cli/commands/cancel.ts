@@ -1,5 +1,6 @@
 import { TailraceError } from '../../base/errors.ts';
 import { stderrLogger as log } from '../../base/log.ts';
+import { endReport } from '../../hosts/flink/run-report.ts';
 import { flinkJobId } from '../../hosts/flink/submission.ts';
 import { cancelJob } from '../../hosts/flink/submit/cluster.ts';
 import { FlinkRest } from '../../hosts/flink/submit/rest.ts';
@@ -15,8 +16,10 @@ export async function cancel(target: string, flags: CancelFlags): Promise<void> 
   const rest = new FlinkRest(flags.flink);
   const { state } = await findState(target, flags.state);
   const { job, runId } = await requireCheckpoint(state);
-  if (await cancelJob(rest, flinkJobId(runId)))
+  if (await cancelJob(rest, flinkJobId(runId))) {
+    await endReport(state, runId);
     return log.info(`Cancelled "${job}". Run it again to resume.`);
+  }
   throw new TailraceError(
     'config',
     `${rest.url} does not run "${job}" with its state in ${state.locate()}. It has ended, or runs elsewhere.`,

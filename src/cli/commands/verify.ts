@@ -4,22 +4,23 @@ import path from 'node:path';
 import { TailraceError } from '../../base/errors.ts';
 import { printable, stderrLogger as log } from '../../base/log.ts';
 import { formatCount } from '../../base/format.ts';
-import { displayName, type TableName } from '../../cdc/schema.ts';
+import { tableId, type TableName } from '../../cdc/schema.ts';
 import { pipelineState } from '../../pipeline/job.ts';
 import type { Pipeline } from '../../pipeline/file/pipeline-file.ts';
 import { repair } from '../../pipeline/repair.ts';
 import { readSavedState, type SavedState } from '../../pipeline/saved-state.ts';
-import { verify as compare } from '../../pipeline/verify.ts';
+import { chooseTables, verify as compare } from '../../pipeline/verify.ts';
 import { LocalStore } from '../../storage/local-store.ts';
 import { requireFit } from './check.ts';
 import { loadPipeline } from '../load-pipeline.ts';
-import { EXIT_CODES } from '../report.ts';
 import { stopSignal } from '../stop-signal.ts';
 import { PrintedReport } from '../verify-report.ts';
+import { type Comparison, differs, verdictOf } from '../verify-verdict.ts';
 
 export interface VerifyFlags {
   readonly state?: string;
   readonly repair?: boolean;
+  readonly table?: readonly string[];
 }
 
 const print = (line: string): void => void process.stdout.write(`${printable(line)}\n`);
@@ -27,7 +28,12 @@ const print = (line: string): void => void process.stdout.write(`${printable(lin
 export async function verify(file: string, flags: VerifyFlags): Promise<void> {
   const pipeline = await loadPipeline(file);
   const state = pipelineState(pipeline, flags.state);
-  await requireFit(pipeline, state, { saved: await readSavedState(state, pipeline.name), hasRun: true });
+  await requireFit(
+    pipeline,
+    state,
+    { saved: await readSavedState(state, pipeline.name), hasRun: true },
+    'the tables can be compared',
+  );
   const saved = await readSavedState(state, pipeline.name);
   const noState = `${state.locate()} holds no state of this pipeline`;
   if (!saved && flags.repair)
@@ -38,49 +44,43 @@ export async function verify(file: string, flags: VerifyFlags): Promise<void> {
   if (!saved) log.warn(`${noState}, so changes that it has yet to copy count as differences. Give --state.`);
 
   const signal = stopSignal('Stopping.');
-  const report = await compareAndPrint(pipeline, saved, signal);
-  const { differing, unverified } = report;
-  const summary = `${differing.length} of ${formatCount(report.tables, 'table')}`;
-  if (differing.length > 0 && flags.repair) {
-    await repair(pipeline, differing, { state, log, signal });
-    // A resync is sure to mend rows, but the settings or the Paimon table may keep it from mending columns.
-    const left =
-      report.hasOtherSchema &&
-      (await compareAndPrint(pipeline, await readSavedState(state, pipeline.name), signal));
-    if (left && left.differing.length > 0)
-      throw new TailraceError(
-        'state',
-        `${namesOf(left.differing)} could not be repaired. Use tailrace run --resync.`,
-      );
-    print(`\nRepaired ${summary}.`);
-  } else if (differing.length > 0) {
-    print(`\nFound differences in ${summary}. To mend them, run again with --repair.`);
-    process.exitCode = EXIT_CODES.failure;
-  } else if (unverified.length === 0)
-    print(`\n${formatCount(report.tables, 'table')} compared: Paimon matches MySQL.`);
-  if (unverified.length > 0)
-    throw new TailraceError('state', `${namesOf(unverified)} could not be compared.`);
+  const only = flags.table && (await chooseTables(flags.table, pipeline, saved, signal));
+  let comparison = await compareAndPrint(pipeline, saved, only, signal);
+  const broken = comparison.results.filter(({ kinds }) => kinds.has('difference')).map(({ table }) => table);
+  if (flags.repair && broken.length > 0) {
+    await repair(pipeline, broken, { state, log, signal });
+    print('\nAfter the repair:');
+    const after = await compareAndPrint(pipeline, await readSavedState(state, pipeline.name), broken, signal);
+    const repaired = after.results.filter((it) => it.status === 'compared' && !differs(it));
+    print(`\nRepaired ${repaired.length} of ${formatCount(comparison.results.length, 'table')}.`);
+    const ids = new Set(broken.map(tableId));
+    const others = comparison.results.filter(({ table }) => !ids.has(tableId(table)));
+    // The repair has published a checkpoint past the changes that the first comparison allowed for.
+    comparison = { ...after, results: [...others, ...after.results] };
+  }
+  const { lines, exitCode } = verdictOf(comparison, flags.repair ?? false);
+  print(`\n${lines.join('\n')}`);
+  process.exitCode = exitCode;
 }
 
 async function compareAndPrint(
   pipeline: Pipeline,
   saved: SavedState | undefined,
+  only: readonly TableName[] | undefined,
   signal: AbortSignal,
-): Promise<PrintedReport> {
+): Promise<Comparison> {
   const report = new PrintedReport(print);
   const folder = await fs.mkdtemp(path.join(os.tmpdir(), 'tailrace-verify-'));
   try {
-    const recent = await compare(pipeline, saved, { scratch: new LocalStore(folder), report, log, signal });
-    if (recent > 0) log.info(`Allowed for ${formatCount(recent, 'row')} logged since the last checkpoint.`);
+    const scratch = new LocalStore(folder);
+    const loggedRows = await compare(pipeline, saved, { scratch, only, report, log, signal });
+    if (loggedRows > 0)
+      log.info(`Allowed for ${formatCount(loggedRows, 'row')} logged since the last checkpoint.`);
+    report.printRest();
+    return { results: [...report.results.values()], loggedRows };
   } catch (error) {
     throw signal.aborted ? new TailraceError('transient', 'Interrupted.') : error;
   } finally {
     await fs.rm(folder, { recursive: true, force: true });
   }
-  report.printWithheld();
-  return report;
-}
-
-function namesOf(tables: readonly TableName[]): string {
-  return tables.map(displayName).join(', ');
 }

@@ -1,5 +1,5 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
-import { displayName, type TableSchema } from '../../cdc/schema.ts';
+import { displayName, type Finding, type FindingKind, type TableSchema } from '../../cdc/schema.ts';
 import { optionsOf, type SchemaFile, trimmedKey } from './format/metadata.ts';
 import type { TableFolder } from './format/table-folder.ts';
 import {
@@ -82,10 +82,13 @@ export function tableWarnings(
   folder: TableFolder,
   properties: TableProperties,
   existing: SchemaFile | undefined,
-): string[] {
-  const warnings = [];
+): Finding[] {
+  const warnings: Finding[] = [];
+  const warn = (kind: FindingKind, message: string): void =>
+    void warnings.push({ severity: 'warning', kind, subject: displayName(source), message });
   if (source.table.includes('$')) {
-    warnings.push(
+    warn(
+      'system-table-name',
       `${displayName(source)}: Flink and Spark take what follows a $ for a system table, so they will not find it.`,
     );
   }
@@ -93,11 +96,12 @@ export function tableWarnings(
     (name) => UNSERVED.test(name) && !properties.given.has(name),
   );
   if (unserved.length > 0)
-    warnings.push(`${folder.label} has ${unserved.join(', ')}. Tailrace does not act on that.`);
+    warn('unserved-options', `${folder.label} has ${unserved.join(', ')}. Tailrace does not act on that.`);
   const options = existing ? optionsOf(existing) : properties.given;
   const unstored = properties.onlyStored.filter((name) => options.get(name) !== properties.given.get(name));
   if (unstored.length > 0) {
-    warnings.push(
+    warn(
+      'unstored-options',
       `${unstored.map(properties.label).join(', ')}: not stored in ${folder.label}, which exists already.`,
     );
   }

@@ -26,8 +26,21 @@ export async function readReport(state: ObjectStore, runId: string): Promise<Run
   return (file && (unseal(FORMAT, file, state.locate(key)) as RunReport)) ?? { logged: 0, lines: [] };
 }
 
-export async function deleteReports(state: ObjectStore): Promise<void> {
-  for (const name of await state.list(FOLDER)) await state.delete(`${FOLDER}/${name}`);
+/** Replaces the reports of earlier runs with an empty one of this. */
+export async function beginReport(state: ObjectStore, runId: string): Promise<void> {
+  await state.write(`${FOLDER}/${runId}`, seal(FORMAT, { logged: 0, lines: [] }));
+  for (const name of await state.list(FOLDER)) if (name !== runId) await state.delete(`${FOLDER}/${name}`);
+}
+
+/** For a run that was cancelled, and so could not report its own end. */
+export async function endReport(state: ObjectStore, runId: string): Promise<void> {
+  const report = await readReport(state, runId);
+  if (!report.status) await new ReportWriter(state, runId, report).write('stopped');
+}
+
+/** Whether the run was submitted to Flink, and is not known to have ended. */
+export async function mayRunOnFlink(state: ObjectStore, runId: string): Promise<boolean> {
+  return (await state.stat(`${FOLDER}/${runId}`)) !== undefined && !(await readReport(state, runId)).status;
 }
 
 /** Goes on with the report of an earlier attempt. Lines that come during a write share the next one. */

@@ -1,5 +1,4 @@
 import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
-import { quoteTable } from '../client/quote.ts';
 import type { CaptureOptions, OptionNames } from '../options.ts';
 import type { TableDefinition } from './definition.ts';
 
@@ -16,14 +15,11 @@ export function isSelected({ tables, exclude }: CaptureOptions, { database, tabl
 /** Why a table cannot be captured. Empty if it can. */
 export function faultsOf(definition: TableDefinition, { exclude }: OptionNames): Finding[] {
   const faults: Finding[] = [];
-  const refuse = (fault: string, ...fix: string[]): void =>
-    void faults.push({ severity: 'error', message: `${displayName(definition)} ${fault}`, fix });
-  if (definition.key.length === 0) {
-    refuse(
-      `has no primary key. Add one, or name the table in ${exclude}.`,
-      `ALTER TABLE ${quoteTable(definition)} ADD COLUMN my_row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY;`,
-    );
-  }
+  const subject = displayName(definition);
+  const refuse = (fault: string, kind?: Finding['kind']): void =>
+    void faults.push({ severity: 'error', kind, subject, message: `${subject} ${fault}` });
+  if (definition.key.length === 0)
+    refuse(`has no primary key. Add one, or name the table in ${exclude}.`, 'no-key');
   definition.columns.forEach(({ name, kind, charset, members }, index) => {
     if (kind !== 'enum' && kind !== 'set') return;
     const inKey = definition.key.some((part) => part.column === index);

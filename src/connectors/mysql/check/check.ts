@@ -6,10 +6,10 @@ import { schemaOf } from '../catalog/captured-table.ts';
 import { Connection } from '../client/connection.ts';
 import { quoteName } from '../client/quote.ts';
 import { addressOf, ERRNO, errnoOf } from '../client/server-error.ts';
-import { queryEither, readLogStatus } from '../client/server-status.ts';
 import type { MySqlOptions, ServerOptions } from '../options.ts';
 import { planStart } from '../startup/plan.ts';
 import { startsInLog } from '../startup/startup.ts';
+import { checkFilters } from './filters.ts';
 import { checkSettings, checkVersion, readVariables, type Variables } from './settings.ts';
 import { checkTables } from './tables.ts';
 
@@ -73,7 +73,8 @@ async function checkServer(
 
   // Trying each privilege also covers those that come through roles.
   const missing = [];
-  if (await isDenied(checkLogged(connection, variables, result))) missing.push('REPLICATION CLIENT');
+  const filtering = checkFilters(connection, variables, tables).then((found) => void findings.push(...found));
+  if (await isDenied(filtering)) missing.push('REPLICATION CLIENT');
   if (await isDenied(tryDump(server, signal, variables))) missing.push('REPLICATION SLAVE');
   if (missing.length > 0) {
     const fix = [`GRANT ${missing.join(', ')} ON *.* TO ${account};`];
@@ -103,33 +104,6 @@ async function isDenied(attempt: Promise<void>): Promise<boolean> {
   } catch (error) {
     if (errnoOf(error) === ERRNO.needsPrivilege) return true;
     throw error;
-  }
-}
-
-/** Looks for reasons why a change to a captured table would not reach this server's binlog. */
-async function checkLogged(
-  connection: Connection,
-  variables: Variables,
-  { findings, schemas }: SourceCheck,
-): Promise<void> {
-  const error = (message: string, fix: string): void =>
-    void findings.push({ severity: 'error', message, fix: [fix] });
-  const channels = await queryEither(connection, 'SHOW REPLICA STATUS', 'SHOW SLAVE STATUS');
-  if (variables.log_bin !== 'ON') return;
-  if (channels.length > 0 && (variables.log_replica_updates ?? variables.log_slave_updates) !== 'ON') {
-    error(
-      'This replica does not log what it replicates.',
-      '-- Set log_replica_updates = ON in my.cnf, and restart the server.',
-    );
-  }
-  const { onlyDatabases, ignoredDatabases } = await readLogStatus(connection);
-  for (const database of new Set(schemas.map((schema) => schema.database))) {
-    if (onlyDatabases.length > 0 ? onlyDatabases.includes(database) : !ignoredDatabases.includes(database))
-      continue;
-    error(
-      `The server leaves ${database} out of its binlog.`,
-      '-- Remove binlog-do-db and binlog-ignore-db from my.cnf, and restart the server.',
-    );
   }
 }
 

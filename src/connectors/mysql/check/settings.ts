@@ -7,9 +7,8 @@ export type Variables = Readonly<Record<string, string | undefined>>;
 
 const NAMES =
   `version log_bin binlog_format binlog_row_image binlog_row_metadata gtid_mode enforce_gtid_consistency
-  server_id binlog_expire_logs_seconds log_replica_updates log_slave_updates lower_case_table_names`.split(
-    /\s+/,
-  );
+  server_id binlog_expire_logs_seconds log_replica_updates log_slave_updates lower_case_table_names
+  partial_revokes`.split(/\s+/);
 const GTID_MODES = ['OFF', 'OFF_PERMISSIVE', 'ON_PERMISSIVE', 'ON'];
 
 export async function readVariables(connection: Connection): Promise<Variables> {

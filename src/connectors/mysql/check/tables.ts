@@ -8,7 +8,10 @@ import { faultsOf, isSelected } from '../catalog/selection.ts';
 import type { Connection } from '../client/connection.ts';
 import { quoteName, quoteTable } from '../client/quote.ts';
 import type { CaptureOptions } from '../options.ts';
+import { addKeyFix } from './add-key.ts';
 import type { Variables } from './settings.ts';
+
+const MAX_NAME_CHARS = 64;
 
 /** Adds what is wrong with the selected tables to `findings`, and returns those that can be captured. */
 export async function checkTables(
@@ -30,7 +33,7 @@ export async function checkTables(
     const { text, literal } = pattern;
     const mayBeCreated =
       followsOn || (!capture.forObjects && empty.some((database) => pattern.matches(database)));
-    const database = /^[\w-]+(?=\.)/.exec(text)?.[0];
+    const database = literal?.[0] ?? /^[\w-]+(?=\.)/.exec(text)?.[0];
     const isAbsent =
       literal && (await accessTo(connection, { database: literal[0]!, table: literal[1]! })) === 'absent';
     const meant = nearest(text, visible.map(displayName));
@@ -39,7 +42,7 @@ export async function checkTables(
       message:
         `tables: "${text}" matches no table that ${account} can see. Check its spelling and letter case${folded}` +
         `${isAbsent ? '' : ', or grant access'}.${meant && isNear(text, meant) ? ` The nearest is ${meant}.` : ''}`,
-      fix: isAbsent ? [] : [`GRANT SELECT ON ${database ? quoteName(database) : '*'}.* TO ${account};`],
+      fix: isAbsent ? [] : grantOnDatabase(database, account, variables),
     });
   }
   if (names.length === 0 && unmatched.length === 0) {
@@ -56,6 +59,8 @@ export async function checkTables(
       const fix = [`GRANT SELECT ON ${quoteTable(name)} TO ${account};`];
       findings.push({
         severity: 'error',
+        kind: 'unreadable-table',
+        subject: displayName(name),
         message: `${account} may not read all of ${displayName(name)}.`,
         fix,
       });
@@ -65,7 +70,10 @@ export async function checkTables(
     const definition = access === 'granted' ? await readDefinition(connection, name) : undefined;
     if (!definition) continue;
     const faults = faultsOf(definition, capture.names);
-    findings.push(...faults.map((fault): Finding => (followsOn ? { ...fault, severity: 'warning' } : fault)));
+    for (const fault of faults) {
+      const fix = fault.kind === 'no-key' ? [await addKeyFix(connection, definition, variables)] : fault.fix;
+      findings.push({ ...fault, fix, severity: followsOn ? 'warning' : fault.severity });
+    }
     if (faults.length === 0) definitions.push(definition);
   }
   if (variables.binlog_row_metadata !== 'FULL') findings.push(...definitions.flatMap(checkLabels));
@@ -78,11 +86,24 @@ export async function checkTables(
   return definitions;
 }
 
+/** Without a `database`, the pattern does not tell which are meant, and only its author should grant them all. */
+function grantOnDatabase(database: string | undefined, account: string, variables: Variables): string[] {
+  if (database === undefined)
+    return [`-- Grant SELECT to ${account} on each database that tables is meant to match.`];
+  // In a grant, _ and % are wildcards, unless partial_revokes is on.
+  const name = variables.partial_revokes === 'ON' ? database : database.replace(/[_%]/g, '\\$&');
+  // MySQL refuses the grant for a name that no database can have.
+  if (name.length > MAX_NAME_CHARS || /[^\0-\uffff]| $/u.test(name)) return [];
+  return [`GRANT SELECT ON ${quoteName(name)}.* TO ${account};`];
+}
+
 function checkLabels(table: TableDefinition): Finding[] {
   return table.columns
     .filter(({ members }) => members.includes(null))
     .map(({ name }) => ({
       severity: 'error',
+      kind: 'unknown-label',
+      subject: `${displayName(table)}.${name}`,
       message:
         `${displayName(table)}.${name} has a label with "?", which is also how MySQL describes an emoji. ` +
         'The binlog can carry the true labels.',
@@ -100,6 +121,8 @@ function checkLetterCase(capture: CaptureOptions, visible: readonly TableName[])
     .filter((name) => isSelected(capture, name) !== isSelected(relaxed, name))
     .map((name) => ({
       severity: 'warning',
+      kind: isSelected(capture, name) ? 'copied-for-case' : 'skipped-for-case',
+      subject: displayName(name),
       message: `${displayName(name)} is ${isSelected(capture, name) ? '' : 'not '}copied, because patterns heed letter case here, and in Flink CDC they do not.`,
     }));
 }
@@ -136,7 +159,8 @@ async function checkForeignKeys(connection: Connection, capture: CaptureOptions)
         (capture.forObjects
           ? 'Change those rows with statements of their own.'
           : 'Mend them from time to time with tailrace verify --repair.');
-      return rules.length > 0 ? [{ severity: 'warning', message }] : [];
+      const subject = `${displayName(key)} (${key.name})`;
+      return rules.length > 0 ? [{ severity: 'warning', kind: 'foreign-key', subject, message }] : [];
     });
 }
 
@@ -149,6 +173,8 @@ async function checkPrefixKeys(connection: Connection, capture: CaptureOptions):
     .filter((name) => isSelected(capture, name))
     .map((name) => ({
       severity: 'warning',
+      kind: 'prefix-key',
+      subject: displayName(name),
       message:
         `${displayName(name)} has a key on a prefix of a column, so MySQL sorts the rest of the table for each chunk. ` +
         `If the table is large, raise ${capture.names.chunkRows}.`,

@@ -1,22 +1,33 @@
+import { formatCount } from '../../../base/format.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import { mayShareKeys, type TracedRows } from '../../../cdc/routing/traced-rows.ts';
 import type { TableSchema } from '../../../cdc/schema.ts';
 import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
 import { indexOfName, type TargetSchema } from '../../../cdc/target-schema.ts';
-import { holds, isText, sameType, typeText } from '../../../cdc/types.ts';
-import { valueText } from '../../../cdc/value-text.ts';
+import { holds, sameType, typeText } from '../../../cdc/types.ts';
 import type { TableMemory } from '../commit/messages.ts';
 import type { WriteSettings } from '../options.ts';
 import type { BlockFiles } from '../resync/block-files.ts';
-import { type Difference, differences, type Row } from '../resync/difference.ts';
+import { type Difference, differences } from '../resync/difference.ts';
 import { isKept } from '../resync/kept-rows.ts';
 import { Likeness } from '../resync/likeness.ts';
 import { ShardRuns, Spool } from '../resync/spool.ts';
 import { RowBuffer } from '../write/row-buffer.ts';
+import { type Collision, KeyCollisions } from './key-collisions.ts';
+import { fieldText, keyText } from './row-text.ts';
+
+/**
+ * - `difference`: nothing accounts for it.
+ * - `collision`: several rows of the source have one key, so Paimon cannot have them all.
+ * - `orphan`: a table with rows that the source lacks.
+ * - `withheld`: the settings for schema changes have kept a change from Paimon.
+ * - `uncompared`: it is left out of the comparison, mostly because a transform asks for it.
+ */
+export type MismatchKind = 'difference' | 'collision' | 'orphan' | 'withheld' | 'uncompared';
 
 /** One way in which a Paimon table is not like its source. The text is made only if it is shown. */
 export interface Mismatch {
-  /** The pipeline's settings account for it. */
-  readonly withheld: boolean;
+  readonly kind: MismatchKind;
   readonly of: 'row' | 'schema';
   readonly describe: () => string;
 }
@@ -30,8 +41,6 @@ export interface AuditedTable {
   storedRuns(): Promise<ShardRuns>;
 }
 
-const MAX_SHOWN_CHARS = 60;
-
 /**
  * Compares one table with a copy of its source. The changes that the source has logged since the table's checkpoint
  * are laid over the stored rows, so what is compared is the table as it will be once the pipeline has caught up.
@@ -41,6 +50,7 @@ export class TableAudit {
   /** Everything that the source sends, and the logged changes alone. */
   readonly #all: Side;
   readonly #logged: Side;
+  readonly #collisions: KeyCollisions;
 
   constructor(
     private readonly table: AuditedTable,
@@ -51,6 +61,7 @@ export class TableAudit {
       spool: new Spool(scratch),
     });
     [this.#all, this.#logged] = [side(), side()];
+    this.#collisions = new KeyCollisions(table.source, table.settings, scratch);
   }
 
   add(batch: ChangeBatch): void {
@@ -58,7 +69,15 @@ export class TableAudit {
     if (batch.role !== 'copied') this.#logged.buffer.append(batch);
   }
 
+  /** Takes note of where some rows came from. Returns how many more bytes it holds for that. */
+  trace(traced: TracedRows): number {
+    const before = this.#collisions.bufferedBytes;
+    if (mayShareKeys(traced)) this.#collisions.add(traced);
+    return this.#collisions.bufferedBytes - before;
+  }
+
   async flush(): Promise<void> {
+    await this.#collisions.flush();
     for (const { buffer, spool } of [this.#all, this.#logged]) {
       if (buffer.rows.length > 0) await spool.add(buffer.rows, this.table.settings);
       buffer.rows.clear();
@@ -73,76 +92,95 @@ export class TableAudit {
     const { feeds } = this.#all.buffer;
     yield* this.#ofColumns(policy);
     await this.flush();
+    for await (const collision of this.#collisions.find(signal))
+      yield { kind: 'collision', of: 'row', describe: () => collisionText(collision) };
     const stored = this.#logged.spool.addTo(await this.table.storedRuns(), target);
     const wanted = this.#all.spool.addTo(new ShardRuns(), target);
     const likeness = new Likeness(target, feeds, this.table.source.traits ?? {}, false);
-    for await (const difference of differences({ target, likeness, stored, wanted, signal, tally }))
-      if (difference.wanted || !likeness.isMarkedDeleted(difference.stored!))
-        yield this.#ofRow(difference, policy);
+    let softDeleted = 0;
+    for await (const difference of differences({ target, likeness, stored, wanted, signal, tally })) {
+      if (!difference.wanted && likeness.isMarkedDeleted(difference.stored!)) softDeleted++;
+      else yield this.#ofRow(difference, policy);
+    }
+    if (softDeleted > 0)
+      yield ofSchema(
+        'uncompared',
+        `the values of ${formatCount(softDeleted, 'row')} that soft deletion has kept`,
+      );
     for (const { key } of [...this.#all.spool.saved, ...this.#logged.spool.saved]) await scratch.delete(key);
   }
 
   *#ofColumns(policy: SchemaPolicy): Generator<Mismatch> {
-    const mismatch = (withheld: unknown, text: string): Mismatch => ({
-      withheld: !!withheld,
-      of: 'schema',
-      describe: () => text,
-    });
+    const { source, target } = this.table;
     const { feeds } = this.#all.buffer;
-    for (const [index, { name }] of this.table.source.columns.entries()) {
-      const withheld =
+    for (const [index, { name }] of source.columns.entries()) {
+      if (feeds.includes(index)) continue;
+      const withholder =
         policy.withholder('add.column') ?? (!policy.addsRenamed && policy.withholder('rename.column'));
       // The key has that name, since its renaming was withheld.
-      const isTaken = indexOfName(this.table.target.columns, name) >= 0;
-      if (!feeds.includes(index)) yield mismatch(withheld || isTaken, `column ${name} is only in MySQL`);
+      const isTaken = indexOfName(target.columns, name) >= 0 && policy.withholder('rename.column');
+      yield ofSchema(withheldIf(withholder || isTaken), `column ${name} is only in MySQL`);
     }
-    const { volatile = [], stamps = [] } = this.table.source.traits ?? {};
-    for (const name of volatile.filter((it) => !stamps.includes(it)))
-      yield mismatch(true, `column ${name} is volatile, and is not compared`);
-    for (const [index, { name, type }] of this.table.target.columns.entries()) {
-      const column = this.table.source.columns[feeds[index]!];
-      // A column that the source lacks does no harm, whoever left or put it there.
-      if (!column) yield mismatch(true, `column ${name} is only in Paimon`);
-      if (!column || sameType(column.type, type)) continue;
-      const withheld =
-        holds(type, column.type) ||
+    for (const name of source.traits?.volatile ?? [])
+      yield ofSchema('uncompared', `column ${name} is volatile, and is not compared`);
+    for (const [index, { name, type }] of target.columns.entries()) {
+      const column = source.columns[feeds[index]!];
+      if (!column) {
+        const withholder = policy.withholder('drop.column') ?? policy.withholder('rename.column');
+        yield ofSchema(withheldIf(withholder), `column ${name} is only in Paimon`);
+        continue;
+      }
+      if (name !== column.name && indexOfName([column], name) < 0)
+        yield ofSchema(
+          withheldIf(policy.withholder('rename.column')),
+          `the key column ${column.name} is called ${name} in Paimon`,
+        );
+      if (sameType(column.type, type)) continue;
+      const text = `column ${name} is ${typeText(column.type)} in MySQL and ${typeText(type)} in Paimon`;
+      const isWider = holds(type, column.type);
+      if (
         policy.withholder('alter.column.type') ||
-        policy.behavior === 'try_evolve';
-      yield mismatch(
-        withheld,
-        `column ${name} is ${typeText(column.type)} in MySQL and ${typeText(type)} in Paimon`,
-      );
+        (isWider ? !policy.mirrors : policy.behavior === 'try_evolve')
+      )
+        yield ofSchema('withheld', text);
+      else
+        yield isWider
+          ? ofSchema('uncompared', `${text}, so only its values are compared`)
+          : ofSchema('difference', text);
     }
   }
 
   #ofRow({ stored, wanted, fields }: Difference, policy: SchemaPolicy): Mismatch {
     const { target, memory } = this.table;
     const { leftOver = [], keepsRows = false, softDelete } = this.table.source.traits ?? {};
-    const key = (): string =>
-      target.primaryKey
-        .map((field) => `${target.columns[field]!.name}=${shown((stored ?? wanted)!, field, Infinity)}`)
-        .join(', ');
-    if (!stored) return { withheld: false, of: 'row', describe: () => `${key()} is only in MySQL` };
-    if (!wanted)
-      return {
-        withheld: isKept(memory.kept, stored.sequence) || (keepsRows && softDelete?.marker === undefined),
-        of: 'row',
-        describe: () => `${key()} is only in Paimon`,
-      };
+    const mismatch = (kind: MismatchKind, text: () => string): Mismatch => ({
+      kind,
+      of: 'row',
+      describe: () => `${keyText((stored ?? wanted)!)} ${text()}`,
+    });
+    if (!stored) return mismatch('difference', () => 'is only in MySQL');
+    if (!wanted) {
+      // Rows that were kept stay so under later settings, and no repair removes them.
+      if (isKept(memory.kept, stored.sequence)) return mismatch('withheld', () => 'is only in Paimon');
+      return keepsRows && softDelete?.marker === undefined
+        ? mismatch('uncompared', () => 'is only in Paimon, where a transform may have kept it')
+        : mismatch('difference', () => 'is only in Paimon');
+    }
     // One of several merged tables may have dropped a column, which then keeps its values.
     const isLeftOver = (field: number): boolean =>
       !!policy.withholder('drop.column') &&
       leftOver.includes(target.columns[field]!.name) &&
       wanted.rows.columns[field]!.nulls[wanted.index] === 1;
-    const wrong = fields.filter(
-      (field) =>
-        stored.sequence >= (memory.unfilledBelow.get(target.columns[field]!.id) ?? 0) && !isLeftOver(field),
-    );
+    const isUnfilled = (field: number): boolean =>
+      stored.sequence < (memory.unfilledBelow.get(target.columns[field]!.id) ?? 0) &&
+      COLUMN_CHANGES.some((kind) => policy.withholder(kind));
+    const wrong = fields.filter((field) => !isUnfilled(field) && !isLeftOver(field));
     const values = (field: number): string =>
-      `${target.columns[field]!.name} (${shown(wanted, field)} in MySQL, ${shown(stored, field)} in Paimon)`;
-    const describe = (): string =>
-      `${key()} differs in ${(wrong.length > 0 ? wrong : fields).map(values).join(', ')}`;
-    return { withheld: wrong.length === 0, of: 'row', describe };
+      `${target.columns[field]!.name} (${fieldText(wanted, field)} in MySQL, ${fieldText(stored, field)} in Paimon)`;
+    return mismatch(
+      withheldIf(wrong.length === 0),
+      () => `differs in ${(wrong.length > 0 ? wrong : fields).map(values).join(', ')}`,
+    );
   }
 }
 
@@ -151,11 +189,18 @@ interface Side {
   readonly spool: Spool;
 }
 
-function shown({ rows, index }: Row, field: number, maxChars = MAX_SHOWN_CHARS): string {
-  const vector = rows.columns[field]!;
-  const value = vector.get(index);
-  if (value === null) return 'NULL';
-  const whole = valueText(value, vector.type);
-  const text = whole.length > maxChars ? `${whole.slice(0, maxChars)}...` : whole;
-  return isText(vector.type) || vector.type.name === 'ARRAY<STRING>' ? JSON.stringify(text) : text;
+/** Withholding one of these can leave a column without its values in older rows. */
+const COLUMN_CHANGES = ['add.column', 'rename.column', 'drop.column'] as const;
+
+export function ofSchema(kind: MismatchKind, text: string): Mismatch {
+  return { kind, of: 'schema', describe: () => text };
+}
+
+function withheldIf(cause: string | boolean | undefined): MismatchKind {
+  return cause ? 'withheld' : 'difference';
+}
+
+function collisionText({ key, count, sourceRows }: Collision): string {
+  const more = count > sourceRows.length ? ', ...' : '';
+  return `${key} is the key of ${formatCount(count, 'row')} in MySQL: ${sourceRows.join(', ')}${more}`;
 }

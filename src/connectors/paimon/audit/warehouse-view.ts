@@ -1,5 +1,5 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
-import { messageOf } from '../../../base/errors.ts';
+import { codeOf, messageOf } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
 import { tableId, type TableName, tableNameOf, type TableSchema } from '../../../cdc/schema.ts';
 import {
@@ -13,9 +13,13 @@ import {
 } from '../commit/messages.ts';
 import { Lease } from '../format/consumers.ts';
 import type { SchemaFile, Snapshot } from '../format/metadata.ts';
+import { DATABASE_SUFFIX } from '../format/table-folder.ts';
 import { TableProperties } from '../options.ts';
 import { partitionColumns, withPartitionKey, withStoredLengths } from '../partition-key.ts';
+import type { ShardRuns } from '../resync/spool.ts';
 import { storedRuns } from '../resync/stored-runs.ts';
+import { liveRows } from '../rows/block.ts';
+import { mergeRuns } from '../rows/merge.ts';
 import type { PaimonSinkOptions } from '../sink.ts';
 import { targetOf } from '../table-schema.ts';
 import { requireWritableTable, settingsOf } from '../table-settings.ts';
@@ -40,6 +44,30 @@ export function memoriesOf({ receipt, pending }: SavedSink): Map<string, TableMe
   return memories;
 }
 
+/** The tables that `isWanted` accepts, of those that the state remembers or the warehouse has. */
+export async function tablesOf(
+  options: PaimonSinkOptions,
+  saved: SavedSink,
+  isWanted: (name: TableName) => boolean,
+): Promise<TableName[]> {
+  const { store } = new Warehouse(options.warehouse, options.s3);
+  const ids = new Set([...memoriesOf(saved).keys()].filter((id) => isWanted(tableNameOf(id))));
+  for (const folder of (await store.list('')).filter((name) => name.endsWith(DATABASE_SUFFIX))) {
+    const database = folder.slice(0, -DATABASE_SUFFIX.length);
+    for (const table of await store.list(folder).catch(noneIfFile)) {
+      const id = tableId({ database, table });
+      if (ids.has(id) || !isWanted({ database, table })) continue;
+      if ((await store.list(`${folder}/${table}/schema`).catch(noneIfFile)).length > 0) ids.add(id);
+    }
+  }
+  return [...ids].sort().map(tableNameOf);
+}
+
+function noneIfFile(error: unknown): string[] {
+  if (codeOf(error) !== 'ENOTDIR') throw error;
+  return [];
+}
+
 /**
  * The tables of a warehouse, each as of some moment between a checkpoint and the opening of the view. It writes nothing
  * but leases.
@@ -60,16 +88,25 @@ export class WarehouseView {
     this.memories = memoriesOf(saved);
   }
 
-  static async open(options: PaimonSinkOptions, saved: SavedSink, log: Logger): Promise<WarehouseView> {
+  /** It holds on to the snapshots of `tables`. */
+  static async open(
+    options: PaimonSinkOptions,
+    saved: SavedSink,
+    tables: readonly TableName[],
+    log: Logger,
+  ): Promise<WarehouseView> {
     const view = new WarehouseView(options, saved);
     const refusals: unknown[] = [];
-    await mapConcurrently(view.memories.keys(), async (id) => {
-      const folder = view.#warehouse.folderOf(tableNameOf(id));
-      const lease = new Lease(folder);
-      view.#leases.push(lease);
-      if (await folder.latestSnapshot()) await lease.take().catch((error: unknown) => refusals.push(error));
-      view.#snapshots.set(id, await folder.latestSnapshot());
-    });
+    await mapConcurrently(
+      tables.map(tableId).filter((id) => view.memories.has(id)),
+      async (id) => {
+        const folder = view.#warehouse.folderOf(tableNameOf(id));
+        const lease = new Lease(folder);
+        view.#leases.push(lease);
+        if (await folder.latestSnapshot()) await lease.take().catch((error: unknown) => refusals.push(error));
+        view.#snapshots.set(id, await folder.latestSnapshot());
+      },
+    );
     if (refusals.length > 0)
       log.warn(
         `Snapshots cannot be kept from expiring (${messageOf(refusals[0])}), so this must end within snapshot.time-retained.`,
@@ -81,8 +118,21 @@ export class WarehouseView {
     await mapConcurrently(this.#leases, (lease) => lease.release());
   }
 
-  async has(name: TableName): Promise<boolean> {
-    return (await this.#schemaOf(name)) !== undefined;
+  locate(name: TableName): string {
+    return this.#warehouse.folderOf(name).store.locate();
+  }
+
+  async hasRows(name: TableName): Promise<boolean> {
+    const schema = await this.#schemaOf(name);
+    if (!schema) return false;
+    if (schema.primaryKeys.length === 0) return ((await this.#snapshotOf(name))?.totalRecordCount ?? 0) > 0;
+    for (const runs of (await this.#storedRuns(name, schema)).values()) {
+      const blocks = liveRows(mergeRuns(runs, targetOf(name, schema)));
+      const { done } = await blocks.next();
+      await blocks.return();
+      if (!done) return true;
+    }
+    return false;
   }
 
   /** Undefined if there is no such table. */
@@ -93,8 +143,6 @@ export class WarehouseView {
     if (!schema) return undefined;
     const properties = this.#properties.for(source);
     requireWritableTable(folder, properties, schema);
-    const snapshot = async (): Promise<Snapshot | undefined> =>
-      this.#snapshots.has(id) ? this.#snapshots.get(id) : folder.latestSnapshot();
     return {
       source: withStoredLengths(
         withPartitionKey(
@@ -108,8 +156,20 @@ export class WarehouseView {
       target: targetOf(source, schema),
       settings: settingsOf(folder, properties, schema),
       memory: this.memories.get(id) ?? NO_MEMORY,
-      storedRuns: () => storedRuns(folder, schema, snapshot, this.#pendingSteps(source)),
+      storedRuns: () => this.#storedRuns(source, schema),
     };
+  }
+
+  #storedRuns(name: TableName, schema: SchemaFile): Promise<ShardRuns> {
+    const folder = this.#warehouse.folderOf(name);
+    return storedRuns(folder, schema, () => this.#snapshotOf(name), this.#pendingSteps(name));
+  }
+
+  async #snapshotOf(name: TableName): Promise<Snapshot | undefined> {
+    const id = tableId(name);
+    return this.#snapshots.has(id)
+      ? this.#snapshots.get(id)
+      : this.#warehouse.folderOf(name).latestSnapshot();
   }
 
   async #schemaOf(name: TableName): Promise<SchemaFile | undefined> {

@@ -127,7 +127,7 @@ export class TableCommit {
   }
 }
 
-async function requireStaged(
+export async function requireStaged(
   folder: TableFolder,
   schema: SchemaFile,
   { data, changelog }: Exclude<Content, 'nothing'>,

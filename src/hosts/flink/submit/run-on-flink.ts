@@ -4,7 +4,7 @@ import { newestCheckpoint } from '../../../runtime/checkpoints/state-directory.t
 import { adoptSavepoint, type PlannedRun, planRun } from '../../plan-run.ts';
 import type { RunOptions } from '../../run-options.ts';
 import { reportResult, type RunResult } from '../../run-result.ts';
-import { deleteReports } from '../run-report.ts';
+import { beginReport, endReport } from '../run-report.ts';
 import { flinkJobId, type SentPipeline, type Submission } from '../submission.ts';
 import { bundleJob, bundleModules } from './bundle.ts';
 import { cancelJob, launch, requireFitCluster, slotsOf } from './cluster.ts';
@@ -60,11 +60,12 @@ export async function runOnFlink(
     await within(`Job "${plan.graph.name}"`, () => checkpoints.claim());
     if (replacedId && (await cancelJob(rest, replacedId)))
       log.info('Cancelled the job that ran on this state.');
-    await deleteReports(store);
+    await beginReport(store, checkpoints.runId);
     await launch(rest, launching);
     log.info(`Submitted "${plan.graph.name}" to Flink: ${rest.url}/#/job/running/${launching.jobId}`);
     if (detach && !signal?.aborted) return undefined;
     const status = await new Follower(rest, store, checkpoints.runId, log).follow(signal, local?.lost);
+    await endReport(store, checkpoints.runId);
     return reportResult(status, (await newestCheckpoint(store))!.nodes, log);
   } finally {
     await local?.stop();

@@ -33,8 +33,8 @@ export function tableSink(settings: SinkSettings): Sink<unknown, Staged, Receipt
     const existing = await folder.latestSchema();
     if (existing) requireFit(settings, existing);
     const encoder = new RecordEncoder(table, checkChangelog(settings, existing));
-    for (const warning of [...properties.notices, ...tableWarnings(table, folder, properties, existing)])
-      context.log.warn(warning);
+    const ofTable = tableWarnings(table, folder, properties, existing).map(({ message }) => message);
+    for (const warning of [...properties.notices, ...ofTable]) context.log.warn(warning);
     // A column that the table lacks is added, even if the job has had it before.
     const formerNames = table.columns.map(
       ({ name }) => existing?.fields.find((it) => it.name === name)?.name,

@@ -1,0 +1,72 @@
+import { formatCount } from '../base/format.ts';
+import { displayName } from '../cdc/schema.ts';
+import type { MismatchKind } from '../connectors/paimon/audit/table-audit.ts';
+import { EXIT_CODES } from './report.ts';
+import type { TableResult } from './verify-report.ts';
+
+export interface Comparison {
+  readonly results: readonly TableResult[];
+  /** Rows of changes since the last checkpoint, which Paimon need not have yet. */
+  readonly loggedRows: number;
+}
+
+export interface Verdict {
+  readonly lines: readonly string[];
+  readonly exitCode: number;
+}
+
+const COLLISION_REMEDY =
+  'Paimon keeps one row for each key, so no repair can mend that. Give the table a key that tells the rows apart, with ' +
+  'the primary-keys of a transform; for merged tables, project __schema_name__ and __table_name__, and add them to it.';
+const WITHHELD_REMEDY =
+  'To have Paimon follow, set schema.change.behavior to evolve, remove include.schema.changes and ' +
+  'exclude.schema.changes, and use tailrace run --resync.';
+
+export function differs({ kinds }: TableResult): boolean {
+  return kinds.has('difference') || kinds.has('collision') || kinds.has('orphan');
+}
+
+/** The last lines of `verify`, and its exit code. Only a comparison that has found nothing at all is a match. */
+export function verdictOf({ results, loggedRows }: Comparison, isAfterRepair: boolean): Verdict {
+  const having = (kind: MismatchKind): TableResult[] => results.filter(({ kinds }) => kinds.has(kind));
+  const skipped = results.filter(({ status }) => status === 'skipped');
+  const compared = results.filter(({ status }) => status === 'compared');
+  const [differing, withheld] = [results.filter(differs), having('withheld')];
+  const lines: string[] = [];
+  const say = (tables: readonly TableResult[], sentence: (names: string) => string): void => {
+    if (tables.length > 0) lines.push(sentence(tables.map(({ table }) => displayName(table)).join(', ')));
+  };
+
+  const examined = formatCount(results.length - skipped.length, 'table');
+  say(differing, () => `Found differences in ${differing.length} of ${examined}.`);
+  say(
+    having('difference').filter(({ kinds }) => !kinds.has('collision')),
+    (names) =>
+      isAfterRepair
+        ? `${names} could not be repaired. Use tailrace run --resync.`
+        : `To mend ${names}, run again with --repair.`,
+  );
+  say(having('collision'), (names) => `In ${names}, rows of MySQL share a key. ${COLLISION_REMEDY}`);
+  say(having('orphan'), (names) => `MySQL lacks ${names}, and a repair deletes no table.`);
+  say(skipped, (names) => `${names} could not be compared.`);
+  const fails = lines.length > 0;
+  const count = `${formatCount(compared.length, 'table')} compared`;
+  say(
+    withheld,
+    () =>
+      `${fails ? '' : `${count}: `}Paimon differs from MySQL by the changes that were withheld from ` +
+      `${formatCount(withheld.length, 'table')}. ${WITHHELD_REMEDY}`,
+  );
+  if (lines.length > 0) return { lines, exitCode: fails ? EXIT_CODES.failure : EXIT_CODES.withheld };
+  if (compared.length === 0)
+    return {
+      lines: ['No table was compared, because MySQL has none that is selected.'],
+      exitCode: EXIT_CODES.failure,
+    };
+  const limits = [
+    ...(having('uncompared').length > 0 ? ['what is listed as not compared'] : []),
+    ...(loggedRows > 0 ? [`${formatCount(loggedRows, 'row')} logged since the last checkpoint`] : []),
+  ];
+  const but = limits.length > 0 ? `, apart from ${limits.join(' and ')}` : '';
+  return { lines: [`${count}: Paimon matches MySQL${but}.`], exitCode: 0 };
+}

@@ -1,0 +1,24 @@
+import { Request } from '../runtime/requests.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+import { savepointKind, type SavepointWish } from './desk.ts';
+
+/** Asks whether a run is alive. A run answers from its start to its end, also between its attempts. */
+export class RunProbe {
+  #asked: { readonly runId: string; readonly request: Request<SavepointWish> } | undefined;
+
+  constructor(private readonly state: ObjectStore) {}
+
+  /** Whether this run has answered since the last call. The first call for a run only asks. */
+  async hasAnswered(runId: string): Promise<boolean> {
+    if (this.#asked?.runId === runId) return this.#asked.request.takeAnswer();
+    await this.withdraw();
+    this.#asked = { runId, request: new Request(this.state, savepointKind(runId)) };
+    await this.#asked.request.send({ stop: false, isOnlyProbe: true });
+    return false;
+  }
+
+  async withdraw(): Promise<void> {
+    await this.#asked?.request.withdraw();
+    this.#asked = undefined;
+  }
+}
