@@ -6,7 +6,7 @@ export const EXIT_CODES = {
   failure: 1,
   /** Running again will not help until the command line, the job or the server is changed. */
   configuration: 2,
-  /** `verify` has found no difference but those that the settings for schema changes account for. */
+  /** `verify` has found no difference but those that the pipeline's settings account for. */
   withheld: 3,
   interrupted: 130,
 } as const;

@@ -14,7 +14,7 @@ const MAX_ROWS_SHOWN: Record<MismatchKind, number> = {
 
 const HEADINGS = {
   uncompared: 'Not compared, and no difference:',
-  withheld: 'Withheld from Paimon by the settings for schema changes:',
+  withheld: "Withheld by the pipeline's settings:",
 } as const;
 
 /** What was found in one table. */

@@ -19,7 +19,7 @@ const COLLISION_REMEDY =
   'Paimon keeps one row for each key, so no repair can mend that. Give the table a key that tells the rows apart, with ' +
   'the primary-keys of a transform; for merged tables, project __schema_name__ and __table_name__, and add them to it.';
 const WITHHELD_REMEDY =
-  'To have Paimon follow, set schema.change.behavior to evolve, remove include.schema.changes and ' +
+  'To have its rows and columns follow, set schema.change.behavior to evolve, remove include.schema.changes and ' +
   'exclude.schema.changes, and use tailrace run --resync.';
 
 export function differs({ kinds }: TableResult): boolean {
@@ -55,8 +55,9 @@ export function verdictOf({ results, loggedRows }: Comparison, isAfterRepair: bo
     withheld,
     () =>
       `${fails ? '' : `${count}: `}Paimon differs from MySQL by the changes that were withheld from ` +
-      `${formatCount(withheld.length, 'table')}. ${WITHHELD_REMEDY}`,
+      `${formatCount(withheld.length, 'table')}.`,
   );
+  if (withheld.some(({ status }) => status === 'compared')) lines.push(WITHHELD_REMEDY);
   if (lines.length > 0) return { lines, exitCode: fails ? EXIT_CODES.failure : EXIT_CODES.withheld };
   if (compared.length === 0)
     return {

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { jsonLines, project, published, publishedText, range } from '../engine/harness.ts';
-import { runCli, startCli } from '../support/cli.ts';
+import { metFault, runCli, startCli } from '../support/cli.ts';
 import { dice, scaled } from '../support/scale.ts';
 
 const job = (source = "files.read('in/*.jsonl')") => `import { setTimeout } from 'node:timers/promises';
@@ -69,9 +69,9 @@ test('a kill at each step of the recovery from a half-published checkpoint is su
     const cwd = project({ 'job.mjs': job(), 'in/a.jsonl': jsonLines(range(4)) });
     await runCli(ONCE, { cwd, fault: { action: 'kill', at: 1, path: 'odd-.*jsonl$' } });
     expect([published(cwd, 'all'), published(cwd, 'odd')]).toEqual([range(4), []]);
-    killed =
-      (await runCli(ONCE, { cwd, fault: { action: 'kill', at: FIRST_STEP + kills * STRIDE } })).signal ===
-      'SIGKILL';
+    killed = metFault(
+      await runCli(ONCE, { cwd, fault: { action: 'kill', at: FIRST_STEP + kills * STRIDE } }),
+    );
     expect(await runCli(ONCE, { cwd })).toMatchObject({ code: 0 });
     expectExact(cwd, range(4));
   }

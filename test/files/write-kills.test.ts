@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { jsonLines, project, range } from '../engine/harness.ts';
-import { runCli } from '../support/cli.ts';
+import { metFault, runCli } from '../support/cli.ts';
 import { changingParallelism } from '../support/parallelism.ts';
 import { dice, scaled } from '../support/scale.ts';
 import { leftoversOf, partsOf } from './parts.ts';
@@ -51,9 +51,7 @@ test('kill -9 with rolling, partitions and changing parallelism loses and double
       fs.writeFileSync(path.join(cwd, `in/${1e6 + count}.jsonl`), jsonLines(range(20).map((n) => count + n)));
     // The process kills itself, at a step that no wait from outside could aim for.
     const fault = { action: 'kill', at: 10 + roll(70), path: '/out/' } as const;
-    const { signal, code, stderr } = await runCli(args(), { cwd, fault });
-    expect(signal ?? code, stderr).toBe(signal ? 'SIGKILL' : 0);
-    if (signal) kills++;
+    if (metFault(await runCli(args(), { cwd, fault }))) kills++;
     for (const format of formats) await numbersIn(cwd, format);
   }
   expect(await runCli(args(), { cwd })).toMatchObject({ code: 0 });

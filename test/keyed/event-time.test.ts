@@ -50,22 +50,22 @@ test.each<[unknown, number]>([
 });
 
 test.each([
-  undefined,
-  null,
-  NaN,
-  Infinity,
-  1.7e18,
-  '',
-  '17',
-  '2026-03-01',
-  '2026-03-01T12:00:00',
-  '2026-02-30T00:00:00Z',
-  new Date(NaN),
-])('the time %o stops the job, which names the record', async (time) => {
+  [undefined, 'ISO 8601'],
+  [null, 'ISO 8601'],
+  [NaN, 'ISO 8601'],
+  [Infinity, 'ISO 8601'],
+  [1.7e18, 'ISO 8601'],
+  ['', 'Give'],
+  ['17', 'Convert'],
+  ['2026-03-01', 'Give'],
+  ['2026-03-01T12:00:00', 'Give'],
+  ['2026-02-30T00:00:00Z', 'no day 30'],
+  [new Date(NaN), 'ISO 8601'],
+])('the time %o stops the job, which names the record', async (time, remedy) => {
   await expect(outputOf(watermarks, at(time as number))).rejects.toMatchObject({
     kind: 'data',
     message: expect.stringMatching(
-      /^Source "in" failed on the record \{ user: 'a'.*its time is .*(ISO 8601|Give|Convert|no day 30).*\.rejected/,
+      new RegExp(`^Source "in" failed on the record \\{ user: 'a'.*its time is .*${remedy}.*\\.rejected`),
     ),
   });
 });

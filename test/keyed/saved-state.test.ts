@@ -7,7 +7,7 @@ import {
   encodeCheckpoint,
   type StepState,
 } from '../../src/runtime/checkpoints/checkpoint.ts';
-import { runCli } from '../support/cli.ts';
+import { metFault, runCli } from '../support/cli.ts';
 import { scaled } from '../support/scale.ts';
 import { tempFolder } from '../support/workspace.ts';
 import {
@@ -247,9 +247,9 @@ test('kill -9 at any step on disk loses and doubles no state, window or timer', 
   const args = ['run', 'job.mjs', '--checkpoint-interval', '5ms'];
   for (let at = 1; ; at += scaled(7, 1)) {
     const cwd = project(files);
-    const { signal } = await runCli(args, { cwd, fault: { action: 'kill', at, path: '.tailrace' } });
-    if (signal) expect(await runCli(args, { cwd })).toMatchObject({ code: 0 });
+    const wasKilled = metFault(await runCli(args, { cwd, fault: { action: 'kill', at, path: '.tailrace' } }));
+    if (wasKilled) expect(await runCli(args, { cwd })).toMatchObject({ code: 0 });
     expect(published(cwd, 'out')).toEqual([...sums.values()]);
-    if (!signal) return expect(at).toBeGreaterThan(20);
+    if (!wasKilled) return expect(at).toBeGreaterThan(20);
   }
 });

@@ -10,6 +10,7 @@ import { completeComments } from '../../src/connectors/mysql/catalog/comments.ts
 import { readDefinition } from '../../src/connectors/mysql/catalog/describe.ts';
 import type { SchemaFile } from '../../src/connectors/paimon/format/metadata.ts';
 import { behaving, remember, schemaFiles } from '../schema/support.ts';
+import { metFault } from '../support/cli.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
 import { dice, scaled } from '../support/scale.ts';
 import { connectAsTailrace } from './ddl/server-log.ts';
@@ -71,8 +72,7 @@ describeWithMySql('include-comments.enabled', (server) => {
     const steps = scaled(1, 0) ? [1 + dice()(4)] : Array.from({ length: 999 }, (_, index) => index + 1);
     for (const at of steps) {
       restore();
-      const { signal } = await start(['--until-caught-up'], { fault: { action: 'kill', at, path } }).exit;
-      if (signal !== 'SIGKILL') {
+      if (!metFault(await start(['--until-caught-up'], { fault: { action: 'kill', at, path } }).exit)) {
         expect(at).toBeGreaterThan(20);
         break;
       }

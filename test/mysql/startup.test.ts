@@ -9,6 +9,7 @@ import { openBatchReader } from '../../src/connectors/mysql/read/batch-reader.ts
 import { STARTUP_KEYS as KEYS } from '../../src/connectors/mysql/startup/startup.ts';
 import { readPipeline } from '../../src/pipeline/file/pipeline-file.ts';
 import { remember } from '../schema/support.ts';
+import { metFault } from '../support/cli.ts';
 import type { MySqlServer } from '../support/mysql-server.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
 import { dice, scaled, SEED } from '../support/scale.ts';
@@ -186,7 +187,7 @@ describeWithMySql('scan.startup.mode', (server) => {
       restore();
       const killed = await pipeline.start(['--until-caught-up'], { fault: { action: 'kill', at, path } })
         .exit;
-      if (killed.signal !== 'SIGKILL') {
+      if (!metFault(killed)) {
         expect(at, killed.stderr).toBeGreaterThan(10);
         break;
       }

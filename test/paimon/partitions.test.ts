@@ -143,7 +143,7 @@ test.each<[string, ColumnType, string, RegExp, Properties?]>([
     tableProperties: new Map(Object.entries(properties)),
     partitionKeys: parsePartitionKeys(key, ''),
   };
-  expect(await checkWarehouse(options, [withPart(type)])).toEqual([
+  expect(await checkWarehouse(options, [withPart(type)])).toMatchObject([
     { severity, message: expect.stringMatching(message) },
   ]);
 });

@@ -16,7 +16,7 @@ import {
   range,
   run,
 } from '../engine/harness.ts';
-import { MEASURING, peakMbOf, runCli, startCli } from '../support/cli.ts';
+import { MEASURING, peakMbOf, metFault, runCli, startCli } from '../support/cli.ts';
 import { dice, scaled, seeded } from '../support/scale.ts';
 import { counted, countingJob, countingProject, failure, refusal, USERS } from './harness.ts';
 
@@ -112,16 +112,12 @@ test(
       const cwd = project(inputs);
       for (let turn = 0; turn < scaled(6, 10); turn++) {
         const flags = ['--parallelism', String(1 + roll(4)), '--state-backend', ['heap', 'disk'][roll(2)]];
-        const { signal, code, stderr } = await runCli(
-          ['run', 'job.mjs', '--checkpoint-interval', '20ms', ...flags],
-          {
-            cwd,
-            env: { SLOW: '1' },
-            fault: { action: 'kill', at: 20 + roll(100) },
-          },
-        );
-        expect(signal ?? code, stderr).toBeOneOf(['SIGKILL', 0]);
-        if (signal) kills++;
+        const ended = await runCli(['run', 'job.mjs', '--checkpoint-interval', '20ms', ...flags], {
+          cwd,
+          env: { SLOW: '1' },
+          fault: { action: 'kill', at: 20 + roll(100) },
+        });
+        if (metFault(ended)) kills++;
       }
       expect(await runAt(cwd, 3)).toMatchObject({ code: 0 });
       for (const folder of ['windows', 'timers']) expect(sorted(cwd, folder)).toEqual(sorted(calm, folder));

@@ -271,6 +271,8 @@ describeWithMySql(
       const report = await check(1);
       expect(report).toContain(`The nearest is ${database}.orders.`);
       expect(report).not.toContain('GRANT');
+      configure({ source: { tables: `${database}.ordrs_\\.*` } });
+      expect(await check(1)).not.toContain('GRANT');
     });
 
     test('notices a binlog that is off, or that leaves the database out', async () => {

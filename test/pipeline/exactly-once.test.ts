@@ -3,7 +3,7 @@ import path from 'node:path';
 import { expect, test } from 'vitest';
 import { readSavedState } from '../../src/pipeline/saved-state.ts';
 import { openStore } from '../../src/storage/open-store.ts';
-import { runCli } from '../support/cli.ts';
+import { metFault, runCli } from '../support/cli.ts';
 import { checkAllTables, snapshotCount } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { dice, scaled } from '../support/scale.ts';
@@ -76,9 +76,9 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
       fs.cpSync(saved, folder, { recursive: true });
       // What happens to a temporary file is seen by no one, so only the full run stops there too.
       const fault = { action: 'kill', at, path: scaled(1, 0) ? '(?<!\\.tmp)$' : '' } as const;
-      const { signal, stderr } = await start(['--until-caught-up'], { fault }).exit;
-      if (signal !== 'SIGKILL') break;
-      steps.push(/fault: .*/.exec(stderr)![0]);
+      const ended = await start(['--until-caught-up'], { fault }).exit;
+      if (!metFault(ended)) break;
+      steps.push(/fault: .*/.exec(ended.stderr)![0]);
       expect([expected.slice(0, later ? 10 : 0), expected], steps.at(-1)).toContainEqual(await changes('t'));
       await catchUp();
       expect(await changes('t'), steps.at(-1)).toEqual(expected);
@@ -192,7 +192,7 @@ describeWithMySql('MySQL to Paimon, exactly once', (server) => {
     await catchUp();
     fs.rmSync(state, { recursive: true });
     fs.cpSync(backup, state, { recursive: true });
-    for (let run = 0; run < 6; run++) expect(await failure()).toMatch(/rewound|older/);
+    for (let run = 0; run < 6; run++) expect(await failure()).toContain('The state was rewound');
     expect(await changes('t')).toHaveLength(14);
   });
 });

@@ -156,7 +156,7 @@ describeWithMySql('routes', (server) => {
     await sql('CREATE TABLE orders_4 (id INT PRIMARY KEY, b INT); INSERT INTO orders_4 VALUES (41, 5)');
     await catchUp();
     expect((await rows('orders')).map(({ id }) => id)).toEqual([11, 12, 21, 22, 31, 32, 41]);
-    await verify(0);
+    expect(await verify(3)).toMatch(/Withheld[^]*id=11 is only in Paimon/);
     await sql('DROP TABLE orders_2, orders_3, orders_4');
     await catchUp();
     expect((await rows('orders')).map(({ id }) => id)).toEqual([11, 12]);
@@ -196,6 +196,7 @@ describeWithMySql('routes', (server) => {
 
   test('a change that is logged during a resync reaches a volatile column', async () => {
     const { sql, catchUp, verify, rows } = await newPipeline(server(), SHARDS, {
+      ...behaving('lenient'),
       route: MERGE,
       ...transformed({ projection: 'id, IF(YEAR(NOW()) > 2000, a, 0) AS a' }),
     });
@@ -203,7 +204,7 @@ describeWithMySql('routes', (server) => {
     await sql('TRUNCATE orders_2; UPDATE orders_1 SET a = 9');
     await catchUp();
     expect(lines(await rows('orders')).slice(0, 2)).toEqual(['11 9', '12 9']);
-    expect(await verify(0)).toContain('column a is volatile, and is not compared');
+    expect(await verify(3)).toContain('column a is volatile, and is not compared');
   });
 
   test('under exception, a shard joins unless it brings a column', async () => {

@@ -113,6 +113,8 @@ describeWithMySql('four merged shards', (server) => {
   )('stay right under %s through random DDL and kill -9 (%i)', async (behavior, round) => {
     const pipeline = await underFire(server(), behaving(behavior), 10 + round);
     const { sql, roll, write, killAfter, settle, resume } = pipeline;
+    // Whatever DDL is drawn, lenient then has something to withhold.
+    await sql('CREATE TABLE gone (id INT PRIMARY KEY); INSERT INTO gone VALUES (1); DROP TABLE gone');
     for (let step = 1; step <= scaled(5, 60); step++) {
       const table = `orders_${SHARDS[roll(4)]}`;
       const spare = (await sql(`SHOW COLUMNS FROM ${table}`))
@@ -140,7 +142,7 @@ describeWithMySql('four merged shards', (server) => {
       if (step % scaled(5, 4) > 0) continue;
       await settle();
       if (behavior === 'evolve') await expectMerged(pipeline);
-      await pipeline.verify(0);
+      await pipeline.verify(behavior === 'evolve' ? 0 : 3);
       resume();
     }
     await settle();

@@ -72,7 +72,9 @@ describeWithMySql('transforms', (server) => {
           'table-options.delimiter': ';',
         }),
       });
-    expect(await check(0)).toMatch(/the key for db\d+.t lacks id. Rows with the same \(name\) become one/);
+    expect(await check(1)).toMatch(
+      /the key for db\d+.t lacks id. Rows with the same \(name\) become one[^]*a key cannot be NULL/,
+    );
     expect(await failure()).toMatch(
       /pipeline.yaml:\d+: the column name for db\d+.t, in the row with id=3: a key cannot be NULL/,
     );

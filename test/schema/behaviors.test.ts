@@ -12,7 +12,10 @@ describeWithMySql('the other behaviours', (server) => {
   }
 
   test('lenient is the default: it loses nothing, and says once what it withholds', async () => {
-    const { sql, catchUp, rows, tables, verify } = await copied({}, `${TWO_ROWS} CREATE TABLE u LIKE t`);
+    const { sql, catchUp, rows, tables, verify } = await copied(
+      {},
+      `${TWO_ROWS} CREATE TABLE u LIKE t; INSERT INTO u SELECT * FROM t`,
+    );
     await sql(
       `${RESHAPE} TRUNCATE t; INSERT INTO t VALUES (8, 4, 40); TRUNCATE t; INSERT INTO t VALUES (9, 5, 50); DROP TABLE u`,
     );

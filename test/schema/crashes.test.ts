@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { metFault } from '../support/cli.ts';
 import { checkAllTables } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
 import { dice, scaled, SEED } from '../support/scale.ts';
@@ -55,11 +56,11 @@ describeWithMySql('kill -9 at each step', (server) => {
           at,
           path: scaled(1, 0) ? '/warehouse/.*/(schema|snapshot|manifest)/.*(?<!\\.tmp)$' : '',
         } as const;
-        const { signal, stderr } = await start(['--until-caught-up'], { fault }).exit;
-        if (signal !== 'SIGKILL') break;
+        const ended = await start(['--until-caught-up'], { fault }).exit;
+        if (!metFault(ended)) break;
         kills++;
         await catchUp();
-        expect(await outcome(), /fault: .*/.exec(stderr)![0]).toEqual(undisturbed);
+        expect(await outcome(), /fault: .*/.exec(ended.stderr)![0]).toEqual(undisturbed);
         if (!scaled(1, 0)) await checkAllTables(pipeline.warehouse);
       }
       expect(kills).toBeGreaterThan(scaled(0, 30));

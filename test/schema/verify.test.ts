@@ -121,6 +121,8 @@ describeWithMySql(
         expect(report).not.toMatch(/matches|\.t: .*all match|Repaired|not running/);
       }
       configure(EVOLVE);
+      // Now no setting accounts for them.
+      expect(await verify(1)).toContain('t: 0 rows compared, 3 differences.');
       await resync();
       expect(await verify(0)).toContain('2 tables compared: Paimon matches MySQL.');
     });

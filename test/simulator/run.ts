@@ -46,10 +46,6 @@ export class Run {
     });
   }
 
-  get isStopping(): boolean {
-    return this.#stop.signal.aborted;
-  }
-
   stop(): void {
     this.main.after(0, () => this.#stop.abort());
   }

@@ -79,8 +79,8 @@ export class Simulation {
     const kind = error instanceof TailraceError ? error.kind : undefined;
     const isOusted = this.#storage.owner !== run.main;
     if (kind === 'fenced' && isOusted) return this.world.count('fenced run');
-    // A run that is stopping makes no further attempt, and one that cannot read the state cannot tell that it is fenced.
-    if ((kind === 'transient' && run.isStopping) || (isOusted && run.main.lastCallFailed)) return;
+    // A run that cannot read the state cannot tell that it is fenced.
+    if (isOusted && run.main.lastCallFailed) return;
     this.problems.push(`${run.main.name} has failed: ${messageOf(error)}`);
   }
 

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import path from 'node:path';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { ROOT, until } from './workspace.ts';
 
 export interface CliOptions {
@@ -46,6 +46,13 @@ export function startCli(args: string[], { cwd, env, fault }: CliOptions = {}) {
 }
 
 export const runCli = (args: string[], options?: CliOptions) => startCli(args, options).exit;
+
+/** Whether a run met its `kill` fault. One that did not get that far must have ended well. */
+export function metFault({ code, signal, stderr }: Awaited<ReturnType<typeof runCli>>): boolean {
+  const hasMet = stderr.includes('fault: kill');
+  expect(signal ?? code, stderr).toBe(hasMet ? 'SIGKILL' : 0);
+  return hasMet;
+}
 
 /** The environment in which a command ends its log with what it has used. */
 export const MEASURING = {

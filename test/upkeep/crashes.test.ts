@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { range } from '../engine/harness.ts';
 import { folderOf } from '../paimon/harness.ts';
 import { remember } from '../schema/support.ts';
-import { type CliOptions, startCli } from '../support/cli.ts';
+import { type CliOptions, metFault, startCli } from '../support/cli.ts';
 import { checkAllTables } from '../support/paimon.ts';
 import { changingParallelism } from '../support/parallelism.ts';
 import { describeWithS3, download, s3Environment } from '../support/s3.ts';
@@ -62,8 +62,8 @@ test.each([
   let kills = 0;
   for (const at of stepsOf(2, count)) {
     restore();
-    const { signal } = await startJob(folder, { steps: 7 }, { fault: { action: 'kill', at, ...where } }).exit;
-    if (signal !== 'SIGKILL') break;
+    if (!metFault(await startJob(folder, { steps: 7 }, { fault: { action: 'kill', at, ...where } }).exit))
+      break;
     kills++;
     expect(await expectWholeLedger(table)).toBeGreaterThanOrEqual(4);
     await checkAllTables(path.join(folder, 'lake'));

@@ -12,6 +12,7 @@ import { addKeyFix } from './add-key.ts';
 import type { Variables } from './settings.ts';
 
 const MAX_NAME_CHARS = 64;
+const ANY_TABLE = 'tailrace_no_such_table';
 
 /** Adds what is wrong with the selected tables to `findings`, and returns those that can be captured. */
 export async function checkTables(
@@ -34,8 +35,11 @@ export async function checkTables(
     const mayBeCreated =
       followsOn || (!capture.forObjects && empty.some((database) => pattern.matches(database)));
     const database = literal?.[0] ?? /^[\w-]+(?=\.)/.exec(text)?.[0];
+    // Only an account that may read the whole database is told that it lacks some table.
     const isAbsent =
-      literal && (await accessTo(connection, { database: literal[0]!, table: literal[1]! })) === 'absent';
+      database !== undefined &&
+      isValidName(database) &&
+      (await accessTo(connection, { database, table: literal?.[1] ?? ANY_TABLE })) === 'absent';
     const meant = nearest(text, visible.map(displayName));
     findings.push({
       severity: !mayBeCreated && (literal || names.length === 0) ? 'error' : 'warning',
@@ -92,9 +96,12 @@ function grantOnDatabase(database: string | undefined, account: string, variable
     return [`-- Grant SELECT to ${account} on each database that tables is meant to match.`];
   // In a grant, _ and % are wildcards, unless partial_revokes is on.
   const name = variables.partial_revokes === 'ON' ? database : database.replace(/[_%]/g, '\\$&');
-  // MySQL refuses the grant for a name that no database can have.
-  if (name.length > MAX_NAME_CHARS || /[^\0-\uffff]| $/u.test(name)) return [];
-  return [`GRANT SELECT ON ${quoteName(name)}.* TO ${account};`];
+  return isValidName(name) ? [`GRANT SELECT ON ${quoteName(name)}.* TO ${account};`] : [];
+}
+
+/** MySQL refuses a statement with a name that no database can have. */
+function isValidName(name: string): boolean {
+  return name.length <= MAX_NAME_CHARS && !/[\u{10000}-\u{10ffff}]| $/u.test(name);
 }
 
 function checkLabels(table: TableDefinition): Finding[] {

@@ -152,7 +152,7 @@ export class TableAudit {
 
   #ofRow({ stored, wanted, fields }: Difference, policy: SchemaPolicy): Mismatch {
     const { target, memory } = this.table;
-    const { leftOver = [], keepsRows = false, softDelete } = this.table.source.traits ?? {};
+    const { leftOver = [], keepsRows = false, softDelete, isMerged } = this.table.source.traits ?? {};
     const mismatch = (kind: MismatchKind, text: () => string): Mismatch => ({
       kind,
       of: 'row',
@@ -160,8 +160,10 @@ export class TableAudit {
     });
     if (!stored) return mismatch('difference', () => 'is only in MySQL');
     if (!wanted) {
-      // Rows that were kept stay so under later settings, and no repair removes them.
-      if (isKept(memory.kept, stored.sequence)) return mismatch('withheld', () => 'is only in Paimon');
+      // A merged table also keeps the rows of a table that is no longer selected.
+      const withholder = policy.withholder('truncate.table') ?? policy.withholder('drop.table') ?? isMerged;
+      if (isKept(memory.kept, stored.sequence))
+        return mismatch(withheldIf(withholder), () => 'is only in Paimon');
       return keepsRows && softDelete?.marker === undefined
         ? mismatch('uncompared', () => 'is only in Paimon, where a transform may have kept it')
         : mismatch('difference', () => 'is only in Paimon');
