@@ -19,8 +19,8 @@ const COLLISION_REMEDY =
   'Paimon keeps one row for each key, so no repair can mend that. Give the table a key that tells the rows apart, with ' +
   'the primary-keys of a transform; for merged tables, project __schema_name__ and __table_name__, and add them to it.';
 const WITHHELD_REMEDY =
-  'To have its rows and columns follow, set schema.change.behavior to evolve, remove include.schema.changes and ' +
-  'exclude.schema.changes, and use tailrace run --resync.';
+  'To have its rows and columns follow, remove schema.change.behavior, include.schema.changes and ' +
+  'exclude.schema.changes from the file, and use tailrace run --resync.';
 
 export function differs({ kinds }: TableResult): boolean {
   return kinds.has('difference') || kinds.has('collision') || kinds.has('orphan');

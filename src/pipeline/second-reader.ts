@@ -3,6 +3,7 @@ import type { TracedRows } from '../cdc/routing/traced-rows.ts';
 import { type MySqlOptions, randomServerId } from '../connectors/mysql/options.ts';
 import { stoppedBy } from '../operators/dead-letters.ts';
 import { MAIN_SPLIT } from '../runtime/contracts/source.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
 import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
 import { SOURCE_ID } from './saved-state.ts';
@@ -11,6 +12,8 @@ export interface SecondReading {
   /** In place of the pipeline's own. */
   readonly source: MySqlOptions;
   readonly position: PipelinePosition | undefined;
+  /** If it is given, the source begins as that of a run on this state would. */
+  readonly state?: ObjectStore;
   readonly log: Logger;
   readonly signal?: AbortSignal;
   readonly trace?: (rows: TracedRows) => void;
@@ -22,7 +25,7 @@ export interface SecondReading {
  */
 export async function withSecondReader<Result>(
   pipeline: Pipeline,
-  { source, position, log, signal, trace }: SecondReading,
+  { source, position, state, log, signal, trace }: SecondReading,
   use: (reader: RoutedReader) => Promise<Result>,
 ): Promise<Result> {
   const ended = new AbortController();
@@ -46,6 +49,7 @@ export async function withSecondReader<Result>(
           throw stoppedBy(bad);
         },
       },
+      state,
       trace,
     );
     return await use(reader);

@@ -70,7 +70,7 @@ async function tryResuming(
   let suspects: ReadonlySet<string> | undefined;
   for (let round = 1; ; round++) {
     const events: TableEvent[] = [];
-    const ofSource = await findingsOf(() => readFirstEvents(pipeline, saved, events));
+    const ofSource = await findingsOf(() => readFirstEvents(pipeline, state, saved, events));
     const ofTables = await checkTables(pipeline, saved, tables, events, suspects);
     if (ofTables.size === 0) return ofSource;
     const now = await readSavedState(state, pipeline.name);
@@ -84,23 +84,28 @@ async function tryResuming(
 /** Adds to `events` what the sink would hear of its tables first. */
 function readFirstEvents(
   pipeline: Pipeline,
+  state: ObjectStore,
   saved: SavedState | undefined,
   events: TableEvent[],
 ): Promise<void> {
   const { from } = pipeline.source;
   const brief = { chunkRows: CHUNK_ROWS, maxRowsPerSecond: undefined, maxRetries: 0 };
   const source = { ...pipeline.source, from: 'archive' in from ? from : { ...from, ...brief } };
-  return withSecondReader(pipeline, { source, position: saved?.position, log: SILENT }, async (reader) => {
-    for (let reads = 0; reads < MAX_READS; reads++) {
-      const batch = await reader.read();
-      let hasChunk = false;
-      for (const record of batch.records) {
-        if (record instanceof ChangeBatch) hasChunk ||= record.role === 'copied';
-        else events.push(record);
+  return withSecondReader(
+    pipeline,
+    { source, position: saved?.position, state, log: SILENT },
+    async (reader) => {
+      for (let reads = 0; reads < MAX_READS; reads++) {
+        const batch = await reader.read();
+        let hasChunk = false;
+        for (const record of batch.records) {
+          if (record instanceof ChangeBatch) hasChunk ||= record.role === 'copied';
+          else events.push(record);
+        }
+        if (hasChunk || ('position' in batch && batch.caughtUp)) return;
       }
-      if (hasChunk || ('position' in batch && batch.caughtUp)) return;
-    }
-  });
+    },
+  );
 }
 
 /** The findings of each table that has any, by `tableId`. */

@@ -5,7 +5,7 @@ import type { Logger } from '../base/log.ts';
 import { ChangeBatch } from '../cdc/change-batch.ts';
 import type { TracedRows } from '../cdc/routing/traced-rows.ts';
 import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../cdc/schema.ts';
-import { SchemaPolicy } from '../cdc/schema-policy.ts';
+import type { SchemaPolicy } from '../cdc/schema-policy.ts';
 import type { ChangeEvent, TableEvent } from '../cdc/table-event.ts';
 import { hasVolatileKey, keyNames } from '../cdc/target-schema.ts';
 import { listTables } from '../connectors/mysql/catalog/describe.ts';
@@ -67,7 +67,7 @@ export async function verify(
   // The snapshots are chosen first, so that the source reads past all that they have.
   const view = await WarehouseView.open(pipeline.sink, saved ?? NOTHING_SAVED, stored, log);
   try {
-    const verification = new Verification(view, pipeline.sink.schemaPolicy ?? new SchemaPolicy(), context);
+    const verification = new Verification(view, pipeline.sink.schemaPolicy, context);
     await compare(part.pipeline, part.position, verification, context);
     await verification.finish(stored);
     return verification.loggedChanges;

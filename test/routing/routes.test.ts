@@ -221,7 +221,11 @@ describeWithMySql('routes', (server) => {
   });
 
   test('under lenient, a column that shards drop one by one keeps its values', async () => {
-    const { sql, catchUp, verify, rows } = await newPipeline(server(), SHARDS, { route: MERGE });
+    const { sql, catchUp, verify, rows } = await newPipeline(
+      server(),
+      SHARDS,
+      behaving('lenient', { route: MERGE }),
+    );
     await catchUp();
     await sql('ALTER TABLE orders_1 DROP a; INSERT INTO orders_1 VALUES (13)');
     await catchUp();

@@ -123,6 +123,7 @@ describeWithMySql(
       configure(EVOLVE);
       // Now no setting accounts for them.
       expect(await verify(1)).toContain('t: 0 rows compared, 3 differences.');
+      configure({ pipeline: { 'schema.change.behavior': undefined } });
       await resync();
       expect(await verify(0)).toContain('2 tables compared: Paimon matches MySQL.');
     });
@@ -149,6 +150,7 @@ describeWithMySql(
       fs.rmSync(folder, { recursive: true });
       await catchUp();
       expect(await verify(0)).toContain('\n1 table compared: Paimon matches MySQL.');
+      configure({ pipeline: { 'schema.change.behavior': undefined } });
       await sql('DROP TABLE t');
       await catchUp();
       expect(await verify(1)).toContain('No table was compared');

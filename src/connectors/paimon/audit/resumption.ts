@@ -1,4 +1,5 @@
 import { TailraceError } from '../../../base/errors.ts';
+import type { Followed } from '../../../cdc/evolution.ts';
 import { findingsOf } from '../../../cdc/findings.ts';
 import { displayName, type Finding, tableId, type TableName } from '../../../cdc/schema.ts';
 import { SchemaPolicy } from '../../../cdc/schema-policy.ts';
@@ -63,8 +64,9 @@ export class Resumption {
         threads: new Threads(undefined),
         published: () => 0,
       };
-      if (stored) await new TableStage(folder, tools).open(stored, await folder.latestSnapshot());
-      this.#plan(steps.findLast((step) => step.kind === 'write')?.schema ?? stored, name, events);
+      if (stored) await new TableStage(folder, tools).open(stored, await folder.latestSnapshot(), undefined);
+      const unpublished = [...steps, ...(this.#memories.get(tableId(name))?.held ?? [])];
+      this.#plan(unpublished.findLast((step) => step.kind === 'write')?.schema ?? stored, name, events);
     });
   }
 
@@ -75,6 +77,8 @@ export class Resumption {
       if (remembered.memory?.followed === false) return;
       throw new TailraceError('state', `${displayName(name)}: ${tableGone(folder, this.#owner).message}`);
     }
+    if (remembered?.needsResync)
+      throw new TailraceError('state', `${folder.label} lacks a commit that was given up; ${TAKE_OVER}`);
     const history = await History.read(folder, this.#owner, remembered?.adopted);
     const { own } = history;
     const token = own?.properties?.[TOKEN_PROPERTY];
@@ -82,23 +86,28 @@ export class Resumption {
     if (own && token && this.saved.pending.some((it) => token.startsWith(it.token)))
       return history.requireEndsWith({ identifier: own.commitIdentifier, token });
     history.requireEndsWith(remembered?.lastCommit);
-    for (const step of staged.flatMap(({ steps }) => steps))
-      if (step.kind === 'write' && step.data.length > 0)
-        await requireStaged(folder, step.schema ?? schema!, step);
+    for (const step of staged.flatMap(({ steps }) => steps)) {
+      if (step.kind !== 'write' || step.data.length === 0) continue;
+      const written = step.schema ?? schema!;
+      await requireStaged(folder, schema ?? written, { ...step, schema: written });
+    }
   }
 
   #plan(first: SchemaFile | undefined, name: TableName, events: readonly TableEvent[]): void {
     const { schemaPolicy = new SchemaPolicy(), partitionKeys = new Map<string, string[]>() } = this.options;
     const wishes = { properties: this.#properties, partitionKeys };
-    let [schema, source] = [first, first && this.#memories.get(tableId(name))?.source];
+    let schema = first;
+    let followed: Followed | undefined = first && this.#memories.get(tableId(name));
     for (const event of events) {
       const verdicts = new Verdicts(schemaPolicy, event, isForced(event));
       if (event.kind === 'define') {
         const definition = event.copy?.isPartial ? { ...event, copy: undefined } : event;
-        ({ schema, source } = planTable(schema, source, definition, wishes, verdicts));
+        const plan = planTable(schema, followed, definition, wishes, verdicts);
+        [schema, followed] = [plan.schema, plan];
       } else if (schema && (event.kind === 'truncate' || event.kind === 'drop')) {
         const isAllowed = verdicts.allow(`${event.kind}.table`, `${event.kind} the table`, '');
-        if (isAllowed && event.kind === 'drop') [schema, source] = [undefined, undefined];
+        if (isAllowed && event.kind === 'drop' && !schemaPolicy.tags)
+          [schema, followed] = [undefined, undefined];
       }
     }
   }

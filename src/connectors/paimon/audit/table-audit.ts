@@ -140,7 +140,7 @@ export class TableAudit {
       const isWider = holds(type, column.type);
       if (
         policy.withholder('alter.column.type') ||
-        (isWider ? !policy.mirrors : policy.behavior === 'try_evolve')
+        (isWider ? !policy.followsExactly : policy.behavior === 'try_evolve')
       )
         yield ofSchema('withheld', text);
       else
