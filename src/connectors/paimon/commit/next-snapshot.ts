@@ -12,7 +12,7 @@ export interface Delta {
   readonly schema: SchemaFile;
   readonly data: readonly ManifestEntry[];
   readonly changelog: readonly SchemaEntries[];
-  /** The snapshot has no file of the one before. The sweep deletes those once nothing names them. */
+  /** The snapshot has no file of the one before, and does not list their removal. */
   readonly abandonsFiles?: boolean;
   readonly about: Pick<Snapshot, 'commitUser' | 'commitIdentifier' | 'commitKind' | 'properties'>;
 }
@@ -94,6 +94,9 @@ async function describe(
     totalRecordCount: (kept?.totalRecordCount ?? 0) + recordCount(data),
     deltaRecordCount: recordCount(data),
     changelogRecordCount: recordCount(changed),
+    watermark: latest?.watermark ?? undefined,
+    // As in Java, statistics last until the schema changes.
+    statistics: (latest?.schemaId === schema.id && latest.statistics) || undefined,
     ...about,
   };
 }
