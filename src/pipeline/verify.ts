@@ -6,8 +6,9 @@ import { ChangeBatch } from '../cdc/change-batch.ts';
 import type { TracedRows } from '../cdc/routing/traced-rows.ts';
 import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../cdc/schema.ts';
 import type { SchemaPolicy } from '../cdc/schema-policy.ts';
-import type { ChangeEvent, TableEvent } from '../cdc/table-event.ts';
-import { hasVolatileKey, keyNames } from '../cdc/target-schema.ts';
+import type { ChangeEvent, Definition, TableEvent } from '../cdc/table-event.ts';
+import { hasVolatileKey, indexOfName, keyNames } from '../cdc/target-schema.ts';
+import { sameType, typeText } from '../cdc/types.ts';
 import { listTables } from '../connectors/mysql/catalog/describe.ts';
 import { isSelected } from '../connectors/mysql/catalog/selection.ts';
 import { Connection } from '../connectors/mysql/client/connection.ts';
@@ -194,6 +195,7 @@ class Verification {
       report.compared(table, audit.tally.rows);
     } else if (event.statement !== undefined)
       this.skip(table, 'DDL has changed it since the last checkpoint. Let the pipeline catch up');
+    else if (event.kind === 'define' && event.widenedBy && audit) this.#widened(event);
     else if (
       event.kind !== 'define' ||
       event.copy?.reason ||
@@ -207,6 +209,28 @@ class Verification {
         table,
         'a new table has changed its columns since the last checkpoint. Let the pipeline catch up',
       );
+  }
+
+  /** The source has met a value that the type of its column in Paimon cannot hold. */
+  #widened({ table, widenedBy }: Definition): void {
+    if (widenedBy === 'log')
+      return this.skip(
+        table,
+        'a column needs a wider type since the last checkpoint. Let the pipeline catch up',
+      );
+    // No logged change has brought the value, so only a repair will.
+    const before = this.#columns.get(tableId(table))!;
+    const texts = table.columns.flatMap(({ name, type }) => {
+      const old = before[indexOfName(before, name)]?.type ?? type;
+      return sameType(old, type)
+        ? []
+        : [`column ${name} is ${typeText(type)} in MySQL and ${typeText(old)} in Paimon`];
+    });
+    this.#differsWholly(
+      table,
+      'difference',
+      texts.join(', ') || 'a column has a value that its type in Paimon cannot hold',
+    );
   }
 
   async #begin(source: TableSchema): Promise<void> {
