@@ -103,8 +103,7 @@ describeWithMySql(
       const { stdout } = await checked(pipeline);
       expect(stdout).not.toMatch(/[^\P{Cc}\n]/u);
       pipeToMysql(server(), stdout);
-      expect(await keyless()).toEqual(['csv', 'parts', 'uneven']);
-      expect(stdout.match(/^-- Give .* a primary key of your choice/gm)).toHaveLength(3);
+      expect(await keyless()).toEqual([]);
 
       await server()
         .sql(`CREATE USER ${quoted('é`\nx')} IDENTIFIED BY 'x'; CREATE DATABASE a_b; CREATE TABLE a_b.t (id INT PRIMARY KEY);

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import type { TableName } from '../../cdc/schema.ts';
 import type { NamePattern } from '../../cdc/table-pattern.ts';
+import type { ServerPin } from './client/server-pin.ts';
 import type { Startup } from './startup/startup.ts';
 import type { CopyCause } from '../../cdc/table-event.ts';
 
@@ -41,6 +42,8 @@ export interface ServerOptions {
   readonly chunkRows: number;
   /** The most rows that copies read in a second, all tables together. */
   readonly maxRowsPerSecond?: number;
+  /** If present, all connections reach the same server. */
+  readonly pin?: ServerPin;
 }
 
 export interface CaptureOptions {

@@ -1,13 +1,16 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
-import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
+import { displayName, tableId, type TableName, type TableSchema } from '../../../cdc/schema.ts';
 import type { CopyCause, Derivation, TableEvent } from '../../../cdc/table-event.ts';
+import { folded } from '../ddl/fold.ts';
 import type { CaptureOptions } from '../options.ts';
 import type { Charsets } from '../values/charsets.ts';
 import type { UnfitValue } from '../values/unfit-value.ts';
 import { type CapturedTable, captureTable } from './captured-table.ts';
 import { hasText, type TableDefinition } from './definition.ts';
+import { MergeTables } from './merge-tables.ts';
 import { faultsOf, isSelected } from './selection.ts';
+import { UnloggedChanges } from './unlogged-changes.ts';
 
 export interface CatalogSettings {
   readonly capture: CaptureOptions;
@@ -56,9 +59,12 @@ export class Catalog {
   databases: SavedCatalog['databases'];
   workTables: ReadonlyMap<string, TableDefinition>;
   news: CatalogNews = { events: [], touched: [], databases: [] };
+  readonly unlogged: UnloggedChanges = new UnloggedChanges(this);
+  readonly merges: MergeTables = new MergeTables(this);
   /** For a pipeline with rules, which takes them after each read. */
   readonly derivations: Derivation[] = [];
   readonly #tables = new Map<string, CapturedTable>();
+  readonly #bySchema = new WeakMap<TableSchema, CapturedTable>();
   readonly #waiting = new Map<string, WaitingTable>();
   #saved: Pick<SavedCatalog, 'tables' | 'waiting'> | undefined;
   #widened: ReadonlyMap<string, readonly string[]>;
@@ -69,7 +75,7 @@ export class Catalog {
   ) {
     this.#widened = widened;
     this.workTables = workTables;
-    for (const definition of tables) this.#tables.set(this.idOf(definition), this.capture(definition));
+    for (const definition of tables) this.put(this.capture(definition));
     for (const table of waiting) this.#waiting.set(this.idOf(table.name), table);
     this.databases = databases;
   }
@@ -102,6 +108,11 @@ export class Catalog {
 
   find(name: TableName): CapturedTable | undefined {
     return this.#tables.get(this.idOf(name));
+  }
+
+  /** The table that a batch was decoded for, also if DDL has replaced it since. */
+  tableOf(schema: TableSchema): CapturedTable | undefined {
+    return this.#bySchema.get(schema);
   }
 
   findWaiting(name: TableName): WaitingTable | undefined {
@@ -178,6 +189,7 @@ export class Catalog {
   put(table: CapturedTable): void {
     this.#forget(table.definition);
     this.#tables.set(this.idOf(table.definition), table);
+    this.#bySchema.set(table.schema, table);
     this.#noteWidened(
       table.definition,
       table.schema.columns.flatMap(({ name, isWidened }) => (isWidened ? [name] : [])),
@@ -191,7 +203,11 @@ export class Catalog {
     const statement = earlier?.statement ?? next.statement;
     // A table that waits for its first copy has nothing to explain.
     const copy = earlier
-      ? { ...earlier.copy, lostRows: earlier.copy.lostRows || next.copy.lostRows }
+      ? {
+          ...earlier.copy,
+          lostRows: earlier.copy.lostRows || next.copy.lostRows,
+          ...(next.copy.hasUnloggedDdl && { hasUnloggedDdl: true }),
+        }
       : next.copy;
     const [fault] = definition ? faultsOf(definition, this.settings.capture.names) : [];
     const told = earlier && !earlier.copy.reason ? undefined : statement;
@@ -225,7 +241,7 @@ export class Catalog {
   }
 
   fold(name: string): string {
-    return this.settings.ignoresCase ? name.toLowerCase() : name;
+    return this.settings.ignoresCase ? folded(name) : name;
   }
 
   #noteWidened(table: TableName, columns: readonly string[]): void {

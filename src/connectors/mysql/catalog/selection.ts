@@ -1,6 +1,7 @@
 import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
 import type { CaptureOptions, OptionNames } from '../options.ts';
 import type { TableDefinition } from './definition.ts';
+import { UNLOGGED_ENGINES } from './engines.ts';
 
 const SYSTEM_DATABASES = ['mysql', 'sys', 'information_schema', 'performance_schema'];
 
@@ -16,10 +17,15 @@ export function isSelected({ tables, exclude }: CaptureOptions, { database, tabl
 export function faultsOf(definition: TableDefinition, { exclude }: OptionNames): Finding[] {
   const faults: Finding[] = [];
   const subject = displayName(definition);
-  const refuse = (fault: string, kind?: Finding['kind']): void =>
-    void faults.push({ severity: 'error', kind, subject, message: `${subject} ${fault}` });
-  if (definition.key.length === 0)
-    refuse(`has no primary key. Add one, or name the table in ${exclude}.`, 'no-key');
+  const refuse = (fault: string, more?: Pick<Finding, 'kind' | 'fix'>): void =>
+    void faults.push({ severity: 'error', subject, message: `${subject} ${fault}`, ...more });
+  const { engine, keyFix } = definition;
+  if (engine) refuse(`is a ${engine} table: ${UNLOGGED_ENGINES[engine]}. Name the table in ${exclude}.`);
+  else if (definition.key.length === 0)
+    refuse(`has no primary key. Add one, or name the table in ${exclude}.`, {
+      kind: 'no-key',
+      fix: keyFix ? [keyFix] : [],
+    });
   definition.columns.forEach(({ name, kind, charset, members }, index) => {
     if (kind !== 'enum' && kind !== 'set') return;
     const inKey = definition.key.some((part) => part.column === index);

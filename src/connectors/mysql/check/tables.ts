@@ -8,7 +8,6 @@ import { faultsOf, isSelected } from '../catalog/selection.ts';
 import type { Connection } from '../client/connection.ts';
 import { quoteName, quoteTable } from '../client/quote.ts';
 import type { CaptureOptions } from '../options.ts';
-import { addKeyFix } from './add-key.ts';
 import type { Variables } from './settings.ts';
 
 const MAX_NAME_CHARS = 64;
@@ -74,10 +73,7 @@ export async function checkTables(
     const definition = access === 'granted' ? await readDefinition(connection, name) : undefined;
     if (!definition) continue;
     const faults = faultsOf(definition, capture.names);
-    for (const fault of faults) {
-      const fix = fault.kind === 'no-key' ? [await addKeyFix(connection, definition, variables)] : fault.fix;
-      findings.push({ ...fault, fix, severity: followsOn ? 'warning' : fault.severity });
-    }
+    findings.push(...faults.map((fault): Finding => (followsOn ? { ...fault, severity: 'warning' } : fault)));
     if (faults.length === 0) definitions.push(definition);
   }
   if (variables.binlog_row_metadata !== 'FULL') findings.push(...definitions.flatMap(checkLabels));

@@ -1,5 +1,5 @@
 import { sumOf } from '../../../base/collections.ts';
-import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
+import { isTransient, messageOf } from '../../../base/errors.ts';
 import { formatCount, formatDuration } from '../../../base/format.ts';
 import { backoffMs, pause } from '../../../base/waiting.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
@@ -7,17 +7,21 @@ import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
 import { catchesUp, type ChangeEvent, type TableEvent } from '../../../cdc/table-event.ts';
 import type { SourceBatch, SourceContext } from '../../../runtime/contracts/source.ts';
 import { BinlogReader, OrderChanged } from '../binlog/binlog-reader.ts';
-import { dumpAfter, serverFiles } from '../binlog/dump.ts';
+import { dumpAfter, DumpFailed, serverFiles } from '../binlog/dump.ts';
 import type { Catalog } from '../catalog/catalog.ts';
+import { CatalogCheck } from '../catalog/catalog-check.ts';
 import { Describer } from '../catalog/describer.ts';
 import { Connection } from '../client/connection.ts';
-import { addressOf, lostConnection } from '../client/server-error.ts';
-import { awaitVisible, readExecuted } from '../client/server-status.ts';
-import { type MySqlOptions, type ServerOptions, START_AGAIN } from '../options.ts';
+import { lostConnection } from '../client/server-error.ts';
+import { ServerPin } from '../client/server-pin.ts';
+import { readExecuted } from '../client/server-status.ts';
+import { ZoneColumns } from '../generated/zone-columns.ts';
+import type { MySqlOptions, ServerOptions } from '../options.ts';
 import { ChunkQuery } from '../snapshot/chunk-query.ts';
 import { Snapshot } from '../snapshot/snapshot.ts';
 import { Throttle } from '../snapshot/throttle.ts';
 import { GtidSet } from '../wire/gtid-set.ts';
+import { type History, requireSameHistory } from './history.ts';
 import { type LiveStart, startLive } from './live-start.ts';
 import { type MySqlPosition, positionOf } from './position.ts';
 import type { Standing } from './progress-log.ts';
@@ -26,20 +30,21 @@ import type { TableStanding } from './table-progress.ts';
 
 type Batch = SourceBatch<ChangeEvent, MySqlPosition>;
 
-/** Long enough for a commit that is in the binlog to enter gtid_executed. */
-const CATCH_UP_SECONDS = 5;
-
 /** Copies tables from a server and follows its binlog, reconnecting when a connection is lost. */
 export class LiveReader {
   readonly catalog: Catalog;
   readonly binlog: BinlogReader;
   readonly #snapshot: Snapshot;
   readonly #describer: Describer;
+  readonly #check: CatalogCheck;
+  readonly #zoneColumns: ZoneColumns;
   readonly #requests: ResyncRequests;
   /** Tables copied since the last time that nothing was left to copy. */
   #copiedTables = 0;
   /** For everything but the dump and the chunks. Undefined while disconnected. */
   #control: Connection | undefined;
+  /** The server that was last read from, and the place there as of the last disconnecting. */
+  #readFrom: Pick<History, 'serverUuid' | 'place'>;
   /** Decoded and not yet returned. They wait here if the server is lost before it has placed their keys. */
   #decoded: ChangeBatch[] = [];
   /** What must be read to have caught up. After an outage, the next connection tells. */
@@ -64,25 +69,32 @@ export class LiveReader {
     this.#goal = start.executed;
     const files = serverFiles(server, context.signal);
     this.binlog = new BinlogReader(catalog, files, GtidSet.parse(position.gtids ?? ''), position.prepared);
+    this.binlog.lastCommit = position.lastCommit;
+    const { serverUuid, file = '', offset = 0 } = position;
+    this.#readFrom = { serverUuid, place: { file, offset } };
     this.binlog.ddl.unexplained = start.unexplained;
+    this.#zoneColumns = new ZoneColumns(catalog, server, context.signal);
     this.#snapshot = new Snapshot(
       catalog,
       position.snapshot,
       new ChunkQuery(server, context.signal),
+      this.#zoneColumns,
       server.chunkRows,
       new Throttle(server.maxRowsPerSecond, () => this.binlog.interrupt()),
     );
     this.#describer = new Describer(catalog);
+    this.#check = new CatalogCheck(catalog, () => this.binlog.interrupt());
     this.#requests = new ResyncRequests(position.served, startOver?.id);
     if (copy)
       for (const { definition } of catalog.tables) catalog.copy({ name: definition, definition, copy });
   }
 
   static async open(
-    server: ServerOptions,
+    anyServer: ServerOptions,
     options: MySqlOptions,
     context: SourceContext<MySqlPosition>,
   ): Promise<LiveReader> {
+    const server = { ...anyServer, pin: new ServerPin() };
     const reader = new LiveReader(server, options, context, await startLive(server, options, context));
     await options.watchRequests?.((open) => {
       if (reader.#requests.update(open)) reader.binlog.interrupt();
@@ -128,6 +140,7 @@ export class LiveReader {
         this.#lostAt ??= Date.now();
         const giveUp =
           !isTransient(error) || error instanceof OrderChanged || failures > this.server.maxRetries;
+        if (isDumpFailure(error)) await this.#checkHistory(this.#control!);
         if (giveUp || signal.aborted) throw error;
         await this.close();
         log.warn(`${messageOf(error)} Reconnecting in ${formatDuration(backoffMs(failures))}.`);
@@ -145,15 +158,20 @@ export class LiveReader {
     this.#control = undefined;
     this.#snapshot.disconnect();
     this.#describer.disconnect();
+    this.#check.disconnect();
+    this.#zoneColumns.disconnect();
+    const { file, offset } = this.binlog.place;
+    if (file !== '') this.#readFrom = { ...this.#readFrom, place: { file, offset } };
     await this.binlog.detach();
+    this.server.pin?.release();
   }
 
   async #step(): Promise<Batch> {
     const { binlog, catalog } = this;
-    const [snapshot, describer] = [this.#snapshot, this.#describer];
+    const [snapshot, describer, check] = [this.#snapshot, this.#describer, this.#check];
     const reconnecting = !this.#control;
     const control = this.#control ?? (await this.#connect());
-    const isReady = (part: Snapshot | Describer): boolean =>
+    const isReady = (part: Snapshot | Describer | CatalogCheck): boolean =>
       !binlog.midTransaction && part.isReady(binlog.place);
 
     // Changes from before a lost connection are settled first, and are not waited upon.
@@ -161,11 +179,16 @@ export class LiveReader {
     if (this.#decoded.length === 0 && !binlog.midTransaction) this.#requests.serve(catalog);
     if (this.#decoded.length === 0 && catalog.news.events.length === 0) {
       if (!binlog.midTransaction) await describer.fetch(control, binlog.gtids!);
-      if (!binlog.midTransaction) await snapshot.fetch(control, binlog.gtids!);
-      if (!isReady(snapshot) && !isReady(describer) && !(await binlog.read()))
+      if (!binlog.midTransaction && describer.finished)
+        await check.fetch(control, binlog.gtids!, binlog.place);
+      // A comparison must not report on a table whose definition may be wrong.
+      const mayCopy = check.isSettled || !this.options.audit;
+      if (!binlog.midTransaction && mayCopy) await snapshot.fetch(control, binlog.gtids!);
+      if (![snapshot, describer, check].some(isReady) && !(await binlog.read()))
         throw lostConnection(this.server, 'the server ended the dump');
       this.#decoded = binlog.takeChanges();
     }
+    await this.#zoneColumns.computeLogged(this.#decoded);
     const holdWatermark = this.#isCopying;
     const records: ChangeEvent[] = [...(await snapshot.admit(control, this.#decoded)), ...this.#takeEvents()];
     this.#decoded = [];
@@ -174,10 +197,15 @@ export class LiveReader {
     if (isReady(describer)) describer.release();
     if (binlog.ddl.unexplained.length > 0 && binlog.gtids!.contains(this.start.executed))
       binlog.ddl.copyUnexplained();
+    if (isReady(check)) check.release();
     const events = this.#takeEvents();
 
-    const saved = { snapshot: this.#isCopying ? snapshot.saved : undefined, served: this.#requests.served };
-    const caughtUp = !this.#isCopying && binlog.gtids!.contains(this.#goal!);
+    const saved = {
+      snapshot: this.#isCopying ? snapshot.saved : undefined,
+      served: this.#requests.served,
+      serverUuid: this.#readFrom.serverUuid,
+    };
+    const caughtUp = !this.#isCopying && check.isSettled && binlog.gtids!.contains(this.#goal!);
     return {
       records: records.concat(events),
       holdWatermark,
@@ -195,6 +223,7 @@ export class LiveReader {
     const news = { ...taken, events: taken.events.map((event) => this.#snapshot.withRestart(event)) };
     this.#snapshot.follow(news);
     this.#describer.follow(news);
+    this.#check.follow(news);
     for (const event of news.events) {
       const copy = event.kind === 'define' ? event.copy : undefined;
       if (copy?.reason && !catchesUp(copy))
@@ -224,16 +253,22 @@ export class LiveReader {
   async #connect(): Promise<Connection> {
     const { server, binlog } = this;
     const control = (this.#control = await Connection.open(server, this.context.signal));
-    if (!(await awaitVisible(control, binlog.gtids!, CATCH_UP_SECONDS))) {
-      throw new TailraceError(
-        'state',
-        `${addressOf(server)} lacks transactions that this job has already read (${binlog.gtids!.toString()}). ` +
-          `It is another server, a replica that is behind, or was reset. Connect to the right server, or ${START_AGAIN}.`,
-      );
-    }
+    await this.#checkHistory(control);
     this.#goal ??= await readExecuted(control);
     binlog.attach(await dumpAfter(await Connection.open(server, this.context.signal), binlog.gtids!));
     this.#lostAt = undefined;
     return control;
   }
+
+  async #checkHistory(control: Connection): Promise<void> {
+    const { binlog } = this;
+    const read = { ...this.#readFrom, gtids: binlog.gtids!, lastCommit: binlog.lastCommit };
+    const { serverUuid, lastCommit } = await requireSameHistory(control, read, this.context.signal);
+    binlog.lastCommit = lastCommit;
+    if (serverUuid !== read.serverUuid) this.#readFrom = { serverUuid, place: { file: '', offset: 0 } };
+  }
+}
+
+function isDumpFailure(error: unknown): boolean {
+  return error instanceof DumpFailed || (error as Error).cause instanceof DumpFailed;
 }

@@ -18,9 +18,10 @@ import { planStart } from '../startup/plan.ts';
 import { type LogStartup, startsInLog } from '../startup/startup.ts';
 import { Charsets } from '../values/charsets.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
+import type { LogOffset } from '../wire/log-offset.ts';
 import { type MySqlPosition, requireSameJson, restorePosition } from './position.ts';
 
-type Start = Omit<MySqlPosition, 'version' | 'file' | 'offset'>;
+type Start = Omit<MySqlPosition, 'version' | 'file' | 'offset'> & Partial<LogOffset>;
 
 export interface LiveStart {
   readonly position: Start;

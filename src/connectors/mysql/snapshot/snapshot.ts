@@ -6,10 +6,11 @@ import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog, CatalogNews } from '../catalog/catalog.ts';
 import type { Connection } from '../client/connection.ts';
 import { readLogStatus, requireVisible } from '../client/server-status.ts';
-import { UnfitValue } from '../values/unfit-value.js';
+import type { ZoneColumns } from '../generated/zone-columns.ts';
+import { UnfitValue } from '../values/unfit-value.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
 import { isAtOrPast, type LogOffset } from '../wire/log-offset.ts';
-import { type ChunkQuery, type ChunkRows, MAX_CHUNK_BYTES } from './chunk-query.ts';
+import { type ChunkQuery, type ChunkRows, contradictsDefinition, MAX_CHUNK_BYTES } from './chunk-query.ts';
 import { isAfter, type Key, keyAt, keyTypesOf, literalsOf } from './key-sql.ts';
 import type { Throttle } from './throttle.ts';
 
@@ -95,6 +96,7 @@ export class Snapshot {
     private readonly catalog: Catalog,
     saved: SavedSnapshot | undefined,
     private readonly query: ChunkQuery,
+    private readonly zoneColumns: ZoneColumns,
     chunkRows: number,
     private readonly throttle: Throttle,
   ) {
@@ -224,9 +226,10 @@ export class Snapshot {
   release(): ChangeEvent[] {
     const { copy, result, end, changes } = this.#chunk!;
     if ('error' in result) {
-      if (!(result.error instanceof UnfitValue)) throw result.error;
-      // Its news makes `follow` drop the chunk, which is then read again.
-      this.catalog.widen(copy.table, result.error, 'copy');
+      // The news of either makes `follow` drop the chunk, which is then read again.
+      if (result.error instanceof UnfitValue) this.catalog.widen(copy.table, result.error, 'copy');
+      else if (contradictsDefinition(result.error)) this.catalog.unlogged.altered(copy.table.schema);
+      else throw result.error;
       return [];
     }
     const rows = changes.length > 0 ? overlay(result.rows, changes) : result.rows;
@@ -250,10 +253,14 @@ export class Snapshot {
   }
 
   #select(table: CapturedTable, after: Key | undefined, limit: number): Promise<Selected> {
-    const selected = this.throttle.charge(() => this.query.select(table, after, limit));
+    const selected = this.throttle.charge(async () => {
+      const chunk = await this.query.select(table, after, limit);
+      await this.zoneColumns.compute(chunk.rows);
+      return chunk;
+    });
     return selected.catch((error: unknown) => ({
       error:
-        isTransient(error) || error instanceof UnfitValue
+        isTransient(error) || error instanceof UnfitValue || contradictsDefinition(error)
           ? error
           : located(`Reading ${displayName(table.schema)}`, error),
     }));

@@ -5,7 +5,13 @@ import type { Logger } from '../../../base/log.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import { consumerKey, writeConsumer } from '../format/consumers.ts';
 import { type ManifestEntry, removalOf } from '../format/manifests.ts';
-import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
+import {
+  INCOMPLETE_PROPERTY,
+  optionsOf,
+  type SchemaFile,
+  type Snapshot,
+  TOKEN_PROPERTY,
+} from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { createTag } from '../format/tags.ts';
 import { BUCKET, type TableProperties } from '../options.ts';
@@ -159,7 +165,10 @@ export class TableCommit {
         commitUser: this.author.commitUser,
         commitIdentifier: identifier,
         commitKind: empties.length > 0 ? 'OVERWRITE' : 'APPEND',
-        properties: { [TOKEN_PROPERTY]: token },
+        properties: {
+          [TOKEN_PROPERTY]: token,
+          ...(steps.at(-1)!.isIncomplete && { [INCOMPLETE_PROPERTY]: 'true' }),
+        },
       },
     };
   }
@@ -177,7 +186,11 @@ function underFile(step: WriteStep, file: SchemaFile | undefined, newest: Schema
   return { ...step, schema: file, data: step.data.map(bound), changelog: step.changelog.map(bound) };
 }
 
-export async function requireStaged(folder: TableFolder, newest: SchemaFile, step: BoundWrite): Promise<void> {
+export async function requireStaged(
+  folder: TableFolder,
+  newest: SchemaFile,
+  step: BoundWrite,
+): Promise<void> {
   const [staged, now] = [step.data[0]?._TOTAL_BUCKETS, optionsOf(newest).get(BUCKET) ?? '-1'];
   if (staged !== undefined && staged !== Number(now)) {
     throw new TailraceError(
