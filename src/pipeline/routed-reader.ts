@@ -1,5 +1,6 @@
 import { Router, type SavedRouting } from '../cdc/routing/router.ts';
 import { hasRules } from '../cdc/routing/rules.ts';
+import type { TracedRows } from '../cdc/routing/traced-rows.ts';
 import type { TableName } from '../cdc/schema.ts';
 import { type Behavior } from '../cdc/schema-policy.ts';
 import type { ChangeEvent } from '../cdc/table-event.ts';
@@ -36,12 +37,17 @@ export class RoutedReader {
     options: MySqlOptions,
     context: SourceContext<PipelinePosition>,
     state?: ObjectStore,
+    trace?: (rows: TracedRows) => void,
   ): Promise<RoutedReader> {
     const { rules, sink } = pipeline;
     const { schemaPolicy: policy, partitionKeys = new Map() } = sink;
     // A comparison fills no table.
     const log = options.audit ? { info: () => undefined, warn: () => undefined } : context.log;
-    const router = new Router(rules, { policy, partitionKeys, log, canCopy: !('archive' in options.from) });
+    const router = new Router(
+      rules,
+      { policy, partitionKeys, log, canCopy: !('archive' in options.from) },
+      trace,
+    );
     const position = context.positions.get(MAIN_SPLIT);
     const copyAll = state && mirroringCopy(pipeline, position, log);
     const saved = copyAll && (await readSavedState(state, pipeline.name));

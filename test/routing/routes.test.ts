@@ -142,7 +142,7 @@ describeWithMySql('routes', (server) => {
       await catchUp();
     }
     expect((await rows('orders')).map(({ id }) => id)).toEqual(ids);
-    expect(await verify(0)).toMatch(/Withheld[^]*id=21 is only in Paimon/);
+    expect(await verify(3)).toMatch(/Withheld[^]*id=21 is only in Paimon/);
   });
 
   test('a shard that is no longer selected keeps its rows, and a new one adds its own', async () => {
@@ -156,7 +156,7 @@ describeWithMySql('routes', (server) => {
     await sql('CREATE TABLE orders_4 (id INT PRIMARY KEY, b INT); INSERT INTO orders_4 VALUES (41, 5)');
     await catchUp();
     expect((await rows('orders')).map(({ id }) => id)).toEqual([11, 12, 21, 22, 31, 32, 41]);
-    await verify(0);
+    expect(await verify(3)).toMatch(/Withheld[^]*id=11 is only in Paimon/);
     await sql('DROP TABLE orders_2, orders_3, orders_4');
     await catchUp();
     expect((await rows('orders')).map(({ id }) => id)).toEqual([11, 12]);
@@ -196,6 +196,7 @@ describeWithMySql('routes', (server) => {
 
   test('a change that is logged during a resync reaches a volatile column', async () => {
     const { sql, catchUp, verify, rows } = await newPipeline(server(), SHARDS, {
+      ...behaving('lenient'),
       route: MERGE,
       ...transformed({ projection: 'id, IF(YEAR(NOW()) > 2000, a, 0) AS a' }),
     });
@@ -203,7 +204,7 @@ describeWithMySql('routes', (server) => {
     await sql('TRUNCATE orders_2; UPDATE orders_1 SET a = 9');
     await catchUp();
     expect(lines(await rows('orders')).slice(0, 2)).toEqual(['11 9', '12 9']);
-    expect(await verify(0)).toContain('column a is volatile, and is not compared');
+    expect(await verify(3)).toContain('column a is volatile, and is not compared');
   });
 
   test('under exception, a shard joins unless it brings a column', async () => {
@@ -220,12 +221,16 @@ describeWithMySql('routes', (server) => {
   });
 
   test('under lenient, a column that shards drop one by one keeps its values', async () => {
-    const { sql, catchUp, verify, rows } = await newPipeline(server(), SHARDS, { route: MERGE });
+    const { sql, catchUp, verify, rows } = await newPipeline(
+      server(),
+      SHARDS,
+      behaving('lenient', { route: MERGE }),
+    );
     await catchUp();
     await sql('ALTER TABLE orders_1 DROP a; INSERT INTO orders_1 VALUES (13)');
     await catchUp();
     expect(lines(await rows('orders')).slice(0, 4)).toEqual(['11 1', '12 2', '13 null', '21 1']);
-    expect(await verify(0)).toMatch(/Withheld[^]*id=11 differs in a/);
+    expect(await verify(3)).toMatch(/Withheld[^]*id=11 differs in a/);
     await sql('ALTER TABLE orders_2 ADD b INT DEFAULT 5');
     await catchUp();
     await sql('SET sql_log_bin = 0; UPDATE orders_2 SET b = NULL; SET sql_log_bin = 1');

@@ -72,7 +72,9 @@ describeWithMySql('transforms', (server) => {
           'table-options.delimiter': ';',
         }),
       });
-    expect(await check(0)).toMatch(/the key for db\d+.t lacks id. Rows with the same \(name\) become one/);
+    expect(await check(1)).toMatch(
+      /the key for db\d+.t lacks id. Rows with the same \(name\) become one[^]*a key cannot be NULL/,
+    );
     expect(await failure()).toMatch(
       /pipeline.yaml:\d+: the column name for db\d+.t, in the row with id=3: a key cannot be NULL/,
     );
@@ -148,7 +150,7 @@ describeWithMySql('transforms', (server) => {
     await sql('DELETE FROM t WHERE id = 1; ALTER TABLE t ADD x INT DEFAULT 5');
     await catchUp();
     expect(lines(await rows('t'))).toEqual(['1 ada 1 null', '2 bo 20 5', '3 null 30 5']);
-    expect(await verify(0)).toMatch(/kept by a transform[^]*id=1 is only in Paimon/);
+    expect(await verify(0)).toMatch(/Not compared[^]*id=1 is only in Paimon, where a transform/);
   });
 
   test('projections follow schema changes', async () => {

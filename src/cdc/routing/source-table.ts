@@ -40,6 +40,10 @@ export class SourceTable {
     private readonly warn: (message: string) => void,
   ) {}
 
+  get transform(): Transform | undefined {
+    return this.#transform;
+  }
+
   rowsOf(batch: ChangeBatch, now: number): ChangeBatch {
     return this.#transform ? transformRows(this.#transform, batch, now) : batch;
   }

@@ -186,7 +186,11 @@ function underFile(step: WriteStep, file: SchemaFile | undefined, newest: Schema
   return { ...step, schema: file, data: step.data.map(bound), changelog: step.changelog.map(bound) };
 }
 
-async function requireStaged(folder: TableFolder, newest: SchemaFile, step: BoundWrite): Promise<void> {
+export async function requireStaged(
+  folder: TableFolder,
+  newest: SchemaFile,
+  step: BoundWrite,
+): Promise<void> {
   const [staged, now] = [step.data[0]?._TOTAL_BUCKETS, optionsOf(newest).get(BUCKET) ?? '-1'];
   if (staged !== undefined && staged !== Number(now)) {
     throw new TailraceError(
