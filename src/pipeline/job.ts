@@ -1,6 +1,5 @@
 import { defineJob, type Job } from '../api/job.ts';
 import { unsupported } from '../base/errors.ts';
-import { targetsOf } from '../cdc/routing/route.ts';
 import { tableId, type TableName } from '../cdc/schema.js';
 import { type ChangeEvent, countRows } from '../cdc/table-event.ts';
 import type { MySqlOptions, StartOver } from '../connectors/mysql/options.ts';
@@ -8,19 +7,19 @@ import { paimonSink } from '../connectors/paimon/sink.ts';
 import { stateStore } from '../hosts/plan-run.ts';
 import type { RunOptions } from '../hosts/run-options.ts';
 import type { Source } from '../runtime/contracts/source.ts';
-import { answerRequests } from '../runtime/requests.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3 } from '../storage/open-store.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
-import { watchResyncs } from './requests.ts';
+import { readResyncs, watchResyncs } from './requests.ts';
 import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
 import { SINK_ID, SOURCE_ID } from './saved-state.ts';
+import { routedTo } from './table-scope.ts';
 
 /**
  * A pipeline is an ordinary job. The first attempt with a new `startOver` reads its tables again.
  */
 export function pipelineJob(pipeline: Pipeline, state: ObjectStore, startOver?: StartOver): Job {
-  const { name, source, rules, sink } = pipeline;
+  const { name, source, sink } = pipeline;
   if (startOver && 'archive' in source.from)
     throw unsupported('--resync with binlog-archive', 'Only a server can be read again.');
   const options: MySqlOptions = {
@@ -35,9 +34,9 @@ export function pipelineJob(pipeline: Pipeline, state: ObjectStore, startOver?: 
   };
   const isAskedFor = async (target: TableName): Promise<boolean> => {
     if (startOver && !startOver.tables) return true;
-    const repairs = await answerRequests<TableName[]>(state, 'resync');
+    const repairs = await readResyncs(state);
     return [...(startOver?.tables ?? []), ...repairs.flatMap(({ body }) => body)]
-      .flatMap((table) => targetsOf(table, rules.routes, rules.routeMode))
+      .flatMap((table) => routedTo(pipeline, table))
       .some((table) => tableId(table) === tableId(target));
   };
   return defineJob(name, (job) =>

@@ -1,12 +1,11 @@
 import type { Logger } from '../base/log.ts';
-import { targetsOf } from '../cdc/routing/route.ts';
 import { tableId, type TableName, tableNameOf } from '../cdc/schema.ts';
 import type { CopyCause, Notice } from '../cdc/table-event.ts';
-import { isSelected } from '../connectors/mysql/catalog/selection.ts';
 import { memoriesOf } from '../connectors/paimon/audit/warehouse-view.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
 import type { PipelinePosition } from './routed-reader.ts';
 import type { SavedState } from './saved-state.ts';
+import { routedTo, isOwnTable } from './table-scope.ts';
 
 // A state that may have withheld changes catches up with all of them when it first runs under `mirror`.
 
@@ -38,23 +37,10 @@ export function withheldDrops(
   saved: SavedState,
   present: readonly TableName[],
 ): Notice[] {
-  const { routes, routeMode } = pipeline.rules;
-  const fed = new Set(present.flatMap((name) => targetsOf(name, routes, routeMode)).map(tableId));
+  const fed = new Set(present.flatMap((name) => routedTo(pipeline, name)).map(tableId));
   return [...memoriesOf(saved)]
     .filter(([id, { followed, isDropped }]) => !followed && !isDropped && !fed.has(id))
     .map(([id]) => tableNameOf(id))
-    .filter((table) => isWritten(pipeline, saved.position, table))
+    .filter((table) => isOwnTable(pipeline, saved.position, table))
     .map((table) => ({ kind: 'drop', table, startsMirroring: true }));
-}
-
-/** Whether the pipeline would write this table of the sink, if the source had its rows. */
-export function isWritten(
-  { source, rules }: Pipeline,
-  position: PipelinePosition | undefined,
-  target: TableName,
-): boolean {
-  const sole = position?.routing?.targets.get(tableId(target))?.sole;
-  const name = sole === undefined ? target : tableNameOf(sole);
-  const targets = targetsOf(name, rules.routes, rules.routeMode);
-  return isSelected(source.capture, name) && targets.some((it) => tableId(it) === tableId(target));
 }

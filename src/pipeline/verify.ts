@@ -26,7 +26,8 @@ import type { Pipeline } from './file/pipeline-file.ts';
 import type { PipelinePosition } from './routed-reader.ts';
 import type { SavedState } from './saved-state.ts';
 import { withSecondReader } from './second-reader.ts';
-import { isOwnTable, narrowedTo, routedTo, tablesNamed } from './verify-scope.ts';
+import { isOwnTable, narrowedTo, routedTo, tablesNamed } from './table-scope.ts';
+import { BadFile } from '../connectors/paimon/format/table-folder.js';
 
 /** Each table ends with one call of `compared`, `unmatched` or `skipped`. */
 export interface VerifyReport {
@@ -122,6 +123,11 @@ function compare(
   });
 }
 
+function trueIfDamaged(error: unknown): boolean {
+  if (error instanceof BadFile) return true;
+  throw error;
+}
+
 class Verification {
   loggedChanges = 0;
   readonly #audits = new Map<string, TableAudit>();
@@ -173,7 +179,8 @@ class Verification {
   async finish(stored: readonly TableName[]): Promise<void> {
     for (const id of [...this.#audits.keys()]) this.skip(tableNameOf(id), NOT_COPIED);
     for (const table of stored) {
-      if (this.#settled.has(tableId(table)) || !(await this.view.hasRows(table))) continue;
+      if (this.#settled.has(tableId(table)) || !(await this.view.hasRows(table).catch(trueIfDamaged)))
+        continue;
       const isWithheld = this.view.memories.has(tableId(table)) && this.policy.withholder('drop.table');
       this.#differsWholly(
         table,
@@ -190,7 +197,12 @@ class Verification {
     if (this.#settled.has(tableId(table))) return;
     if (event.kind === 'copied' && audit) {
       this.context.log.info(`Comparing ${displayName(table)}.`);
-      for await (const mismatch of audit.mismatches(this.policy, signal)) report.mismatch(table, mismatch);
+      try {
+        for await (const mismatch of audit.mismatches(this.policy, signal)) report.mismatch(table, mismatch);
+      } catch (error) {
+        if (!(error instanceof BadFile && error.isRepairable)) throw error;
+        return this.#differsWholly(table, 'difference', error.fault);
+      }
       this.#settle(table);
       report.compared(table, audit.tally.rows);
     } else if (event.statement !== undefined)
@@ -217,6 +229,11 @@ class Verification {
       return this.skip(
         table,
         'a column needs a wider type since the last checkpoint. Let the pipeline catch up',
+      );
+    if (!this.view.memories.has(tableId(table)))
+      return this.skip(
+        table,
+        "only the pipeline's state knows which of its columns have a wider type. Give --state",
       );
     // No logged change has brought the value, so only a repair will.
     const before = this.#columns.get(tableId(table))!;

@@ -227,8 +227,9 @@ describeWithMySql('scan.startup.mode', (server) => {
       ALTER TABLE t DROP s, MODIFY e ENUM('y', 'x'); INSERT INTO t VALUES ('b', 0, 'y', 2);
       INSERT INTO gone VALUES (7); DROP TABLE gone`);
     expect(await pipeline.catchUp()).not.toMatch(/Reading all|has a definition/);
-    expect(await pipeline.changes('t')).toEqual(['+I a true é y 1', '+I b false  y 2']);
-    expect(await pipeline.changes('gone')).toEqual(['+I 7']);
+    expect(await pipeline.changes('t')).toEqual(['+I a true y 1', '+I b false y 2']);
+    expect((await pipeline.tags('t'))[0].rows).toEqual([{ id: 'a', flag: true, s: 'é', e: 'y', n: 1 }]);
+    expect(await pipeline.changes('gone')).toEqual(['+I 7', '-D 7']);
   });
 
   test.each(['MINIMAL', 'FULL'])(

@@ -89,8 +89,9 @@ describeWithMySql('what a transform hides', (server) => {
       transform: [{ ...MASK, projection: '\\*, 1 AS one' }],
     });
     await catchUp();
-    configure({ source: { tables: `${database}.\\.*, ${database}._users_old` } });
     await sql('RENAME TABLE users TO _users_old');
+    expect(await catchUp()).toMatch(/Left out, as work tables.*_users_old/);
+    configure({ source: { tables: `${database}.\\.*, ${database}._users_old` } });
     await catchUp();
     expect(await rows('_users_old')).toEqual([{ id: 1, ssn: '000-12-3456' }]);
   });

@@ -24,7 +24,10 @@ describeWithMySql('kill -9 at each step', (server) => {
   test.each(Object.entries(CASES).filter((_, index) => (index + SEED) % scaled(2, 1) === 0))(
     'around %s',
     async (name, statements) => {
-      const settings = behaving('evolve', { sink: { 'table.properties.bucket': 1 } });
+      // Only evolve deletes a table's folder.
+      const settings = behaving(name.startsWith('DROP TABLE') ? 'evolve' : 'mirror', {
+        sink: { 'table.properties.bucket': 1 },
+      });
       const pipeline = await newPipeline(server(), TWO_ROWS, settings);
       const { start, catchUp, tables, tableDir } = pipeline;
       pipeline.varyParallelism(name.length);
@@ -38,6 +41,7 @@ describeWithMySql('kill -9 at each step', (server) => {
             columns: await pipeline.columns(table),
             rows: await pipeline.rows(table),
             changes: await pipeline.changes(table),
+            tags: (await pipeline.tags(table)).map(({ cause, rows }) => ({ cause, rows })),
           })),
         );
       await catchUp();
@@ -54,7 +58,7 @@ describeWithMySql('kill -9 at each step', (server) => {
         const fault = {
           action: 'kill',
           at,
-          path: scaled(1, 0) ? '/warehouse/.*/(schema|snapshot|manifest)/.*(?<!\\.tmp)$' : '',
+          path: scaled(1, 0) ? '/warehouse/.*/(schema|snapshot|manifest|tag)/.*(?<!\\.tmp)$' : '',
         } as const;
         const ended = await start(['--until-caught-up'], { fault }).exit;
         if (!metFault(ended)) break;

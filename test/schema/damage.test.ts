@@ -76,13 +76,10 @@ describeWithMySql('a table with a damaged or missing file', (server) => {
   });
 
   test.each(['snapshot/snapshot-1', 'schema/schema-0'])('the remedy for a damaged %s works', async (key) => {
-    const { catchUp, failure, verify, tableDir, folder, expectMirror } = await newPipeline(
-      server(),
-      TWO_ROWS,
-    );
+    const { catchUp, check, verify, tableDir, folder, expectMirror } = await newPipeline(server(), TWO_ROWS);
     await catchUp();
     HARMS.damaged(path.join(tableDir('t'), key));
-    expect(await failure()).toMatch(/is damaged.*move the table's folder away.*verify --repair/);
+    expect(await check(1)).toMatch(/is damaged.*move the table's folder away.*verify --repair/);
     fs.renameSync(tableDir('t'), path.join(folder, 'damaged'));
     await verify(0, '--repair');
     await expectMirror('t');

@@ -10,11 +10,10 @@ import { openStore } from '../../storage/open-store.ts';
 import { requireFit } from './check.ts';
 import { loadPipeline } from '../load-pipeline.ts';
 import type { RunFlags, Runner } from './run.ts';
-import { nearest } from '../../base/nearest.ts';
-import { targetsOf } from '../../cdc/routing/route.ts';
-import { type TableName, displayName, tableId } from '../../cdc/schema.ts';
+import { type TableName, tableId } from '../../cdc/schema.ts';
 import { upgradePosition } from '../../connectors/mysql/read/position.ts';
 import type { Pipeline } from '../../pipeline/file/pipeline-file.ts';
+import { tablesNamed, routedTo } from '../../pipeline/table-scope.ts';
 
 /** Runs the job of a pipeline file, once it has passed the check. */
 export async function runPipeline(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {
@@ -55,7 +54,7 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): R
 
 /** A name may be that of the source or of the sink. A merged table is read again from all of its sources. */
 function tablesToResync(
-  { rules }: Pipeline,
+  pipeline: Pipeline,
   saved: SavedState | undefined,
   names: readonly string[],
 ): TableName[] {
@@ -69,15 +68,8 @@ function tablesToResync(
     database,
     table,
   }));
-  const targetsFor = (source: TableName): TableName[] => targetsOf(source, rules.routes, rules.routeMode);
-  const namesOf = (source: TableName): string[] => [source, ...targetsFor(source)].map(displayName);
-  const known = sources.flatMap(namesOf);
-  const unknown = names.find((name) => !known.includes(name));
-  if (unknown !== undefined) {
-    const hint = known.length > 0 ? ` The nearest is ${nearest(unknown, known)}.` : '';
-    throw new TailraceError('config', `--table: the pipeline copies no table ${unknown}.${hint}`);
-  }
-  const named = sources.filter((source) => namesOf(source).some((name) => names.includes(name)));
-  const targets = new Set(named.flatMap(targetsFor).map(tableId));
-  return sources.filter((source) => targetsFor(source).some((target) => targets.has(tableId(target))));
+  const targets = new Set(tablesNamed(names, pipeline, sources, []).map(tableId));
+  return sources.filter((source) =>
+    routedTo(pipeline, source).some((target) => targets.has(tableId(target))),
+  );
 }

@@ -75,7 +75,7 @@ export function damaged(event: Buffer, chance: Chance) {
   return Buffer.concat([event.subarray(0, at), bytes, event.subarray(at + removed)]);
 }
 
-const isOftenUnfit = ({ name }: { name: string }) => /^(d|dt6|t\d)$/.test(name);
+const isOftenUnfit = ({ name }: { name: string }) => /^(d|dt6|t\d?)$/.test(name);
 
 /** Reads events as deeply as any reader does, and gives the bytes of the rows in them. */
 export function readEvents(bytes: Buffer, forObjects = false) {

@@ -79,11 +79,22 @@ export async function checkTables(
   if (variables.binlog_row_metadata !== 'FULL') findings.push(...definitions.flatMap(checkLabels));
   findings.push(
     ...(capture.forObjects ? [] : checkLetterCase(capture, visible)),
+    ...noteWorkTables(capture, visible),
     ...checkLosslessColumns(capture, definitions),
     ...(await checkForeignKeys(connection, capture)),
     ...(await checkPrefixKeys(connection, capture)),
   );
   return definitions;
+}
+
+/** A table of the user's own can have such a name. */
+function noteWorkTables(capture: CaptureOptions, visible: readonly TableName[]): Finding[] {
+  const exclude = capture.exclude.filter((pattern) => !capture.workTables?.includes(pattern));
+  const left = visible.filter(
+    (name) => !isSelected(capture, name) && isSelected({ ...capture, exclude }, name),
+  );
+  const message = `Left out, as work tables of gh-ost or pt-osc: ${left.map(displayName).join(', ')}. To copy one, name it exactly in tables.`;
+  return left.length > 0 ? [{ severity: 'notice', message }] : [];
 }
 
 /** Without a `database`, the pattern does not tell which are meant, and only its author should grant them all. */

@@ -7,7 +7,6 @@ import { isSelected } from '../connectors/mysql/catalog/selection.ts';
 import { upgradePosition } from '../connectors/mysql/read/position.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
 import type { PipelinePosition } from './routed-reader.ts';
-import { isWritten } from './start-mirroring.ts';
 
 /** The Paimon tables that a table of MySQL goes to. */
 export function routedTo({ rules }: Pipeline, source: TableName): TableName[] {
@@ -21,10 +20,12 @@ export function isOwnTable(
   name: TableName,
 ): boolean {
   const target = position?.routing?.targets.get(tableId(name));
-  if (!target || target.sole !== undefined) return isWritten(pipeline, position, name);
+
   const feeds = (source: TableName): boolean =>
     isSelected(pipeline.source.capture, source) &&
     routedTo(pipeline, source).some((it) => tableId(it) === tableId(name));
+  if (!target) return feeds(name);
+  if (target.sole !== undefined) return feeds(tableNameOf(target.sole));
   // A merged table that has lost its tables in no other way has had them dropped.
   const known = [...target.members, ...target.left, ...target.strangers];
   return known.length === 0 || known.map(tableNameOf).some(feeds);
