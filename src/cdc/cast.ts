@@ -12,7 +12,7 @@ import {
   sameType,
   timestampPrecision,
 } from './types.ts';
-import { nanosPerUnit, valueText } from './value-text.ts';
+import { nanosPerUnit, timestampText, timeText, valueText } from './value-text.ts';
 
 /** Null for a value that the other type cannot hold. */
 type Cast = (value: NonNullable<RawValue>) => RawValue;
@@ -64,10 +64,14 @@ function appendCast(into: ColumnVector, from: ColumnVector, cast: Cast): boolean
   return whole;
 }
 
-function castOf(from: ColumnType, { type: to, isWidened }: Column): Cast {
+function castOf(from: ColumnType, { type: to, isWidened, spells }: Column): Cast {
   // Such a column also has the source's own text, which is SQL's.
-  if (isWidened && isText(to) && timestampPrecision(from) !== undefined)
-    return (value) => Buffer.from(valueText(value, from).replace('T', ' ').replace('Z', ''));
+  if (isWidened && isText(to) && 'precision' in from && from.name !== 'DECIMAL') {
+    const digits = spells && 'precision' in spells ? spells.precision : from.precision;
+    if (from.name === 'TIME') return (value) => Buffer.from(timeText(value as number, digits));
+    const unit = nanosPerUnit(from.precision);
+    return (value) => Buffer.from(timestampText((value as bigint) * unit, digits).replace('T', ' '));
+  }
   if (isText(to)) return (value) => Buffer.from(valueText(value, from));
   const [fromUnit, toUnit] = [nanosIn(from), nanosIn(to)];
   if (fromUnit && toUnit) {

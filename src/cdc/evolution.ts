@@ -285,7 +285,7 @@ class Evolution {
     field.type = type;
     this.#rebuilt ||= isKey;
     this.#converts ||= isWidened === true && !mayReplace;
-    field.isWidened = isWidened;
+    [field.isWidened, field.spells] = [isWidened, column.spells];
     if (keepsId) return;
     field.id = ++this.#highestFieldId;
     field.nullable = true;

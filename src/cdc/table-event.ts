@@ -69,6 +69,8 @@ export interface Notice {
 export interface Derivation {
   readonly from: TableName;
   readonly to: TableName;
+  /** Columns that were renamed on the way: by its name in `to`, the name that each had at first. */
+  readonly renamed?: ReadonlyMap<string, string>;
 }
 
 /** Whether the source merely lacks the table. No statement dropped it, so this may be the wrong server. */

@@ -11,10 +11,11 @@ export function tagCauseOf(
   before: TargetSchema,
   { target, rebuilt }: Evolved,
 ): TagCause | undefined {
-  const { statement, copy } = definition;
+  const { table, statement, copy, widenedBy } = definition;
   if (copy?.startsMirroring) return 'mirror';
   if (copy?.takesOver || copy?.hasUnloggedDdl) return 'resync';
-  if (statement === undefined) return undefined;
+  // The copy for a widened column cannot bring the values of rows that were deleted softly.
+  if (statement === undefined && !(widenedBy && copy && table.traits?.keepsRows)) return undefined;
   const losesField = before.columns.some(({ id }) => !target.columns.some((field) => field.id === id));
   return rebuilt || losesField || (copy && !onlyFillsNewColumns(definition)) ? 'alter' : undefined;
 }

@@ -8,6 +8,8 @@ export const EXIT_CODES = {
   configuration: 2,
   /** `verify` has found no difference but those that the pipeline's settings account for. */
   withheld: 3,
+  /** `verify` has found no difference but changes that a stopped pipeline has yet to copy. */
+  behind: 4,
   interrupted: 130,
 } as const;
 

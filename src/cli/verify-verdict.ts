@@ -10,6 +10,12 @@ export interface Comparison {
   readonly loggedRows: number;
 }
 
+export interface Occasion {
+  readonly isAfterRepair: boolean;
+  /** No run is there to copy the `loggedRows`. */
+  readonly isStopped: boolean;
+}
+
 export interface Verdict {
   readonly lines: readonly string[];
   readonly exitCode: number;
@@ -27,7 +33,10 @@ export function differs({ kinds }: TableResult): boolean {
 }
 
 /** The last lines of `verify`, and its exit code. Only a comparison that has found nothing at all is a match. */
-export function verdictOf({ results, loggedRows }: Comparison, isAfterRepair: boolean): Verdict {
+export function verdictOf(
+  { results, loggedRows }: Comparison,
+  { isAfterRepair, isStopped }: Occasion,
+): Verdict {
   const having = (kind: MismatchKind): TableResult[] => results.filter(({ kinds }) => kinds.has(kind));
   const skipped = results.filter(({ status }) => status === 'skipped');
   const compared = results.filter(({ status }) => status === 'compared');
@@ -64,6 +73,13 @@ export function verdictOf({ results, loggedRows }: Comparison, isAfterRepair: bo
       lines: ['No table was compared, because MySQL has none that is selected.'],
       exitCode: EXIT_CODES.failure,
     };
+  if (loggedRows > 0 && isStopped) {
+    const behind = `${count}: Paimon is behind MySQL by ${formatCount(loggedRows, 'logged row')}, and has no other difference.`;
+    return {
+      lines: [behind, 'The pipeline is not running. Run it to catch up.'],
+      exitCode: EXIT_CODES.behind,
+    };
+  }
   const limits = [
     ...(having('uncompared').length > 0 ? ['what is listed as not compared'] : []),
     ...(loggedRows > 0 ? [`${formatCount(loggedRows, 'row')} logged since the last checkpoint`] : []),

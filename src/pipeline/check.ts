@@ -29,11 +29,7 @@ export async function checkPipeline(
   const { findings, schemas } = await checkSource(resync ? { ...source, startup: undefined } : source, {
     followsOn: hasRun,
   });
-  const { findings: ofRules, targets } = checkRules(
-    rules,
-    schemas,
-    resync ? undefined : saved?.position.routing,
-  );
+  const { findings: ofRules, targets } = checkRules(rules, schemas, saved?.position.routing);
   const ofSink = await checkWarehouse(
     sink,
     targets.map(({ schema }) => schema),

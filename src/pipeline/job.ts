@@ -1,6 +1,6 @@
 import { defineJob, type Job } from '../api/job.ts';
 import { unsupported } from '../base/errors.ts';
-import { tableId, type TableName } from '../cdc/schema.js';
+import { tableId, type TableName } from '../cdc/schema.ts';
 import { type ChangeEvent, countRows } from '../cdc/table-event.ts';
 import type { MySqlOptions, StartOver } from '../connectors/mysql/options.ts';
 import { paimonSink } from '../connectors/paimon/sink.ts';
@@ -10,6 +10,7 @@ import type { Source } from '../runtime/contracts/source.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3 } from '../storage/open-store.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
+import { InheritanceFile } from './inheritance-file.ts';
 import { readResyncs, watchResyncs } from './requests.ts';
 import { type PipelinePosition, RoutedReader } from './routed-reader.ts';
 import { SINK_ID, SOURCE_ID } from './saved-state.ts';
@@ -30,7 +31,21 @@ export function pipelineJob(pipeline: Pipeline, state: ObjectStore, startOver?: 
   const changes: Source<ChangeEvent, PipelinePosition> = {
     ordered: true,
     countOf: countRows,
-    open: (context) => RoutedReader.open(pipeline, options, context, state),
+    async open(context) {
+      const [reader, file] = [
+        await RoutedReader.open(pipeline, options, context, state),
+        new InheritanceFile(pipeline),
+      ];
+      return {
+        tableWatch: reader.tableWatch,
+        async read() {
+          const batch = await reader.read();
+          await file.write(reader.inherited);
+          return batch;
+        },
+        close: () => reader.close(),
+      };
+    },
   };
   const isAskedFor = async (target: TableName): Promise<boolean> => {
     if (startOver && !startOver.tables) return true;

@@ -14,6 +14,8 @@ import { openFunctions } from './functions.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { readSavedState } from './saved-state.ts';
 import { mirroringCopy, withheldDrops } from './start-mirroring.ts';
+import type { Inheritances } from '../cdc/routing/inherited-rules.ts';
+import { InheritanceFile } from './inheritance-file.ts';
 
 export interface PipelinePosition extends MySqlPosition {
   readonly routing?: SavedRouting;
@@ -43,12 +45,17 @@ export class RoutedReader {
     const { schemaPolicy: policy, partitionKeys = new Map() } = sink;
     // A comparison fills no table.
     const log = options.audit ? { info: () => undefined, warn: () => undefined } : context.log;
+    const position = context.positions.get(MAIN_SPLIT);
+    const inherited =
+      !position?.routing && rules.transforms.length > 0
+        ? await new InheritanceFile(pipeline).read()
+        : undefined;
     const router = new Router(
       rules,
       { policy, partitionKeys, log, canCopy: !('archive' in options.from) },
       trace,
+      inherited,
     );
-    const position = context.positions.get(MAIN_SPLIT);
     const copyAll = state && mirroringCopy(pipeline, position, log);
     const saved = copyAll && (await readSavedState(state, pipeline.name));
     const closeFunctions = await openFunctions(pipeline);
@@ -65,7 +72,11 @@ export class RoutedReader {
         waiting: catalog.waitingNames,
       };
       const drops = saved ? withheldDrops(pipeline, saved, [...tables.defined, ...tables.waiting]) : [];
-      const opening = [...router.open(tables, position), ...drops];
+      // The tables may be far from the source's, so the sink must hear of them only with their copy.
+      const defined = router
+        .open(tables, position)
+        .filter((it) => !copyAll || it.kind !== 'define' || it.copy);
+      const opening = [...defined, ...drops];
       reader.copyAgain(router.due);
       return new RoutedReader(reader, router, policy.behavior, opening, closeFunctions);
     } catch (error) {
@@ -77,6 +88,10 @@ export class RoutedReader {
   /** The source tables whose changes are passed over, until they can be copied. */
   get waiting(): TableName[] {
     return this.reader.catalog.waitingNames;
+  }
+
+  get inherited(): Inheritances | undefined {
+    return this.router.saved?.inherited;
   }
 
   get tableWatch(): TableWatch {

@@ -27,7 +27,7 @@ import type { PipelinePosition } from './routed-reader.ts';
 import type { SavedState } from './saved-state.ts';
 import { withSecondReader } from './second-reader.ts';
 import { isOwnTable, narrowedTo, routedTo, tablesNamed } from './table-scope.ts';
-import { BadFile } from '../connectors/paimon/format/table-folder.js';
+import { BadFile, unlessBad } from '../connectors/paimon/format/table-folder.ts';
 
 /** Each table ends with one call of `compared`, `unmatched` or `skipped`. */
 export interface VerifyReport {
@@ -123,11 +123,6 @@ function compare(
   });
 }
 
-function trueIfDamaged(error: unknown): boolean {
-  if (error instanceof BadFile) return true;
-  throw error;
-}
-
 class Verification {
   loggedChanges = 0;
   readonly #audits = new Map<string, TableAudit>();
@@ -135,6 +130,7 @@ class Verification {
   readonly #columns = new Map<string, TableSchema['columns']>();
   /** Tables that have been reported on. */
   readonly #settled = new Set<string>();
+  readonly #skipped: { table: TableName; why: string }[] = [];
   readonly #scratch: BlockFiles;
   #bufferedBytes = 0;
 
@@ -172,14 +168,20 @@ class Verification {
   }
 
   skip(table: TableName, why: string): void {
-    if (this.#settle(table)) this.context.report.skipped(table, why);
+    if (this.#settle(table)) this.#skipped.push({ table, why });
   }
 
   /** Of the `stored` tables, MySQL lacks those that the source has not named. An empty one is no difference. */
   async finish(stored: readonly TableName[]): Promise<void> {
     for (const id of [...this.#audits.keys()]) this.skip(tableNameOf(id), NOT_COPIED);
+    // Damage may be why the pipeline cannot catch up, and then a repair is the way on.
+    for (const { table, why } of this.#skipped) {
+      const damage = await this.view.findDamage(table);
+      if (damage) this.context.report.unmatched(table, ofSchema('difference', damage.fault));
+      else this.context.report.skipped(table, why);
+    }
     for (const table of stored) {
-      if (this.#settled.has(tableId(table)) || !(await this.view.hasRows(table).catch(trueIfDamaged)))
+      if (this.#settled.has(tableId(table)) || (await unlessBad(this.view.hasRows(table))) === false)
         continue;
       const isWithheld = this.view.memories.has(tableId(table)) && this.policy.withholder('drop.table');
       this.#differsWholly(

@@ -229,5 +229,5 @@ test('a changed bucket count stops writer and committer until it is set back', a
 test('saved commits of an unknown version are refused', async () => {
   const { sink, restart } = await started();
   const receipt = { ...sink.state.receipt!, version: 6 };
-  await expect(restart({ ...sink.state, receipt })).rejects.toMatchObject(stateError(/version 4/));
+  await expect(restart({ ...sink.state, receipt })).rejects.toMatchObject(stateError(/version 5/));
 });

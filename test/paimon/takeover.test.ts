@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ChangeBatch, DELETE, INSERT } from '../../src/cdc/change-batch.ts';
+import { SchemaPolicy } from '../../src/cdc/schema-policy.ts';
 import { TableReader } from '../../src/connectors/paimon/read/table-reader.ts';
 import { runCli } from '../support/cli.ts';
 import { PAIMON_DATA, tableRows } from '../support/paimon.ts';
@@ -41,7 +42,7 @@ describe.skipIf(!PAIMON_DATA)('a table that Java wrote', () => {
         for (let row = 0; row < batch.length; row++) rows.appendRow(batch, row, kind);
       return rows;
     };
-    const sink = await openSink(warehouse, retaining(1));
+    const sink = await openSink(warehouse, retaining(1), undefined, undefined, new SchemaPolicy('evolve'));
     await sink.write({ kind: 'define', table: schema, copy: { takesOver: true } }, all(INSERT), {
       kind: 'copied',
       table: schema,
@@ -67,7 +68,11 @@ describe.skipIf(!PAIMON_DATA)('a table that Java wrote', () => {
       const { sql, tableDir, failure, resync, catchUp, rows } = await newPipeline(
         server(),
         `CREATE TABLE t (f0 VARCHAR(200), f1 INT NOT NULL, f2 INT, f3 DOUBLE, PRIMARY KEY (f0, f2))`,
-        { sink: { 'table.properties.changelog-producer': 'none' } },
+        // It keeps the wider type of their key, and so their files.
+        {
+          sink: { 'table.properties.changelog-producer': 'none' },
+          pipeline: { 'schema.change.behavior': 'lenient' },
+        },
       );
       const theirs = await tableRows(copyOfJavaTable('pk_table_scan_and_read_mor', tableDir('t')));
       await sql('INSERT INTO t VALUES ?', [theirs.slice(1).map(Object.values)]);

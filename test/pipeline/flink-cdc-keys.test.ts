@@ -89,7 +89,7 @@ test('keys that have another name here', () => {
     'ignore',
     'admin',
     true,
-    2,
+    1,
   ]);
 });
 

@@ -40,7 +40,7 @@ test('defaults, and paths relative to the file', async () => {
   expect(pipeline).toMatchObject({
     name: 'shop',
     source: { from: { port: 3306, chunkRows: 8096, heartbeatMs: 30_000, tls: { mode: 'PREFERRED' } } },
-    sink: { warehouse: path.join(folder, 'lake'), schemaPolicy: { behavior: 'lenient' } },
+    sink: { warehouse: path.join(folder, 'lake'), schemaPolicy: { behavior: 'mirror' } },
   });
   expect(inspect(pipeline, { depth: null })).not.toContain('s3cret');
 });

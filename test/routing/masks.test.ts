@@ -84,6 +84,58 @@ describeWithMySql('what a transform hides', (server) => {
     expect(await rows('accounts')).toMatchObject([{ code: '000-12-3456' }]);
   });
 
+  const FILL = "VALUES (1, '000-12-3456')";
+  test.each([
+    [
+      'a work table that reuses its name',
+      `CREATE TABLE _users_new LIKE users; ALTER TABLE _users_new CHANGE ssn old VARCHAR(40), ADD ssn TEXT; INSERT INTO _users_new (id, old) ${FILL}; ${SWAP}`,
+    ],
+    [
+      'a work table that is spelled out',
+      `CREATE TABLE _users_new (id INT PRIMARY KEY, ssn TEXT); ALTER TABLE _users_new CHANGE ssn old TEXT, ADD ssn TEXT; INSERT INTO _users_new (id, old) ${FILL}; ${SWAP}`,
+    ],
+    [
+      'one statement that renames column and table',
+      'ALTER TABLE users RENAME COLUMN ssn TO tax, ADD ssn VARCHAR(9), RENAME TO accounts',
+    ],
+    [
+      'a dump that is restored after a rename',
+      `ALTER TABLE users RENAME COLUMN ssn TO tax; DROP TABLE users; CREATE TABLE users (id INT PRIMARY KEY, tax TEXT); INSERT INTO users ${FILL}`,
+    ],
+    [
+      'a table that a query fills',
+      'CREATE TABLE backup AS SELECT * FROM users; ALTER TABLE backup ADD PRIMARY KEY (id)',
+    ],
+    [
+      'a rename that is not in the binlog',
+      'SET sql_log_bin = 0; RENAME TABLE users TO accounts; SET sql_log_bin = 1',
+    ],
+  ])('stays hidden through %s', async (_, statements) => {
+    const { after, resync } = await masked();
+    await after(statements);
+    await resync();
+    await after('DO 0');
+  });
+
+  test('a column that a work table adds is copied', async () => {
+    const { after, rows } = await masked();
+    await after(
+      `CREATE TABLE _users_new LIKE users; ALTER TABLE _users_new ADD n INT DEFAULT 1; INSERT INTO _users_new (id, ssn) ${FILL}; ${SWAP}`,
+    );
+    expect(await rows('users')).toEqual([{ id: 1, ssn: '3456', n: 1 }]);
+  });
+
+  test('stays hidden when the state is lost, or a resync passes over the rename', async () => {
+    const { after, resync, sql, state, rows } = await masked();
+    await sql('RENAME TABLE users TO accounts; CREATE TABLE users LIKE accounts');
+    await resync();
+    await after('DO 0');
+    fs.rmSync(state, { recursive: true });
+    await resync();
+    await after('DO 0');
+    expect(await rows('accounts')).toEqual([{ id: 1, ssn: '3456' }]);
+  });
+
   test('a rule that hides nothing is not inherited, and a work table that is named exactly is copied', async () => {
     const { sql, catchUp, rows, configure, database } = await newPipeline(server(), USERS, {
       transform: [{ ...MASK, projection: '\\*, 1 AS one' }],

@@ -252,6 +252,8 @@ describeWithMySql('transforms', (server) => {
     configure({ route, ...transformed({ projection: 'id, nmae' }) });
     expect(await refusal()).toContain('there is no column nmae');
     configure({ route });
+    expect(await refusal()).toContain('schema.change.behavior: lenient');
+    configure({ route, pipeline: { 'schema.change.behavior': 'lenient' } });
     expect(await catchUp()).toContain('lake.all keeps rows that MySQL has lost');
     expect(await rows('lake/all')).toHaveLength(4);
   });

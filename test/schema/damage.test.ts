@@ -58,6 +58,23 @@ describeWithMySql('a table with a damaged or missing file', (server) => {
     await verify(0);
   });
 
+  test.each([
+    ['data file', 'UPDATE t SET flag = 2'],
+    ['manifest', 'INSERT INTO t VALUES (3, 1); ALTER TABLE t ADD z INT DEFAULT 1'],
+  ] as const)(
+    'verify --repair mends a missing %s that keeps the pipeline from catching up',
+    async (kind, statements) => {
+      const setUp =
+        'CREATE TABLE t (id INT PRIMARY KEY, flag TINYINT(1)); INSERT INTO t VALUES (1, 1), (2, 0)';
+      const { sql, catchUp, failure, verify, tableDir } = await newPipeline(server(), setUp, settings);
+      await catchUp();
+      HARMS.missing(path.join(tableDir('t'), (await filesOf(tableDir('t')))[kind]));
+      await sql(statements);
+      expect(await failure()).toContain('verify --repair');
+      expect(await verify(0, '--repair')).toContain('Paimon matches MySQL');
+    },
+  );
+
   test('a pipeline that meets one stops, and its remedy works although a commit is pending', async () => {
     const { sql, catchUp, start, failure, verify, tableDir, expectRows } = await newPipeline(
       server(),

@@ -96,21 +96,22 @@ describeWithMySql('the default behaviour, mirror', (server) => {
       RENAME TABLE t TO _t_del, _t_gho TO t; INSERT INTO t VALUES (3, 30, 'z', 4); ALTER TABLE t ADD d INT DEFAULT 1; TRUNCATE t`);
     await catchUp();
     await expectMirror('t');
-    expect((await tagged()).at(-1)).toEqual(['truncate', '1,10,x,,', '2,20,y,,', '3,30,z,4,']);
+    expect((await tagged()).at(-1)).toEqual(['truncate', '3,30,z,4,']);
   });
 
-  test('the snapshot that such a tag needs is passed over after a crash', async () => {
-    const { sql, start, catchUp, rows, tagged } = await copied();
+  test('such a tag needs no snapshot, and is made once across a crash', async () => {
+    const { sql, start, catchUp, tagged, tableDir, folder } = await copied();
     await sql("ALTER TABLE t MODIFY id BIGINT; INSERT INTO t VALUES (3, 30, 'z'); ALTER TABLE t DROP b");
-    const fault = { action: 'kill', at: 2, step: 'link', path: 'snapshot/snapshot-' } as const;
+    const fault = { action: 'kill', at: 1, step: 'link', path: 'tag/tag-.*logged' } as const;
     expect((await start(['--until-caught-up'], { fault }).exit).signal).toBe('SIGKILL');
-    expect(lines(await rows('t'))).toEqual(['1,10,x', '2,20,y']);
-    await catchUp();
-    expect(lines(await rows('t'))).toEqual(['1,10', '2,20', '3,30']);
-    expect(await tagged()).toEqual([
-      ['alter', '1,10,x', '2,20,y'],
-      ['alter', '3,30,z'],
-    ]);
+    expect(await catchUp()).toMatch(
+      /the rows that were logged during its resync are in the tag before-alter-.*-logged/,
+    );
+    expect(snapshotCount(tableDir('t'))).toBe(2);
+    expect(lines(await tableRows(tableDir('t')))).toEqual(['1,10', '2,20', '3,30']);
+    const before = ['alter', '1,10,x', '2,20,y'];
+    expect(await tagged()).toEqual([before, before, ['alter', '3,30,z']]);
+    expect((await runWarm(['read', tableDir('t'), '--tags'], folder)).stdout).toMatch(/-logged +NULL /);
   });
 
   test('a table that is renamed and renamed back keeps its history', async () => {
@@ -179,6 +180,29 @@ describeWithMySql('the default behaviour, mirror', (server) => {
     expect((await tags('u'))[0].expiresMs).toBe(Infinity);
   });
 
+  test('what ignore withheld is mirrored too', async () => {
+    const { sql, catchUp, configure, verify } = await copied();
+    configure(behaving('ignore'));
+    await sql("ALTER TABLE t MODIFY id BIGINT, MODIFY a VARCHAR(9); UPDATE t SET a = 'text'");
+    await catchUp();
+    configure();
+    await catchUp();
+    await verify(0);
+  });
+
+  test('the rows of a merged table that the server merely lacks stay', async () => {
+    const { sql, resync, rows } = await copied(
+      `${TWO_ROWS} CREATE TABLE u LIKE t; INSERT INTO u VALUES (3, 30, 'z')`,
+      {
+        ...behaving('evolve'),
+        route: [{ 'source-table': '\\.*.\\.*', 'sink-table': 'lake.all' }],
+      },
+    );
+    await sql('SET sql_log_bin = 0; DROP TABLE u; SET sql_log_bin = 1');
+    expect(await resync()).toMatch(/MySQL has no table db\d+.u.*Its rows stay/);
+    expect(await rows('lake/all')).toHaveLength(3);
+  });
+
   test('--resync --table reads that table alone, and the others lose no change', async () => {
     const { sql, resync, changes, expectMirror, tagged, database, tableDir, file, folder } = await copied(
       `${TWO_ROWS} CREATE TABLE u LIKE t`,
@@ -204,7 +228,10 @@ describeWithMySql('the default behaviour, mirror', (server) => {
   test.each([
     ['MODIFY id BIGINT', 'input'],
     ['MODIFY amount FLOAT', 'none'],
-    ['MODIFY amount FLOAT; ALTER TABLE t DROP note, MODIFY id BIGINT', 'input'],
+    [
+      'MODIFY amount FLOAT; UPDATE t SET note = 0 WHERE id = 5; ALTER TABLE t DROP note, MODIFY id BIGINT',
+      'input',
+    ],
   ])('after %s, every snapshot has the whole table', async (ddl, producer) => {
     const count = scaled(600, 12_000);
     const { sql, start, catchUp, configure, tableDir, expectMirror, columns } = await copied(

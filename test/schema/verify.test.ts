@@ -95,6 +95,13 @@ describeWithMySql(
       }
     });
 
+    test('does not say that Paimon matches while a stopped pipeline is behind', async () => {
+      const { sql, catchUp, verify } = await newPipeline(server(), TWO_ROWS);
+      await catchUp();
+      await sql('DELETE FROM t');
+      expect(await verify(4)).toMatch(/Paimon is behind MySQL by 2 logged rows[^]*not running/);
+    });
+
     test('finds every type equal, and a resync then writes nothing', async () => {
       const allTypes = fs.readFileSync(path.join(ROOT, 'test/mysql/fixtures/all-types.sql'), 'utf8');
       const { catchUp, verify, resync, warehouse } = await newPipeline(server(), allTypes);

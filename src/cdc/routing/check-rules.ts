@@ -1,16 +1,9 @@
 import { messageOf, TailraceError } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { namesIn } from '../expression/parsing/parse.ts';
-import {
-  displayName,
-  type Finding,
-  tableId,
-  type TableName,
-  tableNameOf,
-  type TableSchema,
-} from '../schema.ts';
+import { displayName, type Finding, tableId, type TableName, type TableSchema } from '../schema.ts';
 import { keyNames } from '../target-schema.ts';
-import { ruleFor } from './inherited-rules.ts';
+import { InheritedRules } from './inherited-rules.ts';
 import { targetsOf } from './route.ts';
 import type { SavedRouting } from './router.ts';
 import { type Rules, transformRuleFor } from './rules.ts';
@@ -44,16 +37,23 @@ export function checkRules(
     }
   };
 
+  const inherited = new InheritedRules(rules, saved?.inherited);
   const groups = new Map<string, { name: TableName; members: TableSchema[] }>();
   for (const table of tables) {
-    const rule = ruleFor(rules, table, saved?.inherited?.get(tableId(table)));
+    const rule = inherited.ruleFor(table);
     const known = saved?.sources.get(tableId(table));
     // A rule that is inherited was written for another table, whose columns this one may have lost.
     const isNew = known?.rule !== rule?.digest && rule === transformRuleFor(rules, table);
     const transform =
       rule &&
       attempt(isNew, () =>
-        fitTransform(rule, table, rules, known ?? { aliases: new Map() }, () => undefined),
+        fitTransform(
+          rule,
+          table,
+          rules,
+          known ?? inherited.historyOf(table) ?? { aliases: new Map() },
+          () => undefined,
+        ),
       );
     if (rule && !transform) continue;
     for (const gap of transform?.gaps ?? []) note(isNew, gap);
@@ -74,7 +74,7 @@ export function checkRules(
       note(false, sharedKeyWarning(schema, members), { kind: 'merged-key', subject: displayName(name) });
     return schema ? [{ schema, sources: members }] : [];
   });
-  for (const where of tables.length > 0 ? unusedRules(rules, tables, saved) : [])
+  for (const where of tables.length > 0 ? unusedRules(rules, tables, inherited) : [])
     note(false, `${where}: this rule applies to no selected table. Check its source-table.`);
   return { findings: [...findings.values()], targets };
 }
@@ -123,10 +123,8 @@ function sharedKeyWarning(schema: TableSchema, members: readonly TableName[]): s
   );
 }
 
-function unusedRules(rules: Rules, tables: readonly TableName[], saved: SavedRouting | undefined): string[] {
-  const ancestors = tables
-    .flatMap((table) => saved?.inherited?.get(tableId(table))?.ancestors ?? [])
-    .map(tableNameOf);
+function unusedRules(rules: Rules, tables: readonly TableName[], inherited: InheritedRules): string[] {
+  const ancestors = tables.flatMap((table) => inherited.ancestorsOf(table));
   const used = new Set([...tables, ...ancestors].map((table) => transformRuleFor(rules, table)));
   const routes = rules.routes.filter((route) => !tables.some((table) => route.targetOf(table)));
   return [...rules.transforms.filter((rule) => !used.has(rule)), ...routes].map(({ where }) => where);

@@ -11,18 +11,20 @@ export interface ColumnHistory {
   readonly hidden?: readonly string[];
 }
 
-const isAmong = (names: readonly string[], name: string | undefined): boolean =>
+export const isAmong = (names: readonly string[], name: string | undefined): boolean =>
   names.some((it) => it.toLowerCase() === name?.toLowerCase());
 
 /** The columns whose values the projection replaces, by their names in the table. */
-export function maskedColumns(
-  { projection }: TransformRule,
-  { aliases, columns = [] }: ColumnHistory,
-): string[] {
+function maskedColumns({ projection }: TransformRule, { aliases, columns = [] }: ColumnHistory): string[] {
   const replaced = projection.flatMap((item) =>
     item.kind === 'column' ? [aliases.get(item.name) ?? item.name] : [],
   );
   return columns.filter((name) => isAmong(replaced, name));
+}
+
+/** The columns whose values must not pass `*`. */
+export function secretColumns(rule: TransformRule | undefined, history: ColumnHistory | undefined): string[] {
+  return rule && history ? [...maskedColumns(rule, history), ...(history.hidden ?? [])] : [];
 }
 
 /** The columns that `*` must leave out after a definition. `aliases` are the new ones. */
@@ -33,7 +35,7 @@ export function hiddenAfter(
   aliases: Aliases,
 ): string[] {
   const columns = table.columns.map(({ name }) => name);
-  const secret = [...maskedColumns(rule, before), ...(before.hidden ?? [])];
+  const secret = secretColumns(rule, before);
   // A table that is swapped in does not say which of its columns were renamed.
   const mayBeRenamed = !formerNames && secret.some((name) => !isAmong(columns, name));
   const masked = maskedColumns(rule, { aliases, columns });

@@ -3,7 +3,7 @@ import type { Logger } from '../../base/log.ts';
 import { formatCount } from '../../base/format.ts';
 import { type Column, displayName, tableId, type TableName, type TableSchema } from '../schema.ts';
 import type { SchemaPolicy } from '../schema-policy.ts';
-import { catchesUp, type CopyCause, type Definition, type TableEvent } from '../table-event.ts';
+import { catchesUp, isMissing, type CopyCause, type Definition, type TableEvent } from '../table-event.ts';
 import { indexOfName, keyNames } from '../target-schema.ts';
 import { holds, isText, sameType, widensInPlace } from '../types.ts';
 import type { Redefinition } from './source-table.ts';
@@ -110,15 +110,21 @@ export class MergeStep {
     const member = this.merge.members.get(id);
     if (news.kind === 'define') return this.#define(id, member, news);
     const source = displayName(news.table);
-    if (news.kind === 'leave') {
+    if (news.kind === 'leave' || isMissing(news)) {
       this.merge.members.delete(id);
       this.merge.strangers = [...this.merge.strangers, id];
+      if (news.kind === 'drop')
+        this.settings.log.warn(
+          `MySQL has no table ${source}, and its binlog has no statement that dropped it. Its rows stay in ${displayName(this.name)}.`,
+        );
       return this.#lose({ reason: `${source} is no longer one of them`, lostBy: 'selection' }, true);
     }
     const { policy } = this.settings;
     this.#statement ??= news.statement;
     const reason =
-      news.statement === undefined ? `${source} is gone` : `of this statement: ${news.statement}`;
+      news.statement === undefined
+        ? `${source} has to be read again`
+        : `of this statement: ${news.statement}`;
     if (news.kind === 'drop') {
       this.merge.members.delete(id);
       this.#lose({ reason, lostBy: 'drop' }, !!policy.withholder('drop.table'));
@@ -260,7 +266,7 @@ export class MergeStep {
     const tables = formatCount(this.merge.members.size, 'table');
     if (due.length > 0)
       this.settings.log.info(
-        `Filling ${displayName(this.name)} from all of its ${tables}, because ${cause.reason ?? 'one of them is read again'}`,
+        `Filling ${displayName(this.name)} from ${this.merge.members.size > 1 ? 'all of ' : ''}its ${tables}, because ${cause.reason ?? 'one of them is read again'}`,
       );
     return cause;
   }

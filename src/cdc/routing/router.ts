@@ -2,8 +2,8 @@ import { newerFormat } from '../../base/errors.ts';
 import { onceEach } from '../../base/log.ts';
 import { ChangeBatch } from '../change-batch.ts';
 import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../schema.ts';
-import type { ChangeEvent, Derivation, TableEvent } from '../table-event.ts';
-import { type Inheritance, inheritanceFrom } from './inherited-rules.ts';
+import type { ChangeEvent, Definition, Derivation, TableEvent } from '../table-event.ts';
+import { type Inheritances, InheritedRules } from './inherited-rules.ts';
 import { inLogOrder } from './log-order.ts';
 import type { MergeSettings, Standing } from './merge-step.ts';
 import { targetsOf } from './route.ts';
@@ -20,8 +20,8 @@ export interface SavedRouting {
   /** Both by `tableId`. */
   readonly sources: ReadonlyMap<string, SavedSource>;
   readonly targets: ReadonlyMap<string, SavedTarget>;
-  /** By the `tableId` of a source table, selected or not. Absent before version 2. */
-  readonly inherited?: ReadonlyMap<string, Inheritance>;
+  /** Absent before version 2. */
+  readonly inherited?: Inheritances;
 }
 
 /** The source's tables as a run begins. */
@@ -37,7 +37,9 @@ export interface SourceTables {
 export class Router {
   readonly #sources = new Map<string, SourceTable>();
   readonly #targets = new Map<string, TargetTable>();
-  #inherited: ReadonlyMap<string, Inheritance> = new Map();
+  readonly #inherited: InheritedRules;
+  /** The source tables that an earlier run had. Undefined if nothing is known of one. */
+  #earlier: ReadonlySet<string> | undefined;
   /** By source table. */
   readonly #routes = new Map<string, readonly TableName[]>();
   readonly #warn = onceEach((message) => this.settings.log.warn(message));
@@ -47,7 +49,10 @@ export class Router {
     private readonly rules: Rules,
     private readonly settings: MergeSettings,
     private readonly trace?: (rows: TracedRows) => void,
-  ) {}
+    inherited?: Inheritances,
+  ) {
+    this.#inherited = new InheritedRules(rules, inherited, this.#sources);
+  }
 
   get saved(): SavedRouting | undefined {
     return this.#summarize().saved;
@@ -71,7 +76,8 @@ export class Router {
     const saved =
       earlier && (earlier.routing ?? unrouted([...standings.keys(), ...earlier.tables.map(tableId)]));
     checkRoutingVersion(saved);
-    this.#inherited = saved?.inherited ?? this.#inherited;
+    this.#inherited.saved = saved?.inherited ?? this.#inherited.saved;
+    this.#earlier = earlier?.routing && new Set(earlier.routing.sources.keys());
     for (const [id, source] of saved?.sources ?? [])
       if (standings.has(id)) this.#sourceOf(tableNameOf(id)).saved = source;
     const news = new Map<TargetTable, News[]>();
@@ -79,7 +85,7 @@ export class Router {
     for (const table of defined) {
       const source = this.#sourceOf(table);
       const { rule, fingerprint } = source.saved;
-      const definition = source.define({ kind: 'define', table }, this.#inherited.get(tableId(table)));
+      const definition = source.define({ kind: 'define', table }, this.#inherited);
       for (const target of this.#targetsOf(table)) {
         const isMember = target.has(tableId(table));
         const isAsBefore =
@@ -92,17 +98,8 @@ export class Router {
   }
 
   /** Call it before the events of the statement that made one table from another. */
-  derive({ from, to }: Derivation): void {
-    const [origin, id] = [tableId(from), tableId(to)];
-    const news = inheritanceFrom(
-      from,
-      this.#sources.get(origin)?.saved,
-      this.#inherited.get(origin),
-      this.rules,
-    );
-    if (!news) return;
-    const ancestors = new Set([...news.ancestors, ...(this.#inherited.get(id)?.ancestors ?? [])]);
-    this.#inherited = new Map(this.#inherited).set(id, { ...news, ancestors: [...ancestors] });
+  derive(derivation: Derivation): void {
+    this.#inherited.derive(derivation);
     this.#summary = undefined;
   }
 
@@ -143,14 +140,20 @@ export class Router {
   }
 
   #hear(event: TableEvent, news: Map<TargetTable, News[]>): void {
+    if (event.kind === 'define' && this.#isNewcomer(event)) this.#inherited.deriveByColumns(event.table);
     const transformed =
-      event.kind === 'define'
-        ? this.#sourceOf(event.table).define(event, this.#inherited.get(tableId(event.table)))
-        : event;
+      event.kind === 'define' ? this.#sourceOf(event.table).define(event, this.#inherited) : event;
     for (const target of this.#targetsOf(event.table)) add(news, target, transformed);
     if (event.kind !== 'drop') return;
+    this.#inherited.remember(event.table, true);
     this.#sources.delete(tableId(event.table));
     this.#routes.delete(tableId(event.table));
+  }
+
+  /** Whether the table has appeared since the pipeline began. The rules were written for those that were there. */
+  #isNewcomer({ table, statement, copy }: Definition): boolean {
+    if (this.#sources.get(tableId(table))?.schema || this.#earlier?.has(tableId(table))) return false;
+    return copy?.takesOver ? this.#earlier !== undefined : (statement ?? copy?.reason) !== undefined;
   }
 
   #deliver(news: ReadonlyMap<TargetTable, News[]>): TableEvent[] {
@@ -219,7 +222,9 @@ export class Router {
     const due = [...new Set([...targets.values()].flatMap((target) => target.due))].map(tableNameOf);
     const isPlain =
       !hasRules(this.rules) && due.length === 0 && [...targets].every(([id, { sole }]) => sole === id);
-    const saved = isPlain ? undefined : { version: VERSION, sources, targets, inherited: this.#inherited };
+    const saved = isPlain
+      ? undefined
+      : { version: VERSION, sources, targets, inherited: this.#inherited.saved };
     return (this.#summary = { saved, due });
   }
 }

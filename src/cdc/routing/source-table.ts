@@ -9,7 +9,7 @@ import { type Rules, type TransformRule } from './rules.ts';
 import { type Aliases, fitTransform, type Output, type Reading, type Transform } from './transform.ts';
 import { transformRows } from './transform-rows.ts';
 import { type ColumnHistory, hiddenAfter } from './hidden-columns.ts';
-import { type Inheritance, ruleFor, inheritanceNote } from './inherited-rules.ts';
+import { InheritedRules } from './inherited-rules.ts';
 
 export interface SavedSource extends ColumnHistory {
   /** The digest of its rule. */
@@ -48,23 +48,29 @@ export class SourceTable {
     return this.#transform ? transformRows(this.#transform, batch, now) : batch;
   }
 
-  define(definition: Definition, inherited: Inheritance | undefined): Redefinition {
+  define(definition: Definition, inherited: InheritedRules): Redefinition {
     const { table, statement } = definition;
     const before = this.#transform;
-    const rule = ruleFor(this.rules, table, inherited);
+    const rule = inherited.ruleFor(table);
     this.schema = table;
     if (!rule) {
       this.saved = UNTRANSFORMED;
       return definition;
     }
-    const note = inheritanceNote(this.rules, table, inherited);
+    const note = inherited.noteFor(table);
     if (note) this.warn(note);
-    const history = (this.saved === UNTRANSFORMED && inherited?.history) || this.saved;
+    const history = inherited.historyOf(table) ?? this.saved;
     const aliases = this.#aliasesAfter(rule, history, definition);
     const hidden = hiddenAfter(rule, history, definition, aliases);
     try {
       this.#transform = fitTransform(rule, table, this.rules, { aliases, hidden }, this.warn);
     } catch (error) {
+      if (definition.widenedBy)
+        throw new TailraceError(
+          'config',
+          `A column of ${displayName(table)} has met text that only bytes can hold. ${messageOf(error)} Take the column ` +
+            'out of that expression; or mend the value in MySQL, and run with --resync.',
+        );
       if (statement === undefined) throw error;
       throw new TailraceError(
         'config',
@@ -78,6 +84,7 @@ export class SourceTable {
     for (const gap of after.gaps) this.warn(`${gap} It is left out.`);
     const columns = table.columns.map(({ name }) => name);
     this.saved = { rule: rule.digest, fingerprint: after.fingerprint, aliases, columns, hidden };
+    inherited.remember(table, false);
     return before
       ? carriedOver(definition, before, after)
       : { ...definition, table: after.schema, formerNames: undefined };

@@ -84,7 +84,8 @@ class Fitting {
         for (const [index, { name }] of source.columns.entries())
           if (!this.hidden.includes(name)) this.#put(this.#passed(index, this.#starName(name), undefined));
     }
-    for (const name of this.hidden.filter((it) => this.#outputIndex(it) < 0))
+    const hasStar = rule.projection.some(({ kind }) => kind === 'all');
+    for (const name of this.hidden.filter((it) => hasStar && this.#outputIndex(it) < 0))
       this.warn(
         `${whereIn(rule, source, `the column ${name}`)}: * leaves it out, because it may be a column that the projection ` +
           'replaces, under a new name. To have it, name it in the projection.',

@@ -16,7 +16,7 @@ import { MAX_TIME_MS, formatTime } from '../../base/format.ts';
 import type { Column } from '../../cdc/schema.ts';
 import type { Snapshot } from '../../connectors/paimon/format/metadata.ts';
 import type { TableFolder } from '../../connectors/paimon/format/table-folder.ts';
-import { tagsOf } from '../../connectors/paimon/format/tags.ts';
+import { FIRST_DETACHED_ID, tagsOf } from '../../connectors/paimon/format/tags.ts';
 
 export interface ReadFlags {
   snapshot?: string;
@@ -54,7 +54,7 @@ export async function read(tableDir: string, flags: ReadFlags): Promise<void> {
 
 const TAG_COLUMNS: readonly Column[] = [
   { name: 'tag', type: { name: 'STRING' }, nullable: false },
-  { name: 'snapshot', type: { name: 'INT' }, nullable: false },
+  { name: 'snapshot', type: { name: 'INT' }, nullable: true },
   { name: 'created', type: { name: 'STRING' }, nullable: true },
   { name: 'expires', type: { name: 'STRING' }, nullable: true },
 ];
@@ -64,7 +64,7 @@ async function* tagRows(folder: TableFolder): AsyncGenerator<Cell[][]> {
   const tags = await tagsOf(folder);
   yield tags.map(({ name, snapshot, createdMs, expiresMs }) => [
     name,
-    snapshot.id,
+    snapshot.id < FIRST_DETACHED_ID ? snapshot.id : null,
     timeOf(createdMs),
     timeOf(expiresMs),
   ]);

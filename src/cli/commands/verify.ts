@@ -16,6 +16,10 @@ import { loadPipeline } from '../load-pipeline.ts';
 import { stopSignal } from '../stop-signal.ts';
 import { PrintedReport } from '../verify-report.ts';
 import { type Comparison, differs, verdictOf } from '../verify-verdict.ts';
+import { pause } from '../../base/waiting.ts';
+import { patiencePolls, ASKER_POLL_MS } from '../../runtime/requests.ts';
+import { RunProbe } from '../../savepoints/run-probe.ts';
+import type { ObjectStore } from '../../storage/object-store.ts';
 
 export interface VerifyFlags {
   readonly state?: string;
@@ -58,9 +62,28 @@ export async function verify(file: string, flags: VerifyFlags): Promise<void> {
     // The repair has published a checkpoint past the changes that the first comparison allowed for.
     comparison = { ...after, results: [...others, ...after.results] };
   }
-  const { lines, exitCode } = verdictOf(comparison, flags.repair ?? false);
+  const occasion = { isAfterRepair: flags.repair ?? false, isStopped: false };
+  let verdict = verdictOf(comparison, occasion);
+  if (verdict.exitCode === 0 && comparison.loggedRows > 0 && !(await isRunning(pipeline, state, signal)))
+    verdict = verdictOf(comparison, { ...occasion, isStopped: true });
+  const { lines, exitCode } = verdict;
   print(`\n${lines.join('\n')}`);
   process.exitCode = exitCode;
+}
+
+async function isRunning({ name }: Pipeline, state: ObjectStore, signal: AbortSignal): Promise<boolean> {
+  const probe = new RunProbe(state);
+  try {
+    for (let polls = 0; polls < patiencePolls(state) && !signal.aborted; polls++) {
+      const saved = await readSavedState(state, name);
+      if (!saved) break;
+      if (await probe.hasAnswered(saved.runId)) return true;
+      await pause(ASKER_POLL_MS, signal);
+    }
+    return false;
+  } finally {
+    await probe.withdraw();
+  }
 }
 
 async function compareAndPrint(

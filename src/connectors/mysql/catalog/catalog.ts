@@ -32,6 +32,12 @@ export interface WaitingTable {
   readonly statement?: string;
 }
 
+export interface WorkTable {
+  readonly definition: TableDefinition;
+  /** By its name now, the name that each renamed column had when the table was created. */
+  readonly renamed: ReadonlyMap<string, string>;
+}
+
 /** Plain data, replaced and never changed, so that a position can hold on to it. */
 export interface SavedCatalog {
   readonly tables: readonly TableDefinition[];
@@ -41,7 +47,7 @@ export interface SavedCatalog {
   /** By table, the columns that have met a value which their usual type cannot hold. */
   readonly widened?: ReadonlyMap<string, readonly string[]>;
   /** The work tables whose definition the binlog has told. So the changes after their swap can be read at once. */
-  readonly workTables?: ReadonlyMap<string, TableDefinition>;
+  readonly workTables?: ReadonlyMap<string, WorkTable>;
 }
 
 /** What has happened to the catalog, in order. */
@@ -57,7 +63,7 @@ export class Catalog {
   /** Rises with every change to a table. */
   revision = 0;
   databases: SavedCatalog['databases'];
-  workTables: ReadonlyMap<string, TableDefinition>;
+  workTables: ReadonlyMap<string, WorkTable>;
   news: CatalogNews = { events: [], touched: [], databases: [] };
   readonly unlogged: UnloggedChanges = new UnloggedChanges(this);
   readonly merges: MergeTables = new MergeTables(this);

@@ -13,7 +13,7 @@ import {
 import type { Session } from '../ddl/session.ts';
 import { START_AGAIN } from '../options.ts';
 import type { CapturedTable } from './captured-table.ts';
-import type { Catalog } from './catalog.ts';
+import type { Catalog, WorkTable } from './catalog.ts';
 import { changedColumns, reasonToCopy } from './copy-reason.ts';
 import { hasText, shapeOf, type TableDefinition } from './definition.ts';
 import { faultsOf } from './selection.ts';
@@ -31,11 +31,15 @@ export class DdlFollower {
     const statement = quoted(sql);
     const { tables, database, derivations = [] } = this.#parse(sql, session);
     for (const { after } of tables) if (typeof after === 'object') await catalog.prepare(after);
-    if (catalog.settings.capture.withOrigins) catalog.derivations.push(...derivations);
+    const renames = new Map(tables.map((outcome) => [catalog.idOf(outcome.name), this.#renamedIn(outcome)]));
+    if (catalog.settings.capture.withOrigins)
+      catalog.derivations.push(
+        ...derivations.map((it) => ({ ...it, renamed: renames.get(catalog.idOf(it.to)) })),
+      );
     for (const outcome of tables) {
       catalog.news.touched.push(outcome.name);
       if (catalog.selects(outcome.name)) this.#followTable(outcome, statement);
-      else this.#followWorkTable(outcome);
+      else this.#followWorkTable(outcome, renames.get(catalog.idOf(outcome.name))!);
     }
     for (const { name, after, rows, isNew } of this.#outcomesFor(sql, session, (it) =>
       catalog.merges.has(it),
@@ -101,7 +105,7 @@ export class DdlFollower {
     const { catalog } = this;
     const table = (name: TableName): TableState => {
       if (!catalog.selects(name))
-        return catalog.workTables.get(catalog.idOf(name)) ?? (mayDoNothing ? UNKNOWN : undefined);
+        return catalog.workTables.get(catalog.idOf(name))?.definition ?? (mayDoNothing ? UNKNOWN : undefined);
       const captured = catalog.find(name)?.definition;
       if (captured) return catalog.hasServer ? captured : withSomeCollation(captured);
       const waiting = catalog.findWaiting(name);
@@ -114,17 +118,33 @@ export class DdlFollower {
       tracks: (name) => catalog.selects(name) || (tracksWorkTables && catalog.isWorkTable(name)),
       table,
       tablesIn: (database) =>
-        [...catalog.saved.tables, ...catalog.waitingNames, ...catalog.workTables.values()]
+        [
+          ...catalog.saved.tables,
+          ...catalog.waitingNames,
+          ...Array.from(catalog.workTables.values(), ({ definition }) => definition),
+        ]
           .filter((name) => catalog.fold(name.database) === database)
           .map((name) => ({ database: name.database, table: name.table })),
       defaultCollation: (database) => catalog.databases?.get(database),
     };
   }
 
-  #followWorkTable({ name, after }: TableOutcome): void {
+  /** The renames of a statement, on top of those that its table has had as a work table. */
+  #renamedIn({ name, after, moved, formerNames = moved?.formerNames }: TableOutcome): Map<string, string> {
+    const earlier = this.catalog.workTables.get(this.catalog.idOf(moved?.from ?? name))?.renamed;
+    const renamed = new Map<string, string>();
+    for (const [index, column] of (typeof after === 'object' ? after.columns : []).entries()) {
+      const former = formerNames?.[index];
+      const first = former === undefined ? column.name : (earlier?.get(former) ?? former);
+      if (first !== column.name) renamed.set(column.name, first);
+    }
+    return renamed;
+  }
+
+  #followWorkTable({ name, after }: TableOutcome, renamed: WorkTable['renamed']): void {
     const { catalog } = this;
     const tables = new Map(catalog.workTables);
-    if (typeof after === 'object') tables.set(catalog.idOf(name), after);
+    if (typeof after === 'object') tables.set(catalog.idOf(name), { definition: after, renamed });
     else tables.delete(catalog.idOf(name));
     catalog.workTables = tables;
   }

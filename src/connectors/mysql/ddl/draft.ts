@@ -1,4 +1,4 @@
-import { tableId, type TableName } from '../../../cdc/schema.ts';
+import { tableId, tableNameOf, type TableName } from '../../../cdc/schema.ts';
 import type { TableChange } from './alter-table.ts';
 import { type Knowledge, type RowEffect, type TableOutcome, type TableState, UNKNOWN } from './outcome.ts';
 
@@ -39,9 +39,15 @@ export class Draft {
       .map(([id, { name, occupant }]): TableOutcome => {
         if (!occupant) return { name, after: undefined, rows: 'none' };
         if (occupant.origin === id) return { name, ...occupant.change };
-        const { after } = occupant.change;
+        const { after, formerNames } = occupant.change;
         const moved = typeof after === 'object' ? { ...after, ...name } : UNKNOWN;
-        return { name, after: moved, rows: 'changed', isNew: true };
+        return {
+          name,
+          after: moved,
+          rows: 'changed',
+          isNew: true,
+          moved: { from: tableNameOf(occupant.origin), formerNames },
+        };
       });
   }
 

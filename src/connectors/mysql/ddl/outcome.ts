@@ -42,6 +42,8 @@ export interface TableOutcome {
   readonly rows: RowEffect;
   /** The table is created, or comes from another name. */
   readonly isNew?: true;
+  /** For one from another name: that name, and its `formerNames` if the same statement has altered it. */
+  readonly moved?: { readonly from: TableName; readonly formerNames?: readonly (string | undefined)[] };
   /** The clauses, if the table is altered. */
   readonly alteration?: Alteration;
 }

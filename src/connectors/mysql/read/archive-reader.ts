@@ -77,7 +77,7 @@ export class ArchiveReader {
     throw new TailraceError(
       'unsupported',
       `${tables.map(displayName).join(', ')} would have to be read again for a route or transform, and an archive has ` +
-        'no server. Read from the server. If you have changed a rule, undo that, or begin with a new state and warehouse.',
+        'no server. Read from the server, or go past a TRUNCATE or DROP with schema.change.behavior: lenient. If you have changed a rule, undo that, or begin with a new state and warehouse.',
     );
   }
 

@@ -34,7 +34,10 @@ export async function openBatchReader(
       : await LiveReader.open(from, options, context);
   const { catalog } = reader;
 
-  let announcements: ChangeEvent[] = catalog.tables.map(({ schema }) => new ChangeBatch(schema));
+  // A copy of every table announces them by itself, and the sink may take them in no other way.
+  let announcements: ChangeEvent[] = options.copyAll
+    ? []
+    : catalog.tables.map(({ schema }) => new ChangeBatch(schema));
   // Under version 1 of the position, a sink was not told that a table is incomplete.
   const saved = context.positions.get(MAIN_SPLIT);
   for (const table of saved?.version === 1 ? (saved.snapshot?.remaining ?? []) : [])

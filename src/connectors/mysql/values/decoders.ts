@@ -3,7 +3,7 @@ import type { ColumnTarget } from '../catalog/captured-table.ts';
 import type { Cursor } from '../wire/cursor.ts';
 import { pushCompactJson } from './compact-json.ts';
 import { type JsonNode, printJson } from './json.ts';
-import { UnfitValue } from './unfit-value.js';
+import { UnfitValue } from './unfit-value.ts';
 
 // The parts of decoding that the binlog and the snapshot have in common.
 

@@ -1,7 +1,7 @@
 import { SECONDS_PER_DAY } from '../../../base/time-units.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
-import { UnfitValue } from './unfit-value.js';
+import { UnfitValue } from './unfit-value.ts';
 
 // A date is the number YYYYMMDD and a time of day is in seconds, so that no value needs an object.
 

@@ -64,7 +64,12 @@ export class Resumption {
         threads: new Threads(undefined),
         published: () => 0,
       };
-      if (stored) await new TableStage(folder, tools).open(stored, await folder.latestSnapshot(), undefined);
+      const stage = new TableStage(folder, tools);
+      if (stored) await stage.open(stored, await folder.latestSnapshot(), undefined);
+      // Only a resync gets past manifests that cannot be read.
+      const isResynced =
+        this.#memories.get(tableId(name))?.held || events.some((it) => it.kind === 'define' && it.copy);
+      if (stored && !isResynced) await stage.storedRuns();
       const unpublished = [...steps, ...(this.#memories.get(tableId(name))?.held ?? [])];
       this.#plan(unpublished.findLast((step) => step.kind === 'write')?.schema ?? stored, name, events);
     });

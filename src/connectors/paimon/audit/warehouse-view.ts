@@ -13,7 +13,7 @@ import {
 } from '../commit/messages.ts';
 import { Lease } from '../format/consumers.ts';
 import type { SchemaFile, Snapshot } from '../format/metadata.ts';
-import { DATABASE_SUFFIX } from '../format/table-folder.ts';
+import { BadFile, DATABASE_SUFFIX } from '../format/table-folder.ts';
 import { TableProperties } from '../options.ts';
 import { partitionColumns, withPartitionKey, withStoredLengths } from '../partition-key.ts';
 import type { ShardRuns } from '../resync/spool.ts';
@@ -133,6 +133,19 @@ export class WarehouseView {
       if (!done) return true;
     }
     return false;
+  }
+
+  /** Reads every file of the table. */
+  async findDamage(name: TableName): Promise<BadFile | undefined> {
+    try {
+      const schema = await this.#schemaOf(name);
+      const runs = schema ? [...(await this.#storedRuns(name, schema)).values()].flat() : [];
+      for (const run of runs) for await (const block of run.blocks()) void block;
+      return undefined;
+    } catch (error) {
+      if (error instanceof BadFile && error.isRepairable) return error;
+      throw error;
+    }
   }
 
   /** Undefined if there is no such table. */

@@ -1,8 +1,10 @@
 import { TailraceError } from '../../../base/errors.ts';
+import type { ManifestEntry } from '../format/manifests.ts';
 import { FIRST_SNAPSHOT, jsonFile, sameLayout, type SchemaFile, standsFor } from '../format/metadata.ts';
 import { schemaKey, type TableFolder } from '../format/table-folder.ts';
 import { BUCKET_KEY } from '../options.ts';
 import { type Owner, tableGone } from './history.ts';
+import type { WriteStep } from './messages.ts';
 
 /** The schemas of one snapshot, as the table has them or will have them. */
 export interface SchemaPlan {
@@ -59,6 +61,17 @@ export async function createSchemas(
     if (!(await store.create(schemaKey(schema.id), jsonFile(file)))) return false;
   }
   return true;
+}
+
+export type BoundWrite = WriteStep & { readonly schema: SchemaFile };
+
+/** Gives a step's files the id that their schema was bound to. */
+export function underFile(step: WriteStep, file: SchemaFile): BoundWrite {
+  const bound = (entry: ManifestEntry): ManifestEntry => ({
+    ...entry,
+    _FILE: { ...entry._FILE, _SCHEMA_ID: BigInt(file.id) },
+  });
+  return { ...step, schema: file, data: step.data.map(bound), changelog: step.changelog.map(bound) };
 }
 
 /** Someone else may have changed the table's options since `base`, but not its columns, except as we do. */

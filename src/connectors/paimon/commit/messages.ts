@@ -35,8 +35,6 @@ export type Step = WriteStep | EmptyStep | DropStep | TagStep;
 interface Joinable {
   /** It has no snapshot of its own: readers see it together with the next step, which writes or empties too. */
   readonly joinsNext?: boolean;
-  /** Its snapshot is in the middle of a resync, and is there only for the tag that follows. */
-  readonly isIncomplete?: boolean;
 }
 
 /** Gives the table a schema, unless it has that one, and adds files that were written under it. */
@@ -54,11 +52,13 @@ export interface EmptyStep extends Joinable {
   readonly abandonsFiles?: boolean;
 }
 
-/** Tags the table as the steps before have left it. */
+/** Tags the table as the steps before have left it, or else `logged`. */
 export interface TagStep {
   readonly kind: 'tag';
   readonly cause: TagCause;
   readonly atMs: number;
+  /** Files that no snapshot gets, with the rows that were logged during a resync. The steps before bring their schema. */
+  readonly logged?: WriteStep;
 }
 
 export interface DropStep {
@@ -112,6 +112,7 @@ export function blockKeysOf(resync: SavedResync | undefined): string[] {
 
 /** The keys of the files that a step adds. */
 export function fileKeysOf(step: Step): string[] {
+  if (step.kind === 'tag' && step.logged) return fileKeysOf(step.logged);
   if (step.kind !== 'write') return [];
   const partitioning = new Partitioning(step.schema!);
   return [...step.data, ...step.changelog].map((entry) => partitioning.keyOf(entry));

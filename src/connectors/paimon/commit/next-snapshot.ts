@@ -60,6 +60,17 @@ export async function commitAfter(
   return undefined;
 }
 
+/** A snapshot of nothing but the delta, for a tag. Its manifests are written, and its own file is not. */
+export function detachedSnapshot(
+  folder: TableFolder,
+  id: number,
+  delta: Delta,
+  settings: ManifestSettings,
+): Promise<Snapshot> {
+  const manifests = new ManifestWriter(folder, delta.schema, settings);
+  return describe(folder, manifests, undefined, delta).then((snapshot) => ({ ...snapshot, id }));
+}
+
 export async function writeHints(folder: TableFolder, latest: Snapshot): Promise<void> {
   const { store } = folder;
   await store.write(LATEST_HINT, Buffer.from(String(latest.id)));

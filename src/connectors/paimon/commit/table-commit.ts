@@ -1,34 +1,25 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
-import { formatTime } from '../../../base/format.ts';
 import type { Logger } from '../../../base/log.ts';
-import { displayName } from '../../../cdc/schema.ts';
 import { consumerKey, writeConsumer } from '../format/consumers.ts';
-import { type ManifestEntry, removalOf } from '../format/manifests.ts';
-import {
-  INCOMPLETE_PROPERTY,
-  optionsOf,
-  type SchemaFile,
-  type Snapshot,
-  TOKEN_PROPERTY,
-} from '../format/metadata.ts';
+import { removalOf } from '../format/manifests.ts';
+import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
-import { createTag } from '../format/tags.ts';
 import { BUCKET, type TableProperties } from '../options.ts';
 import { settingsOf } from '../table-settings.ts';
-import { createSchemas, planSchemas, type SchemaPlan } from './bind-schema.ts';
+import { createSchemas, planSchemas, underFile, type BoundWrite, type SchemaPlan } from './bind-schema.ts';
 import { dropTable } from './drop-table.ts';
-import { History, markOfStep, type Owner, tableGone } from './history.ts';
+import { History, markOfStep, type Owner } from './history.ts';
 import {
   fileKeysOf,
   type CommitMark,
   type EmptyStep,
   type StagedTable,
   type TableReceipt,
-  type TagStep,
   type WriteStep,
 } from './messages.ts';
 import { commitAfter, type Delta, untilWon, writeHints } from './next-snapshot.ts';
+import { commitTag } from './tag-commit.ts';
 
 const UNTOUCHED: TableReceipt = { lastCommit: undefined, snapshot: 0 };
 
@@ -61,7 +52,8 @@ export class TableCommit {
     if (adopts !== undefined) await this.#adopt(adopts);
     const joined: (WriteStep | EmptyStep)[] = [];
     for (const [index, step] of steps.entries()) {
-      if (step.kind === 'tag') await this.#tag(step, index);
+      if (step.kind === 'tag')
+        await commitTag(this.folder, this.author, this.#receipt, step, { commit: this.commit, step: index });
       else if (step.kind === 'drop') {
         await dropTable(this.folder, step);
         [this.#receipt, this.#mustExist] = [UNTOUCHED, false];
@@ -70,6 +62,7 @@ export class TableCommit {
         if (!step.joinsNext) await this.#publish(joined.splice(0), markOfStep(this.commit, index));
       }
     }
+    if (joined.length > 0) throw new Error('A commit ends with a step that joins the next');
     for (const key of obsolete) await this.folder.store.delete(key);
     return memory && { ...this.#receipt, memory };
   }
@@ -82,27 +75,6 @@ export class TableCommit {
       snapshot = await this.folder.snapshot(snapshot.id - 1);
     if (snapshot && snapshot.commitUser !== this.author.commitUser)
       await this.folder.store.delete(consumerKey(snapshot.commitUser));
-  }
-
-  /** The name is the same in every replay, and the steps that destroy come after it. */
-  async #tag({ cause, atMs }: TagStep, step: number): Promise<void> {
-    const { folder, author } = this;
-    const schema = await folder.latestSchema();
-    if (!schema) throw tableGone(folder, author);
-    const history = await History.read(folder, author, this.#receipt.adopted);
-    if (history.isPast(markOfStep(this.commit, step))) return;
-    history.requireEndsWith(this.#receipt.lastCommit);
-    if (!history.latest) return;
-    const time = new Date(atMs).toISOString().replace(/[-:]|\.\d+/g, '');
-    const name = `before-${cause}-${time}-${this.commit.identifier}-${step}`;
-    const retainedMs =
-      cause === 'mirror' ? undefined : settingsOf(folder, author.properties, schema).retention.tagMs;
-    await createTag(folder, name, { snapshotId: history.latest.id, schemaId: schema.id, retainedMs });
-    const kept =
-      retainedMs === undefined
-        ? 'which never expires'
-        : `which expires at ${formatTime(Date.now() + retainedMs).replace(/\.\d+/, '')}`;
-    author.log.info(`${displayName(folder.name)}: the table as it was is in the tag ${name}, ${kept}.`);
   }
 
   /** The race is with a compaction job, or with an older run that is publishing this very commit. */
@@ -151,7 +123,7 @@ export class TableCommit {
     const { folder } = this;
     const writes = steps
       .filter((step) => step.kind === 'write')
-      .map((step, index) => underFile(step, bound[index], newest));
+      .map((step, index) => (step.schema ? underFile(step, bound[index]!) : { ...step, schema: newest }));
     for (const write of writes) await requireStaged(folder, newest, write);
     const empties = steps.filter((step) => step.kind === 'empty');
     const abandonsFiles = empties.some((step) => step.abandonsFiles);
@@ -165,25 +137,10 @@ export class TableCommit {
         commitUser: this.author.commitUser,
         commitIdentifier: identifier,
         commitKind: empties.length > 0 ? 'OVERWRITE' : 'APPEND',
-        properties: {
-          [TOKEN_PROPERTY]: token,
-          ...(steps.at(-1)!.isIncomplete && { [INCOMPLETE_PROPERTY]: 'true' }),
-        },
+        properties: { [TOKEN_PROPERTY]: token },
       },
     };
   }
-}
-
-type BoundWrite = WriteStep & { readonly schema: SchemaFile };
-
-/** Gives a step's files the id that their schema was bound to. Without a schema, they name theirs for certain. */
-function underFile(step: WriteStep, file: SchemaFile | undefined, newest: SchemaFile): BoundWrite {
-  if (!file) return { ...step, schema: newest };
-  const bound = (entry: ManifestEntry): ManifestEntry => ({
-    ...entry,
-    _FILE: { ...entry._FILE, _SCHEMA_ID: BigInt(file.id) },
-  });
-  return { ...step, schema: file, data: step.data.map(bound), changelog: step.changelog.map(bound) };
 }
 
 export async function requireStaged(

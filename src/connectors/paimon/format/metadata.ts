@@ -55,9 +55,6 @@ export interface Snapshot {
 /** The snapshot property that holds the token of a commit of ours. */
 export const TOKEN_PROPERTY = 'tailrace.commit-token';
 
-/** The snapshot property that marks one from the middle of a resync. A complete one follows in the same commit. */
-export const INCOMPLETE_PROPERTY = 'tailrace.incomplete';
-
 export function isOurs({ properties }: Snapshot): boolean {
   return properties?.[TOKEN_PROPERTY] !== undefined;
 }

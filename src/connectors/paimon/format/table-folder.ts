@@ -3,7 +3,7 @@ import type { TableName } from '../../../cdc/schema.ts';
 import { type ByteRange, listNumbered, type ObjectStore } from '../../../storage/object-store.ts';
 import { decodeAvro } from './avro.ts';
 import { type ManifestEntry, type ManifestFile, replay } from './manifests.ts';
-import { FIRST_SNAPSHOT, INCOMPLETE_PROPERTY, type SchemaFile, type Snapshot } from './metadata.ts';
+import { FIRST_SNAPSHOT, type SchemaFile, type Snapshot } from './metadata.ts';
 
 export const DATABASE_SUFFIX = '.db';
 export const LATEST_HINT = 'snapshot/LATEST';
@@ -49,10 +49,9 @@ export class TableFolder {
     );
   }
 
-  /** The newest complete snapshot, and the schema to read it with. A schema whose own snapshot is yet to come is passed over. */
+  /** The newest snapshot, and the schema to read it with. A schema whose own snapshot is yet to come is passed over. */
   async current(): Promise<{ snapshot: Snapshot | undefined; schema: SchemaFile | undefined }> {
-    let snapshot = await this.latestSnapshot();
-    while (snapshot?.properties?.[INCOMPLETE_PROPERTY]) snapshot = await this.snapshot(snapshot.id - 1);
+    const snapshot = await this.latestSnapshot();
     let schema = await this.latestSchema();
     while (snapshot && schema && schema.id > snapshot.schemaId && (schema[FIRST_SNAPSHOT] ?? 0) > snapshot.id)
       schema = await this.schema(schema.id - 1);
@@ -186,6 +185,11 @@ export class BadFile extends TailraceError {
 
 /** Damage, unless the snapshot that names the file has expired meanwhile. */
 class MissingFile extends BadFile {}
+
+/** The result, or undefined if a file that it needs is damaged or gone. */
+export function unlessBad<T>(reading: Promise<T>): Promise<T | undefined> {
+  return reading.catch((error: unknown) => (error instanceof BadFile ? undefined : Promise.reject(error)));
+}
 
 /** The result, or undefined if a file that it needs is gone. */
 export function unlessMissing<T>(reading: Promise<T>): Promise<T | undefined> {

@@ -1,11 +1,17 @@
 import { jsonFile, type Snapshot } from './metadata.ts';
-import { snapshotKey, type TableFolder } from './table-folder.ts';
+import { type TableFolder } from './table-folder.ts';
 
 // A tag is a named copy of a snapshot's file. Every engine keeps the files that it names.
 
 const [FOLDER, PREFIX] = ['tag', 'tag-'];
 /** A folder that Java keeps among the tags. */
 const SIGNALS = 'tag-success-file';
+
+/**
+ * A tag that is of no snapshot has an id from here on, and shares no file with one. Java finds the files that a tag protects
+ * by the order of the ids, so such a tag is never taken for a state of the table.
+ */
+export const FIRST_DETACHED_ID = 2 ** 52;
 
 /** Java's LocalDateTime, in the zone of the process that wrote it. Trailing zeros are left out. */
 type LocalTime = readonly [
@@ -39,38 +45,41 @@ export async function tagsOf(folder: TableFolder, branch = ''): Promise<Tag[]> {
   const tags: Tag[] = [];
   for (const file of await folder.store.list(branch + FOLDER)) {
     if (!file.startsWith(PREFIX) || file === SIGNALS) continue;
-    const name = file.slice(PREFIX.length);
-    const snapshot: TagFile | undefined = await folder.snapshotAt(tagKey(name, branch));
-    if (!snapshot) continue;
-    const createdMs = snapshot.tagCreateTime ? epochMsOf(snapshot.tagCreateTime) : undefined;
-    const expiresMs = (createdMs ?? Infinity) + (snapshot.tagTimeRetained ?? Infinity) * 1000;
-    tags.push({ name, snapshot, createdMs, expiresMs });
+    const tag = await findTag(folder, file.slice(PREFIX.length), branch);
+    if (tag) tags.push(tag);
   }
   return tags.sort((a, b) => a.snapshot.id - b.snapshot.id || a.snapshot.schemaId - b.snapshot.schemaId);
 }
 
-/**
- * Does nothing if the name is taken. The schema may be later than the snapshot's own, since a change of columns needs
- * no snapshot.
- */
+/** Does nothing if the name is taken. Without `retainedMs`, it never expires. */
 export async function createTag(
   folder: TableFolder,
   name: string,
-  {
-    snapshotId,
-    schemaId,
-    retainedMs,
-  }: { snapshotId: number; schemaId: number; retainedMs: number | undefined },
+  snapshot: Snapshot,
+  retainedMs?: number,
 ): Promise<void> {
-  const snapshot = await folder.load(snapshotKey(snapshotId), (bytes) => JSON.parse(bytes.toString()) as Snapshot);
-  const now = new Date();
+  const at = new Date();
   const tag: TagFile = {
     ...snapshot,
-    schemaId,
-    tagCreateTime: [now.getFullYear(), now.getMonth() + 1, now.getDate(), now.getHours(), now.getMinutes(), now.getSeconds()],
+    tagCreateTime: [
+      at.getFullYear(),
+      at.getMonth() + 1,
+      at.getDate(),
+      at.getHours(),
+      at.getMinutes(),
+      at.getSeconds(),
+    ],
     tagTimeRetained: retainedMs === undefined ? undefined : retainedMs / 1000,
   };
   await folder.store.create(tagKey(name), jsonFile(tag));
+}
+
+/** Undefined if there is no such tag. */
+export async function findTag(folder: TableFolder, name: string, branch = ''): Promise<Tag | undefined> {
+  const snapshot: TagFile | undefined = await folder.snapshotAt(tagKey(name, branch));
+  const createdMs = snapshot?.tagCreateTime ? epochMsOf(snapshot.tagCreateTime) : undefined;
+  const expiresMs = (createdMs ?? Infinity) + (snapshot?.tagTimeRetained ?? Infinity) * 1000;
+  return snapshot && { name, snapshot, createdMs, expiresMs };
 }
 
 function epochMsOf([year, month, day, hour, minute, second = 0]: LocalTime): number {

@@ -23,9 +23,9 @@ export class Resync {
   /** DDL has removed rows, and that is withheld. */
   keepsMissing: boolean;
   /** The copy is of some of the merged tables, so a row that it lacks stays. */
-  isPartial: boolean;
+  readonly isPartial: boolean;
   /** The copy is of the table's own rows, so those that only Paimon has are among them. */
-  isConversion: boolean;
+  readonly isConversion: boolean;
   readonly #spool: Spool;
   readonly #copyStart: number;
   #logged: readonly string[];
@@ -37,7 +37,7 @@ export class Resync {
 
   constructor(
     private readonly stage: TableStage,
-    saved?: SavedResync,
+    saved?: Partial<SavedResync>,
   ) {
     this.#spool = new Spool(stage.blocks, saved?.copy);
     this.#backlog = saved?.backlog;
@@ -81,19 +81,14 @@ export class Resync {
     this.#logged = [...this.#logged, await this.#save(rows)];
   }
 
-  /** Whether the spool has changes that no later copy could bring back. */
+  /** Whether there are changes that no later copy could bring back. */
   get hasLogged(): boolean {
     return this.#logged.length > 0;
   }
 
-  /** Writes what the spool has so far, so that a tag can have it. The copy goes on. */
-  async writeSoFar(mending: Mending): Promise<void> {
-    if (!this.hasLogged || this.hasWholeCopy) return;
-    this.stage.beginStep();
-    await withLease(this.stage.folder, () => this.#writeDifference(mending, true, 0)).catch(
-      (error: unknown) => this.#writeLoggedInstead(error, mending),
-    );
-    this.#forgetLogged();
+  /** Those changes, in order. */
+  logged(target: TargetSchema): AsyncGenerator<ChangeBatch, void> {
+    return this.#load(this.#logged, target);
   }
 
   /** Starts step 2, unless it has started. The promise resolves when that is over, however it went. */
@@ -109,7 +104,7 @@ export class Resync {
   async finish(mending: Mending): Promise<Mended> {
     await this.compare(mending);
     if ('error' in this.#outcome!) throw this.#outcome.error;
-    await this.#writeBlocks(this.#backlog!, mending.target);
+    for await (const rows of this.#load(this.#backlog!, mending.target)) await this.stage.write(rows);
     this.#releaseFiles();
     return this.#outcome!.mended;
   }
@@ -143,52 +138,42 @@ export class Resync {
     this.stage.release(blockKeysOf(this.saved));
   }
 
-  #forgetLogged(): void {
-    this.stage.release(this.#logged);
-    this.#logged = [];
-  }
-
   #save(rows: ChangeBatch): Promise<string> {
     return this.stage.blocks.save({ rows, sequences: new Float64Array() });
   }
 
-  async #writeBlocks(keys: readonly string[], target: TargetSchema): Promise<void> {
-    for (const key of keys) await this.stage.write((await this.stage.blocks.load(key, target)).rows);
+  async *#load(keys: readonly string[], target: TargetSchema): AsyncGenerator<ChangeBatch, void> {
+    for (const key of keys) yield (await this.stage.blocks.load(key, target)).rows;
   }
 
   async #mend(mending: Mending): Promise<Mended> {
+    const { stage } = this;
     try {
-      return await this.#writeDifference(mending, this.isPartial, this.#copyStart);
+      return await this.#writeDifference(mending);
     } catch (error) {
-      // The rows of the other merged tables would be lost.
-      if (this.isPartial) throw error;
-      await this.#writeLoggedInstead(error, mending);
-      mending.onDamage(error as BadFile);
+      // A partial copy lacks the rows of the other merged tables.
+      if (!(error instanceof BadFile) || this.isPartial) throw error;
+      stage.undoStep();
+      mending.onDamage(error);
     }
-    this.stage.empty(true);
+    // Without the stored rows there is no difference, so the changelog gets the changes as they were logged.
+    for await (const rows of this.logged(mending.target)) await stage.write(rows);
+    stage.empty(true);
     this.#isReplacing = true;
-    this.#forgetLogged();
-    return this.#writeDifference({ ...mending, kept: [] }, false, this.#copyStart);
+    return this.#writeDifference({ ...mending, kept: [] });
   }
 
-  /** Without the stored rows there is no difference to write, so the changelog gets the changes as they were logged. */
-  async #writeLoggedInstead(error: unknown, { target }: Mending): Promise<void> {
-    if (!(error instanceof BadFile)) throw error;
-    this.stage.undoStep();
-    await this.#writeBlocks(this.#logged, target);
-  }
-
-  async #writeDifference(mending: Mending, isPartial: boolean, copyStart: number): Promise<Mended> {
+  async #writeDifference(mending: Mending): Promise<Mended> {
     const { stage } = this;
     const { target, kept } = mending;
     const mender = new Mender(stage, mending, this.saved);
     const comparison = {
       target,
       likeness: mender.likeness,
-      isPartial,
+      isPartial: this.isPartial,
       stored: await stage.storedRuns(),
       wanted: this.#spool.addTo(new ShardRuns(), target),
-      copyStart,
+      copyStart: this.#copyStart,
       marked: kept,
       signal: this.#stop.signal,
     };

@@ -8,6 +8,7 @@ import {
   EARLIEST_HINT,
   manifestKey,
   snapshotKey,
+  unlessBad,
   type TableFolder,
 } from '../format/table-folder.ts';
 import { tagsOf, tagKey } from '../format/tags.ts';
@@ -158,11 +159,6 @@ export class Expiry {
   }
 }
 
-function noneIfBad(error: unknown): never[] {
-  if (error instanceof BadFile) return [];
-  throw error;
-}
-
 /** A file that moves to another level is removed and added again. */
 function removedBy(delta: readonly ManifestEntry[]): ManifestEntry[] {
   const added = new Set(delta.filter(({ _KIND }) => _KIND === ADD).map(({ _FILE }) => _FILE._FILE_NAME));
@@ -180,13 +176,14 @@ class PastFiles {
   constructor(private readonly folder: TableFolder) {}
 
   async manifests(list: string): Promise<ManifestFile[]> {
-    if (!this.#lists.has(list)) this.#lists.set(list, await this.folder.manifestList(list).catch(noneIfBad));
+    if (!this.#lists.has(list))
+      this.#lists.set(list, (await unlessBad(this.folder.manifestList(list))) ?? []);
     return this.#lists.get(list)!;
   }
 
   /** All or none, since a part of a delta could show a file's removal without its return. */
   async entries(list: string): Promise<ManifestEntry[]> {
-    return this.folder.entries(await this.manifests(list)).catch(noneIfBad);
+    return (await unlessBad(this.folder.entries(await this.manifests(list)))) ?? [];
   }
 
   /** The files of a snapshot that the next one lacks. One that replaces them all has no base, and does not list them. */
@@ -194,7 +191,7 @@ class PastFiles {
     const abandons =
       next.commitKind === 'OVERWRITE' && isOurs(next) && next.totalRecordCount === next.deltaRecordCount;
     return abandons
-      ? this.folder.liveFiles(snapshot).catch(noneIfBad)
+      ? ((await unlessBad(this.folder.liveFiles(snapshot))) ?? [])
       : removedBy(await this.entries(next.deltaManifestList));
   }
 

@@ -23,6 +23,7 @@ import type { Threads } from '../threads/threads.ts';
 import { sequenceVector } from './data-file.ts';
 import type { TagCause } from '../../../cdc/tag-cause.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
+import type { ShardFiles } from './shard-writer.ts';
 
 export interface StageTools {
   readonly properties: TableProperties;
@@ -115,35 +116,43 @@ export class TableStage {
    */
   hold(fromCheckpoint = false): void {
     if (this.#held) return;
-    const start = this.#steps.findLastIndex(({ kind }) => kind !== 'write') + 1;
-    this.#held = fromCheckpoint ? this.#steps.splice(start) : [];
+    const steps = this.#steps;
+    // Steps that are joined must stay together.
+    const start =
+      steps.findLastIndex((step) => step.kind !== 'write' && !(step.kind === 'empty' && step.joinsNext)) + 1;
+    this.#held = fromCheckpoint ? steps.splice(start) : [];
     // The table must exist as soon as a checkpoint knows of it.
     const [first] = this.#held;
     if (first?.kind === 'write' && first.schema!.id === 0)
-      this.#steps.push({ ...first, data: [], changelog: [] });
+      steps.push({ kind: 'write', schema: first.schema, data: [], changelog: [] });
   }
 
-  /** Has the held steps published in one snapshot. Only a tag among them needs one more, to refer to. */
+  /** Has the held steps published in one snapshot. The tags among them follow, since they need its schemas. */
   unhold(): void {
     const held = this.#held ?? [];
+    const joined = held.filter((step) => step.kind === 'write' || step.kind === 'empty');
     this.#held = undefined;
-    for (const [index, step] of held.entries()) {
-      const next = held[index + 1]?.kind;
-      if (!next || step.kind === 'tag' || step.kind === 'drop') this.#steps.push(step);
-      else this.#steps.push(next === 'tag' ? { ...step, isIncomplete: true } : { ...step, joinsNext: true });
-    }
+    this.#steps.push(
+      ...joined.map((step, index) => ({ ...step, joinsNext: index < joined.length - 1 })),
+      ...held.filter(({ kind }) => kind === 'tag'),
+    );
   }
 
-  /** Tags all the rows that have been staged. Held steps that add none are no part of it. */
+  /** Tags the table as readers will see it until the resync is over, if there is one. */
   tag(cause: TagCause): void {
-    // Nobody could read that tag, and nothing would expire while it is there.
-    if (!this.hasFiles || this.#damage) return;
-    const step = { kind: 'tag', cause, atMs: Date.now() } as const;
-    const last =
-      this.#held?.findLastIndex((it) => it.kind === 'tag' || (it.kind === 'write' && it.data.length > 0)) ??
-      -1;
-    if (last < 0) this.#steps.push(step);
-    else this.#held!.splice(last + 1, 0, step);
+    // Those that `hold` took along have whole rows of the old table.
+    while (this.#held?.[0]?.kind === 'write' && this.#held[0].data.length > 0)
+      this.#steps.push({ ...(this.#held.shift() as WriteStep), joinsNext: false });
+    const hasFiles = this.hasFiles || this.#held?.some(({ kind }) => kind === 'empty');
+    // Nobody could read the tag of a damaged table, and nothing would expire while it is there.
+    if (hasFiles && !this.#damage) this.#steps.push({ kind: 'tag', cause, atMs: Date.now() });
+  }
+
+  /** Tags rows that are in no snapshot, because a resync has them. Only while holding. */
+  async tagLogged(cause: TagCause, batches: AsyncIterable<ChangeBatch>): Promise<void> {
+    const logged: WriteStep = { kind: 'write', schema: this.schema, data: [], changelog: [] };
+    for await (const batch of batches) addFiles(logged, await this.#writeFiles(batch, false));
+    this.#held!.push({ kind: 'tag', cause, atMs: Date.now(), logged });
   }
 
   /** Puts the coming files into a step of their own, which `undoStep` can take back. Only while holding. */
@@ -152,7 +161,7 @@ export class TableStage {
   }
 
   undoStep(): void {
-    this.release(this.#held!.splice(-1).flatMap(fileKeysOf));
+    if (this.#held!.at(-1)?.kind === 'write') this.release(fileKeysOf(this.#held!.pop()!));
     this.beginStep();
   }
 
@@ -181,27 +190,9 @@ export class TableStage {
   /** Stages a data file for each shard that has changes; there is at least one. The batch has the schema's fields. */
   async write(batch: ChangeBatch, isChange = true): Promise<void> {
     if (this.#damage && !this.#held) throw this.#damage;
-    const { folder, settings, nextSequence } = this;
-    const sequences = sequenceVector(batch.length, (row) => nextSequence + row);
-    const flush = { schema: this.schema!, settings, batch, sequences };
-    const write = this.tools.threads.shardWriter(folder, flush);
-    const partitioning = new Partitioning(flush.schema);
-    this.nextSequence += batch.length;
-    const staged = await mapConcurrently(shardsOf(batch, settings), async (rows) => {
-      const place = this.#checkedFolder(partitioning.folderOf(rows.shard));
-      const data = this.#newKey(place, 'data', '.parquet');
-      const hasChangelog = settings.writesChangelog && isChange;
-      return write(rows, {
-        data,
-        changelog: hasChangelog ? this.#newKey(place, 'changelog', '.parquet') : undefined,
-      });
-    });
+    const files = await this.#writeFiles(batch, isChange);
     // All at once, since a checkpoint can come while a resync writes.
-    const step = this.#writeStep();
-    for (const { data, changelog } of staged) {
-      step.data.push(data);
-      if (changelog) step.changelog.push(changelog);
-    }
+    addFiles(this.#writeStep(), files);
     this.hasFiles = true;
   }
 
@@ -209,8 +200,7 @@ export class TableStage {
   empty(abandonsFiles = false): void {
     if (!this.hasFiles) return;
     // Held rows would be published together with their removal, so only their changelog is of use.
-    const held = this.#held ?? [];
-    for (const step of held.slice(held.findLastIndex(({ kind }) => kind === 'tag') + 1))
+    for (const step of this.#held ?? [])
       if (step.kind === 'write')
         this.release(fileKeysOf({ ...step, data: step.data.splice(0), changelog: [] }));
     (this.#held ?? this.#steps).push({
@@ -268,6 +258,24 @@ export class TableStage {
     this.#unclaimed.clear();
   }
 
+  #writeFiles(batch: ChangeBatch, isChange: boolean): Promise<ShardFiles<ManifestEntry>[]> {
+    const { folder, settings, nextSequence } = this;
+    const sequences = sequenceVector(batch.length, (row) => nextSequence + row);
+    const flush = { schema: this.schema!, settings, batch, sequences };
+    const write = this.tools.threads.shardWriter(folder, flush);
+    const partitioning = new Partitioning(flush.schema);
+    this.nextSequence += batch.length;
+    return mapConcurrently(shardsOf(batch, settings), async (rows) => {
+      const place = this.#checkedFolder(partitioning.folderOf(rows.shard));
+      const data = this.#newKey(place, 'data', '.parquet');
+      const hasChangelog = settings.writesChangelog && isChange;
+      return write(rows, {
+        data,
+        changelog: hasChangelog ? this.#newKey(place, 'changelog', '.parquet') : undefined,
+      });
+    });
+  }
+
   #unpublished(): Step[] {
     this.#forgetPublished();
     return [...this.#handed.flatMap(({ steps }) => steps), ...this.#steps, ...(this.#held ?? [])];
@@ -307,6 +315,13 @@ export class TableStage {
       );
     }
     return folder;
+  }
+}
+
+function addFiles(step: WriteStep, files: readonly ShardFiles<ManifestEntry>[]): void {
+  for (const { data, changelog } of files) {
+    step.data.push(data);
+    if (changelog) step.changelog.push(changelog);
   }
 }
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { formatCount } from '../../../base/format.ts';
 import { type Logger, onceEach } from '../../../base/log.ts';
-import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import { ChangeBatch, INSERT } from '../../../cdc/change-batch.ts';
 import { lossOf } from '../../../cdc/loss.ts';
 import { displayName, type TableName, type TableSchema, type TableTraits } from '../../../cdc/schema.ts';
 import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
@@ -14,10 +14,10 @@ import {
   type Notice,
   type TableEvent,
 } from '../../../cdc/table-event.ts';
-import { feedsOf, hasVolatileKey } from '../../../cdc/target-schema.ts';
+import { feedsOf, hasVolatileKey, type TargetSchema } from '../../../cdc/target-schema.ts';
 import { Verdicts } from '../../../cdc/verdicts.ts';
 import { blockKeysOf, NO_MEMORY, type StagedTable, type TableMemory } from '../commit/messages.ts';
-import { withKept } from '../resync/kept-rows.ts';
+import { isKept, withKept } from '../resync/kept-rows.ts';
 import type { Mending } from '../resync/mender.ts';
 import { Resync } from '../resync/resync.ts';
 import { planTable, type TablePlan, type TableWishes } from '../table-plan.ts';
@@ -28,6 +28,7 @@ import { tagCauseOf, type TagCause } from '../../../cdc/tag-cause.ts';
 import type { BadFile } from '../format/table-folder.ts';
 import { withLease } from '../format/consumers.ts';
 import { storedCopy } from '../resync/stored-copy.ts';
+import type { SchemaFile } from '../format/metadata.ts';
 
 export interface WriterTools extends StageTools, TableWishes {
   readonly policy: SchemaPolicy;
@@ -137,36 +138,56 @@ export class TableWriter {
     const { table, copy, statement, widenedBy } = definition;
     const isWhole = copy !== undefined && !copy.isPartial;
     // The files of the earlier resync may be what the user wants mended.
-    const isAskedFor = copy?.takesOver || copy?.isRepair;
-    if ((statement || copy || widenedBy) && !isAskedFor && this.#resync?.hasWholeCopy)
+    const replacesResync = copy?.takesOver || copy?.isRepair;
+    if ((statement || copy || widenedBy) && !replacesResync && this.#resync?.hasWholeCopy)
       await this.#finishResync();
 
     const existing = await stage.newestSchema();
     // Only a copy of every row lets stored values go.
     const planned = isWhole ? definition : { ...definition, copy: undefined };
     const plan = planTable(existing, this.#memory, planned, this.tools, verdicts);
-    if (existing) {
-      const before = targetOf(table, existing);
-      const cause = tagCauseOf(definition, before, plan);
-      if (cause) await this.#tag(cause);
-      const hasKeptRows = this.#memory.kept.length > 0 || this.#keepsUnsent || copy?.lostBy === 'selection';
-      const loss =
-        stage.hasFiles &&
-        !copy?.startsMirroring &&
-        !plan.converts &&
-        lossOf(before, plan, plan.source, hasKeptRows);
-      if (loss) this.#warn(`this change cannot keep ${loss}. Its earlier snapshots still have them.`);
-    }
+    if (existing) await this.#prepareForLoss(definition, targetOf(table, existing), plan);
     if (isWhole) await this.#interruptResync(catchesUp(copy) || copy.releasesKept);
 
     // Only a first copy is shown as it grows.
     const isResync =
       copy !== undefined && (stage.hasFiles || stage.isHolding || !!(statement && copy.reason));
-    if (!existing) stage.setSchema(plan.schema);
     // A copy that is yet to come brings the values anyway.
     const converts = plan.converts && stage.hasFiles && !this.#resync;
+    if (!existing) stage.setSchema(plan.schema);
     if (isResync || converts) stage.hold(widenedBy === 'log');
-    const stored = converts && storedCopy(await stage.storedRuns(), targetOf(table, existing!));
+    if (converts) await withLease(stage.folder, () => this.#convert(table, existing!, plan));
+    else await this.#apply(table, existing, plan);
+
+    if (copy) this.#beginCopy(copy, verdicts);
+    const isUnremarked = verdicts.applied.length + verdicts.withheld.length === 0;
+    if (copy?.reason && statement && existing && isUnremarked)
+      verdicts.require('match the rows that MySQL has now');
+  }
+
+  /** Tags what a definition destroys, and warns of what the source cannot send again. */
+  async #prepareForLoss(definition: Definition, before: TargetSchema, plan: TablePlan): Promise<void> {
+    const { copy } = definition;
+    const cause = tagCauseOf(definition, before, plan);
+    // After --resync, the files of an earlier resync may be gone.
+    if (cause) await this.#tag(cause, !copy?.takesOver);
+    if (!this.stage.hasFiles || copy?.startsMirroring || plan.converts) return;
+    const hasKeptRows = this.#memory.kept.length > 0 || this.#keepsUnsent || copy?.lostBy === 'selection';
+    const loss = lossOf(before, plan, plan.source, hasKeptRows);
+    if (loss) this.#warn(`this change cannot keep ${loss}. Its earlier snapshots still have them.`);
+  }
+
+  /** The changes that wait in a resync get a tag too, since the source is about to lose them as well. */
+  async #tag(cause: TagCause, withLogged = true): Promise<void> {
+    if (!this.tools.policy.tags) return;
+    this.stage.tag(cause);
+    if (withLogged && this.#resync?.hasLogged)
+      await this.stage.tagLogged(cause, this.#resync.logged(this.#mending().target));
+  }
+
+  /** Gives the table the schema of the plan. */
+  async #apply(table: TableSchema, existing: SchemaFile | undefined, plan: TablePlan): Promise<void> {
+    const { stage } = this;
     if (plan.rebuilt) {
       if (stage.hasFiles) this.#inform('its key has changed, so all of its files are replaced.');
       await this.#empty(true);
@@ -184,34 +205,37 @@ export class TableWriter {
     const newBuffer = (): RowBuffer =>
       new RowBuffer(plan.source, plan.target, plan.schema.partitionKeys, this.#warn);
     [this.#buffer, this.#logged, this.#defined] = [newBuffer(), newBuffer(), table];
-    if (stored) await withLease(stage.folder, () => this.#convert(stored, plan));
-    if (copy) this.#beginCopy(copy, verdicts);
-    const isUnremarked = verdicts.applied.length + verdicts.withheld.length === 0;
-    if (copy?.reason && statement && existing && isUnremarked)
-      verdicts.require('match the rows that MySQL has now');
   }
 
-  /** Resyncs the table with its own rows, in their new types. */
-  async #convert(stored: AsyncIterable<ChangeBatch>, { target, schema }: TablePlan): Promise<void> {
-    const { complete } = this.#memory;
-    const resync = (this.#resync = Object.assign(new Resync(this.stage), { isConversion: true }));
-    for await (const batch of stored) {
-      const buffer = new RowBuffer(batch.schema, target, schema.partitionKeys, this.#warn);
-      buffer.append(batch);
-      await resync.add(buffer.rows);
+  /** Like `#apply`, and then resyncs the table with its own rows, in their new types. */
+  async #convert(table: TableSchema, existing: SchemaFile, plan: TablePlan): Promise<void> {
+    const { stage } = this;
+    const { complete: wasComplete, kept } = this.#memory;
+    const blocks = storedCopy(await stage.storedRuns(), targetOf(table, existing));
+    await this.#apply(table, existing, plan);
+    const resync = (this.#resync = new Resync(stage, { isConversion: true }));
+    for await (const { rows, sequences } of blocks) {
+      const converted = (isWanted: (row: number) => boolean): ChangeBatch => {
+        const [some, buffer] = [
+          new ChangeBatch(rows.schema),
+          new RowBuffer(rows.schema, plan.target, [], this.#warn),
+        ];
+        some.appendWhere(rows, isWanted);
+        buffer.append(some);
+        return buffer.rows;
+      };
+      await resync.add(converted(() => true));
+      // A row is known as kept by its sequence number, which a new key has taken from it.
+      const keptRows = plan.rebuilt && converted((row) => isKept(kept, sequences[row]!));
+      if (!keptRows || keptRows.length === 0) continue;
+      keptRows.kinds.words.fill(INSERT);
+      this.#keep(stage.nextSequence, stage.nextSequence + keptRows.length);
+      await stage.write(keptRows);
     }
     void resync.compare(this.#mending());
-    // The end of a resync says that the table is complete, which it is not while its first copy goes on.
-    if (!complete) await this.#finishResync();
+    // A first copy that goes on must not end up in the backlog, nor pass for complete when the resync is over.
+    if (!wasComplete) await this.#finishResync();
     this.#remember({ complete: false });
-  }
-
-  /** The tag also gets the changes that wait in a resync, since the source is about to lose them too. */
-  async #tag(cause: TagCause): Promise<void> {
-    if (!this.tools.policy.tags) return;
-    // After --resync, the files of the earlier resync may be gone.
-    if (cause !== 'resync') await this.#resync?.writeSoFar(this.#mending());
-    this.stage.tag(cause);
   }
 
   #beginCopy(copy: CopyCause, verdicts: Verdicts): void {
@@ -220,7 +244,7 @@ export class TableWriter {
       catchesUp(copy) && !this.#traits.isMerged && !verdicts.policy.withholder('truncate.table');
     if (mirrors || releasesKept) this.#remember({ kept: [] });
     this.#remember({ complete: false });
-    if (this.stage.isHolding) this.#resync ??= Object.assign(new Resync(this.stage), { isPartial });
+    if (this.stage.isHolding) this.#resync ??= new Resync(this.stage, { isPartial });
     const kind = lostBy === 'drop' ? 'drop.table' : 'truncate.table';
     const keeps =
       lostRows &&
@@ -295,7 +319,9 @@ export class TableWriter {
     if (stage.hasFiles && stage.settings.writesChangelog) {
       const wasHolding = stage.isHolding;
       stage.hold();
-      await new Resync(stage).finish({ ...this.#mending(), traits: {}, onDamage: () => undefined });
+      const onDamage = ({ fault }: BadFile): void =>
+        this.#warn(`${fault}, so the changelog lacks the deletion of its rows.`);
+      await new Resync(stage).finish({ ...this.#mending(), traits: {}, onDamage });
       if (!wasHolding) stage.unhold();
     }
     stage.empty(hasNewKey);
