@@ -24,7 +24,14 @@ export function requireUtf8(
 ): void {
   for (const index of utf8Columns) {
     const vector = rows.columns[index]!;
-    if (!isUtf8(vector.data.bytes.subarray(vector.start(start), vector.data.length)))
+    if (hasSurrogate(vector.data.bytes, vector.start(start), vector.data.length))
       throw new UnfitValue(definition.columns[index]!.name, 'bytes that are not valid UTF-8');
   }
+}
+
+function hasSurrogate(bytes: Buffer, start: number, end: number): boolean {
+  let at = start;
+  // For the text of one small row, looking for a surrogate's first byte is quicker than a call into Node.
+  if (end - start < 256) while (at < end && bytes[at] !== 0xed) at++;
+  return at < end && !isUtf8(bytes.subarray(start, end));
 }
