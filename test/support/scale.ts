@@ -6,6 +6,10 @@ export const SEED = Number(process.env.TAILRACE_SEED ?? 1);
 export const scaled = (sample: number, full: number) =>
   process.env.TAILRACE_SOAK === 'true' ? full : sample;
 
+/** Slow cases of one kind: `count` of them in `npm test`, which the seed chooses, and all in `npm run soak`. */
+export const sampled = <Case>(count: number, cases: readonly Case[]) =>
+  cases.filter((_, index) => (index + SEED) % cases.length < scaled(count, Infinity));
+
 /** Settings for `fc.assert`. */
 export const seeded = (runs = 200) => ({ seed: SEED, numRuns: scaled(runs, runs * 20) });
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { formatCount } from '../../../base/format.ts';
 import { type Logger, onceEach } from '../../../base/log.ts';
-import { ChangeBatch, INSERT } from '../../../cdc/change-batch.ts';
+import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { lossOf } from '../../../cdc/loss.ts';
 import { displayName, type TableName, type TableSchema, type TableTraits } from '../../../cdc/schema.ts';
 import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
@@ -17,7 +17,7 @@ import {
 import { feedsOf, hasVolatileKey, type TargetSchema } from '../../../cdc/target-schema.ts';
 import { Verdicts } from '../../../cdc/verdicts.ts';
 import { blockKeysOf, NO_MEMORY, type StagedTable, type TableMemory } from '../commit/messages.ts';
-import { isKept, withKept } from '../resync/kept-rows.ts';
+import { withKept } from '../resync/kept-rows.ts';
 import type { Mending } from '../resync/mender.ts';
 import { Resync } from '../resync/resync.ts';
 import { planTable, type TablePlan, type TableWishes } from '../table-plan.ts';
@@ -27,8 +27,9 @@ import type { StageTools, TableStage } from './table-stage.ts';
 import { tagCauseOf, type TagCause } from '../../../cdc/tag-cause.ts';
 import type { BadFile } from '../format/table-folder.ts';
 import { withLease } from '../format/consumers.ts';
-import { storedCopy } from '../resync/stored-copy.ts';
+
 import type { SchemaFile } from '../format/metadata.ts';
+import { convertedRows } from '../resync/conversion.ts';
 
 export interface WriterTools extends StageTools, TableWishes {
   readonly policy: SchemaPolicy;
@@ -211,24 +212,18 @@ export class TableWriter {
   async #convert(table: TableSchema, existing: SchemaFile, plan: TablePlan): Promise<void> {
     const { stage } = this;
     const { complete: wasComplete, kept } = this.#memory;
-    const blocks = storedCopy(await stage.storedRuns(), targetOf(table, existing));
+    const batches = convertedRows(
+      await stage.storedRuns(),
+      [targetOf(table, existing), plan.target],
+      kept,
+      this.#warn,
+    );
     await this.#apply(table, existing, plan);
     const resync = (this.#resync = new Resync(stage, { isConversion: true }));
-    for await (const { rows, sequences } of blocks) {
-      const converted = (isWanted: (row: number) => boolean): ChangeBatch => {
-        const [some, buffer] = [
-          new ChangeBatch(rows.schema),
-          new RowBuffer(rows.schema, plan.target, [], this.#warn),
-        ];
-        some.appendWhere(rows, isWanted);
-        buffer.append(some);
-        return buffer.rows;
-      };
-      await resync.add(converted(() => true));
+    for await (const { rows, keptRows } of batches) {
+      await resync.add(rows);
       // A row is known as kept by its sequence number, which a new key has taken from it.
-      const keptRows = plan.rebuilt && converted((row) => isKept(kept, sequences[row]!));
-      if (!keptRows || keptRows.length === 0) continue;
-      keptRows.kinds.words.fill(INSERT);
+      if (!plan.rebuilt || keptRows.length === 0) continue;
       this.#keep(stage.nextSequence, stage.nextSequence + keptRows.length);
       await stage.write(keptRows);
     }

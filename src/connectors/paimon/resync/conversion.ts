@@ -1,0 +1,28 @@
+import { ChangeBatch, INSERT } from '../../../cdc/change-batch.ts';
+import type { TargetSchema } from '../../../cdc/target-schema.ts';
+import { liveRows, resized } from '../rows/block.ts';
+import { mergeRuns } from '../rows/merge.ts';
+import { RowBuffer } from '../write/row-buffer.ts';
+import { isKept, type KeptRows } from './kept-rows.ts';
+import type { ShardRuns } from './spool.ts';
+
+const BATCH_BYTES = 16 * 2 ** 20;
+
+/** A table's own rows in wider types, as inserts: the copy of a resync that needs no source. Each batch comes with its kept rows. */
+export async function* convertedRows(
+  shards: ShardRuns,
+  [from, to]: readonly [TargetSchema, TargetSchema],
+  kept: KeptRows,
+  warn: (message: string) => void,
+): AsyncGenerator<{ rows: ChangeBatch; keptRows: ChangeBatch }, void> {
+  for (const runs of shards.values()) {
+    for await (const block of resized(liveRows(mergeRuns(runs, from)), BATCH_BYTES)) {
+      const [buffer, keptRows] = [new RowBuffer(from, to, [], warn), new ChangeBatch(to)];
+      buffer.append(block.rows);
+      const { rows } = buffer;
+      rows.kinds.words.fill(INSERT);
+      keptRows.appendWhere(rows, (row) => isKept(kept, block.sequences[row]!));
+      yield { rows, keptRows };
+    }
+  }
+}
