@@ -1,7 +1,7 @@
+import { NANOS_PER_DAY } from '../base/time-units.ts';
 import type { ChangeBatch } from './change-batch.ts';
 import { type ColumnVector, layoutOf, type RawValue } from './column-vector.ts';
 import type { Column, ColumnType } from './schema.ts';
-import { NANOS_PER_DAY } from '../base/time-units.ts';
 import {
   fitsInteger,
   holds,

@@ -1,6 +1,6 @@
 import { keepsApart } from './cast.ts';
-import type { Column, ColumnType, TableSchema } from './schema.ts';
 import type { ChangeKind } from './schema-policy.ts';
+import type { Column, ColumnType, TableSchema } from './schema.ts';
 import { catchesUp, type Definition } from './table-event.ts';
 import { feedsOf, indexOfName, keyNames, type TargetField, type TargetSchema } from './target-schema.ts';
 import { areTimes, hasCast, holds, sameType, typeText, widensInPlace } from './types.ts';

@@ -1,6 +1,6 @@
 import { TailraceError } from '../base/errors.ts';
-import { displayName, type TableName } from './schema.ts';
 import type { ChangeKind, SchemaPolicy } from './schema-policy.ts';
+import { displayName, type TableName } from './schema.ts';
 
 export const RESYNC = 'run with --resync';
 

@@ -1,16 +1,16 @@
 #!/usr/bin/env node
-import { createRequire } from 'node:module';
 import { Command, Option } from 'commander';
+import { createRequire } from 'node:module';
 import { unsupported } from '../base/errors.ts';
 import { LOG_FORMATS, type LogFormat, setLogFormat } from '../base/log.ts';
 import type { CancelFlags } from './commands/cancel.ts';
 import type { InitFlags } from './commands/init.ts';
 import type { read } from './commands/read.ts';
-import { EXIT_CODES, reportFailure } from './report.ts';
 import type { RunFlags } from './commands/run.ts';
 import type { SavepointFlags } from './commands/savepoint.ts';
 import type { StateFlags } from './commands/state.ts';
 import type { VerifyFlags } from './commands/verify.ts';
+import { EXIT_CODES, reportFailure } from './report.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 

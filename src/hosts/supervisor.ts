@@ -1,8 +1,8 @@
 import { isTransient, messageOf, TailraceError, within } from '../base/errors.ts';
 import { formatCount, formatDuration } from '../base/format.ts';
 import { backoffMs } from '../base/waiting.ts';
-import type { Checkpoint, SourceState } from '../runtime/checkpoints/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
+import type { Checkpoint, SourceState } from '../runtime/checkpoints/checkpoint.ts';
 import type { Plan } from '../runtime/plan.ts';
 import { Attempt, type AttemptSettings } from './attempt.ts';
 

@@ -1,21 +1,21 @@
+import type { Inheritances } from '../cdc/routing/inherited-rules.ts';
 import { Router, type SavedRouting } from '../cdc/routing/router.ts';
 import { hasRules } from '../cdc/routing/rules.ts';
 import type { TracedRows } from '../cdc/routing/traced-rows.ts';
-import type { TableName } from '../cdc/schema.ts';
 import { type Behavior } from '../cdc/schema-policy.ts';
+import type { TableName } from '../cdc/schema.ts';
 import type { ChangeEvent } from '../cdc/table-event.ts';
 import type { MySqlOptions } from '../connectors/mysql/options.ts';
 import { type BatchReader, openBatchReader } from '../connectors/mysql/read/batch-reader.ts';
 import type { MySqlPosition } from '../connectors/mysql/read/position.ts';
-import type { TableWatch } from '../runtime/figures.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../runtime/contracts/source.ts';
+import type { TableWatch } from '../runtime/figures.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
 import { openFunctions } from './functions.ts';
-import type { ObjectStore } from '../storage/object-store.ts';
+import { InheritanceFile } from './inheritance-file.ts';
 import { readSavedState } from './saved-state.ts';
 import { mirroringCopy, withheldDrops } from './start-mirroring.ts';
-import type { Inheritances } from '../cdc/routing/inherited-rules.ts';
-import { InheritanceFile } from './inheritance-file.ts';
 
 export interface PipelinePosition extends MySqlPosition {
   readonly routing?: SavedRouting;

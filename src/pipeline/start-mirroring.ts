@@ -5,7 +5,7 @@ import { memoriesOf } from '../connectors/paimon/audit/warehouse-view.ts';
 import type { Pipeline } from './file/pipeline-file.ts';
 import type { PipelinePosition } from './routed-reader.ts';
 import type { SavedState } from './saved-state.ts';
-import { routedTo, isOwnTable } from './table-scope.ts';
+import { isOwnTable, routedTo } from './table-scope.ts';
 
 // A state that may have withheld changes catches up with all of them when it first runs under `mirror`.
 

@@ -3,8 +3,8 @@ import { groupBy } from '../base/collections.ts';
 import type { Logger } from '../base/log.ts';
 import { ChangeBatch } from '../cdc/change-batch.ts';
 import type { TracedRows } from '../cdc/routing/traced-rows.ts';
-import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../cdc/schema.ts';
 import type { SchemaPolicy } from '../cdc/schema-policy.ts';
+import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../cdc/schema.ts';
 import type { ChangeEvent, Definition, TableEvent } from '../cdc/table-event.ts';
 import { hasVolatileKey, indexOfName, keyNames } from '../cdc/target-schema.ts';
 import { sameType, typeText } from '../cdc/types.ts';
@@ -15,9 +15,9 @@ import {
   TableAudit,
 } from '../connectors/paimon/audit/table-audit.ts';
 import { WarehouseView } from '../connectors/paimon/audit/warehouse-view.ts';
+import { BadFile, unlessBad } from '../connectors/paimon/format/table-folder.ts';
 import { BlockFiles } from '../connectors/paimon/resync/block-files.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
-import { BadFile, unlessBad } from '../connectors/paimon/format/table-folder.ts';
 
 /** Each table ends with one call of `compared`, `unmatched` or `skipped`. */
 export interface VerifyReport {

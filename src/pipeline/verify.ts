@@ -11,7 +11,7 @@ import type { PipelinePosition } from './routed-reader.ts';
 import type { SavedState } from './saved-state.ts';
 import { withSecondReader } from './second-reader.ts';
 import { isOwnTable, narrowedTo, routedTo, tablesNamed } from './table-scope.ts';
-import { type VerifyContext, Verification } from './verification.js';
+import { Verification, type VerifyContext } from './verification.ts';
 
 const NOTHING_SAVED: SavedSink = { receipt: undefined, pending: [] };
 

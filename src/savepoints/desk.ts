@@ -1,7 +1,7 @@
 import { isTransient, within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
-import { type Checkpoint, encodeCheckpoint } from '../runtime/checkpoints/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
+import { type Checkpoint, encodeCheckpoint } from '../runtime/checkpoints/checkpoint.ts';
 import { giveResult, type OpenRequest, watchRequests } from '../runtime/requests.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 

@@ -5,7 +5,7 @@ import { ChangeMaker } from '../../src/connectors/paimon/jobs/source/change-make
 import { SchemaPolicy } from '../../src/cdc/schema-policy.ts';
 import { type Change, paimon } from '../../src/paimon.ts';
 import { failureOf, range } from '../engine/harness.ts';
-import { batchOf, editJson, folderOf, item, ITEMS, openSink, readJson } from '../paimon/harness.ts';
+import { batchOf, editJson, folderOf, item, ITEMS, openSink, readJson, tableOf } from '../paimon/harness.ts';
 import { PAIMON_DATA, tableChangelog, tableRows } from '../support/paimon.ts';
 import { dice, scaled } from '../support/scale.ts';
 import { tempFolder } from '../support/workspace.ts';
@@ -246,6 +246,27 @@ test.each(['input', 'none'])('a truncation with changelog-producer %s is never s
   expect([records.map(brief), log.lines]).toEqual([
     ['upsert 2'],
     [expect.stringMatching(/^warning: snapshot 2/)],
+  ]);
+});
+
+test('across a change of the key, each old row is deleted with its old columns', async () => {
+  const warehouse = tempFolder();
+  const sink = await openSink(warehouse, { 'changelog-producer': 'input' });
+  await sink.checkpoint(item(1));
+  const table = folderOf(warehouse);
+  const { position } = await readAll(read(table));
+  const coded = tableOf('items', [['code', { name: 'STRING' }]]);
+  const copy = { reason: 'of DDL' };
+  await sink.write(
+    { kind: 'define', table: coded, statement: 'ALTER', copy },
+    batchOf(coded, [['+I', 'a']]),
+    { kind: 'copied', table: coded },
+  );
+  await sink.settle();
+  await sink.checkpoint();
+  expect((await readAll(read(table), position)).records).toMatchObject([
+    { op: 'delete', before: { id: 1, name: 'item 1' } },
+    { op: 'insert', after: { code: 'a' } },
   ]);
 });
 

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { metFault } from '../support/cli.ts';
 import { checkAllTables } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
-import { dice, scaled, SEED } from '../support/scale.ts';
+import { dice, sampled, scaled } from '../support/scale.ts';
 import { behaving, remember, schemaFiles, TWO_ROWS } from './support.ts';
 
 const BEFORE = 'UPDATE t SET a = a + 1 WHERE id = 1';
@@ -21,53 +21,50 @@ const CASES = {
 };
 
 describeWithMySql('kill -9 at each step', (server) => {
-  test.each(Object.entries(CASES).filter((_, index) => (index + SEED) % scaled(2, 1) === 0))(
-    'around %s',
-    async (name, statements) => {
-      // Only evolve deletes a table's folder.
-      const settings = behaving(name.startsWith('DROP TABLE') ? 'evolve' : 'mirror', {
-        sink: { 'table.properties.bucket': 1 },
-      });
-      const pipeline = await newPipeline(server(), TWO_ROWS, settings);
-      const { start, catchUp, tables, tableDir } = pipeline;
-      pipeline.varyParallelism(name.length);
-      await catchUp();
-      await pipeline.sql(`${BEFORE}; ${statements}`);
-      const restore = remember(pipeline.folder);
-      const outcome = () =>
-        Promise.all(
-          tables().map(async (table) => ({
-            schemas: schemaFiles(tableDir(table)).length,
-            columns: await pipeline.columns(table),
-            rows: await pipeline.rows(table),
-            changes: await pipeline.changes(table),
-            tags: (await pipeline.tags(table)).map(({ cause, rows }) => ({ cause, rows })),
-          })),
-        );
-      await catchUp();
-      for (const table of tables()) await pipeline.expectMirror(table);
-      const undisturbed = await outcome();
+  test.each(sampled(5, Object.entries(CASES)))('around %s', async (name, statements) => {
+    // Only evolve deletes a table's folder.
+    const settings = behaving(name.startsWith('DROP TABLE') ? 'evolve' : 'mirror', {
+      sink: { 'table.properties.bucket': 1 },
+    });
+    const pipeline = await newPipeline(server(), TWO_ROWS, settings);
+    const { start, catchUp, tables, tableDir } = pipeline;
+    pipeline.varyParallelism(name.length);
+    await catchUp();
+    await pipeline.sql(`${BEFORE}; ${statements}`);
+    const restore = remember(pipeline.folder);
+    const outcome = () =>
+      Promise.all(
+        tables().map(async (table) => ({
+          schemas: schemaFiles(tableDir(table)).length,
+          columns: await pipeline.columns(table),
+          rows: await pipeline.rows(table),
+          changes: await pipeline.changes(table),
+          tags: (await pipeline.tags(table)).map(({ cause, rows }) => ({ cause, rows })),
+        })),
+      );
+    await catchUp();
+    for (const table of tables()) await pipeline.expectMirror(table);
+    const undisturbed = await outcome();
 
-      // The sample stops at one step within the warehouse, and the full run at every step on disk.
-      const steps = scaled(1, 0)
-        ? [1 + dice(name.length)(9)]
-        : Array.from({ length: 999 }, (_, index) => index + 1);
-      let kills = 0;
-      for (const at of steps) {
-        restore();
-        const fault = {
-          action: 'kill',
-          at,
-          path: scaled(1, 0) ? '/warehouse/.*/(schema|snapshot|manifest|tag)/.*(?<!\\.tmp)$' : '',
-        } as const;
-        const ended = await start(['--until-caught-up'], { fault }).exit;
-        if (!metFault(ended)) break;
-        kills++;
-        await catchUp();
-        expect(await outcome(), /fault: .*/.exec(ended.stderr)![0]).toEqual(undisturbed);
-        if (!scaled(1, 0)) await checkAllTables(pipeline.warehouse);
-      }
-      expect(kills).toBeGreaterThan(scaled(0, 30));
-    },
-  );
+    // The sample stops at one step within the warehouse, and the full run at every step on disk.
+    const steps = scaled(1, 0)
+      ? [1 + dice(name.length)(9)]
+      : Array.from({ length: 999 }, (_, index) => index + 1);
+    let kills = 0;
+    for (const at of steps) {
+      restore();
+      const fault = {
+        action: 'kill',
+        at,
+        path: scaled(1, 0) ? '/warehouse/.*/(schema|snapshot|manifest|tag)/.*(?<!\\.tmp)$' : '',
+      } as const;
+      const ended = await start(['--until-caught-up'], { fault }).exit;
+      if (!metFault(ended)) break;
+      kills++;
+      await catchUp();
+      expect(await outcome(), /fault: .*/.exec(ended.stderr)![0]).toEqual(undisturbed);
+      if (!scaled(1, 0)) await checkAllTables(pipeline.warehouse);
+    }
+    expect(kills).toBeGreaterThan(scaled(0, 30));
+  });
 });

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
 import { LocalStore } from '../../src/storage/local-store.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
+import { sampled } from '../support/scale.ts';
 import { runWarm } from '../support/warm-cli.ts';
 import { TWO_ROWS } from './support.ts';
 
@@ -32,12 +33,14 @@ describeWithMySql('a table with a damaged or missing file', (server) => {
     },
   };
 
-  test.each([
-    ['damaged', 'data file'],
-    ['missing', 'data file'],
-    ['damaged', 'manifest'],
-    ['missing', 'manifest list'],
-  ] as const)('verify --repair mends a %s %s, as the message says', async (harm, kind) => {
+  test.each(
+    sampled(2, [
+      ['damaged', 'data file'],
+      ['missing', 'data file'],
+      ['damaged', 'manifest'],
+      ['missing', 'manifest list'],
+    ] as const),
+  )('verify --repair mends a %s %s, as the message says', async (harm, kind) => {
     const { sql, catchUp, verify, tableDir, folder, expectRows, changes } = await newPipeline(
       server(),
       TWO_ROWS,
@@ -58,10 +61,12 @@ describeWithMySql('a table with a damaged or missing file', (server) => {
     await verify(0);
   });
 
-  test.each([
-    ['data file', 'UPDATE t SET flag = 2'],
-    ['manifest', 'INSERT INTO t VALUES (3, 1); ALTER TABLE t ADD z INT DEFAULT 1'],
-  ] as const)(
+  test.each(
+    sampled(1, [
+      ['data file', 'UPDATE t SET flag = 2'],
+      ['manifest', 'INSERT INTO t VALUES (3, 1); ALTER TABLE t ADD z INT DEFAULT 1'],
+    ] as const),
+  )(
     'verify --repair mends a missing %s that keeps the pipeline from catching up',
     async (kind, statements) => {
       const setUp =
@@ -92,15 +97,21 @@ describeWithMySql('a table with a damaged or missing file', (server) => {
     await expectRows('t', 'SELECT * FROM t');
   });
 
-  test.each(['snapshot/snapshot-1', 'schema/schema-0'])('the remedy for a damaged %s works', async (key) => {
-    const { catchUp, check, verify, tableDir, folder, expectMirror } = await newPipeline(server(), TWO_ROWS);
-    await catchUp();
-    HARMS.damaged(path.join(tableDir('t'), key));
-    expect(await check(1)).toMatch(/is damaged.*move the table's folder away.*verify --repair/);
-    fs.renameSync(tableDir('t'), path.join(folder, 'damaged'));
-    await verify(0, '--repair');
-    await expectMirror('t');
-  });
+  test.each(sampled(1, ['snapshot/snapshot-1', 'schema/schema-0']))(
+    'the remedy for a damaged %s works',
+    async (key) => {
+      const { catchUp, check, verify, tableDir, folder, expectMirror } = await newPipeline(
+        server(),
+        TWO_ROWS,
+      );
+      await catchUp();
+      HARMS.damaged(path.join(tableDir('t'), key));
+      expect(await check(1)).toMatch(/is damaged.*move the table's folder away.*verify --repair/);
+      fs.renameSync(tableDir('t'), path.join(folder, 'damaged'));
+      await verify(0, '--repair');
+      await expectMirror('t');
+    },
+  );
 
   test('--resync fills a deleted table again although a commit is pending', async () => {
     const { sql, catchUp, start, failure, resync, tableDir, expectMirror } = await newPipeline(

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { runWarm } from '../support/warm-cli.ts';
 import { snapshotCount, tableRows } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers, type Settings } from '../support/pipeline.ts';
-import { scaled } from '../support/scale.ts';
+import { sampled, scaled } from '../support/scale.ts';
 import { behaving, remember, spooled, TWO_ROWS } from './support.ts';
 
 const DAY_MS = 86_400_000;
@@ -147,7 +147,7 @@ describeWithMySql('the default behaviour, mirror', (server) => {
     expect(await tags('t')).toEqual([]);
   });
 
-  test.each(['mirror', 'evolve'])(
+  test.each(sampled(1, ['mirror', 'evolve']))(
     'under %s, a table that the server merely lacks stays',
     async (behavior) => {
       const { sql, resync, rows, verify } = await copied(
@@ -225,14 +225,16 @@ describeWithMySql('the default behaviour, mirror', (server) => {
     });
   });
 
-  test.each([
-    ['MODIFY id BIGINT', 'input'],
-    ['MODIFY amount FLOAT', 'none'],
-    [
-      'MODIFY amount FLOAT; UPDATE t SET note = 0 WHERE id = 5; ALTER TABLE t DROP note, MODIFY id BIGINT',
-      'input',
-    ],
-  ])('after %s, every snapshot has the whole table', async (ddl, producer) => {
+  test.each(
+    sampled(2, [
+      ['MODIFY id BIGINT', 'input'],
+      ['MODIFY amount FLOAT', 'none'],
+      [
+        'MODIFY amount FLOAT; UPDATE t SET note = 0 WHERE id = 5; ALTER TABLE t DROP note, MODIFY id BIGINT',
+        'input',
+      ],
+    ]),
+  )('after %s, every snapshot has the whole table', async (ddl, producer) => {
     const count = scaled(600, 12_000);
     const { sql, start, catchUp, configure, tableDir, expectMirror, columns } = await copied(
       `CREATE TABLE t (id INT PRIMARY KEY, amount INT, note INT); INSERT INTO t SELECT n, n, n FROM ${numbers(count)}`,

@@ -26,7 +26,6 @@ type Roll = (below: number) => number;
 type Cell = number | null;
 
 const TYPES: ColumnType[] = [{ name: 'SMALLINT' }, { name: 'INT' }, { name: 'BIGINT' }, { name: 'STRING' }];
-const EVOLVE = new SchemaPolicy('evolve');
 
 /** A source table that makes random changes, and the events that a source would send for them. */
 class RandomTable {
@@ -150,7 +149,13 @@ test.each(Array.from({ length: scaled(3, 300) }, (_, seed) => seed))(
     const properties = { bucket: '2', 'changelog-producer': seed % 3 ? 'input' : 'none' };
     const state = freshState();
     const open = async (position: number) => {
-      const opened = await openSink(warehouse, properties, state, undefined, EVOLVE);
+      const opened = await openSink(
+        warehouse,
+        properties,
+        state,
+        undefined,
+        new SchemaPolicy(seed % 2 ? 'evolve' : 'mirror'),
+      );
       await opened.write(batchOf(steps[position - 1]?.schema ?? first));
       return opened;
     };

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { snapshotCount, tableRows } from '../support/paimon.ts';
 import { describeWithMySql, newArchivePipeline, newPipeline, numbers } from '../support/pipeline.ts';
-import { scaled } from '../support/scale.ts';
+import { sampled, scaled } from '../support/scale.ts';
 import { behaving } from './support.ts';
 
 /** A column's type, a value that Flink CDC's type holds, one that it does not, the wider type, and the two as they are read. */
@@ -53,7 +53,7 @@ describeWithMySql(
       await verify(0);
     });
 
-    test.each(['mirror', 'ignore', 'exception'])(
+    test.each(sampled(1, ['mirror', 'ignore', 'exception']))(
       'is kept when the binlog meets it, under %s',
       async (behavior) => {
         const pipeline = await newPipeline(

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Logger } from '../../base/log.ts';
 import { formatCount } from '../../base/format.ts';
-import { type Column, displayName, tableId, type TableName, type TableSchema } from '../schema.ts';
+import type { Logger } from '../../base/log.ts';
 import type { SchemaPolicy } from '../schema-policy.ts';
-import { catchesUp, isMissing, type CopyCause, type Definition, type TableEvent } from '../table-event.ts';
+import { type Column, displayName, tableId, type TableName, type TableSchema } from '../schema.ts';
+import { catchesUp, type CopyCause, type Definition, isMissing, type TableEvent } from '../table-event.ts';
 import { indexOfName, keyNames } from '../target-schema.ts';
 import { holds, isText, sameType, widensInPlace } from '../types.ts';
 import type { Redefinition } from './source-table.ts';

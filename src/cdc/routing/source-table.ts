@@ -5,11 +5,11 @@ import { type ColumnType, displayName, type TableSchema } from '../schema.ts';
 import type { Definition } from '../table-event.ts';
 import { indexOfName } from '../target-schema.ts';
 import { holds, isBinary, isInteger, isText, sameType } from '../types.ts';
-import { type Rules, type TransformRule } from './rules.ts';
-import { type Aliases, fitTransform, type Output, type Reading, type Transform } from './transform.ts';
-import { transformRows } from './transform-rows.ts';
 import { type ColumnHistory, hiddenAfter } from './hidden-columns.ts';
 import { InheritedRules } from './inherited-rules.ts';
+import { type Rules, type TransformRule } from './rules.ts';
+import { transformRows } from './transform-rows.ts';
+import { type Aliases, fitTransform, type Output, type Reading, type Transform } from './transform.ts';
 
 export interface SavedSource extends ColumnHistory {
   /** The digest of its rule. */

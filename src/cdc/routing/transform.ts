@@ -1,6 +1,6 @@
 import { located, TailraceError } from '../../base/errors.ts';
 import { nearest } from '../../base/nearest.ts';
-import { columnAt, type Compiled, compile, compileCondition, type Scope } from '../expression/compile.ts';
+import { columnAt, compile, compileCondition, type Compiled, type Scope } from '../expression/compile.ts';
 import { bareName, namesIn } from '../expression/parsing/parse.ts';
 import type { Expression } from '../expression/parsing/syntax.ts';
 import { type Column, displayName, type TableSchema, type TableTraits } from '../schema.ts';

@@ -1,8 +1,13 @@
 import { pipeline } from 'node:stream/promises';
 import { codeOf, TailraceError } from '../../base/errors.ts';
+import { formatTime, MAX_TIME_MS } from '../../base/format.ts';
 import { stderrLogger } from '../../base/log.ts';
 import { parseInteger } from '../../base/units.ts';
-import { shownChanges, shownRows, type Cell } from '../../connectors/paimon/read/display.ts';
+import type { Column } from '../../cdc/schema.ts';
+import type { Snapshot } from '../../connectors/paimon/format/metadata.ts';
+import type { TableFolder } from '../../connectors/paimon/format/table-folder.ts';
+import { FIRST_DETACHED_ID, tagsOf } from '../../connectors/paimon/format/tags.ts';
+import { type Cell, shownChanges, shownRows } from '../../connectors/paimon/read/display.ts';
 import {
   requireSnapshot,
   retainedSnapshots,
@@ -12,11 +17,6 @@ import { followedText } from '../follow.ts';
 import { openTable } from '../open-table.ts';
 import { type Format, formatChanges, formatRows } from '../read-formats.ts';
 import { stopSignal } from '../stop-signal.ts';
-import { MAX_TIME_MS, formatTime } from '../../base/format.ts';
-import type { Column } from '../../cdc/schema.ts';
-import type { Snapshot } from '../../connectors/paimon/format/metadata.ts';
-import type { TableFolder } from '../../connectors/paimon/format/table-folder.ts';
-import { FIRST_DETACHED_ID, tagsOf } from '../../connectors/paimon/format/tags.ts';
 
 export interface ReadFlags {
   snapshot?: string;

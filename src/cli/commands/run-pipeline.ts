@@ -1,19 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import { TailraceError } from '../../base/errors.ts';
 import { stderrLogger } from '../../base/log.ts';
+import { tableId, type TableName } from '../../cdc/schema.ts';
 import { faultsOf } from '../../connectors/mysql/catalog/selection.ts';
-import { pipelineJob, pipelineState, stateOptions } from '../../pipeline/job.ts';
-import { readSavedState, type SavedState } from '../../pipeline/saved-state.ts';
-import { variablesIn } from '../../pipeline/file/variables.ts';
-import { startFromSavepoint } from '../../savepoints/savepoint.ts';
-import { openStore } from '../../storage/open-store.ts';
-import { requireFit } from './check.ts';
-import { loadPipeline } from '../load-pipeline.ts';
-import type { RunFlags, Runner } from './run.ts';
-import { type TableName, tableId } from '../../cdc/schema.ts';
 import { upgradePosition } from '../../connectors/mysql/read/position.ts';
 import type { Pipeline } from '../../pipeline/file/pipeline-file.ts';
-import { tablesNamed, routedTo } from '../../pipeline/table-scope.ts';
+import { variablesIn } from '../../pipeline/file/variables.ts';
+import { pipelineJob, pipelineState, stateOptions } from '../../pipeline/job.ts';
+import { readSavedState, type SavedState } from '../../pipeline/saved-state.ts';
+import { routedTo, tablesNamed } from '../../pipeline/table-scope.ts';
+import { startFromSavepoint } from '../../savepoints/savepoint.ts';
+import { openStore } from '../../storage/open-store.ts';
+import { loadPipeline } from '../load-pipeline.ts';
+import { requireFit } from './check.ts';
+import type { RunFlags, Runner } from './run.ts';
 
 /** Runs the job of a pipeline file, once it has passed the check. */
 export async function runPipeline(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {

@@ -1,9 +1,9 @@
 import { randomInt } from 'node:crypto';
 import type { TableName } from '../../cdc/schema.ts';
+import type { CopyCause } from '../../cdc/table-event.ts';
 import type { NamePattern } from '../../cdc/table-pattern.ts';
 import type { ServerPin } from './client/server-pin.ts';
 import type { Startup } from './startup/startup.ts';
-import type { CopyCause } from '../../cdc/table-event.ts';
 
 export const TLS_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'] as const;
 

@@ -1,6 +1,6 @@
 import { findingsOf } from '../../cdc/findings.ts';
-import { displayName, type Finding, type TableSchema } from '../../cdc/schema.ts';
 import { SchemaPolicy } from '../../cdc/schema-policy.ts';
+import { displayName, type Finding, type TableSchema } from '../../cdc/schema.ts';
 import { Verdicts } from '../../cdc/verdicts.ts';
 import { isOnS3 } from '../../storage/open-store.ts';
 import { requireWritableFolder } from '../../storage/writable.ts';

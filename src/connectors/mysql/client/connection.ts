@@ -1,5 +1,5 @@
-import net from 'node:net';
 import mysql from 'mysql2';
+import net from 'node:net';
 import { codeOf } from '../../../base/errors.ts';
 import type { ServerOptions } from '../options.ts';
 import { PacketStream } from './packet-stream.ts';

@@ -1,8 +1,8 @@
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import type { TableName } from '../../../cdc/schema.ts';
 import { type ChangeEvent, countRows } from '../../../cdc/table-event.ts';
-import type { TableWatch } from '../../../runtime/figures.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../../../runtime/contracts/source.ts';
+import type { TableWatch } from '../../../runtime/figures.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import type { MySqlOptions } from '../options.ts';
 import { ArchiveReader } from './archive-reader.ts';

@@ -8,8 +8,8 @@ import { catchesUp, type ChangeEvent, type TableEvent } from '../../../cdc/table
 import type { SourceBatch, SourceContext } from '../../../runtime/contracts/source.ts';
 import { BinlogReader, OrderChanged } from '../binlog/binlog-reader.ts';
 import { dumpAfter, DumpFailed, serverFiles } from '../binlog/dump.ts';
-import type { Catalog } from '../catalog/catalog.ts';
 import { CatalogCheck } from '../catalog/catalog-check.ts';
+import type { Catalog } from '../catalog/catalog.ts';
 import { Describer } from '../catalog/describer.ts';
 import { Connection } from '../client/connection.ts';
 import { lostConnection } from '../client/server-error.ts';

@@ -1,8 +1,8 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { Followed } from '../../../cdc/evolution.ts';
 import { findingsOf } from '../../../cdc/findings.ts';
-import { displayName, type Finding, tableId, type TableName } from '../../../cdc/schema.ts';
 import { SchemaPolicy } from '../../../cdc/schema-policy.ts';
+import { displayName, type Finding, tableId, type TableName } from '../../../cdc/schema.ts';
 import { isForced, type TableEvent } from '../../../cdc/table-event.ts';
 import { Verdicts } from '../../../cdc/verdicts.ts';
 import { History, type Owner, tableGone } from '../commit/history.ts';

@@ -1,8 +1,8 @@
 import { formatCount } from '../../../base/format.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { mayShareKeys, type TracedRows } from '../../../cdc/routing/traced-rows.ts';
-import type { TableSchema } from '../../../cdc/schema.ts';
 import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
+import type { TableSchema } from '../../../cdc/schema.ts';
 import { indexOfName, type TargetSchema } from '../../../cdc/target-schema.ts';
 import { holds, sameType, typeText } from '../../../cdc/types.ts';
 import type { TableMemory } from '../commit/messages.ts';

@@ -1,7 +1,7 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
 import { pathSegment } from '../../../base/names.ts';
-import { displayName, tableId, tableNameOf, type TableName } from '../../../cdc/schema.ts';
+import { displayName, tableId, type TableName, tableNameOf } from '../../../cdc/schema.ts';
 import type { Commit, SinkCommitter } from '../../../runtime/contracts/sink.ts';
 import { jsonFile } from '../format/metadata.ts';
 import { BadFile } from '../format/table-folder.ts';

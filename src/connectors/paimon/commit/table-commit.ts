@@ -7,13 +7,13 @@ import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../fo
 import type { TableFolder } from '../format/table-folder.ts';
 import { BUCKET, type TableProperties } from '../options.ts';
 import { settingsOf } from '../table-settings.ts';
-import { createSchemas, planSchemas, underFile, type BoundWrite, type SchemaPlan } from './bind-schema.ts';
+import { type BoundWrite, createSchemas, planSchemas, type SchemaPlan, underFile } from './bind-schema.ts';
 import { dropTable } from './drop-table.ts';
 import { History, markOfStep, type Owner } from './history.ts';
 import {
-  fileKeysOf,
   type CommitMark,
   type EmptyStep,
+  fileKeysOf,
   type StagedTable,
   type TableReceipt,
   type WriteStep,

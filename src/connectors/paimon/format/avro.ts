@@ -1,6 +1,6 @@
+import avro from 'avsc';
 import { randomBytes } from 'node:crypto';
 import { crc32, inflateRawSync } from 'node:zlib';
-import avro from 'avsc';
 import { loadZstd, unzstd } from '../../../base/zstd.ts';
 import { unreadable } from './refusals.ts';
 

@@ -13,7 +13,8 @@ export const schemaKey = (id: number): string => `schema/schema-${id}`;
 export const snapshotKey = (id: number): string => `snapshot/snapshot-${id}`;
 export const manifestKey = (name: string): string => `manifest/${name}`;
 
-const REPAIR = 'Restore it from a backup. If a pipeline writes the table, tailrace verify --repair mends it.';
+const REPAIR =
+  "Restore it from a backup. If it has present rows of a pipeline's table, tailrace verify --repair mends that.";
 /** Without its schemas and snapshots, not even a new snapshot can be added to a table. */
 const REPLACE =
   "Restore it from a backup. If a pipeline writes the table, move the table's folder away, and tailrace verify --repair fills it again.";

@@ -1,6 +1,6 @@
-import { crc32 } from 'node:zlib';
 import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
 import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
+import { crc32 } from 'node:zlib';
 import type { Compress } from '../../../base/zstd.ts';
 import type { ColumnVector } from '../../../cdc/column-vector.ts';
 import type { ColumnStats } from '../format/stats.ts';

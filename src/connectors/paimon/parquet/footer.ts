@@ -1,5 +1,5 @@
-import { crc32 } from 'node:zlib';
 import { type FileMetaData, parquetMetadata } from 'hyparquet';
+import { crc32 } from 'node:zlib';
 
 // Parquet has no checksum for its footer. Ours ends with a key-value entry that holds one, and that other readers ignore.
 // Thrift allows fields in any order. As the last one it has a fixed place, so it is checked before anything is parsed.

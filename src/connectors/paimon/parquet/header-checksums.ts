@@ -1,5 +1,5 @@
-import { crc32 } from 'node:zlib';
 import type { ColumnMetaData, KeyValue } from 'hyparquet';
+import { crc32 } from 'node:zlib';
 
 // A page's checksum leaves out its header, which says how to decode it. So the footer has the length and the CRC-32 of
 // each header, in a key-value entry of the column chunk that other readers ignore.

@@ -1,6 +1,6 @@
-import { crc32 } from 'node:zlib';
 import type { ColumnMetaData } from 'hyparquet';
 import { parquetHeader } from 'hyparquet/src/column.js';
+import { crc32 } from 'node:zlib';
 import { viewOf } from '../../../base/byte-writer.ts';
 import type { ByteRange } from '../../../storage/object-store.ts';
 import type { Footer, ReadRange } from './footer.ts';

@@ -8,10 +8,10 @@ import {
   EARLIEST_HINT,
   manifestKey,
   snapshotKey,
-  unlessBad,
   type TableFolder,
+  unlessBad,
 } from '../format/table-folder.ts';
-import { tagsOf, tagKey } from '../format/tags.ts';
+import { tagKey, tagsOf } from '../format/tags.ts';
 import { branchRoots, fileNamesOf, filesOfState, metadataOf, taggedSnapshots } from './references.ts';
 import type { Retention } from './settings.ts';
 

@@ -4,6 +4,7 @@ import { located, TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
 import { type Logger, onceEach } from '../../../base/log.ts';
 import { displayName, type TableSchema } from '../../../cdc/schema.ts';
+import type { Step } from '../commit/messages.ts';
 import { pruneConsumers } from '../format/consumers.ts';
 import { BadFile, type TableFolder } from '../format/table-folder.ts';
 import type { TableProperties } from '../options.ts';
@@ -12,7 +13,6 @@ import type { Threads } from '../threads/threads.ts';
 import { Compactor } from './compactor.ts';
 import { Expiry } from './expiry.ts';
 import { ORPHAN_AGE_MS, sweep } from './sweep.ts';
-import type { Step } from '../commit/messages.ts';
 
 /** What the tables of one attempt share. */
 export interface UpkeepTools {
@@ -40,6 +40,7 @@ export class TableUpkeep {
   readonly #expiry: Expiry;
   #source: TableSchema | undefined;
   #isDue = false;
+  #isCommitting = false;
   #working: Promise<void> | undefined;
   #stop = new AbortController();
   #stallAboveRuns = Infinity;
@@ -78,14 +79,17 @@ export class TableUpkeep {
 
   /** Runs the commit of these steps, while no compaction commits. */
   async commit<T>(steps: readonly Step[], publish: () => Promise<T>): Promise<T> {
+    this.#isCommitting = true;
     if (steps.some(({ kind }) => kind !== 'write')) await this.stop();
     if (steps.some(({ kind }) => kind === 'tag')) this.#expiry.noteNewTag();
     const added = steps.flatMap((step) => (step.kind === 'write' ? step.data : []));
-    return this.#compactor.lock(async () => {
-      const result = await publish();
-      this.#compactor.noteAdded(added);
-      return result;
-    });
+    return this.#compactor
+      .lock(async () => {
+        const result = await publish();
+        this.#compactor.noteAdded(added);
+        return result;
+      })
+      .finally(() => (this.#isCommitting = false));
   }
 
   /** The writer has found the table to be its own. */
@@ -94,8 +98,13 @@ export class TableUpkeep {
     this.start(source);
   }
 
+  /** A commit is followed by a turn anyway, and may be one that nothing must run beside. */
+  startIfIdle(): void {
+    if (!this.#isCommitting) this.start(this.#source);
+  }
+
   /** `source` may have options of its own. */
-  start(source = this.#source): void {
+  start(source: TableSchema | undefined): void {
     this.#source = source;
     this.#isDue = true;
     this.#working ??= this.#work(this.#stop.signal);

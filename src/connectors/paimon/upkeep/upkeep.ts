@@ -16,7 +16,7 @@ export class Upkeep {
   readonly #waiting: (() => void)[] = [];
   #firstFailure: TailraceError | undefined;
   readonly #idleTurns = setInterval(
-    () => this.#tables.forEach((table) => table.start()),
+    () => this.#tables.forEach((table) => table.startIfIdle()),
     IDLE_TURN_MS,
   ).unref();
 

@@ -1,6 +1,6 @@
-import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
 import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
 import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
+import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
 import { viewOf } from '../../../base/byte-writer.ts';
 import { sumOf } from '../../../base/collections.ts';
 import type { ColumnType } from '../../../cdc/schema.ts';

@@ -3,6 +3,7 @@ import { mapConcurrently } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
 import type { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { displayName } from '../../../cdc/schema.ts';
+import type { TagCause } from '../../../cdc/tag-cause.ts';
 import {
   fileKeysOf,
   type StagedTable,
@@ -10,6 +11,7 @@ import {
   type TableMemory,
   type WriteStep,
 } from '../commit/messages.ts';
+import type { ManifestEntry } from '../format/manifests.ts';
 import { sameLayout, type SchemaFile, type Snapshot, standsFor } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
 import { BadFile, type TableFolder } from '../format/table-folder.ts';
@@ -21,8 +23,6 @@ import { shardsOf } from '../rows/shards.ts';
 import { requireWritableTable, settingsOf } from '../table-settings.ts';
 import type { Threads } from '../threads/threads.ts';
 import { sequenceVector } from './data-file.ts';
-import type { TagCause } from '../../../cdc/tag-cause.ts';
-import type { ManifestEntry } from '../format/manifests.ts';
 import type { ShardFiles } from './shard-writer.ts';
 
 export interface StageTools {

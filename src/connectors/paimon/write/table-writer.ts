@@ -3,8 +3,8 @@ import { formatCount } from '../../../base/format.ts';
 import { type Logger, onceEach } from '../../../base/log.ts';
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { lossOf } from '../../../cdc/loss.ts';
-import { displayName, type TableName, type TableSchema, type TableTraits } from '../../../cdc/schema.ts';
 import type { SchemaPolicy } from '../../../cdc/schema-policy.ts';
+import { displayName, type TableName, type TableSchema, type TableTraits } from '../../../cdc/schema.ts';
 import {
   catchesUp,
   type CopyCause,
@@ -14,9 +14,14 @@ import {
   type Notice,
   type TableEvent,
 } from '../../../cdc/table-event.ts';
+import { type TagCause, tagCauseOf } from '../../../cdc/tag-cause.ts';
 import { feedsOf, hasVolatileKey, type TargetSchema } from '../../../cdc/target-schema.ts';
 import { Verdicts } from '../../../cdc/verdicts.ts';
 import { blockKeysOf, NO_MEMORY, type StagedTable, type TableMemory } from '../commit/messages.ts';
+import { withLease } from '../format/consumers.ts';
+import type { SchemaFile } from '../format/metadata.ts';
+import type { BadFile } from '../format/table-folder.ts';
+import { convertedRows } from '../resync/conversion.ts';
 import { withKept } from '../resync/kept-rows.ts';
 import type { Mending } from '../resync/mender.ts';
 import { Resync } from '../resync/resync.ts';
@@ -24,12 +29,6 @@ import { planTable, type TablePlan, type TableWishes } from '../table-plan.ts';
 import { targetOf } from '../table-schema.ts';
 import { RowBuffer } from './row-buffer.ts';
 import type { StageTools, TableStage } from './table-stage.ts';
-import { tagCauseOf, type TagCause } from '../../../cdc/tag-cause.ts';
-import type { BadFile } from '../format/table-folder.ts';
-import { withLease } from '../format/consumers.ts';
-
-import type { SchemaFile } from '../format/metadata.ts';
-import { convertedRows } from '../resync/conversion.ts';
 
 export interface WriterTools extends StageTools, TableWishes {
   readonly policy: SchemaPolicy;

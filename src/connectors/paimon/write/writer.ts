@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { mapConcurrently } from '../../../base/concurrency.ts';
+import { TailraceError } from '../../../base/errors.ts';
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
 import { tableId, tableNameOf } from '../../../cdc/schema.ts';
 import { type ChangeEvent, isForced, type TableEvent } from '../../../cdc/table-event.ts';
@@ -19,7 +20,6 @@ import type { Upkeep } from '../upkeep/upkeep.ts';
 import type { Catalog } from '../warehouse.ts';
 import { TableStage } from './table-stage.ts';
 import { TableWriter, type WriterTools } from './table-writer.ts';
-import { TailraceError } from '../../../base/errors.ts';
 
 /** The state as it was restored. */
 export interface WriterState extends Owner {

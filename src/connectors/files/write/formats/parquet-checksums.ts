@@ -1,7 +1,7 @@
-import { crc32 } from 'node:zlib';
-import { parquetHeader } from 'hyparquet/src/column.js';
 import { ByteWriter, type ParquetWriter } from 'hyparquet-writer';
 import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
+import { parquetHeader } from 'hyparquet/src/column.js';
+import { crc32 } from 'node:zlib';
 import { viewOf } from '../../../../base/byte-writer.ts';
 
 export type RowGroup = ParquetWriter['row_groups'][number];
