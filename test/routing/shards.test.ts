@@ -3,6 +3,7 @@ import { allComplete, behaving, EVOLVE, momentOf } from '../schema/support.ts';
 import { tableRows } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { dice, scaled, SEED } from '../support/scale.ts';
+import { until } from '../support/workspace.ts';
 import { each, expectMerged, MERGE } from './support.ts';
 
 const SHARDS = [1, 2, 3, 4];
@@ -113,6 +114,7 @@ describeWithMySql('four merged shards', (server) => {
   )('stay right under %s through random DDL and kill -9 (%i)', async (behavior, round) => {
     const pipeline = await underFire(server(), behaving(behavior), 10 + round);
     const { sql, roll, write, killAfter, settle, resume } = pipeline;
+    await until('the pipeline has a position', () => momentOf(pipeline.warehouse).pace);
     // Whatever DDL is drawn, lenient then has something to withhold.
     await sql('CREATE TABLE gone (id INT PRIMARY KEY); INSERT INTO gone VALUES (1); DROP TABLE gone');
     for (let step = 1; step <= scaled(5, 60); step++) {
