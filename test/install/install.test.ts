@@ -58,7 +58,7 @@ describe('the package', () => {
     );
     const isBuilt = (file: string) => /^dist\/(.*\.(js|d\.ts)|page\/.*)$/.test(file);
     expect(packed.filter((file) => !isBuilt(file)).sort()).toEqual(
-      ['LICENSE', 'README.md', 'package.json', 'pipeline.schema.json', ...whole].sort(),
+      ['CHANGELOG.md', 'LICENSE', 'README.md', 'package.json', 'pipeline.schema.json', ...whole].sort(),
     );
     expect(packed).not.toContain('dist/cli/main.d.ts');
   });

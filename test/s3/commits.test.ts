@@ -111,12 +111,15 @@ describeWithS3('Paimon commits on S3', (server) => {
     async (seed) => {
       const [bucket, proxy] = [await server().newBucket(), await startS3Proxy(server())];
       const [steps, roll] = [scaled(4, 30), dice(seed)];
-      let [outage, snapshots] = [0, 0];
+      const log = recordingLog();
+      const retries = () => log.lines.filter((line) => line.includes('Retry ')).length;
+      let outage: { key: string; retries: number } | undefined;
+      let snapshots = 0;
       proxy.fault = ({ method, key }) => {
-        if (outage > 0 && outage--) return '503';
+        if (key === outage?.key && retries() === outage.retries) return '503';
         // Every third snapshot is made without the job hearing of it before the store gives up.
         if (method === 'PUT' && key.includes('/snapshot-') && snapshots++ % 3 === 1)
-          return ((outage = 1), 'lost reply');
+          return ((outage = { key, retries: retries() }), 'lost reply');
         return roll(20) === 0 ? QUICK_FAULTS[roll(QUICK_FAULTS.length)] : undefined;
       };
       const table = new TableFolder(server().open(`${bucket}/lake/shop.db/items`));
@@ -137,7 +140,6 @@ describeWithS3('Paimon commits on S3', (server) => {
       };
       const s3 = { ...proxy.options, retries: 1 };
       const job = defineJob('copy', (job) => job.from('in', source).to('out', sinkAt(`${bucket}/lake`, s3)));
-      const log = recordingLog();
       expect(await run(job, { state: `${bucket}/state`, s3, log, checkpointInterval: 20 })).toEqual({
         status: 'finished',
       });
