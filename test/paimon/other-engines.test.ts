@@ -54,10 +54,8 @@ async function fieldsOf(table: string) {
   return (await open(table).latestSchema())!.fields.map(({ id, type }) => `${id} ${String(type)}`);
 }
 
-async function schemasOfFiles(table: string) {
-  const files = await open(table).liveFiles((await open(table).latestSnapshot())!);
-  return [...new Set(files.map(({ _FILE }) => Number(_FILE._SCHEMA_ID)))];
-}
+const timesInSchemas = (table: string) =>
+  [0, 1].map((id) => readJson(table, `schema/schema-${id}`).fields[1].type);
 
 test.each([
   ['TINYINT', 'BIGINT', true],
@@ -109,23 +107,23 @@ async function widenedInPlace(keyCount: number) {
     state,
   );
   await sink.checkpoint(inserts(source, [1, TEN], [2, null], [3, 0], [4, 0]));
-  await sink.checkpoint(batchOf(source, [[keyCount > 0 ? '-D' : '+I', 3, 0]]));
+  const lastCommit = await sink.prepare(batchOf(source, [[keyCount > 0 ? '-D' : '+I', 3, 0]]));
+  await sink.commit(lastCommit);
   await sink.close();
   const [id, at] = readJson(table, 'schema/schema-0').fields;
   const widened = { id: 1, fields: [id, { ...at, type: 'TIME(3)' }] };
   editJson(path.join(table, 'schema/schema-0'), widened, path.join(table, 'schema/schema-1'));
-  return { warehouse, state, table, rows: await tableRows(table) };
+  return { warehouse, state, table, lastCommit, rows: await tableRows(table) };
 }
 
 test.each(BEHAVIORS)(
-  'under %s, an idle run rewrites the files of a TIME that was widened in place',
+  'under %s, a run gives the older schemas the digits of a TIME that was widened in place',
   async (behavior) => {
     const { warehouse, state, table, rows } = await widenedInPlace(1);
     const sink = await openSink(warehouse, {}, state, undefined, new SchemaPolicy(behavior));
     await sink.write({ kind: 'define', table: typed('INT', 'TIME(3)') });
     await sink.settle();
-    expect(await schemasOfFiles(table)).toEqual([1]);
-    expect(await open(table).latestSnapshot()).toMatchObject({ id: 3, schemaId: 1, commitKind: 'COMPACT' });
+    expect(timesInSchemas(table)).toEqual(['TIME(3)', 'TIME(3)']);
     expect(await tableRows(table)).toEqual(rows);
   },
 );
@@ -138,7 +136,17 @@ test.each([0, 1])('so does tailrace compact, with %i key columns', async (keyCou
     new AbortController().signal,
     recordingLog(),
   );
-  expect(await schemasOfFiles(table)).toEqual([1]);
+  expect(timesInSchemas(table)).toEqual(['TIME(3)', 'TIME(3)']);
+  expect(await tableRows(table)).toEqual(rows);
+});
+
+test('a commit that is repeated after that still finds its schema', async () => {
+  const { warehouse, state, table, lastCommit, rows } = await widenedInPlace(1);
+  const sink = await openSink(warehouse, {}, state);
+  await sink.write({ kind: 'define', table: typed('INT', 'TIME(3)') });
+  await sink.commit(lastCommit);
+  await sink.checkpoint(inserts(typed('INT', 'TIME(3)'), [1, TEN]));
+  expect(fs.readdirSync(path.join(table, 'schema'))).toEqual(['schema-0', 'schema-1']);
   expect(await tableRows(table)).toEqual(rows);
 });
 

@@ -64,11 +64,11 @@ export function trimmedKey({ primaryKeys, partitionKeys }: SchemaFile): string[]
   return primaryKeys.filter((name) => !partitionKeys.includes(name));
 }
 
-/** Whether files that are written under one schema can be read under the id of the other. */
+/** Whether files that are written under one schema can be read under the id of the other. See `alignTimePrecision`. */
 export function sameLayout(a: SchemaFile, b: SchemaFile): boolean {
   const layout = ({ fields, primaryKeys, partitionKeys }: SchemaFile): string =>
     JSON.stringify([
-      fields.map(({ id, name, type }) => [id, name, describeType(type)]),
+      fields.map(({ id, name, type }) => [id, name, describeType(type).replace(/^TIME\(\d\)/, 'TIME')]),
       primaryKeys,
       partitionKeys,
     ]);

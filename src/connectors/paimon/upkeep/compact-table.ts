@@ -4,6 +4,7 @@ import { withLease } from '../format/consumers.ts';
 import { type ManifestEntry, recordCount } from '../format/manifests.ts';
 import type { SchemaFile } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
+import { alignTimePrecision } from '../format/time-precision.ts';
 import { TableProperties } from '../options.ts';
 import { requireWritableFields, targetOf } from '../table-schema.ts';
 import { settingsOf } from '../table-settings.ts';
@@ -29,14 +30,14 @@ export async function compactTable(
 ): Promise<{ before: TableSize; after: TableSize; hasChanged: boolean }> {
   const settings = settingsOf(folder, new TableProperties(new Map()), schema);
   requireWritableFields(targetOf(folder.name, schema));
+  await alignTimePrecision(folder, schema);
   const compactor = new Compactor(folder, 'tailrace-compaction');
   const result = await withLease(folder, async () => {
     const shards = await compactor.shards();
     const left = new Map(shards);
     let hasChanged = false;
     const round = async (): Promise<boolean | undefined> => {
-      let outcome = await compactor.round(settings, signal, left);
-      if (outcome === 'idle') outcome = await compactor.rewriteUncastable(schema, settings, signal);
+      const outcome = await compactor.round(settings, signal, left);
       return outcome === 'overtaken' ? undefined : outcome === 'committed';
     };
     while (await untilWon(folder, round)) hasChanged = true;

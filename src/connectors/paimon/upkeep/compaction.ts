@@ -216,6 +216,6 @@ async function* explained<T>(items: AsyncIterable<T>, explain: (error: unknown) 
 }
 
 /** Whether every record of a file belongs in the result as it is. */
-function keepsAll({ entry, isApart }: Input, { isOldest, isForced }: Choice): boolean {
-  return isApart && !isForced && (!isOldest || entry._FILE._DELETE_ROW_COUNT === 0n);
+function keepsAll({ entry, isApart }: Input, { isOldest }: Choice): boolean {
+  return isApart && (!isOldest || entry._FILE._DELETE_ROW_COUNT === 0n);
 }

@@ -3,7 +3,6 @@ import { groupBy } from '../../../base/collections.ts';
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { commitAfter, untilWon, writeHints } from '../commit/next-snapshot.ts';
 import { identityOf, type ManifestEntry } from '../format/manifests.ts';
-import type { SchemaFile } from '../format/metadata.ts';
 import { shardId } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { Threads } from '../threads/threads.ts';
@@ -11,7 +10,6 @@ import type { CompactionSettings, Rewrite, Rewritten } from './compaction.ts';
 import { LiveFiles } from './live-files.ts';
 import { bytesOf, type Choice, pickRuns, pickSmallFiles, sortedRuns, untouchedRuns } from './pick.ts';
 import type { UpkeepSettings } from './settings.ts';
-import { uncastableFiles } from './uncastable.ts';
 
 /** A round ends, and is committed, once it has taken files of this size for each thread, or has this many shards. */
 const ROUND_BYTES = 64 * 2 ** 20;
@@ -19,17 +17,6 @@ const ROUND_SHARDS = 256;
 
 /** `overtaken`: the table changed under the round, which was dropped. */
 export type Outcome = 'idle' | 'committed' | 'overtaken';
-
-/** What a round works on. */
-interface Plan {
-  /** That of the files that it writes. */
-  readonly schema: SchemaFile;
-  readonly shards: Map<string, ManifestEntry[]>;
-  readonly due: readonly string[];
-  readonly pick: (shard: string) => Choice[];
-  /** Told of each shard that a round has dealt with. */
-  readonly onDone?: (shard: string) => void;
-}
 
 /** Compacts one table, a round at a time. A round is a snapshot of its own, and no checkpoint knows of it. */
 export class Compactor {
@@ -72,41 +59,6 @@ export class Compactor {
     // The newest schema can be ahead of the rows: it may have another key, for a table that is about to be emptied.
     const schema = await this.folder.schema(snapshot!.schemaId);
     const pick = schema.primaryKeys.length > 0 ? pickRuns : pickSmallFiles;
-    const filesOf = (id: string): ManifestEntry[] =>
-      full ? untouchedRuns(shards.get(id)!, full.get(id)!) : shards.get(id)!;
-    return this.#run(
-      {
-        schema,
-        shards,
-        due,
-        pick: (id) => pick(filesOf(id), settings, full !== undefined),
-        onDone: (id) => full?.delete(id),
-      },
-      settings,
-      signal,
-    );
-  }
-
-  /** A round that rewrites files which Java cannot read under the table's newest schema. It follows an idle one. */
-  async rewriteUncastable(
-    schema: SchemaFile,
-    settings: CompactionSettings,
-    signal: AbortSignal,
-  ): Promise<Outcome> {
-    const shards = this.#live.byShard();
-    const due = groupBy(await uncastableFiles(this.folder, schema, [...shards.values()].flat()), shardId);
-    const pick = (id: string): Choice[] =>
-      due
-        .get(id)!
-        .map((entry) => ({ inputs: [entry], level: entry._FILE._LEVEL, isOldest: false, isForced: true }));
-    return this.#run({ schema, shards, due: [...due.keys()], pick }, settings, signal);
-  }
-
-  async #run(
-    { schema, shards, due, pick, onDone }: Plan,
-    settings: CompactionSettings,
-    signal: AbortSignal,
-  ): Promise<Outcome> {
     const before = new Map<string, ManifestEntry[]>();
     const choices: Choice[] = [];
     const results: Rewritten[] = [];
@@ -118,7 +70,7 @@ export class Compactor {
         (key) => this.folder.store.delete(key),
       );
     try {
-      const waiting = due.toSorted((a, b) => this.#runCounts.get(b)! - this.#runCounts.get(a)!).reverse();
+      const waiting = due.sort((a, b) => this.#runCounts.get(b)! - this.#runCounts.get(a)!).reverse();
       // A choice can turn out to be one run already, and only a round that has found no work at all is idle.
       while (waiting.length > 0 && results.every(({ entries }) => entries.length === 0)) {
         const first = choices.length;
@@ -130,7 +82,8 @@ export class Compactor {
         ) {
           const id = waiting.pop()!;
           before.set(id, shards.get(id)!);
-          for (const choice of pick(id)) {
+          const files = full ? untouchedRuns(shards.get(id)!, full.get(id)!) : shards.get(id)!;
+          for (const choice of pick(files, settings, full !== undefined)) {
             choices.push(choice);
             bytes += bytesOf(choice.inputs);
           }
@@ -145,11 +98,11 @@ export class Compactor {
       return 'overtaken';
     }
     const delta = results.flatMap(({ entries }) => entries);
-    if (delta.length > 0 && !(await this.lock(() => this.#commit(delta, schema.id, stands, settings)))) {
+    if (delta.length > 0 && !(await this.lock(() => this.#commit(delta, stands, settings)))) {
       await discard();
       return 'overtaken';
     }
-    for (const id of before.keys()) onDone?.(id);
+    for (const id of before.keys()) full?.delete(id);
     return delta.length > 0 ? 'committed' : 'idle';
   }
 
@@ -189,7 +142,6 @@ export class Compactor {
 
   #commit(
     data: readonly ManifestEntry[],
-    schemaId: number,
     stands: (shards: Map<string, ManifestEntry[]>) => boolean,
     { manifests }: UpkeepSettings,
   ): Promise<boolean> {
@@ -197,7 +149,7 @@ export class Compactor {
     return untilWon(folder, async () => {
       if (!stands(await this.#look())) return false;
       const latest = this.#live.snapshot!;
-      const schema = await folder.schema(Math.max(latest.schemaId, schemaId));
+      const schema = await folder.schema(latest.schemaId);
       const about = { commitUser, commitIdentifier: latest.id + 1, commitKind: 'COMPACT' } as const;
       const snapshot = await commitAfter(folder, latest, { schema, data, changelog: [], about }, manifests);
       if (!snapshot) return undefined;

@@ -10,8 +10,6 @@ export interface Choice {
   readonly level: number;
   /** The shard has nothing older, so the records of deleted rows hide nothing any more. */
   readonly isOldest: boolean;
-  /** Even a file that is a run by itself is written again. */
-  readonly isForced?: boolean;
 }
 
 interface SortedRun {

@@ -145,8 +145,6 @@ export class TableUpkeep {
     if (!settings.writeOnly) {
       const hasMoreToExpire = (await this.#expiry.run(settings.retention)) === settings.retention.perPass;
       if ((await this.#compactor.round(settings, signal)) !== 'idle' || hasMoreToExpire) this.#isDue = true;
-      else if ((await this.#compactor.rewriteUncastable(schema, settings, signal)) !== 'idle')
-        this.#isDue = true;
     }
     if (this.#writer && Date.now() >= (this.#sweptMs ?? 0) + ORPHAN_AGE_MS) await this.#sweep(this.#writer);
   }

@@ -18,6 +18,7 @@ import {
 } from '../commit/messages.ts';
 import type { Upkeep } from '../upkeep/upkeep.ts';
 import type { Catalog } from '../warehouse.ts';
+import { alignTimePrecision } from '../format/time-precision.ts';
 import { TableStage } from './table-stage.ts';
 import { TableWriter, type WriterTools } from './table-writer.ts';
 
@@ -174,7 +175,10 @@ export class PaimonWriter implements SinkWriter<ChangeEvent, Staged> {
     const source = event.kind === 'define' ? event.table : remembered?.memory?.source;
     const memory = isAsRemembered ? remembered?.memory : undefined;
     const stage = new TableStage(folder, { ...this.tools, properties: this.tools.properties.for(source) });
-    if (schema) await stage.open(schema, history.latest, memory?.held);
+    if (schema) {
+      await stage.open(schema, history.latest, memory?.held);
+      await alignTimePrecision(folder, schema);
+    }
     const table = new TableWriter(
       name,
       stage,
