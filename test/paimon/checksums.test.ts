@@ -13,7 +13,8 @@ import { TableFiles } from '../../src/connectors/paimon/read/table-files.ts';
 import { compactTable } from '../../src/connectors/paimon/upkeep/compact-table.ts';
 import { LocalStore } from '../../src/storage/local-store.ts';
 import type { ByteRange } from '../../src/storage/object-store.ts';
-import { PAIMON_CHECK, tableRows } from '../support/paimon.ts';
+import { tableRows } from '../support/paimon.ts';
+import { besideSecondReader, PAIMON_CHECK } from '../support/second-reader.ts';
 import { dice, scaled } from '../support/scale.ts';
 import { recordingLog, tempFolder } from '../support/workspace.ts';
 import { filesIn, open } from '../upkeep/support.ts';
@@ -182,7 +183,7 @@ test.each([
   const script =
     'import sys, pyarrow.parquet as p; p.read_table(sys.argv[1], page_checksum_verification=True)';
   const readWithArrow = () =>
-    execFileSync(path.join(path.dirname(PAIMON_CHECK!), 'python'), ['-c', script, result], { stdio: 'pipe' });
+    execFileSync(besideSecondReader('python'), ['-c', script, result], { stdio: 'pipe' });
   readWithArrow();
   fs.writeFileSync(result, flipped(fs.readFileSync(result), 8 * (footer.start - 100)));
   expect(readWithArrow).toThrow('CRC checksum verification failed');

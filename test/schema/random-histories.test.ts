@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { Chance } from '../mysql/ddl/chance.ts';
-import { PAIMON_CHECK, secondReaderRows } from '../support/paimon.ts';
+import { secondReaderRows } from '../support/paimon.ts';
+import { PAIMON_CHECK } from '../support/second-reader.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
 import { scaled } from '../support/scale.ts';
 import { RandomHistory, valuesOf } from './random-history.ts';

@@ -4,14 +4,12 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import type { Flink } from './flink-install.ts';
+import { type Flink, QUICK_JVM } from './flink-install.ts';
 import { freePort } from './mysql-server.ts';
 
 const JOB_MANAGER = 'org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint';
 const TASK_MANAGER = 'org.apache.flink.runtime.taskexecutor.TaskManagerRunner';
 const OPENED = ['lang', 'nio', 'util', 'util.concurrent', 'util.concurrent.atomic'];
-/** A test lasts too short for the optimising compiler to pay. */
-const QUICK_JVM = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC'];
 
 /** Flink's scripts work these out before they start a TaskManager. */
 const MEMORY = {

@@ -63,3 +63,11 @@ function majorVersion(tool: string) {
   const { stdout } = spawnSync(tool, ['--version'], { encoding: 'utf8' });
   return Number(/\d+/.exec(stdout ?? '')?.[0]);
 }
+
+/** Nearly all of a test's work is loading classes and setting up tasks, which the optimising compiler and the verifier only slow down. */
+export const QUICK_JVM = [
+  '-XX:TieredStopAtLevel=1',
+  '-XX:+UseSerialGC',
+  '-XX:-BytecodeVerificationRemote',
+  '-XX:-PrintWarnings',
+];

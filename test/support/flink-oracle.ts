@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { compileForFlink, type Flink } from './flink-install.ts';
+import { compileForFlink, type Flink, QUICK_JVM } from './flink-install.ts';
 
 /** Compiles the Java files beside `main`, and has that run all the cases in one JVM. It prints a line of JSON for each. */
 export async function askFlink<Case, Answer>(
@@ -14,9 +14,7 @@ export async function askFlink<Case, Answer>(
   const work = fs.mkdtempSync(path.join(os.tmpdir(), 'tailrace-flink-'));
   try {
     const args = compileForFlink(flink, path.dirname(main), work);
-    // Nearly all the work is setting up tasks, which the optimising compiler only slows down.
-    const quickStart = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC'];
-    const running = promisify(execFile)(flink.java, [...quickStart, ...args, path.basename(main, '.java')], {
+    const running = promisify(execFile)(flink.java, [...QUICK_JVM, ...args, path.basename(main, '.java')], {
       maxBuffer: Infinity,
     });
     running.child.stdin!.end(JSON.stringify(cases));

@@ -1,7 +1,6 @@
-import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { promisify } from 'node:util';
+
 import { KIND_NAMES } from '../../src/cdc/change-batch.ts';
 import { tagsOf } from '../../src/connectors/paimon/format/tags.ts';
 import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
@@ -13,9 +12,8 @@ import {
   TableReader,
 } from '../../src/connectors/paimon/read/table-reader.ts';
 import { LocalStore } from '../../src/storage/local-store.ts';
+import { PAIMON_CHECK, secondReader } from './second-reader.ts';
 
-/** A second reader that shares no code with ours. Without it, its checks are skipped. */
-export const PAIMON_CHECK = process.env.TAILRACE_PAIMON_CHECK;
 /** The folder of the tables that Java wrote. Without it, their tests are skipped. */
 export const PAIMON_DATA = process.env.TAILRACE_PAIMON_DATA;
 
@@ -47,8 +45,7 @@ export async function tableTags(tableDir: string) {
 
 /** The rows as the second reader prints them, each a list of values. */
 export async function secondReaderRows(tableDir: string) {
-  const { stdout } = await promisify(execFile)(PAIMON_CHECK!, ['rows', tableDir]);
-  return stdout
+  return (await secondReader('rows', tableDir))
     .split('\n')
     .filter(Boolean)
     .map((line) => JSON.parse(line) as unknown[]);
@@ -96,10 +93,7 @@ export function snapshotCount(tableDir: string) {
 
 /** Rejects with the faults that the second reader finds. */
 export async function paimonCheck(verb: 'check' | 'exact', tableDir: string) {
-  if (!PAIMON_CHECK) return;
-  await promisify(execFile)(PAIMON_CHECK, [verb, tableDir]).catch((error) => {
-    throw new Error(`paimon-check ${verb} ${tableDir} failed:\n${error.stdout || error.message}`);
-  });
+  if (PAIMON_CHECK) await secondReader(verb, tableDir);
 }
 
 /** A folder with nothing but staged files is no table yet, and is passed over. */
