@@ -68,6 +68,7 @@ function majorVersion(tool: string) {
 export const QUICK_JVM = [
   '-XX:TieredStopAtLevel=1',
   '-XX:+UseSerialGC',
+  '-XX:+UnlockDiagnosticVMOptions',
   '-XX:-BytecodeVerificationRemote',
   '-XX:-PrintWarnings',
 ];

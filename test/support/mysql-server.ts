@@ -18,7 +18,7 @@ const DEFAULT_FLAGS = `--bind-address=127.0.0.1 --mysqlx=OFF --server-id=1 --log
   --enforce-gtid-consistency=ON --character-set-server=utf8mb4 --max-allowed-packet=256M
   --innodb-flush-log-at-trx-commit=2 --sync-binlog=0 --performance-schema=OFF --innodb-doublewrite=OFF
   --innodb-flush-method=nosync --innodb-log-writer-threads=OFF --innodb-sync-spin-loops=0 --innodb-log-spin-cpu-pct-hwm=0
-  --innodb-purge-threads=1 --innodb-stats-persistent=OFF`.split(/\s+/);
+  --innodb-purge-threads=1`.split(/\s+/);
 
 export async function freePort() {
   const server = net.createServer().listen(0, '127.0.0.1');
