@@ -9,6 +9,7 @@ import { counted, countingJob, countingProject, failure, refusal } from '../para
 import { runCli, startCli } from '../support/cli.ts';
 import { flinkEnvironment } from '../support/flink-cluster.ts';
 import { freePort } from '../support/mysql-server.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { tempFolder } from '../support/workspace.ts';
 import { succeeds } from './harness.ts';
 
@@ -98,7 +99,7 @@ describe.skipIf(!flink)('with the jars of Flink', () => {
     );
   });
 
-  test('--flink local builds the bridge, runs until Ctrl-C and leaves nothing behind', async () => {
+  slowTest('--flink local builds the bridge, runs until Ctrl-C and leaves nothing behind', async () => {
     // More than Flink keeps without a folder for its checkpoints.
     const large = `users.process('p', { onRecord() {} }).to('large', {
       openWriter: () => ({ write() {}, prepare: (id) => (id === 2 ? Buffer.alloc(6e6) : undefined) }),

@@ -8,6 +8,7 @@ import { counted, countingJob, countingProject } from '../parallel/harness.ts';
 import { startCli } from '../support/cli.ts';
 import { kill } from '../support/flink-cluster.ts';
 import { dice, scaled, SEED } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { ROOT, tempFolder, until } from '../support/workspace.ts';
 import { describeWithCluster, jobIdIn, succeeds } from './harness.ts';
 
@@ -58,111 +59,122 @@ describeWithCluster('jobs on a standalone cluster', (cluster) => {
     ]);
   });
 
-  test('the fraud job finds what is planted, on disk and with the variables that are sent along', async () => {
-    const [cwd, users] = [tempFolder(), scaled(1000, 20_000)];
-    const flags = `--parallelism ${scaled(2, 3)} --state-backend disk --env SEED --env USERS`;
-    const run = command(cwd, `run ${FRAUD}/generated-job.ts ${flags}`, {
-      SEED: String(SEED),
-      USERS: String(users),
-    });
-    expect(await succeeds(run)).not.toContain('warning');
-    expectAlertsFor(generateTraffic({ seed: SEED, users }).planted, published(cwd, 'out/generated'));
-  });
+  slowTest(
+    'the fraud job finds what is planted, on disk and with the variables that are sent along',
+    async () => {
+      const [cwd, users] = [tempFolder(), scaled(1000, 20_000)];
+      const flags = `--parallelism ${scaled(2, 3)} --state-backend disk --env SEED --env USERS`;
+      const run = command(cwd, `run ${FRAUD}/generated-job.ts ${flags}`, {
+        SEED: String(SEED),
+        USERS: String(users),
+      });
+      expect(await succeeds(run)).not.toContain('warning');
+      expectAlertsFor(generateTraffic({ seed: SEED, users }).planted, published(cwd, 'out/generated'));
+    },
+  );
 
-  test('a job is detached, watched, stopped with a savepoint, resumed at another parallelism and cancelled', async () => {
-    const { cwd, feed, output, cli } = countingProject();
-    feed();
-    const id = jobIdIn(
-      await succeeds(command(cwd, 'run job.mjs --parallelism 2 --checkpoint-interval 200ms --detach')),
-    );
-    await until('the first turn is published', () => output().length === 20);
-
-    const { vertices } = await cluster().get(`/jobs/${id}`);
-    const route = `/jobs/${id}/vertices/${vertices[1].id}/subtasks/metrics?agg=sum&get=`;
-    for (const metric of ['recordsIn', 'recordsOut', 'stateEntries'])
-      await until(
-        metric,
-        async () => (await cluster().get(`${route}count__out.tailrace.count.${metric}`))[0]?.sum === 20,
+  slowTest(
+    'a job is detached, watched, stopped with a savepoint, resumed at another parallelism and cancelled',
+    async () => {
+      const { cwd, feed, output, cli } = countingProject();
+      feed();
+      const id = jobIdIn(
+        await succeeds(command(cwd, 'run job.mjs --parallelism 2 --checkpoint-interval 200ms --detach')),
       );
+      await until('the first turn is published', () => output().length === 20);
 
-    const request = await cluster().post(`/jobs/${id}/savepoints`, {
-      'target-directory': path.join(cwd, 'native'),
-    });
-    const { operation } = await until('Flink has answered', async () => {
-      const answer = await cluster().get(`/jobs/${id}/savepoints/${request['request-id']}`);
-      return answer.operation && answer;
-    });
-    expect(operation['failure-cause']['stack-trace']).toContain('Take one with: tailrace savepoint');
+      const { vertices } = await cluster().get(`/jobs/${id}`);
+      const route = `/jobs/${id}/vertices/${vertices[1].id}/subtasks/metrics?agg=sum&get=`;
+      for (const metric of ['recordsIn', 'recordsOut', 'stateEntries'])
+        await until(
+          metric,
+          async () => (await cluster().get(`${route}count__out.tailrace.count.${metric}`))[0]?.sum === 20,
+        );
 
-    feed();
-    await until('the second turn is published', () => output().length === 40);
-    expect(await cli('savepoint job.mjs saved --stop')).toMatchObject({ code: 0 });
-    await until(
-      'it has ended',
-      async () => (await cluster().get(`/jobs/${id}/status`)).status === 'FINISHED',
-    );
-    expect((await cluster().get(`/jobs/${id}/exceptions`)).exceptionHistory.entries).toEqual([]);
+      const request = await cluster().post(`/jobs/${id}/savepoints`, {
+        'target-directory': path.join(cwd, 'native'),
+      });
+      const { operation } = await until('Flink has answered', async () => {
+        const answer = await cluster().get(`/jobs/${id}/savepoints/${request['request-id']}`);
+        return answer.operation && answer;
+      });
+      expect(operation['failure-cause']['stack-trace']).toContain('Take one with: tailrace savepoint');
 
-    feed();
-    const run = command(
-      cwd,
-      'run job.mjs --parallelism 3 --checkpoint-interval 200ms --from-savepoint saved --state other',
-    );
-    await run.waitFor('the third turn is published', () => output().length === 60);
-    expect(await succeeds(command(cwd, 'cancel other'))).toBe('Cancelled "j". Run it again to resume.\n');
-    expect(await run.exit).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining('The job was cancelled'),
-    });
-    expect((await command(cwd, 'cancel other').exit).stderr).toContain('It has ended, or runs elsewhere');
+      feed();
+      await until('the second turn is published', () => output().length === 40);
+      expect(await cli('savepoint job.mjs saved --stop')).toMatchObject({ code: 0 });
+      await until(
+        'it has ended',
+        async () => (await cluster().get(`/jobs/${id}/status`)).status === 'FINISHED',
+      );
+      expect((await cluster().get(`/jobs/${id}/exceptions`)).exceptionHistory.entries).toEqual([]);
 
-    feed();
-    expect(await cli('run job.mjs --state other --until-caught-up')).toMatchObject({ code: 0 });
-    expect(output()).toEqual(counted(1, 2, 3, 4));
-  });
+      feed();
+      const run = command(
+        cwd,
+        'run job.mjs --parallelism 3 --checkpoint-interval 200ms --from-savepoint saved --state other',
+      );
+      await run.waitFor('the third turn is published', () => output().length === 60);
+      expect(await succeeds(command(cwd, 'cancel other'))).toBe('Cancelled "j". Run it again to resume.\n');
+      expect(await run.exit).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining('The job was cancelled'),
+      });
+      expect((await command(cwd, 'cancel other').exit).stderr).toContain('It has ended, or runs elsewhere');
 
-  test('output is published without its notice: by the next checkpoint, on restore, and at a stop', async () => {
-    // The leader hears no notice, and cannot ask for a checkpoint until it is let.
-    const { cwd, feed, output } = countingProject(`
+      feed();
+      expect(await cli('run job.mjs --state other --until-caught-up')).toMatchObject({ code: 0 });
+      expect(output()).toEqual(counted(1, 2, 3, 4));
+    },
+  );
+
+  slowTest(
+    'output is published without its notice: by the next checkpoint, on restore, and at a stop',
+    async () => {
+      // The leader hears no notice, and cannot ask for a checkpoint until it is let.
+      const { cwd, feed, output } = countingProject(`
       import { Channel } from '${ROOT}/dist/hosts/flink/child/channel.js';
       const { on, send } = Channel.prototype;
       Channel.prototype.on = function (kind, listener) { if (kind !== 'complete') on.call(this, kind, listener); };
       Channel.prototype.send = function (kind, ...more) { if (kind !== 'hurry' || fs.existsSync('let')) send.call(this, kind, ...more); };
       ${countingJob({ count: `(fs.appendFileSync('seen', '.'), ctx.state.seen.set((ctx.state.seen.get() ?? 0) + 1), ctx.state.seen.get())` })}`);
-    const seen = () => fs.statSync(path.join(cwd, 'seen'), { throwIfNoEntry: false })?.size;
-    const run = command(cwd, 'run job.mjs --parallelism 2 --checkpoint-interval 500h');
-    await run.logged(/Starting/);
-    const checkpoints = `/jobs/${jobIdIn(run.output.stderr)}/checkpoints`;
-    async function checkpointTurn(turn: number) {
+      const seen = () => fs.statSync(path.join(cwd, 'seen'), { throwIfNoEntry: false })?.size;
+      const run = command(cwd, 'run job.mjs --parallelism 2 --checkpoint-interval 500h');
+      await run.logged(/Starting/);
+      const checkpoints = `/jobs/${jobIdIn(run.output.stderr)}/checkpoints`;
+      async function checkpointTurn(turn: number) {
+        feed();
+        await run.waitFor('the turn is counted', () => seen() === 20 * turn);
+        await run.waitFor('a checkpoint is complete', async () => {
+          const route = `${checkpoints}/${(await cluster().post(checkpoints))['request-id']}`;
+          return (await until('Flink has answered', async () => (await cluster().get(route)).operation))
+            .checkpointId;
+        });
+      }
+
+      await checkpointTurn(1);
+      expect(output()).toEqual([]);
+      await checkpointTurn(2);
+      expect(output()).toEqual(counted(1));
+
+      process.kill(cluster().children()[0].pid, 'SIGKILL');
+      await run.logged(/warning: The Node process of .* has died with code 137\.\nFlink restarts the job/);
+      await run.waitFor('the restore has published', () => output().length === 40);
+
       feed();
-      await run.waitFor('the turn is counted', () => seen() === 20 * turn);
-      await run.waitFor('a checkpoint is complete', async () => {
-        const route = `${checkpoints}/${(await cluster().post(checkpoints))['request-id']}`;
-        return (await until('Flink has answered', async () => (await cluster().get(route)).operation))
-          .checkpointId;
-      });
-    }
+      await run.waitFor('the third turn is counted', () => seen()! >= 60);
+      fs.writeFileSync(path.join(cwd, 'let'), '');
+      run.child.kill('SIGINT');
+      expect(await succeeds(run)).toContain('Stopped. Run again to resume.');
+      expect([seen(), output()]).toEqual([60, counted(1, 2, 3)]);
+    },
+  );
 
-    await checkpointTurn(1);
-    expect(output()).toEqual([]);
-    await checkpointTurn(2);
-    expect(output()).toEqual(counted(1));
-
-    process.kill(cluster().children()[0].pid, 'SIGKILL');
-    await run.logged(/warning: The Node process of .* has died with code 137\.\nFlink restarts the job/);
-    await run.waitFor('the restore has published', () => output().length === 40);
-
-    feed();
-    await run.waitFor('the third turn is counted', () => seen()! >= 60);
-    fs.writeFileSync(path.join(cwd, 'let'), '');
-    run.child.kill('SIGINT');
-    expect(await succeeds(run)).toContain('Stopped. Run again to resume.');
-    expect([seen(), output()]).toEqual([60, counted(1, 2, 3)]);
-  });
-
-  test("checkpoints pass a sink that is behind, though Flink's buffers are full, and it can ask for a restart", async () => {
-    const cwd = project({
-      'job.mjs': `import fs from 'node:fs';
+  slowTest(
+    "checkpoints pass a sink that is behind, though Flink's buffers are full, and it can ask for a restart",
+    async () => {
+      const cwd = project({
+        'job.mjs': `import fs from 'node:fs';
         import { defineJob, TailraceError } from 'tailrace';
         const endless = { open({ positions }) {
           let at = positions.get('main') ?? 0;
@@ -179,16 +191,17 @@ describeWithCluster('jobs on a standalone cluster', (cluster) => {
           } }),
         };
         export default defineJob('j', (job) => job.from('in', endless).rebalance().map((n) => n).to('out', stuck));`,
-      commits: '',
-    });
-    const run = command(cwd, 'run job.mjs --parallelism 2 --checkpoint-interval 1s');
-    await run.logged(/warning: Sink "out": the line is down\nFlink restarts the job/);
-    const counts = () => fs.readFileSync(path.join(cwd, 'commits'), 'utf8').split('\n').slice(0, -1);
-    await run.waitFor('it commits again', () => counts().length > 3);
-    // The commit that failed is made again. It has more than the child had room for while it was behind.
-    expect(counts()[2]).toBe(counts()[1]);
-    expect(Number(counts()[1])).toBeGreaterThan(8 * 5000);
-  });
+        commits: '',
+      });
+      const run = command(cwd, 'run job.mjs --parallelism 2 --checkpoint-interval 1s');
+      await run.logged(/warning: Sink "out": the line is down\nFlink restarts the job/);
+      const counts = () => fs.readFileSync(path.join(cwd, 'commits'), 'utf8').split('\n').slice(0, -1);
+      await run.waitFor('it commits again', () => counts().length > 3);
+      // The commit that failed is made again. It has more than the child had room for while it was behind.
+      expect(counts()[2]).toBe(counts()[1]);
+      expect(Number(counts()[1])).toBeGreaterThan(8 * 5000);
+    },
+  );
 
   test("a user's exception reaches the command with its TypeScript stack, and is not retried", async () => {
     const cwd = project({
@@ -207,22 +220,27 @@ describeWithCluster('jobs on a standalone cluster', (cluster) => {
     expect(stderr).not.toMatch(/restarts|org\.apache/);
   });
 
-  test('a state that one subtask cannot see is refused, and so is an error that is left unhandled', async () => {
-    const elsewhere = JSON.stringify(tempFolder());
-    // The second subtask of the keyed step has another disk.
-    const { cwd, edit } = countingProject(
-      `if (process.argv[3] === '65537') process.chdir(${elsewhere});\n${countingJob()}`,
-    );
-    expect((await command(cwd, 'run job.mjs --parallelism 2').exit).stderr).toMatch(
-      /error: A TaskManager finds no checkpoint of this run/,
-    );
-    edit(`if (process.argv[1].includes('flink-child')) Promise.reject(new Error('oops'));\n${countingJob()}`);
-    expect((await command(cwd, 'run job.mjs').exit).stderr).toMatch(
-      /^Submitted .*\n(Starting.*\n)?error: .*unhandled: oops\nError: oops\n.*job.mjs:1/,
-    );
-  });
+  slowTest(
+    'a state that one subtask cannot see is refused, and so is an error that is left unhandled',
+    async () => {
+      const elsewhere = JSON.stringify(tempFolder());
+      // The second subtask of the keyed step has another disk.
+      const { cwd, edit } = countingProject(
+        `if (process.argv[3] === '65537') process.chdir(${elsewhere});\n${countingJob()}`,
+      );
+      expect((await command(cwd, 'run job.mjs --parallelism 2').exit).stderr).toMatch(
+        /error: A TaskManager finds no checkpoint of this run/,
+      );
+      edit(
+        `if (process.argv[1].includes('flink-child')) Promise.reject(new Error('oops'));\n${countingJob()}`,
+      );
+      expect((await command(cwd, 'run job.mjs').exit).stderr).toMatch(
+        /^Submitted .*\n(Starting.*\n)?error: .*unhandled: oops\nError: oops\n.*job.mjs:1/,
+      );
+    },
+  );
 
-  test('Ctrl-C stops a job that fails at every start', async () => {
+  slowTest('Ctrl-C stops a job that fails at every start', async () => {
     const down = `{ openWriter() {}, openCommitter() { throw Object.assign(new Error('down'), { code: 'ECONNREFUSED' }); } }`;
     const run = command(
       countingProject(countingJob().replace("files.write('out')", down)).cwd,
@@ -234,7 +252,7 @@ describeWithCluster('jobs on a standalone cluster', (cluster) => {
     expect(await cluster().runningJobs()).toEqual([]);
   });
 
-  test('a child that never yields ends with its task, and with its TaskManager', async () => {
+  slowTest('a child that never yields ends with its task, and with its TaskManager', async () => {
     const { cwd, feed } = countingProject(
       countingJob({ count: `(() => { fs.appendFileSync('stuck', '.'); for (;;); })()` }),
     );

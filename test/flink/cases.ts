@@ -251,6 +251,6 @@ const FAMILIES: Record<string, [number, () => Case]> = {
 export const CASES: Record<string, Case[]> = Object.fromEntries(
   Object.entries(FAMILIES).map(([family, [share, make]]) => [
     family,
-    Array.from({ length: share * scaled(5, 100) }, make),
+    Array.from({ length: share * scaled(7, 100) }, make),
   ]),
 );

@@ -8,6 +8,7 @@ import { runCli, startCli } from '../support/cli.ts';
 import { CDC_USER } from '../support/mysql-server.ts';
 import { describeWithMySql } from '../support/pipeline.ts';
 import { dice, scaled } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { ROOT } from '../support/workspace.ts';
 import { Ledger, LEDGER_JOB } from './ledger.ts';
 
@@ -102,66 +103,69 @@ describeWithMySql('jobs that read MySQL', (server) => {
     ]);
   });
 
-  test('windows over changes are exact under kill -9, in the snapshot and under live writes', async () => {
-    const kills = scaled(4, 30);
-    const session = await server().connect();
-    onTestFinished(() => session.destroy());
-    const ledger = await Ledger.create(session, kills * 1000);
-    const cwd = project({ 'ledger.ts': LEDGER_JOB });
-    const env = { PORT: String(server().port), PASSWORD: CDC_USER.password };
-    const filesUnder = (folder: string) =>
-      fs.existsSync(path.join(cwd, folder))
-        ? fs.readdirSync(path.join(cwd, folder), { recursive: true, encoding: 'utf8' })
-        : [];
-    const parts = () => filesUnder('log').filter((name) => !name.startsWith('.')).length;
-    const roll = dice();
+  slowTest(
+    'windows over changes are exact under kill -9, in the snapshot and under live writes',
+    async () => {
+      const kills = scaled(4, 30);
+      const session = await server().connect();
+      onTestFinished(() => session.destroy());
+      const ledger = await Ledger.create(session, kills * 1000);
+      const cwd = project({ 'ledger.ts': LEDGER_JOB });
+      const env = { PORT: String(server().port), PASSWORD: CDC_USER.password };
+      const filesUnder = (folder: string) =>
+        fs.existsSync(path.join(cwd, folder))
+          ? fs.readdirSync(path.join(cwd, folder), { recursive: true, encoding: 'utf8' })
+          : [];
+      const parts = () => filesUnder('log').filter((name) => !name.startsWith('.')).length;
+      const roll = dice();
 
-    /** Writes until a kill, which comes either just after a commit or just before a step on disk. */
-    async function runUntilKilled(round: number, write: () => Promise<void>) {
-      const fault = round % 2 ? ({ action: 'kill', at: 6 + roll(30) } as const) : undefined;
-      const goal = parts() + 1 + roll(4);
-      const run = startCli(['run', 'ledger.ts', '--checkpoint-interval', `${10 + roll(30)}ms`], {
-        cwd,
-        env,
-        fault,
-      });
-      await run.waitFor('the moment has come', async () => {
-        await write();
-        return fault ? run.child.signalCode : parts() >= goal;
-      });
-      const { signal, stderr } = await run.kill('SIGKILL');
-      expect(signal, stderr).toBe('SIGKILL');
-      return stderr;
-    }
-    async function catchUp() {
-      const { code, stderr } = await runCli(['run', 'ledger.ts', '--until-caught-up'], { cwd, env });
-      expect(code, stderr).toBe(0);
-      return stderr;
-    }
+      /** Writes until a kill, which comes either just after a commit or just before a step on disk. */
+      async function runUntilKilled(round: number, write: () => Promise<void>) {
+        const fault = round % 2 ? ({ action: 'kill', at: 6 + roll(30) } as const) : undefined;
+        const goal = parts() + 1 + roll(4);
+        const run = startCli(['run', 'ledger.ts', '--checkpoint-interval', `${10 + roll(30)}ms`], {
+          cwd,
+          env,
+          fault,
+        });
+        await run.waitFor('the moment has come', async () => {
+          await write();
+          return fault ? run.child.signalCode : parts() >= goal;
+        });
+        const { signal, stderr } = await run.kill('SIGKILL');
+        expect(signal, stderr).toBe('SIGKILL');
+        return stderr;
+      }
+      async function catchUp() {
+        const { code, stderr } = await runCli(['run', 'ledger.ts', '--until-caught-up'], { cwd, env });
+        expect(code, stderr).toBe(0);
+        return stderr;
+      }
 
-    let log = '';
-    for (const round of range(kills / 2)) log += await runUntilKilled(round, () => ledger.append());
-    expect(log).toMatch(/of which \d+ are done/);
-    log += await catchUp();
-    const copied = ledger.entries.length;
-    for (const round of range(kills / 2)) log += await runUntilKilled(round + 1, () => ledger.edit());
-    await ledger.closeWindows();
-    log += await catchUp();
+      let log = '';
+      for (const round of range(kills / 2)) log += await runUntilKilled(round, () => ledger.append());
+      expect(log).toMatch(/of which \d+ are done/);
+      log += await catchUp();
+      const copied = ledger.entries.length;
+      for (const round of range(kills / 2)) log += await runUntilKilled(round + 1, () => ledger.edit());
+      await ledger.closeWindows();
+      log += await catchUp();
 
-    const sorted = (records: unknown[]) => records.map((record) => JSON.stringify(record)).sort();
-    const { windows, late } = ledger.expectedWindows(copied);
-    expect(late.length).toBeGreaterThan(0);
-    expect(sorted(published(cwd, 'totals'))).toEqual(sorted(windows));
-    expect(published(cwd, 'late')).toEqual(late);
-    const entries = published(cwd, 'log');
-    expect(sorted(entries.slice(0, copied))).toEqual(sorted(ledger.entries.slice(0, copied)));
-    expect(entries.slice(copied)).toEqual(ledger.entries.slice(copied));
+      const sorted = (records: unknown[]) => records.map((record) => JSON.stringify(record)).sort();
+      const { windows, late } = ledger.expectedWindows(copied);
+      expect(late.length).toBeGreaterThan(0);
+      expect(sorted(published(cwd, 'totals'))).toEqual(sorted(windows));
+      expect(published(cwd, 'late')).toEqual(late);
+      const entries = published(cwd, 'log');
+      expect(sorted(entries.slice(0, copied))).toEqual(sorted(ledger.entries.slice(0, copied)));
+      expect(entries.slice(copied)).toEqual(ledger.entries.slice(copied));
 
-    const state = filesUnder('.tailrace').map((name) => path.join(cwd, '.tailrace', name));
-    const saved = state
-      .filter((file) => fs.statSync(file).isFile())
-      .map((file) => fs.readFileSync(file, 'latin1'));
-    expect(saved.join()).toContain('ledger');
-    expect(log + saved.join()).not.toContain(CDC_USER.password);
-  });
+      const state = filesUnder('.tailrace').map((name) => path.join(cwd, '.tailrace', name));
+      const saved = state
+        .filter((file) => fs.statSync(file).isFile())
+        .map((file) => fs.readFileSync(file, 'latin1'));
+      expect(saved.join()).toContain('ledger');
+      expect(log + saved.join()).not.toContain(CDC_USER.password);
+    },
+  );
 });

@@ -9,6 +9,7 @@ import { checkAllTables, snapshotCount } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { startProxy } from '../support/proxy.ts';
 import { scaled } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { recordingLog, tempFolder, until } from '../support/workspace.ts';
 
 const TABLE = 'CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(200));';
@@ -99,7 +100,7 @@ describeWithMySql('connections', (server) => {
     expect(await run.exit).toMatchObject({ code: 2, stderr: expect.stringContaining('took server-id 5400') });
   });
 
-  test('a server that is down for longer than the reconnects is waited for', async () => {
+  slowTest('a server that is down for longer than the reconnects is waited for', async () => {
     const pipeline = await newPipeline(server(), TABLE, { source: { 'connect.max-retries': 1 } });
     const run = pipeline.start();
     await run.logged(/Following the binlog/);
@@ -155,7 +156,7 @@ describeWithMySql('connections', (server) => {
     );
   });
 
-  test('a server without TLS is used with a warning, unless TLS is required', async () => {
+  slowTest('a server without TLS is used with a warning, unless TLS is required', async () => {
     await server().halt();
     await server().launch(['--tls-version=']);
     const { configure, check, catchUp } = await newPipeline(server(), TABLE);

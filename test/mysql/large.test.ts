@@ -5,11 +5,12 @@ import { MEASURING, peakMbOf } from '../support/cli.ts';
 import { rowBatches } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { scaled } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 
 const md5 = (text: unknown) => createHash('md5').update(String(text)).digest('hex');
 
 describeWithMySql('large rows and transactions', (server) => {
-  test('a 40 MB row arrives by snapshot and by binlog, and wide rows shorten a chunk', async () => {
+  slowTest('a 40 MB row arrives by snapshot and by binlog, and wide rows shorten a chunk', async () => {
     const { sql, catchUp, rows } = await newPipeline(
       server(),
       `CREATE TABLE t (id INT PRIMARY KEY, v LONGTEXT);

@@ -18,6 +18,7 @@ import {
 } from '../engine/harness.ts';
 import { MEASURING, peakMbOf, metFault, runCli, startCli } from '../support/cli.ts';
 import { dice, scaled, seeded } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { counted, countingJob, countingProject, failure, refusal, USERS } from './harness.ts';
 
 const jobOf = (body: string) => `import fs from 'node:fs';
@@ -84,7 +85,7 @@ test.each([1, 3])(
   },
 );
 
-test(
+slowTest(
   'kill -9 anywhere, with another parallelism and backend each time, gives what one thread gives',
   async () => {
     const events = (file: number) => range(1500).map((n) => ({ key: (n * 7 + file) % 50, at: n * 10 }));
@@ -194,7 +195,7 @@ test('what cannot run in parallel is refused with its remedy', async () => {
   expect((await failureOf(reordering)).message).toMatch(/would reorder the changes of "in"/);
 });
 
-test(
+slowTest(
   'a sink far slower than its source leaves memory flat, and checkpoints complete',
   async () => {
     // The source has no end and never waits. The sink takes a millisecond for each 20 records.

@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { behaving, EVOLVE, momentOf, remember, TWO_ROWS } from '../schema/support.ts';
 import { freePort, type MySqlServer } from '../support/mysql-server.ts';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { runWarm } from '../support/warm-cli.ts';
 
 /** With the pipeline's own state. */
@@ -274,7 +275,7 @@ describeWithMySql(
       expect(await check(1)).not.toContain('GRANT');
     });
 
-    test('notices a binlog that is off, or that leaves the database out', async () => {
+    slowTest('notices a binlog that is off, or that leaves the database out', async () => {
       const { check, database } = await newPipeline(server(), 'CREATE TABLE t (id INT PRIMARY KEY)');
       await server().halt();
       await server().launch([`--binlog-ignore-db=${database}`, '--log-replica-updates=OFF']);

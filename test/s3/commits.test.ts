@@ -11,6 +11,7 @@ import { checkAllTables, paimonCheck, tableChangelog, tableRows } from '../suppo
 import { describeWithS3, download } from '../support/s3.ts';
 import { type Fault, QUICK_FAULTS, startS3Proxy } from '../support/s3-proxy.ts';
 import { dice, scaled } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { recordingLog } from '../support/workspace.ts';
 
 const sinkAt = (warehouse: string, s3: S3Options) =>
@@ -53,7 +54,7 @@ describeWithS3('Paimon commits on S3', (server) => {
     await Promise.all([checkAllTables(copy), paimonCheck('exact', folderOf(copy))]);
   }
 
-  test('a fault at each request of a commit, with and without retries in the store', async () => {
+  slowTest('a fault at each request of a commit, with and without retries in the store', async () => {
     const [warehouse, proxy] = [`${await server().newBucket()}/lake`, await startS3Proxy(server())];
     const context = {
       job: 'test',

@@ -5,6 +5,7 @@ import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts'
 import { describeWithS3, download, S3_USER, s3Properties } from '../support/s3.ts';
 import { QUICK_FAULTS, startS3Proxy } from '../support/s3-proxy.ts';
 import { dice, scaled } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 
 const TABLE = `CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t SELECT n, 0 FROM ${numbers(10)};`;
 
@@ -25,7 +26,7 @@ describeWithS3('a pipeline with its warehouse and its state on S3', (s3) =>
       return { ...pipeline, bucket, proxy, state, command, lake: s3().open(`${bucket}/lake`) };
     }
 
-    test('kill -9 in the middle of commits, among other faults, loses and doubles nothing', async () => {
+    slowTest('kill -9 in the middle of commits, among other faults, loses and doubles nothing', async () => {
       const { proxy, start, state, sql, command, lake, bucket, folder, ...local } = await setUp();
       local.varyParallelism();
       const targets = [
@@ -92,7 +93,7 @@ describeWithS3('a pipeline with its warehouse and its state on S3', (s3) =>
       expect(await s3().open(bucket).list('')).toEqual([]);
     });
 
-    test('verify --repair reaches a running pipeline, and runs one that is stopped', async () => {
+    slowTest('verify --repair reaches a running pipeline, and runs one that is stopped', async () => {
       const { start, state, sql, command } = await setUp();
       const drift = (v: number) =>
         sql(`SET sql_log_bin = 0; UPDATE t SET v = ${v} WHERE id = 1; SET sql_log_bin = 1`);

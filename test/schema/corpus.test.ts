@@ -3,6 +3,7 @@ import path from 'node:path';
 import { expect, test } from 'vitest';
 import { describeWithMySql, newPipeline } from '../support/pipeline.ts';
 import { dice, scaled } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { ROOT } from '../support/workspace.ts';
 import { allComplete, EVOLVE } from './support.ts';
 
@@ -28,7 +29,7 @@ describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server
     return { ...pipeline, expectMirrors };
   }
 
-  test('followed live', async () => {
+  slowTest('followed live', async () => {
     const { sql, start, rows, warehouse, expectMirrors } = await corpusPipeline(0);
     const run = start(['--checkpoint-interval', '10ms']);
     for (const [index, statement] of CORPUS.entries()) {
@@ -47,7 +48,7 @@ describeWithMySql('the corpus of DDL leaves every table equal to MySQL', (server
     await expectMirrors();
   });
 
-  test('read late, in one go', async () => {
+  slowTest('read late, in one go', async () => {
     const { sql, expectMirrors } = await corpusPipeline(1);
     for (const statement of CORPUS) await sql(statement);
     await expectMirrors();

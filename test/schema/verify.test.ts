@@ -5,6 +5,7 @@ import { startCli } from '../support/cli.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { startProxy } from '../support/proxy.ts';
 import { dice, scaled } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { ROOT } from '../support/workspace.ts';
 import { addInPaimon, behaving, EVOLVE, momentOf, TWO_ROWS } from './support.ts';
 
@@ -240,29 +241,32 @@ describeWithMySql(
       expect(await verify(2, ...only('aloen'))).toContain(`The nearest is ${database}.alone.`);
     });
 
-    test('--repair waits for a pipeline that is between two attempts, and does not fence it', async () => {
-      const { sql, start, configure, file, folder, warehouse, expectMirror } = await newPipeline(
-        server(),
-        TWO_ROWS,
-      );
-      const proxy = await startProxy(server().port);
-      configure({ source: { port: proxy.port, 'connect.max-retries': 0 } });
-      const run = start();
-      await run.waitFor('it is copied', () => momentOf(warehouse).t?.complete);
-      configure();
-      proxy.refuse(true);
-      await run.logged(/Retry 2 of/);
-      await sql(unlogged('UPDATE t SET a = 0'));
-      const repairing = startCli(['verify', file, '--repair'], { cwd: folder });
-      await repairing.logged(/The pipeline runs, but is not reading/);
-      proxy.refuse(false);
-      expect(await repairing.exit).toMatchObject({
-        code: 0,
-        stderr: expect.not.stringContaining('not running'),
-      });
-      expect(await run.kill('SIGTERM')).toMatchObject({ code: 0 });
-      await expectMirror('t');
-    });
+    slowTest(
+      '--repair waits for a pipeline that is between two attempts, and does not fence it',
+      async () => {
+        const { sql, start, configure, file, folder, warehouse, expectMirror } = await newPipeline(
+          server(),
+          TWO_ROWS,
+        );
+        const proxy = await startProxy(server().port);
+        configure({ source: { port: proxy.port, 'connect.max-retries': 0 } });
+        const run = start();
+        await run.waitFor('it is copied', () => momentOf(warehouse).t?.complete);
+        configure();
+        proxy.refuse(true);
+        await run.logged(/Retry 2 of/);
+        await sql(unlogged('UPDATE t SET a = 0'));
+        const repairing = startCli(['verify', file, '--repair'], { cwd: folder });
+        await repairing.logged(/The pipeline runs, but is not reading/);
+        proxy.refuse(false);
+        expect(await repairing.exit).toMatchObject({
+          code: 0,
+          stderr: expect.not.stringContaining('not running'),
+        });
+        expect(await run.kill('SIGTERM')).toMatchObject({ code: 0 });
+        await expectMirror('t');
+      },
+    );
 
     test('says what it could not compare, and does not repair without the state', async () => {
       const { sql, catchUp, verify } = await newPipeline(server(), TWO_ROWS, EVOLVE);

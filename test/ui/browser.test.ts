@@ -6,6 +6,7 @@ import { jsonLines } from '../engine/harness.ts';
 import { runCli } from '../support/cli.ts';
 import { CDC_USER } from '../support/mysql-server.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { dashboardOf, HOSTILE, SCRIPT, START, startJob } from './support.ts';
 
 const eventually = <T>(read: () => Promise<T>) => expect.poll(read, { timeout: 60_000 });
@@ -116,7 +117,7 @@ describe.skipIf(!inject('chromium'))('in Chromium', () => {
   });
 
   describeWithMySql('a pipeline', (server) => {
-    test("shows each table's snapshot, lag and schema changes, and no password", async () => {
+    slowTest("shows each table's snapshot, lag and schema changes, and no password", async () => {
       const pipeline = await newPipeline(
         server(),
         `CREATE TABLE a (id INT PRIMARY KEY); INSERT INTO a SELECT n FROM ${numbers(5000)};

@@ -9,6 +9,7 @@ import { changingParallelism } from '../support/parallelism.ts';
 import { describeWithS3, download, s3Environment } from '../support/s3.ts';
 import { QUICK_FAULTS, startS3Proxy } from '../support/s3-proxy.ts';
 import { dice, scaled } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { tempFolder } from '../support/workspace.ts';
 import { LEDGER } from './ledger.mjs';
 import { expectWholeLedger, filesIn, orphanCount, retaining } from './support.ts';
@@ -75,7 +76,7 @@ test.each([
   expect(kills).toBeGreaterThanOrEqual(scaled(2, count));
 });
 
-test('a disk that fills up at any write stops the run, and the next one goes on', async () => {
+slowTest('a disk that fills up at any write stops the run, and the next one goes on', async () => {
   const { folder, table, finish, restore } = await prepared();
   let failures = 0;
   for (const at of stepsOf(3, 30)) {

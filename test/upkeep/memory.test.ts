@@ -9,10 +9,11 @@ import { MEASURING, peakMbOf, startCli } from '../support/cli.ts';
 import { paimonCheck } from '../support/paimon.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';
 import { scaled } from '../support/scale.ts';
+import { slowTest } from '../support/slow-test.ts';
 import { tempFolder } from '../support/workspace.ts';
 import { open } from './support.ts';
 
-test('read and compact need little memory, however much of a table overlaps', async () => {
+slowTest('read and compact need little memory, however much of a table overlaps', async () => {
   const [runs, rowsOfRun] = [scaled(12, 200), scaled(10_000, 20_000)];
   const warehouse = tempFolder();
   const sink = await openSink(warehouse, { bucket: '1', 'write-only': 'true' });
@@ -58,7 +59,7 @@ test('a table that is copied lets go of its buffer', async () => {
 });
 
 describeWithMySql('many tables in one pipeline', (server) => {
-  test('share one write buffer, and need less than 1 GB', async () => {
+  slowTest('share one write buffer, and need less than 1 GB', async () => {
     const [tables, rows, rounds] = [
       range(scaled(20, 500)).map((n) => `t${n}`),
       scaled(200, 10_000),
