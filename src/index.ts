@@ -47,6 +47,7 @@ export type {
   SinkContext,
   SinkWriter,
   WriterContext,
+  WriterTime,
 } from './runtime/contracts/sink.ts';
 export type { Source, SourceBatch, SourceContext, SourceReader } from './runtime/contracts/source.ts';
 export { validated } from './runtime/contracts/validated.ts';

@@ -7,7 +7,7 @@ export interface Batch {
   readonly times: ArrayLike<number> | undefined;
   /**
    * Pairs of a position and a mark, which comes before the record at that position. A mark is a
-   * watermark, `IDLE` or `END`. None is ever merged with the next, so batch sizes change no result.
+   * watermark, `IDLE`, `END` or `TRANSACTION_END`. None is ever merged with the next, so batch sizes change no result.
    */
   readonly marks: ArrayLike<number>;
 }
@@ -16,6 +16,8 @@ export interface Batch {
 export const IDLE = NaN;
 /** The final watermark. */
 export const END = Infinity;
+/** A transaction of the source ends here. It says nothing of event time. */
+export const TRANSACTION_END = -Number.MAX_VALUE;
 
 export const MAIN_PORT = '';
 export const LATE_PORT = 'late';
@@ -65,6 +67,15 @@ export class BatchBuilder {
   carryMarks(marks: ArrayLike<number>, next: number, position: number): number {
     for (; next < marks.length && marks[next]! <= position; next += 2) this.mark(marks[next + 1]!);
     return next;
+  }
+
+  append({ records, times, marks }: Batch): void {
+    let next = 0;
+    for (let index = 0; index < records.length; index++) {
+      next = this.carryMarks(marks, next, index);
+      this.add(records[index], times ? times[index]! : NaN);
+    }
+    this.carryMarks(marks, next, records.length);
   }
 
   take(): Batch {

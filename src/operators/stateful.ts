@@ -7,7 +7,7 @@ import type { Key } from '../state/keys.ts';
 import { LOOKAHEAD, Lookahead, type NO_KEY } from '../state/lookahead.ts';
 import { StateStore } from '../state/store.ts';
 import { type Agenda, earliest } from './agenda.ts';
-import { type Batch, BATCH_RECORDS, EMPTY_BATCH, END, LATE_PORT } from './batch.ts';
+import { type Batch, BATCH_RECORDS, EMPTY_BATCH, END, LATE_PORT, TRANSACTION_END } from './batch.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
 import { StepOutputs } from './step-outputs.ts';
 import { Tally } from './tally.ts';
@@ -131,7 +131,7 @@ export abstract class StatefulOperator implements Operator {
         }
         if (next === marks.length) break;
         const mark = marks[next + 1]!;
-        if (mark > this.watermark) {
+        if (mark > this.watermark && mark !== TRANSACTION_END) {
           this.watermark = mark;
           if (mark === END) yield* this.#finish();
           else {

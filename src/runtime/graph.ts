@@ -5,6 +5,7 @@ import type { Sieve } from '../operators/cep/sieve.ts';
 import type { Combiner } from '../operators/window/combiner.ts';
 import type { Sink } from './contracts/sink.ts';
 import type { Source } from './contracts/source.ts';
+import { MAIN_PORT } from '../operators/batch.ts';
 
 /** A job as plain data. Every node comes after its inputs. */
 export interface JobGraph {
@@ -32,6 +33,8 @@ export interface Edge {
 }
 
 const STATEFUL_SORTS = ['process', 'reduce', 'window', 'intervalJoin', 'match'] as const;
+const TIMED_SORTS: readonly string[] = ['window', 'intervalJoin', 'match'];
+
 export type StatefulSort = (typeof STATEFUL_SORTS)[number];
 
 export interface StepNode {
@@ -86,6 +89,27 @@ export function sinksAfter(graph: JobGraph, id: string): SinkNode[] {
   for (const node of graph.nodes)
     if (node.kind !== 'source' && node.inputs.some(({ from }) => reached.has(from))) reached.add(node.id);
   return nodesOf(graph, 'sink').filter((sink) => reached.has(sink.id));
+}
+
+/** Whether the records on an edge belong to transactions of a source. Results that wait for time belong to none. */
+export function hasTransactions(graph: JobGraph, { from, port }: Edge): boolean {
+  const node = graph.nodes.find(({ id }) => id === from)!;
+  if (node.kind === 'source') return node.source.hasTransactions === true && port === MAIN_PORT;
+  return (
+    node.kind === 'step' &&
+    !TIMED_SORTS.includes(node.operator) &&
+    transactionalInputs(graph, node).length > 0
+  );
+}
+
+export function transactionalInputs(graph: JobGraph, node: StepNode | SinkNode): Edge[] {
+  const broadcastSide = node.kind === 'step' ? node.broadcastSide : undefined;
+  return node.inputs.filter((edge) => edge.side !== broadcastSide && hasTransactions(graph, edge));
+}
+
+/** Most sinks have no use for marks, which are then not sent to them. */
+export function takesMarks(node: StepNode | SinkNode): boolean {
+  return node.kind === 'step' || node.sink.usesEventTime === true || node.sink.keepsTransactions === true;
 }
 
 /** The smallest `maxRecords` of the steps behind a node. */

@@ -17,6 +17,7 @@ import type { Plan, Seat } from './plan.ts';
 import type { Crew, SinkWriter } from './contracts/sink.ts';
 import { type AddStateFile, type StateFileReader, StepKeeper } from './checkpoints/step-state.ts';
 import { Task } from './task.ts';
+import { SinkInput } from './sink-input.js';
 
 /** What a lane starts from. It is plain data, as it may go to another thread. */
 export interface LaneSetup {
@@ -60,7 +61,7 @@ export class Lane {
   readonly tasks = new Map<number, Task>();
   published: Published;
   readonly #heads = new Map<string, SourceHead>();
-  readonly #writers = new Map<string, SinkWriter<unknown>>();
+  readonly #sinks = new Map<string, SinkInput>();
   readonly #keepers = new Map<string, StepKeeper>();
 
   constructor(
@@ -79,7 +80,7 @@ export class Lane {
     const parts = {
       heads: this.#heads,
       operators: this.operators,
-      writers: this.#writers,
+      sinks: this.#sinks,
       restored: this.setup.restored.nodes,
     };
     for (const stage of new Set(nodes.map(({ id }) => plan.stageOf(id))))
@@ -114,7 +115,7 @@ export class Lane {
     for (const node of nodes.filter((it) => it.kind === 'sink')) {
       meter.turnTo(meter.of(node.id));
       const staged = await within(labelOf(node), async () => {
-        const description = await this.#writers.get(node.id)!.prepare?.(checkpointId);
+        const description = await this.#sinks.get(node.id)!.writer.prepare?.(checkpointId);
         return description === undefined ? [] : [encodeValue(description, 'staged')];
       });
       parts.set(node.id, { kind: 'sink', staged });
@@ -125,7 +126,7 @@ export class Lane {
 
   writersOf(stage: number): [SinkNode, SinkWriter<unknown>][] {
     return this.#nodesOf(stage).flatMap((node) =>
-      node.kind === 'sink' ? [[node, this.#writers.get(node.id)!]] : [],
+      node.kind === 'sink' ? [[node, this.#sinks.get(node.id)!.writer]] : [],
     );
   }
 
@@ -196,7 +197,8 @@ export class Lane {
   async #openSink(node: SinkNode): Promise<void> {
     const { restored, receipts } = this.setup;
     const receipt = receipts.get(node.id);
-    const writer = await node.sink.openWriter({
+    const sink = new SinkInput(this.plan.graph, node);
+    const writer = await sink.open({
       ...this.contextOf(node.id),
       stateId: restored.stateId,
       attempt: restored.id,
@@ -205,7 +207,8 @@ export class Lane {
       receipt: receipt && decodeValue(receipt),
       published: () => this.published.get(node.id)!,
     });
-    this.#writers.set(node.id, this.host.closer.add(labelOf(node), writer));
+    this.host.closer.add(labelOf(node), writer);
+    this.#sinks.set(node.id, sink);
   }
 
   #operatorContext(id: string): OperatorContext {

@@ -136,7 +136,9 @@ export class SourceInput {
       Object.isFrozen(position) ? { frozen: position } : encodeValue(position, 'position'),
     );
     this.done = caughtUp && this.context.untilCaughtUp;
-    return batch;
+    return this.node.source.hasTransactions && !batch.transactionEnds
+      ? { ...batch, transactionEnds: [batch.records.length] }
+      : batch;
   }
 }
 

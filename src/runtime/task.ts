@@ -1,26 +1,19 @@
-import { within } from '../base/errors.ts';
-import {
-  type Batch,
-  BATCH_RECORDS,
-  EMPTY_BATCH,
-  MAIN_PORT,
-  oneByOne,
-  REJECTED_PORT,
-} from '../operators/batch.ts';
+import { type Batch, EMPTY_BATCH, MAIN_PORT, oneByOne, REJECTED_PORT } from '../operators/batch.ts';
 import type { Emission, Operator } from '../operators/operator.ts';
-import { alignment } from '../operators/time/alignment.ts';
-import type { Opened, SourceHead, SplitNews } from '../operators/time/source-head.ts';
+import { piecesOf, type Opened, type SourceHead, type SplitNews } from '../operators/time/source-head.ts';
 import { Combined } from '../operators/window/combiner.ts';
 import type { NodeState, StepState } from './checkpoints/checkpoint.ts';
 import type { Parcel, Piece, TaskId } from './exchange/channel.ts';
 import type { Outbox } from './exchange/outbox.ts';
 import { unpack } from './exchange/packing.ts';
 import { Partitioner } from './exchange/partitioner.ts';
-import { labelOf, type SinkNode, type StepNode } from './graph.ts';
+import { sinksAfter, takesMarks, transactionalInputs, type SinkNode, type StepNode } from './graph.ts';
 import type { Plan, Route } from './plan.ts';
 import { rejoins } from './rejoining.ts';
-import type { SinkWriter } from './contracts/sink.ts';
 import { TaskMeter } from './task-meter.ts';
+import { mergedMarks } from '../operators/time/merged-marks.js';
+import { acceptTransactions } from '../operators/transactions.ts';
+import type { SinkInput } from './sink-input.ts';
 
 /** Work that stops only to have something awaited, so that a batch costs no promise unless it must wait. */
 type Work = Iterable<Promise<void>>;
@@ -37,7 +30,7 @@ type Consumer = (batch: Batch) => Work;
 export interface TaskParts {
   readonly heads: ReadonlyMap<string, SourceHead>;
   readonly operators: ReadonlyMap<string, Operator>;
-  readonly writers: ReadonlyMap<string, SinkWriter<unknown>>;
+  readonly sinks: ReadonlyMap<string, SinkInput>;
   readonly restored: ReadonlyMap<string, NodeState>;
   /** `breathe` is awaited between batches, so that timers and I/O get a turn during long work. */
   readonly clock: { breathe(): Promise<void> | undefined };
@@ -52,11 +45,13 @@ export class Task {
   readonly meter: TaskMeter;
   /** By node id and port. */
   readonly #outlets = new Map<string, Map<string, Outlet>>();
-  /** Small batches for each sink, gathered so that delivery one by one does not reach it. */
-  readonly #gathered = new Map<SinkNode, unknown[]>();
+  /** Whether small batches are gathered for each sink, so that delivery one by one does not reach it. */
   #gathers = false;
+  readonly #sinks: SinkInput[];
   /** The sources whose rejected records meet their others again. */
   readonly #partedSources = new Set<string>();
+  /** The sources whose transactions a sink wants whole. */
+  readonly #transactionalSources: ReadonlySet<string>;
   /** By route and sending lane, where the batches from a channel go. */
   readonly #inlets = new Map<string, Consumer>();
   readonly #partitioners: Partitioner[] = [];
@@ -71,6 +66,14 @@ export class Task {
     const isOwn = ([node]: [string, unknown]): boolean => plan.stageOf(node) === id.stage;
     [this.#heads, this.#operators] = [[...parts.heads].filter(isOwn), [...parts.operators].filter(isOwn)];
     const nodes = plan.nodesAt(id);
+    this.#sinks = [...parts.sinks].filter(isOwn).map(([, sink]) => sink);
+    const isWanted = (source: string): boolean =>
+      sinksAfter(plan.graph, source).some(({ sink }) => sink.keepsTransactions);
+    this.#transactionalSources = new Set(
+      nodes.flatMap((node) =>
+        node.kind === 'source' && node.source.hasTransactions && isWanted(node.id) ? [node.id] : [],
+      ),
+    );
     this.meter = new TaskMeter(plan, id);
     for (const node of nodes) if (node.kind === 'step') this.#connect(node);
     for (const route of plan.routes) {
@@ -91,9 +94,18 @@ export class Task {
     const head = this.parts.heads.get(sourceId)!;
     this.meter.turnTo(this.meter.of(sourceId));
     if (news === 'end') return this.#run(this.#route(sourceId, head.end()));
-    const pieces =
-      this.#partedSources.has(sourceId) && news.records.length > 1 ? recordByRecord(news) : [news];
-    for (const piece of pieces) await this.#run(this.#route(sourceId, head.accept(piece)));
+    const isParted = this.#partedSources.has(sourceId) && news.records.length > 1;
+    for (const piece of isParted
+      ? piecesOf(
+          news,
+          news.records.map((_, index) => index + 1),
+        )
+      : [news]) {
+      const batches = this.#transactionalSources.has(sourceId)
+        ? acceptTransactions(head, piece)
+        : head.accept(piece);
+      await this.#run(this.#route(sourceId, batches));
+    }
   }
 
   /** Takes what has come through the channel from a lane. */
@@ -137,7 +149,7 @@ export class Task {
 
   async #run(work: Work): Promise<void> {
     for (const wait of work) await wait;
-    for (const sink of this.#gathered.keys()) await this.#flush(sink);
+    for (const sink of this.#sinks) if (!sink.isEmpty) await this.#flush(sink);
     this.meter.rest();
   }
 
@@ -192,21 +204,26 @@ export class Task {
 
   #connect(node: StepNode | SinkNode): void {
     const routes = this.plan.routes.filter(({ to }) => to === node);
-    const operator = this.parts.operators.get(node.id)!;
+    const [operator, sink] = [this.parts.operators.get(node.id), this.parts.sinks.get(node.id)];
     const own = this.meter.of(node.id);
-    const alignRoute = alignment(routes.length, false);
-    for (const route of routes) {
+    const [transactional, ...moreTransactional] = transactionalInputs(this.plan.graph, node);
+    const mergeRoute = mergedMarks(takesMarks(node) ? routes.length : 1, false);
+    for (const [index, route] of routes.entries()) {
       const lanes = this.plan.senders(route, this.id.lane);
       if (lanes.length === 0) continue;
-      const [withOtherRoutes, alignLane] = [alignRoute(), alignment(lanes.length, true)];
+      const withOtherRoutes = mergeRoute(
+        node.inputs[index] === transactional && moreTransactional.length === 0,
+      );
+      const mergeLane = mergedMarks(takesMarks(node) ? lanes.length : 1, true);
       for (const lane of lanes) {
-        const withOtherLanes = alignLane();
+        const withOtherLanes = mergeLane();
         const consume: Consumer = (batch) => {
           own.took(batch);
           this.meter.turnTo(own);
-          return node.kind === 'sink'
-            ? this.#write(node, batch.records)
-            : this.#route(node.id, operator.process(withOtherRoutes(withOtherLanes(batch)), route.side));
+          const merged = withOtherRoutes(withOtherLanes(batch));
+          return sink
+            ? this.#write(sink, merged)
+            : this.#route(node.id, operator!.process(merged, route.side));
         };
         if (route.isChained) this.#outlet(route.from, route.port).consumers.push(consume);
         else this.#inlets.set(`${route.id}/${lane}`, consume);
@@ -238,41 +255,13 @@ export class Task {
     return outlet;
   }
 
-  #write(sink: SinkNode, records: readonly unknown[]): Work {
-    if (records.length === 0) return [];
-    if (!this.#gathers) return [this.#hand(sink, records)];
-    const gathered = this.#gathered.get(sink) ?? [];
-    for (const record of records) gathered.push(record);
-    this.#gathered.set(sink, gathered);
-    return gathered.length < BATCH_RECORDS ? [] : [this.#flush(sink)];
+  #write(sink: SinkInput, batch: Batch): Work {
+    sink.add(batch, this.#gathers);
+    return (this.#gathers ? sink.isFull : !sink.isEmpty) ? [this.#flush(sink)] : [];
   }
 
-  #flush(sink: SinkNode): Promise<void> {
-    const records = this.#gathered.get(sink)!;
-    this.#gathered.delete(sink);
-    return this.#hand(sink, records);
+  #flush(sink: SinkInput): Promise<void> {
+    this.meter.turnTo(this.meter.of(sink.node.id));
+    return sink.flush();
   }
-
-  #hand(sink: SinkNode, records: readonly unknown[]): Promise<void> {
-    this.meter.turnTo(this.meter.of(sink.id));
-    return within(labelOf(sink), () => this.parts.writers.get(sink.id)!.write(records));
-  }
-}
-
-function recordByRecord({
-  records,
-  watermark,
-  idle,
-  deadLetters,
-  originOf,
-  ...common
-}: SplitNews<unknown>): SplitNews<unknown>[] {
-  return [
-    ...records.map((record, index) => ({
-      ...common,
-      records: [record],
-      originOf: originOf && (() => originOf(index)),
-    })),
-    { ...common, records: [], watermark, idle, deadLetters },
-  ];
 }

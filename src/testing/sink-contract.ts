@@ -129,6 +129,7 @@ class Scenario<T> {
     };
     yield* publish(this.#saved.pending);
     const writer = await sink.openWriter({
+      eventTime: () => ({ watermark: -Infinity, isIdle: true }),
       signal: new AbortController().signal,
       ...context,
       receipt: decodedReceipt(),

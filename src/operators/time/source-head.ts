@@ -21,10 +21,30 @@ export interface SplitNews<T> {
   readonly watermark?: number;
   /** The split has no more for now, and stops holding the watermark back until it has. */
   readonly idle?: boolean;
+  /**
+   * For a source that `hasTransactions`: after how many of these records each one ends, ascending. Without it, one ends with
+   * each batch that has a position.
+   */
+  readonly transactionEnds?: readonly number[];
   /** For messages and dead letters. It is asked only about bad records, and before the next read. */
   readonly originOf?: (index: number) => RecordOrigin;
   /** @internal What the reader has rejected on its way to these records. */
   readonly deadLetters?: readonly DeadLetter[];
+}
+
+/** Cuts a batch after each of these counts of records. A last piece has the rest, and what follows the records. */
+export function piecesOf(news: SplitNews<unknown>, cuts: readonly number[]): SplitNews<unknown>[] {
+  const { records, split, caughtUp, holdWatermark, originOf } = news;
+  const ends = new Set(news.transactionEnds);
+  return [...cuts, records.length].map((to, index) => {
+    const from = cuts[index - 1] ?? 0;
+    return {
+      ...(index === cuts.length ? news : { split, caughtUp, holdWatermark }),
+      records: records.slice(from, to),
+      transactionEnds: ends.has(to) ? [to - from] : [],
+      originOf: originOf && ((at) => originOf(from + at)),
+    };
+  });
 }
 
 export interface KnownSplit<T> {

@@ -16,6 +16,10 @@ export interface Sink<T, Staged = unknown, Receipt = unknown> {
   readonly parallel?: boolean;
   /** True if it has a committer and can repeat records all the same. */
   readonly atLeastOnce?: boolean;
+  /** True if its writers want the `transactionEnds` of `write`. */
+  readonly keepsTransactions?: boolean;
+  /** True if its writers ask their context for `eventTime`. */
+  readonly usesEventTime?: boolean;
   /** @internal Called when `runJob` is over, with its failure if it had one. */
   ended?(failure: { error: unknown } | undefined): void;
   /** @internal Whether it has work for a crew. A cluster starts none otherwise. */
@@ -57,14 +61,28 @@ export interface WriterContext<Receipt> extends SinkContext {
   readonly receipt: Receipt | undefined;
   /** The id of a checkpoint up to which all that was staged is known to be published. */
   readonly published: () => number;
+  /** For a sink that `usesEventTime`: how far this writer's input has come. In `prepare`, it covers all that was written. */
+  readonly eventTime: () => WriterTime;
   /** Aborted when the attempt ends. `close` comes only after a `write` is over, so waits in one should heed this. */
   readonly signal: AbortSignal;
 }
 
+export interface WriterTime {
+  /** `-Infinity` at first, and `Infinity` at the end of input. */
+  readonly watermark: number;
+  /** An idle input holds no other writer back. One without event time is always idle. */
+  readonly isIdle: boolean;
+}
+
 /** Calls on one writer never overlap, except that `prepare` and `close` can come while `settle` or `catchUp` waits. */
 export interface SinkWriter<T, Staged = unknown> {
-  /** The job waits for a returned promise. Other steps may share the array and the records: change neither. */
-  readonly write: (records: readonly T[]) => void | Promise<void>;
+  /**
+   * The job waits for a returned promise. Other steps may share the array and the records: change neither.
+   *
+   * `transactionEnds` is given to a sink that `keepsTransactions`, if its records come in transactions. It says after how
+   * many of these records one is known to end. One also ends before each `prepare`.
+   */
+  readonly write: (records: readonly T[], transactionEnds?: readonly number[]) => void | Promise<void>;
   /** Makes all that was written since the last call durable. Returns undefined if there is nothing to publish. */
   prepare?(checkpointId: number): Staged | undefined | Promise<Staged | undefined>;
   /**

@@ -19,6 +19,8 @@ export interface Source<T, Position = unknown> {
   listSplits?(): readonly string[] | Promise<readonly string[]>;
   /** Its records are changes, which mean something else in another order. */
   readonly ordered?: boolean;
+  /** Its records come in transactions, which a sink may want whole. See `transactionEnds` of its batches. */
+  readonly hasTransactions?: boolean;
   /** False if it cannot go back to a saved position. A job that has an exactly-once sink behind it is told so. */
   readonly canRewind?: boolean;
   /** @internal Called when `runJob` is over. */
@@ -65,6 +67,11 @@ export interface SourceReader<T, Position = unknown> {
    * before them. A `read` may be waiting. A crash can come before the call, and the next checkpoint waits for it.
    */
   checkpointed?(positions: ReadonlyMap<string, Position>): void | Promise<void>;
+  /**
+   * For a job with `maxDrift`: these splits are too far ahead in event time, so give no more of them for now. Each call
+   * replaces the last, and a `read` may be waiting. Without it, the job can only pause the reader as a whole.
+   */
+  pause?(splits: ReadonlySet<string>): void;
   /** Called once, perhaps while a `read` is waiting. What that read returns is discarded. */
   close?(): void | Promise<void>;
 }

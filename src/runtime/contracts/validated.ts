@@ -24,9 +24,10 @@ export function validated<T, Position>(
       `The schema is ${show(schema)}. Give a Standard Schema, such as one of zod or valibot.`,
     );
   const validate = (value: unknown): Result<T> | Promise<Result<T>> => standard.validate(value);
-  const { ordered, canRewind } = source;
+  const { ordered, hasTransactions, canRewind } = source;
   return {
     ordered,
+    hasTransactions,
     canRewind,
     ended: () => source.ended?.(),
     listSplits: source.listSplits?.bind(source),
@@ -42,6 +43,7 @@ export function validated<T, Position>(
           return batch === 'end' ? batch : validatedBatch(batch, validate, context);
         },
         checkpointed: (positions) => reader.checkpointed?.(positions),
+        pause: reader.pause?.bind(reader),
         close: () => reader.close?.(),
       };
     },
@@ -92,7 +94,12 @@ async function validatedBatch<T, Position>(
       places.push(index);
     }
   }
-  return { ...batch, records, originOf: (index) => originOf(places[index]!) };
+  let kept = 0;
+  const transactionEnds = batch.transactionEnds?.map((end) => {
+    while (places[kept]! < end) kept++;
+    return kept;
+  });
+  return { ...batch, records, transactionEnds, originOf: (index) => originOf(places[index]!) };
 }
 
 function reasonOf(issues: readonly StandardSchemaV1.Issue[]): string {

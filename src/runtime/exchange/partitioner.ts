@@ -3,7 +3,7 @@ import type { Batch, BatchBuilder } from '../../operators/batch.ts';
 import type { Sieve } from '../../operators/cep/sieve.ts';
 import type { Combiner } from '../../operators/window/combiner.ts';
 import { type Key, keyGroup, keyId } from '../../state/keys.ts';
-import { labelOf, type StepNode } from '../graph.ts';
+import { labelOf, takesMarks, type StepNode } from '../graph.ts';
 import { laneOfGroup, type Route } from '../plan.ts';
 import type { ChannelWriter } from './outbox.ts';
 
@@ -21,6 +21,7 @@ export class Partitioner {
 
   deal({ records, times, marks }: Batch): void {
     const { route, combiner } = this;
+    const sendsMarks = takesMarks(route.to);
     let builders = this.#builders(false);
     let index = 0;
     try {
@@ -31,8 +32,7 @@ export class Partitioner {
         const mark = marks[next + 1];
         if (combiner && (mark === undefined ? combiner.isFull : combiner.isDueAt(mark)))
           builders = this.drain();
-        // A sink has no use for marks.
-        if (mark === undefined || route.to.kind === 'sink') continue;
+        if (mark === undefined || !sendsMarks) continue;
         combiner?.note(mark);
         this.sieve?.note(mark);
         for (const builder of builders) builder.mark(mark);

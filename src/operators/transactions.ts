@@ -1,0 +1,18 @@
+import { type Batch, BatchBuilder, MAIN_PORT, TRANSACTION_END } from './batch.ts';
+import { piecesOf, type SourceHead, type SplitNews } from './time/source-head.ts';
+
+/** Gives the batches of a source, with a mark at the end of each transaction. */
+export function acceptTransactions(head: SourceHead, news: SplitNews<unknown>): Batch[] {
+  const { transactionEnds = [] } = news;
+  const main = new BatchBuilder();
+  const others: Batch[] = [];
+  // Piece by piece, since the head may leave records out.
+  for (const [index, piece] of piecesOf(news, transactionEnds).entries()) {
+    for (const batch of head.accept(piece)) {
+      if (batch.port === MAIN_PORT) main.append(batch);
+      else others.push(batch);
+    }
+    if (index < transactionEnds.length) main.mark(TRANSACTION_END);
+  }
+  return [main.take(), ...others];
+}
