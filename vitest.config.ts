@@ -13,7 +13,7 @@ function memoryFolder() {
 /** These need no server, JVM or browser, and take about two minutes together. */
 const QUICK = [
   'cep/{integer-text,refusals}',
-  'connectors/{bad-records,in-process}',
+  'connectors/{bad-records,batch-sink,in-process,unrewindable}',
   'engine/!(manual|import-direction|types)',
   'examples/fraud-rules',
   'expression/!(exact)',
@@ -24,7 +24,7 @@ const QUICK = [
   'mysql/{archive,change-options,gtid-set,statement,ddl/apply,ddl/crafted-events}',
   'paimon/{commits,merge,read,refusals}',
   'paimon-jobs/{follow,sink,values}',
-  'parallel/{migration,splits,threads}',
+  'parallel/{alignment,migration,splits,threads}',
   'pipeline/{demo,flink-cdc-keys,pipeline-file}',
   'routing/properties',
   's3/options',

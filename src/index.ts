@@ -22,15 +22,18 @@ export { runJob } from './hosts/run-job.ts';
 export type { RunOptions } from './hosts/run-options.ts';
 export type { RunResult } from './hosts/run-result.ts';
 export type { BadRecord, DeadLetter } from './operators/dead-letters.ts';
-export type { StepContext } from './operators/operator.ts';
+export type { FailedRecord } from './operators/failed-records.ts';
+export type { SetAsideRecord, StepContext } from './operators/operator.ts';
 export type { Timer } from './operators/timers.ts';
 export {
   calendarDays,
   countWindow,
+  customWindows,
   globalWindow,
   session,
   sliding,
   tumbling,
+  type WindowBounds,
   type Windows,
 } from './operators/window/assigners.ts';
 export { type Evictor, evictors } from './operators/window/evictors.ts';

@@ -11,19 +11,24 @@ import type { Stream } from './stream.ts';
 import { type TimeOptions, timeSettings } from './time-options.ts';
 
 /** What `defineJob` returns. Export it as the default for `tailrace run`, or pass it to `runJob`. */
-export interface Job {
+export interface Job<Sources = unknown> {
   readonly name: string;
+  /** Only carries the type, and is never set. */
+  readonly sources?: Sources;
 }
+
+/** By id, the records of each source. A job that declares them has `from` and `feed` checked by the compiler. */
+export type AnySources = Record<string, unknown>;
 
 /** If `deadLetters` leads to a sink, bad records go there. Otherwise the first one stops the job. */
 export type SourceStream<T> = Stream<T> & { readonly deadLetters: Stream<DeadLetter> };
 
-export interface JobBuilder {
+export interface JobBuilder<Sources = AnySources> {
   /** `id` names the source's state, so keep it the same from run to run. */
-  from<T, Position>(id: string, source: Source<T, Position>): SourceStream<T>;
+  from<T, Position>(id: keyof Sources & string, source: Source<T, Position>): SourceStream<T>;
   /** The records get event time. `rejected` has those whose time is invalid or too far ahead. */
   from<T, Position>(
-    id: string,
+    id: keyof Sources & string,
     source: Source<T, Position>,
     options: TimeOptions<T>,
   ): SourceStream<T> & { readonly rejected: Stream<T> };
@@ -32,7 +37,10 @@ export interface JobBuilder {
 const GRAPH = Symbol.for('tailrace.graph');
 
 /** Describes a job. Nothing is opened or read until it runs. */
-export function defineJob(name: string, build: (job: JobBuilder) => void): Job {
+export function defineJob<Sources = AnySources>(
+  name: string,
+  build: (job: JobBuilder<Sources>) => void,
+): Job<NoInfer<Sources>> {
   checkName(name, 'defineJob()');
   const graph = new GraphBuilder(name);
   const result: unknown = build({
@@ -43,7 +51,7 @@ export function defineJob(name: string, build: (job: JobBuilder) => void): Job {
           `from("${id}", ...) needs a source, such as files.read(path), as its second argument.`,
         );
       }
-      const time = options === undefined ? undefined : timeSettings(options);
+      const time = options === undefined ? undefined : timeSettings(options, 'from()');
       graph.add({ kind: 'source', id, source, time });
       const aside = (port: string, what: string): GraphStream =>
         new GraphStream(flowFrom(graph, id, `the ${what} of "${id}" have none`, port));

@@ -34,7 +34,7 @@ export interface KeyedStream<K, T> {
     step: KeyedDeclarations<S, Own, O, KeyedContext<K, S, Own, O>, FromTimer> & {
       onRecord(record: T, ctx: KeyedContext<K, S, Own, O>): Emitted<FromRecord>;
     },
-  ): ProcessedStream<FromRecord | FromTimer, O>;
+  ): ProcessedStream<FromRecord | FromTimer, O, T>;
   window<Bounded extends boolean, State>(
     windows: Windows<T, Bounded>,
     options?: WindowOptions<T, State>,
@@ -77,7 +77,7 @@ export interface KeyedPair<K, Left, Right> {
       onLeft(record: Left, ctx: KeyedContext<K, S, Own, O>): Emitted<FromLeft>;
       onRight(record: Right, ctx: KeyedContext<K, S, Own, O>): Emitted<FromRight>;
     },
-  ): ProcessedStream<FromLeft | FromRight | FromTimer, O>;
+  ): ProcessedStream<FromLeft | FromRight | FromTimer, O, Sided<Left, Right>>;
   intervalJoin(
     id: string,
     interval: IntervalOptions,
@@ -108,5 +108,5 @@ export interface KeyedWithBroadcast<K, T, Rule> {
         ctx: ProcessContext<Own, O> & Broadcasting<B> & ReachingKeys<KeyedContext<K, S, Own, O>>,
       ): Emitted<FromRule>;
     },
-  ): ProcessedStream<FromRecord | FromRule | FromTimer, O>;
+  ): ProcessedStream<FromRecord | FromRule | FromTimer, O, T>;
 }

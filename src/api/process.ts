@@ -3,7 +3,7 @@ import type { Lifecycle } from '../operators/operator.ts';
 import type { Timer } from '../operators/timers.ts';
 import type { StateDeclaration } from '../state/kinds/declarations.ts';
 import type { MapState, ReadonlyMapState } from '../state/kinds/handles.ts';
-import type { Stream } from './stream.ts';
+import type { OnError, Stream, StreamWithDeadLetters } from './stream.ts';
 
 /** What `sideOutput()` returns. It only carries a type. */
 export interface SideOutput<T> {
@@ -33,7 +33,7 @@ type RecordOf<Output> = Output extends SideOutput<infer T> ? T : never;
 /** A callback's output: nothing, an array, or a generator. */
 export type Emitted<T> = Iterable<T> | void;
 
-export type ProcessedStream<T, O> = Stream<T> & {
+export type ProcessedStream<T, O, In = unknown> = StreamWithDeadLetters<T, In> & {
   readonly outputs: { readonly [Name in keyof O]: Stream<RecordOf<O[Name]>> };
 };
 
@@ -70,7 +70,7 @@ export interface ReachingKeys<Context> {
   forEachKey(visit: (ctx: Context) => void): void;
 }
 
-export interface StepDeclarations<Own, O> extends Lifecycle {
+export interface StepDeclarations<Own, O> extends Lifecycle, Partial<OnError> {
   /** State of the step as a whole. */
   readonly operatorState?: Own;
   readonly outputs?: O;

@@ -52,12 +52,35 @@ export function codeOf(error: unknown): string | undefined {
 
 const PASSING_CODES = new Set(
   `EAGAIN EAI_AGAIN EBUSY ECONNABORTED ECONNREFUSED ECONNRESET EDQUOT EHOSTUNREACH EIO EMFILE
-   ENETDOWN ENETUNREACH ENFILE ENOSPC EPIPE ESTALE ETIMEDOUT`.split(/\s+/),
+   ENETDOWN ENETUNREACH ENFILE ENOSPC ENOTFOUND EPIPE ESTALE ETIMEDOUT
+   UND_ERR_BODY_TIMEOUT UND_ERR_CONNECT_TIMEOUT UND_ERR_HEADERS_TIMEOUT UND_ERR_SOCKET`.split(/\s+/),
 );
 
+/** Causes can form a circle. */
+const MAX_CAUSES = 5;
+
+/** `fetch` and many clients put the system's error in `cause`. The kind of an error of ours overrules its causes. */
 export function isTransient(error: unknown): boolean {
-  if (error instanceof TailraceError) return error.kind === 'transient';
-  return PASSING_CODES.has(codeOf(error) ?? '');
+  for (const link of causeChain(error)) {
+    if (link instanceof TailraceError) return link.kind === 'transient';
+    // The name is that of `AbortSignal.timeout`.
+    if (PASSING_CODES.has(codeOf(link) ?? '') || (link as Error | null)?.name === 'TimeoutError') return true;
+  }
+  return false;
+}
+
+/** The error, its cause, and so on. */
+function causeChain(error: unknown): unknown[] {
+  const chain = [error];
+  for (let cause; chain.length <= MAX_CAUSES && (cause = (chain.at(-1) as Error | null | undefined)?.cause);)
+    chain.push(cause);
+  return chain;
+}
+
+/** Its message, and that of its last cause if it adds something, as it does to "fetch failed". */
+export function messageWithCause(error: unknown): string {
+  const [message, root] = [messageOf(error), messageOf(causeChain(error).at(-1))];
+  return error instanceof TailraceError || message.includes(root) ? message : `${message} (${root})`;
 }
 
 const NO_ACCESS = 'Give this user access to it, or use another path.';
@@ -72,7 +95,7 @@ const REMEDIES: Record<string, string> = {
 /** Its message, and what to do if the system has refused a path. */
 function withRemedy(error: unknown): string {
   const remedy = error instanceof Error && 'path' in error ? REMEDIES[codeOf(error) ?? ''] : undefined;
-  return remedy ? `${messageOf(error)}. ${remedy}` : messageOf(error);
+  return remedy ? `${messageOf(error)}. ${remedy}` : messageWithCause(error);
 }
 
 /** Says where an error from a step, source or sink arose, and keeps what the caller should do about it. */

@@ -4,6 +4,25 @@ import { MILLIS_PER_DAY } from './time-units.ts';
 /** Text such as `'500ms'`, `'5s'`, `'1m'`, `'2h'` or `'1d'`, or a number of milliseconds. */
 export type Duration = string | number;
 
+type Plural<Word extends string> = Word | `${Word}s`;
+type DurationUnit =
+  | ''
+  | 'ms'
+  | 's'
+  | 'm'
+  | 'h'
+  | 'd'
+  | Plural<'milli' | 'millisecond' | 'sec' | 'second' | 'min' | 'minute' | 'hour' | 'day'>;
+
+/** For a parameter: text that is known at compile time must spell a duration. */
+export type CheckedDuration<Given extends Duration> = Given extends string
+  ? string extends Given
+    ? Given
+    : Lowercase<Given> extends `${number}${'' | ' '}${DurationUnit}`
+      ? Given
+      : 'a duration such as 500ms, 5s, 1m, 2h or 1d'
+  : Given;
+
 const DURATION_UNITS: [RegExp, number][] = [
   [/^(|ms|millis?|milliseconds?)$/, 1],
   [/^(s|secs?|seconds?)$/, 1000],

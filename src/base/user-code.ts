@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { isTransient, located, messageOf, TailraceError } from './errors.ts';
+import { isTransient, located, messageWithCause, TailraceError } from './errors.ts';
 
 /** A user's value on one line, cut short. */
 export function show(value: unknown): string {
@@ -9,11 +9,22 @@ export function show(value: unknown): string {
   );
 }
 
+/** A user's value on one line, with nothing left out. */
+export function literal(value: unknown): string {
+  return inspect(value, {
+    depth: null,
+    maxArrayLength: null,
+    maxStringLength: null,
+    breakLength: Infinity,
+    compact: true,
+  });
+}
+
 /** Says where the user's code failed, and keeps what it threw. */
 export function userFailure(where: string, error: unknown): TailraceError {
   if (error instanceof TailraceError || isTransient(error)) return located(where, error);
   // Only the user's code runs here, so even a system error needs its stack.
-  return new TailraceError('user', `${where}: ${messageOf(error)}`, { cause: error });
+  return new TailraceError('user', `${where}: ${messageWithCause(error)}`, { cause: error });
 }
 
 /** What a user's function returned, unless it is a promise. */

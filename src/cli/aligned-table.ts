@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { printable } from '../base/log.ts';
 
 export interface Heading {
@@ -58,4 +59,13 @@ function terminalWidth(text: string): number {
   let width = 0;
   for (const char of text) width += ZERO_WIDTH.test(char) ? 0 : DOUBLE_WIDTH.test(char) ? 2 : 1;
   return width;
+}
+
+export async function printTable(
+  names: readonly string[],
+  rows: readonly string[][],
+  alignedRight: readonly string[] = [],
+): Promise<void> {
+  const headings = names.map((name) => ({ name, alignRight: alignedRight.includes(name) }));
+  for await (const text of alignedTable(headings, Readable.from([rows]))) process.stdout.write(text);
 }

@@ -11,6 +11,8 @@ import type { SavepointFlags } from './commands/savepoint.ts';
 import type { StateFlags } from './commands/state.ts';
 import type { VerifyFlags } from './commands/verify.ts';
 import { EXIT_CODES, reportFailure } from './report.ts';
+import type { SetAsideFlags } from './commands/set-aside.ts';
+import type { WatermarkFlags } from './commands/watermark.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 
@@ -108,6 +110,28 @@ program
   .option('--state <dir>', STATE_HELP)
   .addHelpText('after', '\nExample:\n  tailrace state job.ts --key alice')
   .action(async (job: string, flags: StateFlags) => (await import('./commands/state.ts')).state(job, flags));
+
+program
+  .command('set-aside')
+  .description('print the late, rejected and failed records that had no sink, as JSON Lines')
+  .argument('<job>', 'job.ts, or its state directory')
+  .option('--clear', 'remove those that have been printed')
+  .option('--state <dir>', STATE_HELP)
+  .addHelpText('after', '\nExample:\n  tailrace set-aside job.ts --clear >> late.jsonl')
+  .action(async (job: string, flags: SetAsideFlags) =>
+    (await import('./commands/set-aside.ts')).setAside(job, flags),
+  );
+
+program
+  .command('watermark')
+  .description("print a job's saved watermarks, or move them back while it is stopped")
+  .argument('<job>', 'job.ts, or its state directory')
+  .option('--reset [time]', 'move them back to this time, or without one to the start')
+  .option('--state <dir>', STATE_HELP)
+  .addHelpText('after', '\nExample:\n  tailrace watermark job.ts --reset')
+  .action(async (job: string, flags: WatermarkFlags) =>
+    (await import('./commands/watermark.ts')).watermark(job, flags),
+  );
 
 program
   .command('check')

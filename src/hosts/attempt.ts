@@ -12,6 +12,7 @@ import { Lanes } from './lanes/lanes.ts';
 import type { Monitor } from './monitor.ts';
 import { type Pace, TimedPace } from './pace.ts';
 import type { LoopClock, Platform } from './platform.ts';
+import type { ReplayBuffer } from '../runtime/replay-buffer.ts';
 
 export interface AttemptSettings {
   readonly checkpointIntervalMs: number;
@@ -22,6 +23,8 @@ export interface AttemptSettings {
   readonly platform: Platform;
   readonly savepoints?: SavepointDesk;
   readonly monitor?: Monitor;
+  /** By source that cannot rewind. */
+  readonly replayBuffers?: ReadonlyMap<string, ReplayBuffer>;
 }
 
 /** Leads a job from a claimed checkpoint until it ends, is stopped or fails. */
@@ -35,6 +38,8 @@ export class Attempt {
   readonly #pace: Pace;
   #failure: { error: unknown } | undefined;
   #isOver = false;
+  /** A lane wants a checkpoint before the next is due. */
+  #isRequested = false;
 
   constructor(
     private readonly plan: Plan,
@@ -42,10 +47,19 @@ export class Attempt {
     restored: Checkpoint,
     private readonly settings: AttemptSettings,
   ) {
-    const { platform, log } = settings;
+    const { platform, log, replayBuffers = new Map() } = settings;
     this.#clock = platform.newClock();
     this.#pace = platform.cluster?.pace ?? new TimedPace(this.#clock, settings.checkpointIntervalMs);
-    this.#lanes = new Lanes(plan, platform, checkpoints, log, this.#fail);
+    const requestCheckpoint = (): void => {
+      this.#isRequested = true;
+      this.#clock.wake();
+    };
+    this.#lanes = new Lanes(plan, platform, checkpoints, {
+      log,
+      replayBuffers,
+      fail: this.#fail,
+      requestCheckpoint,
+    });
     this.#leader = new Leader(plan, checkpoints, restored, {
       closer: this.#closer,
       log,
@@ -92,21 +106,25 @@ export class Attempt {
   };
 
   async #lead(): Promise<boolean> {
-    await this.#open();
+    const unusedInstances = await this.#open();
     // Nothing has been read yet, so no checkpoint is needed.
     if (this.#isStopping) return false;
     this.settings.monitor?.opened(this.checkpoints.last!, () => this.#lanes.figures());
     let finished = false;
-    const running = Promise.all(this.#lanes.all.map((lane) => lane.call('run')));
+    const running = Promise.all(this.#lanes.all.map((lane) => lane.call('run', unusedInstances)));
     void running.then(() => (finished = true), this.#fail).finally(this.#clock.wake);
     const { savepoints } = this.settings;
     if (savepoints) savepoints.onRequest = this.#clock.wake;
     const asking = (): string[] => savepoints?.waiting(false) ?? [];
     for (;;) {
-      await this.#until(() => finished || this.#isStopping || this.#pace.isDue || asking().length > 0);
+      await this.#until(
+        () => finished || this.#isStopping || this.#pace.isDue || this.#isRequested || asking().length > 0,
+      );
       if (finished || this.#isStopping) return this.#finish(finished);
       const requests = asking();
-      await (requests.length > 0 ? this.#checkpointNow() : this.#checkpoint());
+      const isUrgent = requests.length > 0 || this.#isRequested;
+      this.#isRequested = false;
+      await (isUrgent ? this.#checkpointNow() : this.#checkpoint());
       await this.#serve(requests);
     }
   }
@@ -118,7 +136,8 @@ export class Attempt {
       );
   }
 
-  async #open(): Promise<void> {
+  /** Resolves to the instances that hold no watermark back at the start. */
+  async #open(): Promise<Set<string>> {
     const { untilCaughtUp, backend } = this.settings;
     await this.#outcomeOf(this.#lanes.requireSameJob());
     const setup = await this.#leader.open();
@@ -133,7 +152,7 @@ export class Attempt {
       );
       return lane.call('open', { ...setup, untilCaughtUp, backend, splits: own });
     });
-    await this.#outcomeOf(Promise.all(opening));
+    return this.plan.unusedInstances((await this.#outcomeOf(Promise.all(opening)))!.flat());
   }
 
   /** Listed once, so that the lanes agree on who reads what. */
@@ -169,11 +188,13 @@ export class Attempt {
     const { all } = this.#lanes;
     const { monitor } = this.settings;
     let sawRecords = false;
+    const behind: string[] = [];
     const cutting = this.#leader.cut((id) => {
       monitor?.checkpointBegun(id);
       return all.map(async (lane) => {
         const answer = await lane.call('checkpoint', id);
         sawRecords ||= answer.sawRecords;
+        behind.push(...answer.behind);
         return answer.parts;
       });
     });
@@ -184,7 +205,7 @@ export class Attempt {
     monitor?.checkpointCompleted(this.checkpoints.last!, published);
     this.#requireHealth();
     await this.#outcomeOf(
-      Promise.all(all.map((lane) => lane.call('complete', cut.id, this.#leader.published))),
+      Promise.all(all.map((lane) => lane.call('complete', cut.id, this.#leader.published, behind))),
     );
     return published;
   }

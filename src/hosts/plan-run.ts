@@ -5,13 +5,14 @@ import type { Logger } from '../base/log.ts';
 import { pathSegment } from '../base/names.ts';
 import { parseInteger } from '../base/units.ts';
 import { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
-import { labelOf, nodesOf, sinksAfter } from '../runtime/graph.ts';
+import { isStateful, labelOf, nodesOf, sinksAfter } from '../runtime/graph.ts';
 import { MAX_LANES, Plan, whySingle } from '../runtime/plan.ts';
 import { startFromSavepoint } from '../savepoints/savepoint.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { openStore, type S3Options } from '../storage/open-store.ts';
 import { checkRunOptions, type RunOptions, settingsOf } from './run-options.ts';
 import type { RunSettings } from './supervisor.ts';
+import { awaitedSources } from '../runtime/broadcast-waits.ts';
 
 export interface PlannedRun {
   readonly plan: Plan;
@@ -25,7 +26,7 @@ export function planRun(job: Job, options: RunOptions, isDistributed: boolean): 
   const graph = graphOf(job);
   checkRunOptions(options);
   const lanes = parseInteger(options.parallelism ?? 1, 'The parallelism', 1, MAX_LANES);
-  const plan = new Plan(graph, lanes, isDistributed);
+  const plan = new Plan(graph, lanes, isDistributed ? 'cluster' : 'threads');
   const settings = settingsOf(options);
   const { log } = settings;
   const onDrop = (what: string): void => log.warn(`The job no longer has ${what}, whose state is dropped.`);
@@ -33,6 +34,10 @@ export function planRun(job: Job, options: RunOptions, isDistributed: boolean): 
   const checkpoints = new CheckpointLog(store, graph, options.dropUnclaimedState ? onDrop : undefined);
   reportSingles(plan, log);
   reportUnrewindable(plan, log);
+  for (const [id, awaited] of awaitedSources(graph))
+    log.info(
+      `Source "${id}" is read once ${[...awaited].map((it) => `"${it}"`).join(' and ')}, which is broadcast, has caught up.`,
+    );
   return { plan, settings, store, checkpoints };
 }
 
@@ -57,8 +62,10 @@ export function stateStore(job: string, folder: string | undefined, s3?: S3Optio
 }
 
 function reportSingles({ graph, lanes }: Plan, log: Logger): void {
-  for (const node of lanes > 1 ? graph.nodes : [])
-    if (whySingle(node)) log.info(`${labelOf(node)} has ${whySingle(node)}, so it runs on one thread.`);
+  for (const node of lanes > 1 ? graph.nodes : []) {
+    const why = (node.kind === 'source' || isStateful(node)) && whySingle(graph, node);
+    if (why) log.info(`${labelOf(node)} ${why}, so it runs on one thread.`);
+  }
 }
 
 function reportUnrewindable({ graph, isDistributed }: Plan, log: Logger): void {
@@ -71,7 +78,7 @@ function reportUnrewindable({ graph, isDistributed }: Plan, log: Logger): void {
     const exact = sinksAfter(graph, source.id).filter(({ sink }) => sink.openCommitter && !sink.atLeastOnce);
     if (exact.length === 0) continue;
     log.warn(
-      `${labelOf(source)} cannot rewind, so ${exact.map(({ id }) => `"${id}"`).join(', ')} will not get its records exactly once: a crash or a stop ` +
+      `${labelOf(source)} cannot rewind, so ${exact.map(({ id }) => `"${id}"`).join(', ')} will not get its records exactly once: a crash ` +
         'loses what was read after the last checkpoint, and input that is given again is written again. Read from a file, an array or a log to avoid that.',
     );
   }

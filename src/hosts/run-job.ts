@@ -45,7 +45,7 @@ async function runHere(job: Job, options: RunOptions, monitor: Monitor | undefin
   const status = await savepoints.attend(settings, (signal) =>
     supervise(plan, checkpoints, { ...settings, platform, signal, savepoints, monitor }),
   );
-  return reportResult(status, checkpoints.nodes, settings.log);
+  return reportResult(status, checkpoints.nodes, store, settings.log);
 }
 
 function jobFileOf(module: RunOptions['module']): JobFile {

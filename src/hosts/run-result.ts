@@ -1,6 +1,8 @@
 import type { Logger } from '../base/log.ts';
 import { formatCount } from '../base/format.ts';
 import type { NodeState } from '../runtime/checkpoints/checkpoint.ts';
+import { hasSetAside, SET_ASIDE_FOLDER } from '../runtime/checkpoints/set-aside.ts';
+import type { SmallStore } from '../storage/object-store.ts';
 
 export interface RunResult {
   /** `finished` if every input ended or caught up; `stopped` if the signal came first. */
@@ -12,13 +14,20 @@ export interface RunResult {
 }
 
 /** Tells what a run's last checkpoint says about it. */
-export function reportResult(
+export async function reportResult(
   status: RunResult['status'],
   nodes: ReadonlyMap<string, NodeState>,
+  store: SmallStore,
   log: Logger,
-): RunResult {
+): Promise<RunResult> {
   if (status === 'finished') reportWaiting(nodes, log);
-  return { status, ...reportStrays(nodes, log) };
+  const counts = reportStrays(nodes, log);
+  // The run has ended well, whether or not this can be found out.
+  if (await hasSetAside(store).catch(() => false))
+    log.warn(
+      `Records are set aside in ${store.locate(SET_ASIDE_FOLDER)}. Print them with tailrace set-aside, and remove them with its --clear.`,
+    );
+  return { status, ...counts };
 }
 
 /** A job that has caught up has not reached the end of time, so its output may look incomplete. */
@@ -35,7 +44,7 @@ function reportWaiting(nodes: ReadonlyMap<string, NodeState>, log: Logger): void
 function reportStrays(nodes: ReadonlyMap<string, NodeState>, log: Logger): Omit<RunResult, 'status'> {
   const counts: { late?: Record<string, number>; rejected?: Record<string, number> } = {};
   for (const [id, node] of nodes) {
-    if (node.kind === 'sink') continue;
+    if (node.kind !== 'step' && node.kind !== 'source') continue;
     const [kind, count] =
       node.kind === 'step'
         ? (['late', node.progress.late] as const)

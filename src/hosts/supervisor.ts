@@ -3,8 +3,11 @@ import { formatCount, formatDuration } from '../base/format.ts';
 import { backoffMs } from '../base/waiting.ts';
 import type { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
 import type { Checkpoint, SourceState } from '../runtime/checkpoints/checkpoint.ts';
+import { nodesOf } from '../runtime/graph.ts';
 import type { Plan } from '../runtime/plan.ts';
+import { ReplayBuffer } from '../runtime/replay-buffer.ts';
 import { Attempt, type AttemptSettings } from './attempt.ts';
+import { keepUnprocessed } from './unprocessed.ts';
 
 export interface RunSettings extends AttemptSettings {
   readonly retries: number;
@@ -18,6 +21,20 @@ const NO_NEW_INPUT =
 
 /** Makes attempts at a job until one finishes or is stopped, or a failure is not worth another. */
 export async function supervise(
+  plan: Plan,
+  checkpoints: CheckpointLog,
+  settings: RunSettings,
+): Promise<'finished' | 'stopped'> {
+  const unrewindable = nodesOf(plan.graph, 'source').filter(({ source }) => source.canRewind === false);
+  const replayBuffers = new Map(unrewindable.map(({ id }) => [id, new ReplayBuffer()]));
+  try {
+    return await makeAttempts(plan, checkpoints, { ...settings, replayBuffers });
+  } finally {
+    await keepUnprocessed(replayBuffers, checkpoints, settings.log);
+  }
+}
+
+async function makeAttempts(
   plan: Plan,
   checkpoints: CheckpointLog,
   settings: RunSettings,

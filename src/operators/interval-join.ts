@@ -41,7 +41,10 @@ export class IntervalJoinOperator extends StatefulOperator {
   protected onRecord(record: unknown, side: number): void {
     const { time } = this;
     const isLeft = side === 0;
-    if (time < this.watermark || time === -Infinity) return this.emitLate(sided(record, side));
+    if (time < this.watermark || time === -Infinity) {
+      if (this.stopsIfLate && time > -Infinity) throw this.missedResult('The join');
+      return this.emitLate(sided(record, side));
+    }
     const { fromMs, toMs } = this.interval;
     const width = toMs - fromMs + 1;
     const reach = isLeft ? toMs : -fromMs;

@@ -1,9 +1,12 @@
 import { setMaxListeners } from 'node:events';
-import { messageOf, TailraceError } from '../base/errors.ts';
+import { messageWithCause, TailraceError } from '../base/errors.ts';
 import { formatCount, formatDuration } from '../base/format.ts';
 import { show, userFailure } from '../base/user-code.ts';
-import { type Batch, BatchBuilder } from './batch.ts';
+import { type Batch, TRANSACTION_END } from './batch.ts';
 import type { Emission, Lifecycle, Operator, OperatorContext } from './operator.ts';
+import { type Key, type KeyId, keyId } from '../state/keys.ts';
+import { FailedRecords, isRecordsFault } from './failed-records.ts';
+import { StepOutputs } from './step-outputs.js';
 
 export interface AsyncCall {
   /** Aborted when this try times out, or the job fails. Pass it to `fetch` and the like. */
@@ -20,40 +23,53 @@ export interface AsyncPlan {
   readonly retries: number;
   readonly retryDelayMs: number;
   readonly retryIf: ((error: unknown) => boolean) | undefined;
-  readonly onError: ((error: unknown, record: unknown) => unknown) | undefined;
+  readonly onError: ((error: unknown, record: unknown) => unknown) | 'deadLetters' | undefined;
+  /** Otherwise a result leaves as soon as it is there. */
+  readonly isOrdered: boolean;
+  /** Calls for records of one key wait for each other. */
+  readonly keyOf: ((record: unknown) => Key) | undefined;
 }
 
-/** A record on its way, and the marks that came between it and the next. */
+/** A record on its way, and the marks that came between it and the next one that still is. */
 interface Call {
+  readonly record: unknown;
   readonly time: number;
   readonly marks: number[];
-  settled: Promise<void> | undefined;
-  outcome: { result: unknown } | undefined;
-  next?: Call;
+  outcome: { result: unknown } | { error: unknown } | undefined;
+  previous: Call | undefined;
+  next: Call | undefined;
 }
 
 const MAX_RETRY_DELAY_MS = 30_000;
 
 /**
- * The one step that waits. Calls overlap, across batches too, and results leave in the order of their
- * records. It saves nothing: a checkpoint waits for the calls that are under way.
+ * The one step that waits. Calls overlap, across batches too. It saves nothing: a checkpoint waits for the calls that are
+ * under way. A mark never overtakes a record, so no result is made late. Without order, a result may overtake marks.
  */
 export class MapAsyncOperator implements Operator {
-  /** The calls under way, as a linked list. */
+  /** The calls whose results have not left, as a linked list in the order of their records. */
   #first: Call | undefined;
   #last: Call | undefined;
   #count = 0;
-  readonly #output = new BatchBuilder();
+  /** Without order, those that have their outcome. */
+  #finished: Call[] = [];
+  /** By key, the end of its last call. */
+  readonly #lastOfKey = new Map<KeyId, Promise<void>>();
+  readonly #outputs: StepOutputs;
+  readonly #failed: FailedRecords;
   readonly #closed = new AbortController();
   readonly #tries = new Set<AbortController>();
   #failure: TailraceError | undefined;
-  #onFailure: (() => void) | undefined;
+  /** Called when a call has ended. */
+  #onNews: (() => void) | undefined;
   #retried = 0;
 
   constructor(
     private readonly context: OperatorContext,
     private readonly plan: AsyncPlan,
   ) {
+    this.#outputs = new StepOutputs(context.ports);
+    this.#failed = new FailedRecords(context, this.#outputs);
     // Every call may be waiting for its retry.
     setMaxListeners(0, this.#closed.signal);
   }
@@ -69,27 +85,19 @@ export class MapAsyncOperator implements Operator {
   }
 
   get wakeAt(): number {
-    return this.#failure || this.#first?.outcome ? -Infinity : Infinity;
+    return this.#failure || this.#first?.outcome || this.#finished.length > 0 ? -Infinity : Infinity;
   }
 
   *process({ records, times, marks }: Batch): Iterable<Emission> {
     for (let index = 0, next = 0; index <= records.length; index++) {
       for (; next < marks.length && marks[next] === index; next += 2) {
-        if (this.#first) this.#last!.marks.push(marks[next + 1]!);
-        else this.#output.mark(marks[next + 1]!);
+        const mark = marks[next + 1]!;
+        // A result that overtook the end of a transaction would seem to be a part of it.
+        if (this.plan.isOrdered || mark !== TRANSACTION_END) this.#addMark(this.#last, mark);
       }
       if (index === records.length) break;
       if (this.#count >= this.plan.concurrency) yield* this.#shrinkTo(this.plan.concurrency - 1);
-      const call: Call = {
-        time: times ? times[index]! : NaN,
-        marks: [],
-        settled: undefined,
-        outcome: undefined,
-      };
-      call.settled = this.#run(records[index], call);
-      if (this.#count++ === 0) this.#first = call;
-      else this.#last!.next = call;
-      this.#last = call;
+      this.#start(records[index], times ? times[index]! : NaN);
     }
     yield* this.#shrinkTo(Infinity);
   }
@@ -98,52 +106,89 @@ export class MapAsyncOperator implements Operator {
     return this.#shrinkTo(0);
   }
 
+  #start(record: unknown, time: number): void {
+    const call: Call = { record, time, marks: [], outcome: undefined, previous: this.#last, next: undefined };
+    if (this.#count++ === 0) this.#first = call;
+    else this.#last!.next = call;
+    this.#last = call;
+    if (!this.plan.keyOf) return void this.#run(call);
+    const key = this.#keyOf(record);
+    const ended = (this.#lastOfKey.get(key)?.then(() => this.#run(call)) ?? this.#run(call)).then(() => {
+      if (this.#lastOfKey.get(key) === ended) this.#lastOfKey.delete(key);
+    });
+    this.#lastOfKey.set(key, ended);
+  }
+
+  #keyOf(record: unknown): KeyId {
+    try {
+      return keyId(this.plan.keyOf!(record));
+    } catch (error) {
+      throw userFailure(
+        `Step "${this.context.step.id}" failed on the key of the record ${show(record)}`,
+        error,
+      );
+    }
+  }
+
   /** Hands on the results whose turn has come, and waits for more until at most `count` calls remain. */
   *#shrinkTo(count: number): Iterable<Emission> {
-    for (let first; (first = this.#first);) {
+    for (;;) {
       if (this.#failure) throw this.#failure;
-      if (first.outcome) {
-        this.#first = first.next;
-        this.#count--;
-        this.#output.add(first.outcome.result, first.time);
-        for (const mark of first.marks) this.#output.mark(mark);
-      } else if (this.#count <= count) break;
-      else {
-        const { settled } = first;
-        yield new Promise<void>((resolve) => {
-          this.#onFailure = resolve;
-          void settled!.then(resolve);
-        });
-      }
+      if (!this.plan.isOrdered) for (const call of this.#finished.splice(0)) this.#emit(call);
+      else while (this.#first?.outcome) this.#emit(this.#first);
+      if (this.#count <= count) break;
+      // What is ready must not wait for a slow call.
+      const ready = this.plan.isOrdered ? [] : this.#outputs.takeRest();
+      if (ready.length > 0) yield* ready;
+      else yield new Promise<void>((resolve) => (this.#onNews = resolve));
     }
     // While more of its input is waiting, small batches would only make work for the consumers.
-    const final = count === 0 || count === Infinity;
-    if (final ? !this.#output.empty : this.#output.full) yield this.#output.take();
+    yield* count === 0 || count === Infinity ? this.#outputs.takeRest() : this.#outputs.handOn();
+  }
+
+  #emit({ record, time, marks, outcome, previous, next }: Call): void {
+    if (previous) previous.next = next;
+    else this.#first = next;
+    if (next) next.previous = previous;
+    else this.#last = previous;
+    this.#count--;
+    if ('result' in outcome!) this.#outputs.add(outcome.result, time);
+    else this.#failed.add(record, time, outcome!.error);
+    for (const mark of marks) this.#addMark(previous, mark);
+  }
+
+  #addMark(after: Call | undefined, mark: number): void {
+    if (after) after.marks.push(mark);
+    else this.#outputs.mark(mark);
   }
 
   /** Never rejects. */
-  async #run(record: unknown, call: Call): Promise<void> {
+  async #run(call: Call): Promise<void> {
+    // A call that has waited for its key must not run once the one before it has failed.
+    if (this.#closed.signal.aborted || (this.#failure && this.plan.keyOf)) return;
     try {
-      call.outcome = { result: await this.#resultFor(record) };
+      call.outcome = await this.#outcomeFor(call.record);
+      if (!this.plan.isOrdered) this.#finished.push(call);
     } catch (error) {
       this.#failure ??= error as TailraceError;
-      this.#onFailure?.();
     }
+    this.#onNews?.();
     this.context.clock.wake();
   }
 
-  async #resultFor(record: unknown): Promise<unknown> {
+  async #outcomeFor(record: unknown): Promise<Call['outcome']> {
     const { retries, retryDelayMs, retryIf, onError } = this.plan;
     const { signal } = this.#closed;
     let attempt = 1;
     try {
       for (; ; attempt++) {
         try {
-          return await this.#try(record, attempt);
+          return { result: await this.#try(record, attempt) };
         } catch (error) {
           if (signal.aborted) throw error;
           if (attempt > retries || (retryIf && !(await retryIf(error)))) {
-            if (onError) return await onError(error, record);
+            if (typeof onError === 'function') return { result: await onError(error, record) };
+            if (onError && isRecordsFault(error)) return { error };
             throw error;
           }
           if (attempt === 1) this.#warnOfRetry(error);
@@ -189,7 +234,7 @@ export class MapAsyncOperator implements Operator {
     if (!/^10*$/.test(String(++this.#retried))) return;
     const { id, log } = this.context.step;
     log.warn(
-      `Step "${id}" has tried ${formatCount(this.#retried, 'record')} again, the last after: ${messageOf(error)}`,
+      `Step "${id}" has tried ${formatCount(this.#retried, 'record')} again, the last after: ${messageWithCause(error)}`,
     );
   }
 }

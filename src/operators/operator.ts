@@ -1,4 +1,5 @@
 import type { Logger } from '../base/log.ts';
+import type { SavedTable } from '../state/table/table-definition.ts';
 import type { Batch } from './batch.ts';
 
 /** What every step, source and sink is told when it opens. */
@@ -33,6 +34,23 @@ export interface OperatorContext {
   readonly clock: HostClock;
   /** The outputs that something consumes. */
   readonly ports: ReadonlySet<string>;
+  /** The sources of its event time for which the user has chosen no `maxDelay`. */
+  readonly unboundedSources: readonly string[];
+  /** What it is about to restore. */
+  readonly savedTables: readonly SavedTable[];
+  /** Whether the job waits for this step in order to stop. */
+  isStopping(): boolean;
+  /** Keeps a record beside the state, as part of the next checkpoint. */
+  setAside(entry: SetAsideRecord): void;
+}
+
+/** A record that the job could not use, and had no sink for. */
+export interface SetAsideRecord {
+  /** The id of its source or step. */
+  readonly from: string;
+  readonly kind: 'late' | 'rejected' | 'failed' | 'unprocessed';
+  readonly reason: string;
+  readonly record: unknown;
 }
 
 /** A batch for the step's consumers, or something that the task must wait for before it asks for more. */

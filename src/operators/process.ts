@@ -1,15 +1,17 @@
 import type { Clock } from '../base/clock.ts';
 import { TailraceError } from '../base/errors.ts';
-import { settled, show } from '../base/user-code.ts';
+import { iterable, settled, show } from '../base/user-code.ts';
 import type { StateDeclaration } from '../state/kinds/declarations.ts';
 import { NO_ENTRY } from '../state/table/entry-trees.ts';
 import { outsideCallback } from '../state/table/key-slots.ts';
 import { type Key, keyId, precedes } from '../state/keys.ts';
-import type { Scope } from '../state/table/table-definition.ts';
+import type { Scope, TableDefinition } from '../state/table/table-definition.ts';
 import type { Table } from '../state/table/table.ts';
 import type { Lifecycle, OperatorContext } from './operator.ts';
-import { type KeySelectors, StatefulOperator } from './stateful.ts';
+import { type KeySelectors, sided, StatefulOperator } from './stateful.ts';
 import { checkTimer, type Timer, TimerGuard } from './timers.ts';
+import type { TimeToLive } from '../state/kinds/handles.ts';
+import { FailedRecords } from './failed-records.js';
 
 export type Declarations = Readonly<Record<string, StateDeclaration<unknown>>>;
 type Callback<Subject> = (subject: Subject, context: ProcessContext) => unknown;
@@ -25,6 +27,7 @@ export interface ProcessPlan {
   readonly broadcastState: Declarations;
   readonly outputs: readonly string[];
   readonly hasEventTime: boolean;
+  readonly hasDeadLetters: boolean;
   readonly lifecycle: Lifecycle;
 }
 
@@ -40,7 +43,8 @@ export class ProcessOperator extends StatefulOperator {
   readonly #context: ProcessContext;
   readonly #timers: Record<Clock, Table<0>>;
   readonly #guard: TimerGuard;
-  readonly #expiring: { name: string; table: Table<unknown>; ttlMs: number | undefined }[] = [];
+  readonly #expiring: { name: string; table: Table<unknown>; ttl: TimeToLive | undefined }[] = [];
+  readonly #failed: FailedRecords | undefined;
   #onBroadcastSide = false;
 
   constructor(
@@ -57,17 +61,21 @@ export class ProcessOperator extends StatefulOperator {
     this.outputs.copies = this.store.tables.size > 0;
     this.#timers = { event: this.#timerTable('event'), processing: this.#timerTable('processing') };
     this.#guard = new TimerGuard(this, plan.hasEventTime);
+    if (plan.hasDeadLetters) this.#failed = new FailedRecords(context, this.outputs);
   }
 
   override open(): void | Promise<void> {
-    // A ttl may have been added or taken away since the state was saved.
-    const now = this.context.clock.now();
-    for (const { name, table, ttlMs } of this.#expiring) {
-      if (this.store.saved.some((saved) => saved.name === name && saved.expires === (ttlMs !== undefined)))
-        continue;
+    // A ttl may have been added, taken away or put on the other clock since the state was saved.
+    for (const { name, table, ttl } of this.#expiring) {
+      const saved = this.store.saved.find((it) => it.name === name)?.expires;
+      if (saved === expiryOf(ttl)) continue;
+      const now = ttl?.clock === 'event' ? this.timeOrLatest : this.context.clock.now();
+      const due = ttl && now > -Infinity ? now + ttl.ms : undefined;
       this.store.forEach(table, (entry) => {
-        const expires = table.schedule.timeOf(entry) !== undefined;
-        if (expires !== (ttlMs !== undefined)) table.setDue(entry, ttlMs && now + ttlMs);
+        // Older checkpoints do not say whether a table has one, and an entry that is due then keeps its time.
+        const isAsSaved =
+          saved === undefined && ttl?.clock === 'processing' && table.schedule.timeOf(entry) !== undefined;
+        if (!isAsSaved && table.schedule.timeOf(entry) !== due) table.setDue(entry, due);
       });
     }
     return super.open();
@@ -75,7 +83,25 @@ export class ProcessOperator extends StatefulOperator {
 
   protected onRecord(record: unknown, side: number): void {
     this.#onBroadcastSide = side === this.plan.broadcastSide;
+    if (this.#failed && !this.#onBroadcastSide) return this.#tryRecord(record, side, this.#failed);
     this.emitAll(this.plan.callbacks[side]!(record, this.#context), this.time);
+  }
+
+  #tryRecord(record: unknown, side: number, failed: FailedRecords): void {
+    const { callbacks, broadcastSide } = this.plan;
+    const given = callbacks.length > 1 && broadcastSide === undefined ? sided(record, side) : record;
+    const run = (): unknown => callbacks[side]!(record, this.#context);
+    const time = this.timeOrLatest;
+    // A generator throws only when it is read.
+    function* output(): Iterable<unknown> {
+      try {
+        const returned = run();
+        if (returned !== undefined) yield* iterable(returned);
+      } catch (error) {
+        failed.add(given, time, error);
+      }
+    }
+    this.emitAll(output(), time);
   }
 
   setTimer(time: number, clock: Clock): void {
@@ -126,14 +152,14 @@ export class ProcessOperator extends StatefulOperator {
         ttl,
         migration: { version, migrate },
       } = declaration;
-      const definition = { name: `${property}.${name}`, kind, scope, version, expires: ttl !== undefined };
+      const definition = { name: `${property}.${name}`, kind, scope, version, expires: expiryOf(ttl) };
       const table = this.store.table<never>(definition, { migrate });
       const checkWritable = scope === 'broadcast' ? () => this.#checkBroadcastSide(name) : undefined;
-      this.#expiring.push({ name: definition.name, table, ttlMs: ttl?.ms });
+      this.#expiring.push({ name: definition.name, table, ttl });
       if (ttl)
         this.addAgenda({
           table,
-          clock: 'processing',
+          clock: ttl.clock,
           noun: 'expiry',
           outlivesInput: true,
           onDue: (entry) => table.remove(entry),
@@ -167,6 +193,10 @@ export class ProcessOperator extends StatefulOperator {
     });
     return table;
   }
+}
+
+function expiryOf(ttl: TimeToLive | undefined): TableDefinition['expires'] {
+  return ttl?.clock === 'event' ? 'event' : ttl !== undefined;
 }
 
 /** The `ctx` of every callback of one step. `api/process.ts` has its public types. */

@@ -4,13 +4,15 @@ import { sumOf } from '../base/collections.ts';
 import { TailraceError } from '../base/errors.ts';
 import { show, userFailure } from '../base/user-code.ts';
 import type { Key } from '../state/keys.ts';
-import { LOOKAHEAD, Lookahead, type NO_KEY } from '../state/lookahead.ts';
+import { LOOKAHEAD, Lookahead, NO_KEY } from '../state/lookahead.ts';
 import { StateStore } from '../state/store.ts';
 import { type Agenda, earliest } from './agenda.ts';
-import { type Batch, BATCH_RECORDS, EMPTY_BATCH, END, LATE_PORT, TRANSACTION_END } from './batch.ts';
+import { type Batch, EMPTY_BATCH, END, LATE_PORT, TRANSACTION_END } from './batch.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
 import { StepOutputs } from './step-outputs.ts';
 import { Tally } from './tally.ts';
+import { KeyType } from '../state/key-type.ts';
+import { whyLate, unboundedLateness, delayNeeded } from './lateness.ts';
 
 /** For each side of a step, what gives a record's key. Undefined for a side that has none. */
 export type KeySelectors = readonly (((record: never) => Key) | undefined)[];
@@ -27,10 +29,18 @@ export interface Progress {
   readonly late: number;
   /** Whether anything waits for the watermark. Only for telling the user. */
   readonly waiting: boolean;
+  /** See `KeyType`. */
+  readonly keyType?: string;
   /** For windows. */
+  readonly nextSequence?: number;
   readonly closedThrough?: number;
   readonly closedEarly?: readonly number[];
 }
+
+/** So many entries fall due between two turns of the host. */
+const FIRINGS_PER_TURN = 256;
+/** A stop waits this long for the entries that one batch makes due. */
+const STOP_PATIENCE_MS = 3000;
 
 /**
  * A step with state. This class owns the order of things: records, watermarks and due entries, each under
@@ -48,7 +58,16 @@ export abstract class StatefulOperator implements Operator {
   /** The end of input is making entries due on this clock. */
   #finishing: Clock | undefined;
   protected readonly outputs: StepOutputs;
+  /** Whether a result that lacks a late record stops the job. */
+  protected readonly stopsIfLate: boolean;
   readonly #late: Tally;
+  readonly #keyType = new KeyType();
+  /** That of the last checkpoint. */
+  #savedWatermark = -Infinity;
+  #batch = EMPTY_BATCH;
+  #firings = 0;
+  /** When this batch first met a stop. */
+  #stopSeenAt: number | undefined;
   readonly #agendas: Record<Clock, Agenda[]> = { event: [], processing: [] };
   /** The watermark that a later run starts from. Never `END`. */
   #resumeAt = -Infinity;
@@ -70,6 +89,7 @@ export abstract class StatefulOperator implements Operator {
     this.store.isKeyed = selectors.some((keyOf) => keyOf !== undefined);
     this.outputs = new StepOutputs(context.ports);
     this.#late = new Tally(context, `Step "${context.step.id}"`, 'late');
+    this.stopsIfLate = context.unboundedSources.length > 0 && !context.ports.has(LATE_PORT);
   }
 
   protected abstract onRecord(record: unknown, side: number): void;
@@ -82,11 +102,19 @@ export abstract class StatefulOperator implements Operator {
     return this.lifecycle.close?.();
   }
 
-  get progress(): Progress {
+  /** For a checkpoint. */
+  saveProgress(): Progress {
     const waiting = this.#agendas.event.some(
       ({ table, outlivesInput }) => !outlivesInput && table.schedule.nextTime <= END,
     );
-    return { watermark: this.#resumeAt, latest: this.#latest, late: this.#late.count, waiting };
+    this.#savedWatermark = this.#resumeAt;
+    return {
+      watermark: this.#resumeAt,
+      latest: this.#latest,
+      late: this.#late.count,
+      waiting,
+      keyType: this.#keyType.name,
+    };
   }
 
   get standing(): { watermark: number; late: number; entries: number } {
@@ -95,10 +123,16 @@ export abstract class StatefulOperator implements Operator {
   }
 
   /** Called after the tables are restored, and before `open`. */
-  resume({ watermark, latest, late }: Progress): void {
-    this.watermark = this.#resumeAt = watermark;
+  resume({ watermark, latest, late, keyType }: Progress): void {
+    const { store } = this;
+    this.watermark = this.#resumeAt = this.#savedWatermark = watermark;
     this.#latest = latest;
     this.#late.count = late;
+    if (!store.saved.some(({ scope = 'key', entries }) => scope === 'key' && entries > 0)) return;
+    // A checkpoint before version 4 does not say the type.
+    if (keyType === undefined)
+      for (const table of store.keyedTables) store.forEach(table, (_, key) => this.#keyType.note(key));
+    this.#keyType.require(keyType ?? this.#keyType.name);
   }
 
   /** `time`, for the user's code. */
@@ -110,6 +144,11 @@ export abstract class StatefulOperator implements Operator {
     );
   }
 
+  /** `time`, or where there is none the furthest that event time has come. */
+  get timeOrLatest(): number {
+    return this.#orLatest(this.time);
+  }
+
   get wakeAt(): number {
     return earliest(this.#agendas.processing, Infinity)?.table.schedule.nextTime ?? Infinity;
   }
@@ -119,6 +158,7 @@ export abstract class StatefulOperator implements Operator {
     const { event, processing } = this.#agendas;
     this.now = this.context.clock.now();
     this.#index = this.#aheadUntil = 0;
+    [this.#batch, this.#stopSeenAt] = [batch, undefined];
     this.running = true;
     try {
       if (earliest(processing, this.now)) yield* this.#fire(processing, this.now);
@@ -143,9 +183,14 @@ export abstract class StatefulOperator implements Operator {
         this.outputs.mark(mark);
       }
     } catch (error) {
-      throw userFailure(`Step "${this.context.step.id}" failed on ${this.subject(records)}`, error);
+      const { id } = this.context.step;
+      throw userFailure(
+        this.#isStopOverdue() ? `Step "${id}"` : `Step "${id}" failed on ${this.subject(records)}`,
+        error,
+      );
     }
     this.running = false;
+    this.#batch = EMPTY_BATCH;
     this.store.keys.deselect();
     yield* this.outputs.takeRest();
   }
@@ -181,17 +226,20 @@ export abstract class StatefulOperator implements Operator {
 
   protected emitLate(record: unknown): void {
     this.emitTo(LATE_PORT, record);
-    this.#late.add(record, () => this.#whyLate());
+    this.#late.add(record, () => whyLate(this));
   }
 
-  #whyLate(): string {
+  /** The current record is too late for a result of its key. Call it if `stopsIfLate`. */
+  protected missedResult(result: string): TailraceError {
     const { time, watermark } = this;
-    if (time === -Infinity) return 'it was emitted before its step had seen any event time.';
-    const cause =
-      time > watermark
-        ? "the end of an earlier run's input closed its window."
-        : `the watermark had reached ${formatTime(watermark)}. A higher maxDelay waits longer.`;
-    return `its time is ${formatTime(time)}, and ${cause}`;
+    return unboundedLateness({
+      result: `${result} of the key ${show(this.store.keys.key)}`,
+      time,
+      watermark,
+      savedWatermark: this.#savedWatermark,
+      delayMs: delayNeeded(this.#batch, this.#index, watermark),
+      sources: this.context.unboundedSources,
+    });
   }
 
   /** Runs records up to `until`. Returns true if it stopped early, with the index still at the last one run. */
@@ -213,14 +261,17 @@ export abstract class StatefulOperator implements Operator {
     return false;
   }
 
-  #lookAhead(records: readonly unknown[], keyOf: (record: unknown) => Key): void {
+  #lookAhead(records: readonly unknown[], keyOf: (record: unknown) => Key | typeof NO_KEY): void {
     const lookahead = this.#lookahead;
     const first = this.#index;
     const until = (this.#aheadUntil = Math.min(first + LOOKAHEAD, records.length));
     this.store.makeRoom();
     // The index moves along, so that an error names its record.
-    for (let index = first; index < until; this.#index = ++index)
-      lookahead.set(index - first, keyOf(records[index]));
+    for (let index = first; index < until; this.#index = ++index) {
+      const key = keyOf(records[index]);
+      lookahead.set(index - first, key);
+      if (key !== NO_KEY) this.#keyType.note(key);
+    }
     this.#index = first;
     lookahead.preload(until - first);
   }
@@ -230,13 +281,24 @@ export abstract class StatefulOperator implements Operator {
       // Entries that give no output must let the host breathe too.
       if (this.outputs.congested) yield* this.outputs.handOn();
       else yield EMPTY_BATCH;
+      if (this.context.isStopping()) this.#stopSeenAt ??= this.context.clock.now();
+      // No checkpoint can be cut inside a batch, so the stop falls back on the last one.
+      if (this.#isStopOverdue())
+        throw new TailraceError(
+          'transient',
+          'it has too many windows or timers to fire, so the job stops without a last checkpoint.',
+        );
     }
     this.#firing = undefined;
   }
 
+  #isStopOverdue(): boolean {
+    return this.#stopSeenAt !== undefined && this.context.clock.now() - this.#stopSeenAt > STOP_PATIENCE_MS;
+  }
+
   /** Returns true if it stopped early. */
   #fireSome(agendas: readonly Agenda[], through: number): boolean {
-    for (let agenda, count = 1; (agenda = earliest(agendas, through)); count++) {
+    for (let agenda; (agenda = earliest(agendas, through));) {
       this.store.makeRoom();
       const { next: entry, nextTime: time } = agenda.table.schedule;
       const inEventTime = agenda.clock === 'event' && Number.isFinite(time);
@@ -246,7 +308,8 @@ export abstract class StatefulOperator implements Operator {
       this.#lookahead.beforeDue(agenda.table);
       agenda.table.selectKeyOf(entry);
       agenda.onDue(entry, time);
-      if (this.outputs.congested || count === BATCH_RECORDS) return true;
+      this.#firings = (this.#firings + 1) % FIRINGS_PER_TURN;
+      if (this.outputs.congested || this.#firings === 0) return true;
     }
     return false;
   }

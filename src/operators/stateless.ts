@@ -2,7 +2,9 @@ import type { TailraceError } from '../base/errors.ts';
 import { iterable, settled, show, userFailure } from '../base/user-code.ts';
 import { withRoom } from '../state/table/grow.ts';
 import { type Batch, BatchBuilder, MAIN_PORT, select } from './batch.ts';
+import { FailedRecords, isRecordsFault } from './failed-records.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
+import { StepOutputs } from './step-outputs.js';
 
 export type RecordFunction = (record: unknown) => unknown;
 
@@ -81,6 +83,49 @@ class FlatMapOperator extends StatelessOperator {
     }
     output.carryMarks(marks, nextMark, index);
     yield output.take();
+  }
+}
+
+/** What a record becomes under each of the three, given what the user's function returned. */
+const OUTPUT_OF = {
+  map: (result: unknown): Iterable<unknown> => [result],
+  filter: (result: unknown, record: unknown): Iterable<unknown> => (settled(result) ? [record] : []),
+  flatMap: iterable,
+};
+
+/** Any of the three, with dead letters. It is a class apart so that their loops stay tight. */
+export class DeadLetteringOperator extends StatelessOperator {
+  readonly #outputs: StepOutputs;
+  readonly #failed: FailedRecords;
+
+  constructor(
+    context: OperatorContext,
+    apply: RecordFunction,
+    lifecycle: Lifecycle,
+    private readonly sort: keyof typeof OUTPUT_OF,
+  ) {
+    super(context, apply, lifecycle);
+    this.#outputs = new StepOutputs(context.ports);
+    this.#failed = new FailedRecords(context, this.#outputs);
+  }
+
+  *process({ records, times, marks }: Batch): Iterable<Batch> {
+    const outputs = this.#outputs;
+    for (let index = 0, next = 0; index <= records.length; index++) {
+      for (; next < marks.length && marks[next] === index; next += 2) outputs.mark(marks[next + 1]!);
+      if (index === records.length) break;
+      const [record, time] = [records[index], times ? times[index]! : NaN];
+      try {
+        for (const item of OUTPUT_OF[this.sort](this.apply(record), record)) {
+          outputs.add(settled(item), time);
+          if (outputs.congested) yield* outputs.handOn();
+        }
+      } catch (error) {
+        if (!isRecordsFault(error)) throw this.failure(record, error);
+        this.#failed.add(record, time, error);
+      }
+    }
+    yield* outputs.takeRest();
   }
 }
 

@@ -6,6 +6,7 @@ import type { Combiner } from '../operators/window/combiner.ts';
 import type { Sink } from './contracts/sink.ts';
 import type { Source } from './contracts/source.ts';
 import { MAIN_PORT } from '../operators/batch.ts';
+import type { SourceHead } from '../operators/time/source-head.ts';
 
 /** A job as plain data. Every node comes after its inputs. */
 export interface JobGraph {
@@ -33,7 +34,7 @@ export interface Edge {
 }
 
 const STATEFUL_SORTS = ['process', 'reduce', 'window', 'intervalJoin', 'match'] as const;
-const TIMED_SORTS: readonly string[] = ['window', 'intervalJoin', 'match'];
+const TIMED_SORTS: readonly string[] = ['window', 'intervalJoin', 'match', 'assignTime'];
 
 export type StatefulSort = (typeof STATEFUL_SORTS)[number];
 
@@ -42,20 +43,29 @@ export interface StepNode {
   readonly id: string;
   readonly inputs: readonly Edge[];
   /** What sort of step it is. One sort's state is refused by another. */
-  readonly operator: 'map' | 'filter' | 'flatMap' | 'mapAsync' | StatefulSort;
+  readonly operator: 'map' | 'filter' | 'flatMap' | 'mapAsync' | 'assignTime' | StatefulSort;
+  /** Set for a step that gives its records new times. Its state is that of a source. */
+  readonly time?: TimeSettings;
   /** The most records that it should be given at once, for a step that takes long over each. */
   readonly maxRecords?: number;
   /** Set for a step that is keyed, on one side or both. */
   readonly selectors?: KeySelectors;
   /** The side whose records every instance gets. */
   readonly broadcastSide?: number;
+  /** It takes no other record until its broadcast side has caught up. */
+  readonly awaitsBroadcast?: boolean;
+  /** Its keys may be of several types. */
+  readonly hasMixedKeys?: boolean;
+  /** The user has said how late its records may be. */
+  readonly allowsLateness?: boolean;
   /** It has state that belongs to no key, and so one instance. */
   readonly isSingle?: boolean;
   /** For a step whose records can be folded on their way to it. */
   combiner?(restored: Progress | undefined): Combiner;
   /** For a step that need not be sent every record. */
   sieve?(restored: Progress | undefined): Sieve;
-  create(context: OperatorContext): Operator;
+  /** A step with `time` gets the head that is made of it. */
+  create(context: OperatorContext, head?: SourceHead): Operator;
 }
 
 export interface SinkNode {
@@ -83,17 +93,45 @@ export function edgesFrom(graph: JobGraph, id: string): (Edge & { readonly to: S
   );
 }
 
-/** Each once. */
-export function sinksAfter(graph: JobGraph, id: string): SinkNode[] {
+export function nodeOf({ nodes }: Pick<JobGraph, 'nodes'>, id: string): GraphNode {
+  return nodes.find((node) => node.id === id)!;
+}
+
+/** The nodes that a node's records reach. */
+export function nodesAfter(graph: JobGraph, id: string): GraphNode[] {
   const reached = new Set([id]);
   for (const node of graph.nodes)
     if (node.kind !== 'source' && node.inputs.some(({ from }) => reached.has(from))) reached.add(node.id);
-  return nodesOf(graph, 'sink').filter((sink) => reached.has(sink.id));
+  return graph.nodes.filter((node) => node.id !== id && reached.has(node.id));
+}
+
+export function sinksAfter(graph: JobGraph, id: string): SinkNode[] {
+  return nodesAfter(graph, id).filter((node) => node.kind === 'sink');
+}
+
+/** The sources whose records reach these edges. */
+export function sourcesBefore(
+  { nodes }: Pick<JobGraph, 'nodes'>,
+  edges: readonly Pick<Edge, 'from'>[],
+): SourceNode[] {
+  const reached = new Set(edges.map(({ from }) => from));
+  for (const node of nodes.toReversed())
+    if (node.kind !== 'source' && reached.has(node.id)) for (const { from } of node.inputs) reached.add(from);
+  return nodes.filter((node): node is SourceNode => node.kind === 'source' && reached.has(node.id));
+}
+
+/** Where a node's event time comes from without the user having said how late a record may be. */
+export function unboundedSources(graph: JobGraph, id: string): string[] {
+  const node = nodeOf(graph, id);
+  if (node.kind === 'sink' || node.kind === 'source' || node.time)
+    return node.kind !== 'sink' && node.time?.hasMaxDelay === false ? [id] : [];
+  const inputs = node.allowsLateness ? [] : node.inputs.filter(({ side }) => side !== node.broadcastSide);
+  return [...new Set(inputs.flatMap(({ from }) => unboundedSources(graph, from)))];
 }
 
 /** Whether the records on an edge belong to transactions of a source. Results that wait for time belong to none. */
 export function hasTransactions(graph: JobGraph, { from, port }: Edge): boolean {
-  const node = graph.nodes.find(({ id }) => id === from)!;
+  const node = nodeOf(graph, from);
   if (node.kind === 'source') return node.source.hasTransactions === true && port === MAIN_PORT;
   return (
     node.kind === 'step' &&

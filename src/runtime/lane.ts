@@ -8,16 +8,27 @@ import { EventTime } from '../operators/time/event-time.ts';
 import { type SourceHead, UNTIMED } from '../operators/time/source-head.ts';
 import type { StateStore } from '../state/store.ts';
 import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
-import type { Checkpoint, SourceState, StepState } from './checkpoints/checkpoint.ts';
+import type { Checkpoint, SetAsideState, SourceState, StepState } from './checkpoints/checkpoint.ts';
 import type { Closer } from './closer.ts';
 import type { Outbox } from './exchange/outbox.ts';
 import type { NodeFigures } from './figures.ts';
-import { edgesFrom, type GraphNode, labelOf, type SinkNode, type StepNode } from './graph.ts';
+import {
+  edgesFrom,
+  type GraphNode,
+  labelOf,
+  type SinkNode,
+  type SourceNode,
+  type StepNode,
+  unboundedSources,
+} from './graph.ts';
 import type { Plan, Seat } from './plan.ts';
 import type { Crew, SinkWriter } from './contracts/sink.ts';
-import { type AddStateFile, type StateFileReader, StepKeeper } from './checkpoints/step-state.ts';
+import { type AddStateFile, type StateFileReader, StepKeeper, tablesOf } from './checkpoints/step-state.ts';
 import { Task } from './task.ts';
 import { SinkInput } from './sink-input.js';
+import { MIXED_KEYS } from '../state/key-type.ts';
+import { SetAsideWriter } from './checkpoints/set-aside.js';
+import type { InputCut } from './source-input.ts';
 
 /** What a lane starts from. It is plain data, as it may go to another thread. */
 export interface LaneSetup {
@@ -34,7 +45,7 @@ export type Published = ReadonlyMap<string, number>;
 
 /** What one instance of a node has for a checkpoint. */
 export type NodePart =
-  SourceState | StepState | { readonly kind: 'sink'; readonly staged: readonly Uint8Array[] };
+  SourceState | StepState | SetAsideState | { readonly kind: 'sink'; readonly staged: readonly Uint8Array[] };
 export type LaneParts = ReadonlyMap<string, NodePart>;
 
 export interface TaskHost {
@@ -50,6 +61,10 @@ export interface LaneHost extends StateFileReader {
   /** Aborted when the attempt ends. */
   readonly signal: AbortSignal;
   taskHost(stage: number): TaskHost;
+  /** Whether the job has been asked to stop. */
+  isStopping(): boolean;
+  /** Gives the file's name. It need not be stored yet. */
+  addStateFile(checkpointId: number, file: Buffer): Promise<string>;
   /** Called for each store before it is restored. It may move the store to disk. */
   prepareStore?(store: StateStore): Promise<void>;
 }
@@ -59,7 +74,11 @@ export class Lane {
   readonly operators = new Map<string, Operator>();
   /** By stage. */
   readonly tasks = new Map<number, Task>();
+  /** By source or step that has a time option. */
+  readonly times = new Map<string, EventTime>();
   published: Published;
+  /** By stage. */
+  readonly #setAside = new Map<number, SetAsideWriter>();
   readonly #heads = new Map<string, SourceHead>();
   readonly #sinks = new Map<string, SinkInput>();
   readonly #keepers = new Map<string, StepKeeper>();
@@ -76,6 +95,9 @@ export class Lane {
   async open(): Promise<void> {
     const { plan, seat } = this;
     const nodes = plan.nodesAt(seat);
+    const stages = new Set(nodes.map(({ id }) => plan.stageOf(id)));
+    for (const stage of stages)
+      this.#setAside.set(stage, new SetAsideWriter(this.setup.restored.id + 1, this.host.addStateFile));
     for (const node of nodes) await within(labelOf(node), () => this.#openNode(node));
     const parts = {
       heads: this.#heads,
@@ -83,10 +105,14 @@ export class Lane {
       sinks: this.#sinks,
       restored: this.setup.restored.nodes,
     };
-    for (const stage of new Set(nodes.map(({ id }) => plan.stageOf(id))))
+    for (const stage of stages)
       this.tasks.set(
         stage,
-        new Task(plan, { lane: seat.lane, stage }, { ...parts, ...this.host.taskHost(stage) }),
+        new Task(
+          plan,
+          { lane: seat.lane, stage },
+          { ...parts, ...this.host.taskHost(stage), setAside: this.#setAside.get(stage)! },
+        ),
       );
   }
 
@@ -94,8 +120,7 @@ export class Lane {
   async save(
     stage: number,
     checkpointId: number,
-    positionsOf: (sourceId: string) => SourceState['positions'],
-    addFile: AddStateFile,
+    inputOf: (sourceId: string) => InputCut,
   ): Promise<LaneParts> {
     const parts = new Map<string, NodePart>();
     const nodes = this.#nodesOf(stage);
@@ -103,15 +128,16 @@ export class Lane {
     // Sinks come last, so that nothing is staged for a checkpoint that state fails.
     for (const node of nodes) {
       meter.turnTo(meter.of(node.id));
-      if (node.kind === 'source') {
-        parts.set(node.id, {
-          kind: 'source',
-          positions: positionsOf(node.id),
-          time: this.#heads.get(node.id)!.snapshot(),
-        });
+      const head = this.#heads.get(node.id);
+      if (head) {
+        const input = node.kind === 'source' ? inputOf(node.id) : { positions: new Map() };
+        parts.set(node.id, { kind: 'source', ...input, time: head.snapshot() });
       } else if (node.kind === 'step' && this.#keepers.has(node.id))
-        parts.set(node.id, await this.#saveStep(node, addFile));
+        parts.set(node.id, await this.#saveStep(node, (file) => this.host.addStateFile(checkpointId, file)));
     }
+    const files = await this.#setAside.get(stage)!.take();
+    // A node's name cannot be blank.
+    if (files.length > 0) parts.set(' '.repeat(stage + 1), { kind: 'setAside', files });
     for (const node of nodes.filter((it) => it.kind === 'sink')) {
       meter.turnTo(meter.of(node.id));
       const staged = await within(labelOf(node), async () => {
@@ -150,7 +176,7 @@ export class Lane {
   }
 
   async #saveStep(node: StepNode, addFile: AddStateFile): Promise<StepState> {
-    const { progress } = this.operators.get(node.id) as StatefulOperator;
+    const progress = (this.operators.get(node.id) as StatefulOperator).saveProgress();
     const share = await this.#keepers
       .get(node.id)!
       .save(addFile)
@@ -160,19 +186,24 @@ export class Lane {
 
   async #openNode(node: GraphNode): Promise<void> {
     if (node.kind === 'sink') return this.#openSink(node);
-    if (node.kind === 'step') return this.#openStep(node);
+    if (node.kind === 'source' || node.time) this.#openHead(node);
+    if (node.kind === 'step') await this.#openStep(node);
+  }
+
+  #openHead(node: SourceNode | StepNode): void {
     const saved = (this.setup.restored.nodes.get(node.id) as SourceState | undefined)?.time;
     // Counts are added up over the instances, so only one goes on from the total.
     const time = saved && { ...saved, rejected: this.seat.lane === 0 ? saved.rejected : 0 };
     const context = this.#operatorContext(node.id);
-    const head = node.time ? new EventTime(context, node.time, time) : UNTIMED;
+    if (node.time) this.times.set(node.id, new EventTime(context, labelOf(node), node.time, time));
+    const head = this.times.get(node.id) ?? UNTIMED;
     this.#heads.set(node.id, context.ports.has(DEAD_LETTER_PORT) ? withDeadLetters(head) : head);
   }
 
   async #openStep(node: StepNode): Promise<void> {
     const { host } = this;
     const { lane } = this.seat;
-    const operator = node.create(this.#operatorContext(node.id));
+    const operator = node.create(this.#operatorContext(node.id), this.#heads.get(node.id));
     if (operator instanceof StatefulOperator) {
       const keeper = new StepKeeper(operator.store, this.plan.groupsOf(node.id, lane));
       const saved = this.setup.restored.nodes.get(node.id) as StepState | undefined;
@@ -180,7 +211,12 @@ export class Lane {
       await host.prepareStore?.(operator.store);
       if (saved) {
         await keeper.restore(saved, host, (name) => this.#dropsUnclaimed(node, name));
-        operator.resume({ ...saved.progress, late: lane === 0 ? saved.progress.late : 0 });
+        const { late, keyType } = saved.progress;
+        operator.resume({
+          ...saved.progress,
+          late: lane === 0 ? late : 0,
+          keyType: node.hasMixedKeys ? MIXED_KEYS : keyType,
+        });
       }
     }
     this.operators.set(node.id, operator);
@@ -212,7 +248,16 @@ export class Lane {
   }
 
   #operatorContext(id: string): OperatorContext {
-    const ports = new Set(edgesFrom(this.plan.graph, id).map(({ port }) => port));
-    return { step: this.contextOf(id), clock: this.host.taskHost(this.plan.stageOf(id)).clock, ports };
+    const { plan, host } = this;
+    const saved = this.setup.restored.nodes.get(id);
+    return {
+      step: this.contextOf(id),
+      clock: host.taskHost(plan.stageOf(id)).clock,
+      ports: new Set(edgesFrom(plan.graph, id).map(({ port }) => port)),
+      unboundedSources: unboundedSources(plan.graph, id),
+      savedTables: saved?.kind === 'step' ? tablesOf(saved.shares) : [],
+      isStopping: host.isStopping,
+      setAside: this.#setAside.get(plan.stageOf(id))!.add,
+    };
   }
 }

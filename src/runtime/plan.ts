@@ -1,5 +1,14 @@
 import { KEY_GROUPS } from '../state/keys.ts';
-import type { Edge, GraphNode, JobGraph, SinkNode, StepNode } from './graph.ts';
+import {
+  nodesAfter,
+  nodesOf,
+  sinksAfter,
+  type Edge,
+  type GraphNode,
+  type JobGraph,
+  type SinkNode,
+  type StepNode,
+} from './graph.ts';
 
 /**
  * How records get along an edge. `forward` keeps them in their lane, and `gather` takes them to the first.
@@ -24,6 +33,9 @@ export interface Seat {
   readonly stage?: number;
 }
 
+/** What runs a plan. A test has one task. */
+export type PlanHost = 'threads' | 'cluster' | 'test';
+
 export const MAX_LANES = KEY_GROUPS;
 
 export function laneOfGroup(group: number, lanes: number): number {
@@ -32,7 +44,8 @@ export function laneOfGroup(group: number, lanes: number): number {
 
 /**
  * Where each node of a job runs. A lane is one thread, with an instance of each node that is spread; the others are
- * only in lane 0. A task is one stage in one lane. Channels lead only to later stages, so no wait goes in a circle.
+ * only in lane 0. A task is one stage in one lane. On threads, nodes that pass each other no records within a stage get stages of their own, so
+ * that none waits for the other. Channels lead only to later stages, so no wait goes in a circle.
  *
  * In a distributed plan each task is a process. The leader then has a last stage to itself, with the sinks that have one
  * writer, since such a writer may share memory with its committer.
@@ -41,19 +54,22 @@ export class Plan {
   readonly routes: Route[] = [];
   /** Those that have a part of the job. The leader's is first, and the lanes of a stage are in order. */
   readonly seats: readonly Seat[];
+  readonly isDistributed: boolean;
   readonly #spread = new Set<string>();
   readonly #stages = new Map<string, number>();
 
   constructor(
     readonly graph: JobGraph,
     readonly lanes: number,
-    readonly isDistributed = false,
+    private readonly host: PlanHost = 'threads',
   ) {
+    const isDistributed = (this.isDistributed = host === 'cluster');
     for (const node of graph.nodes) if (lanes > 1 && this.#spreads(node)) this.#spread.add(node.id);
     const hasLeaderStage = isDistributed && this.isSpread;
     const isLast = (node: GraphNode): boolean =>
       hasLeaderStage && node.kind === 'sink' && !node.sink.parallel;
     for (const node of graph.nodes) if (!isLast(node)) this.#place(node, 0);
+    if (host === 'threads') this.#separateChains();
     const stages = Math.max(...this.#stages.values()) + 1;
     for (const node of graph.nodes) if (isLast(node)) this.#place(node, stages);
     const inLanes = Array.from({ length: this.isSpread ? lanes : 1 }, (_, lane) => ({ lane }));
@@ -112,9 +128,49 @@ export class Plan {
     return all.filter((sender) => this.receivers(route, sender).includes(lane));
   }
 
+  /** The most records that the task at the end of a route should get at once. */
+  maxRecordsOf({ to }: Route): number {
+    const steps = this.isDistributed ? [] : this.nodesAt({ lane: 0, stage: this.stageOf(to.id) });
+    return Math.min(...steps.map((node) => (node.kind === 'step' && node.maxRecords) || Infinity));
+  }
+
+  /** Given the instances of sources that bring no watermark, adds those of steps that have no other input. */
+  unusedInstances(sources: readonly string[]): Set<string> {
+    const unused = new Set(sources);
+    for (const step of nodesOf(this.graph, 'step').filter(({ time }) => !time)) {
+      const routes = this.routes.filter(({ to }) => to === step);
+      for (let lane = 0; lane < this.instancesOf(step.id); lane++) {
+        const senders = routes.flatMap((route) =>
+          this.senders(route, lane).map((sender) => instanceKey(route.from, sender)),
+        );
+        if (senders.every((sender) => unused.has(sender))) unused.add(instanceKey(step.id, lane));
+      }
+    }
+    return unused;
+  }
+
+  /** A task waits for its slow steps at each barrier. Behind a channel, they keep no other sink waiting. */
+  #wouldStallOthers(node: GraphNode): boolean {
+    if (this.host !== 'threads' || node.kind !== 'step' || node.maxRecords === undefined) return false;
+    return sinksAfter(this.graph, node.id).length < nodesOf(this.graph, 'sink').length;
+  }
+
+  /** Gives each group of chained nodes a stage of its own, in the order of the stages that they had. */
+  #separateChains(): void {
+    const chains = new Map(this.graph.nodes.map(({ id }) => [id, new Set([id])]));
+    for (const { from, to } of this.routes.filter(({ isChained }) => isChained)) {
+      const joined = new Set([...chains.get(from)!, ...chains.get(to.id)!]);
+      for (const id of joined) chains.set(id, joined);
+    }
+    const distinct = [...new Set(chains.values())].map((chain) => [...chain]);
+    distinct.sort((a, b) => this.stageOf(a[0]!) - this.stageOf(b[0]!));
+    for (const [stage, chain] of distinct.entries()) for (const id of chain) this.#stages.set(id, stage);
+  }
+
   #spreads(node: GraphNode): boolean {
-    if (node.kind === 'source') return node.source.listSplits !== undefined && !whySingle(node);
-    if (node.kind === 'sink' ? !node.sink.parallel : whySingle(node)) return false;
+    if (whySingle(this.graph, node)) return false;
+    if (node.kind === 'source') return node.source.listSplits !== undefined;
+    if (node.kind === 'sink' && !node.sink.parallel) return false;
     return node.inputs.some((edge) => {
       const how = wantedPartitioning(node, edge);
       return how === 'forward' ? this.#spread.has(edge.from) : how !== 'broadcast';
@@ -127,9 +183,12 @@ export class Plan {
       if (this.#spread.has(to.id)) return wantedPartitioning(to, edge);
       return this.#spread.has(edge.from) ? 'gather' : 'forward';
     });
+    const mayChain = !this.#wouldStallOthers(to);
     const stage = Math.max(
       earliestStage,
-      ...to.inputs.map(({ from }, index) => this.stageOf(from) + (hows[index] === 'forward' ? 0 : 1)),
+      ...to.inputs.map(
+        ({ from }, index) => this.stageOf(from) + (hows[index] === 'forward' && mayChain ? 0 : 1),
+      ),
     );
     this.#stages.set(to.id, stage);
     for (const [index, edge] of to.inputs.entries())
@@ -143,12 +202,21 @@ export class Plan {
   }
 }
 
-/** The option that keeps a node on one thread, which could otherwise be spread. */
-export function whySingle(node: GraphNode): string | undefined {
-  if (node.kind === 'step') return node.isSingle ? 'operatorState' : undefined;
+/** Names one instance of a node. */
+export const instanceKey = (id: string, lane: number): string => `${lane}/${id}`;
+
+/** What keeps a node on one thread, which could otherwise be spread. */
+export function whySingle(graph: JobGraph, node: GraphNode): string | undefined {
+  if (node.kind === 'sink' || (node.kind === 'source' && !node.source.listSplits)) return undefined;
+  if (node.kind === 'step' && node.isSingle) return 'has operatorState';
   // No thread would know whether the others are quiet too.
-  const followsClock = node.kind === 'source' && (node.time?.advanceWhenQuietMs ?? Infinity) < Infinity;
-  return followsClock && node.source.listSplits ? 'advanceWhenQuiet' : undefined;
+  if (node.kind === 'source' && (node.time?.advanceWhenQuietMs ?? Infinity) < Infinity)
+    return 'has advanceWhenQuiet';
+  // A worker does not outlive an attempt, so it cannot keep records for the next.
+  if (node.kind === 'source' && node.source.canRewind === false) return 'cannot rewind';
+  // Records that come together from several threads have lost their order.
+  const assignsTime = [node, ...nodesAfter(graph, node.id)].some((it) => it.kind === 'step' && it.time);
+  return assignsTime ? 'leads to assignTime' : undefined;
 }
 
 function wantedPartitioning(to: StepNode | SinkNode, { side, isRebalanced }: Edge): Partitioning {

@@ -7,10 +7,16 @@ import type { Closer } from './closer.ts';
 import type { TableWatch } from './figures.ts';
 import { labelOf, type SourceNode } from './graph.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext, type SourceReader } from './contracts/source.ts';
+import type { ReplayBuffer, HeldPosition, ReadBatch } from './replay-buffer.ts';
 
 type InputContext = Omit<SourceContext<unknown>, 'positions' | 'reject'> & {
   readonly hasDeadLetters: boolean;
+  /** For a source that cannot rewind. */
+  readonly replay: ReplayBuffer | undefined;
 };
+
+/** What a checkpoint saves of a source, but for its event time. */
+export type InputCut = Pick<SourceState, 'positions' | 'batches'>;
 
 /**
  * Drives one source, one read at a time. A position counts only once its batch is taken, so a
@@ -19,14 +25,22 @@ type InputContext = Omit<SourceContext<unknown>, 'positions' | 'reject'> & {
 export class SourceInput {
   /** Nothing more will be read in this attempt. */
   done = false;
-  /** The records taken so far end at no position, so a barrier must wait. */
-  midTransaction = false;
-  /** Of the splits that have moved: encoded bytes, or a frozen position, which can wait for the checkpoint to be encoded. */
-  readonly #positions = new Map<string, Uint8Array | { frozen: unknown }>();
+  /** All that the input held when it was opened has been taken. */
+  hasCaughtUp = false;
+  /** It has said that it has more, or that it will end. */
+  isKnownBehind: boolean;
+  /** The records taken so far end at no position. */
+  #midTransaction = false;
+  /** The job is stopping, and first takes what it could not read again. */
+  #isDraining = false;
+  /** Of the splits that have moved. */
+  readonly #positions = new Map<string, HeldPosition>();
+  /** How many batches have been taken since the state was new. It is kept only for a source that cannot rewind. */
+  #batches: number;
   /** By checkpoint. A cluster can have the next one cut before it is known that the last is published. */
-  readonly #cuts = new Map<number, { positions: SourceState['positions']; onPublished?: () => void }>();
-  #reading = false;
-  #arrived: { batch: unknown } | { error: unknown } | undefined;
+  readonly #cuts = new Map<number, InputCut & { onPublished?: () => void }>();
+  #reading: Promise<void> | undefined;
+  #arrived: ReadBatch | 'end' | { error: unknown } | undefined;
 
   private constructor(
     readonly node: SourceNode,
@@ -35,7 +49,10 @@ export class SourceInput {
     private readonly restored: SourceState | undefined,
     /** They go with the next batch. */
     private readonly letters: DeadLetter[],
-  ) {}
+  ) {
+    this.isKnownBehind = reader.bounded === true;
+    this.#batches = restored?.batches ?? 0;
+  }
 
   static open(
     node: SourceNode,
@@ -44,15 +61,22 @@ export class SourceInput {
     closer: Closer,
   ): Promise<SourceInput> {
     return within(labelOf(node), async () => {
+      const { hasDeadLetters, replay, ...common } = context;
       const positions = decoded(restored?.positions ?? new Map());
-      const { hasDeadLetters, ...common } = context;
+      // The source goes on after what it has given in earlier attempts.
+      replay?.dropBefore(restored?.batches ?? 0);
+      for (const { news, position } of replay?.batches ?? [])
+        if (position) positions.set(news.split ?? MAIN_SPLIT, decodeValue(encoded(position, node)));
       const letters: DeadLetter[] = [];
       const reject = (bad: BadRecord): void => {
-        if (!hasDeadLetters) throw stoppedBy(bad);
+        // With a replay buffer, the job stops only once the good records of the batch are in there.
+        if (!hasDeadLetters && !replay) throw stoppedBy(bad);
         letters.push(letterOf(node.id, bad));
       };
       const reader = closer.add(labelOf(node), await node.source.open({ ...common, positions, reject }));
-      return new SourceInput(node, reader, context, restored, letters);
+      const input = new SourceInput(node, reader, context, restored, letters);
+      if (replay) closer.add(labelOf(node), { close: () => input.#readRest() });
+      return input;
     });
   }
 
@@ -69,77 +93,127 @@ export class SourceInput {
     return this.reader.tableWatch;
   }
 
+  get replay(): ReplayBuffer | undefined {
+    return this.context.replay;
+  }
+
+  /** A barrier must wait until more of it is taken. */
+  get holdsBarrier(): boolean {
+    return this.#midTransaction || this.#isDraining;
+  }
+
   /** What has arrived, if anything. Otherwise it starts a read, which calls `wake` when it ends. */
   poll(wake: () => void): SplitNews<unknown> | 'end' | undefined {
-    const arrived = this.#arrived;
+    const kept = this.replay?.at(this.#batches);
+    const arrived = kept ?? this.#arrived;
+    if (!kept && this.#isDraining && (arrived || !this.reader.stop)) {
+      // An end that answers the stop is no end of the input, and must fire nothing.
+      this.#isDraining = false;
+      return void wake();
+    }
     if (!arrived) {
       if (!this.#reading) void this.#read().then(wake);
       return undefined;
     }
-    this.#arrived = undefined;
+    if (!kept) this.#arrived = undefined;
     try {
-      if ('error' in arrived) throw arrived.error;
+      if (arrived !== 'end' && 'error' in arrived) throw arrived.error;
       this.tables?.taken();
-      return this.#take(arrived.batch);
+      return this.#take(arrived);
     } catch (error) {
       throw located(labelOf(this.node), error);
     }
   }
 
-  /** For a checkpoint, the positions that have moved in this attempt. */
-  cut(checkpointId: number): SourceState['positions'] {
-    const positions = new Map<string, Uint8Array>();
-    for (const [split, at] of this.#positions) {
-      positions.set(split, 'frozen' in at ? encodeValue(at.frozen, `${labelOf(this.node)}: position`) : at);
-    }
-    this.#cuts.set(checkpointId, { positions, onPublished: this.tables?.cut() });
-    return positions;
+  /** The job is stopping. */
+  stop(): void {
+    if (!this.replay || this.done) return;
+    this.#isDraining = true;
+    this.reader.stop?.();
+  }
+
+  pauseSplits(splits: ReadonlySet<string>): void {
+    this.reader.pause?.(splits);
+  }
+
+  /** For a checkpoint. It has the positions that have moved in this attempt. */
+  cut(checkpointId: number): InputCut {
+    const positions = new Map([...this.#positions].map(([split, at]) => [split, encoded(at, this.node)]));
+    const cut = { positions, ...(this.replay && { batches: this.#batches }) };
+    this.#cuts.set(checkpointId, { ...cut, onPublished: this.tables?.cut() });
+    return cut;
   }
 
   /** Tells the reader that a checkpoint is complete. */
   async checkpointed(checkpointId: number): Promise<void> {
-    const { positions: cut, onPublished } = this.#cuts.get(checkpointId)!;
+    const { positions: cut, batches, onPublished } = this.#cuts.get(checkpointId)!;
     this.#cuts.delete(checkpointId);
+    this.replay?.dropBefore(batches!);
     onPublished?.();
     const positions = (): Map<string, unknown> =>
       decoded(new Map([...(this.restored?.positions ?? []), ...cut]));
     await within(labelOf(this.node), () => this.reader.checkpointed?.(positions()));
   }
 
-  async #read(): Promise<void> {
-    this.#reading = true;
-    try {
-      this.#arrived = { batch: await this.reader.read() };
-    } catch (error) {
-      this.#arrived = { error };
-    }
-    this.#reading = false;
+  #read(): Promise<void> {
+    const read = async (): Promise<void> => {
+      try {
+        const result = this.#checked(await this.reader.read());
+        if (this.replay && result !== 'end') this.replay.add(result);
+        else this.#arrived = result;
+      } catch (error) {
+        this.#arrived = { error };
+      }
+    };
+    return (this.#reading = read().then(() => (this.#reading = undefined)));
   }
 
-  #take(result: unknown): SplitNews<unknown> | 'end' {
+  /** At the end of an attempt, what the reader has in hand goes into the replay buffer. */
+  async #readRest(): Promise<void> {
+    if (!this.reader.stop || this.done) return;
+    this.reader.stop();
+    while (!this.#arrived) await (this.#reading ?? this.#read());
+  }
+
+  #checked(result: unknown): ReadBatch | 'end' {
     if (result === 'end') {
-      if (this.midTransaction) throw breach('ended after a midTransaction batch');
       if (this.letters.length > 0) throw breach('rejected a record and then ended, with no position past it');
-      this.done = true;
       return result;
     }
     const given = result as SourceBatch<unknown> | null | undefined;
     if (!given || !Array.isArray(given.records)) throw breach('returned no batch');
     const batch = this.letters.length > 0 ? { ...given, deadLetters: this.letters.splice(0) } : given;
-    this.midTransaction = 'midTransaction' in batch && batch.midTransaction;
-    if (this.midTransaction) return { ...batch, caughtUp: false };
+    if ('midTransaction' in batch && batch.midTransaction)
+      return { news: { ...batch, caughtUp: false }, position: undefined };
     if (!('position' in batch) || batch.position === undefined)
       throw breach('returned a batch without a position');
-    const { position, split = MAIN_SPLIT, caughtUp = false } = batch;
-    this.#positions.set(
-      split,
-      Object.isFrozen(position) ? { frozen: position } : encodeValue(position, 'position'),
-    );
-    this.done = caughtUp && this.context.untilCaughtUp;
-    return this.node.source.hasTransactions && !batch.transactionEnds
-      ? { ...batch, transactionEnds: [batch.records.length] }
-      : batch;
+    const { position, records, transactionEnds = [records.length] } = batch;
+    return {
+      news: this.node.source.hasTransactions ? { ...batch, transactionEnds } : batch,
+      position: Object.isFrozen(position) ? { frozen: position } : encodeValue(position, 'position'),
+    };
   }
+
+  #take(arrived: ReadBatch | 'end'): SplitNews<unknown> | 'end' {
+    if (arrived === 'end') {
+      if (this.#midTransaction) throw breach('ended after a midTransaction batch');
+      this.done = this.hasCaughtUp = true;
+      return arrived;
+    }
+    const { news, position } = arrived;
+    if (news.deadLetters && !this.context.hasDeadLetters) throw stoppedBy(news.deadLetters[0]!);
+    if (position) this.#positions.set(news.split ?? MAIN_SPLIT, position);
+    this.#batches++;
+    this.#midTransaction = !position;
+    this.isKnownBehind = news.caughtUp === false || this.reader.bounded === true;
+    this.hasCaughtUp ||= news.caughtUp === true;
+    this.done = news.caughtUp === true && this.context.untilCaughtUp;
+    return news;
+  }
+}
+
+function encoded(position: HeldPosition, node: SourceNode): Uint8Array {
+  return 'frozen' in position ? encodeValue(position.frozen, `${labelOf(node)}: position`) : position;
 }
 
 function decoded(positions: SourceState['positions']): Map<string, unknown> {

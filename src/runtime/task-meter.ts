@@ -25,7 +25,7 @@ class NodeMeter implements Account {
   }
 
   gave({ port, records }: Batch): void {
-    if (port === DEAD_LETTER_PORT && this.node.kind === 'source') this.deadLetters += records.length;
+    if (port === DEAD_LETTER_PORT) this.deadLetters += records.length;
     else this.recordsOut += this.#countOf?.(records) ?? records.length;
   }
 }

@@ -8,12 +8,13 @@ import type { Outbox } from './exchange/outbox.ts';
 import { unpack } from './exchange/packing.ts';
 import { Partitioner } from './exchange/partitioner.ts';
 import { sinksAfter, takesMarks, transactionalInputs, type SinkNode, type StepNode } from './graph.ts';
-import type { Plan, Route } from './plan.ts';
+import { instanceKey, type Plan, type Route } from './plan.ts';
 import { rejoins } from './rejoining.ts';
 import { TaskMeter } from './task-meter.ts';
-import { mergedMarks } from '../operators/time/merged-marks.js';
+import { mergedMarks, type MergedInput } from '../operators/time/merged-marks.js';
 import { acceptTransactions } from '../operators/transactions.ts';
 import type { SinkInput } from './sink-input.ts';
+import type { SetAsideWriter } from './checkpoints/set-aside.ts';
 
 /** Work that stops only to have something awaited, so that a batch costs no promise unless it must wait. */
 type Work = Iterable<Promise<void>>;
@@ -35,6 +36,7 @@ export interface TaskParts {
   /** `breathe` is awaited between batches, so that timers and I/O get a turn during long work. */
   readonly clock: { breathe(): Promise<void> | undefined };
   readonly outbox?: Outbox;
+  readonly setAside: SetAsideWriter;
 }
 
 /**
@@ -54,6 +56,8 @@ export class Task {
   readonly #transactionalSources: ReadonlySet<string>;
   /** By route and sending lane, where the batches from a channel go. */
   readonly #inlets = new Map<string, Consumer>();
+  /** Each with the instances that it stands for. */
+  readonly #mergedInputs: { senders: string[]; input: MergedInput }[] = [];
   readonly #partitioners: Partitioner[] = [];
   readonly #heads: [string, SourceHead][];
   readonly #operators: [string, Operator][];
@@ -95,12 +99,7 @@ export class Task {
     this.meter.turnTo(this.meter.of(sourceId));
     if (news === 'end') return this.#run(this.#route(sourceId, head.end()));
     const isParted = this.#partedSources.has(sourceId) && news.records.length > 1;
-    for (const piece of isParted
-      ? piecesOf(
-          news,
-          news.records.map((_, index) => index + 1),
-        )
-      : [news]) {
+    for (const piece of isParted ? piecesOf(news, [...news.records.keys()]) : [news]) {
       const batches = this.#transactionalSources.has(sourceId)
         ? acceptTransactions(head, piece)
         : head.accept(piece);
@@ -113,13 +112,19 @@ export class Task {
     return this.#run(this.#enter(lane, pieces));
   }
 
-  get hasUnsent(): boolean {
-    return this.parts.outbox?.hasUnsent ?? false;
+  /** These instances bring no watermark. If the task waited until they say so, results would depend on how soon they do. */
+  expectNothingFrom(instances: ReadonlySet<string>): void {
+    for (const { senders, input } of this.#mergedInputs)
+      if (senders.every((sender) => instances.has(sender))) input.expectNothing();
   }
 
-  /** Sends what has gathered for other tasks, however little. */
-  send(): Promise<void> {
-    return this.#run(this.#send(this.parts.outbox?.flush(1)));
+  get canSend(): boolean {
+    return this.parts.outbox?.canSend ?? false;
+  }
+
+  /** Sends what has gathered for other tasks, however little, if they have room. */
+  send(): void {
+    this.parts.outbox?.sendWithoutWaiting();
   }
 
   /** The processing time at which `tick` next has something to do. */
@@ -188,6 +193,7 @@ export class Task {
       if (breath) yield breath;
       meter.turnTo(own);
     }
+    if (this.parts.setAside.isFull) yield this.parts.setAside.flush();
   }
 
   *#enter(lane: number, pieces: readonly Piece[]): Work {
@@ -214,13 +220,18 @@ export class Task {
       const withOtherRoutes = mergeRoute(
         node.inputs[index] === transactional && moreTransactional.length === 0,
       );
+      this.#mergedInputs.push({
+        senders: lanes.map((lane) => instanceKey(route.from, lane)),
+        input: withOtherRoutes,
+      });
       const mergeLane = mergedMarks(takesMarks(node) ? lanes.length : 1, true);
       for (const lane of lanes) {
         const withOtherLanes = mergeLane();
+        this.#mergedInputs.push({ senders: [instanceKey(route.from, lane)], input: withOtherLanes });
         const consume: Consumer = (batch) => {
           own.took(batch);
           this.meter.turnTo(own);
-          const merged = withOtherRoutes(withOtherLanes(batch));
+          const merged = withOtherRoutes.merge(withOtherLanes.merge(batch));
           return sink
             ? this.#write(sink, merged)
             : this.#route(node.id, operator!.process(merged, route.side));

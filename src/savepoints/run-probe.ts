@@ -1,4 +1,5 @@
-import { Request } from '../runtime/requests.ts';
+import { pause } from '../base/waiting.ts';
+import { ASKER_POLL_MS, patiencePolls, Request } from '../runtime/requests.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { savepointKind, type SavepointWish } from './desk.ts';
 
@@ -20,5 +21,19 @@ export class RunProbe {
   async withdraw(): Promise<void> {
     await this.#asked?.request.withdraw();
     this.#asked = undefined;
+  }
+}
+
+/** Takes some seconds to say no. */
+export async function isRunAlive(state: ObjectStore, runId: string): Promise<boolean> {
+  const probe = new RunProbe(state);
+  try {
+    for (let polls = 0; polls < patiencePolls(state); polls++) {
+      if (await probe.hasAnswered(runId)) return true;
+      await pause(ASKER_POLL_MS, undefined);
+    }
+    return false;
+  } finally {
+    await probe.withdraw();
   }
 }

@@ -20,6 +20,10 @@ import type { Key } from '../state/keys.ts';
 import { declaredState, entriesOf, type StateEntry } from './inspection.ts';
 import { MemoryStore } from './memory-store.ts';
 import { RecordingSink } from './recording-sink.ts';
+import { letterOf } from '../operators/dead-letters.ts';
+import type { SetAsideRecord } from '../operators/operator.ts';
+import { setAsideNames, readSetAside } from '../runtime/checkpoints/set-aside.ts';
+import { asSourceGives } from './fed-batch.ts';
 
 export interface TestOptions {
   /** Where the virtual clock starts. Defaults to 0. */
@@ -29,15 +33,28 @@ export interface TestOptions {
 }
 
 /** Runs a job's steps on virtual time. Its sources and sinks are never opened: the test stands in for them. */
-export async function testJob(job: Job, options: TestOptions = {}): Promise<JobTest> {
+export async function testJob<Sources>(
+  job: Job<Sources>,
+  options: TestOptions = {},
+): Promise<JobTest<Sources>> {
   checkOptions(options, ['now', 'splits'], 'testJob()');
   return JobTest.start(graphOf(job), options);
 }
 
+export interface FeedOptions {
+  readonly split?: string;
+  /** The records are in no order of time, as in a snapshot. The watermark waits for a batch without this. */
+  readonly holdWatermark?: boolean;
+}
+
+/** The ids of a job's sources, if it declares them. */
+type SourceId<Sources> = unknown extends Sources ? string : keyof Sources & string;
+type RecordOf<Sources, Id> = Id extends keyof Sources ? Sources[Id] : unknown;
+
 type Input = readonly [source: string, news: SplitNews<unknown> | 'end'];
 
 /** Await each call before the next. After one has failed, `crash` starts the job again. */
-export class JobTest {
+export class JobTest<Sources = unknown> {
   /** What the job has logged. */
   readonly logs: string[] = [];
   readonly #store = new MemoryStore();
@@ -46,7 +63,7 @@ export class JobTest {
   /** By source, the splits that are declared or have been fed. */
   readonly #splits: Map<string, Set<string | undefined>>;
   #now: number;
-  #checkpoints!: CheckpointLog;
+  #stateFiles = 0;
   #leader!: Leader;
   #lane!: Lane;
   #task!: Task;
@@ -66,8 +83,8 @@ export class JobTest {
   }
 
   /** @internal */
-  static async start(graph: JobGraph, options: TestOptions): Promise<JobTest> {
-    const test = new JobTest(graph, options);
+  static async start<Sources>(graph: JobGraph, options: TestOptions): Promise<JobTest<Sources>> {
+    const test = new JobTest<Sources>(graph, options);
     for (const source of Object.keys(options.splits ?? {})) test.#find(source, 'source');
     await test.#open().catch(async (error: unknown) => {
       await test.#closer.closeAll();
@@ -81,19 +98,35 @@ export class JobTest {
     return this.#now;
   }
 
-  /** Gives one batch of records from a source. */
-  async feed(
-    source: string,
-    records: readonly unknown[],
-    options: { readonly split?: string } = {},
+  /** Gives one batch of records from a source. They go through its schema. */
+  async feed<Id extends SourceId<Sources>>(
+    source: Id,
+    records: readonly RecordOf<Sources, Id>[],
+    options: FeedOptions = {},
   ): Promise<void> {
-    checkOptions(options, ['split'], 'feed()');
+    checkOptions(options, ['split', 'holdWatermark'], 'feed()');
     if (!Array.isArray(records)) throw misuse(`feed() got ${show(records)}. Give an array of records.`);
-    await this.#give([[source, { records: copyValue(records), split: options.split }]]);
+    await this.#give([[source, { ...options, records: copyValue(records) }]]);
+  }
+
+  /** Gives what a source cannot make a record of, such as a line that is no JSON. */
+  async reject(
+    source: SourceId<Sources>,
+    raw: string | Uint8Array,
+    reason = 'it cannot be parsed.',
+  ): Promise<void> {
+    const letter = letterOf(source, { where: 'the test', reason, raw: Buffer.from(raw) });
+    await this.#give([
+      [source, { records: [], deadLetters: [letter], split: [...(this.#splits.get(source) ?? [])][0] }],
+    ]);
   }
 
   /** Moves the watermark of one split, or of all that a source has, forward to a time. */
-  async watermark(source: string, time: Timestamp, options: { readonly split?: string } = {}): Promise<void> {
+  async watermark(
+    source: SourceId<Sources>,
+    time: Timestamp,
+    options: { readonly split?: string } = {},
+  ): Promise<void> {
     checkOptions(options, ['split'], 'watermark()');
     const node = this.#find(source, 'source');
     if (node.kind === 'source' && !node.time)
@@ -111,7 +144,7 @@ export class JobTest {
   }
 
   /** Ends the input of one source, or of all. When none is left, a checkpoint publishes everything. */
-  async end(source?: string): Promise<void> {
+  async end(source?: SourceId<Sources>): Promise<void> {
     const open = (): string[] =>
       nodesOf(this.graph, 'source').flatMap(({ id }) => (this.#ended.has(id) ? [] : [id]));
     await this.#give((source === undefined ? open() : [source]).map((id) => [id, 'end']));
@@ -161,6 +194,12 @@ export class JobTest {
     return this.output<T>(sink).slice(0, this.#sinks.get(sink)!.published);
   }
 
+  /** The late, rejected and failed records that had no sink, as far as a checkpoint has covered them. */
+  async setAside(): Promise<SetAsideRecord[]> {
+    const names = await setAsideNames(this.#store);
+    return (await Promise.all(names.map((name) => readSetAside(this.#store, name)))).flat();
+  }
+
   /** The `state` of one key of a `process` step by name; without a key, its operator and broadcast state. */
   state(step: string, key?: Key): Record<string, unknown> {
     return declaredState(this.#operator(step).store, key);
@@ -179,18 +218,8 @@ export class JobTest {
   }
 
   async #save(checkpointId: number): Promise<LaneParts> {
-    let count = 0;
     await this.#task.drain();
-    return this.#lane.save(
-      0,
-      checkpointId,
-      () => new Map(),
-      async (file) => {
-        const name = `${checkpointId}-${count++}`;
-        await this.#checkpoints.writeStateFile(name, file);
-        return name;
-      },
-    );
+    return this.#lane.save(0, checkpointId, () => ({ positions: new Map() }));
   }
 
   async #open(): Promise<void> {
@@ -212,14 +241,20 @@ export class JobTest {
       pause: async () => {},
       wake: () => {},
     };
-    const plan = new Plan(graph, 1);
-    const checkpoints = (this.#checkpoints = new CheckpointLog(this.#store, graph));
+    const plan = new Plan(graph, 1, 'test');
+    const checkpoints = new CheckpointLog(this.#store, graph);
     const host = {
       closer: this.#closer,
       log,
       taskHost: () => ({ clock }),
       readStateFile: (name: string) => checkpoints.readStateFile(name),
       signal: new AbortController().signal,
+      isStopping: () => false,
+      addStateFile: async (checkpointId: number, file: Buffer) => {
+        const name = `${checkpointId}-${this.#stateFiles++}`;
+        await checkpoints.writeStateFile(name, file);
+        return name;
+      },
     };
     this.#leader = new Leader(plan, checkpoints, await checkpoints.claim(), host);
     this.#lane = new Lane(plan, { lane: 0 }, await this.#leader.open(), host);
@@ -247,7 +282,10 @@ export class JobTest {
   async #deliver([source, news]: Input): Promise<void> {
     if (news === 'end') this.#ended.add(source);
     else this.#splits.set(source, (this.#splits.get(source) ?? new Set()).add(news.split));
-    await this.#task.deliver(source, copyValue(news));
+    await this.#task.deliver(
+      source,
+      news === 'end' ? news : await asSourceGives(this.graph, source, copyValue(news)),
+    );
     await this.#runUntil(this.#now);
   }
 

@@ -67,27 +67,6 @@ test('a job is told at the start if an exactly-once sink is behind a source that
   );
 });
 
-test('such a source is retried only while nothing would be lost', async () => {
-  const [input, out] = [new PassThrough({ objectMode: true }), [] as number[]];
-  let opened = 0;
-  const sink: Sink<number> = {
-    openWriter() {
-      if (opened++ === 0) throw passing();
-      return {
-        write: (records) => (records.includes(2) ? Promise.reject(passing()) : void out.push(...records)),
-      };
-    },
-  };
-  const { result } = start(copying(fromIterable<number>(input), sink));
-  input.write(1);
-  await until('a record comes without the stream ending', () => out.length === 1);
-  input.write(2);
-  expect(await failureOf(result)).toMatchObject({
-    kind: 'state',
-    message: expect.stringContaining('since the last checkpoint are lost'),
-  });
-});
-
 test('an iterable that breaks off fails the job without a retry, and a slow sink holds an endless one back', async () => {
   const broken = new Readable({
     objectMode: true,

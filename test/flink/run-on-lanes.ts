@@ -103,7 +103,7 @@ function sourceOf(id: string, input: Input, share: number, batchSize: number): S
   };
 }
 
-const ONE_THREAD: Platform = {
+export const ONE_THREAD: Platform = {
   newClock: () => new SystemClock(),
   startWorkers(plan) {
     const ports = range(plan.lanes).map(() => new Array<MessagePort | undefined>(plan.lanes).fill(undefined));

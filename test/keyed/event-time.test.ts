@@ -54,7 +54,7 @@ test.each([
   [null, 'ISO 8601'],
   [NaN, 'ISO 8601'],
   [Infinity, 'ISO 8601'],
-  [1.7e18, 'ISO 8601'],
+  [-1.7e18, 'ISO 8601'],
   ['', 'Give'],
   ['17', 'Convert'],
   ['2026-03-01', 'Give'],
@@ -213,27 +213,31 @@ test('late and rejected records that no stream takes are warned of, and counted 
   const state = tempFolder();
   const events = at(100, 9e14, ...range(12));
   const runUpTo = async (count: number) => {
-    const { result, log } = start(jobOf(counts, { maxAhead: '1h' }, listSource(events.slice(0, count))), {
-      state,
-    });
+    const { result, log } = start(
+      jobOf(counts, { maxAhead: '1h', maxDelay: 0 }, listSource(events.slice(0, count))),
+      {
+        state,
+      },
+    );
     return { result: await result, lines: log.lines.slice(1) };
   };
   expect(await runUpTo(5)).toEqual({
     result: { status: 'finished', late: { w: 3 }, rejected: { in: 1 } },
     lines: [
       expect.stringMatching(
-        /^warning: Source "in" has dropped 1 rejected record, such as .*maxAhead.*\.rejected stream/,
+        /^warning: Source "in" has set aside 1 rejected record, such as .*maxAhead.*\.rejected stream/,
       ),
       expect.stringMatching(
-        /^warning: Step "w" has dropped 1 late record, such as .*its time is 0, and the watermark had reached 99.*\.late stream/,
+        /^warning: Step "w" has set aside 1 late record, such as .*its time is 0, and the watermark had reached 99.*\.late stream/,
       ),
       '"in" has had 1 rejected record in all.',
       '"w" has had 3 late records in all.',
+      expect.stringMatching(/^warning: Records are set aside in .*tailrace set-aside/),
     ],
   });
   const { result, lines } = await runUpTo(14);
   expect(result.late).toEqual({ w: 12 });
-  expect(lines.join().match(/dropped \d+/g)).toEqual(['dropped 4', 'dropped 10']);
+  expect(lines.join().match(/aside \d+/g)).toEqual(['aside 4', 'aside 10']);
 });
 
 test('a stop fires no open window, and the next run goes on with it', async () => {
@@ -284,7 +288,11 @@ test('a later run with a new file opens new windows, and never fires a closed on
   const [cwd, state, sink] = [project({ '1.jsonl': jsonLines(at(1, 11)) }), tempFolder(), memorySink()];
   await run(filesJob(cwd, sink), { state });
   fs.writeFileSync(path.join(cwd, '2.jsonl'), jsonLines(at(19, 20, 21)));
-  expect(await run(filesJob(cwd, sink), { state })).toMatchObject({ late: { w: 1 } });
+  await expect(run(filesJob(cwd, sink), { state })).rejects.toThrow(
+    /earlier run's input closed its window.*may be published\.\n.*--until-caught-up/,
+  );
+  const bounded = jobOf(counts, { maxDelay: 0 }, files.read<Event>(path.join(cwd, '*.jsonl')), sink);
+  expect(await run(bounded, { state })).toMatchObject({ late: { w: 1 } });
   await run(filesJob(cwd, sink), { state });
   expect(sink.published()).toEqual([
     [0, 1],

@@ -210,12 +210,14 @@ test.each([
 );
 
 test('an interval join pairs a record on the watermark with a partner at the bound', async () => {
-  const t = await testOf((_, events) =>
-    events
-      .filter((e) => e.n === 0)
-      .keyBy((e) => e.user)
-      .connect(events.filter((e) => e.n === 1).keyBy((e) => e.user))
-      .intervalJoin('j', { from: 0, to: 5 }),
+  const t = await testOf(
+    (_, events) =>
+      events
+        .filter((e) => e.n === 0)
+        .keyBy((e) => e.user)
+        .connect(events.filter((e) => e.n === 1).keyBy((e) => e.user))
+        .intervalJoin('j', { from: 0, to: 5 }),
+    { maxDelay: 0 },
   );
   await t.feed('in', [event('a', 5, 0)]);
   await t.watermark('in', 10);

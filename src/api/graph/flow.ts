@@ -8,6 +8,9 @@ export interface Flow {
   readonly outputs: readonly Omit<Edge, 'side'>[];
   /** Why its records have no event time, and what to do about it. Undefined if they have. */
   readonly untimed: string | undefined;
+  /** Options of `keyBy` and `broadcast`, for the step that follows. */
+  readonly hasMixedKeys?: boolean;
+  readonly isAwaited?: boolean;
 }
 
 export function flowFrom(
@@ -33,5 +36,6 @@ export function addStatefulStep(
   operator: StatefulSort,
   step: Omit<StepNode, 'kind' | 'id' | 'inputs' | 'operator'>,
 ): void {
-  sides[0]!.graph.add({ kind: 'step', id, inputs: edgesOf(sides), operator, ...step });
+  const hasMixedKeys = sides.some((side) => side.hasMixedKeys);
+  sides[0]!.graph.add({ kind: 'step', id, inputs: edgesOf(sides), operator, hasMixedKeys, ...step });
 }

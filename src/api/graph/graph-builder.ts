@@ -1,6 +1,16 @@
 import { TailraceError } from '../../base/errors.ts';
 import { MAIN_PORT } from '../../operators/batch.ts';
-import { edgesFrom, type GraphNode, isStateful, type JobGraph, labelOf } from '../../runtime/graph.ts';
+import { deadlockedSource } from '../../runtime/broadcast-waits.ts';
+import {
+  type Edge,
+  edgesFrom,
+  type GraphNode,
+  isStateful,
+  type JobGraph,
+  labelOf,
+  type SourceNode,
+  sourcesBefore,
+} from '../../runtime/graph.ts';
 
 export class GraphBuilder {
   readonly #nodes: GraphNode[] = [];
@@ -37,6 +47,10 @@ export class GraphBuilder {
       : node.inputs.map(({ from }) => this.orderedSourceOf(from)).find(Boolean);
   }
 
+  sourcesBefore({ outputs }: { readonly outputs: readonly Pick<Edge, 'from'>[] }): SourceNode[] {
+    return sourcesBefore({ nodes: this.#nodes }, outputs);
+  }
+
   /** A name for a step that has no state, and so needs none from the user. */
   nextId(operator: string): string {
     return `${operator}#${this.#nodes.filter((node) => node.kind === 'step' && node.operator === operator).length + 1}`;
@@ -56,6 +70,12 @@ export class GraphBuilder {
         `${what} leads to no sink, so its records would be lost. End it with .to(name, sink).`,
       );
     }
+    const deadlocked = deadlockedSource(graph);
+    if (deadlocked !== undefined)
+      throw this.misuse(
+        `the source "${deadlocked}" is broadcast to a step and waits for the broadcast side of another, so sources would wait for each other. ` +
+          'Read it a second time under another name, or call broadcast({ wait: false }).',
+      );
     return graph;
   }
 

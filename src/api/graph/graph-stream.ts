@@ -1,9 +1,12 @@
 import { checkName } from '../../base/names.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
-import { parseInteger, parseInterval } from '../../base/units.ts';
-import { LATE_PORT } from '../../operators/batch.ts';
-import { type AsyncPlan, MapAsyncOperator } from '../../operators/map-async.ts';
-import { type RecordFunction, STATELESS_OPERATORS } from '../../operators/stateless.ts';
+import { DEAD_LETTER_PORT, LATE_PORT, REJECTED_PORT } from '../../operators/batch.ts';
+import { MapAsyncOperator } from '../../operators/map-async.ts';
+import {
+  DeadLetteringOperator,
+  type RecordFunction,
+  STATELESS_OPERATORS,
+} from '../../operators/stateless.ts';
 import type { StepNode } from '../../runtime/graph.ts';
 import type { Sink } from '../../runtime/contracts/sink.ts';
 import type { Key } from '../../state/keys.ts';
@@ -11,51 +14,47 @@ import { edgesOf, type Flow, flowFrom, untimedOf } from './flow.ts';
 import type { GraphBuilder } from './graph-builder.ts';
 import { GraphKeyedStream } from './graph-keyed-stream.ts';
 import { addProcess } from './process-step.ts';
-import type { AsyncOptions, Broadcast, Stream, StreamWithBroadcast } from '../stream.ts';
+import type {
+  AsyncOptions,
+  AsyncTuning,
+  Broadcast,
+  BroadcastOptions,
+  KeyOptions,
+  OnError,
+  Stream,
+  StreamWithBroadcast,
+} from '../stream.ts';
+import { refusal } from '../../base/errors.ts';
+import { show } from '../../base/user-code.ts';
+import { AssignTimeOperator } from '../../operators/time/assign-time.ts';
+import { type TimeOptions, timeSettings } from '../time-options.ts';
+import { asyncPlan } from './async-plan.ts';
 
 /** Builds the graph for `Stream`. Only that interface knows the types of records, so results are `never` here. */
 export class GraphStream implements Stream<never> {
   constructor(readonly flow: Flow) {}
 
-  map(fn: object): Stream<never> {
-    return this.#stateless('map', fn);
+  map(fn: object, options?: OnError): never {
+    return this.#stateless('map', fn, options);
   }
 
-  filter(fn: object): Stream<never> {
-    return this.#stateless('filter', fn);
+  filter(fn: object, options?: OnError): never {
+    return this.#stateless('filter', fn, options);
   }
 
-  flatMap(fn: object): Stream<never> {
-    return this.#stateless('flatMap', fn);
+  flatMap(fn: object, options?: OnError): never {
+    return this.#stateless('flatMap', fn, options);
   }
 
-  mapAsync(fn: object, options: AsyncOptions<never, unknown> = {}): Stream<never> {
-    checkOptions(
-      options,
-      ['concurrency', 'timeout', 'retries', 'retryDelay', 'retryIf', 'onError'],
-      'mapAsync()',
-    );
-    const {
-      concurrency = 100,
-      timeout = '30s',
-      retries = 0,
-      retryDelay = '200ms',
-      retryIf,
-      onError,
-    } = options;
-    if (retryIf !== undefined) checkFunction(retryIf, 'The retryIf of mapAsync()');
-    if (onError !== undefined) checkFunction(onError, 'The onError of mapAsync()');
-    const plan: AsyncPlan = {
-      apply: this.#functionOf('mapAsync', fn),
-      lifecycle: fn,
-      concurrency: parseInteger(concurrency, 'The concurrency of mapAsync()', 1, 100_000),
-      timeoutMs: parseInterval(timeout, 'The timeout of mapAsync()'),
-      retries: parseInteger(retries, 'The retries of mapAsync()', 0, Number.MAX_SAFE_INTEGER),
-      retryDelayMs: parseInterval(retryDelay, 'The retryDelay of mapAsync()'),
-      retryIf,
-      onError: onError as AsyncPlan['onError'],
-    };
-    return this.#step('mapAsync', (context) => new MapAsyncOperator(context, plan), 4 * plan.concurrency);
+  mapAsync(fn: object, options: AsyncOptions<never, unknown> | (AsyncTuning<never> & OnError) = {}): never {
+    const plan = asyncPlan(this.#functionOf('mapAsync', fn), fn, options);
+    const ordered = this.#orderedSource;
+    if (ordered && !plan.isOrdered && !plan.keyOf)
+      throw this.flow.graph.misuse(
+        `mapAsync() without order would reorder the changes of "${ordered}". Give order a function that returns their key.`,
+      );
+    const create: StepNode['create'] = (context) => new MapAsyncOperator(context, plan);
+    return this.#step('mapAsync', create, plan.onError === 'deadLetters', 4 * plan.concurrency);
   }
 
   union(...others: Stream<unknown>[]): Stream<never> {
@@ -70,9 +69,26 @@ export class GraphStream implements Stream<never> {
     });
   }
 
+  assignTime(id: string, options: Omit<TimeOptions<never>, 'maxDrift'>): never {
+    checkName(id, 'assignTime()');
+    const { graph } = this.flow;
+    const time = timeSettings(options, 'assignTime()');
+    const changes = graph.sourcesBefore(this.flow).find(({ source }) => source.ordered);
+    if (changes)
+      throw graph.misuse(
+        `assignTime("${id}") follows the changes of "${changes.id}", whose snapshot is in no order of time. Give the time option to from("${changes.id}", ...), which holds the watermark until that is over.`,
+      );
+    const create: StepNode['create'] = (_, head) => new AssignTimeOperator(head!);
+    graph.add({ kind: 'step', id, inputs: edgesOf([this.flow]), operator: 'assignTime', time, create });
+    const rejected = new GraphStream(
+      flowFrom(graph, id, `the rejected records of "${id}" have none`, REJECTED_PORT),
+    );
+    return Object.assign(new GraphStream(flowFrom(graph, id, undefined)), { rejected }) as never;
+  }
+
   rebalance(): Stream<never> {
     const { graph, outputs } = this.flow;
-    const ordered = outputs.map(({ from }) => graph.orderedSourceOf(from)).find(Boolean);
+    const ordered = this.#orderedSource;
     if (ordered)
       throw graph.misuse(
         `rebalance() would reorder the changes of "${ordered}". Use keyBy(), which keeps the order of each key.`,
@@ -83,17 +99,19 @@ export class GraphStream implements Stream<never> {
     });
   }
 
-  keyBy(keyOf: (record: never) => Key): never {
+  keyBy(keyOf: (record: never) => Key, options: KeyOptions = {}): never {
     checkFunction(keyOf, 'The argument of keyBy()');
-    return new GraphKeyedStream(this.flow, keyOf) as never;
+    checkOptions(options, ['mixed'], 'keyBy()');
+    return new GraphKeyedStream({ ...this.flow, hasMixedKeys: options.mixed }, keyOf) as never;
   }
 
   process(id: string, step: object): never {
     return addProcess(id, step, [this.flow], [], ['onRecord']);
   }
 
-  broadcast(): Broadcast<never> {
-    return { broadcastOf: this };
+  broadcast(options: BroadcastOptions = {}): Broadcast<never> {
+    checkOptions(options, ['wait'], 'broadcast()');
+    return { broadcastOf: new GraphStream({ ...this.flow, isAwaited: options.wait ?? true }) };
   }
 
   connect<Rule>(rules: Broadcast<Rule>): StreamWithBroadcast<never, Rule> {
@@ -120,16 +138,31 @@ export class GraphStream implements Stream<never> {
     );
   }
 
-  #stateless(operator: keyof typeof STATELESS_OPERATORS, fn: object): Stream<never> {
-    const apply = this.#functionOf(operator, fn);
-    return this.#step(operator, (context) => new STATELESS_OPERATORS[operator](context, apply, fn));
+  get #orderedSource(): string | undefined {
+    return this.flow.outputs.map(({ from }) => this.flow.graph.orderedSourceOf(from)).find(Boolean);
   }
 
-  #step(operator: StepNode['operator'], create: StepNode['create'], maxRecords?: number): Stream<never> {
+  #stateless(operator: keyof typeof STATELESS_OPERATORS, fn: object, options: Partial<OnError> = {}): never {
+    const apply = this.#functionOf(operator, fn);
+    checkOptions(options, ['onError'], `${operator}()`);
+    const hasDeadLetters = wantsDeadLetters(options.onError, `${operator}()`);
+    const create: StepNode['create'] = (context) =>
+      hasDeadLetters
+        ? new DeadLetteringOperator(context, apply, fn, operator)
+        : new STATELESS_OPERATORS[operator](context, apply, fn);
+    return this.#step(operator, create, hasDeadLetters);
+  }
+
+  #step(
+    operator: StepNode['operator'],
+    create: StepNode['create'],
+    hasDeadLetters: boolean,
+    maxRecords?: number,
+  ): never {
     const { graph, untimed } = this.flow;
     const id = graph.nextId(operator);
     graph.add({ kind: 'step', id, inputs: edgesOf([this.flow]), operator, create, maxRecords });
-    return new GraphStream(flowFrom(graph, id, untimed));
+    return withDeadLetters(flowFrom(graph, id, untimed), hasDeadLetters) as never;
   }
 
   #functionOf(operator: string, fn: object): RecordFunction {
@@ -152,4 +185,22 @@ export function withLate(input: Flow, id: string, untimed: string | undefined): 
   const { graph } = input;
   const late = new GraphStream(flowFrom(graph, id, input.untimed, LATE_PORT));
   return Object.assign(new GraphStream(flowFrom(graph, id, untimed)), { late }) as never;
+}
+
+export function wantsDeadLetters(onError: unknown, owner: string): boolean {
+  if (onError === undefined || onError === 'deadLetters') return onError !== undefined;
+  throw refusal(
+    `The onError of ${owner} is ${show(onError)}. Give 'deadLetters', or leave it out to have an error stop the job.`,
+  );
+}
+
+/** A step's results, with its dead letters beside them. */
+export function withDeadLetters(results: Flow, hasDeadLetters: boolean): GraphStream {
+  const { graph, outputs, untimed } = results;
+  const { from: id } = outputs[0]!;
+  const get = (): GraphStream => {
+    if (hasDeadLetters) return new GraphStream(flowFrom(graph, id, untimed, DEAD_LETTER_PORT));
+    throw graph.misuse(`"${id}" has no dead letters. Give it onError: 'deadLetters'.`);
+  };
+  return Object.defineProperty(new GraphStream(results), 'deadLetters', { get });
 }

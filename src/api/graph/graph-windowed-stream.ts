@@ -23,6 +23,7 @@ import type { WindowedPair, WindowedStream, WindowOptions } from '../windowed-st
 /** Windows over one input or two, checked, and waiting to be told what to compute. */
 export class WindowStep {
   readonly #flows: Flow[];
+  readonly #allowsLateness: boolean;
   readonly #plan: Omit<WindowPlan, 'fold' | 'whole'>;
 
   constructor(
@@ -38,6 +39,7 @@ export class WindowStep {
     checkOptions(options, ['allowedLateness', 'trigger', 'evictor'], 'window()');
     const { allowedLateness = 0, trigger = windows.trigger, evictor = windows.evictor } = options;
     const latenessMs = parseDuration(allowedLateness, 'The allowedLateness of window()', 0);
+    this.#allowsLateness = options.allowedLateness !== undefined;
     const inEventTime = windows.bounded && windows.clock === 'event';
 
     if (trigger !== undefined) checkFunction(trigger?.onRecord, "A trigger's onRecord");
@@ -87,12 +89,12 @@ export class WindowStep {
   }
 
   #add(id: string, plan: WindowPlan): never {
-    const Operator = sharesPanes(plan) ? PaneOperator : WindowOperator;
     addStatefulStep(this.#flows, id, 'window', {
       selectors: plan.selectors,
+      allowsLateness: this.#allowsLateness,
       combiner: combines(plan) ? (restored) => new Combiner(plan, restored) : undefined,
       create: (context) =>
-        new Operator(
+        new (sharesPanes(plan, context.savedTables) ? PaneOperator : WindowOperator)(
           context,
           combines(plan) && context.step.instance.count > 1 ? takingCombined(plan) : plan,
         ),

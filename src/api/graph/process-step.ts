@@ -8,8 +8,9 @@ import {
 } from '../../operators/process.ts';
 import type { KeySelectors } from '../../operators/stateful.ts';
 import { addStatefulStep, type Flow, flowFrom, untimedOf } from './flow.ts';
-import { GraphStream } from './graph-stream.ts';
+import { GraphStream, wantsDeadLetters, withDeadLetters } from './graph-stream.ts';
 import type { SideOutput } from '../process.ts';
+import { DEAD_LETTER_PORT } from '../../operators/batch.js';
 
 type Callback = ProcessPlan['callbacks'][number];
 
@@ -25,11 +26,12 @@ export function addProcess(
   const { graph } = sides[0]!;
   const owner = `process("${id}", ...)`;
   const broadcastSide = callbacks.includes('onBroadcast') ? 1 : undefined;
+  const untimed = untimedOf(sides.slice(0, broadcastSide));
   const allowed = [
     ...callbacks,
     ...(selectors[0] ? ['state', 'onTimer'] : []),
     ...(broadcastSide ? ['broadcastState'] : []),
-    ...['operatorState', 'outputs', 'open', 'close'],
+    ...['operatorState', 'outputs', 'onError', 'open', 'close'],
   ];
   const parts = step as Record<string, unknown>;
   // A step may have fields of its own. Only those that look like ours can be mistakes.
@@ -49,6 +51,10 @@ export function addProcess(
     const declarations = (parts[property] ?? {}) as Declarations;
     for (const [name, declaration] of Object.entries(declarations)) {
       const isBroadcast = property === STATE_PROPERTIES.broadcast;
+      if (declaration?.ttl?.clock === 'event' && (isBroadcast || untimed)) {
+        const why = isBroadcast ? 'broadcast state must be the same on every thread' : untimed;
+        throw graph.misuse(`${property}.${name} of ${owner} has a ttl in event time, and ${why}.`);
+      }
       if (typeof declaration?.open === 'function' && (!isBroadcast || declaration.kind === 'map')) continue;
       const remedy = isBroadcast
         ? 'state.map()'
@@ -64,6 +70,10 @@ export function addProcess(
     },
   );
 
+  const hasDeadLetters = wantsDeadLetters(parts.onError, owner);
+  if (hasDeadLetters && outputs.includes(DEAD_LETTER_PORT))
+    throw graph.misuse(`${owner} has onError, and a side output named ${DEAD_LETTER_PORT}. Rename that.`);
+  if (broadcastSide && sides[1]!.isAwaited) refuseSharedChanges(id, sides);
   const plan: ProcessPlan = {
     selectors,
     callbacks: callbacks.map(method),
@@ -74,11 +84,13 @@ export function addProcess(
     broadcastState: declared('broadcastState'),
     outputs,
     hasEventTime: sides.some(({ untimed }) => untimed === undefined),
+    hasDeadLetters,
     lifecycle: step,
   };
   addStatefulStep(sides, id, 'process', {
     selectors,
     broadcastSide,
+    awaitsBroadcast: broadcastSide !== undefined && sides[1]!.isAwaited,
     isSingle: Object.keys(plan.operatorState).length > 0,
     create: (context) => new ProcessOperator(context, plan),
   });
@@ -88,10 +100,22 @@ export function addProcess(
       id,
       outputs.map((name) => [name]),
     );
-  const untimed = untimedOf(sides.slice(0, broadcastSide));
   const streams = outputs.map((name) => [name, new GraphStream(flowFrom(graph, id, untimed, name))]);
   // The interfaces that call this give the types.
-  return Object.assign(new GraphStream(flowFrom(graph, id, untimed)), {
+  return Object.assign(withDeadLetters(flowFrom(graph, id, untimed), hasDeadLetters), {
     outputs: Object.fromEntries(streams) as object,
   }) as never;
+}
+
+/** A source cannot wait for itself. That is harmless if its order is the user's, but a snapshot has its tables in any order. */
+function refuseSharedChanges(id: string, [main, broadcast]: readonly Flow[]): void {
+  const { graph } = main!;
+  const shared = graph
+    .sourcesBefore(main!)
+    .find((node) => node.source.ordered && graph.sourcesBefore(broadcast!).includes(node));
+  if (!shared) return;
+  throw graph.misuse(
+    `the changes of "${shared.id}" feed both sides of "${id}", so its records cannot wait until the broadcast side has caught up. ` +
+      'Read the broadcast tables with a source of their own, or call broadcast({ wait: false }).',
+  );
 }

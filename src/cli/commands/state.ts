@@ -1,5 +1,3 @@
-import { Readable } from 'node:stream';
-import { inspect } from 'node:util';
 import { sumOf } from '../../base/collections.ts';
 import { TailraceError, within } from '../../base/errors.ts';
 import { stderrLogger as log } from '../../base/log.ts';
@@ -22,8 +20,9 @@ import { readSavepoint } from '../../savepoints/savepoint.ts';
 import { requireCheckpoint } from '../../savepoints/take.ts';
 import { type Key, keyId } from '../../state/keys.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
-import { alignedTable } from '../aligned-table.ts';
+import { printTable } from '../aligned-table.ts';
 import { findState } from '../find-state.ts';
+import { literal } from '../../base/user-code.js';
 
 export interface StateFlags {
   readonly state?: string;
@@ -47,7 +46,7 @@ async function printSizes(checkpoints: readonly Checkpoint[]): Promise<void> {
     const files = stateFilesOf(checkpoint.nodes).length + 1;
     return [String(checkpoint.id), checkpoint.job, formatSize(sizeOf(checkpoint)), String(files)];
   });
-  await print(['checkpoint', 'job', 'size', 'files'], sizes);
+  await printTable(['checkpoint', 'job', 'size', 'files'], sizes, NUMERIC_HEADINGS);
   const steps = stepsOf(checkpoints.at(-1)!).map(([id, step]) => [
     id,
     step.operator,
@@ -57,7 +56,7 @@ async function printSizes(checkpoints: readonly Checkpoint[]): Promise<void> {
   ]);
   if (steps.length === 0) return;
   process.stdout.write('\n');
-  await print(['step', 'kind', 'threads', 'entries', 'size'], steps);
+  await printTable(['step', 'kind', 'threads', 'entries', 'size'], steps, NUMERIC_HEADINGS);
 }
 
 async function printKey(store: ObjectStore, checkpoint: Checkpoint, text: string): Promise<void> {
@@ -73,7 +72,7 @@ async function printKey(store: ObjectStore, checkpoint: Checkpoint, text: string
     if (newest && newest.id !== checkpoint.id) return printKey(store, newest, text);
     throw error;
   }
-  if (rows.length > 0) return print(['step', 'key', 'state', 'due', 'value'], rows);
+  if (rows.length > 0) return printTable(['step', 'key', 'state', 'due', 'value'], rows);
   log.info(`Checkpoint ${checkpoint.id} has no state for the key ${text}.`);
 }
 
@@ -96,21 +95,6 @@ function cellsOf({ table, value, due }: KeyEntry): string[] {
   return [table.name, time, table.kind === 'timer' ? '' : literal(value)];
 }
 
-function literal(value: unknown): string {
-  return inspect(value, {
-    depth: null,
-    maxArrayLength: null,
-    maxStringLength: null,
-    breakLength: Infinity,
-    compact: true,
-  });
-}
-
 function stepsOf({ nodes }: Checkpoint): [string, StepState][] {
   return [...nodes].filter((entry): entry is [string, StepState] => entry[1].kind === 'step');
-}
-
-async function print(names: readonly string[], rows: readonly string[][]): Promise<void> {
-  const headings = names.map((name) => ({ name, alignRight: NUMERIC_HEADINGS.includes(name) }));
-  for await (const text of alignedTable(headings, Readable.from([rows]))) process.stdout.write(text);
 }

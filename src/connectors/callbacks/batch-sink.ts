@@ -1,8 +1,11 @@
+import { setImmediate } from 'node:timers/promises';
 import { digestOf } from '../../base/full-text.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
 import { type Duration, parseInteger, parseInterval } from '../../base/units.ts';
 import { userFailure } from '../../base/user-code.ts';
 import type { Sink, SinkWriter, WriterContext } from '../../runtime/contracts/sink.ts';
+import type { TailraceError } from '../../base/errors.ts';
+import { pause } from '../../base/waiting.ts';
 
 export interface BatchContext {
   readonly job: string;
@@ -19,9 +22,9 @@ export interface BatchContext {
 }
 
 interface BatchOptions {
-  /** The most records in a batch. Defaults to 1,000. */
+  /** The most records in a batch. Without it a batch has up to 1,000, or one whole transaction of up to 100,000. */
   readonly maxRecords?: number;
-  /** The longest that a record waits for its batch to fill. Defaults to `'1s'`. */
+  /** How long a record waits for its batch to fill. By default it waits only for the call before. */
   readonly maxWait?: Duration;
 }
 
@@ -33,15 +36,37 @@ interface Progress {
   readonly offset: number;
 }
 
+interface Limits {
+  readonly maxRecords: number;
+  /** A batch can be this large, to keep a transaction whole. */
+  readonly maxTransactionRecords: number;
+  readonly maxWaitMs: number | undefined;
+}
+
+const [DEFAULT_RECORDS, DEFAULT_TRANSACTION_RECORDS] = [1000, 100_000];
+
 /** Calls a function with each batch, one at a time and at least once. A batch also ends before each checkpoint. */
 export function batchSink<T>(consume: Consume<T>, options: BatchOptions = {}): Sink<T> {
   checkFunction(consume, 'The first argument of batchSink()');
   checkOptions(options, ['maxRecords', 'maxWait'], 'batchSink()');
-  const maxRecords = parseInteger(options.maxRecords ?? 1000, 'The maxRecords of batchSink()', 1, 2 ** 31);
-  const maxWaitMs = parseInterval(options.maxWait ?? '1s', 'The maxWait of batchSink()');
+  const maxRecords = parseInteger(
+    options.maxRecords ?? DEFAULT_RECORDS,
+    'The maxRecords of batchSink()',
+    1,
+    2 ** 31,
+  );
+  const limits = {
+    maxRecords,
+    maxTransactionRecords: options.maxRecords === undefined ? DEFAULT_TRANSACTION_RECORDS : maxRecords,
+    maxWaitMs:
+      options.maxWait === undefined
+        ? undefined
+        : parseInterval(options.maxWait, 'The maxWait of batchSink()'),
+  };
   const sink: Sink<T, Progress, Progress> = {
     atLeastOnce: true,
-    openWriter: (context) => new BatchWriter(consume, maxRecords, maxWaitMs, context),
+    keepsTransactions: true,
+    openWriter: (context) => new BatchWriter(consume, limits, context),
     openCommitter: () => ({ commit: ({ staged }) => staged[0]! }),
   };
   return sink as Sink<T>;
@@ -49,7 +74,12 @@ export function batchSink<T>(consume: Consume<T>, options: BatchOptions = {}): S
 
 class BatchWriter<T> implements SinkWriter<T, Progress> {
   #batch: T[] = [];
-  #timer: NodeJS.Timeout | undefined;
+  /** So many of them lie before the end of a transaction. */
+  #whole = 0;
+  /** Whether `#sendSoon` is waiting. */
+  #isScheduled = false;
+  #failure: TailraceError | undefined;
+  readonly #closed = new AbortController();
   /** The calls so far. After one has failed, all later ones fail with it. */
   #calls: Promise<void> = Promise.resolve();
   #checkpoint: number;
@@ -58,38 +88,58 @@ class BatchWriter<T> implements SinkWriter<T, Progress> {
 
   constructor(
     private readonly consume: Consume<T>,
-    private readonly maxRecords: number,
-    private readonly maxWaitMs: number,
+    private readonly limits: Limits,
     private readonly context: WriterContext<Progress>,
   ) {
     this.#checkpoint = context.attempt;
     this.#offset = this.#preparedOffset = context.receipt?.offset ?? 0;
   }
 
-  async write(records: readonly T[]): Promise<void> {
-    await this.#calls;
-    for (const record of records) if (this.#batch.push(record) >= this.maxRecords) await this.#flush();
+  async write(records: readonly T[], transactionEnds?: readonly number[]): Promise<void> {
+    if (this.#failure) throw this.#failure;
+    const { maxRecords, maxTransactionRecords } = this.limits;
+    for (let index = 0, next = 0; index <= records.length; index++) {
+      let endsHere = !transactionEnds;
+      for (; transactionEnds?.[next] === index; next++) endsHere = true;
+      if (endsHere) {
+        if (this.#batch.length > maxRecords && this.#whole > 0) await this.#send(this.#whole);
+        this.#whole = this.#batch.length;
+        if (this.#whole >= maxRecords) await this.#send(this.#whole);
+      }
+      if (index === records.length) break;
+      if (this.#batch.length >= maxTransactionRecords) await this.#send(this.#whole || this.#batch.length);
+      this.#batch.push(records[index]!);
+    }
     // The next write or checkpoint gets the failure.
-    if (this.#batch.length > 0)
-      this.#timer ??= setTimeout(() => void this.#flush().catch(() => undefined), this.maxWaitMs);
+    if (this.#whole > 0 && !this.#isScheduled) this.#sendSoon().catch(() => undefined);
   }
 
   async prepare(checkpointId: number): Promise<Progress | undefined> {
-    await this.#flush();
+    await this.#send(this.#batch.length);
     const isIdle = this.#offset === this.#preparedOffset;
     [this.#checkpoint, this.#preparedOffset] = [checkpointId, this.#offset];
     return isIdle ? undefined : { version: 1, offset: this.#offset };
   }
 
   async close(): Promise<void> {
-    clearTimeout(this.#timer);
+    this.#closed.abort();
     await Promise.allSettled([this.#calls]);
   }
 
-  #flush(): Promise<void> {
-    const records = this.#batch;
-    clearTimeout(this.#timer);
-    [this.#batch, this.#timer] = [[], undefined];
+  /** What comes while a call is under way goes into the next, so batches grow only under load. */
+  async #sendSoon(): Promise<void> {
+    const [{ maxWaitMs }, { signal }] = [this.limits, this.#closed];
+    this.#isScheduled = true;
+    await (maxWaitMs === undefined ? setImmediate() : pause(maxWaitMs, signal));
+    await this.#calls;
+    this.#isScheduled = false;
+    if (!signal.aborted) await this.#send(this.#whole);
+  }
+
+  /** Resolves when the call with the first `count` records is over. */
+  #send(count: number): Promise<void> {
+    const records = this.#batch.splice(0, count);
+    this.#whole = 0;
     if (records.length === 0) return this.#calls;
     const context = this.#contextOf(records);
     this.#offset += records.length;
@@ -97,7 +147,7 @@ class BatchWriter<T> implements SinkWriter<T, Progress> {
       try {
         await this.consume(records, context);
       } catch (error) {
-        throw userFailure('its function failed', error);
+        throw (this.#failure = userFailure('its function failed', error));
       }
     }));
   }

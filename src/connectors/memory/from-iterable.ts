@@ -1,14 +1,12 @@
-import { Readable } from 'node:stream';
 import { TailraceError } from '../../base/errors.ts';
 import { digestOf } from '../../base/full-text.ts';
 import { checkOptions } from '../../base/options.ts';
 import { show } from '../../base/user-code.ts';
-import { Bell } from '../../base/waiting.ts';
 import { BATCH_RECORDS } from '../../operators/batch.ts';
 import { type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
-import { readOnce } from '../../runtime/contracts/read-once.ts';
 import { MAIN_SPLIT, type Source } from '../../runtime/contracts/source.ts';
 import { maybeValidated, type Schema } from '../../runtime/contracts/validated.ts';
+import { iteratorSource } from './iterator-source.ts';
 
 type Items<T> = Iterable<T> | AsyncIterable<T>;
 
@@ -31,7 +29,7 @@ export function fromIterable<T>(
         : 'Give an array, an iterable or a readable stream.';
     throw new TailraceError('config', `fromIterable() got ${show(items)}. ${remedy}`);
   }
-  return maybeValidated(Array.isArray(items) ? arraySource(items) : streamSource(items), options.schema);
+  return maybeValidated(Array.isArray(items) ? arraySource(items) : iteratorSource(items), options.schema);
 }
 
 interface ArrayPosition {
@@ -72,50 +70,4 @@ function arraySource(items: readonly unknown[]): Source<unknown> {
     },
   };
   return source as Source<unknown>;
-}
-
-/** A batch is what has arrived by the next turn of the event loop, so a slow input is not kept waiting. */
-function streamSource(items: Items<unknown>): Source<unknown> {
-  const arrived: unknown[] = [];
-  const [filled, drained] = [new Bell(), new Bell()];
-  let end: { error?: unknown } | undefined;
-  let pumping: Promise<void> | undefined;
-  let count = 0;
-  const pump = async (): Promise<void> => {
-    for await (const item of items) {
-      arrived.push(item);
-      filled.ring();
-      while (arrived.length >= BATCH_RECORDS && !end) await drained.wait();
-      if (end) return;
-    }
-  };
-  // The loop throws it later. Until then, it would end the process.
-  if (items instanceof Readable) items.on('error', () => undefined);
-  const source = readOnce(async ({ maxRecords }) => {
-    pumping ??= pump()
-      .then(
-        () => void (end ??= {}),
-        (error: unknown) => void (end ??= { error }),
-      )
-      .finally(filled.ring);
-    while (arrived.length === 0 && !end) await filled.wait();
-    await new Promise(setImmediate);
-    if (arrived.length === 0 && 'error' in end!) throw end.error;
-    if (arrived.length === 0) return 'end';
-    const [start, records] = [count, arrived.splice(0, maxRecords)];
-    count += records.length;
-    drained.ring();
-    return { records, originOf: (at) => unknownOrigin(records[at], `index ${start + at}`) };
-  });
-  const ended = (): void => {
-    if (!pumping) return;
-    const remedy = 'Give a new one, or an array.';
-    end ??= {
-      error: new TailraceError('config', `its input was closed when an earlier run ended. ${remedy}`),
-    };
-    filled.ring();
-    drained.ring();
-    if (items instanceof Readable) items.destroy();
-  };
-  return { ...source, ended } as Source<unknown>;
 }

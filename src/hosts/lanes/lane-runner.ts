@@ -10,9 +10,9 @@ import { Outbox } from '../../runtime/exchange/outbox.ts';
 import type { NodeFigures } from '../../runtime/figures.ts';
 import { edgesFrom, isStateful, maxRecordsAfter } from '../../runtime/graph.ts';
 import { Lane, type LaneParts, type LaneSetup, type Published } from '../../runtime/lane.ts';
-import type { Plan, Seat } from '../../runtime/plan.ts';
+import { instanceKey, type Plan, type Seat } from '../../runtime/plan.ts';
 import type { Crew } from '../../runtime/contracts/sink.ts';
-import { SourceInput } from '../../runtime/source-input.ts';
+import { SourceInput, type InputCut } from '../../runtime/source-input.ts';
 import type { StateFileReader } from '../../runtime/checkpoints/step-state.ts';
 import { type Backend, prepareStores } from './backend.ts';
 import { SeatParts } from './seat-parts.ts';
@@ -20,6 +20,9 @@ import type { Caller } from './peer.ts';
 import type { LoopClock, Platform, Transport } from '../platform.ts';
 import { StateFileQueue } from './state-file-queue.ts';
 import { TaskLoop } from './task-loop.ts';
+import { hasNoSplits } from '../../operators/time/source-head.ts';
+import type { ReplayBuffer } from '../../runtime/replay-buffer.ts';
+import { type SourceRequests, SourceControl } from './source-control.js';
 
 export interface RunnerSetup extends LaneSetup {
   readonly untilCaughtUp: boolean;
@@ -35,15 +38,25 @@ export interface LaneExchange {
 }
 
 /** What a lane needs from outside. */
-export interface LaneSurroundings extends StateFileReader {
+export interface LaneSurroundings extends StateFileReader, SourceRequests {
   readonly log: Logger;
   readonly crew?: Crew;
+  /** By source that cannot rewind. Those run in the leader's lane. */
+  readonly replayBuffers?: ReadonlyMap<string, ReplayBuffer>;
   readonly newClock: Platform['newClock'];
   /** Without it, parcels and barriers go to `laneAt`. */
   readonly transport?: Transport;
   laneAt(index: number): Caller<LaneExchange>;
   writeStateFile(name: string, bytes: Uint8Array): Promise<void>;
   fail(error: unknown): void;
+}
+
+/** What a lane has for a checkpoint. */
+export interface LaneCut {
+  readonly parts: LaneParts;
+  readonly sawRecords: boolean;
+  /** Its sources that had not caught up at the barrier. */
+  readonly behind: readonly string[];
 }
 
 interface Stage {
@@ -60,7 +73,9 @@ export class LaneRunner implements LaneExchange {
   readonly #aborted = new AbortController();
   /** Ends the sources' waits. */
   readonly #ended = new AbortController();
-  readonly #inputs: SourceInput[] = [];
+  #control: SourceControl | undefined;
+  /** Of the checkpoint under way. */
+  #behind: string[] = [];
   readonly #loops: TaskLoop[] = [];
   readonly #state;
   #files: StateFileQueue | undefined;
@@ -88,7 +103,8 @@ export class LaneRunner implements LaneExchange {
     };
     for (const stage of new Set(plan.nodesAt(seat).map(({ id }) => plan.stageOf(id)))) {
       const task = { lane: seat.lane, stage };
-      const gate = stage === 0 ? undefined : new InputGate(plan, task, network);
+      const hasSources = plan.nodesAt(task).some(({ kind }) => kind === 'source');
+      const gate = hasSources ? undefined : new InputGate(plan, task, network);
       this.#stages.set(stage, {
         clock: surroundings.newClock(),
         outbox: new Outbox(plan, task, network, signal),
@@ -103,13 +119,16 @@ export class LaneRunner implements LaneExchange {
     return this.#lane;
   }
 
-  /** A halt cuts the opening of sources short, and is no failure. */
-  open(setup: RunnerSetup): Promise<void> {
-    return (this.#opening = this.#open(setup));
+  /** Resolves to the instances of sources that bring no watermark. A halt cuts the opening short, and is no failure. */
+  async open(setup: RunnerSetup): Promise<string[]> {
+    await (this.#opening = this.#open(setup));
+    const unused = this.#inputs.filter(({ node, opened }) => !node.time || hasNoSplits(opened));
+    return unused.map(({ node }) => instanceKey(node.id, this.seat.lane));
   }
 
   /** Resolves when every input is over, and the writers have no work left. */
-  run(): Promise<void> {
+  run(unusedInstances: ReadonlySet<string>): Promise<void> {
+    for (const task of this.#lane!.tasks.values()) task.expectNothingFrom(unusedInstances);
     this.surroundings.transport?.connect(this, this.#restoredId);
     const settling = [...this.#stages].map(
       ([stage, { clock, gate }]) =>
@@ -119,7 +138,8 @@ export class LaneRunner implements LaneExchange {
           const parts = {
             task: lane.tasks.get(stage)!,
             clock,
-            input: gate ?? this.#inputs,
+            input: gate ?? this.#inputsOf(stage),
+            control: this.#control!,
             writers: lane.writersOf(stage),
             lingerMs: this.surroundings.transport?.lingerMs ?? 0,
             save,
@@ -155,19 +175,28 @@ export class LaneRunner implements LaneExchange {
   }
 
   /** Resolves when every task has passed the barrier, and its state files are stored. */
-  async checkpoint(id: number): Promise<{ parts: LaneParts; sawRecords: boolean }> {
+  async checkpoint(id: number): Promise<LaneCut> {
     this.raiseBarrier(id);
     const parts = await this.#parts.whole;
     this.#parts = new SeatParts(this.#stages.size);
     this.#collectedBarrier = id;
+    const behind = this.#behind.splice(0);
     const sawRecords = this.#loops.some((loop) => loop.sawRecords);
     await within(`Checkpoint ${id}`, () => this.#files!.stored());
-    return { parts, sawRecords };
+    return { parts, sawRecords, behind };
   }
 
-  async complete(id: number, published: Published): Promise<void> {
+  async complete(id: number, published: Published, behind: readonly string[]): Promise<void> {
     this.#lane!.published = published;
     for (const input of this.#inputs) await input.checkpointed(id);
+    this.#control!.checkpointed(behind);
+    this.#wake();
+  }
+
+  /** The lowest watermark of all sources that have `maxDrift`. */
+  alignTo(watermark: number): void {
+    this.#control?.alignTo(watermark);
+    this.#wake();
   }
 
   figures(): NodeFigures[] {
@@ -180,6 +209,7 @@ export class LaneRunner implements LaneExchange {
   halt(): void {
     this.#state.isHalted = true;
     if (!this.#isOpen) this.#ended.abort();
+    else if (!this.#aborted.signal.aborted) this.#control!.stop();
     this.#wake();
   }
 
@@ -206,7 +236,9 @@ export class LaneRunner implements LaneExchange {
   }
 
   credit(stage: number, to: TaskId): void {
-    this.#stages.get(stage)!.outbox.credit(to);
+    const { outbox, clock } = this.#stages.get(stage)!;
+    outbox.credit(to);
+    if (outbox.canSend) clock.wake();
   }
 
   async #open(setup: RunnerSetup): Promise<void> {
@@ -214,6 +246,7 @@ export class LaneRunner implements LaneExchange {
     const nodes = plan.nodesAt(seat);
     this.#restoredId = setup.restored.id;
     this.#files = new StateFileQueue(`${setup.restored.id}.${plan.seats.indexOf(seat)}`, surroundings);
+    this.#control = new SourceControl(plan.graph, surroundings, surroundings.log, setup.untilCaughtUp);
     const lane = (this.#lane = new Lane(plan, seat, setup, {
       closer: this.#closer,
       log: surroundings.log,
@@ -221,6 +254,8 @@ export class LaneRunner implements LaneExchange {
       signal: this.#aborted.signal,
       readStateFile: (name) => surroundings.readStateFile(name),
       taskHost: (stage) => this.#stages.get(stage)!,
+      isStopping: () => this.#state.isHalted,
+      addStateFile: (checkpointId, file) => this.#files!.add(checkpointId, file),
       prepareStore: prepareStores(
         setup.backend,
         nodes.filter(isStateful).length,
@@ -240,9 +275,13 @@ export class LaneRunner implements LaneExchange {
           hasDeadLetters: edgesFrom(plan.graph, node.id).some(({ port }) => port === DEAD_LETTER_PORT),
           signal: this.#ended.signal,
           splits: setup.splits.get(node.id),
+          replay: surroundings.replayBuffers?.get(node.id),
         };
         const saved = setup.restored.nodes.get(node.id) as SourceState | undefined;
-        this.#inputs.push(await SourceInput.open(node, context, saved, this.#closer));
+        this.#control.add(
+          await SourceInput.open(node, context, saved, this.#closer),
+          lane.times.get(node.id),
+        );
       }
     } catch (error) {
       if (!this.#state.isHalted) throw error;
@@ -252,9 +291,18 @@ export class LaneRunner implements LaneExchange {
 
   async #save(stage: number, id: number): Promise<void> {
     this.surroundings.transport?.pass();
-    const positionsOf = (source: string): SourceState['positions'] =>
-      this.#inputs.find(({ node }) => node.id === source)!.cut(id);
-    this.#parts.add(await this.#lane!.save(stage, id, positionsOf, (file) => this.#files!.add(id, file)));
+    const inputs = this.#inputsOf(stage);
+    for (const { node, hasCaughtUp } of inputs) if (!hasCaughtUp) this.#behind.push(node.id);
+    const inputOf = (source: string): InputCut => inputs.find(({ node }) => node.id === source)!.cut(id);
+    this.#parts.add(await this.#lane!.save(stage, id, inputOf));
+  }
+
+  get #inputs(): SourceInput[] {
+    return this.#control?.inputs ?? [];
+  }
+
+  #inputsOf(stage: number): SourceInput[] {
+    return this.#inputs.filter(({ node }) => this.plan.stageOf(node.id) === stage);
   }
 
   #wake(): void {

@@ -9,6 +9,16 @@ import { type Caller, directly, Peer } from './peer.ts';
 import type { Platform, Workers } from '../platform.ts';
 import { receivedError } from './sent-error.ts';
 import type { LaneServices, LeaderServices, WorkerServices } from './serve-lane.ts';
+import type { ReplayBuffer } from '../../runtime/replay-buffer.ts';
+import { isAligned } from './source-control.ts';
+
+/** What the lanes need of their attempt. */
+export interface LanesHost {
+  readonly log: Logger;
+  readonly replayBuffers: ReadonlyMap<string, ReplayBuffer>;
+  readonly fail: (error: unknown) => void;
+  readonly requestCheckpoint: () => void;
+}
 
 /** The lanes of one attempt, as its leader reaches them. The first is on the leader's own thread. */
 export class Lanes {
@@ -19,15 +29,18 @@ export class Lanes {
   readonly #own: LaneRunner;
   readonly #workers: Workers | undefined;
   readonly #peers: Peer<WorkerServices>[];
+  /** By seat that has a source with `maxDrift`, the lowest watermark of those. */
+  readonly #watermarks = new Map<number, number>();
   #errands = 0;
 
   constructor(
     private readonly plan: Plan,
     platform: Platform,
     checkpoints: CheckpointLog,
-    log: Logger,
-    fail: (error: unknown) => void,
+    { log, replayBuffers, fail, requestCheckpoint }: LanesHost,
   ) {
+    for (const [index, seat] of plan.seats.entries())
+      if (plan.nodesAt(seat).some(isAligned)) this.#watermarks.set(index, -Infinity);
     const files = {
       readStateFile: (name: string) => checkpoints.readStateFile(name),
       writeStateFile: (name: string, bytes: Uint8Array) => checkpoints.writeStateFile(name, bytes),
@@ -36,6 +49,8 @@ export class Lanes {
       ...files,
       log: (level, message) => log[level](message),
       fail: (error) => fail(receivedError(error)),
+      requestCheckpoint,
+      reportWatermark: (seat, watermark) => this.#align(seat, watermark),
       deliver: (from, stage, parcel) => this.#own.deliver(from, stage, parcel),
       credit: (stage, to) => this.#own.credit(stage, to),
     };
@@ -59,7 +74,10 @@ export class Lanes {
       newClock: () => platform.newClock(),
       laneAt,
       transport: platform.cluster?.transport,
+      replayBuffers,
       fail,
+      requestCheckpoint,
+      reportWatermark: (watermark) => this.#align(0, watermark),
     });
     this.all = [directly<LaneServices>(() => this.#own), ...(seated as Caller<LaneServices>[])];
   }
@@ -96,6 +114,13 @@ export class Lanes {
 
   async stop(): Promise<void> {
     await this.#workers?.stop();
+  }
+
+  #align(seat: number, watermark: number): void {
+    const before = Math.min(...this.#watermarks.values());
+    const lowest = Math.min(...this.#watermarks.set(seat, watermark).values());
+    if (lowest !== before)
+      for (const aligned of this.#watermarks.keys()) this.all[aligned]!.tell('alignTo', lowest);
   }
 
   async #runErrand(

@@ -12,11 +12,13 @@ export interface LeaderServices extends LaneExchange, StateFileReader {
   writeStateFile(name: string, bytes: Uint8Array): Promise<void>;
   log(level: 'info' | 'warn', message: string): void;
   fail(error: SentError): void;
+  requestCheckpoint(): void;
+  reportWatermark(seat: number, watermark: number): void;
 }
 
 export type LaneServices = Pick<
   LaneRunner,
-  'open' | 'run' | 'checkpoint' | 'complete' | 'figures' | 'halt' | 'abort' | keyof LaneExchange
+  'open' | 'run' | 'checkpoint' | 'complete' | 'alignTo' | 'figures' | 'halt' | 'abort' | keyof LaneExchange
 >;
 
 export interface WorkerServices extends LaneServices {
@@ -51,15 +53,18 @@ export function serveLane(plan: Plan | undefined, index: number, host: WorkerHos
       readStateFile: (name) => leader.call('readStateFile', name),
       writeStateFile: (name, bytes) => leader.call('writeStateFile', name, bytes),
       fail: (error) => leader.tell('fail', sentError(error)),
+      requestCheckpoint: () => leader.tell('requestCheckpoint'),
+      reportWatermark: (watermark) => leader.tell('reportWatermark', index, watermark),
       ...own,
     });
   const errands = new Errands();
   const services: WorkerServices = {
     fingerprint: () => plan?.fingerprint,
     open: (setup) => runner!.open(setup),
-    run: () => runner!.run(),
+    run: (unusedInstances) => runner!.run(unusedInstances),
     checkpoint: (id) => runner!.checkpoint(id),
-    complete: (id, published) => runner!.complete(id, published),
+    complete: (id, published, behind) => runner!.complete(id, published, behind),
+    alignTo: (watermark) => runner!.alignTo(watermark),
     figures: () => runner!.figures(),
     halt: () => runner?.halt(),
     abort: () => runner?.abort(),

@@ -5,6 +5,7 @@ import type { SinkWriter } from '../../runtime/contracts/sink.ts';
 import type { SourceInput } from '../../runtime/source-input.ts';
 import type { Task } from '../../runtime/task.ts';
 import type { LoopClock } from '../platform.ts';
+import type { SourceControl } from './source-control.ts';
 
 /** What the tasks of a lane share. */
 export interface LaneState {
@@ -19,8 +20,10 @@ export interface LaneState {
 export interface TaskLoopParts {
   readonly task: Task;
   readonly clock: LoopClock;
-  /** The first stage has the sources, and every later one a gate. */
+  /** A task has sources or a gate. */
   readonly input: readonly SourceInput[] | InputGate;
+  readonly control: SourceControl;
+
   readonly writers: readonly [SinkNode, SinkWriter<unknown>][];
   /** The least time between two parcels that go only because the input has paused. */
   readonly lingerMs: number;
@@ -47,8 +50,9 @@ export class TaskLoop {
 
   /** Goes on until the lane's signal is aborted. */
   async run(): Promise<void> {
-    const { task, input } = this.parts;
+    const { task, input, control } = this.parts;
     if (!('take' in input)) for (const { node, opened } of input) await task.start(node.id, opened);
+    control.update();
     while (!this.lane.signal.aborted) {
       if (!this.#isDone && ('take' in input ? input.isDone : input.every(({ done }) => done)))
         await this.#finish();
@@ -61,11 +65,14 @@ export class TaskLoop {
   }
 
   async #readFrom(inputs: readonly SourceInput[]): Promise<void> {
-    const { task, clock } = this.parts;
+    const { task, clock, control } = this.parts;
     const isOpen = !this.#awaitsBarrier && !this.lane.isHalted && !this.#holds();
     // A barrier holds back every input that stands at a position, until the others reach one too.
-    const flowing = inputs.filter((input) => !input.done && (isOpen || input.midTransaction));
-    if (flowing.length === 0) return this.#awaitsBarrier ? this.#pass(this.lane.barrier) : this.#rest();
+    const flowing = inputs.filter(
+      (input) => !input.done && ((isOpen && !control.isPaused(input)) || input.holdsBarrier),
+    );
+    if (flowing.length === 0 && this.#awaitsBarrier) return this.#pass(this.lane.barrier);
+    if (flowing.length === 0 && (!isOpen || this.#isDone)) return this.#rest();
     let isIdle = true;
     for (const input of flowing) {
       const news = input.poll(clock.wake);
@@ -73,6 +80,7 @@ export class TaskLoop {
       isIdle = false;
       this.sawRecords ||= news !== 'end' && news.records.length > 0;
       await clock.busy(() => task.deliver(input.node.id, news));
+      control.update();
     }
     await this.#keepTime(isIdle);
   }
@@ -91,20 +99,23 @@ export class TaskLoop {
   async #keepTime(isIdle: boolean): Promise<void> {
     const { task, clock } = this.parts;
     const { wakeAt } = task;
-    if (wakeAt <= clock.now()) await clock.busy(() => task.tick(clock.now()));
-    else if (isIdle) {
-      if (task.hasUnsent && this.#sendAt <= clock.now()) {
-        await clock.busy(() => task.send());
+    if (wakeAt <= clock.now()) {
+      await clock.busy(() => task.tick(clock.now()));
+      this.parts.control.update();
+    } else if (isIdle) {
+      if (task.canSend && this.#sendAt <= clock.now()) {
+        task.send();
         this.#sendAt = clock.now() + this.parts.lingerMs;
       }
-      await clock.sleepUntil(task.hasUnsent ? Math.min(wakeAt, this.#sendAt) : wakeAt);
+      await clock.sleepUntil(task.canSend ? Math.min(wakeAt, this.#sendAt) : wakeAt);
     }
   }
 
   /** Waits without keeping time. */
   #rest(): Promise<void> {
     const { task, clock } = this.parts;
-    return clock.busy(() => task.send().then(() => clock.sleepUntil(Infinity)));
+    task.send();
+    return clock.busy(() => clock.sleepUntil(Infinity));
   }
 
   async #pass(id: number): Promise<void> {

@@ -97,8 +97,12 @@ export class MatchOperator extends StatefulOperator {
   protected onRecord(record: unknown): void {
     const { time } = this;
     const inEventTime = this.plan.clock === 'event';
-    if (inEventTime && time <= this.watermark) return this.emitLate(record);
-    if (this.store.keys.key === undefined) return;
+    const mayMatter = this.store.keys.key !== undefined;
+    if (inEventTime && time <= this.watermark) {
+      if (this.stopsIfLate && mayMatter && time > -Infinity) throw this.missedResult('The matching');
+      return this.emitLate(record);
+    }
+    if (!mayMatter) return;
     if (!inEventTime) return this.#offer(record, this.now);
     const entry = this.#waiting.find(time);
     if (entry === NO_ENTRY) this.#waiting.setDue(this.#waiting.insert(time, [record]), time);

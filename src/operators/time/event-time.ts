@@ -16,6 +16,7 @@ import { type DeadLetter, letterBatch, letterOf, type RecordOrigin, unknownOrigi
 import type { OperatorContext } from '../operator.ts';
 import { Tally } from '../tally.ts';
 import {
+  hasNoSplits,
   MAIN_SPLIT,
   type Opened,
   type SourceHead,
@@ -24,21 +25,30 @@ import {
 } from './source-head.ts';
 import { millisecondsOf } from './timestamps.ts';
 import { type GateInput, WatermarkGate } from './watermark-gate.ts';
+import { MILLIS_PER_DAY } from '../../base/time-units.js';
 
 /** Limits that are off are `Infinity`. */
 export interface TimeSettings {
   readonly time: (record: unknown) => unknown;
   readonly readText: TimeReader;
   readonly maxDelayMs: number;
+  /** Whether the user has chosen it. */
+  readonly hasMaxDelay: boolean;
   readonly idleTimeoutMs: number;
   readonly advanceWhenQuietMs: number;
-  readonly maxAheadMs: number;
+  /** Undefined for the default. */
+  readonly maxAheadMs: number | undefined;
+  readonly maxDriftMs: number;
 }
 
 export interface SavedTime {
   readonly watermark: number;
   readonly rejected: number;
   readonly splits: ReadonlyMap<string, { watermark: number; earned: number; held: boolean }>;
+}
+
+export function highestWatermark({ watermark, splits }: SavedTime): number {
+  return [...splits.values()].reduce((most, { earned }) => Math.max(most, earned), watermark);
 }
 
 interface Split {
@@ -48,10 +58,17 @@ interface Split {
   held: boolean;
   /** The listening time of its last record. Infinity while it is known to have more, so it is not silent. */
   heardAt: number;
+  /** The job does not read it, so it is not silent either. */
+  isPaused: boolean;
 }
 
 /** How often event time moves while it follows the clock. */
 const QUIET_STEP_MS = 100;
+
+/** The last time that is not far ahead of the real clock. A day is more than any wrong time zone adds. */
+export function latestPlausibleTime(): number {
+  return Date.now() + MILLIS_PER_DAY;
+}
 
 /** Gives a source's records their times, and derives the watermark from them, split by split. */
 export class EventTime implements SourceHead {
@@ -63,8 +80,9 @@ export class EventTime implements SourceHead {
   readonly #gate = new WatermarkGate({ mark: (mark) => this.#mark(mark) });
   readonly #splits = new Map<string, Split>();
   readonly #tally: Tally;
-  readonly #label: string;
   #startedAt = 0;
+  /** The job reads none of the source for now. */
+  #isPaused = false;
   /** The watermark at the moment when the input fell quiet. */
   #quietBase: number | undefined;
   #tickedAt = -Infinity;
@@ -73,17 +91,19 @@ export class EventTime implements SourceHead {
 
   constructor(
     private readonly context: OperatorContext,
+    private readonly label: string,
     private readonly settings: TimeSettings,
     private readonly restored: SavedTime | undefined,
   ) {
-    this.#label = `Source "${context.step.id}"`;
-    this.#tally = new Tally(context, this.#label, 'rejected');
+    if (restored) this.#refuseFutureWatermark(restored);
+    this.#tally = new Tally(context, this.label, 'rejected');
     this.#tally.count = restored?.rejected ?? 0;
     this.#rejected = context.ports.has(REJECTED_PORT) ? new BatchBuilder(REJECTED_PORT, false) : undefined;
   }
 
   start({ splits: known, dealt, isBounded = false }: Opened): Batch[] {
     this.#isBounded = isBounded;
+    const isUnused = hasNoSplits({ splits: known, dealt });
     const own = known?.map(({ name }) => name) ?? dealt;
     const names = own && new Set(own);
     // An idle split is active again after a restart, since it may have a backlog by now.
@@ -100,8 +120,10 @@ export class EventTime implements SourceHead {
     }
     this.#startedAt = this.context.clock.listening();
     this.#gate.raise(this.restored?.watermark ?? -Infinity);
-    if (this.#splits.size > 0 || dealt?.length === 0) this.#gate.settle();
-    return this.#take();
+    if (this.#splits.size > 0 || isUnused) this.#gate.settle();
+    const batches = this.#take();
+    // It may not say that it is idle, so any watermark of its would hold the other instances back.
+    return isUnused && isBounded ? [] : batches;
   }
 
   accept({
@@ -123,7 +145,7 @@ export class EventTime implements SourceHead {
       this.#gate.accept(split.input, holdWatermark ? -Infinity : split.earned);
     }
     const stamped = this.#stamp(records, split, originOf);
-    if (watermark !== undefined) this.#earn(split, checkedWatermark(watermark, this.#label));
+    if (watermark !== undefined) this.#earn(split, checkedWatermark(watermark, this.label));
     if (idle) this.#gate.accept(split.input, IDLE);
     return this.#take(stamped);
   }
@@ -137,7 +159,8 @@ export class EventTime implements SourceHead {
 
   get wakeAt(): number {
     const { idleTimeoutMs, advanceWhenQuietMs } = this.settings;
-    if (this.#ended || Math.min(idleTimeoutMs, advanceWhenQuietMs) === Infinity) return Infinity;
+    if (this.#ended || this.#isPaused || Math.min(idleTimeoutMs, advanceWhenQuietMs) === Infinity)
+      return Infinity;
     const { clock } = this.context;
     let dueAt = Math.max(this.#quietSince() + advanceWhenQuietMs, this.#tickedAt + QUIET_STEP_MS);
     if (this.#splits.size === 0 && !this.#gate.idle) dueAt = Math.min(dueAt, this.#startedAt + idleTimeoutMs);
@@ -161,6 +184,40 @@ export class EventTime implements SourceHead {
       this.#gate.raise(this.#quietBase + Math.floor(quietMs));
     }
     return this.#take();
+  }
+
+  /** Time in which the job does not read is no silence. */
+  setPaused(isPaused: boolean): void {
+    if (this.#isPaused && !isPaused) {
+      this.#startedAt = this.context.clock.listening();
+      for (const split of this.#splits.values()) split.heardAt = Math.max(split.heardAt, this.#startedAt);
+    }
+    this.#isPaused = isPaused;
+  }
+
+  /** The lowest watermark of the splits that others have to wait for. With `onlyBehind`, those are known to have more. */
+  lowestWatermark(onlyBehind: boolean): number {
+    let lowest = this.#splits.size === 0 && !this.#gate.idle && !onlyBehind ? -Infinity : END;
+    for (const { input, heardAt } of this.#splits.values())
+      if (input.status === 'active' && (!onlyBehind || heardAt === Infinity))
+        lowest = Math.min(lowest, input.watermark);
+    return lowest;
+  }
+
+  /** Pauses the splits that are more than `maxDrift` ahead of the job's lowest watermark, and resumes the others. */
+  alignTo(lowest: number): { paused: Set<string>; isAllPaused: boolean } {
+    const paused = new Set<string>();
+    let active = 0;
+    for (const [name, split] of this.#splits) {
+      const isActive = split.input.status === 'active';
+      const isPaused = isActive && split.input.watermark > lowest + this.settings.maxDriftMs;
+      if (split.isPaused && !isPaused)
+        split.heardAt = Math.max(split.heardAt, this.context.clock.listening());
+      split.isPaused = isPaused;
+      if (isPaused) paused.add(name);
+      if (isActive) active++;
+    }
+    return { paused, isAllPaused: active > 0 && paused.size === active };
   }
 
   snapshot(): SavedTime {
@@ -188,8 +245,8 @@ export class EventTime implements SourceHead {
     split: Split,
     originOf: SplitNews<unknown>['originOf'],
   ): Pick<Batch, 'records' | 'times'> {
-    const { time, readText, maxDelayMs, maxAheadMs } = this.settings;
-    const latestAllowed = this.context.clock.now() + maxAheadMs;
+    const { time, readText, maxDelayMs } = this.settings;
+    const latestAllowed = this.#latestAllowed();
     const times = new Float64Array(records.length);
     let kept: unknown[] | undefined;
     let index = 0;
@@ -204,14 +261,14 @@ export class EventTime implements SourceHead {
           if (ms - maxDelayMs - 1 > split.earned) this.#earn(split, ms - maxDelayMs - 1);
         } else {
           kept ??= records.slice(0, index);
-          if (Number.isNaN(ms) && !this.#rejected)
+          if (Number.isNaN(ms) && !this.#rejected && !this.#isOnlyTooLarge(timestamp))
             this.#refuse(timestamp, originOf?.(index) ?? unknownOrigin(record, `the record ${show(record)}`));
-          else this.#reject(record, ms);
+          else this.#reject(record, timestamp, ms);
         }
       }
     } catch (error) {
       const where = originOf ? `, from ${originOf(index).where}` : '';
-      throw userFailure(`${this.#label} failed on the record ${show(records[index])}${where}`, error);
+      throw userFailure(`${this.label} failed on the record ${show(records[index])}${where}`, error);
     }
     return { records: kept ?? records, times };
   }
@@ -232,24 +289,50 @@ export class EventTime implements SourceHead {
     else
       throw new TailraceError(
         'data',
-        `${reason} To set such records aside, send the source's .rejected or .deadLetters to a sink.`,
+        `${reason} To set such records aside, send its .rejected stream, or a source's .deadLetters, to a sink.`,
       );
   }
 
-  #reject(record: unknown, ms: number): void {
+  /** Nanoseconds are beyond the range of a time. A job that has dead letters takes them there, like any invalid time. */
+  #isOnlyTooLarge(timestamp: unknown): boolean {
+    const isNumber = typeof timestamp === 'number' || typeof timestamp === 'bigint';
+    return isNumber && timestamp > 0 && timestamp < Infinity && !this.context.ports.has(DEAD_LETTER_PORT);
+  }
+
+  #reject(record: unknown, timestamp: unknown, ms: number): void {
     this.#rejected?.add(record, NaN);
-    this.#tally.add(
-      record,
-      () => `its time, ${formatTime(ms)}, is further ahead of the clock than maxAhead allows.`,
+    this.#tally.add(record, () => {
+      const time = Number.isNaN(ms) ? show(timestamp) : formatTime(ms);
+      if (this.settings.maxAheadMs !== undefined)
+        return `its time, ${time}, is further ahead of the clock than maxAhead allows.`;
+      return `its time, ${time}, is more than a day ahead of the clock. Give times in milliseconds, or raise maxAhead if it is right.`;
+    });
+  }
+
+  /** The default goes by the real clock too, since that of a test starts in 1970. */
+  #latestAllowed(): number {
+    const [now, { maxAheadMs }] = [this.context.clock.now(), this.settings];
+    return maxAheadMs === undefined
+      ? Math.max(now + MILLIS_PER_DAY, latestPlausibleTime())
+      : now + maxAheadMs;
+  }
+
+  #refuseFutureWatermark(restored: SavedTime): void {
+    const highest = highestWatermark(restored);
+    if (highest <= Math.max(this.#latestAllowed(), latestPlausibleTime())) return;
+    throw new TailraceError(
+      'state',
+      `its saved watermark, ${formatTime(highest)}, is far ahead of the clock, so every further record would be late. ` +
+        'Move it back with tailrace watermark <job> --reset. If such times are right, raise maxAhead.',
     );
   }
 
   /** The watermark that a split will have after its first record, so nothing in it can be later for this. */
   #watermarkBefore(first: unknown): number {
-    const { time, readText, maxDelayMs, maxAheadMs } = this.settings;
+    const { time, readText, maxDelayMs } = this.settings;
     try {
       const ms = first === undefined ? NaN : millisecondsOf(time(first), readText);
-      if (ms <= this.context.clock.now() + maxAheadMs) return ms - maxDelayMs - 1;
+      if (ms <= this.#latestAllowed()) return ms - maxDelayMs - 1;
     } catch {
       // The record fails again when its turn comes, and is reported then.
     }
@@ -258,19 +341,26 @@ export class EventTime implements SourceHead {
 
   #addSplit(name: string, watermark: number, status: GateInput['status']): Split {
     const input = this.#gate.add(watermark, status);
-    const split = { input, earned: watermark, held: false, heardAt: this.context.clock.listening() };
+    const split = {
+      input,
+      earned: watermark,
+      held: false,
+      heardAt: this.context.clock.listening(),
+      isPaused: false,
+    };
     this.#splits.set(name, split);
     return split;
   }
 
   #quietSince(): number {
     let since = this.#startedAt;
-    for (const { heardAt } of this.#splits.values()) since = Math.max(since, heardAt);
+    for (const { heardAt, isPaused } of this.#splits.values())
+      since = Math.max(since, isPaused ? Infinity : heardAt);
     return since;
   }
 
-  #idleAt({ input, heardAt }: Split): number {
-    return input.status === 'active' ? heardAt + this.settings.idleTimeoutMs : Infinity;
+  #idleAt({ input, heardAt, isPaused }: Split): number {
+    return input.status === 'active' && !isPaused ? heardAt + this.settings.idleTimeoutMs : Infinity;
   }
 
   #mark(mark: number): void {

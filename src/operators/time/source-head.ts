@@ -63,10 +63,15 @@ export interface Opened {
   readonly isBounded?: boolean;
 }
 
+/** Whether it is one of several instances, and has been left without a split. */
+export function hasNoSplits({ splits, dealt }: Opened): boolean {
+  return dealt !== undefined && (splits ?? dealt).length === 0;
+}
+
 /** Where the event time of a source stands. */
 export interface TimeStanding {
   readonly watermark: number;
-  readonly status: GateInput['status'];
+  readonly status: Exclude<GateInput['status'], 'unused'>;
   /** The active split with the lowest watermark, and whether it holds that on purpose. */
   readonly slowest: { readonly split: string; readonly isHeld: boolean } | undefined;
   /** Since the state was new. */

@@ -3,7 +3,8 @@ import { END, IDLE } from '../batch.ts';
 export interface GateInput {
   /** The highest that it has sent, short of `END`. */
   watermark: number;
-  status: 'active' | 'idle' | 'ended';
+  /** An `unused` input has sent nothing, and its first mark is expected to be `IDLE` or `END`. It holds no watermark back. */
+  status: 'active' | 'idle' | 'ended' | 'unused';
 }
 
 /**
@@ -51,7 +52,7 @@ export class WatermarkGate {
     const highest = inputs.reduce((most, { watermark }) => Math.max(most, watermark), -Infinity);
     if (ended && this.endsAtHighest) this.#publish(highest, false);
     if (lowest !== END || ended) this.#publish(lowest, false);
-    else this.#publish(highest, true);
+    else this.#publish(highest, this.idle || inputs.every(({ status }) => status !== 'unused'));
   }
 
   /** Moves the watermark whatever the inputs say. */

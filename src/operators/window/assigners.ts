@@ -1,8 +1,9 @@
 import { checkClock, type Clock } from '../../base/clock.ts';
-import { TailraceError } from '../../base/errors.ts';
-import { checkOptions } from '../../base/options.ts';
-import { type Duration, parseDuration, parseInteger } from '../../base/units.ts';
-import { settled } from '../../base/user-code.ts';
+import { refusal, TailraceError } from '../../base/errors.ts';
+import { checkName } from '../../base/names.ts';
+import { checkFunction, checkOptions } from '../../base/options.ts';
+import { type CheckedDuration, type Duration, parseDuration, parseInteger } from '../../base/units.ts';
+import { iterable, settled, show } from '../../base/user-code.ts';
 import { Calendar } from './calendar.ts';
 import { type Evictor, evictors } from './evictors.ts';
 import { type Trigger, triggers } from './triggers.ts';
@@ -16,6 +17,23 @@ export interface Grid {
   readonly sliding?: { readonly sizeMs: number; readonly slideMs: number };
 }
 
+/** From `start` up to, but without, `end`, in milliseconds since 1970. */
+export interface WindowBounds {
+  readonly start: number;
+  readonly end: number;
+}
+
+/** @internal How a record finds its windows. */
+export type Layout<T> =
+  | Grid
+  | { readonly gapOf: (record: T) => number }
+  | { readonly assign: (record: T, time: number) => readonly WindowBounds[] };
+
+/** @internal */
+export function isGrid(layout: Layout<never>): layout is Grid {
+  return 'lastStart' in layout;
+}
+
 /** What `tumbling()` and the like return. */
 export interface Windows<T = unknown, Bounded extends boolean = boolean> {
   /** Whether windows have a start and an end. */
@@ -27,7 +45,7 @@ export interface Windows<T = unknown, Bounded extends boolean = boolean> {
   /** @internal */
   readonly clock: Clock;
   /** @internal */
-  readonly layout: Grid | { readonly gapOf: (record: T) => number };
+  readonly layout: Layout<T>;
   /** @internal Set by windows that are defined by them. */
   readonly trigger?: Trigger<unknown>;
   /** @internal */
@@ -45,7 +63,10 @@ export interface GridOptions extends ClockOption {
 }
 
 /** Windows of one size, end to end. */
-export function tumbling(size: Duration, options: GridOptions = {}): Windows<unknown, true> {
+export function tumbling<const Size extends Duration>(
+  size: CheckedDuration<Size>,
+  options: GridOptions = {},
+): Windows<unknown, true> {
   const sizeMs = parseDuration(size, 'The size of tumbling()');
   return gridWindows('tumbling()', sizeMs, sizeMs, options);
 }
@@ -54,7 +75,11 @@ export function tumbling(size: Duration, options: GridOptions = {}): Windows<unk
 const MAX_OVERLAP = 1_000_000;
 
 /** Windows of one size, a new one every `slide`. */
-export function sliding(size: Duration, slide: Duration, options: GridOptions = {}): Windows<unknown, true> {
+export function sliding<const Size extends Duration, const Slide extends Duration>(
+  size: CheckedDuration<Size>,
+  slide: CheckedDuration<Slide>,
+  options: GridOptions = {},
+): Windows<unknown, true> {
   const sizeMs = parseDuration(size, 'The size of sliding()');
   const slideMs = parseDuration(slide, 'The slide of sliding()');
   if (sizeMs / slideMs > MAX_OVERLAP) {
@@ -89,14 +114,14 @@ function gridWindows(
 }
 
 /** A window for each burst of a key's records. It ends when none has come for `gap`, which may depend on the record. */
-export function session<T = unknown>(
-  gap: Duration | ((record: T) => Duration),
+export function session<T = unknown, const Gap extends Duration = Duration>(
+  gap: CheckedDuration<Gap> | ((record: T) => Duration),
   options: ClockOption = {},
 ): Windows<T, true> {
   checkOptions(options, ['clock'], 'session()');
   const clock = checkClock(options.clock ?? 'event');
   const parse = (duration: Duration): number => parseDuration(duration, 'The gap of session()');
-  const fixedMs = typeof gap === 'function' ? NaN : parse(gap);
+  const fixedMs = typeof gap === 'function' ? NaN : parse(gap as Duration);
   const gapOf = typeof gap === 'function' ? (record: T) => parse(settled(gap(record))) : () => fixedMs;
   return { shape: `${clock}-time sessions`, bounded: true, clock, layout: { gapOf } };
 }
@@ -106,6 +131,41 @@ export function calendarDays(zone: string, options: ClockOption = {}): Windows<u
   checkOptions(options, ['clock'], 'calendarDays()');
   const clock = checkClock(options.clock ?? 'event');
   return { shape: `${clock}-time days in ${zone}`, bounded: true, clock, layout: new Calendar(zone) };
+}
+
+/**
+ * Windows of your own. `assign` gives those that a record belongs in, from the record and its time on the windows' clock.
+ * Saved windows are refused under another `name`.
+ */
+export function customWindows<T = unknown>(
+  name: string,
+  assign: (record: T, time: number) => Iterable<WindowBounds>,
+  options: ClockOption = {},
+): Windows<T, true> {
+  checkName(name, 'customWindows()');
+  checkFunction(assign, 'The second argument of customWindows()');
+  checkOptions(options, ['clock'], 'customWindows()');
+  const clock = checkClock(options.clock ?? 'event');
+  return {
+    shape: `${clock}-time windows named "${name}"`,
+    bounded: true,
+    clock,
+    layout: { assign: (record, time) => checkedWindows(assign(record, time)) },
+  };
+}
+
+function checkedWindows(returned: unknown): WindowBounds[] {
+  const windows: WindowBounds[] = [];
+  for (const window of iterable(returned)) {
+    const { start, end } = (window ?? {}) as WindowBounds;
+    if (!(Number.isSafeInteger(start) && Number.isSafeInteger(end) && start < end))
+      throw refusal(
+        `it was assigned the window ${show(window)}. Give { start, end } in whole milliseconds, with the end after the start.`,
+      );
+    if (windows.push({ start, end }) > MAX_OVERLAP)
+      throw refusal('it was assigned over a million windows. Give it fewer.');
+  }
+  return windows;
 }
 
 /** One endless window for each key. It needs a trigger. */

@@ -3,7 +3,7 @@ import { keptKey, type Key, keyId } from '../../state/keys.ts';
 import { SlotIndex } from '../../state/table/slot-index.ts';
 import { END } from '../batch.ts';
 import type { Progress } from '../stateful.ts';
-import type { Grid } from './assigners.ts';
+import { isGrid, type Grid } from './assigners.ts';
 import type { WindowPlan } from './window-step.ts';
 
 /** Some records of one key and pane, folded by the thread that had them. */
@@ -26,10 +26,10 @@ const MAX_CELLS = 2 ** 18;
 
 /** Whether only the fold of a pane matters to these windows, and not its single records. */
 export function combines({ windows, fold, trigger, evictor, selectors }: WindowPlan): boolean {
-  const isGrid = windows.bounded && windows.clock === 'event' && !('gapOf' in windows.layout);
+  const isEventTimeGrid = windows.bounded && windows.clock === 'event' && isGrid(windows.layout);
   // A reducer need not be associative, so only a `merge` allows this.
   const merges = fold?.kind === 'aggregating' && fold.merge !== undefined;
-  return isGrid && merges && !trigger && !evictor && selectors.length === 1;
+  return isEventTimeGrid && merges && !trigger && !evictor && selectors.length === 1;
 }
 
 /** The plan of a step that takes what combiners give, beside records. */

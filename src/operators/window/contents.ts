@@ -6,12 +6,13 @@ import { type Fold, foldInto } from '../../state/kinds/fold.ts';
 import type { StateStore } from '../../state/store.ts';
 import type { Table } from '../../state/table/table.ts';
 import type { Evictor, TimedRecord } from './evictors.ts';
+import type { KeyId } from '../../state/keys.ts';
 
-/** What the windows of a step hold, each under its start. A window that is empty has no entry. */
+/** What the windows of a step hold, each under its namespace. A window that is empty has no entry. */
 export interface Contents {
   readonly table: Table<unknown>;
-  /** `entry` is what the table has for the start. Returns what it has now. */
-  add(entry: Entry, start: number, record: unknown, time: number): Entry;
+  /** `entry` is what the table has for the window. Returns what it has now. */
+  add(entry: Entry, window: KeyId, record: unknown, time: number): Entry;
   merge(earlier: unknown, later: unknown): unknown;
   /**
    * The result of the fold, or without one the records. Unless this is the `last` time, it shares nothing
@@ -19,6 +20,8 @@ export interface Contents {
    */
   fire(entry: Entry, last: boolean): unknown;
 }
+
+export const CONTENTS_TABLE = 'window contents';
 
 export const NOTHING = Symbol('nothing');
 
@@ -28,7 +31,7 @@ export function createContents(
   fold: Fold | undefined,
   evictor: Evictor<unknown> | undefined,
 ): Contents {
-  const name = 'window contents';
+  const name = CONTENTS_TABLE;
   if (fold && !evictor)
     return new Accumulators(
       store.table(
@@ -51,8 +54,8 @@ class Accumulators implements Contents {
     private readonly fold: Fold,
   ) {}
 
-  add(entry: Entry, start: number, record: unknown): Entry {
-    return foldInto(this.table, entry, start, this.fold, record);
+  add(entry: Entry, window: KeyId, record: unknown): Entry {
+    return foldInto(this.table, entry, window, this.fold, record);
   }
 
   merge(earlier: unknown, later: unknown): unknown {
@@ -68,8 +71,8 @@ class Accumulators implements Contents {
 class Records implements Contents {
   constructor(readonly table: Table<unknown>) {}
 
-  add(entry: Entry, start: number, record: unknown): Entry {
-    return appendTo(this.table, entry, start, record);
+  add(entry: Entry, window: KeyId, record: unknown): Entry {
+    return appendTo(this.table, entry, window, record);
   }
 
   readonly merge = concatenate;
@@ -90,8 +93,8 @@ class EvictedRecords implements Contents {
 
   readonly merge = concatenate;
 
-  add(entry: Entry, start: number, record: unknown, time: number): Entry {
-    return appendTo(this.table, entry, start, { record, time });
+  add(entry: Entry, window: KeyId, record: unknown, time: number): Entry {
+    return appendTo(this.table, entry, window, { record, time });
   }
 
   fire(entry: Entry): unknown {
@@ -112,8 +115,8 @@ class EvictedRecords implements Contents {
   }
 }
 
-function appendTo(table: Table<unknown>, entry: Entry, start: number, item: unknown): Entry {
-  if (entry === NO_ENTRY) return table.insert(start, [item]);
+function appendTo(table: Table<unknown>, entry: Entry, window: KeyId, item: unknown): Entry {
+  if (entry === NO_ENTRY) return table.insert(window, [item]);
   table.append(entry, item);
   return entry;
 }

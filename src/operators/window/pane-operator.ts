@@ -1,19 +1,27 @@
-import { copyValue } from '../../state/values/copy-value.ts';
 import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
-import { type Fold, foldInto } from '../../state/kinds/fold.ts';
 import type { Table } from '../../state/table/table.ts';
 import { END } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';
-import type { Grid } from './assigners.ts';
+import { isGrid, type Grid } from './assigners.ts';
 import { dueTime } from './trigger-runner.ts';
 import { type WindowPlan, WindowStepOperator } from './window-step.ts';
+import type { SavedTable } from '../../state/table/table-definition.ts';
+import { type Progress, sided } from '../stateful.ts';
+import { CONTENTS_TABLE } from './contents.ts';
+import { type Panes, createPanes } from './panes.ts';
 
 /** Whether `PaneOperator` can run these windows. */
-export function sharesPanes({ windows: { layout }, fold, trigger, evictor }: WindowPlan): boolean {
+export function sharesPanes(
+  { windows: { layout }, fold, trigger, evictor }: WindowPlan,
+  saved: readonly SavedTable[],
+): boolean {
   const overlap =
-    'sliding' in layout && layout.sliding !== undefined && layout.sliding.slideMs < layout.sliding.sizeMs;
+    isGrid(layout) && layout.sliding !== undefined && layout.sliding.slideMs < layout.sliding.sizeMs;
   // A reducer need not be associative, so only a `merge` allows this.
-  return overlap && fold?.kind === 'aggregating' && fold.merge !== undefined && !trigger && !evictor;
+  const merges = fold?.kind === 'aggregating' && fold.merge !== undefined;
+  // Before version 4 of the checkpoint each window had a list of its own, without the times that would give its panes.
+  const keepsRecords = !fold && !saved.some(({ name, entries }) => name === CONTENTS_TABLE && entries > 0);
+  return overlap && (merges || keepsRecords) && !trigger && !evictor;
 }
 
 /**
@@ -24,7 +32,8 @@ export class PaneOperator extends WindowStepOperator {
   readonly #grid: Grid;
   readonly #sizeMs: number;
   readonly #slideMs: number;
-  readonly #fold: Fold;
+  readonly #contents: Panes;
+  #nextSequence = 0;
   /** By their end, windows that are waiting to fire. One that fires puts the next in, if they share a pane. */
   readonly #firings: Table<0>;
   /** By their start, each due when its last window closes. */
@@ -35,17 +44,10 @@ export class PaneOperator extends WindowStepOperator {
     const { layout, clock, shape } = plan.windows;
     this.#grid = layout as Grid;
     ({ sizeMs: this.#sizeMs, slideMs: this.#slideMs } = this.#grid.sliding!);
-    this.#fold = plan.fold!;
+
     this.#firings = this.store.table({ name: 'waiting windows', kind: 'window', shape });
-    this.#panes = this.store.table(
-      {
-        name: 'panes',
-        kind: 'aggregating',
-        shape: `${this.#fold.name} over ${shape}`,
-        version: this.#fold.migration?.version,
-      },
-      { migrate: this.#fold.migration?.migrate },
-    );
+    this.#contents = createPanes(this.store, shape, plan.fold);
+    this.#panes = this.#contents.table;
     this.addAgenda({ table: this.#firings, clock, noun: 'window', onDue: (entry) => this.#onFiring(entry) });
     this.addAgenda({
       table: this.#panes,
@@ -55,19 +57,31 @@ export class PaneOperator extends WindowStepOperator {
     });
   }
 
-  protected onRecord(record: unknown): void {
+  override saveProgress(): Progress {
+    return { ...super.saveProgress(), nextSequence: this.#nextSequence };
+  }
+
+  override resume(progress: Progress): void {
+    super.resume(progress);
+    this.#nextSequence = progress.nextSequence ?? 0;
+  }
+
+  protected onRecord(input: unknown, side: number): void {
+    const record = this.plan.selectors.length === 1 ? input : sided(input, side);
     const slideMs = this.#slideMs;
     const time = this.plan.windows.clock === 'event' ? this.time : this.now;
     const lastStart = this.#grid.lastStart(time);
     const lastEnd = lastStart + this.#sizeMs;
     const firstEnd = this.#firstEndAfter(time);
+    if (this.stopsIfLate && firstEnd <= lastEnd && this.isClosed(firstEnd))
+      this.noteMissed(firstEnd - this.#sizeMs, firstEnd);
     let lastOpen = lastEnd;
     while (lastOpen >= firstEnd && this.isClosedEarly(lastOpen)) lastOpen -= slideMs;
     if (!(lastOpen >= firstEnd) || this.isClosed(lastOpen)) return this.emitLate(record);
 
     const paneStart = Math.max(lastStart, firstEnd - slideMs);
     const found = this.#panes.find(paneStart);
-    const pane = foldInto(this.#panes, found, paneStart, this.#fold, record);
+    const pane = this.#contents.add(found, paneStart, record, this.#nextSequence++);
     const behind = this.hasPassed(firstEnd - 1);
     if (found === NO_ENTRY) {
       this.#panes.setDue(pane, this.#closingOf(paneStart));
@@ -115,14 +129,7 @@ export class PaneOperator extends WindowStepOperator {
   }
 
   #fire(end: number): void {
-    const panes = this.#panes;
     const start = end - this.#sizeMs;
-    const entries = panes.between(start, end);
-    // `merge` may change or keep either argument, and the panes live on.
-    let merged = copyValue(panes.peek(entries[0]!));
-    for (let index = 1; index < entries.length; index++)
-      merged = this.#fold.merge!(merged, copyValue(panes.peek(entries[index]!)));
-    const time = this.plan.windows.clock === 'event' ? end - 1 : this.time;
-    this.emit({ key: this.store.keys.key, start, end, value: this.#fold.result(merged) }, time);
+    this.emitResult(this.#contents.merge(this.#panes.between(start, end)), start, end);
   }
 }

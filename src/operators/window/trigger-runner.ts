@@ -2,11 +2,12 @@ import type { Clock } from '../../base/clock.ts';
 import { TailraceError } from '../../base/errors.ts';
 import { settled, show } from '../../base/user-code.ts';
 import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
-import type { Key } from '../../state/keys.ts';
+import type { Key, KeyId } from '../../state/keys.ts';
 import type { Table } from '../../state/table/table.ts';
 import type { StatefulOperator } from '../stateful.ts';
 import { checkTimer, TimerGuard } from '../timers.ts';
 import type { Trigger, TriggerAction, TriggerContext } from './triggers.ts';
+import type { WindowBounds } from './assigners.ts';
 
 /** What a trigger needs from the step whose windows it rules. */
 export interface TriggerOwner {
@@ -14,7 +15,8 @@ export interface TriggerOwner {
   readonly clock: Clock;
   readonly latenessMs: number;
   readonly hasEventTime: boolean;
-  endOf(start: number): number;
+  namespaceOf(start: number, end: number): KeyId;
+  boundsOf(namespace: KeyId): WindowBounds;
   act(action: TriggerAction, start: number, end: number): void;
 }
 
@@ -25,7 +27,7 @@ export function dueTime(time: number, clock: Clock): number {
 
 const ACTIONS: unknown[] = [undefined, 'fire', 'purge', 'fire-and-purge'];
 
-/** Runs a trigger, and keeps its state and timers for each window, under the window's start. It is also its `ctx`. */
+/** Runs a trigger, and keeps its state and timers for each window, under the window's namespace. It is also its `ctx`. */
 export class TriggerRunner implements TriggerContext<unknown> {
   start = NaN;
   end = NaN;
@@ -69,13 +71,13 @@ export class TriggerRunner implements TriggerContext<unknown> {
   }
 
   get state(): unknown {
-    const entry = this.#states.find(this.start);
+    const entry = this.#states.find(this.#window);
     return entry === NO_ENTRY ? undefined : this.#states.read(entry);
   }
 
   set state(state: unknown) {
-    if (state === undefined) this.#states.remove(this.#states.find(this.start));
-    else this.#states.put(this.start, state);
+    if (state === undefined) this.#states.remove(this.#states.find(this.#window));
+    else this.#states.put(this.#window, state);
   }
 
   readonly setTimer = (time: number, clock: Clock = this.clock): void => {
@@ -135,6 +137,10 @@ export class TriggerRunner implements TriggerContext<unknown> {
     settled(this.#trigger.onMerge?.(this));
   }
 
+  get #window(): KeyId {
+    return this.#owner.namespaceOf(this.start, this.end);
+  }
+
   #act(action: TriggerAction): void {
     if (ACTIONS.includes(settled(action))) return this.#owner.act(action, this.start, this.end);
     throw new TailraceError(
@@ -149,8 +155,7 @@ export class TriggerRunner implements TriggerContext<unknown> {
     const onDue = (entry: Entry): void => {
       const times = table.peek(entry);
       const time = times[0]!;
-      this.start = table.namespaceOf(entry) as number;
-      this.end = this.#owner.endOf(this.start);
+      ({ start: this.start, end: this.end } = this.#owner.boundsOf(table.namespaceOf(entry)));
       this.#splice(clock, times, 0, 1);
       this.#act(this.#trigger.onTimer?.({ time, clock }, this));
     };
@@ -160,19 +165,19 @@ export class TriggerRunner implements TriggerContext<unknown> {
 
   #timesOf(clock: Clock): number[] {
     const table = this.#timers[clock];
-    const entry = table.find(this.start);
+    const entry = table.find(this.#window);
     return entry === NO_ENTRY ? [] : table.peek(entry);
   }
 
   #splice(clock: Clock, times: number[], place: number, removed: number, ...added: number[]): void {
     times.splice(place, removed, ...added);
     const table = this.#timers[clock];
-    if (times.length === 0) table.remove(table.find(this.start));
-    else table.setDue(table.put(this.start, times), dueTime(times[0]!, clock));
+    if (times.length === 0) table.remove(table.find(this.#window));
+    else table.setDue(table.put(this.#window, times), dueTime(times[0]!, clock));
   }
 
   #cancelTimers(): void {
-    for (const table of [this.#timers.event, this.#timers.processing]) table.remove(table.find(this.start));
+    for (const table of [this.#timers.event, this.#timers.processing]) table.remove(table.find(this.#window));
   }
 }
 

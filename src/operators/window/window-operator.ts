@@ -1,10 +1,13 @@
+import type { KeyId } from '../../state/keys.ts';
 import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
 import { checkRestorable } from '../../state/table/table-definition.ts';
 import type { Table } from '../../state/table/table.ts';
+import { END } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';
 import { sided } from '../stateful.ts';
-import type { Grid } from './assigners.ts';
+import { isGrid, type Grid } from './assigners.ts';
 import { type Contents, createContents, NOTHING } from './contents.ts';
+import { OverlapLimit } from './overlap-limit.js';
 import { dueTime, TriggerRunner } from './trigger-runner.ts';
 import type { TriggerAction } from './triggers.ts';
 import { type WindowPlan, WindowStepOperator } from './window-step.ts';
@@ -12,7 +15,7 @@ import { type WindowPlan, WindowStepOperator } from './window-step.ts';
 const ENDS = 'open windows';
 
 /**
- * Windows of every kind. A window is known by its start, and its last millisecond is `end - 1`. It fires
+ * Windows of every kind. A window is known by its start, unless it is a custom one, and its last millisecond is `end - 1`. It fires
  * when its clock passes that, and it closes once the allowed lateness has passed too.
  */
 export class WindowOperator extends WindowStepOperator {
@@ -22,6 +25,9 @@ export class WindowOperator extends WindowStepOperator {
   readonly #ends: Table<number>;
   /** Set if the start of a window gives its end, and it is never empty. Then the contents are due, and `#ends` is unused. */
   readonly #plainGrid: Grid | undefined;
+  /** For windows that may overlap. */
+  readonly #overlapLimit: OverlapLimit | undefined;
+  readonly #isCustom: boolean;
   /** The last window that took a record, if it is the only one for its times and has no trigger. */
   #recentStart = NaN;
   #recentEnd = NaN;
@@ -29,7 +35,7 @@ export class WindowOperator extends WindowStepOperator {
   constructor(context: OperatorContext, plan: WindowPlan) {
     super(context, plan);
     const { windows, trigger, latenessMs, hasEventTime } = plan;
-    const { clock } = windows;
+    const { clock, layout } = windows;
     this.#contents = createContents(this.store, windows.shape, plan.fold, plan.evictor);
     this.#trigger =
       trigger &&
@@ -38,12 +44,19 @@ export class WindowOperator extends WindowStepOperator {
         clock,
         latenessMs,
         hasEventTime,
-        endOf: (start) => (windows.bounded ? this.#ends.peek(this.#ends.find(start)) : Infinity),
+        namespaceOf: (start, end) => this.#namespaceOf(start, end),
+        boundsOf: (window) => ({
+          start: startOf(window),
+          end: windows.bounded ? this.#ends.peek(this.#ends.find(window)) : Infinity,
+        }),
         act: (action, start, end) => this.#act(action, start, end),
       });
     const shape = `${windows.shape} ${trigger ? 'with' : 'without'} a trigger`;
     this.#ends = this.store.table({ name: ENDS, kind: 'window', shape });
-    this.#plainGrid = trigger || plan.evictor || 'gapOf' in windows.layout ? undefined : windows.layout;
+    this.#plainGrid = trigger || plan.evictor || !isGrid(layout) ? undefined : layout;
+    this.#isCustom = 'assign' in layout;
+    if (this.#isCustom || (isGrid(layout) && layout.sliding))
+      this.#overlapLimit = new OverlapLimit(this.#contents.table);
     this.addAgenda({
       table: this.#plainGrid ? this.#contents.table : this.#ends,
       clock,
@@ -86,32 +99,25 @@ export class WindowOperator extends WindowStepOperator {
     const { layout, clock, bounded } = this.plan.windows;
     const time = clock === 'event' && this.plan.hasEventTime ? this.time : this.now;
     if (time === -Infinity && bounded) return this.emitLate(record);
-    const accepted =
-      'gapOf' in layout
-        ? this.#addToSession(record, time, time + layout.gapOf(record))
-        : this.#addToGrid(record, time, layout);
-    if (!accepted) this.emitLate(record);
+    let accepted: boolean | undefined;
+    if (isGrid(layout)) accepted = this.#addToGrid(record, time, layout);
+    else if ('gapOf' in layout) accepted = this.#addToSession(record, time, time + layout.gapOf(record));
+    else
+      for (const { start, end } of layout.assign(record, time))
+        accepted = this.#addToWindow(record, time, start, end) || accepted === true;
+    // A record that lies in no window is not late until the watermark has passed it.
+    if (!(accepted ?? !this.hasPassed(time + this.plan.latenessMs))) this.emitLate(record);
   }
 
-  /** False if the record is late. One that lies between two windows is not, until the watermark has passed it. */
-  #addToGrid(record: unknown, time: number, grid: Grid): boolean {
+  /** False if the record is late, and undefined if it lies between two windows. */
+  #addToGrid(record: unknown, time: number, grid: Grid): boolean | undefined {
     let accepted: boolean | undefined;
     for (
       let start = grid.lastStart(time), end;
       (end = grid.endOf(start)) > time;
       start -= grid.sliding.slideMs
     ) {
-      const entry = this.#contents.table.find(start);
-      const isPlain = this.#plainGrid !== undefined;
-      const isNew =
-        entry === NO_ENTRY && (isPlain || (end < Infinity && this.#ends.find(start) === NO_ENTRY));
-      if (isNew && this.isClosed(end)) accepted ??= false;
-      else {
-        if (isNew && !isPlain) this.#ends.setDue(this.#ends.insert(start, end), this.#firstDue(end));
-        const added = this.#add(entry, record, time, start, end);
-        if (isNew && isPlain) this.#contents.table.setDue(added, this.#firstDue(end));
-        accepted = true;
-      }
+      accepted = this.#addToWindow(record, time, start, end) || accepted === true;
       if (grid.sliding) continue;
       if (!this.#trigger && this.plan.windows.clock === 'event') {
         this.#recentStart = start;
@@ -119,7 +125,29 @@ export class WindowOperator extends WindowStepOperator {
       }
       break;
     }
-    return accepted ?? !this.hasPassed(time + this.plan.latenessMs);
+    return accepted;
+  }
+
+  /** False if the window is closed. */
+  #addToWindow(record: unknown, time: number, start: number, end: number): boolean {
+    const window = this.#namespaceOf(start, end);
+    const entry = this.#contents.table.find(window);
+    const isPlain = this.#plainGrid !== undefined;
+    const isNew = entry === NO_ENTRY && (isPlain || (end < Infinity && this.#ends.find(window) === NO_ENTRY));
+    if (isNew && this.isClosed(end)) {
+      this.noteMissed(start, end);
+      return false;
+    }
+    this.#overlapLimit?.noteAddition();
+    if (isNew && !isPlain) this.#ends.setDue(this.#ends.insert(window, end), this.#firstDue(end));
+    const added = this.#add(entry, record, time, start, end);
+    if (isNew && isPlain) this.#contents.table.setDue(added, this.#firstDue(end));
+    return true;
+  }
+
+  /** Custom windows can share a start. */
+  #namespaceOf(start: number, end: number): KeyId {
+    return this.#isCustom ? `${start} ${end}` : start;
   }
 
   /** Sessions that touch become one, so those of a key lie apart, in the order of their starts. */
@@ -127,6 +155,9 @@ export class WindowOperator extends WindowStepOperator {
     const ends = this.#ends;
     const before = ends.floor(time);
     const joins = before !== NO_ENTRY && ends.peek(before) >= time;
+    // A session that has fired is forgotten, so the record may belong in any that reached its time.
+    if (this.stopsIfLate && !joins && this.hasPassed(time) && this.hasClosedFrom(time))
+      throw this.missedResult('A session');
     const start = joins ? (ends.namespaceOf(before) as number) : time;
     const oldEnd = joins ? ends.peek(before) : -Infinity;
     let end = Math.max(ownEnd, oldEnd);
@@ -139,7 +170,10 @@ export class WindowOperator extends WindowStepOperator {
       end = Math.max(end, ends.peek(next));
       this.#absorb(next, start);
     }
-    if (!joins && !merged && this.hasPassed(end - 1 + this.plan.latenessMs)) return false;
+    if (!joins && !merged && this.hasPassed(end - 1 + this.plan.latenessMs)) {
+      this.noteMissed(start, end);
+      return false;
+    }
     if (end > oldEnd) ends.setDue(ends.put(start, end), this.#firstDue(end));
     if (merged) this.#trigger?.onMerge(start, end);
     this.#add(this.#contents.table.find(start), record, time, start, end);
@@ -171,7 +205,7 @@ export class WindowOperator extends WindowStepOperator {
 
   /** Returns the entry of the contents, which a trigger or an evictor may have removed again. */
   #add(entry: Entry, record: unknown, time: number, start: number, end: number): Entry {
-    const added = this.#contents.add(entry, start, record, time);
+    const added = this.#contents.add(entry, this.#namespaceOf(start, end), record, time);
     if (this.#trigger) this.#trigger.onRecord(record, start, end);
     else if (this.hasPassed(end - 1)) this.#act('fire', start, end);
     return added;
@@ -181,7 +215,7 @@ export class WindowOperator extends WindowStepOperator {
     const { clock, layout } = this.plan.windows;
     const grid = this.#plainGrid;
     const table: Table<unknown> = grid ? this.#contents.table : this.#ends;
-    const start = table.namespaceOf(entry) as number;
+    const start = startOf(table.namespaceOf(entry));
     const end = grid ? grid.endOf(start) : this.#ends.peek(entry);
     const lastMoment = end - 1 + this.plan.latenessMs;
     const fires = !this.#trigger && due === dueTime(end - 1, clock);
@@ -191,33 +225,24 @@ export class WindowOperator extends WindowStepOperator {
     }
     this.#trigger?.onClose(lastMoment, start, end);
     this.#act(fires ? 'fire-and-purge' : 'purge', start, end);
-    if (!('gapOf' in layout)) this.closeForGood(end);
+    // A later run may start a session anew.
+    if (!('gapOf' in layout && this.watermark === END)) this.closeForGood(end);
     if (!grid) table.remove(entry);
   }
 
   #act(action: TriggerAction, start: number, end: number): void {
     if (action === undefined) return;
     const { table } = this.#contents;
-    const entry = table.find(start);
+    const window = this.#namespaceOf(start, end);
+    const entry = table.find(window);
     if (entry === NO_ENTRY) return;
-    if (action !== 'purge') this.#emitResult(this.#contents.fire(entry, action !== 'fire'), start, end);
+    const value = action === 'purge' ? NOTHING : this.#contents.fire(entry, action !== 'fire');
+    if (value !== NOTHING) this.emitResult(value, start, end);
     // An evictor may have emptied the window already.
-    if (action !== 'fire') table.remove(this.plan.evictor ? table.find(start) : entry);
+    if (action !== 'fire') table.remove(this.plan.evictor ? table.find(window) : entry);
   }
+}
 
-  #emitResult(value: unknown, start: number, end: number): void {
-    if (value === NOTHING) return;
-    const { whole, windows } = this.plan;
-    const { key } = this.store.keys;
-    const time = windows.bounded && windows.clock === 'event' ? end - 1 : this.time;
-    if (!whole) return this.emit(windows.bounded ? { key, start, end, value } : { key, value }, time);
-    const { watermark, now } = this;
-    this.emitAll(
-      whole(
-        value as unknown[],
-        windows.bounded ? { key, start, end, watermark, now } : { key, watermark, now },
-      ),
-      time,
-    );
-  }
+function startOf(window: KeyId): number {
+  return typeof window === 'string' ? Number.parseInt(window) : (window as number);
 }

@@ -1,3 +1,4 @@
+import { formatTime } from '../../base/format.js';
 import type { Fold } from '../../state/kinds/fold.ts';
 import { END } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';
@@ -36,8 +37,8 @@ export abstract class WindowStepOperator extends StatefulOperator {
     super(context, plan.selectors);
   }
 
-  override get progress(): Progress {
-    const progress = super.progress;
+  override saveProgress(): Progress {
+    const progress = super.saveProgress();
     for (const end of this.#closedEarly) {
       if (end - 1 + this.plan.latenessMs > progress.watermark) continue;
       this.#closedEarly.delete(end);
@@ -65,6 +66,33 @@ export abstract class WindowStepOperator extends StatefulOperator {
 
   protected isClosedEarly(end: number): boolean {
     return this.#closedEarly.size > 0 && this.#closedEarly.has(end);
+  }
+
+  /** Whether the watermark has closed a window that ends at this time or later. */
+  protected hasClosedFrom(time: number): boolean {
+    return time <= this.#closedThrough;
+  }
+
+  /** The current record belongs in a window that is closed. */
+  protected noteMissed(start: number, end: number): void {
+    if (this.stopsIfLate)
+      throw this.missedResult(`The window from ${formatTime(start)} to ${formatTime(end)}`);
+  }
+
+  /** `value` is the result of the fold, or without one the records. */
+  protected emitResult(value: unknown, start: number, end: number): void {
+    const { whole, windows } = this.plan;
+    const { key } = this.store.keys;
+    const time = windows.bounded && windows.clock === 'event' ? end - 1 : this.time;
+    if (!whole) return this.emit(windows.bounded ? { key, start, end, value } : { key, value }, time);
+    const { watermark, now } = this;
+    this.emitAll(
+      whole(
+        value as unknown[],
+        windows.bounded ? { key, start, end, watermark, now } : { key, watermark, now },
+      ),
+      time,
+    );
   }
 
   protected closeForGood(end: number): void {

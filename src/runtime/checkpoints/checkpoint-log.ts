@@ -4,6 +4,7 @@ import type { SmallStore } from '../../storage/object-store.ts';
 import { type Checkpoint, claimedNodes, type Cut, type NodeState, stateFilesOf } from './checkpoint.ts';
 import type { JobGraph } from '../graph.ts';
 import {
+  checkpointIdOf,
   checkpointIds,
   createCheckpoint,
   deleteCheckpoint,
@@ -32,7 +33,7 @@ export class CheckpointLog {
   #stateFiles = new Set<string>();
 
   constructor(
-    private readonly store: SmallStore,
+    readonly store: SmallStore,
     private readonly graph: JobGraph,
     /** If it is given, state that the job does not claim is dropped and named to it. */
     private readonly onDrop?: (what: string) => void,
@@ -98,9 +99,12 @@ export class CheckpointLog {
     if (id !== (this.#last?.id ?? NaN) + 1) throw new Error(`Checkpoint ${id} is out of order`);
     if (!(await this.#tryAppend({ ...this.#last!, id, nodes }))) throw this.#fenced();
     const needed = new Set([nodes, ...this.kept.values()].flatMap(stateFilesOf).map(({ name }) => name));
-    for (const name of this.#stateFiles)
-      if (!needed.has(name)) await this.store.delete(`${STATE_FOLDER}/${name}`);
-    this.#stateFiles = needed;
+    // Tasks go on meanwhile, and may have written files for the next checkpoint.
+    for (const name of [...this.#stateFiles].filter((it) => !needed.has(it) && !(checkpointIdOf(it) > id))) {
+      await this.store.delete(`${STATE_FOLDER}/${name}`);
+      this.#stateFiles.delete(name);
+    }
+    for (const name of needed) this.#stateFiles.add(name);
   }
 
   readStateFile(name: string): ReturnType<StateFileReader['readStateFile']> {

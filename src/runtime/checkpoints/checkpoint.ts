@@ -4,7 +4,7 @@ import type { Progress } from '../../operators/stateful.ts';
 import type { SavedTime } from '../../operators/time/event-time.ts';
 import { OR_DROP, type SavedTable } from '../../state/table/table-definition.ts';
 import { KEY_GROUPS } from '../../state/keys.ts';
-import { isStateful, type JobGraph } from '../graph.ts';
+import { isStateful, type GraphNode, type JobGraph } from '../graph.ts';
 import type { GroupRange } from '../plan.ts';
 import { seal, unseal } from './sealed-file.ts';
 
@@ -17,20 +17,28 @@ export interface Checkpoint {
   readonly runId: string;
   /** Names the savepoint that this state was last started from. */
   readonly origin?: string;
-  /** By node id. */
+  /** By node id. What tasks have set aside is under ids that no node can have. */
   readonly nodes: ReadonlyMap<string, NodeState>;
 }
 
 /** A checkpoint that is taken, and not yet stored. */
 export type Cut = Pick<Checkpoint, 'id' | 'nodes'>;
 
-export type NodeState = SourceState | StepState | SinkState;
+export type NodeState = SourceState | StepState | SinkState | SetAsideState;
 
 export interface SourceState {
   readonly kind: 'source';
   /** An encoded position for each split. */
   readonly positions: ReadonlyMap<string, Uint8Array>;
   readonly time?: SavedTime;
+  /** For a source that cannot rewind, how many batches the job has taken from it. */
+  readonly batches?: number;
+}
+
+/** Files that are to be published. See set-aside.ts. */
+export interface SetAsideState {
+  readonly kind: 'setAside';
+  readonly files: readonly StateFile[];
 }
 
 export interface StepState {
@@ -70,8 +78,8 @@ export interface PendingCommit {
   readonly staged: readonly Uint8Array[];
 }
 
-// In version 2 a step is its only share. Version 1 has no steps and no event time.
-const FORMAT = { name: 'checkpoint', magic: 'TRCK', version: 3 };
+// Version 3 has no types of keys, and nothing set aside. In version 2 a step is its only share. Version 1 has no steps and no event time.
+const FORMAT = { name: 'checkpoint', magic: 'TRCK', version: 4 };
 
 export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
   return seal(FORMAT, checkpoint);
@@ -91,9 +99,12 @@ function upgraded(node: NodeState): NodeState {
 }
 
 export function stateFilesOf(nodes: Checkpoint['nodes']): StateFile[] {
-  return [...nodes.values()].flatMap((node) =>
-    node.kind === 'step' ? node.shares.flatMap(({ files }) => files) : [],
-  );
+  const shares = [...nodes.values()].flatMap((node) => (node.kind === 'step' ? node.shares : []));
+  return [...shares.flatMap(({ files }) => files), ...setAsideFilesOf(nodes)];
+}
+
+export function setAsideFilesOf(nodes: Checkpoint['nodes']): StateFile[] {
+  return [...nodes.values()].flatMap((node) => (node.kind === 'setAside' ? node.files : []));
 }
 
 /** The bytes of its file and of its state files. */
@@ -113,6 +124,11 @@ export function damaged(what: string): TailraceError {
   );
 }
 
+function savedKindOf(node: GraphNode): NodeState['kind'] | undefined {
+  if (node.kind !== 'step' || isStateful(node)) return node.kind;
+  return node.time ? 'source' : undefined;
+}
+
 /** The state that the job claims. Anything else is refused, unless `drops` lets it go. */
 export function claimedNodes(
   checkpoint: Checkpoint,
@@ -129,10 +145,8 @@ export function claimedNodes(
   }
   for (const [id, saved] of checkpoint.nodes) {
     const { kind } = saved;
-    const node = graph.nodes.find(
-      (node) => node.id === id && node.kind === kind && (kind !== 'step' || isStateful(node)),
-    );
-    if (!node) {
+    const node = graph.nodes.find((node) => node.id === id && savedKindOf(node) === kind);
+    if (!node && kind !== 'setAside') {
       if (drops(`the ${kind} "${id}"`)) continue;
       throw new TailraceError(
         'state',
@@ -140,7 +154,7 @@ export function claimedNodes(
           `Give it its name back, ${OR_DROP}`,
       );
     }
-    if (saved.kind === 'step' && node.kind === 'step' && saved.operator !== node.operator) {
+    if (saved.kind === 'step' && node?.kind === 'step' && saved.operator !== node.operator) {
       throw new TailraceError(
         'state',
         `${location} holds state for "${id}" as a ${saved.operator} step, and it is now a ${node.operator} step. ` +

@@ -2,7 +2,15 @@ import { groupBy, sumOf } from '../../base/collections.ts';
 import { within } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
 import type { SavedTime } from '../../operators/time/event-time.ts';
-import type { Checkpoint, Cut, NodeState, SinkState, SourceState, StepState } from './checkpoint.ts';
+import type {
+  Checkpoint,
+  Cut,
+  NodeState,
+  SetAsideState,
+  SinkState,
+  SourceState,
+  StepState,
+} from './checkpoint.ts';
 import type { CheckpointLog } from './checkpoint-log.ts';
 import type { Closer } from '../closer.ts';
 import { Coordinator } from './coordinator.ts';
@@ -12,6 +20,7 @@ import type { Plan } from '../plan.ts';
 import { Publisher } from './publisher.ts';
 import type { Crew } from '../contracts/sink.ts';
 import { joinProgress } from './step-state.ts';
+import { publishSetAside } from './set-aside.js';
 
 export interface LeaderHost {
   readonly closer: Closer;
@@ -38,6 +47,7 @@ export class Leader {
   /** Publishes what is pending, and returns what the lanes start from. */
   async open(): Promise<LaneSetup> {
     const { restored, host, plan } = this;
+    await within(`Checkpoint ${restored.id}`, () => publishSetAside(this.checkpoints.store, restored.nodes));
     for (const node of nodesOf(plan.graph, 'sink')) {
       const { stateId, id: attempt } = restored;
       const instance = { index: 0, count: 1 };
@@ -69,7 +79,7 @@ export class Leader {
 
   /** The last checkpoint with nothing pending, once that is complete. */
   get settled(): Cut {
-    const nodes = new Map(this.#last.nodes);
+    const nodes = new Map([...this.#last.nodes].filter(([, { kind }]) => kind !== 'setAside'));
     for (const [id, publisher] of this.#publishers) nodes.set(id, publisher.stage(this.#last.id, []));
     return { id: this.#last.id, nodes };
   }
@@ -110,6 +120,7 @@ export class Leader {
     try {
       await within(`Checkpoint ${id}`, () => this.checkpoints.append(id, nodes));
       if (this.#coordinator.complete(id)) {
+        published = await within(`Checkpoint ${id}`, () => publishSetAside(this.checkpoints.store, nodes));
         for (const publisher of this.#publishers.values())
           if (await publisher.publishThrough(id)) published = true;
       }
@@ -132,6 +143,8 @@ export class Leader {
         checkpointId,
         (parts as (typeof first)[]).flatMap(({ staged }) => staged),
       );
+    if (first.kind === 'setAside')
+      return { ...first, files: (parts as SetAsideState[]).flatMap(({ files }) => files) };
     if (first.kind === 'step') {
       const steps = parts as StepState[];
       return {
@@ -143,7 +156,7 @@ export class Leader {
     const sources = [this.restored.nodes.get(node), ...parts] as (SourceState | undefined)[];
     const positions = new Map(sources.flatMap((source) => [...(source?.positions ?? [])]));
     return {
-      kind: 'source',
+      ...first,
       positions,
       time: first.time && joinTimes((parts as SourceState[]).map(({ time }) => time!)),
     };

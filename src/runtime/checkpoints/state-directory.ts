@@ -19,6 +19,11 @@ export function deleteCheckpoint(store: SmallStore, id: number): Promise<void> {
   return store.delete(keyOf(id));
 }
 
+/** The name of a state file starts with the checkpoint for which it was written. */
+export function checkpointIdOf(stateFile: string): number {
+  return Number.parseInt(stateFile);
+}
+
 export interface StateFiles extends StateFileReader {
   writeStateFile(name: string, bytes: Uint8Array): Promise<void>;
 }

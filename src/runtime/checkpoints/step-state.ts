@@ -5,6 +5,7 @@ import type { SavedTable } from '../../state/table/table-definition.ts';
 import { damaged, type Share, type StateFile, type StepState } from './checkpoint.ts';
 import type { GroupRange } from '../plan.ts';
 import { checksumOf, isWhole, seal, unseal } from './sealed-file.ts';
+import { joinKeyTypes } from '../../state/key-type.ts';
 
 // Version 1 is a map, so it has each key group once. Before version 3, only numbers are saved as columns, and
 // partial matches never as text.
@@ -116,7 +117,9 @@ export function joinProgress(all: readonly Progress[]): Progress {
     latest: highest(({ latest }) => latest),
     late: sumOf(all, ({ late }) => late),
     waiting: all.some(({ waiting }) => waiting),
+    keyType: joinKeyTypes(all.map(({ keyType }) => keyType)),
     ...(all[0]!.closedEarly && {
+      nextSequence: highest(({ nextSequence = 0 }) => nextSequence),
       closedThrough: highest(({ closedThrough }) => closedThrough!),
       closedEarly: [...new Set(all.flatMap(({ closedEarly }) => closedEarly!))],
     }),

@@ -1,3 +1,4 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { BadRecord } from '../../operators/dead-letters.ts';
 import type { StepContext } from '../../operators/operator.ts';
 import { type KnownSplit, MAIN_SPLIT, type SplitNews } from '../../operators/time/source-head.ts';
@@ -21,8 +22,13 @@ export interface Source<T, Position = unknown> {
   readonly ordered?: boolean;
   /** Its records come in transactions, which a sink may want whole. See `transactionEnds` of its batches. */
   readonly hasTransactions?: boolean;
-  /** False if it cannot go back to a saved position. A job that has an exactly-once sink behind it is told so. */
+  /**
+   * False if it cannot go back to a saved position. The engine then keeps its records until a checkpoint covers them, and a
+   * retry opens it at the last position that it gave.
+   */
   readonly canRewind?: boolean;
+  /** @internal What `validated` has put its records through, for a test that stands in for the source. */
+  readonly schemas?: readonly StandardSchemaV1[];
   /** @internal Called when `runJob` is over. */
   ended?(): void;
   /** @internal For the figures, if one record holds many rows. */
@@ -72,6 +78,11 @@ export interface SourceReader<T, Position = unknown> {
    * replaces the last, and a `read` may be waiting. Without it, the job can only pause the reader as a whole.
    */
   pause?(splits: ReadonlySet<string>): void;
+  /**
+   * For a source that cannot rewind: take no more from the input. Reads go on, for what it has taken already, until one
+   * returns `'end'`; they must not wait long. It is called when the job stops, and again before `close`.
+   */
+  stop?(): void;
   /** Called once, perhaps while a `read` is waiting. What that read returns is discarded. */
   close?(): void | Promise<void>;
 }

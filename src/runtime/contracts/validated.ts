@@ -1,9 +1,9 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { TailraceError } from '../../base/errors.ts';
 import { show, userFailure } from '../../base/user-code.ts';
-import { type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
-import type { KnownSplit } from '../../operators/time/source-head.ts';
-import type { Source, SourceBatch, SourceContext } from './source.ts';
+import { type BadRecord, type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
+import type { KnownSplit, SplitNews } from '../../operators/time/source-head.ts';
+import type { Source } from './source.ts';
 
 /** Any validator that follows Standard Schema, such as one of zod or valibot. */
 export type Schema<Output = unknown> = StandardSchemaV1<unknown, Output>;
@@ -29,6 +29,7 @@ export function validated<T, Position>(
     ordered,
     hasTransactions,
     canRewind,
+    schemas: [...(source.schemas ?? []), schema],
     ended: () => source.ended?.(),
     listSplits: source.listSplits?.bind(source),
     async open(context) {
@@ -40,10 +41,11 @@ export function validated<T, Position>(
           reader.splits && (await Promise.all(reader.splits.map((split) => validatedSplit(split, validate)))),
         async read() {
           const batch = await reader.read();
-          return batch === 'end' ? batch : validatedBatch(batch, validate, context);
+          return batch === 'end' ? batch : validatedBatch(batch, schema, context.reject);
         },
         checkpointed: (positions) => reader.checkpointed?.(positions),
         pause: reader.pause?.bind(reader),
+        stop: reader.stop?.bind(reader),
         close: () => reader.close?.(),
       };
     },
@@ -70,11 +72,12 @@ async function validatedSplit<T>(
   return { ...split, first: await first().catch(() => undefined) };
 }
 
-async function validatedBatch<T, Position>(
-  batch: SourceBatch<unknown, Position>,
-  validate: (value: unknown) => Result<T> | Promise<Result<T>>,
-  context: SourceContext<Position>,
-): Promise<SourceBatch<T, Position>> {
+export async function validatedBatch<T, Batch extends SplitNews<unknown>>(
+  batch: Batch,
+  schema: Schema<T>,
+  reject: (bad: BadRecord) => void,
+): Promise<Batch & SplitNews<T> & { records: T[] }> {
+  const standard = schema['~standard'];
   const originOf = (index: number): RecordOrigin =>
     batch.originOf?.(index) ??
     unknownOrigin(batch.records[index], `the record ${show(batch.records[index])}`);
@@ -83,12 +86,12 @@ async function validatedBatch<T, Position>(
   for (let index = 0; index < batch.records.length; index++) {
     let result: Result<T>;
     try {
-      const answer = validate(batch.records[index]);
+      const answer = standard.validate(batch.records[index]);
       result = answer instanceof Promise ? await answer : answer;
     } catch (error) {
       throw userFailure(`${originOf(index).where}: the schema has thrown`, error);
     }
-    if (result.issues) context.reject({ ...originOf(index), reason: reasonOf(result.issues) });
+    if (result.issues) reject({ ...originOf(index), reason: reasonOf(result.issues) });
     else {
       records.push(result.value);
       places.push(index);

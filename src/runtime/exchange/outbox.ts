@@ -7,7 +7,9 @@ import { pack } from './packing.ts';
 
 /** What one task has for one other. */
 export class ChannelWriter {
-  credit = CHANNEL_PARCELS;
+  credit: number;
+  /** A parcel of this size is sent without waiting for more. */
+  readonly fullSize: number;
   readonly #builder = new BatchBuilder();
   #route: Route | undefined;
   #isCombined = false;
@@ -17,7 +19,12 @@ export class ChannelWriter {
   constructor(
     readonly to: TaskId,
     readonly isRemote: boolean,
-  ) {}
+    maxRecords: number,
+  ) {
+    this.fullSize = Math.min(maxRecords, BATCH_RECORDS);
+    // A barrier waits behind all that is on its way to a slow step.
+    this.credit = maxRecords < BATCH_RECORDS ? 1 : CHANNEL_PARCELS;
+  }
 
   /** Records and marks. */
   get size(): number {
@@ -72,8 +79,9 @@ export class Outbox {
     signal.addEventListener('abort', this.#bell.ring);
   }
 
-  get hasUnsent(): boolean {
-    return [...this.#writers.values()].some(({ size }) => size > 0);
+  /** Whether `sendWithoutWaiting` has something to do. */
+  get canSend(): boolean {
+    return [...this.#writers.values()].some(({ size, credit }) => size > 0 && credit > 0);
   }
 
   writersOf(route: Route): ChannelWriter[] {
@@ -82,23 +90,29 @@ export class Outbox {
       if (!this.#writers.has(taskKey(to)))
         this.#writers.set(
           taskKey(to),
-          new ChannelWriter(to, this.plan.isDistributed || lane !== this.task.lane),
+          new ChannelWriter(
+            to,
+            this.plan.isDistributed || lane !== this.task.lane,
+            this.plan.maxRecordsOf(route),
+          ),
         );
       return this.#writers.get(taskKey(to))!;
     });
   }
 
-  /** Sends what is large enough, or with a `least` of 1 everything. Yields whenever it has to wait. */
-  *flush(least = BATCH_RECORDS): Iterable<Promise<void>> {
+  /** Sends however little there is, to the receivers that have room. */
+  sendWithoutWaiting(): void {
+    for (const writer of this.#writers.values()) if (writer.size > 0 && writer.credit > 0) this.#send(writer);
+  }
+
+  /** Sends the parcels that are full, or everything. Yields whenever it has to wait. */
+  *flush(everything = false): Iterable<Promise<void>> {
     for (let isWaiting = true; isWaiting;) {
       isWaiting = false;
       for (const writer of this.#writers.values()) {
-        if (writer.size < least) continue;
+        if (writer.size < (everything ? 1 : writer.fullSize)) continue;
         if (writer.credit === 0) isWaiting = true;
-        else {
-          writer.credit--;
-          this.network.send(this.task, writer.to, writer.take());
-        }
+        else this.#send(writer);
       }
       if (!isWaiting) break;
       this.signal.throwIfAborted();
@@ -108,12 +122,17 @@ export class Outbox {
 
   /** Sends all data, and then this on every channel. */
   *announce(parcel: Parcel): Iterable<Promise<void>> {
-    yield* this.flush(1);
+    yield* this.flush(true);
     for (const { to } of this.#writers.values()) this.network.send(this.task, to, parcel);
   }
 
   credit(to: TaskId): void {
     this.#writers.get(taskKey(to))!.credit++;
     this.#bell.ring();
+  }
+
+  #send(writer: ChannelWriter): void {
+    writer.credit--;
+    this.network.send(this.task, writer.to, writer.take());
   }
 }

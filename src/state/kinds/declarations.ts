@@ -15,10 +15,13 @@ import {
 } from './handles.ts';
 import { type Migration, migrationOf, type Versioned } from './migration.ts';
 import type { Key } from '../keys.ts';
+import { type Clock, checkClock } from '../../base/clock.ts';
 
 export interface StateOptions<T = unknown> extends Versioned<T> {
-  /** How long after its last write, in processing time, a value, list item or map entry is removed. */
+  /** How long after its last write a value, list item or map entry is removed. */
   readonly ttl?: Duration;
+  /** The clock of the `ttl`. Defaults to `'processing'`. */
+  readonly clock?: Clock;
   /** A read starts the `ttl` again too. */
   readonly renewOnRead?: boolean;
 }
@@ -41,12 +44,14 @@ function declare<Value, Handle>(
   options: StateOptions,
   open: (backing: Backing<Value>) => Handle,
 ): StateDeclaration<Handle> {
-  checkOptions(options, ['ttl', 'renewOnRead', 'version', 'migrate'], `state.${kind}()`);
-  const { ttl, renewOnRead = false } = options;
-  const expires = ttl !== undefined || renewOnRead;
+  checkOptions(options, ['ttl', 'clock', 'renewOnRead', 'version', 'migrate'], `state.${kind}()`);
+  const { ttl, renewOnRead = false, clock } = options;
+  const expires = ttl !== undefined || renewOnRead || clock !== undefined;
   return {
     kind,
-    ttl: expires ? { ms: parseDuration(ttl!, 'The ttl'), renewOnRead } : undefined,
+    ttl: expires
+      ? { ms: parseDuration(ttl!, 'The ttl'), renewOnRead, clock: checkClock(clock ?? 'processing') }
+      : undefined,
     migration: migrationOf(options, kind, `state.${kind}()`),
     open,
   };
@@ -56,7 +61,7 @@ function declare<Value, Handle>(
 function value<T>(options: StateOptions<T> & { init(): T }): StateDeclaration<ValueState<T, never>>;
 function value<T>(options?: StateOptions<T>): StateDeclaration<ValueState<T>>;
 function value<T>(options: StateOptions<T> & { init?(): T } = {}): StateDeclaration<ValueState<T>> {
-  checkOptions(options, ['init', 'ttl', 'renewOnRead', 'version', 'migrate'], 'state.value()');
+  checkOptions(options, ['init', 'ttl', 'clock', 'renewOnRead', 'version', 'migrate'], 'state.value()');
   const { init, ...rest } = options;
   if (init !== undefined) checkFunction(init, 'The init of state.value()');
   return declare('value', rest, (backing: Backing<T>) => new ValueHandle(backing, init));
@@ -87,7 +92,7 @@ export const state = {
     options: Omit<StateOptions, keyof Versioned<never>> = {},
   ): StateDeclaration<FoldingState<In, Out>> {
     const fold = aggregateFold(aggregate);
-    checkOptions(options, ['ttl', 'renewOnRead'], 'state.aggregating()');
+    checkOptions(options, ['ttl', 'clock', 'renewOnRead'], 'state.aggregating()');
     return {
       ...declare('aggregating', options, (backing) => new FoldingHandle<In, Out>(backing, fold)),
       migration: fold.migration!,

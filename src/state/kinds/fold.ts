@@ -5,6 +5,7 @@ import { copyValue } from '../values/copy-value.ts';
 import { type Entry, NO_ENTRY } from '../table/entry-trees.ts';
 import { type Migration, migrationOf, type Versioned } from './migration.ts';
 import type { Table } from '../table/table.ts';
+import type { KeyId } from '../keys.ts';
 
 /** Folds records into an accumulator. `add` and `merge` may change their first argument, and return it. */
 export interface Aggregate<In, Accumulator, Out = Accumulator> extends Versioned<NoInfer<Accumulator>> {
@@ -76,7 +77,7 @@ function safely(add: Fold['add']): Fold['add'] {
 export function foldInto(
   table: Table<unknown>,
   entry: Entry,
-  namespace: number,
+  namespace: KeyId,
   fold: Fold,
   record: unknown,
 ): Entry {

@@ -3,6 +3,7 @@ import { type Entry, NO_ENTRY } from '../table/entry-trees.ts';
 import { type Fold, foldInto } from './fold.ts';
 import { keptKey, type Key, keyId } from '../keys.ts';
 import type { Table } from '../table/table.ts';
+import type { Clock } from '../../base/clock.ts';
 
 /** An object that `get` returns may be changed in place, until the callback returns. */
 export interface ValueState<T, Absent = undefined> {
@@ -47,6 +48,7 @@ export interface FoldingState<In, Out> {
 export interface TimeToLive {
   readonly ms: number;
   readonly renewOnRead: boolean;
+  readonly clock: Clock;
 }
 
 /** What a handle works on. */
@@ -54,7 +56,7 @@ export interface Backing<Value> {
   readonly table: Table<Value>;
   readonly ttl: TimeToLive | undefined;
   /** The step that owns the state. */
-  readonly step: { readonly now: number };
+  readonly step: { readonly now: number; readonly timeOrLatest: number };
   /** Throws if the state is read-only at the moment. */
   readonly checkWritable: (() => void) | undefined;
 }
@@ -64,9 +66,11 @@ const ONLY = 0;
 
 abstract class Handle<Value> {
   protected readonly table: Table<Value>;
+  readonly #inEventTime: boolean;
 
   constructor(protected readonly backing: Backing<Value>) {
     this.table = backing.table;
+    this.#inEventTime = backing.ttl?.clock === 'event';
   }
 
   clear(): void {
@@ -80,9 +84,33 @@ abstract class Handle<Value> {
   }
 
   protected renew(entry: Entry): void {
+    if (!this.backing.ttl) return;
+    const [due, expiry] = [this.table.schedule.timeOf(entry), this.expiry];
+    // A record that is out of order does not shorten a life.
+    if (due !== expiry && !(this.#inEventTime && due! > expiry)) this.table.setDue(entry, expiry);
+  }
+
+  /** When what is written now expires. Only for a state with a time to live. */
+  protected get expiry(): number {
     const { ttl, step } = this.backing;
-    if (ttl && this.table.schedule.timeOf(entry) !== step.now + ttl.ms)
-      this.table.setDue(entry, step.now + ttl.ms);
+    return (this.#inEventTime ? step.timeOrLatest : step.now) + ttl!.ms;
+  }
+
+  /** Removes an entry that has expired by the current record's time, which the watermark has not reached yet. */
+  protected live(entry: Entry): Entry {
+    if (!this.#inEventTime || entry === NO_ENTRY) return entry;
+    if (!(this.table.schedule.timeOf(entry)! <= this.backing.step.timeOrLatest)) return entry;
+    this.table.remove(entry);
+    return NO_ENTRY;
+  }
+
+  protected liveEntries(): Entry[] {
+    const entries = this.table.entries();
+    return this.#inEventTime ? entries.filter((entry) => this.live(entry) !== NO_ENTRY) : entries;
+  }
+
+  protected liveCount(): number {
+    return this.#inEventTime ? this.liveEntries().length : this.table.count();
   }
 }
 
@@ -95,7 +123,7 @@ export class ValueHandle<T> extends Handle<T> implements ValueState<T> {
   }
 
   get(): T | undefined {
-    const entry = this.table.only();
+    const entry = this.live(this.table.only());
     if (entry !== NO_ENTRY) {
       // An object from `init` is there to be changed in place, which is a write that nobody announces.
       if (this.init && typeof this.table.peek(entry) === 'object') this.renew(entry);
@@ -119,21 +147,20 @@ export class ValueHandle<T> extends Handle<T> implements ValueState<T> {
 /** A list is kept in runs of items that expire together. Without a time to live, that is one run. */
 export class ListHandle<T> extends Handle<T[]> implements ListState<T> {
   get size(): number {
-    return this.table.entries().reduce((sum, entry) => sum + this.table.peek(entry).length, 0);
+    return this.liveEntries().reduce((sum, entry) => sum + this.table.peek(entry).length, 0);
   }
 
   get(): readonly T[] {
-    const runs = this.table.entries().map((entry) => this.read(entry));
+    const runs = this.liveEntries().map((entry) => this.read(entry));
     // A copy is frozen, since a change to it would be lost without a word.
     return runs.length === 1 ? runs[0]! : Object.freeze(runs.flat());
   }
 
   add(item: T): void {
     const { table } = this;
-    const { ttl, step } = this.backing;
     const last = table.floor(Infinity);
     if (last === NO_ENTRY) this.renew(table.insert(0, [item]));
-    else if (!ttl || table.schedule.timeOf(last) === step.now + ttl.ms) table.append(last, item);
+    else if (!this.backing.ttl || table.schedule.timeOf(last) === this.expiry) table.append(last, item);
     else this.renew(table.insert((table.namespaceOf(last) as number) + 1, [item]));
   }
 
@@ -147,16 +174,16 @@ export class ListHandle<T> extends Handle<T[]> implements ListState<T> {
 /** Each key of the map is a namespace, and so is saved and expires on its own. */
 export class MapHandle<K extends Key, V> extends Handle<[K, V]> implements MapState<K, V> {
   get size(): number {
-    return this.table.count();
+    return this.liveCount();
   }
 
   get(key: K): V | undefined {
-    const entry = this.table.find(keyId(key));
+    const entry = this.live(this.table.find(keyId(key)));
     return entry === NO_ENTRY ? undefined : this.#valueOf(entry);
   }
 
   has(key: K): boolean {
-    const entry = this.table.find(keyId(key));
+    const entry = this.live(this.table.find(keyId(key)));
     if (entry !== NO_ENTRY && this.backing.ttl?.renewOnRead) this.renew(entry);
     return entry !== NO_ENTRY;
   }
@@ -172,15 +199,15 @@ export class MapHandle<K extends Key, V> extends Handle<[K, V]> implements MapSt
   }
 
   keys(): K[] {
-    return this.table.entries().map((entry) => this.table.peek(entry)[0]);
+    return this.liveEntries().map((entry) => this.table.peek(entry)[0]);
   }
 
   values(): V[] {
-    return this.table.entries().map((entry) => this.#valueOf(entry));
+    return this.liveEntries().map((entry) => this.#valueOf(entry));
   }
 
   entries(): [K, V][] {
-    return this.table.entries().map((entry) => [this.table.peek(entry)[0], this.#valueOf(entry)]);
+    return this.liveEntries().map((entry) => [this.table.peek(entry)[0], this.#valueOf(entry)]);
   }
 
   #valueOf(entry: Entry): V {
@@ -200,11 +227,11 @@ export class FoldingHandle<In, Out> extends Handle<unknown> implements FoldingSt
   }
 
   add(record: In): void {
-    this.renew(foldInto(this.table, this.table.only(), ONLY, this.fold, record));
+    this.renew(foldInto(this.table, this.live(this.table.only()), ONLY, this.fold, record));
   }
 
   get(): Out | undefined {
-    const entry = this.table.only();
+    const entry = this.live(this.table.only());
     return entry === NO_ENTRY ? undefined : (this.fold.result(this.read(entry)) as Out);
   }
 }

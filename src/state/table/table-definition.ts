@@ -16,8 +16,8 @@ export interface TableDefinition {
   readonly shape?: string;
   /** Of the user's values. It is 1 if it is absent. */
   readonly version?: number;
-  /** Whether the entries have a time to live. Unknown if it is absent. */
-  readonly expires?: boolean;
+  /** Whether the entries have a time to live: `true` for one in processing time. Unknown if it is absent. */
+  readonly expires?: boolean | 'event';
 }
 
 export interface SavedTable extends TableDefinition {

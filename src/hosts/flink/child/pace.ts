@@ -4,7 +4,7 @@ import type { Pace } from '../../pace.ts';
 import type { Channel } from './channel.ts';
 import type { BarrierDesk } from './transport.ts';
 
-const FORMAT = { name: 'cut', magic: 'TRCT', version: 1 };
+const FORMAT = { name: 'cut', magic: 'TRCT', version: 2 };
 /** After this long without the notice that a checkpoint is complete, the next is asked for. */
 const NOTICE_PATIENCE_MS = 5000;
 

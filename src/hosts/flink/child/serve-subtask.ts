@@ -47,7 +47,7 @@ export async function serveSubtask(
   try {
     enter(submission.folder);
     const { graph, store } = await load();
-    const plan = new Plan(graph, submission.lanes, true);
+    const plan = new Plan(graph, submission.lanes, 'cluster');
     requireAsSubmitted(plan, submission, subtask);
     await requireSharedState(store, submission);
     const index = subtasksOf(plan).map(addressOf).indexOf(subtask.address);

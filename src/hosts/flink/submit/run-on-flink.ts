@@ -66,7 +66,7 @@ export async function runOnFlink(
     if (detach && !signal?.aborted) return undefined;
     const status = await new Follower(rest, store, checkpoints.runId, log).follow(signal, local?.lost);
     await endReport(store, checkpoints.runId);
-    return reportResult(status, (await newestCheckpoint(store))!.nodes, log);
+    return await reportResult(status, (await newestCheckpoint(store))!.nodes, store, log);
   } finally {
     await local?.stop();
   }

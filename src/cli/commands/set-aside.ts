@@ -1,0 +1,54 @@
+import { codeOf, within } from '../../base/errors.ts';
+import { formatCount } from '../../base/format.ts';
+import { formatLine } from '../../base/json.ts';
+import { stderrLogger as log } from '../../base/log.ts';
+import { literal } from '../../base/user-code.ts';
+import type { SetAsideRecord } from '../../operators/operator.ts';
+import { clearSetAside, readSetAside, setAsideNames } from '../../runtime/checkpoints/set-aside.ts';
+import { requireCheckpoint } from '../../savepoints/take.ts';
+import { findState } from '../find-state.ts';
+
+export interface SetAsideFlags {
+  readonly state?: string;
+  readonly clear?: boolean;
+}
+
+export async function setAside(target: string, flags: SetAsideFlags): Promise<void> {
+  const { state } = await findState(target, flags.state);
+  let count = 0;
+  // A write that fails is reported through its callback.
+  process.stdout.on('error', () => undefined);
+  await within('The state', async () => {
+    const newest = await requireCheckpoint(state);
+    for (const name of await setAsideNames(state)) {
+      const entries = await readSetAside(state, name);
+      // A reader that has left, such as head, has not got them, so they stay.
+      if (!(await print(entries.map((entry) => `${lineOf(entry)}\n`).join('')))) return;
+      if (flags.clear) await clearSetAside(state, name, newest);
+      count += entries.length;
+    }
+    log.info(
+      count === 0
+        ? 'No record is set aside.'
+        : `${flags.clear ? 'Printed and removed' : 'Printed'} ${formatCount(count, 'record')}.`,
+    );
+  });
+}
+
+/** False if the reader of standard output has left. */
+function print(text: string): Promise<boolean> {
+  return new Promise((resolve, reject) =>
+    process.stdout.write(text, (error) =>
+      error && codeOf(error) !== 'EPIPE' ? reject(error) : resolve(!error),
+    ),
+  );
+}
+
+function lineOf(entry: SetAsideRecord): string {
+  try {
+    return formatLine(entry);
+  } catch {
+    // JSON cannot hold it, as with a Map or a cycle.
+    return formatLine({ ...entry, record: undefined, text: literal(entry.record) });
+  }
+}

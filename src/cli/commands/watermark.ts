@@ -1,0 +1,40 @@
+import { TailraceError, within } from '../../base/errors.ts';
+import { formatTime } from '../../base/format.ts';
+import { stderrLogger as log } from '../../base/log.ts';
+import { millisecondsOf } from '../../operators/time/timestamps.ts';
+import { resetWatermarks, watermarksOf } from '../../savepoints/reset-watermark.ts';
+import { requireCheckpoint } from '../../savepoints/take.ts';
+import { printTable } from '../aligned-table.ts';
+import { findState } from '../find-state.ts';
+
+export interface WatermarkFlags {
+  readonly state?: string;
+  readonly reset?: string | true;
+}
+
+export async function watermark(target: string, { state: folder, reset }: WatermarkFlags): Promise<void> {
+  const time = reset === undefined ? undefined : timeOf(reset);
+  const { state } = await findState(target, folder);
+  const checkpoint = await within('The state', async () => {
+    const newest = await requireCheckpoint(state);
+    return time === undefined ? newest : resetWatermarks(state, newest, time);
+  });
+  const rows = [...watermarksOf(checkpoint)].map(([id, at]) => [
+    id,
+    at === -Infinity ? 'none' : formatTime(at),
+  ]);
+  await printTable(['source or step', 'watermark'], rows);
+  if (time !== undefined)
+    log.info(
+      'The next run goes on from there. Windows that have fired stay closed, and their records are late.',
+    );
+}
+
+function timeOf(reset: string | true): number {
+  const time = reset === true ? -Infinity : millisecondsOf(/^-?\d+$/.test(reset) ? Number(reset) : reset);
+  if (!Number.isNaN(time)) return time;
+  throw new TailraceError(
+    'config',
+    `--reset is "${reset}". Give a time such as 2026-03-01T09:00:00Z, milliseconds since 1970, or nothing.`,
+  );
+}

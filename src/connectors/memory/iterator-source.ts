@@ -1,0 +1,130 @@
+import { Readable, type Writable } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
+import { TailraceError } from '../../base/errors.ts';
+import type { Logger } from '../../base/log.ts';
+import { show } from '../../base/user-code.ts';
+import { Bell } from '../../base/waiting.ts';
+import { BATCH_RECORDS } from '../../operators/batch.ts';
+import { unknownOrigin } from '../../operators/dead-letters.ts';
+import { type OnceReader, readOnce } from '../../runtime/contracts/read-once.ts';
+import type { Source, SourceContext } from '../../runtime/contracts/source.ts';
+
+/** An iterator cannot be told to keep the item that it has been asked for, so a stop waits this long for it. */
+const LAST_ITEM_WAIT_MS = 1000;
+
+/** The items of anything but an array. */
+export function iteratorSource(items: Iterable<unknown> | AsyncIterable<unknown>): Source<unknown> {
+  const pump = new Pump(items);
+  return { ...readOnce((context) => pump.open(context)), ended: () => pump.close() };
+}
+
+/** Reads ahead of the job, through all attempts of a run. */
+class Pump {
+  readonly #arrived: unknown[] = [];
+  readonly #filled = new Bell();
+  readonly #drained = new Bell();
+  #status: 'new' | 'reading' | 'stopped' | 'closed' = 'new';
+  /** Whether the iterator has been asked for an item. */
+  #isAsked = false;
+  #end: { error?: unknown } | undefined;
+  #pumping: Promise<void> | undefined;
+  #count = 0;
+  #log: Logger | undefined;
+
+  constructor(private readonly items: Iterable<unknown> | AsyncIterable<unknown>) {
+    // The loop throws it later. Until then, it would end the process.
+    if (items instanceof Readable) items.on('error', () => undefined);
+  }
+
+  open({ maxRecords, log, signal }: SourceContext<unknown>): OnceReader<unknown> {
+    if (this.#status === 'closed')
+      throw new TailraceError(
+        'config',
+        'its input was closed when an earlier run ended. Give a new one, or an array.',
+      );
+    [this.#status, this.#log] = ['reading', log];
+    this.#drained.ring();
+    let lastItems: Promise<void> | undefined;
+    return {
+      // A batch is what has arrived by the next turn of the event loop, so a slow input is not kept waiting.
+      next: async () => {
+        if (this.#status === 'reading') this.#pumping ??= this.#pump();
+        while (this.#arrived.length === 0 && !this.#end && this.#status === 'reading')
+          await this.#filled.wait();
+        await setImmediate();
+        if (this.#status === 'stopped') await (lastItems ??= this.#takeLastItems(!signal.aborted));
+        const [start, records] = [this.#count, this.#arrived.splice(0, maxRecords)];
+        if (records.length === 0 && this.#status === 'reading' && 'error' in this.#end!)
+          throw this.#end.error;
+        this.#count += records.length;
+        this.#drained.ring();
+        return records.length === 0
+          ? 'end'
+          : { records, originOf: (at) => unknownOrigin(records[at], `index ${start + at}`) };
+      },
+      stop: () => {
+        this.#status = 'stopped';
+        this.#filled.ring();
+      },
+    };
+  }
+
+  close(): void {
+    if (!this.#pumping) return;
+    this.#status = 'closed';
+    this.#drained.ring();
+    if (this.items instanceof Readable) this.items.destroy();
+  }
+
+  async #pump(): Promise<void> {
+    const mustWait = (): boolean =>
+      this.#status === 'stopped' || (this.#status === 'reading' && this.#arrived.length >= BATCH_RECORDS);
+    try {
+      this.#isAsked = true;
+      for await (const item of this.items) {
+        this.#isAsked = false;
+        this.#arrived.push(item);
+        this.#filled.ring();
+        while (mustWait()) await this.#drained.wait();
+        if (this.#status === 'closed') break;
+        this.#isAsked = true;
+      }
+      this.#end = {};
+    } catch (error) {
+      this.#end = { error };
+    }
+    this.#filled.ring();
+    if (this.#status === 'closed' && this.#arrived.length > 0)
+      this.#log!.warn(
+        `The input gave ${show(this.#arrived[0])} after the job had ended, so that is not processed.`,
+      );
+  }
+
+  /** `isLast` if no attempt follows. */
+  async #takeLastItems(isLast: boolean): Promise<void> {
+    if (this.items instanceof Readable)
+      return void (this.#pumping && isLast && this.#emptyStream(this.items));
+    let isOverdue = false;
+    const alarm = setTimeout(() => {
+      isOverdue = true;
+      this.#filled.ring();
+    }, LAST_ITEM_WAIT_MS);
+    while (this.#isAsked && !this.#end && !isOverdue) await this.#filled.wait();
+    clearTimeout(alarm);
+  }
+
+  /** Takes what a stream has buffered, since closing it would drop that. */
+  #emptyStream(stream: Readable & Partial<Pick<Writable, 'writableLength'>>): void {
+    const take = (): number => {
+      const item: unknown = stream.read();
+      if (item === null) return Infinity;
+      this.#arrived.push(item);
+      return stream.readableObjectMode ? 1 : (item as Buffer | string).length;
+    };
+    for (let buffered = stream.readableLength + (stream.writableLength ?? 0); buffered > 0;)
+      buffered -= take();
+    // Reading has made it fetch more.
+    stream.destroy();
+    while (take() < Infinity);
+  }
+}

@@ -1,0 +1,45 @@
+import { messageOf } from '../base/errors.ts';
+import { formatCount } from '../base/format.ts';
+import type { Logger } from '../base/log.ts';
+import type { SetAsideRecord } from '../operators/operator.ts';
+import type { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
+import type { SourceState } from '../runtime/checkpoints/checkpoint.ts';
+import { setAsideNow } from '../runtime/checkpoints/set-aside.ts';
+import { newestCheckpoint } from '../runtime/checkpoints/state-directory.ts';
+import type { ReplayBuffer } from '../runtime/replay-buffer.ts';
+
+const REASON = 'the run ended before a checkpoint covered it, and its source cannot give it again.';
+
+/** At the end of a run, sets aside the records that only its memory has. */
+export async function keepUnprocessed(
+  buffers: ReadonlyMap<string, ReplayBuffer>,
+  checkpoints: CheckpointLog,
+  log: Logger,
+): Promise<void> {
+  for (const [index, [from, buffer]] of [...buffers].entries()) {
+    if (buffer.batches.length === 0) continue;
+    // The write of a checkpoint can fail after it has taken effect.
+    const newest = await newestCheckpoint(checkpoints.store).catch(() => undefined);
+    const { id, nodes } = newest?.runId === checkpoints.runId ? newest : checkpoints.last!;
+    buffer.dropBefore((nodes.get(from) as SourceState | undefined)?.batches ?? 0);
+    const entries = buffer.batches.flatMap(({ news: { records, deadLetters = [] } }): SetAsideRecord[] => [
+      ...records.map((record) => ({ from, kind: 'unprocessed' as const, reason: REASON, record })),
+      ...deadLetters.map(({ where, reason, raw }) => ({
+        from,
+        kind: 'unprocessed' as const,
+        reason: `${where}: ${reason}`,
+        record: Buffer.from(raw).toString(),
+      })),
+    ]);
+    if (entries.length === 0) continue;
+    const subject = `Source "${from}" cannot rewind, and has given ${formatCount(entries.length, 'record')} that no checkpoint covers.`;
+    await setAsideNow(checkpoints.store, `${id}-${checkpoints.runId}-${index}`, entries).then(
+      () =>
+        log.warn(
+          `${subject} They are set aside: print them with tailrace set-aside, and give them to the next run.`,
+        ),
+      (error: unknown) =>
+        log.warn(`${subject} They are lost, as they could not be set aside: ${messageOf(error)}`),
+    );
+  }
+}

@@ -1,0 +1,73 @@
+import { TailraceError } from '../base/errors.ts';
+import { formatTime } from '../base/format.ts';
+import { MILLIS_PER_DAY } from '../base/time-units.ts';
+import type { Batch } from './batch.ts';
+
+/** A record that has come after the watermark. */
+export interface LateArrival {
+  readonly time: number;
+  readonly watermark: number;
+}
+
+export function whyLate({ time, watermark }: LateArrival): string {
+  if (time === -Infinity) return 'it was emitted before its step had seen any event time.';
+  const cause =
+    time > watermark
+      ? "the end of an earlier run's input closed its window."
+      : `the watermark had reached ${formatTime(watermark)}.`;
+  return `its time is ${formatTime(time)}, and ${cause}`;
+}
+
+/** The `maxDelay` under which none of a batch's records from `first` on is behind the watermark. */
+export function delayNeeded({ records, times, marks }: Batch, first: number, watermark: number): number {
+  let delayMs = 0;
+  for (let index = first, next = 0; index < records.length; index++) {
+    for (; next < marks.length && marks[next]! <= index; next += 2)
+      if (marks[next + 1]! > watermark) watermark = marks[next + 1]!;
+    if (Number.isFinite(times![index])) delayMs = Math.max(delayMs, watermark + 1 - times![index]!);
+  }
+  return delayMs;
+}
+
+export interface MissedResult extends LateArrival {
+  /** What lacks the record, as the subject of a sentence. */
+  readonly result: string;
+  /** That of the step's last checkpoint. */
+  readonly savedWatermark: number;
+  readonly delayMs: number;
+  /** Those that have no `maxDelay`. */
+  readonly sources: readonly string[];
+}
+
+/** Stops a job whose author has not said how late a record may be. */
+export function unboundedLateness(missed: MissedResult): TailraceError {
+  const { result, time, watermark, savedWatermark, delayMs } = missed;
+  const sources = missed.sources.map((id) => `"${id}"`).join(' and ');
+  const endedEarlier = time > watermark;
+  const isPublished = endedEarlier || time <= savedWatermark;
+  const wayOn = endedEarlier
+    ? 'To keep windows open between runs, read with watch and run with --until-caught-up.'
+    : `maxDelay: '${roundedUp(delayMs)}' would have done for the records at hand. Give ${sources} that or more, and run again.`;
+  const lines = [
+    `it is late: ${whyLate(missed)} ${result} lacks it, and ${isPublished ? 'may be' : 'is not'} published.`,
+    `The job stops because ${sources} has no maxDelay. ${wayOn}`,
+    ...(isPublished
+      ? ['What is published stays as it is. To have it right, use a new state directory and an empty output.']
+      : []),
+    "With any maxDelay, even 0, the job goes on and sets late records aside. It also goes on if the step's .late stream leads to a sink.",
+  ];
+  return new TailraceError('data', lines.join('\n'));
+}
+
+const UNITS = [
+  ['d', MILLIS_PER_DAY],
+  ['h', 3_600_000],
+  ['m', 60_000],
+  ['s', 1000],
+] as const;
+
+/** As a `Duration`. */
+function roundedUp(ms: number): string {
+  const [name, unitMs] = UNITS.find(([, size]) => ms >= 2 * size) ?? ['ms', 1];
+  return `${Math.ceil(ms / unitMs)}${name}`;
+}

@@ -1,0 +1,35 @@
+import { TailraceError } from '../../base/errors.ts';
+import { formatCount, formatSize } from '../../base/format.ts';
+import { heapUse } from '../../state/heap-use.ts';
+import type { Table } from '../../state/table/table.ts';
+
+/** About what the heap holds for a window, and for each record that it lists. */
+const [WINDOW_BYTES, RECORD_BYTES] = [128, 12];
+
+/** Overlapping windows multiply each record, so a little input can fill the heap. This refuses them at half of it. */
+export class OverlapLimit {
+  readonly #limitBytes = heapUse().limit / 2;
+  /** So many more additions cannot go far past the limit. */
+  #allowance = 0;
+
+  constructor(private readonly contents: Table<unknown>) {}
+
+  /** Called for each window that takes a record. */
+  noteAddition(): void {
+    if (--this.#allowance >= 0) return;
+    let [windows, bytes] = [0, 0];
+    this.contents.forEach((entry) => {
+      const value = this.contents.peek(entry);
+      windows++;
+      bytes += WINDOW_BYTES + (Array.isArray(value) ? RECORD_BYTES * value.length : 0);
+    });
+    this.#allowance = Math.max(this.#limitBytes - bytes, this.#limitBytes / 16) / WINDOW_BYTES;
+    if (bytes <= this.#limitBytes) return;
+    throw new TailraceError(
+      'config',
+      `its windows overlap, and ${formatCount(windows, 'window')} with contents of their own take over ${formatSize(this.#limitBytes)}, which is half of the heap. ` +
+        'Let fewer overlap, as a longer slide does, or raise NODE_OPTIONS=--max-old-space-size. Sliding windows hold a record only once if ' +
+        'they have no trigger or evictor, and use process, a ready-made function or an aggregate with merge.',
+    );
+  }
+}

@@ -1,0 +1,48 @@
+import { randomUUID } from 'node:crypto';
+import { TailraceError } from '../base/errors.ts';
+import { highestWatermark, latestPlausibleTime } from '../operators/time/event-time.ts';
+import type { Checkpoint, NodeState } from '../runtime/checkpoints/checkpoint.ts';
+import { createCheckpoint } from '../runtime/checkpoints/state-directory.ts';
+import type { ObjectStore } from '../storage/object-store.ts';
+import { isRunAlive } from './run-probe.ts';
+
+/** By source or step that has event time, the highest watermark that it has saved. */
+export function watermarksOf({ nodes }: Pick<Checkpoint, 'nodes'>): Map<string, number> {
+  const watermarks = new Map<string, number>();
+  for (const [id, node] of nodes) {
+    if (node.kind === 'step') watermarks.set(id, node.progress.watermark);
+    if (node.kind === 'source' && node.time) watermarks.set(id, highestWatermark(node.time));
+  }
+  return watermarks;
+}
+
+/** Adds a checkpoint to a stopped job's state, in which no watermark is after `time`. */
+export async function resetWatermarks(
+  state: ObjectStore,
+  newest: Checkpoint,
+  time: number,
+): Promise<Checkpoint> {
+  const nodes = new Map([...newest.nodes].map(([id, node]) => [id, movedBack(node, time)]));
+  const next = { ...newest, id: newest.id + 1, runId: randomUUID(), nodes };
+  if (!(await isRunAlive(state, newest.runId)) && (await createCheckpoint(state, next))) return next;
+  throw new TailraceError('config', `A job is running on ${state.locate()}. Stop it first.`);
+}
+
+function movedBack(node: NodeState, time: number): NodeState {
+  const back = (watermark: number): number => Math.min(watermark, time);
+  if (node.kind === 'source' && node.time) {
+    const splits = [...node.time.splits].map(
+      ([name, split]) =>
+        [name, { ...split, watermark: back(split.watermark), earned: back(split.earned) }] as const,
+    );
+    return { ...node, time: { ...node.time, watermark: back(node.time.watermark), splits: new Map(splits) } };
+  }
+  if (node.kind !== 'step') return node;
+  const { watermark, latest, closedThrough } = node.progress;
+  // Windows that have fired stay closed, since a second result would have only a part of their records.
+  const closed = closedThrough! > latestPlausibleTime() && { closedThrough: time };
+  return {
+    ...node,
+    progress: { ...node.progress, watermark: back(watermark), latest: Math.min(latest, time + 1), ...closed },
+  };
+}
