@@ -38,7 +38,7 @@ export function decodeRecord(bytes: Buffer): KeyRecord {
 /** Only flat values, in which nothing can be there twice. */
 function isJson(value: unknown): boolean {
   if (typeof value !== 'object' || value === null) return isJsonScalar(value);
-  if (Array.isArray(value))
+  if (Array.isArray(value) && Object.getPrototypeOf(value) === Array.prototype)
     return Object.keys(value).length === value.length && value.findIndex((item) => !isJsonScalar(item)) < 0;
   return Object.getPrototypeOf(value) === Object.prototype && Object.values(value).every(isJsonScalar);
 }

@@ -1,4 +1,4 @@
-import { registeredName } from './classes.ts';
+import { registrationOf } from './classes.ts';
 import { decodeValue, encodeValue } from './value-codec.ts';
 
 /** Deeper than this may be a cycle, which only the codec can copy. */
@@ -40,7 +40,9 @@ function copy(value: unknown, depth: number): unknown {
     case Uint8Array.prototype:
       return (value as Uint8Array).slice();
   }
-  if (prototype !== null && registeredName(prototype) === undefined) return value;
+  const registration = prototype && registrationOf(value, prototype);
+  if (registration === undefined) return value;
+  if (registration?.codec) return registration.decode(copy(registration.encode(value), depth + 1));
   return Object.setPrototypeOf(copyFields(value, depth), prototype) as unknown;
 }
 
