@@ -1,8 +1,10 @@
 import buffer from 'node:buffer';
-import { createHash } from 'node:crypto';
 import { inspect } from 'node:util';
 
-/** A value as one line, with nothing left out and its fields in the order of their names. */
+/**
+ * A value as one line, with nothing left out and its fields in the order of their names.
+ * Another Node may print it differently, so it is for people to read and must not be saved for comparing.
+ */
 export function fullText(value: unknown): string {
   // No option of `inspect` lifts this limit.
   const limits = buffer as { INSPECT_MAX_BYTES: number };
@@ -20,8 +22,4 @@ export function fullText(value: unknown): string {
   } finally {
     limits.INSPECT_MAX_BYTES = usual;
   }
-}
-
-export function digestOf(value: unknown): string {
-  return createHash('sha256').update(fullText(value)).digest('hex');
 }

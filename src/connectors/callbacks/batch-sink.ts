@@ -1,8 +1,8 @@
-import { digestOf } from '../../base/full-text.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
 import { type Duration, parseInteger, parseInterval } from '../../base/units.ts';
 import { userFailure } from '../../base/user-code.ts';
 import type { Sink, SinkWriter, WriterContext } from '../../runtime/contracts/sink.ts';
+import { digestOf } from '../../state/values/digest.ts';
 
 export interface BatchContext {
   readonly job: string;

@@ -8,6 +8,7 @@ import { unknownOrigin } from '../../operators/dead-letters.ts';
 import { MAIN_SPLIT, type Source } from '../../runtime/contracts/source.ts';
 import { maybeValidated, type Schema } from '../../runtime/contracts/validated.ts';
 import { copyValue } from '../../state/values/copy-value.ts';
+import { digestOf } from '../../state/values/digest.ts';
 
 interface Page<T, Cursor> {
   readonly records: readonly T[];
@@ -63,7 +64,8 @@ export function pagedSource(
           const { records, done = false } = page;
           // Where nothing has come, or nothing yet, there is no new cursor to give.
           const cursor = page.cursor ?? (records.length === 0 ? from : undefined);
-          const stands = isDeepStrictEqual(cursor, from);
+          // Only the digest sees the #private members of a class with an encoder.
+          const stands = isDeepStrictEqual(cursor, from) && digestOf(cursor) === digestOf(from);
           const isFinal = cursor === undefined && records.length > 0;
           if (isFinal && pollMs !== undefined)
             log.warn(`Source "${id}" ends in spite of poll, since a page has records and no cursor.`);

@@ -1,6 +1,5 @@
 import { Readable } from 'node:stream';
-import { TailraceError } from '../../base/errors.ts';
-import { digestOf } from '../../base/full-text.ts';
+import { newerFormat, TailraceError } from '../../base/errors.ts';
 import { checkOptions } from '../../base/options.ts';
 import { show } from '../../base/user-code.ts';
 import { Bell } from '../../base/waiting.ts';
@@ -9,6 +8,8 @@ import { type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.t
 import { readOnce } from '../../runtime/contracts/read-once.ts';
 import { MAIN_SPLIT, type Source } from '../../runtime/contracts/source.ts';
 import { maybeValidated, type Schema } from '../../runtime/contracts/validated.ts';
+import { digestOf, hasDigest } from '../../state/values/digest.ts';
+import { hasInspectDigest } from '../../state/values/inspect-digest.ts';
 
 type Items<T> = Iterable<T> | AsyncIterable<T>;
 
@@ -35,7 +36,8 @@ export function fromIterable<T>(
 }
 
 interface ArrayPosition {
-  readonly version: 1;
+  /** Version 1 has a digest of what `util.inspect` printed. */
+  readonly version: 1 | 2;
   readonly index: number;
   /** Of the item before it. */
   readonly digest: string;
@@ -43,10 +45,17 @@ interface ArrayPosition {
 
 function arraySource(items: readonly unknown[]): Source<unknown> {
   const source: Source<unknown, ArrayPosition> = {
-    open({ positions, maxRecords }) {
+    open({ positions, maxRecords, id, log }) {
       const saved = positions.get(MAIN_SPLIT);
       let index = saved?.index ?? 0;
-      if (saved && (index > items.length || digestOf(items[index - 1]) !== saved.digest)) {
+      if (saved && saved.version > 2) throw newerFormat('its position', saved.version, 2);
+      const matches = saved?.version === 1 ? hasInspectDigest : hasDigest;
+      const isSame = !saved || (index <= items.length && matches(items[index - 1], saved.digest));
+      if (isSame === undefined)
+        log.warn(
+          `Source "${id}" goes on after ${index} items. An earlier Tailrace saved that position, and this Node cannot check the last of them.`,
+        );
+      if (isSame === false) {
         const fault = index > items.length ? `the array has ${items.length}` : 'the last of them has changed';
         throw new TailraceError(
           'state',
@@ -63,7 +72,7 @@ function arraySource(items: readonly unknown[]): Source<unknown> {
           const originOf = (at: number): RecordOrigin => unknownOrigin(records[at], `index ${start + at}`);
           return {
             records,
-            position: { version: 1, index, digest: digestOf(records.at(-1)) },
+            position: { version: 2, index, digest: digestOf(records.at(-1)) },
             caughtUp: false,
             originOf,
           };
