@@ -17,6 +17,8 @@ export function removesRow(kind: number): boolean {
 export interface Origin {
   /** Rises along the log, across tables. It is not kept over a restart. */
   readonly sequence: number;
+  /** How many transactions the reader had ended before this one. It is not kept over a restart either. */
+  readonly transaction: number;
   /** When the transaction committed, in epoch milliseconds. */
   readonly committedAt: number;
 }

@@ -118,7 +118,14 @@ test('damaged events with good checksums give rows or a clear error, never a han
     { open: (context) => openBatchReader(options, context) },
     mysql.changes({ archive, tables: [/./] }),
   ];
-  const context = { job: 'j', id: 's', log: recordingLog(), positions: new Map(), untilCaughtUp: true };
+  const context = {
+    job: 'j',
+    id: 's',
+    log: recordingLog(),
+    positions: new Map(),
+    untilCaughtUp: true,
+    maxRecords: Infinity,
+  };
   const damage = fc.array(fc.tuple(fc.nat(), fc.nat(), fc.nat(255)), { minLength: 1, maxLength: 3 });
   let refused = 0;
   await fc.assert(

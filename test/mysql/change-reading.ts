@@ -12,7 +12,7 @@ export type Batch = SourceBatch<Change> & { position?: unknown; caughtUp?: boole
 export const recordsOf = (batches: Batch[]) => batches.flatMap(({ records }) => records);
 
 /** Opens a source as the engine would, at a position that has been through a checkpoint's codec. */
-export async function openChanges(source: Source<Change>, position?: unknown) {
+export async function openChanges(source: Source<Change>, position?: unknown, maxRecords = Infinity) {
   const log = recordingLog();
   const ended = new AbortController();
   onTestFinished(() => ended.abort());
@@ -24,6 +24,7 @@ export async function openChanges(source: Source<Change>, position?: unknown) {
     signal: ended.signal,
     untilCaughtUp: true,
     eventTime: true,
+    maxRecords,
   });
   const close = async () => (ended.abort(), reader.close!());
   onTestFinished(close);

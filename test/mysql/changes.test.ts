@@ -288,6 +288,7 @@ describeWithMySql(
       await sql('INSERT INTO a VALUES (1, 1)');
       expect((await readUntil((batch) => !batch.caughtUp)).at(-1)).toEqual({
         records: [],
+        transactionEnds: [],
         position,
         caughtUp: false,
       });

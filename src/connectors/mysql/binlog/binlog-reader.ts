@@ -72,6 +72,10 @@ export class BinlogReader {
     return this.#transaction !== undefined || this.#interrupted !== undefined;
   }
 
+  get endedTransactions(): number {
+    return this.#changes.endedTransactions;
+  }
+
   get place(): LogOffset {
     return this.#stream ?? { file: '', offset: 0 };
   }

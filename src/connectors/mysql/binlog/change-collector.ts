@@ -14,6 +14,8 @@ const MAX_REMEMBERED_MAPS = 10_000;
 
 /** Turns table maps and row events into a batch for each captured table. */
 export class ChangeCollector {
+  /** A transaction that a lost connection cuts short has not ended, so all its rows get one number. */
+  endedTransactions = 0;
   /** By table id. There is no decoder for a table that is not captured. */
   readonly #maps = new Map<
     number,
@@ -79,7 +81,7 @@ export class ChangeCollector {
       return false;
     }
     if (committedAt === undefined) return true;
-    const origin = { sequence: this.#sequence++, committedAt };
+    const origin = { sequence: this.#sequence++, transaction: this.endedTransactions, committedAt };
     while (batch.origins.length < batch.length) batch.origins.push(origin);
     return true;
   }
@@ -108,6 +110,7 @@ export class ChangeCollector {
   }
 
   endTransaction(): void {
+    this.endedTransactions++;
     if (this.#maps.size > MAX_REMEMBERED_MAPS) this.#maps.clear();
     if (this.#merges.size === 0) return;
     for (const name of this.#merges) this.catalog.merges.written(name);

@@ -16,20 +16,36 @@ interface Run {
   end: number;
 }
 
+export interface Piece {
+  readonly records: Change[];
+  /** After how many of the records each transaction ends. A row of the snapshot is one of its own. */
+  readonly transactionEnds: number[];
+}
+
 /** Turns the batches of a read, one for each table, into objects in the binlog's order. */
 export class ChangeMaker {
   readonly #tables = new Map<TableSchema, TableObjects>();
   /** The next one is last. */
   #runs: Run[] = [];
+  readonly #pieceChanges: number;
+  #endedTransactions = 0;
+  /** The transaction of the last change that was given, until its end is given too. */
+  #openTransaction: number | undefined;
 
-  constructor(private readonly catalog: Catalog) {}
+  constructor(
+    private readonly catalog: Catalog,
+    maxRecords: number,
+  ) {
+    this.#pieceChanges = Math.min(maxRecords, PIECE_CHANGES);
+  }
 
   get isEmpty(): boolean {
     return this.#runs.length === 0;
   }
 
-  /** Takes the next read's batches, once it `isEmpty`. */
-  load(batches: readonly ChangeBatch[]): void {
+  /** Takes the next read's batches, once it `isEmpty`, and how many transactions had ended with that read. */
+  load(batches: readonly ChangeBatch[], endedTransactions: number): void {
+    this.#endedTransactions = endedTransactions;
     // A chunk of the snapshot shows its rows as of the end of the read, so it comes after the changes.
     const place = ({ origin }: Run): number => origin?.sequence ?? Number.MAX_SAFE_INTEGER;
     this.#runs = batches
@@ -38,18 +54,32 @@ export class ChangeMaker {
       .reverse();
   }
 
-  nextPiece(): Change[] {
-    const changes: Change[] = [];
-    for (let run; changes.length < PIECE_CHANGES && (run = this.#runs.at(-1));) {
+  nextPiece(): Piece {
+    // The last read stopped between a transaction's last row and its commit.
+    if (this.#closeTransaction()) return { records: [], transactionEnds: [0] };
+    const { records, transactionEnds }: Piece = { records: [], transactionEnds: [] };
+    for (let run; records.length < this.#pieceChanges && (run = this.#runs.at(-1));) {
       const objects = this.#objectsOf(run.batch.schema);
-      while (run.start < run.end && changes.length < PIECE_CHANGES) {
+      while (run.start < run.end && records.length < this.#pieceChanges) {
         const change = objects.changeAt(run.batch, run.start, run.origin);
         run.start += change.op === 'update' ? 2 : 1;
-        changes.push(change);
+        records.push(change);
+        if (!run.origin) transactionEnds.push(records.length);
       }
       if (run.start === run.end) this.#runs.pop();
+      this.#openTransaction = run.origin?.transaction;
+      if (this.#closeTransaction()) transactionEnds.push(records.length);
     }
-    return changes;
+    return { records, transactionEnds };
+  }
+
+  /** True, once, when the open transaction has committed and none of its rows is left to give. */
+  #closeTransaction(): boolean {
+    const open = this.#openTransaction;
+    if (open === undefined || open >= this.#endedTransactions) return false;
+    if (this.#runs.at(-1)?.origin?.transaction === open) return false;
+    this.#openTransaction = undefined;
+    return true;
   }
 
   #objectsOf(schema: TableSchema): TableObjects {

@@ -18,6 +18,7 @@ export function changeSource(options: MySqlOptions): Source<Change, MySqlPositio
   let hasOpened = false;
   return {
     ordered: true,
+    hasTransactions: true,
     async open(context) {
       const { findings } = await checkSource(options, { signal: context.signal });
       const interruption = findings.at(-1)?.interruption;
@@ -33,7 +34,7 @@ export function changeSource(options: MySqlOptions): Source<Change, MySqlPositio
         throw new TailraceError('config', count + describeFindings(errors), { cause: interruption });
       }
       hasOpened = true;
-      return new ChangeReader(await openBatchReader(options, context));
+      return new ChangeReader(await openBatchReader(options, context), context.maxRecords);
     },
   };
 }
@@ -50,8 +51,11 @@ class ChangeReader implements SourceReader<Change, MySqlPosition> {
   /** The read that is being given. */
   #current: SourceBatch<ChangeEvent, MySqlPosition> | undefined;
 
-  constructor(private readonly batches: BatchReader) {
-    this.#maker = new ChangeMaker(batches.catalog);
+  constructor(
+    private readonly batches: BatchReader,
+    maxRecords: number,
+  ) {
+    this.#maker = new ChangeMaker(batches.catalog, maxRecords);
   }
 
   get tableWatch(): TableWatch {
@@ -61,20 +65,21 @@ class ChangeReader implements SourceReader<Change, MySqlPosition> {
   async read(): Promise<SourceBatch<Change, MySqlPosition>> {
     if (!this.#current) {
       this.#current = await this.batches.read();
-      this.#maker.load(this.#current.records.filter((event) => this.#isBatch(event)));
+      const batches = this.#current.records.filter((event) => this.#isBatch(event));
+      this.#maker.load(batches, this.batches.endedTransactions);
     }
     const current = this.#current;
     const { holdWatermark } = current;
-    const records = this.#maker.nextPiece();
-    if (!this.#maker.isEmpty) return { records, holdWatermark, midTransaction: true };
+    const piece = this.#maker.nextPiece();
+    if (!this.#maker.isEmpty) return { ...piece, holdWatermark, midTransaction: true };
     const endsSnapshot = holdWatermark && 'position' in current && !current.position.snapshot;
     if (!endsSnapshot) {
       this.#current = undefined;
-      return { ...current, records };
+      return { ...current, ...piece };
     }
     // An empty batch follows, to let the watermark go: the server may be quiet from now on, or the job may stop.
     this.#current = { ...current, holdWatermark: false };
-    return { ...current, records, caughtUp: false };
+    return { ...current, ...piece, caughtUp: false };
   }
 
   close(): Promise<void> {

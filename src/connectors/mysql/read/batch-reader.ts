@@ -16,6 +16,8 @@ export interface BatchReader {
   /** The tables whose copy was under way at the start. */
   readonly copying: readonly TableName[];
   readonly tableWatch: TableWatch;
+  /** The reads so far have given all rows whose origin has a `transaction` below this. */
+  readonly endedTransactions: number;
   /** Has a copy of these tables begin in a coming read, in place of those that were asked for before. Call it between reads. */
   copyAgain(tables: readonly TableName[]): void;
   read(): Promise<SourceBatch<ChangeEvent, MySqlPosition>>;
@@ -57,6 +59,9 @@ export async function openBatchReader(
     catalog,
     copying: reader.copies.map(({ database, table }) => ({ database, table })),
     tableWatch,
+    get endedTransactions() {
+      return reader.binlog.endedTransactions;
+    },
     copyAgain: (tables) => reader.copyAgain(tables),
     async read() {
       const batch = await reader.read();
