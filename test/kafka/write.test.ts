@@ -98,6 +98,10 @@ describe.skipIf(!hasKafka)('kafka.write', () => {
     expect((await failureOf(write([7], wrongKey))).message).toMatch(
       /on the record 7: its key is 7. Return text/,
     );
+    const halfPair = kafka.write<string>({ brokers, topic: await cluster.topic(), key: (text) => text[0] });
+    expect((await failureOf(write(['😀'], halfPair))).message).toContain(
+      'its key has half of a surrogate pair',
+    );
     const absent = kafka.write({ brokers, topic: 'tailrace-absent' });
     expect((await failureOf(write([], absent))).message).toContain('no topic "tailrace-absent"');
   });

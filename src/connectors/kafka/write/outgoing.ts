@@ -4,6 +4,8 @@ import { settled, show, userFailure } from '../../../base/user-code.ts';
 
 export const ID_HEADER = 'tailrace-id';
 
+const LONE_SURROGATE = /\p{Cs}/u;
+
 type Bytes = string | Uint8Array;
 type HeaderList = readonly (readonly [string, Bytes | null])[];
 
@@ -46,11 +48,21 @@ export function sizeOf({ key, value, headers }: Outgoing): number {
 
 /** Bytes are copied, since the function may use its buffer again before the checkpoint. */
 function bytesOf(given: unknown, part: string): Bytes | null {
-  if (given === null || typeof given === 'string') return given;
+  if (given === null) return given;
+  if (typeof given === 'string') return wellFormed(given, part);
   if (given instanceof Uint8Array) return Buffer.from(given);
   throw new TailraceError(
     'data',
     `its ${part} is ${show(settled(given))}. Return text, bytes or null, as with String() or JSON.stringify().`,
+  );
+}
+
+/** UTF-8 would turn half of a surrogate pair into U+FFFD, so two keys could become one. */
+function wellFormed(text: string, part: string): string {
+  if (!LONE_SURROGATE.test(text)) return text;
+  throw new TailraceError(
+    'data',
+    `its ${part} has half of a surrogate pair, which UTF-8 cannot hold. Mend it, as with toWellFormed().`,
   );
 }
 
@@ -65,5 +77,5 @@ function headerList(given: unknown): HeaderList {
     );
   return (entries as [string, unknown][])
     .filter(([name]) => name !== ID_HEADER)
-    .map(([name, value]) => [name, bytesOf(value, `header "${name}"`)]);
+    .map(([name, value]) => [wellFormed(name, "header's name"), bytesOf(value, `header "${name}"`)]);
 }
