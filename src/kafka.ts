@@ -1,8 +1,8 @@
 /// <reference types="node" preserve="true" />
 import { located } from './base/errors.ts';
-import type { AnyTables, Change, RowTypes } from './cdc/change.ts';
+import type { AnyTables, RowTypes } from './cdc/change.ts';
 import { type DebeziumOptions, debeziumSource } from './connectors/kafka/debezium/change-source.ts';
-import type { Truncation } from './connectors/kafka/debezium/envelope.ts';
+import type { DebeziumChange as Change, Truncation } from './connectors/kafka/debezium/envelope.ts';
 import type { Format, Formatted } from './connectors/kafka/read/formats.ts';
 import {
   messageSink,
@@ -52,7 +52,7 @@ interface Kafka {
     options: Reading<Value, ValueFormat, KeyFormat, Key, ReadOptions['tombstones']>,
   ): Source<KafkaMessage<ValueOf<Value, ValueFormat> | null, KeyOf<KeyFormat, Key>>>;
 
-  /** Debezium's JSON events, as the changes that `mysql.changes` gives. `Tables` is not checked. */
+  /** Debezium's JSON events, as the changes that `mysql.changes` gives, and upserts. `Tables` is not checked. */
   debezium<Tables extends RowTypes<Tables> = AnyTables>(
     options: With<DebeziumOptions, { readonly truncations?: 'reject' | 'skip' }>,
   ): Source<Change<Tables>>;

@@ -2,9 +2,10 @@
 import { located } from './base/errors.ts';
 import { changeSource } from './connectors/mysql/objects/change-source.ts';
 import type { AnyTables, Change, RowTypes } from './cdc/change.ts';
+import type { SinkChange, TaggedChange as InputChange } from './cdc/input-change.ts';
 import type { Login } from './connectors/mysql/login.ts';
 import { type ChangesOptions, readJobOptions } from './connectors/mysql/objects/job-options.ts';
-import { type InputChange, readSinkSettings, type WriteOptions } from './connectors/mysql/write/options.ts';
+import { readSinkSettings, type WriteOptions } from './connectors/mysql/write/options.ts';
 import { mysqlSink } from './connectors/mysql/write/sink.ts';
 import type { Sink } from './runtime/contracts/sink.ts';
 import type { Source } from './runtime/contracts/source.ts';
@@ -29,7 +30,7 @@ export const mysql = {
   /** Writes rows, or applies changes, to a table, exactly once. A row replaces the values of the one with its primary key. */
   write<TakesChanges extends boolean = false>(
     options: WriteOptions<TakesChanges>,
-  ): Sink<NoInfer<TakesChanges extends true ? InputChange<object> : object>> {
+  ): Sink<NoInfer<TakesChanges extends true ? SinkChange<object> : object>> {
     try {
       return mysqlSink(readSinkSettings(options)) as Sink<unknown>;
     } catch (error) {

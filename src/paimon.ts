@@ -1,5 +1,6 @@
 /// <reference types="node" preserve="true" />
 import { located } from './base/errors.ts';
+import type { RowPair as InputChange, SinkChange } from './cdc/input-change.ts';
 import {
   type ReadOptions,
   sinkSettings,
@@ -7,7 +8,7 @@ import {
   type WriteOptions,
 } from './connectors/paimon/jobs/job-options.ts';
 import { inJobWords } from './connectors/paimon/jobs/job-words.ts';
-import type { Change, Columns, InputChange, InputRow, RowOf } from './connectors/paimon/jobs/row-types.ts';
+import type { Change, Columns, InputRow, RowOf } from './connectors/paimon/jobs/row-types.ts';
 import { tableSink } from './connectors/paimon/jobs/sink/table-sink.ts';
 import { tableSource } from './connectors/paimon/jobs/source/table-source.ts';
 import type { Sink } from './runtime/contracts/sink.ts';
@@ -27,7 +28,7 @@ export const paimon = {
   >(
     tableDir: string,
     options: WriteOptions<Given, Key, TakesChanges>,
-  ): Sink<NoInfer<TakesChanges extends true ? InputChange<InputRow<Given, Key>> : InputRow<Given, Key>>> {
+  ): Sink<NoInfer<TakesChanges extends true ? SinkChange<InputRow<Given, never>> : InputRow<Given, Key>>> {
     try {
       return tableSink(sinkSettings(tableDir, options)) as Sink<unknown>;
     } catch (error) {

@@ -72,11 +72,11 @@ describeWithMySql('mysql.write', (server) => {
     expect(await server().sql('SELECT id FROM child')).toEqual([{ id: 2 }]);
   });
 
-  test('a deletion finds a key that was cut or filled up, and values that block a statement are set aside', async () => {
+  test('a deletion finds a key that was filled up, and values that block a statement are set aside', async () => {
     const { write, rows } = await target(
       '(at DATETIME, b BINARY(3), l VARCHAR(3) CHARSET latin1, day DATE, d DECIMAL(9, 8), j JSON, PRIMARY KEY (at, b, l))',
     );
-    const key = { at: new Date(750), b: 'a', l: 'x' };
+    const key = { at: new Date(1000), b: Buffer.from('a'), l: 'x' };
     const changes = [
       { op: 'insert', after: key },
       { op: 'delete', before: key },
@@ -84,12 +84,24 @@ describeWithMySql('mysql.write', (server) => {
       { op: 'insert', after: { ...key, j: '['.repeat(101) + ']'.repeat(101) } },
       {
         op: 'insert',
-        after: { at: '2026-03-04T12:30+0200', b: 'abc', l: '', day: '2026-03-04 23:59:59.7', d: 5e-7 },
+        after: {
+          at: '2026-03-04T12:30+0200',
+          b: Buffer.from('abc'),
+          l: '',
+          day: '2026-03-04 00:00:00.0',
+          d: 5e-7,
+        },
       },
     ];
     let refused = 0;
     await write(changes, { changes: true, onRefused: () => refused++ });
     expect([await rows(), refused]).toEqual([['2026-03-04 10:30:00 abc  2026-03-04 0.00000050 null'], 2]);
+  });
+
+  test("the base64 of a change without a schema is not stored as a column's bytes", async () => {
+    const { write } = await target('(b BLOB)');
+    const { message } = await failureOf(write([{ op: 'insert', after: { b: 'AP8=' } }], { changes: true }));
+    expect(message).toContain('text in a change may be base64');
   });
 
   test('a row beyond max_allowed_packet is named', async () => {
@@ -124,7 +136,7 @@ describeWithMySql('mysql.write', (server) => {
     ]);
   });
 
-  test('what mysql.changes gives of every type but geometry comes back as it was', async () => {
+  test('what mysql.changes gives of every type comes back as it was', async () => {
     const { database, options } = await target('(id INT)', 'unused');
     await server().sql(
       fs
@@ -134,11 +146,6 @@ describeWithMySql('mysql.write', (server) => {
     const [{ table }] = await server().sql(
       `SELECT table_name AS \`table\` FROM information_schema.columns WHERE table_schema = '${database}' GROUP BY 1 ORDER BY COUNT(*) DESC`,
     );
-    const spatial = await server().sql(
-      `SELECT column_name AS name FROM information_schema.columns WHERE table_schema = ? AND table_name = ? AND data_type REGEXP 'geom|point|line|polygon'`,
-      [database, table],
-    );
-    for (const { name } of spatial) await server().sql('ALTER TABLE ?? DROP ??', [table, name]);
     // Only a lenient session can store an ENUM's mark for an invalid value.
     await server().sql("UPDATE ?? SET en = 'a' WHERE en = ''", [table]);
     // Its decimals are refused.
@@ -174,6 +181,11 @@ describeWithMySql('mysql.write', (server) => {
     [{ id: 1, tiny: 'é'.repeat(128) }, /up to 255 bytes/],
     [{ id: 1, j: '["12345678901234567890123", 0.1234567890123456789]' }, /no 0.1234567890123456789, since/],
     [[1], /is no row/],
+    [new Map([['id', 1]]), /is no row/],
+    [{ id: 1, t: '09:40:00.5' }, /up to 0 digits after the second/],
+    [{ id: 1, day: '2026-03-04T00:00+01:00' }, /a day without a time/],
+    [{ id: 1, day: 20148 }, /a day without a time/],
+    [{ id: 1, j: { at: new Date(NaN) } }, /a value that JSON can hold/],
   ])('%o is refused before any checkpoint has it', async (record, message) => {
     const { write, rows } = await target(
       "(id BIGINT PRIMARY KEY, name VARCHAR(3) NOT NULL DEFAULT '', price DECIMAL(5, 2), j JSON, day DATE, t TIME, e ENUM('low', 'high'), tiny TINYTEXT)",
@@ -184,6 +196,26 @@ describeWithMySql('mysql.write', (server) => {
     });
     await write([{ id: 1, name: '😀😀😀', price: 1.5 }]);
     expect(await rows()).toEqual(['1 😀😀😀 1.50 null null null null null']);
+  });
+
+  test('a value that the server would change in silence is refused, and its exact neighbour is stored', async () => {
+    const { write, rows } = await target(
+      '(at DATETIME(2), f FLOAT, fixed FLOAT(7, 2), d DOUBLE(9, 0), y YEAR, bits BIT(64), g GEOMETRY)',
+    );
+    for (const [record, message] of [
+      [{ at: new Date(1001) }, 'up to 2 digits after the second'],
+      [{ at: 1000.5 }, 'whole milliseconds'],
+      [{ f: 16_777_217 }, 'Math.fround'],
+      [{ fixed: 1.125 }, 'up to 2 digits after the point'],
+      [{ d: 0.5 }, 'up to 0 digits after the point'],
+      [{ y: 25 }, '1901 to 2155'],
+      [{ bits: -1 }, '0 to 18446744073709551615'],
+      [{ g: '{"type":"Point","coordinates":[1,2,3],"srid":0}' }, '{ wkb, srid }'],
+      [{ g: '{"type":"Point","coordinates":[1,2]}' }, '{ wkb, srid }'],
+    ] as const)
+      expect((await failureOf(write([record]))).message).toContain(message);
+    await write([{ at: new Date(1010), f: 0.1, fixed: 1.13, d: 3, y: 2025, bits: Buffer.of(65, 66) }]);
+    expect(await rows()).toEqual(['1970-01-01 00:00:01.01 0.1 1.13 3 2025 \0\0\0\0\0\0BA null']);
   });
 
   test('a row that only the server refuses is named, changes nothing, and can be set aside', async () => {
@@ -216,8 +248,8 @@ describeWithMySql('mysql.write', (server) => {
     const instance = { index: 0, count: 1 };
     const context = { job: 'j', id: 'out', stateId: 's', attempt: 1, instance, log: recordingLog() };
     const committer = await mysql.write(options).openCommitter!(context);
-    const committing = committer.commit({ checkpointId: 2, staged: [{ version: 2 }], receipt: undefined });
-    await expect(committing).rejects.toThrow(/format version 2.*Upgrade Tailrace/);
+    const committing = committer.commit({ checkpointId: 2, staged: [{ version: 3 }], receipt: undefined });
+    await expect(committing).rejects.toThrow(/format version 3.*Upgrade Tailrace/);
     await committer.close!();
     expect(await rows()).toEqual([]);
   });

@@ -32,6 +32,7 @@ test.each([
   [event('r', null, one), { op: 'snapshot', before: null, after: one, committedAt: null }],
   [event('c', null, one), { op: 'insert', before: null, after: one, committedAt: 1000 }],
   [event('u', one, two), { op: 'update', before: one, after: two, committedAt: 1000 }],
+  [event('u', null, two), { op: 'upsert', before: null, after: two, committedAt: 1000 }],
   [event('d', two, null), { op: 'delete', before: two, after: null, committedAt: 1000 }],
   [event('t', undefined, undefined), { op: 'truncate', before: null, after: null, committedAt: 1000 }],
 ])('the op $op decodes with and without a schema', (envelope, change) => {
@@ -96,7 +97,10 @@ test('what is no change to a row says why', () => {
   expect(() => decode(one)).toThrow('no transform that unwraps');
   expect(() => decode({ source, ddl: 'DROP TABLE t' })).toThrow('only the topics of tables');
   expect(() => decode(event('m', null, null))).toThrow("its op is 'm'");
-  expect(() => decode(event('u', null, two))).toThrow('REPLICA IDENTITY FULL');
+  expect(() => decode(event('d', null, null))).toThrow('REPLICA IDENTITY FULL');
+  const unavailable = '__debezium_unavailable_value';
+  for (const body of [unavailable, btoa(unavailable), [unavailable]])
+    expect(() => decode(event('u', one, { id: 1, body }))).toThrow('a placeholder for the value of body');
   expect(() => decode(event('c', null, one, { source: { db: 'shop' } }))).toThrow('no db and table');
   expect(() => cellOf(decimal(2), '12.5')).toThrow(/cell: .*decimal.format to BASE64/);
   expect(() => cellOf({ type: 'int64' }, '"5"')).toThrow('cell: it is not an integer');

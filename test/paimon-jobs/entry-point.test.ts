@@ -13,6 +13,8 @@ const EXAMPLES = Object.fromEntries(blocksOf('ts').map((text) => [/^\/\/ (\S+)\n
 
 const TYPING = `
 import type { Source, Stream } from 'tailrace';
+import { kafka } from 'tailrace/kafka';
+import { mysql } from 'tailrace/mysql';
 import { type Change, paimon, type RowOf } from 'tailrace/paimon';
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
@@ -40,6 +42,27 @@ const columns = { id: 'INT', name: 'STRING' } as const;
 type Item = { id: number; name: string | null };
 stream<Item>().to('s', paimon.write('t', { columns, primaryKey: ['id', 'name'].slice(0, 1) as ['id'], partitionBy: ['id'] }));
 stream<{ id: null; name: null }>().to('s', paimon.write('t', { columns }));
+type Tables = { 'shop.items': Item };
+const toPaimon = paimon.write('t', { columns, primaryKey: ['id'], changes: true });
+const toMySql = mysql.write({ hostname: 'h', username: 'u', password: 'p', table: 'd.t', changes: true });
+const topics = { brokers: ['b:1'], topics: ['t'] };
+${[
+  "mysql.changes<Tables>({ archive: 'a', tables: ['shop.items'] })",
+  "mysql.changes({ archive: 'a', tables: ['shop.items'] })",
+  "paimon.read('u', { columns })",
+  "paimon.read('u')",
+  'kafka.debezium<Tables>(topics)',
+  'kafka.debezium(topics)',
+  "kafka.debezium<Tables>({ ...topics, truncations: 'keep' })",
+]
+  .flatMap((source) => ['toPaimon', 'toMySql'].map((sink) => `streamOf(${source}).to('s', ${sink});`))
+  .join('\n')}
+stream<{ op: 'delete'; before: { id: number } }>().to('s', toPaimon);
+stream<{ op: string; before: Item | null; after: Item | null }>().to('s', toPaimon);
+// @ts-expect-error: the rows of typed changes are still checked
+stream<Change<{ id: string; name: string }>>().to('s', toPaimon);
+// @ts-expect-error: and must be whole
+stream<Change<{ id: number }>>().to('s', toPaimon);
 // @ts-expect-error: a key is never null
 stream<{ id: number | null; name: string }>().to('s', paimon.write('t', { columns, primaryKey: ['id'] }));
 // @ts-expect-error: a wrong type

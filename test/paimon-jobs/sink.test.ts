@@ -184,6 +184,10 @@ test.each([
   [LOGGED, row(1), /give \{ before, after \}/],
   [LOGGED, { ...insert(row(1)), op: 'upsert' }, /no old values/],
   [{ columns: COLUMNS, changes: true }, remove(row(1)), /no key to find it by/],
+  [{ columns: COLUMNS, changes: true }, { ...insert(row(1)), op: 'upsert' }, /no key to find it by/],
+  [LOGGED, remove({ id: 1 }), /has no value for it/],
+  [LOGGED, { op: 'update', before: row(1) }, /is no change/],
+  [LOGGED, { ...update(row(1), row(1)), op: 'delete' }, /Set after to null/],
 ])('a record of the wrong kind is refused (%#)', async (options, record, message) => {
   const sink = paimon.write(tempFolder(), options as typeof KEYED);
   expect(await refusal(commit(sink, [[record as never]]))).toMatch(message);

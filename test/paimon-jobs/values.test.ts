@@ -94,6 +94,9 @@ async function roundTrip(type: string, value: unknown) {
 
 test.each([
   ['BIGINT', -(2 ** 53) + 1, -(2n ** 53n) + 1n],
+  ['BOOLEAN', 1, true],
+  ['INT', 5n, 5],
+  ['DECIMAL(20, 0)', 5, '5'],
   ['DECIMAL(20, 0)', 2n ** 64n - 1n, '18446744073709551615'],
   ['DECIMAL(4, 2)', '+0012.5000', '12.50'],
   ['DECIMAL(30, 2)', '-0', '0.00'],
@@ -110,7 +113,7 @@ test.each([
 test.each([
   ['INT', undefined, /has no value for it. Give a value, or null/],
   ['INT NOT NULL', null, /NOT NULL/],
-  ['BOOLEAN', 1, /true or false/],
+  ['BOOLEAN', 2, /true or false/],
   ['TINYINT', 128, /-128 to 127/],
   ['INT', 1.5, /whole number/],
   ['INT', '1', /whole number/],

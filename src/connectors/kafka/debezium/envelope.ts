@@ -1,8 +1,23 @@
 import { messageOf } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
-import type { Change } from '../../../cdc/change.ts';
+import type { AnyTables, Change, RowTypes } from '../../../cdc/change.ts';
 import { badMessage, parseJson } from '../read/formats.ts';
+import { isPlaceholder } from './placeholders.ts';
 import { type ConnectSchema, typedValue } from './values.ts';
+
+/** An update of which the database has not logged the old values, as PostgreSQL by default does not. */
+type Upsert<Tables> = {
+  [Name in keyof Tables & string]: {
+    readonly table: Name;
+    readonly op: 'upsert';
+    readonly before: null;
+    readonly after: Tables[Name];
+    readonly committedAt: number;
+  };
+}[keyof Tables & string];
+
+/** A change as `mysql.changes` gives it, or an `upsert`. It narrows by `table` and by `op`. */
+export type DebeziumChange<Tables extends RowTypes<Tables> = AnyTables> = Change<Tables> | Upsert<Tables>;
 
 /** A table has lost all its rows. */
 export interface Truncation<Table = string> {
@@ -15,11 +30,12 @@ export interface Truncation<Table = string> {
 
 type Fields = Record<string, unknown>;
 
+const LOG_WHOLE_ROWS = ' Have the database log whole rows: in PostgreSQL, set REPLICA IDENTITY FULL.';
 const NOT_AN_ENVELOPE =
   'it is not a Debezium change event, with op and source. Read only the topics of tables, and use no transform that unwraps events.';
 
 /** Reads the value of a message, with or without `schema` and `payload` around it. Undefined for a tombstone. */
-export function changeOf(bytes: Buffer | null): Change | Truncation | undefined {
+export function changeOf(bytes: Buffer | null): DebeziumChange | Truncation | undefined {
   const json = bytes && parseJson(bytes, 'value', 'Have Kafka Connect write with its JsonConverter.');
   const wrapper = isFields(json) && 'payload' in json && 'schema' in json ? json : undefined;
   const envelope = wrapper ? wrapper.payload : json;
@@ -41,6 +57,14 @@ export function changeOf(bytes: Buffer | null): Change | Truncation | undefined 
         committedAt: timeOf(source),
       };
     case 'u':
+      if ((envelope.before ?? null) === null)
+        return {
+          table: tableOf(source),
+          op: 'upsert',
+          before: null,
+          after: row('after'),
+          committedAt: timeOf(source),
+        };
       return {
         table: tableOf(source),
         op: 'update',
@@ -88,10 +112,13 @@ function timeOf({ ts_ms: ms }: Fields): number {
 function rowOf(envelope: Fields, side: 'before' | 'after', schema: ConnectSchema | null | undefined): Fields {
   const row = envelope[side];
   if (!isFields(row)) {
-    const remedy =
-      side === 'before' ? ' Have the database log whole rows: in PostgreSQL, set REPLICA IDENTITY FULL.' : '';
+    const remedy = side === 'before' ? LOG_WHOLE_ROWS : '';
     throw badMessage(`its op is ${show(envelope.op)}, and it has no row in "${side}".${remedy}`);
   }
+  const lacking =
+    side === 'after' && envelope.op === 'u' && Object.keys(row).find((name) => isPlaceholder(row[name]));
+  if (lacking)
+    throw badMessage(`its "after" has a placeholder for the value of ${lacking}.${LOG_WHOLE_ROWS}`);
   try {
     return typedValue(
       row,

@@ -9,22 +9,13 @@ import type { RowEdit } from './row-edits.ts';
 export interface WriteOptions<TakesChanges extends boolean = false> extends Login {
   /** `database.table`. It must exist. */
   readonly table: string;
-  /** Whether the records are changes, as `mysql.changes` gives them, and not rows. */
+  /** Whether the records are changes, as any source of changes gives them, and not rows. */
   readonly changes?: TakesChanges;
   /** Where commits are noted. Defaults to `tailrace_checkpoints` in the table's database. */
   readonly checkpointTable?: string;
   /** Called, at least once, for a row that the server refuses, which is then left out. Without it, the job stops. */
   onRefused?(refusal: RowEdit & { readonly reason: string }): unknown;
 }
-
-/** The `before` of an update is needed only if its key may change. That of a deletion needs only the key. */
-export type InputChange<Row> =
-  | {
-      readonly op: 'snapshot' | 'insert' | 'update';
-      readonly before?: Partial<Row> | null;
-      readonly after: Row;
-    }
-  | { readonly op: 'delete'; readonly before: Partial<Row>; readonly after?: null };
 
 export interface SinkSettings {
   readonly server: ServerOptions;

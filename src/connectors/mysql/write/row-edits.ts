@@ -1,22 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TailraceError } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
+import { effectOf } from '../../../cdc/input-change.ts';
 import { displayName } from '../../../cdc/schema.ts';
 import { indexOfName } from '../../../cdc/target-schema.ts';
-import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts';
+import { type ColumnDefinition, hasText, type TableDefinition } from '../catalog/definition.ts';
 import { type SqlValue, sqlValueOf } from './values.ts';
 
 export type Row = Readonly<Record<string, SqlValue>>;
 
-/** One thing to do to a table. Checkpoints hold it. A deletion has only the key. */
+/** One thing to do to a table. Checkpoints hold it. A deletion has only the key, and a truncation an empty row. */
 export interface RowEdit {
-  readonly op: 'upsert' | 'delete';
+  readonly op: 'upsert' | 'delete' | 'truncate';
   readonly row: Row;
   /** The key that the row has now, if an upsert changes it. */
   readonly from?: Row;
 }
-
-const ADDING_OPS = ['snapshot', 'insert', 'update'];
 
 /** Turns records into edits, and refuses what the table's definition shows that it will not take. */
 export class EditMaker {
@@ -24,7 +23,10 @@ export class EditMaker {
   /** By the name of a record's field. */
   readonly #columns = new Map<string, ColumnDefinition>();
 
-  constructor(private readonly table: TableDefinition) {
+  constructor(
+    private readonly table: TableDefinition,
+    private readonly takesChanges: boolean,
+  ) {
     this.key = table.key.map(({ column }) => table.columns[column]!.name);
   }
 
@@ -43,17 +45,14 @@ export class EditMaker {
   }
 
   ofChange(change: unknown): RowEdit {
-    const { op, before, after } = (change ?? {}) as { op?: unknown; before?: unknown; after?: unknown };
-    if (op !== 'delete' && !ADDING_OPS.includes(op as string))
-      throw this.#refusal(
-        change,
-        `has no op of ${ADDING_OPS.join(', ')} or delete. For plain rows, leave out the option changes`,
-      );
-    if (this.key.length === 0 && (op === 'delete' || op === 'update'))
+    const effect = effectOf(change);
+    if (typeof effect === 'string') throw this.#refusal(change, effect);
+    if (effect.kind === 'truncate') return { op: 'truncate', row: {} };
+    if (this.key.length === 0 && effect.kind !== 'insert')
       throw this.#refusal(change, 'changes a row, and the table has no primary key. Give it one');
-    if (op === 'delete') return this.#deletionOf(before);
-    const from = op === 'update' && before ? this.#deletionOf(before).row : undefined;
-    const upsert = this.ofRow(after, from);
+    if (effect.kind === 'delete') return this.#deletionOf(effect.before);
+    const from = effect.kind === 'update' ? this.#deletionOf(effect.before).row : undefined;
+    const upsert = this.ofRow(effect.after, from);
     const moves = from && this.key.some((name) => !isSameValue(from[name], upsert.row[name]));
     return moves ? { ...upsert, from } : upsert;
   }
@@ -68,7 +67,8 @@ export class EditMaker {
   }
 
   #fieldsOf(record: unknown): [ColumnDefinition, unknown][] {
-    if (typeof record !== 'object' || record === null || Array.isArray(record))
+    // A Map or a Date has no fields, and would become a row of defaults.
+    if (typeof record !== 'object' || record === null || Symbol.iterator in record || record instanceof Date)
       throw this.#refusal(record, 'is no row. Give an object with a field for each column');
     return Object.entries(record).flatMap(([field, value]) =>
       value === undefined ? [] : [[this.#columnOf(field, record), value]],
@@ -88,7 +88,11 @@ export class EditMaker {
   }
 
   #valueOf(column: ColumnDefinition, value: unknown, record: unknown): SqlValue {
-    const result = sqlValueOf(value, column);
+    // Debezium's events without a schema have bytes as base64, which would be stored as it is spelt.
+    const mayBeBase64 = this.takesChanges && typeof value === 'string' && hasBytes(column);
+    const result = mayBeBase64
+      ? { wanted: 'bytes, since text in a change may be base64' }
+      : sqlValueOf(value, column);
     if (typeof result !== 'object' || result === null || result instanceof Uint8Array) return result;
     throw this.#refusal(
       record,
@@ -104,6 +108,10 @@ export class EditMaker {
   #refusal(record: unknown, fault: string): TailraceError {
     return new TailraceError('data', `for ${displayName(this.table)}, the record ${show(record)} ${fault}.`);
   }
+}
+
+function hasBytes(column: ColumnDefinition): boolean {
+  return (column.kind === 'char' || column.kind === 'varchar' || column.kind === 'blob') && !hasText(column);
 }
 
 /** `1` and `1n` are one key. */

@@ -21,8 +21,11 @@ import type { SinkSettings } from './options.ts';
 import { EditMaker, type Row, type RowEdit } from './row-edits.ts';
 import { runsOf, sizeOf, statementOf, updateOf } from './statements.ts';
 
+/** Version 1 has no truncations. */
+const STAGED_VERSION = 2;
+
 interface Staged {
-  readonly version: 1;
+  readonly version: number;
   readonly token: string;
   readonly key: readonly string[];
   readonly edits: readonly RowEdit[];
@@ -56,7 +59,8 @@ async function openWriter(
   let maker: EditMaker;
   let maxBytes: number;
   try {
-    maker = new EditMaker(await requireTable(connection, settings));
+    const table = await withFloatScales(connection, await requireTable(connection, settings));
+    maker = new EditMaker(table, settings.takesChanges);
     const [limit] = await connection.query<{ bytes: string }>('SELECT @@max_allowed_packet AS bytes');
     maxBytes = Number(limit!.bytes);
     const ledger = new Ledger(connection, settings.ledger, settings.table, context);
@@ -86,7 +90,7 @@ async function openWriter(
     ...writer,
     async prepare(checkpointId) {
       const staged = await writer.prepare!(checkpointId);
-      return staged && { version: 1, token: randomUUID(), key: maker.key, edits: staged.items };
+      return staged && { version: STAGED_VERSION, token: randomUUID(), key: maker.key, edits: staged.items };
     },
   };
 }
@@ -110,6 +114,20 @@ async function requireTable(
     'config',
     `${displayName(table)} is ${engine}, which has no transactions. Run: ALTER TABLE ${quoteTable(table)} ENGINE = InnoDB`,
   );
+}
+
+/** The server rounds a FLOAT(m, d) or DOUBLE(m, d) to its scale, which a definition has only for a DECIMAL. */
+async function withFloatScales(connection: Connection, table: TableDefinition): Promise<TableDefinition> {
+  const rows = await connection.query<{ name: string; scale: number }>(
+    `SELECT column_name AS name, numeric_scale AS scale FROM information_schema.columns
+      WHERE table_schema = ? AND table_name = ? AND data_type IN ('float', 'double') AND numeric_scale IS NOT NULL`,
+    [table.database, table.table],
+  );
+  const columns = table.columns.map((column) => {
+    const row = rows.find(({ name }) => name === column.name);
+    return row ? { ...column, hasDisplayWidth: true, scale: Number(row.scale) } : column;
+  });
+  return { ...table, columns };
 }
 
 class Committer implements SinkCommitter<Staged, Mark> {
@@ -138,7 +156,7 @@ class Committer implements SinkCommitter<Staged, Mark> {
   async commit({ checkpointId, staged: [staged], receipt }: Commit<Staged, Mark>): Promise<Mark> {
     const { connection, ledger } = this;
     const { version, token, key, edits } = staged!;
-    if (version > 1) throw newerFormat('its pending commit', version, 1);
+    if (version > STAGED_VERSION) throw newerFormat('its pending commit', version, STAGED_VERSION);
     const mark = { version: 1, stateId: this.context.stateId, checkpointId, token };
     await connection.query('BEGIN');
     const stored = await ledger.lock();

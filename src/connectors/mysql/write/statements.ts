@@ -37,6 +37,8 @@ export function* runsOf(edits: readonly RowEdit[]): Generator<RowEdit[]> {
 /** `table` is quoted. */
 export function statementOf(table: string, key: readonly string[], run: readonly RowEdit[]): string {
   const [{ op, row }] = run as [RowEdit];
+  // TRUNCATE TABLE would commit the transaction halfway.
+  if (op === 'truncate') return `DELETE FROM ${table}`;
   const names = Object.keys(row).map(quoteName);
   const tuples = run.map((edit) => `(${Object.values(edit.row).map(literalOf).join()})`).join();
   if (op === 'delete') return `DELETE FROM ${table} WHERE (${names.join()}) IN (${tuples})`;

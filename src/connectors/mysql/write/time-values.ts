@@ -1,33 +1,39 @@
 import { timeReader } from '../../../base/time-text.ts';
 import type { ColumnDefinition } from '../catalog/definition.ts';
+import type { Misfit } from './values.ts';
 
 const MOMENT = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d+)? ?(Z|[+-]\d\d(?::?\d\d)?)?)?$/;
 const DURATION = /^(-?\d{1,3}:\d\d(?::\d\d)?)(\.\d+)?$/;
 const readTime = timeReader({}, 'mysql.write()');
 
 /** A DATE, DATETIME or TIMESTAMP in UTC. Only ISO 8601 text passes, since the server guesses at any other. */
-export function momentText(value: unknown, column: ColumnDefinition): string | undefined {
+export function momentText(value: unknown, column: ColumnDefinition): string | Misfit {
   const text = typeof value === 'string' ? value : isoOf(value);
   const [, day, clock = '00:00', seconds = ':00', fraction = '', zone = 'Z'] = MOMENT.exec(text ?? '') ?? [];
-  if (day === undefined) return undefined;
   // Without an offset, the zero and invalid dates that a source holds stay as they are.
-  const utc = zone === 'Z' ? `${day}T${clock}${seconds}` : isoOf(readTime(text!));
-  if (utc === undefined || column.kind === 'date') return utc?.slice(0, 10);
-  return `${utc.slice(0, 10)} ${utc.slice(11, 19)}${cutFraction(fraction, column)}`;
+  const utc = day && (zone === 'Z' ? `${day}T${clock}${seconds}` : isoOf(readTime(text!)));
+  if (utc === undefined) return { wanted: 'a Date, whole milliseconds since 1970, or ISO 8601 text' };
+  const [date, time] = [utc.slice(0, 10), utc.slice(11, 19)];
+  if (column.kind !== 'date') return withFraction(`${date} ${time}`, fraction, column);
+  // This also stops a count of days, as Debezium gives without a schema, from being taken for milliseconds.
+  return /[1-9]/.test(time + fraction)
+    ? { wanted: "a day without a time in UTC, such as '2025-03-01'" }
+    : date;
 }
 
 /** A TIME. */
-export function durationText(value: unknown, column: ColumnDefinition): string | undefined {
+export function durationText(value: unknown, column: ColumnDefinition): string | Misfit {
   const [, whole, fraction = ''] = (typeof value === 'string' && DURATION.exec(value)) || [];
-  return whole && whole + cutFraction(fraction, column);
+  return whole ? withFraction(whole, fraction, column) : { wanted: "text such as '09:40:00'" };
 }
 
-/** The server would round it when it stores a row and not when it looks for one, so a deletion would miss. */
-function cutFraction(fraction: string, { size }: ColumnDefinition): string {
-  return size === 0 ? '' : fraction.slice(0, size + 1);
+/** The server would round further digits away, and two keys could become one. `fraction` starts with its point. */
+function withFraction(whole: string, fraction: string, { size }: ColumnDefinition): string | Misfit {
+  if (/[1-9]/.test(fraction.slice(size + 1))) return { wanted: `up to ${size} digits after the second` };
+  return size === 0 ? whole : whole + fraction.slice(0, size + 1);
 }
 
 function isoOf(value: unknown): string | undefined {
-  const date = typeof value === 'number' ? new Date(value) : value;
+  const date = Number.isInteger(value) ? new Date(value as number) : value;
   return date instanceof Date && !Number.isNaN(date.getTime()) ? date.toISOString() : undefined;
 }

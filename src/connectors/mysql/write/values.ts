@@ -1,6 +1,8 @@
-import { losesDigits } from '../../../base/json.ts';
+import { formatLine, losesDigits } from '../../../base/json.ts';
 import { show } from '../../../base/user-code.ts';
+import { shortestFloat } from '../../../cdc/shortest-float.ts';
 import { type ColumnDefinition, hasText } from '../catalog/definition.ts';
+import { storedGeometry } from './geometry-values.ts';
 import { durationText, momentText } from './time-values.ts';
 
 export type SqlValue = null | number | bigint | string | Uint8Array;
@@ -14,28 +16,27 @@ const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
 const LONG_NUMBER = /-?[\d.]{17,}(?:e[+-]?\d+)?/gi;
 const LONE_SURROGATE = /\p{Cs}/u;
 
-/** It takes the values that `mysql.changes` gives. Even a strict server rounds numbers without a word, so those are checked here. */
+/** It takes the values that the sources of changes give. Even a strict server rounds numbers without a word, so those are checked here. */
 export function sqlValueOf(value: unknown, column: ColumnDefinition): SqlValue | Misfit {
   if (value === null) return column.nullable || column.filledBy === 'counter' ? null : { wanted: 'no NULL' };
   switch (column.kind) {
     case 'integer':
       return withinRange(integerOf(value), column);
     case 'year':
+      return yearOf(integerOf(value));
     case 'bit':
-      return integerOf(value);
+      return bitsOf(value, column);
     case 'float':
-      // The shortest digits of the largest FLOAT are above it, and the server refuses them.
-      return finiteOf(typeof value === 'number' ? Math.fround(value) : value);
     case 'double':
-      return finiteOf(value);
+      return floatOf(value, column);
     case 'decimal':
       return decimalOf(value, column);
     case 'date':
     case 'datetime':
     case 'timestamp':
-      return momentText(value, column) ?? { wanted: 'a Date, milliseconds since 1970, or ISO 8601 text' };
+      return momentText(value, column);
     case 'time':
-      return durationText(value, column) ?? { wanted: "text such as '09:40:00'" };
+      return durationText(value, column);
     case 'json':
       return jsonOf(value);
     case 'enum':
@@ -43,14 +44,46 @@ export function sqlValueOf(value: unknown, column: ColumnDefinition): SqlValue |
     case 'set':
       return labelsOf(typeof value === 'string' ? value.split(',').filter(Boolean) : value, column);
     case 'geometry':
-      return value instanceof Uint8Array ? Buffer.from(value) : { wanted: "MySQL's own bytes" };
+      return (
+        storedGeometry(value) ?? {
+          wanted: "the text that mysql.changes gives, { wkb, srid }, or MySQL's own bytes",
+        }
+      );
     default:
       return textOf(value, column);
   }
 }
 
-function finiteOf(value: unknown): SqlValue | Misfit {
-  return Number.isFinite(value) ? (value as number) : { wanted: 'a finite number in its range' };
+/** A FLOAT takes 0.1, since it reads back as 0.1. */
+function floatOf(value: unknown, { kind, hasDisplayWidth, scale }: ColumnDefinition): SqlValue | Misfit {
+  // The shortest digits of the largest FLOAT are above it, and the server refuses them.
+  const narrow = kind === 'float' ? Math.fround : (number: number): number => number;
+  if (typeof value !== 'number' || !Number.isFinite(narrow(value)))
+    return { wanted: 'a finite number in its range' };
+  const stored = narrow(value);
+  if (stored !== value && shortestFloat(stored) !== value)
+    return { wanted: 'a number of 32 bits, as Math.fround gives' };
+  if (!hasDisplayWidth) return stored;
+  // The server adds the rounded fraction to the floor, so what it has stored may be a last bit of either away.
+  const slack = Math.max(1, Math.abs(stored)) * Number.EPSILON;
+  const hasMoreDigits = Math.abs(narrow(Number(value.toFixed(scale))) - stored) > slack;
+  return hasMoreDigits ? { wanted: `up to ${scale} digits after the point` } : stored;
+}
+
+/** The server would take 25 for 2025. */
+function yearOf(year: SqlValue | Misfit): SqlValue | Misfit {
+  if (typeof year !== 'number' && typeof year !== 'bigint') return year;
+  return Number(year) === 0 || (year >= 1901 && year <= 2155) ? year : { wanted: '1901 to 2155, or 0' };
+}
+
+/** In a table that a pipeline wrote, bits are bytes with the low one first. */
+function bitsOf(value: unknown, { size }: ColumnDefinition): SqlValue | Misfit {
+  const bits =
+    value instanceof Uint8Array
+      ? value.reduceRight((sum, byte) => (sum << 8n) | BigInt(byte), 0n)
+      : integerOf(value);
+  if (typeof bits !== 'number' && typeof bits !== 'bigint') return bits;
+  return bits >= 0 && bits < 2 ** size ? bits : { wanted: `0 to ${2n ** BigInt(size) - 1n}` };
 }
 
 function integerOf(value: unknown): SqlValue | Misfit {
@@ -96,26 +129,22 @@ function labelsOf(labels: unknown, { members }: ColumnDefinition): SqlValue | Mi
 }
 
 function jsonOf(value: unknown): SqlValue | Misfit {
+  let text: string;
   try {
-    if (typeof value !== 'string') return JSON.stringify(value, onlyExact);
-    JSON.parse(value);
+    text = typeof value === 'string' ? value : formatLine(value);
+    JSON.parse(text);
   } catch {
     return { wanted: 'JSON text, or a value that JSON can hold' };
   }
-  const rounded = value.replace(JSON_STRING, '').match(LONG_NUMBER)?.find(isRounded);
-  return rounded ? { wanted: `no ${rounded}, since MySQL would round it` } : value;
+  if (LONE_SURROGATE.test(text)) return { wanted: 'well-formed text' };
+  const rounded = text.replace(JSON_STRING, '').match(LONG_NUMBER)?.find(isRounded);
+  return rounded ? { wanted: `no ${rounded}, since MySQL would round it` } : text;
 }
 
 /** In JSON text, the server reads what is no 64-bit integer as a double. */
 function isRounded(number: string): boolean {
   if (/^-?\d+$/.test(number) && BigInt(number) >= -(2n ** 63n) && BigInt(number) < 2n ** 64n) return false;
   return losesDigits(number);
-}
-
-function onlyExact(_: string, value: unknown): unknown {
-  if (value instanceof Map || value instanceof Set || (typeof value === 'number' && !Number.isFinite(value)))
-    throw new TypeError();
-  return value;
 }
 
 function textOf(value: unknown, column: ColumnDefinition): SqlValue | Misfit {

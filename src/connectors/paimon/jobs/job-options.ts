@@ -19,7 +19,7 @@ export interface WriteOptions<Given extends Columns, Key extends keyof Given, Ta
   /** Without one, rows are appended. */
   readonly primaryKey?: readonly Key[];
   readonly partitionBy?: readonly (keyof NoInfer<Given>)[];
-  /** Each record is `{ before, after }`, as `mysql.changes` and `paimon.read` give them, and not a row. */
+  /** Each record is `{ before, after }`, as any source of changes gives them, and not a row. */
   readonly changes?: TakesChanges;
   /** Paimon's table options, such as `bucket`. */
   readonly options?: Readonly<Record<string, string | number | boolean>>;

@@ -26,17 +26,19 @@ type Value<Type> = Type extends NumberType
           : string;
 
 /** A sink also takes the other forms that lose nothing. */
-type Input<Type> = Type extends 'BIGINT'
+type Input<Type> = Type extends 'TINYINT' | 'SMALLINT' | 'INT' | 'BIGINT'
   ? bigint | number
   : Type extends DecimalType
     ? string | bigint
     : Type extends InstantType
       ? string | Date
       : Type extends BytesType
-        ? Uint8Array
+        ? Uint8Array | { readonly wkb: Uint8Array; readonly srid?: number | null }
         : Type extends 'ARRAY<STRING>'
           ? readonly (string | null)[]
-          : Value<Type>;
+          : Type extends 'BOOLEAN'
+            ? boolean | number
+            : Value<Type>;
 
 /** A row as `paimon.read` gives it. `paimon.write` takes it too. */
 export type RowOf<Given extends Columns> = {
@@ -50,12 +52,6 @@ export type InputRow<Given extends Columns, Key> = {
     ? Input<Type>
     : Input<Given[Name]> | (Name extends Key ? never : null);
 };
-
-/** An insertion or upsert has only `after`, a deletion only `before`, and an update both. */
-export interface InputChange<Row> {
-  readonly before: Row | null;
-  readonly after: Row | null;
-}
 
 /**
  * A row of the first snapshot, or a change to a row. It narrows by `op`.

@@ -1,6 +1,15 @@
 import { TailraceError } from '../../../../base/errors.ts';
 import { show } from '../../../../base/user-code.ts';
-import { ChangeBatch, DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../../cdc/change-batch.ts';
+import {
+  ChangeBatch,
+  DELETE,
+  INSERT,
+  removesRow,
+  UPDATE_AFTER,
+  UPDATE_BEFORE,
+} from '../../../../cdc/change-batch.ts';
+import type { ColumnVector } from '../../../../cdc/column-vector.ts';
+import type { Effect } from '../../../../cdc/input-change.ts';
 import type { Column, TableSchema } from '../../../../cdc/schema.ts';
 import { typeText } from '../../../../cdc/types.ts';
 import { cellWriter, type WriteCell } from './write-cells.ts';
@@ -23,6 +32,8 @@ export class RecordEncoder {
   }
 
   addRow(row: unknown, kind = INSERT): void {
+    // Without a changelog, nobody reads more than the key of a row that is removed.
+    const needsOnlyKey = removesRow(kind) && !this.writesChangelog;
     if (!isObject(row))
       throw badRecord(`a row is ${show(row)}. Give an object with ${this.#names.join(', ')}.`);
     this.#refuseOtherFields(row);
@@ -33,6 +44,8 @@ export class RecordEncoder {
       const value = row[column.name];
       const vector = vectors[index]!;
       if (value === null && column.nullable) vector.pushNull();
+      else if (needsOnlyKey && (value ?? null) === null && !this.schema.primaryKey.includes(index))
+        pushBlank(vector, column);
       else {
         const remedy =
           value === null || value === undefined ? absent(column) : this.#writers[index]!(vector, value);
@@ -42,27 +55,25 @@ export class RecordEncoder {
     kinds.pushWord(kind);
   }
 
-  addChange(change: unknown): void {
-    const { before, after, op } = isObject(change) ? change : ({} as Fields);
-    if (before === undefined || after === undefined || (before === null && after === null)) {
-      throw badRecord(
-        `a record is ${show(change)}. With changes: true, give { before, after }, of which one may be null.`,
-      );
-    }
-    if (op === 'upsert' && this.writesChangelog) {
-      throw badRecord(
-        'a record is an upsert, which has no old values for the changelog. ' +
-          'Read from a table with a changelog, or write to one without.',
-      );
-    }
-    if (before === null) return this.addRow(after);
+  addChange(effect: Exclude<Effect, { kind: 'truncate' }>): void {
+    if (effect.kind === 'insert') return this.addRow(effect.after);
     if (this.schema.primaryKey.length === 0) {
+      const row = effect.kind === 'upsert' ? effect.after : effect.before;
       throw badRecord(
-        `a record changes or deletes the row ${show(before)}, and the table has no key to find it by. ` +
-          'Give a primaryKey, or filter such records out.',
+        `a record changes or deletes the row ${show(row)}, and the table has no key to find it by. ` +
+          'Give a primaryKey, or filter such records out. To append every version of a row, write the rows in after.',
       );
     }
-    if (after === null) return this.addRow(before, DELETE);
+    if (effect.kind === 'delete') return this.addRow(effect.before, DELETE);
+    if (effect.kind === 'update') return this.#addUpdate(effect.before, effect.after);
+    if (!this.writesChangelog) return this.addRow(effect.after);
+    throw badRecord(
+      'a record is an upsert, which has no old values for the changelog. ' +
+        'Read from a table with a changelog, or write to one without.',
+    );
+  }
+
+  #addUpdate(before: unknown, after: unknown): void {
     const { length: first, keyColumns, kinds } = this.batch;
     this.addRow(before, UPDATE_BEFORE);
     this.addRow(after, UPDATE_AFTER);
@@ -91,6 +102,12 @@ export class RecordEncoder {
     const value = row[name] === undefined ? 'no value' : show(row[name]);
     return badRecord(`column ${name} is ${typeText(type)}, and ${which} has ${value} for it. ${remedy}.`);
   }
+}
+
+function pushBlank(vector: ColumnVector, { nullable }: Column): void {
+  if (nullable) vector.pushNull();
+  else if (vector.layout === 'bytes') vector.endBytes();
+  else vector.push(0n);
 }
 
 function absent({ nullable }: Column): string {

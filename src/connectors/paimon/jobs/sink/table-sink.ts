@@ -1,4 +1,6 @@
 import { TailraceError } from '../../../../base/errors.ts';
+import { show } from '../../../../base/user-code.ts';
+import { effectOf } from '../../../../cdc/input-change.ts';
 import { displayName, tableNameOf } from '../../../../cdc/schema.ts';
 import type { ChangeEvent } from '../../../../cdc/table-event.ts';
 import type { Sink, SinkWriter, WriterContext } from '../../../../runtime/contracts/sink.ts';
@@ -83,12 +85,20 @@ function recordWriter(
   encoder: RecordEncoder,
   takesChanges: boolean,
 ): SinkWriter<unknown, Staged> {
+  async function truncate(): Promise<void> {
+    await writer.write([encoder.batch, { kind: 'truncate', table: encoder.batch.schema }]);
+    encoder.batch.clear();
+  }
   async function write(records: readonly unknown[]): Promise<void> {
     for (let start = 0; start < records.length; start += BATCH_RECORDS) {
       encoder.batch.clear();
       for (const record of records.slice(start, start + BATCH_RECORDS)) {
-        if (takesChanges) encoder.addChange(record);
-        else encoder.addRow(record);
+        const effect = takesChanges ? effectOf(record) : undefined;
+        if (effect === undefined) encoder.addRow(record);
+        else if (typeof effect === 'string')
+          throw new TailraceError('data', `the record ${show(record)} ${effect}.`);
+        else if (effect.kind === 'truncate') await truncate();
+        else encoder.addChange(effect);
       }
       await writer.write([encoder.batch]);
     }

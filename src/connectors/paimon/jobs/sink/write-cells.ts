@@ -1,4 +1,5 @@
 import { type ColumnVector, NULL_ELEMENT } from '../../../../cdc/column-vector.ts';
+import { geometryBytes } from '../../../../cdc/input-change.ts';
 import type { ColumnType } from '../../../../cdc/schema.ts';
 import { shortestFloat } from '../../../../cdc/shortest-float.ts';
 import { writeDate, timestampWriter, timeWriter } from './write-times.ts';
@@ -16,7 +17,7 @@ const SAFE_DIGITS = 15;
 export function cellWriter(type: ColumnType): WriteCell {
   switch (type.name) {
     case 'BOOLEAN':
-      return (vector, value) => (typeof value === 'boolean' ? vector.pushWord(+value) : 'Give true or false');
+      return writeBoolean;
     case 'TINYINT':
       return integerWriter(2 ** 7);
     case 'SMALLINT':
@@ -53,11 +54,19 @@ export function cellWriter(type: ColumnType): WriteCell {
   }
 }
 
+/** MySQL's BOOLEAN is a number. */
+const writeBoolean: WriteCell = (vector, value) =>
+  typeof value === 'boolean' || value === 0 || value === 1
+    ? vector.pushWord(Number(value))
+    : 'Give true or false, or 1 or 0';
+
 function integerWriter(limit: number): WriteCell {
   const remedy = `Give a whole number from ${-limit} to ${limit - 1}, or widen the column`;
   return (vector, value) =>
-    typeof value === 'number' && Number.isInteger(value) && value >= -limit && value < limit
-      ? vector.pushWord(value)
+    (typeof value === 'bigint' || (typeof value === 'number' && Number.isInteger(value))) &&
+    value >= -limit &&
+    value < limit
+      ? vector.pushWord(Number(value))
       : remedy;
 }
 
@@ -87,7 +96,9 @@ function pushFloat(vector: ColumnVector, value: number): void {
 
 function decimalWriter(precision: number, scale: number): WriteCell {
   return (vector, value) => {
-    const match = typeof value === 'string' || typeof value === 'bigint' ? DECIMAL.exec(String(value)) : null;
+    // JSON without a schema gives a whole number as a number or a bigint, by its size.
+    const isExact = typeof value === 'string' || typeof value === 'bigint' || Number.isSafeInteger(value);
+    const match = isExact ? DECIMAL.exec(String(value)) : null;
     if (!match) return "Give text such as '-12.50', or a bigint";
     const [, sign, whole, fraction = ''] = match;
     if (fraction.length > scale && /[^0]/.test(fraction.slice(scale)))
@@ -112,8 +123,9 @@ function textWriter(length: number): WriteCell {
 }
 
 function bytesWriter(length: number): WriteCell {
-  return (vector, value) => {
-    if (!(value instanceof Uint8Array)) return 'Give a Buffer or a Uint8Array';
+  return (vector, given) => {
+    const value = given instanceof Uint8Array ? given : geometryBytes(given);
+    if (!value) return 'Give a Buffer or a Uint8Array';
     if (value.length > length) return `Give at most ${length} bytes, or widen the column`;
     return vector.pushBytes(value, 0, value.length);
   };
