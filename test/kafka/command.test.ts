@@ -47,7 +47,8 @@ recordOf(kafka.read({ ...where, format: (bytes) => bytes.length })).is<KafkaMess
 recordOf(kafka.read({ ...where, format: 'text', schema: z.string().transform(Number) })).is<KafkaMessage<number>>(true);
 recordOf(kafka.read({ ...where, schema: z.boolean(), tombstones: 'keep' })).is<KafkaMessage<boolean | null>>(true);
 recordOf(kafka.read({ ...where, keyFormat: (bytes) => bytes.length })).is<KafkaMessage<unknown, number>>(true);
-recordOf(kafka.debezium<Tables>(where)).is<MysqlChange<Tables>>(true);
+recordOf(kafka.debezium<Tables>(where)).is<Change<Tables>>(true);
+recordOf({} as Source<Exclude<Change<Tables>, { op: 'upsert' }>>).is<MysqlChange<Tables>>(true);
 recordOf(kafka.debezium<Tables>({ ...where, truncations: 'keep' })).is<Change<Tables> | Truncation<'a.b'>>(true);
 stream.to('s', kafka.write({ brokers: [], topic: 't', key: (it) => it.key, headers: (it) => it.headers }));
 // @ts-expect-error: a key is text or bytes
