@@ -54,9 +54,9 @@ export type {
 } from './runtime/contracts/sink.ts';
 export type { Source, SourceBatch, SourceContext, SourceReader } from './runtime/contracts/source.ts';
 export { validated } from './runtime/contracts/validated.ts';
-export { registerClass } from './state/values/classes.ts';
+export type { Key } from './state/keys.ts';
 export { state, type StateDeclaration } from './state/kinds/declarations.ts';
 export type { Aggregate } from './state/kinds/fold.ts';
 export type { FoldingState, ListState, MapState, ValueState } from './state/kinds/handles.ts';
-export type { Key } from './state/keys.ts';
+export { registerClass } from './state/values/classes.ts';
 export type { S3Options } from './storage/open-store.ts';

@@ -3,18 +3,18 @@ import { located } from './base/errors.ts';
 import type { AnyTables, RowTypes } from './cdc/change.ts';
 import { type DebeziumOptions, debeziumSource } from './connectors/kafka/debezium/change-source.ts';
 import type { DebeziumChange as Change, Truncation } from './connectors/kafka/debezium/envelope.ts';
+import type { ClusterOptions } from './connectors/kafka/options.ts';
 import type { Format, Formatted } from './connectors/kafka/read/formats.ts';
-import {
-  messageSink,
-  type RefusedMessage,
-  type WriteOptions,
-} from './connectors/kafka/write/message-sink.ts';
 import {
   type KafkaMessage,
   messageSource,
   type ReadOptions,
 } from './connectors/kafka/read/message-source.ts';
-import type { ClusterOptions } from './connectors/kafka/options.ts';
+import {
+  messageSink,
+  type RefusedMessage,
+  type WriteOptions,
+} from './connectors/kafka/write/message-sink.ts';
 import type { Sink } from './runtime/contracts/sink.ts';
 import type { Source } from './runtime/contracts/source.ts';
 import type { Schema } from './runtime/contracts/validated.ts';

@@ -1,9 +1,9 @@
 /// <reference types="node" preserve="true" />
 import { located } from './base/errors.ts';
-import { changeSource } from './connectors/mysql/objects/change-source.ts';
 import type { AnyTables, Change, RowTypes } from './cdc/change.ts';
-import type { SinkChange, TaggedChange as InputChange } from './cdc/input-change.ts';
+import type { TaggedChange as InputChange, SinkChange } from './cdc/input-change.ts';
 import type { Login } from './connectors/mysql/login.ts';
+import { changeSource } from './connectors/mysql/objects/change-source.ts';
 import { type ChangesOptions, readJobOptions } from './connectors/mysql/objects/job-options.ts';
 import { readSinkSettings, type WriteOptions } from './connectors/mysql/write/options.ts';
 import { mysqlSink } from './connectors/mysql/write/sink.ts';

@@ -8,11 +8,11 @@ import type { InitFlags } from './commands/init.ts';
 import type { read } from './commands/read.ts';
 import type { RunFlags } from './commands/run.ts';
 import type { SavepointFlags } from './commands/savepoint.ts';
+import type { SetAsideFlags } from './commands/set-aside.ts';
 import type { StateFlags } from './commands/state.ts';
 import type { VerifyFlags } from './commands/verify.ts';
-import { EXIT_CODES, reportFailure } from './report.ts';
-import type { SetAsideFlags } from './commands/set-aside.ts';
 import type { WatermarkFlags } from './commands/watermark.ts';
+import { EXIT_CODES, reportFailure } from './report.ts';
 
 const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
 

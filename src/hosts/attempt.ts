@@ -1,18 +1,18 @@
 import { within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
-import type { Checkpoint, Cut } from '../runtime/checkpoints/checkpoint.ts';
 import type { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
+import type { Checkpoint, Cut } from '../runtime/checkpoints/checkpoint.ts';
+import { Leader } from '../runtime/checkpoints/leader.ts';
 import { Closer } from '../runtime/closer.ts';
 import { labelOf, nodesOf } from '../runtime/graph.ts';
-import { Leader } from '../runtime/checkpoints/leader.ts';
 import type { Plan } from '../runtime/plan.ts';
+import type { ReplayBuffer } from '../runtime/replay-buffer.ts';
 import type { SavepointDesk } from '../savepoints/desk.ts';
 import type { Backend } from './lanes/backend.ts';
 import { Lanes } from './lanes/lanes.ts';
 import type { Monitor } from './monitor.ts';
 import { type Pace, TimedPace } from './pace.ts';
 import type { LoopClock, Platform } from './platform.ts';
-import type { ReplayBuffer } from '../runtime/replay-buffer.ts';
 
 export interface AttemptSettings {
   readonly checkpointIntervalMs: number;

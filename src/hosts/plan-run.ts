@@ -4,6 +4,7 @@ import { located, unsupported, within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { pathSegment } from '../base/names.ts';
 import { parseInteger } from '../base/units.ts';
+import { awaitedSources } from '../runtime/broadcast-waits.ts';
 import { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
 import { isStateful, labelOf, nodesOf, sinksAfter } from '../runtime/graph.ts';
 import { MAX_LANES, Plan, whySingle } from '../runtime/plan.ts';
@@ -12,7 +13,6 @@ import type { ObjectStore } from '../storage/object-store.ts';
 import { openStore, type S3Options } from '../storage/open-store.ts';
 import { checkRunOptions, type RunOptions, settingsOf } from './run-options.ts';
 import type { RunSettings } from './supervisor.ts';
-import { awaitedSources } from '../runtime/broadcast-waits.ts';
 
 export interface PlannedRun {
   readonly plan: Plan;

@@ -3,12 +3,12 @@ import { fileURLToPath } from 'node:url';
 import { graphOf, isJob, type Job } from '../api/job.ts';
 import { messageOf, TailraceError } from '../base/errors.ts';
 import { SavepointDesk } from '../savepoints/desk.ts';
+import { type JobFile, jobFileAt, systemPlatform } from './lanes/threads.ts';
 import type { Monitor } from './monitor.ts';
 import { adoptSavepoint, planRun } from './plan-run.ts';
 import type { RunOptions } from './run-options.ts';
 import { reportResult, type RunResult } from './run-result.ts';
 import { supervise } from './supervisor.ts';
-import { type JobFile, jobFileAt, systemPlatform } from './lanes/threads.ts';
 
 /** Runs a job, or resumes it from its state. When the promise settles, everything is closed. */
 export function runJob(job: Job, options: RunOptions = {}): Promise<RunResult> {

@@ -1,5 +1,5 @@
-import type { Logger } from '../base/log.ts';
 import { formatCount } from '../base/format.ts';
+import type { Logger } from '../base/log.ts';
 import type { NodeState } from '../runtime/checkpoints/checkpoint.ts';
 import { hasSetAside, SET_ASIDE_FOLDER } from '../runtime/checkpoints/set-aside.ts';
 import type { SmallStore } from '../storage/object-store.ts';

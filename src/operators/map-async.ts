@@ -2,11 +2,11 @@ import { setMaxListeners } from 'node:events';
 import { messageWithCause, TailraceError } from '../base/errors.ts';
 import { formatCount, formatDuration } from '../base/format.ts';
 import { show, userFailure } from '../base/user-code.ts';
-import { type Batch, TRANSACTION_END } from './batch.ts';
-import type { Emission, Lifecycle, Operator, OperatorContext } from './operator.ts';
 import { type Key, type KeyId, keyId } from '../state/keys.ts';
+import { type Batch, TRANSACTION_END } from './batch.ts';
 import { FailedRecords, isRecordsFault } from './failed-records.ts';
-import { StepOutputs } from './step-outputs.js';
+import type { Emission, Lifecycle, Operator, OperatorContext } from './operator.ts';
+import { StepOutputs } from './step-outputs.ts';
 
 export interface AsyncCall {
   /** Aborted when this try times out, or the job fails. Pass it to `fetch` and the like. */

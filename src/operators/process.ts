@@ -1,17 +1,17 @@
 import type { Clock } from '../base/clock.ts';
 import { TailraceError } from '../base/errors.ts';
 import { iterable, settled, show } from '../base/user-code.ts';
+import { type Key, keyId, precedes } from '../state/keys.ts';
 import type { StateDeclaration } from '../state/kinds/declarations.ts';
+import type { TimeToLive } from '../state/kinds/handles.ts';
 import { NO_ENTRY } from '../state/table/entry-trees.ts';
 import { outsideCallback } from '../state/table/key-slots.ts';
-import { type Key, keyId, precedes } from '../state/keys.ts';
 import type { Scope, TableDefinition } from '../state/table/table-definition.ts';
 import type { Table } from '../state/table/table.ts';
+import { FailedRecords } from './failed-records.ts';
 import type { Lifecycle, OperatorContext } from './operator.ts';
 import { type KeySelectors, sided, StatefulOperator } from './stateful.ts';
 import { checkTimer, type Timer, TimerGuard } from './timers.ts';
-import type { TimeToLive } from '../state/kinds/handles.ts';
-import { FailedRecords } from './failed-records.js';
 
 export type Declarations = Readonly<Record<string, StateDeclaration<unknown>>>;
 type Callback<Subject> = (subject: Subject, context: ProcessContext) => unknown;

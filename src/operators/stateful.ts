@@ -1,18 +1,18 @@
 import type { Clock } from '../base/clock.ts';
-import { formatTime } from '../base/format.ts';
 import { sumOf } from '../base/collections.ts';
 import { TailraceError } from '../base/errors.ts';
+import { formatTime } from '../base/format.ts';
 import { show, userFailure } from '../base/user-code.ts';
+import { KeyType } from '../state/key-type.ts';
 import type { Key } from '../state/keys.ts';
 import { LOOKAHEAD, Lookahead, NO_KEY } from '../state/lookahead.ts';
 import { StateStore } from '../state/store.ts';
 import { type Agenda, earliest } from './agenda.ts';
 import { type Batch, EMPTY_BATCH, END, LATE_PORT, TRANSACTION_END } from './batch.ts';
+import { delayNeeded, unboundedLateness, whyLate } from './lateness.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
 import { StepOutputs } from './step-outputs.ts';
 import { Tally } from './tally.ts';
-import { KeyType } from '../state/key-type.ts';
-import { whyLate, unboundedLateness, delayNeeded } from './lateness.ts';
 
 /** For each side of a step, what gives a record's key. Undefined for a side that has none. */
 export type KeySelectors = readonly (((record: never) => Key) | undefined)[];

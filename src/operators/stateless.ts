@@ -4,7 +4,7 @@ import { withRoom } from '../state/table/grow.ts';
 import { type Batch, BatchBuilder, MAIN_PORT, select } from './batch.ts';
 import { FailedRecords, isRecordsFault } from './failed-records.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
-import { StepOutputs } from './step-outputs.js';
+import { StepOutputs } from './step-outputs.ts';
 
 export type RecordFunction = (record: unknown) => unknown;
 

@@ -1,12 +1,12 @@
+import { MAIN_PORT } from '../operators/batch.ts';
+import type { Sieve } from '../operators/cep/sieve.ts';
 import type { Operator, OperatorContext } from '../operators/operator.ts';
 import type { KeySelectors, Progress } from '../operators/stateful.ts';
 import type { TimeSettings } from '../operators/time/event-time.ts';
-import type { Sieve } from '../operators/cep/sieve.ts';
+import type { SourceHead } from '../operators/time/source-head.ts';
 import type { Combiner } from '../operators/window/combiner.ts';
 import type { Sink } from './contracts/sink.ts';
 import type { Source } from './contracts/source.ts';
-import { MAIN_PORT } from '../operators/batch.ts';
-import type { SourceHead } from '../operators/time/source-head.ts';
 
 /** A job as plain data. Every node comes after its inputs. */
 export interface JobGraph {

@@ -6,10 +6,14 @@ import type { HostClock, Operator, OperatorContext, StepContext } from '../opera
 import { StatefulOperator } from '../operators/stateful.ts';
 import { EventTime } from '../operators/time/event-time.ts';
 import { type SourceHead, UNTIMED } from '../operators/time/source-head.ts';
+import { MIXED_KEYS } from '../state/key-type.ts';
 import type { StateStore } from '../state/store.ts';
 import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
 import type { Checkpoint, SetAsideState, SourceState, StepState } from './checkpoints/checkpoint.ts';
+import { SetAsideWriter } from './checkpoints/set-aside.ts';
+import { type AddStateFile, type StateFileReader, StepKeeper, tablesOf } from './checkpoints/step-state.ts';
 import type { Closer } from './closer.ts';
+import type { Crew, SinkWriter } from './contracts/sink.ts';
 import type { Outbox } from './exchange/outbox.ts';
 import type { NodeFigures } from './figures.ts';
 import {
@@ -22,13 +26,9 @@ import {
   unboundedSources,
 } from './graph.ts';
 import type { Plan, Seat } from './plan.ts';
-import type { Crew, SinkWriter } from './contracts/sink.ts';
-import { type AddStateFile, type StateFileReader, StepKeeper, tablesOf } from './checkpoints/step-state.ts';
-import { Task } from './task.ts';
-import { SinkInput } from './sink-input.js';
-import { MIXED_KEYS } from '../state/key-type.ts';
-import { SetAsideWriter } from './checkpoints/set-aside.js';
+import { SinkInput } from './sink-input.ts';
 import type { InputCut } from './source-input.ts';
+import { Task } from './task.ts';
 
 /** What a lane starts from. It is plain data, as it may go to another thread. */
 export interface LaneSetup {

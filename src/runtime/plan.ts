@@ -1,12 +1,12 @@
 import { KEY_GROUPS } from '../state/keys.ts';
 import {
-  nodesAfter,
-  nodesOf,
-  sinksAfter,
   type Edge,
   type GraphNode,
   type JobGraph,
+  nodesAfter,
+  nodesOf,
   type SinkNode,
+  sinksAfter,
   type StepNode,
 } from './graph.ts';
 

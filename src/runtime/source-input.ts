@@ -4,10 +4,10 @@ import type { Opened, SplitNews } from '../operators/time/source-head.ts';
 import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
 import type { SourceState } from './checkpoints/checkpoint.ts';
 import type { Closer } from './closer.ts';
+import { MAIN_SPLIT, type SourceBatch, type SourceContext, type SourceReader } from './contracts/source.ts';
 import type { TableWatch } from './figures.ts';
 import { labelOf, type SourceNode } from './graph.ts';
-import { MAIN_SPLIT, type SourceBatch, type SourceContext, type SourceReader } from './contracts/source.ts';
-import type { ReplayBuffer, HeldPosition, ReadBatch } from './replay-buffer.ts';
+import type { HeldPosition, ReadBatch, ReplayBuffer } from './replay-buffer.ts';
 
 type InputContext = Omit<SourceContext<unknown>, 'positions' | 'reject'> & {
   readonly hasDeadLetters: boolean;

@@ -1,20 +1,20 @@
 import { type Batch, EMPTY_BATCH, MAIN_PORT, oneByOne, REJECTED_PORT } from '../operators/batch.ts';
 import type { Emission, Operator } from '../operators/operator.ts';
-import { piecesOf, type Opened, type SourceHead, type SplitNews } from '../operators/time/source-head.ts';
+import { type MergedInput, mergedMarks } from '../operators/time/merged-marks.ts';
+import { type Opened, piecesOf, type SourceHead, type SplitNews } from '../operators/time/source-head.ts';
+import { acceptTransactions } from '../operators/transactions.ts';
 import { Combined } from '../operators/window/combiner.ts';
 import type { NodeState, StepState } from './checkpoints/checkpoint.ts';
+import type { SetAsideWriter } from './checkpoints/set-aside.ts';
 import type { Parcel, Piece, TaskId } from './exchange/channel.ts';
 import type { Outbox } from './exchange/outbox.ts';
 import { unpack } from './exchange/packing.ts';
 import { Partitioner } from './exchange/partitioner.ts';
-import { sinksAfter, takesMarks, transactionalInputs, type SinkNode, type StepNode } from './graph.ts';
+import { type SinkNode, sinksAfter, type StepNode, takesMarks, transactionalInputs } from './graph.ts';
 import { instanceKey, type Plan, type Route } from './plan.ts';
 import { rejoins } from './rejoining.ts';
-import { TaskMeter } from './task-meter.ts';
-import { mergedMarks, type MergedInput } from '../operators/time/merged-marks.js';
-import { acceptTransactions } from '../operators/transactions.ts';
 import type { SinkInput } from './sink-input.ts';
-import type { SetAsideWriter } from './checkpoints/set-aside.ts';
+import { TaskMeter } from './task-meter.ts';
 
 /** Work that stops only to have something awaited, so that a batch costs no promise unless it must wait. */
 type Work = Iterable<Promise<void>>;

@@ -1,5 +1,5 @@
 /// <reference types="node" preserve="true" />
 export type { StateEntry } from './inspection.ts';
-export { type FeedOptions, type JobTest, testJob, type TestOptions } from './test-job.ts';
 export { checkSink, type SinkContract, type SinkTarget } from './sink-contract.ts';
 export { checkSource, type SourceContract } from './source-contract.ts';
+export { type FeedOptions, type JobTest, testJob, type TestOptions } from './test-job.ts';

@@ -4,26 +4,26 @@ import type { Logger } from '../base/log.ts';
 import { checkOptions } from '../base/options.ts';
 import { type Duration, parseDuration } from '../base/units.ts';
 import { show } from '../base/user-code.ts';
+import { letterOf } from '../operators/dead-letters.ts';
+import type { SetAsideRecord } from '../operators/operator.ts';
 import type { StatefulOperator } from '../operators/stateful.ts';
 import type { SplitNews } from '../operators/time/source-head.ts';
 import { millisecondsOf, type Timestamp } from '../operators/time/timestamps.ts';
 import { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
+import { Leader } from '../runtime/checkpoints/leader.ts';
+import { readSetAside, setAsideNames } from '../runtime/checkpoints/set-aside.ts';
 import { Closer } from '../runtime/closer.ts';
+import type { Sink } from '../runtime/contracts/sink.ts';
 import { type GraphNode, isStateful, type JobGraph, nodesOf } from '../runtime/graph.ts';
 import { Lane, type LaneParts, type TaskHost } from '../runtime/lane.ts';
-import { Leader } from '../runtime/checkpoints/leader.ts';
 import { Plan } from '../runtime/plan.ts';
-import type { Sink } from '../runtime/contracts/sink.ts';
 import type { Task } from '../runtime/task.ts';
-import { copyValue } from '../state/values/copy-value.ts';
 import type { Key } from '../state/keys.ts';
+import { copyValue } from '../state/values/copy-value.ts';
+import { asSourceGives } from './fed-batch.ts';
 import { declaredState, entriesOf, type StateEntry } from './inspection.ts';
 import { MemoryStore } from './memory-store.ts';
 import { RecordingSink } from './recording-sink.ts';
-import { letterOf } from '../operators/dead-letters.ts';
-import type { SetAsideRecord } from '../operators/operator.ts';
-import { setAsideNames, readSetAside } from '../runtime/checkpoints/set-aside.ts';
-import { asSourceGives } from './fed-batch.ts';
 
 export interface TestOptions {
   /** Where the virtual clock starts. Defaults to 0. */

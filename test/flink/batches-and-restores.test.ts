@@ -8,7 +8,10 @@ const OTHER_FEEDINGS: Feeding[] = [{ batchSize: 1 }, { batchSize: 7 }, { batchSi
 /** The end of input empties time windows. Other steps keep their state for a later run. */
 const cleansUp = (step: Step) => 'assigner' in step && isTimeAssigner(step.assigner);
 
-describe.each(Object.entries(CASES))('%s', (_family, cases) => {
+// The order of unordered calls does depend on the batches.
+const FAMILIES = Object.entries(CASES).filter(([, [{ through }]]) => through !== 'unordered');
+
+describe.each(FAMILIES)('%s', (_family, cases) => {
   test('batches of 1, 7 and 1,000 and a restore after every record give the same output and state', async () => {
     for (const testCase of cases.filter((_, index) => index % scaled(3, 1) === 0)) {
       const whole = await runOnTailrace(testCase, { batchSize: 1000 });

@@ -18,7 +18,9 @@ export type TimeAssigner =
   | { kind: 'tumbling'; size: number; offset: number }
   | { kind: 'sliding'; size: number; slide: number; offset: number }
   | { kind: 'session'; gap: number }
-  | { kind: 'dynamic-session' };
+  | { kind: 'dynamic-session' }
+  /** Windows from each multiple of `steps` times `step`, each a step longer. A record whose value is negative has none. */
+  | { kind: 'cumulative'; step: number; steps: number };
 
 export type Assigner = TimeAssigner | { kind: 'count'; size: number; slide?: number } | { kind: 'global' };
 
@@ -70,6 +72,8 @@ export type Step = WindowStep | ProcessStep | { kind: 'reduce' } | JoinStep;
 export interface Case {
   step: Step;
   maxDelay: number;
+  /** What lies between the source and the step: the assigning of times, or calls that end in any order. */
+  through?: 'assignTime' | 'unordered';
   /** In order of arrival. */
   events: Event[];
 }
@@ -214,6 +218,12 @@ function intervalJoin(): Case {
   return twoInputs({ kind: 'interval-join', from, to, fromExclusive: oneIn(3), toExclusive: oneIn(3) });
 }
 
+/** No record is late, since ours may overtake a watermark and Flink's may not. */
+function unordered(): Case {
+  const step = window(pick([tumbling, sliding])(), pick(STATISTICS));
+  return { step, maxDelay: 10, through: 'unordered', events: events(10, ['left']) };
+}
+
 /** For each family, its share of the cases and how to make one. */
 const FAMILIES: Record<string, [number, () => Case]> = {
   'tumbling windows': [4, () => oneInput(window(tumbling()))],
@@ -245,9 +255,25 @@ const FAMILIES: Record<string, [number, () => Case]> = {
   'interval joins': [2, intervalJoin],
   'window joins': [2, () => windowJoin('window-join')],
   'co-groups': [2, () => windowJoin('co-group')],
+  'custom windows': [
+    4,
+    () =>
+      oneInput(
+        pick([window, window, triggered, evicting])({
+          kind: 'cumulative',
+          step: between(1, 6),
+          steps: between(1, 4),
+        }),
+      ),
+  ],
+  'times that are assigned after the source': [
+    2,
+    () => ({ ...oneInput(window(fixedAssigner())), through: 'assignTime' }),
+  ],
+  'unordered calls': [1, unordered],
 };
 
-/** By family: 600 in all, or 6,000 in a soak. */
+/** By family: 469 in all, or 6,700 in a soak. */
 export const CASES: Record<string, Case[]> = Object.fromEntries(
   Object.entries(FAMILIES).map(([family, [share, make]]) => [
     family,

@@ -37,6 +37,8 @@ const MUST_REACH: Record<string, string[]> = {
   'interval joins': ['pair on a bound'],
   'window joins': BOUNDARIES,
   'co-groups': BOUNDARIES,
+  'custom windows': [...BOUNDARIES.filter((it) => it !== 'window across zero'), ...LATENESS],
+  'times that are assigned after the source': ['late output'],
 };
 
 const RECORD_THAT_EQUALS_ITS_SESSION: Case = {

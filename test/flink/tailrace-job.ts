@@ -1,6 +1,8 @@
 // Builds the job of a case with Tailrace's public API. The program in java/ does the same with Flink's.
+import { setImmediate } from 'node:timers/promises';
 import {
   countWindow,
+  customWindows,
   defineJob,
   evictors,
   files,
@@ -34,13 +36,22 @@ type Outputs = Record<string, Stream<object>>;
 type Result = { key: Key; start?: number; end?: number; value: string | number };
 
 /** Its sources are named after `Event.input`, and each sink in `outputs` gets `Seen` records. */
-export function jobOf({ step, maxDelay }: Case): { job: Job; outputs: string[] } {
+export function jobOf({ step, maxDelay, through }: Case): { job: Job; outputs: string[] } {
   let outputs: Outputs = {};
   const job = defineJob('case', (job) => {
-    const input = (name: Event['input']) =>
-      job
-        .from(name, files.read<Event>('unused.jsonl'), { time: (e) => e.time, maxDelay })
-        .keyBy((e) => e.key);
+    const time = { time: (e: Event) => e.time, maxDelay };
+    function input(name: Event['input']) {
+      const source = files.read<Event>('unused.jsonl');
+      const events =
+        through === 'assignTime'
+          ? job.from(name, source).assignTime('times', time)
+          : job.from(name, source, time);
+      const delayed = (e: Event) => (e.gap > 7 ? setImmediate(e) : e);
+      return (through === 'unordered' ? events.mapAsync(delayed, { order: 'none' }) : events).keyBy(
+        (e) => e.key,
+        { mixed: true },
+      );
+    }
     const left = input('left');
     if (isJoin(step)) outputs = { main: join(left, input('right'), step) };
     else if (step.kind === 'window') outputs = window(left, step, 'step');
@@ -147,6 +158,13 @@ function assignerOf<T>(spec: Assigner) {
       return countWindow(spec.size, spec.slide);
     case 'global':
       return globalWindow();
+    case 'cumulative':
+      return customWindows('cumulative', function* (e: T, time) {
+        const size = spec.step * spec.steps;
+        const start = Math.floor(time / size) * size;
+        for (let end = start + size; end > time && (e as Event).value >= 0; end -= spec.step)
+          yield { start, end };
+      });
   }
 }
 

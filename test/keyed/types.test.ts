@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
 import { project, typeErrors } from '../engine/harness.ts';
 
-const FIXTURE = `import { countWindow, defineJob, evictors, files, globalWindow, session, sideOutput, sliding, state, type Stream, triggers, tumbling } from 'tailrace';
+const FIXTURE = `import { testJob } from 'tailrace/testing';
+import { countWindow, customWindows, runJob, defineJob, evictors, files, globalWindow, session, sideOutput, sliding, state, type Stream, triggers, tumbling } from 'tailrace';
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
 const holds = <Expected>() => <Actual>(_: Stream<Actual>) => null as unknown as Same<Actual, Expected>;
@@ -114,7 +115,44 @@ defineJob('typed', (job) => {
   minutes.sum('a', (e) => e.user);
   // @ts-expect-error: timers need keys
   pays.process('p', { onRecord: (_, ctx) => ctx.setTimer(1) });
+
+  const more: true[] = [
+    holds<Pay>()(pays.map((e) => e.cents, { onError: 'deadLetters' }).deadLetters.map((it) => it.record)),
+    holds<string>()(pays.mapAsync(async (e) => e.user, { onError: 'deadLetters', order: (e) => e.user })),
+    holds<Pay>()(byUser.process('p', { onError: 'deadLetters', onRecord() {} }).deadLetters.map((it) => it.record)),
+    holds<Login>()(logins.assignTime('t', { time: (e) => e.city }).rejected),
+    holds<Result<number>>()(byUser.window(customWindows('c', (e, start) => [{ start, end: start + e.cents }])).count('a')),
+    holds<Pay>()(pays.filter((e) => JSON.parse(e.user))),
+    holds<never>()(pays.map((): never => process.exit())),
+  ];
+  const mapped = <Out>(fn: (e: Pay) => Out): Stream<Out> => pays.map(fn);
+  pays.map((e) => JSON.parse(e.user)).to('any', files.write('out'));
+  // @ts-expect-error: only mapAsync waits
+  pays.map(async (e) => e).to('out', files.write('out'));
+  // @ts-expect-error: the same
+  pays.filter(async () => true).to('out', files.write('out'));
+  [tumbling(process.argv[2]!), tumbling(5), sliding('1.5 Hours', '250'), session('30 min')];
+  // @ts-expect-error: no duration
+  tumbling('one minute');
+  // @ts-expect-error: no such unit
+  sliding('1m', '5 fortnights');
+  // @ts-expect-error: the same
+  session('1w');
 });
+
+const declared = defineJob<{ pays: Pay }>('declared', (job) => {
+  // @ts-expect-error: not declared
+  job.from('pay', files.read<Pay>('in'));
+});
+const t = await testJob(declared);
+await t.feed('pays', [{ user: 'a', at: 0, cents: 1, big: 1n }]);
+// @ts-expect-error: no such source
+await t.feed('pay', []);
+// @ts-expect-error: no payment
+await t.feed('pays', [1]);
+await t.restart(declared);
+await runJob(declared);
+await (await testJob(defineJob('open', (job) => job.from('in', files.read('in'))))).feed('any', [1]);
 `;
 
 test('keys, state, outputs and window results are inferred, and mismatches do not compile', async () => {

@@ -30,6 +30,7 @@ export interface Workload {
   readonly events: Splits;
   readonly others: Splits;
   readonly isSinkParallel: boolean;
+  readonly maxDrift: number | undefined;
 }
 
 const MAX_DELAY_MS = 5;
@@ -67,7 +68,7 @@ const SHAPES = {
   broadcast: (events, others) => [
     events
       .keyBy(keyOf)
-      .connect(others().broadcast())
+      .connect(others().broadcast({ wait: false }))
       .process('fees', {
         broadcastState: { fees: state.map<string, Event>() },
         onBroadcast: (fee, ctx) => ctx.broadcastState.fees.set(fee.id, fee),
@@ -76,6 +77,17 @@ const SHAPES = {
           const fees = [...ctx.broadcastState.fees.entries()].filter(([, fee]) => fee.time <= time);
           yield line([ctx.key, time, fees.map(([id]) => id).sort()]);
         },
+      }),
+  ],
+  // Each event must see every fee, since it waits for them.
+  lookup: (events, others) => [
+    events
+      .keyBy(keyOf)
+      .connect(others().broadcast())
+      .process('lookup', {
+        broadcastState: { fees: state.map<string, Event>() },
+        onBroadcast: (fee, ctx) => ctx.broadcastState.fees.set(fee.id, fee),
+        onRecord: ({ id }, ctx) => [line([id, ctx.broadcastState.fees.keys()])],
       }),
   ],
   rebalance(events) {
@@ -133,6 +145,7 @@ export function workloadOf(number: number): Workload {
     events: splitsOf('e', chance.between(2, 4), 12),
     others: splitsOf('o', chance.between(1, 2), 4),
     isSinkParallel: chance.oneIn(2),
+    maxDrift: chance.oneIn(3) ? chance.between(1, 20) : undefined,
   };
 }
 
@@ -141,7 +154,11 @@ export function jobOf(workload: Workload, thread: Thread, target: Target): Job {
   // As in Flink, a record at a session's very end joins it only if it has not fired, so sessions wait 1 ms longer.
   const maxDelay = MAX_DELAY_MS + (workload.shape === 'sessions' ? 1 : 0);
   const from = (job: JobBuilder, id: 'events' | 'others') =>
-    job.from(id, splitSource(thread, workload[id]), { time: ({ time }) => time, maxDelay });
+    job.from(id, splitSource(thread, workload[id]), {
+      time: ({ time }) => time,
+      maxDelay,
+      maxDrift: workload.maxDrift,
+    });
   return defineJob(workload.shape, (job) => {
     const outputs = SHAPES[workload.shape](from(job, 'events'), () => from(job, 'others'));
     for (const [index, lines] of outputs.entries()) {

@@ -1,5 +1,7 @@
+import { refusal } from '../../base/errors.ts';
 import { checkName } from '../../base/names.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
+import { show } from '../../base/user-code.ts';
 import { DEAD_LETTER_PORT, LATE_PORT, REJECTED_PORT } from '../../operators/batch.ts';
 import { MapAsyncOperator } from '../../operators/map-async.ts';
 import {
@@ -7,13 +9,10 @@ import {
   type RecordFunction,
   STATELESS_OPERATORS,
 } from '../../operators/stateless.ts';
-import type { StepNode } from '../../runtime/graph.ts';
+import { AssignTimeOperator } from '../../operators/time/assign-time.ts';
 import type { Sink } from '../../runtime/contracts/sink.ts';
+import type { StepNode } from '../../runtime/graph.ts';
 import type { Key } from '../../state/keys.ts';
-import { edgesOf, type Flow, flowFrom, untimedOf } from './flow.ts';
-import type { GraphBuilder } from './graph-builder.ts';
-import { GraphKeyedStream } from './graph-keyed-stream.ts';
-import { addProcess } from './process-step.ts';
 import type {
   AsyncOptions,
   AsyncTuning,
@@ -24,11 +23,12 @@ import type {
   Stream,
   StreamWithBroadcast,
 } from '../stream.ts';
-import { refusal } from '../../base/errors.ts';
-import { show } from '../../base/user-code.ts';
-import { AssignTimeOperator } from '../../operators/time/assign-time.ts';
 import { type TimeOptions, timeSettings } from '../time-options.ts';
 import { asyncPlan } from './async-plan.ts';
+import { edgesOf, type Flow, flowFrom, untimedOf } from './flow.ts';
+import type { GraphBuilder } from './graph-builder.ts';
+import { GraphKeyedStream } from './graph-keyed-stream.ts';
+import { addProcess } from './process-step.ts';
 
 /** Builds the graph for `Stream`. Only that interface knows the types of records, so results are `never` here. */
 export class GraphStream implements Stream<never> {

@@ -14,11 +14,11 @@ import {
   type Reducer,
   reducerFold,
 } from '../../state/kinds/fold.ts';
+import type { Sided } from '../keyed-stream.ts';
+import type { WindowedPair, WindowedStream, WindowOptions } from '../windowed-stream.ts';
 import { addStatefulStep, type Flow, untimedOf } from './flow.ts';
 import type { GraphKeyedStream } from './graph-keyed-stream.ts';
 import { withLate } from './graph-stream.ts';
-import type { Sided } from '../keyed-stream.ts';
-import type { WindowedPair, WindowedStream, WindowOptions } from '../windowed-stream.ts';
 
 /** Windows over one input or two, checked, and waiting to be told what to compute. */
 export class WindowStep {

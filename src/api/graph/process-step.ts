@@ -1,5 +1,6 @@
 import { checkName } from '../../base/names.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
+import { DEAD_LETTER_PORT } from '../../operators/batch.ts';
 import {
   type Declarations,
   ProcessOperator,
@@ -7,10 +8,9 @@ import {
   STATE_PROPERTIES,
 } from '../../operators/process.ts';
 import type { KeySelectors } from '../../operators/stateful.ts';
+import type { SideOutput } from '../process.ts';
 import { addStatefulStep, type Flow, flowFrom, untimedOf } from './flow.ts';
 import { GraphStream, wantsDeadLetters, withDeadLetters } from './graph-stream.ts';
-import type { SideOutput } from '../process.ts';
-import { DEAD_LETTER_PORT } from '../../operators/batch.js';
 
 type Callback = ProcessPlan['callbacks'][number];
 

@@ -6,6 +6,7 @@ import { literal } from '../../base/user-code.ts';
 import type { SetAsideRecord } from '../../operators/operator.ts';
 import { clearSetAside, readSetAside, setAsideNames } from '../../runtime/checkpoints/set-aside.ts';
 import { requireCheckpoint } from '../../savepoints/take.ts';
+import { withEncodedData } from '../../state/values/stand-ins.ts';
 import { findState } from '../find-state.ts';
 
 export interface SetAsideFlags {
@@ -49,6 +50,6 @@ function lineOf(entry: SetAsideRecord): string {
     return formatLine(entry);
   } catch {
     // JSON cannot hold it, as with a Map or a cycle.
-    return formatLine({ ...entry, record: undefined, text: literal(entry.record) });
+    return formatLine({ ...entry, record: undefined, text: literal(withEncodedData(entry.record)) });
   }
 }

@@ -1,7 +1,8 @@
 import { sumOf } from '../../base/collections.ts';
 import { TailraceError, within } from '../../base/errors.ts';
-import { stderrLogger as log } from '../../base/log.ts';
 import { formatSize } from '../../base/format.ts';
+import { stderrLogger as log } from '../../base/log.ts';
+import { literal } from '../../base/user-code.ts';
 import {
   type Checkpoint,
   sizeOf,
@@ -19,10 +20,10 @@ import { type KeyEntry, savedEntries } from '../../savepoints/key-state.ts';
 import { readSavepoint } from '../../savepoints/savepoint.ts';
 import { requireCheckpoint } from '../../savepoints/take.ts';
 import { type Key, keyId } from '../../state/keys.ts';
+import { withEncodedData } from '../../state/values/stand-ins.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import { printTable } from '../aligned-table.ts';
 import { findState } from '../find-state.ts';
-import { literal } from '../../base/user-code.js';
 
 export interface StateFlags {
   readonly state?: string;
@@ -92,7 +93,7 @@ function keysSpelled(text: string): Key[] {
 
 function cellsOf({ table, value, due }: KeyEntry): string[] {
   const time = due === undefined ? '' : (new Date(due).toJSON() ?? String(due));
-  return [table.name, time, table.kind === 'timer' ? '' : literal(value)];
+  return [table.name, time, table.kind === 'timer' ? '' : literal(withEncodedData(value))];
 }
 
 function stepsOf({ nodes }: Checkpoint): [string, StepState][] {

@@ -1,10 +1,10 @@
 import { setImmediate } from 'node:timers/promises';
+import type { TailraceError } from '../../base/errors.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
 import { type Duration, parseInteger, parseInterval } from '../../base/units.ts';
 import { userFailure } from '../../base/user-code.ts';
-import type { Sink, SinkWriter, WriterContext } from '../../runtime/contracts/sink.ts';
-import type { TailraceError } from '../../base/errors.ts';
 import { pause } from '../../base/waiting.ts';
+import type { Sink, SinkWriter, WriterContext } from '../../runtime/contracts/sink.ts';
 import { digestOf } from '../../state/values/digest.ts';
 
 export interface BatchContext {

@@ -5,9 +5,9 @@ import { BATCH_RECORDS } from '../../operators/batch.ts';
 import { type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
 import { MAIN_SPLIT, type Source } from '../../runtime/contracts/source.ts';
 import { maybeValidated, type Schema } from '../../runtime/contracts/validated.ts';
-import { iteratorSource } from './iterator-source.ts';
 import { digestOf, hasDigest } from '../../state/values/digest.ts';
 import { hasInspectDigest } from '../../state/values/inspect-digest.ts';
+import { iteratorSource } from './iterator-source.ts';
 
 type Items<T> = Iterable<T> | AsyncIterable<T>;
 

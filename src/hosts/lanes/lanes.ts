@@ -1,15 +1,15 @@
 import { TailraceError } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
 import type { CheckpointLog } from '../../runtime/checkpoints/checkpoint-log.ts';
+import type { Crew, Errand } from '../../runtime/contracts/sink.ts';
 import type { NodeFigures } from '../../runtime/figures.ts';
 import type { Plan } from '../../runtime/plan.ts';
-import type { Crew, Errand } from '../../runtime/contracts/sink.ts';
+import type { ReplayBuffer } from '../../runtime/replay-buffer.ts';
+import type { Platform, Workers } from '../platform.ts';
 import { type LaneExchange, LaneRunner } from './lane-runner.ts';
 import { type Caller, directly, Peer } from './peer.ts';
-import type { Platform, Workers } from '../platform.ts';
 import { receivedError } from './sent-error.ts';
 import type { LaneServices, LeaderServices, WorkerServices } from './serve-lane.ts';
-import type { ReplayBuffer } from '../../runtime/replay-buffer.ts';
 import { isAligned } from './source-control.ts';
 
 /** What the lanes need of their attempt. */

@@ -1,10 +1,10 @@
-import type { Plan } from '../../runtime/plan.ts';
-import type { Errand } from '../../runtime/contracts/sink.ts';
 import type { StateFileReader } from '../../runtime/checkpoints/step-state.ts';
+import type { Errand } from '../../runtime/contracts/sink.ts';
+import type { Plan } from '../../runtime/plan.ts';
+import type { Platform, Port } from '../platform.ts';
 import { Errands } from './errands.ts';
 import { type LaneExchange, LaneRunner, type LaneSurroundings } from './lane-runner.ts';
 import { type Caller, directly, Peer } from './peer.ts';
-import type { Platform, Port } from '../platform.ts';
 import { type SentError, sentError } from './sent-error.ts';
 
 /** What the leader does for a worker. */

@@ -1,8 +1,8 @@
 import type { Clock } from '../../base/clock.ts';
 import { TailraceError } from '../../base/errors.ts';
 import { show } from '../../base/user-code.ts';
-import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
 import { NO_KEY } from '../../state/lookahead.ts';
+import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
 import type { Table } from '../../state/table/table.ts';
 import { END, MAIN_PORT } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';

@@ -1,6 +1,7 @@
-import { formatTime } from '../../base/format.ts';
 import { TailraceError } from '../../base/errors.ts';
+import { formatTime } from '../../base/format.ts';
 import type { TimeReader } from '../../base/time-text.ts';
+import { MILLIS_PER_DAY } from '../../base/time-units.ts';
 import { show, userFailure } from '../../base/user-code.ts';
 import {
   type Batch,
@@ -25,7 +26,6 @@ import {
 } from './source-head.ts';
 import { millisecondsOf } from './timestamps.ts';
 import { type GateInput, WatermarkGate } from './watermark-gate.ts';
-import { MILLIS_PER_DAY } from '../../base/time-units.js';
 
 /** Limits that are off are `Infinity`. */
 export interface TimeSettings {

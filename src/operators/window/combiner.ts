@@ -1,9 +1,9 @@
-import type { Fold } from '../../state/kinds/fold.ts';
 import { keptKey, type Key, keyId } from '../../state/keys.ts';
+import type { Fold } from '../../state/kinds/fold.ts';
 import { SlotIndex } from '../../state/table/slot-index.ts';
 import { END } from '../batch.ts';
 import type { Progress } from '../stateful.ts';
-import { isGrid, type Grid } from './assigners.ts';
+import { type Grid, isGrid } from './assigners.ts';
 import type { WindowPlan } from './window-step.ts';
 
 /** Some records of one key and pane, folded by the thread that had them. */

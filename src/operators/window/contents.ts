@@ -1,12 +1,12 @@
 import { TailraceError } from '../../base/errors.ts';
 import { settled, show } from '../../base/user-code.ts';
-import { copyValue } from '../../state/values/copy-value.ts';
-import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
+import type { KeyId } from '../../state/keys.ts';
 import { type Fold, foldInto } from '../../state/kinds/fold.ts';
 import type { StateStore } from '../../state/store.ts';
+import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
 import type { Table } from '../../state/table/table.ts';
+import { copyValue } from '../../state/values/copy-value.ts';
 import type { Evictor, TimedRecord } from './evictors.ts';
-import type { KeyId } from '../../state/keys.ts';
 
 /** What the windows of a step hold, each under its namespace. A window that is empty has no entry. */
 export interface Contents {

@@ -1,14 +1,14 @@
 import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
+import type { SavedTable } from '../../state/table/table-definition.ts';
 import type { Table } from '../../state/table/table.ts';
 import { END } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';
-import { isGrid, type Grid } from './assigners.ts';
+import { type Progress, sided } from '../stateful.ts';
+import { type Grid, isGrid } from './assigners.ts';
+import { CONTENTS_TABLE } from './contents.ts';
+import { createPanes, type Panes } from './panes.ts';
 import { dueTime } from './trigger-runner.ts';
 import { type WindowPlan, WindowStepOperator } from './window-step.ts';
-import type { SavedTable } from '../../state/table/table-definition.ts';
-import { type Progress, sided } from '../stateful.ts';
-import { CONTENTS_TABLE } from './contents.ts';
-import { type Panes, createPanes } from './panes.ts';
 
 /** Whether `PaneOperator` can run these windows. */
 export function sharesPanes(

@@ -1,13 +1,13 @@
 import type { Clock } from '../../base/clock.ts';
 import { TailraceError } from '../../base/errors.ts';
 import { settled, show } from '../../base/user-code.ts';
-import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
 import type { Key, KeyId } from '../../state/keys.ts';
+import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
 import type { Table } from '../../state/table/table.ts';
 import type { StatefulOperator } from '../stateful.ts';
 import { checkTimer, TimerGuard } from '../timers.ts';
-import type { Trigger, TriggerAction, TriggerContext } from './triggers.ts';
 import type { WindowBounds } from './assigners.ts';
+import type { Trigger, TriggerAction, TriggerContext } from './triggers.ts';
 
 /** What a trigger needs from the step whose windows it rules. */
 export interface TriggerOwner {

@@ -1,4 +1,4 @@
-import { formatTime } from '../../base/format.js';
+import { formatTime } from '../../base/format.ts';
 import type { Fold } from '../../state/kinds/fold.ts';
 import { END } from '../batch.ts';
 import type { OperatorContext } from '../operator.ts';

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { TailraceError } from '../../base/errors.ts';
 import type { SmallStore } from '../../storage/object-store.ts';
-import { type Checkpoint, claimedNodes, type Cut, type NodeState, stateFilesOf } from './checkpoint.ts';
 import type { JobGraph } from '../graph.ts';
+import { type Checkpoint, claimedNodes, type Cut, type NodeState, stateFilesOf } from './checkpoint.ts';
 import {
   checkpointIdOf,
   checkpointIds,

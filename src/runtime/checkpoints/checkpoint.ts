@@ -2,9 +2,9 @@ import { sumOf } from '../../base/collections.ts';
 import { TailraceError } from '../../base/errors.ts';
 import type { Progress } from '../../operators/stateful.ts';
 import type { SavedTime } from '../../operators/time/event-time.ts';
-import { OR_DROP, type SavedTable } from '../../state/table/table-definition.ts';
 import { KEY_GROUPS } from '../../state/keys.ts';
-import { isStateful, type GraphNode, type JobGraph } from '../graph.ts';
+import { OR_DROP, type SavedTable } from '../../state/table/table-definition.ts';
+import { type GraphNode, isStateful, type JobGraph } from '../graph.ts';
 import type { GroupRange } from '../plan.ts';
 import { seal, unseal } from './sealed-file.ts';
 

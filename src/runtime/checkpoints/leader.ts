@@ -2,6 +2,12 @@ import { groupBy, sumOf } from '../../base/collections.ts';
 import { within } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
 import type { SavedTime } from '../../operators/time/event-time.ts';
+import type { Closer } from '../closer.ts';
+import type { Crew } from '../contracts/sink.ts';
+import { nodesOf } from '../graph.ts';
+import type { LaneParts, LaneSetup, NodePart, Published } from '../lane.ts';
+import type { Plan } from '../plan.ts';
+import type { CheckpointLog } from './checkpoint-log.ts';
 import type {
   Checkpoint,
   Cut,
@@ -11,16 +17,10 @@ import type {
   SourceState,
   StepState,
 } from './checkpoint.ts';
-import type { CheckpointLog } from './checkpoint-log.ts';
-import type { Closer } from '../closer.ts';
 import { Coordinator } from './coordinator.ts';
-import { nodesOf } from '../graph.ts';
-import type { LaneParts, LaneSetup, NodePart, Published } from '../lane.ts';
-import type { Plan } from '../plan.ts';
 import { Publisher } from './publisher.ts';
-import type { Crew } from '../contracts/sink.ts';
+import { publishSetAside } from './set-aside.ts';
 import { joinProgress } from './step-state.ts';
-import { publishSetAside } from './set-aside.js';
 
 export interface LeaderHost {
   readonly closer: Closer;

@@ -1,11 +1,11 @@
 import { groupBy, sumOf } from '../../base/collections.ts';
 import type { Progress } from '../../operators/stateful.ts';
+import { joinKeyTypes } from '../../state/key-type.ts';
 import type { StatePart, StateStore } from '../../state/store.ts';
 import type { SavedTable } from '../../state/table/table-definition.ts';
-import { damaged, type Share, type StateFile, type StepState } from './checkpoint.ts';
 import type { GroupRange } from '../plan.ts';
+import { damaged, type Share, type StateFile, type StepState } from './checkpoint.ts';
 import { checksumOf, isWhole, seal, unseal } from './sealed-file.ts';
-import { joinKeyTypes } from '../../state/key-type.ts';
 
 // Version 1 is a map, so it has each key group once. Before version 3, only numbers are saved as columns, and
 // partial matches never as text.

@@ -1,5 +1,7 @@
+import { checkClock, type Clock } from '../../base/clock.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
 import { type Duration, parseDuration } from '../../base/units.ts';
+import type { Key } from '../keys.ts';
 import { type Aggregate, aggregateFold, type Reducer, reducerFold } from './fold.ts';
 import {
   type Backing,
@@ -14,8 +16,6 @@ import {
   type ValueState,
 } from './handles.ts';
 import { type Migration, migrationOf, type Versioned } from './migration.ts';
-import type { Key } from '../keys.ts';
-import { type Clock, checkClock } from '../../base/clock.ts';
 
 export interface StateOptions<T = unknown> extends Versioned<T> {
   /** How long after its last write a value, list item or map entry is removed. */

@@ -1,11 +1,11 @@
 import { TailraceError } from '../../base/errors.ts';
 import { checkFunction } from '../../base/options.ts';
 import { settled } from '../../base/user-code.ts';
-import { copyValue } from '../values/copy-value.ts';
-import { type Entry, NO_ENTRY } from '../table/entry-trees.ts';
-import { type Migration, migrationOf, type Versioned } from './migration.ts';
-import type { Table } from '../table/table.ts';
 import type { KeyId } from '../keys.ts';
+import { type Entry, NO_ENTRY } from '../table/entry-trees.ts';
+import type { Table } from '../table/table.ts';
+import { copyValue } from '../values/copy-value.ts';
+import { type Migration, migrationOf, type Versioned } from './migration.ts';
 
 /** Folds records into an accumulator. `add` and `merge` may change their first argument, and return it. */
 export interface Aggregate<In, Accumulator, Out = Accumulator> extends Versioned<NoInfer<Accumulator>> {

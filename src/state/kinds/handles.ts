@@ -1,9 +1,9 @@
-import { settled } from '../../base/user-code.ts';
-import { type Entry, NO_ENTRY } from '../table/entry-trees.ts';
-import { type Fold, foldInto } from './fold.ts';
-import { keptKey, type Key, keyId } from '../keys.ts';
-import type { Table } from '../table/table.ts';
 import type { Clock } from '../../base/clock.ts';
+import { settled } from '../../base/user-code.ts';
+import { keptKey, type Key, keyId } from '../keys.ts';
+import { type Entry, NO_ENTRY } from '../table/entry-trees.ts';
+import type { Table } from '../table/table.ts';
+import { type Fold, foldInto } from './fold.ts';
 
 /** An object that `get` returns may be changed in place, until the callback returns. */
 export interface ValueState<T, Absent = undefined> {

@@ -1,5 +1,7 @@
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
 import org.apache.flink.api.common.eventtime.BoundedOutOfOrdernessWatermarks;
 import org.apache.flink.api.common.eventtime.WatermarkOutput;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
@@ -7,9 +9,12 @@ import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.configuration.GlobalConfiguration;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.flink.streaming.api.datastream.AsyncDataStream;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.datastream.SingleOutputStreamOperator;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import org.apache.flink.streaming.api.functions.async.AsyncFunction;
+import org.apache.flink.streaming.api.functions.async.ResultFuture;
 
 /** Reads the cases of cases.ts from standard input, runs them, and prints a line of JSON for each. */
 public final class Oracle {
@@ -67,7 +72,17 @@ public final class Oracle {
                 onPeriodicEmit(output);
               }
             };
-    return env.fromData(events, Types.POJO(Event.class))
-        .assignTimestampsAndWatermarks(afterEachRecord.withTimestampAssigner((event, unset) -> event.time));
+    DataStream<Event> timed =
+        env.fromData(events, Types.POJO(Event.class))
+            .assignTimestampsAndWatermarks(afterEachRecord.withTimestampAssigner((event, unset) -> event.time));
+    if (!testCase.path("through").asText().equals("unordered")) return timed;
+    return AsyncDataStream.unorderedWait(timed, new Later(), 10, TimeUnit.MINUTES);
+  }
+
+  private static final class Later implements AsyncFunction<Event, Event> {
+    @Override
+    public void asyncInvoke(Event event, ResultFuture<Event> result) {
+      CompletableFuture.runAsync(() -> result.complete(List.of(event)));
+    }
   }
 }

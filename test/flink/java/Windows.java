@@ -54,6 +54,7 @@ final class Windows {
               SlidingEventTimeWindows.of(millis(spec, "size"), millis(spec, "slide"), millis(spec, "offset"));
           case "session" -> EventTimeSessionWindows.withGap(millis(spec, "gap"));
           case "dynamic-session" -> EventTimeSessionWindows.<Event>withDynamicGap(event -> event.gap);
+          case "cumulative" -> new Cumulative(spec.get("step").asLong(), spec.get("steps").asLong());
           case "global" -> GlobalWindows.create();
           default -> throw new IllegalArgumentException(spec.toString());
         };

@@ -1,9 +1,9 @@
 import { type ChangeBatch, DELETE, type Origin, UPDATE_BEFORE } from '../../../cdc/change-batch.ts';
+import type { Change } from '../../../cdc/change.ts';
 import { displayName, type TableSchema } from '../../../cdc/schema.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { cellReader, type ReadCell } from './cells.ts';
-import type { Change } from '../../../cdc/change.ts';
 
 /** Objects take many times the memory of their columns, so only this many are made at once. */
 const PIECE_CHANGES = 4096;

@@ -1,11 +1,11 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
-import type { Change } from '../../../cdc/change.ts';
 import { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { Change } from '../../../cdc/change.ts';
 import { displayName, type Finding } from '../../../cdc/schema.ts';
 import type { ChangeEvent } from '../../../cdc/table-event.ts';
-import type { TableWatch } from '../../../runtime/figures.ts';
 import type { Source, SourceBatch, SourceReader } from '../../../runtime/contracts/source.ts';
+import type { TableWatch } from '../../../runtime/figures.ts';
 import { checkSource } from '../check/check.ts';
 import type { MySqlOptions } from '../options.ts';
 import { type BatchReader, openBatchReader } from '../read/batch-reader.ts';

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { TailraceError } from '../../../../base/errors.ts';
 import { show } from '../../../../base/user-code.ts';
+import { Bell } from '../../../../base/waiting.ts';
 import { readOnce } from '../../../../runtime/contracts/read-once.ts';
 import type { Source, SourceContext } from '../../../../runtime/contracts/source.ts';
 import type { ReadSettings } from '../options.ts';
@@ -9,7 +10,6 @@ import { START } from '../position.ts';
 import { RecordReader, type Step } from '../record-reader.ts';
 import { Backlog } from '../text/backlog.ts';
 import { Content } from '../text/content.ts';
-import { Bell } from '../../../../base/waiting.js';
 
 /** Empty until the step has ended. */
 interface Outcome {

@@ -2,7 +2,7 @@ import { type ColumnVector, NULL_ELEMENT } from '../../../../cdc/column-vector.t
 import { geometryBytes } from '../../../../cdc/input-change.ts';
 import type { ColumnType } from '../../../../cdc/schema.ts';
 import { shortestFloat } from '../../../../cdc/shortest-float.ts';
-import { writeDate, timestampWriter, timeWriter } from './write-times.ts';
+import { timestampWriter, timeWriter, writeDate } from './write-times.ts';
 
 /** Adds a value that is not null. If the column cannot hold it exactly, it returns the remedy instead. */
 export type WriteCell = (vector: ColumnVector, value: unknown) => string | void;
