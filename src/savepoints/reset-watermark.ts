@@ -38,9 +38,13 @@ function movedBack(node: NodeState, time: number): NodeState {
     return { ...node, time: { ...node.time, watermark: back(node.time.watermark), splits: new Map(splits) } };
   }
   if (node.kind !== 'step') return node;
-  const { watermark, latest, closedThrough } = node.progress;
+  const { watermark, latest, closedThrough, closedEarly } = node.progress;
+  const isPlausible = (end: number): boolean => end <= latestPlausibleTime();
   // Windows that have fired stay closed, since a second result would have only a part of their records.
-  const closed = closedThrough! > latestPlausibleTime() && { closedThrough: time };
+  const closed = closedEarly && {
+    closedThrough: isPlausible(closedThrough!) ? closedThrough : time,
+    closedEarly: closedEarly.filter(isPlausible),
+  };
   return {
     ...node,
     progress: { ...node.progress, watermark: back(watermark), latest: Math.min(latest, time + 1), ...closed },
