@@ -57,3 +57,4 @@ export type { Aggregate } from './state/kinds/fold.ts';
 export type { FoldingState, ListState, MapState, ValueState } from './state/kinds/handles.ts';
 export type { Key } from './state/keys.ts';
 export type { S3Options } from './storage/open-store.ts';
+export type * from './inferred-types.ts';

@@ -20,6 +20,13 @@ import type { Source } from './runtime/contracts/source.ts';
 import type { Schema } from './runtime/contracts/validated.ts';
 
 export type { Change, ClusterOptions, KafkaMessage, RefusedMessage, Truncation };
+// The compiler must be able to name these in the declarations of a user's module.
+export type { AnyTables, RowTypes } from './cdc/change.ts';
+export type { DebeziumOptions } from './connectors/kafka/debezium/change-source.ts';
+export type { Compression, Sasl } from './connectors/kafka/options.ts';
+export type { Format, Formatted } from './connectors/kafka/read/formats.ts';
+export type { ReadOptions } from './connectors/kafka/read/message-source.ts';
+export type { WriteOptions } from './connectors/kafka/write/message-sink.ts';
 
 /** `Options` with some of them narrowed. */
 type With<Options, Narrowed> = Omit<Options, keyof Narrowed> & Narrowed;
@@ -40,7 +47,7 @@ type ValueOf<Value, ValueFormat> = NoInfer<unknown extends Value ? Formatted<Val
 /** `Key` is what a function in `keyFormat` returns, if there is one. */
 type KeyOf<KeyFormat, Key> = NoInfer<[Key] extends [never] ? Formatted<KeyFormat> : Key>;
 
-interface Kafka {
+export interface Kafka {
   /**
    * The committed messages of topics, each exactly once, and in order within a partition. Values have the type of
    * the `schema`, or else `Value`, which is not checked.

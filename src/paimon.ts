@@ -14,6 +14,8 @@ import type { Sink } from './runtime/contracts/sink.ts';
 import type { Source } from './runtime/contracts/source.ts';
 
 export type { Change, Columns, InputChange, InputRow, RowOf };
+// The compiler must be able to name these in the declarations of a user's module.
+export type { ReadOptions, WriteOptions } from './connectors/paimon/jobs/job-options.ts';
 
 export const paimon = {
   /**

@@ -6,7 +6,7 @@ import type { None } from './process.ts';
 import type { StreamWithLate, Stream } from './stream.ts';
 
 /** What the types know of a step. Events may be arrays or undefined themselves, so it cannot be read off a match. */
-interface Slot<Event, Many extends boolean, Optional extends boolean> {
+export interface Slot<Event, Many extends boolean, Optional extends boolean> {
   event: Event;
   many: Many;
   optional: Optional;
@@ -53,7 +53,7 @@ type Unused<Name extends string, Used> = string extends Name | Used
  * Adds a step or a group. `Outer` is the steps before the enclosing group, `Steps` those before this in the
  * same group, and `Used` every name so far.
  */
-interface AddStep<T, Outer, Steps, Used extends string> {
+export interface AddStep<T, Outer, Steps, Used extends string> {
   <Name extends string, Event extends T>(
     name: Name & Unused<Name, Used>,
     condition: (event: T, matched: Matched<Outer & Steps & Own<T, Name>>) => event is Event,
@@ -81,7 +81,7 @@ export interface Finished<Steps, Used extends string> {
   readonly types?: { steps: Steps; used: Used };
 }
 
-interface Sequence<T, Outer, Steps, Used extends string> extends Finished<Steps, Used> {
+export interface Sequence<T, Outer, Steps, Used extends string> extends Finished<Steps, Used> {
   /** The very next event. */
   readonly next: AddStep<T, Outer, Steps, Used>;
   /** The first later event that fits. */
@@ -96,13 +96,18 @@ interface Sequence<T, Outer, Steps, Used extends string> extends Finished<Steps,
   within(duration: Duration, options?: { readonly since?: 'first' | 'previous' }): this;
 }
 
-interface LoopOptions {
+export interface LoopOptions {
   /** The wait between one round and the next is less than this. */
   readonly within?: Duration;
 }
 
 /** A pattern whose last step or group, `Last`, can still be qualified. */
-interface Pattern<T, Outer, Steps, Last, Used extends string> extends Sequence<T, Outer, Steps & Last, Used> {
+export interface Pattern<T, Outer, Steps, Last, Used extends string> extends Sequence<
+  T,
+  Outer,
+  Steps & Last,
+  Used
+> {
   oneOrMore(options?: LoopOptions): Pattern<T, Outer, Steps, Looped<Last>, Used>;
   timesOrMore(least: number, options?: LoopOptions): Pattern<T, Outer, Steps, Looped<Last>, Used>;
   times(count: number, options?: LoopOptions): Pattern<T, Outer, Steps, Looped<Last>, Used>;

@@ -18,7 +18,7 @@ export interface BatchContext {
   readonly signal: AbortSignal;
 }
 
-interface BatchOptions {
+export interface BatchOptions {
   /** The most records in a batch. Defaults to 1,000. */
   readonly maxRecords?: number;
   /** The longest that a record waits for its batch to fill. Defaults to `'1s'`. */

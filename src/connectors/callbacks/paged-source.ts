@@ -9,7 +9,7 @@ import { MAIN_SPLIT, type Source } from '../../runtime/contracts/source.ts';
 import { maybeValidated, type Schema } from '../../runtime/contracts/validated.ts';
 import { copyValue } from '../../state/values/copy-value.ts';
 
-interface Page<T, Cursor> {
+export interface Page<T, Cursor> {
   readonly records: readonly T[];
   /** Where the next page begins. Records without one are the last there will ever be. */
   readonly cursor?: Cursor | null;
@@ -23,7 +23,7 @@ type Load<T, Cursor> = (
   call: { readonly signal: AbortSignal },
 ) => Page<T, Cursor> | PromiseLike<Page<T, Cursor>>;
 
-interface PagedOptions {
+export interface PagedOptions {
   /** Asks again after this long when there is no more. Without it, the source ends there, and a later run goes on. */
   readonly poll?: Duration;
 }

@@ -9,7 +9,7 @@ export type Compression = (typeof COMPRESSIONS)[number];
 
 type Pem = string | Uint8Array;
 
-interface Sasl {
+export interface Sasl {
   readonly mechanism: (typeof MECHANISMS)[number];
   readonly username: string;
   readonly password: string;

@@ -10,7 +10,7 @@ import { cellMakerOf, type ParquetType, TYPE_NAMES } from './formats/parquet-typ
 /** A local folder, `s3://bucket/folder`, `'-'` for standard output, or a stream. */
 export type WriteTarget = string | NodeJS.WritableStream;
 
-interface PlacementOptions<T> {
+export interface PlacementOptions<T> {
   /** Lets a part span checkpoints, until it reaches one of these limits. */
   readonly roll?: {
     /** The most that a part holds: `'128mb'`, or a number of bytes. */
@@ -23,12 +23,12 @@ interface PlacementOptions<T> {
   readonly s3?: S3Options;
 }
 
-interface JsonLinesOptions {
+export interface JsonLinesOptions {
   readonly format?: 'jsonl';
   readonly gzip?: boolean;
 }
 
-interface CsvOptions {
+export interface CsvOptions {
   readonly format: 'csv';
   readonly gzip?: boolean;
   /** Defaults to the fields of the first record. */
@@ -38,7 +38,7 @@ interface CsvOptions {
   readonly spreadsheet?: boolean;
 }
 
-interface ParquetOptions {
+export interface ParquetOptions {
   readonly format: 'parquet';
   /** Defaults to the fields of the first record, with the types of their values. */
   readonly columns?: Readonly<Record<string, ParquetType>>;

@@ -13,7 +13,7 @@ export type ChangesOptions<Tables extends RowTypes<Tables> = AnyTables> = Select
 
 type Without<Options> = { readonly [Name in keyof Options]?: undefined };
 
-interface Selection<Table> {
+export interface Selection<Table> {
   /** Each is `database.table`, or an expression that such names are tested against. */
   readonly tables: readonly (Table | RegExp)[];
   readonly excludeTables?: readonly (string | RegExp)[];
@@ -21,7 +21,7 @@ interface Selection<Table> {
   readonly bytesColumns?: readonly (string | RegExp)[];
 }
 
-interface Server extends Login {
+export interface Server extends Login {
   /** The id as a replica. Defaults to a random one. */
   readonly serverId?: number;
   /** Reconnections in a row, before the job restarts from its checkpoint. Defaults to 3. */
@@ -32,7 +32,7 @@ interface Server extends Login {
   readonly chunkRows?: number;
 }
 
-interface Archive {
+export interface Archive {
   /** A folder of binlog files, to read in place of a server. */
   readonly archive: string;
 }

@@ -1,7 +1,7 @@
 import { TailraceError } from '../../../../base/errors.ts';
 import { show } from '../../../../base/user-code.ts';
 
-interface CellValues {
+export interface CellValues {
   string: string;
   number: number;
   bigint: bigint;
