@@ -4,6 +4,7 @@ import tseslint from 'typescript-eslint';
 
 /** The parts of src/, lowest first. A folder imports only from itself and from those before it. */
 const LAYERS = [
+  'commonjs',
   'base',
   'storage',
   'state',
@@ -58,6 +59,11 @@ export default [
   js.configs.recommended,
   ...tseslint.configs.recommended,
   { languageOptions: { globals: Object.fromEntries(nodeGlobals.map((name) => [name, 'readonly'])) } },
+  {
+    // A user's CommonJS files, with the globals of Jest.
+    files: ['test/install/commonjs/*.js'],
+    rules: { 'no-undef': 'off', '@typescript-eslint/no-require-imports': 'off' },
+  },
   {
     files: ['src/**/*.{ts,tsx}'],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },

@@ -1,8 +1,9 @@
 // Installs the dependencies and compiles src/ to dist/, each only when it is out of date.
 import { spawnSync } from 'node:child_process';
-import { chmodSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { chmodSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { undoGlobalLink } from './undo-global-link.mjs';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
@@ -12,16 +13,7 @@ function run(command, args, options) {
   if (status !== 0) process.exit(status ?? 1);
 }
 
-/** Removes the declarations that no entry point leads to, which are most of them. */
-function pruneDeclarations() {
-  const { exports } = JSON.parse(readFileSync('package.json', 'utf8'));
-  const reached = new Set(Object.values(exports).flatMap(({ types }) => (types ? [join(types)] : [])));
-  for (const file of reached)
-    for (const [, target] of readFileSync(file, 'utf8').matchAll(/(?:from |import\(?) ?['"](\..*?)\.ts['"]/g))
-      reached.add(join(dirname(file), `${target}.d.ts`));
-  for (const file of readdirSync('dist', { recursive: true }).map((name) => join('dist', name)))
-    if (file.endsWith('.d.ts') && !reached.has(file)) rmSync(file);
-}
+if (process.argv.includes('--installed')) undoGlobalLink();
 
 const TSC = 'node_modules/typescript/bin/tsc';
 
@@ -34,19 +26,21 @@ const installed = process.argv.includes('--installed')
 const CLEAN_INSTALL = ['ci', '--include=dev', '--ignore-scripts', '--no-global', '--no-dry-run'];
 if (!installed) run('npm', CLEAN_INSTALL, { shell: process.platform === 'win32' });
 
+const ENTRY_POINTS = ['index', 'mysql', 'paimon', 'kafka', 'testing/index'];
+const COMMONJS = 'dist/commonjs';
 const STAMP = 'dist/.built';
 const inputs = [
   'tsconfig.json',
-  'scripts/build.mjs',
-  'scripts/bundle.mjs',
+  ...['build', 'bundle', 'bundle-commonjs', 'declarations'].map((name) => `scripts/${name}.mjs`),
   'src',
   ...readdirSync('src', { recursive: true }).map((name) => join('src', name)),
 ];
 if (process.argv.includes('--force') || inputs.some((path) => changedAt(path) > changedAt(STAMP))) {
   rmSync('dist', { recursive: true, force: true });
-  run(process.execPath, [TSC, '--emitDeclarationOnly']);
-  pruneDeclarations();
-  await (await import('./bundle.mjs')).bundle();
+  run(process.execPath, [TSC, '--emitDeclarationOnly', '--outDir', COMMONJS]);
+  (await import('./declarations.mjs')).arrangeDeclarations(ENTRY_POINTS, COMMONJS);
+  await (await import('./bundle.mjs')).bundle(ENTRY_POINTS);
+  await (await import('./bundle-commonjs.mjs')).bundleCommonJs(ENTRY_POINTS, COMMONJS);
   chmodSync('dist/cli/main.js', 0o755);
   writeFileSync(STAMP, '');
 }

@@ -3,18 +3,18 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { build } from 'rolldown';
 
-const ENTRIES = [
-  ...['index', 'mysql', 'paimon', 'kafka', 'testing/index', 'cli/main'],
+const OTHER_ENTRIES = [
+  'cli/main',
   // Threads and Flink's children load these by their paths.
   ...['worker', 'flink-child', 'connectors/paimon/threads/errands'],
   // So do the jobs of some tests.
   ...['cdc/change-batch', 'connectors/paimon/sink', 'hosts/flink/child/channel'],
 ];
 
-export async function bundle() {
+export async function bundle(entryPoints) {
   await bundlePage();
   await build({
-    input: Object.fromEntries(ENTRIES.map((name) => [name, `src/${name}.ts`])),
+    input: Object.fromEntries([...entryPoints, ...OTHER_ENTRIES].map((name) => [name, `src/${name}.ts`])),
     platform: 'node',
     external: (id, importer) => importer !== undefined && !id.startsWith('.') && !path.isAbsolute(id),
     preserveEntrySignatures: 'strict',

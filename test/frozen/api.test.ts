@@ -4,6 +4,7 @@ import { CompilerState, Extractor, ExtractorConfig } from '@microsoft/api-extrac
 import { expect, test } from 'vitest';
 import { runCli } from '../support/cli.ts';
 import { ROOT, tempFolder } from '../support/workspace.ts';
+import { ENTRY_POINTS } from './entry-points.ts';
 
 const readJson = (file: string) => JSON.parse(fs.readFileSync(path.join(ROOT, file), 'utf8'));
 
@@ -13,18 +14,14 @@ const matchesReport = (lines: string[], name: string) =>
     .toMatchFileSnapshot(path.join(ROOT, 'api', name));
 
 test('each entry point has the types of its report', async () => {
-  const entries = Object.entries<{ types?: string }>(readJson('package.json').exports).flatMap(
-    ([subpath, { types }]) =>
-      types ? [{ name: subpath.slice(2) || 'index', file: path.join(ROOT, types) }] : [],
-  );
   const folder = tempFolder();
   const compilerOptions = { module: 'nodenext', lib: ['es2023'], types: ['node'], skipLibCheck: true };
-  const configs = entries.map(({ name, file }) =>
+  const configs = ENTRY_POINTS.map(({ name, file }) =>
     ExtractorConfig.prepare({
       configObject: {
         projectFolder: ROOT,
         mainEntryPointFilePath: file,
-        compiler: { overrideTsconfig: { compilerOptions, files: entries.map(({ file }) => file) } },
+        compiler: { overrideTsconfig: { compilerOptions, files: ENTRY_POINTS.map(({ file }) => file) } },
         apiReport: {
           enabled: true,
           reportFileName: name,
@@ -41,10 +38,10 @@ test('each entry point has the types of its report', async () => {
   const compilerState = CompilerState.create(configs[0]);
   for (const [index, config] of configs.entries()) {
     Extractor.invoke(config, { compilerState, messageCallback: (message) => void (message.handled = true) });
-    const report = fs.readFileSync(path.join(folder, `${entries[index].name}.api.md`), 'utf8');
+    const report = fs.readFileSync(path.join(folder, `${ENTRY_POINTS[index].name}.api.md`), 'utf8');
     // Without comments, so that better wording is no change of the API.
     const declarations = /```ts\n(.*)```/s.exec(report)![1].replace(/^ *(\/\/.*|\/\*\*.*\*\/)\n/gm, '');
-    await matchesReport([declarations.trim()], `${entries[index].name}.txt`);
+    await matchesReport([declarations.trim()], `${ENTRY_POINTS[index].name}.txt`);
   }
 });
 

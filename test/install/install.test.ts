@@ -39,16 +39,20 @@ let packed: string[];
 
 beforeAll(async () => {
   const { tarball, paths } = await pack(home);
-  packed = paths;
+  // scripts/undo-global-link.mjs says why one dependency comes along.
+  packed = paths.filter((file) => !file.startsWith('node_modules/fastest-levenshtein/'));
   await run(ROOT, 'npm', ['link'], prefixOf('link'));
   const fromTarball = async () => {
     // Without scripts, to show that nothing depends on one.
     await run(projects.tarball, 'npm', ['install', '--ignore-scripts', tarball]);
-    await run(home, 'npm', ['install', '--global', tarball], prefixOf('global'));
     await run(projects.link, 'npm', ['link', 'tailrace'], prefixOf('link'));
   };
   const url = await repositoryIn(path.join(home, 'repository'));
-  await Promise.all([fromTarball(), run(projects.git, 'npm', ['install', url])]);
+  await Promise.all([
+    fromTarball(),
+    run(projects.git, 'npm', ['install', url]),
+    run(home, 'npm', ['install', '--global', '--prefix', path.join(home, 'prefix-global'), url]),
+  ]);
 }, 600_000);
 
 describe('the package', () => {
@@ -56,15 +60,17 @@ describe('the package', () => {
     const whole = ['docs', 'flink'].flatMap((name) =>
       filesIn(path.join(ROOT, name)).map((file) => `${name}/${file}`),
     );
-    const isBuilt = (file: string) => /^dist\/(.*\.(js|d\.ts)|page\/.*)$/.test(file);
+    const isBuilt = (file: string) =>
+      /^dist\/(.*\.(js|d\.ts)|page\/.*|commonjs\/(package\.json|LICENSES\.txt))$/.test(file);
     expect(packed.filter((file) => !isBuilt(file)).sort()).toEqual(
       ['CHANGELOG.md', 'LICENSE', 'README.md', 'package.json', 'pipeline.schema.json', ...whole].sort(),
     );
-    expect(packed).not.toContain('dist/cli/main.d.ts');
+    expect(packed).not.toContain('dist/commonjs/cli/main.d.ts');
   });
 
   test('has the same files from git', () => {
     expect(filesIn(path.join(projects.git, 'node_modules/tailrace'))).toEqual(packed.toSorted());
+    expect(filesIn(path.join(home, 'prefix-global/lib/node_modules/tailrace'))).toEqual(packed.toSorted());
   });
 
   test('brings no Kafka client, and no install script but those that look for a prebuilt binary', () => {
@@ -156,7 +162,7 @@ describe.each(['tarball', 'git', 'link', 'global'] as const)('installed by %s', 
   });
 
   // The same declarations come by each way, so each setting is tried on one more than the tarball.
-  const RESOLUTIONS = { tarball: ['nodenext', 'bundler'], git: ['nodenext'], link: ['bundler'] };
+  const RESOLUTIONS = { tarball: ['nodenext', 'bundler'], git: ['node16'], link: ['bundler'] };
   test.each(RESOLUTIONS[way])(
     'its types resolve under %s, with nothing else installed',
     async (resolution) => {

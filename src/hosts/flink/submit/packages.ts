@@ -42,10 +42,16 @@ export function packageFiles(
       // One that is not installed is optional.
       if (wanted && seen !== wanted) placed.set(`${seen ? `${place}/` : ''}node_modules/${name}`, wanted);
     }
-    for (const file of filesIn(folder, isOwn ? ['package.json', 'dist'] : fs.readdirSync(folder)))
+    for (const file of filesIn(folder, isOwn ? ownNames() : fs.readdirSync(folder)))
       files.set(`${place}/${file}`, path.join(folder, file));
   }
   return files;
+}
+
+/** Node never loads the CommonJS build. */
+function ownNames(): string[] {
+  const built = fs.readdirSync(path.join(OWN_PACKAGE, 'dist')).filter((name) => name !== 'commonjs');
+  return ['package.json', ...built.map((name) => `dist/${name}`)];
 }
 
 function dependenciesOf(folder: string): string[] {
