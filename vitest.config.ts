@@ -13,6 +13,7 @@ function memoryFolder() {
 /** These need no server, JVM or browser, and take about two minutes together. */
 const QUICK = [
   'cep/{integer-text,refusals}',
+  'cli/imports',
   'connectors/{bad-records,in-process}',
   'engine/!(manual|import-direction|types)',
   'examples/fraud-rules',

@@ -1,11 +1,10 @@
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import path from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { pathToFileURL } from 'node:url';
 import { isJob, type Job } from '../api/job.ts';
-import { codeOf, explain, located, messageOf, TailraceError } from '../base/errors.ts';
-import { ownFile } from '../base/own-files.ts';
+import { explain, located, messageOf, TailraceError } from '../base/errors.ts';
+import { ImportError, isNotFound } from './imports/import-check.ts';
 
 export const [JOB_FILE, PIPELINE_FILE] = [/\.[cm]?[jt]s$/, /\.ya?ml$/i];
 
@@ -13,8 +12,10 @@ type JobModule = { default?: unknown };
 
 /** The default export of a TypeScript or JavaScript module. */
 export async function loadJob(file: string): Promise<Job> {
-  const { default: job } = await loadModule(file);
-  if (isJob(job)) return job;
+  const { default: exported } = await loadModule(file);
+  // `export default` that was compiled to CommonJS lies one level deeper.
+  const job = [exported, (exported as JobModule | undefined)?.default].find(isJob);
+  if (job) return job;
   throw new TailraceError(
     'config',
     `${file} exports no job. End it with: export default defineJob(name, (job) => ...)`,
@@ -25,11 +26,28 @@ export async function loadModule(file: string): Promise<JobModule> {
   await fs.access(file).catch((error: unknown) => {
     throw new TailraceError('config', `Cannot open ${file} (${messageOf(error)}). Check the path.`);
   });
-  return importModule(path.resolve(file)).catch((thrown: unknown) => {
+  const stopIgnoring = ignoreRepeatedFailure();
+  try {
+    return (await importModule(path.resolve(file))) as JobModule;
+  } catch (thrown) {
+    if (thrown instanceof ImportError) throw located(`Loading ${thrown.place}`, thrown);
     const error = located(`Loading ${file}${lineOf(thrown, path.resolve(file))}`, thrown);
     // Nothing has run yet, so it is the file that must change.
     throw error.kind === 'user' ? new TailraceError('config', explain(error)) : error;
-  });
+  } finally {
+    stopIgnoring();
+  }
+}
+
+/** When a CommonJS file that an ES module imports misses a module, Node 20 reports that again as an unhandled rejection. */
+function ignoreRepeatedFailure(): () => void {
+  const onUnhandled = (reason: unknown): void => {
+    if (!isNotFound(reason) && process.listenerCount('unhandledRejection') === 1) throw reason;
+  };
+  // Without a listener, Node warns when the compiler's attempt handles it.
+  const onHandled = (): void => {};
+  process.on('unhandledRejection', onUnhandled).on('rejectionHandled', onHandled);
+  return () => void process.off('unhandledRejection', onUnhandled).off('rejectionHandled', onHandled);
 }
 
 /** Such as `:7`, for a call that we have refused. The stack of our own errors is not shown. */
@@ -39,18 +57,22 @@ function lineOf(error: unknown, file: string): string {
   return /^:\d+/.exec(rest)?.[0] ?? '';
 }
 
-async function importModule(file: string): Promise<JobModule> {
-  if (/\.[cm]?ts$/.test(file)) return importCompiled(file);
-  try {
-    return (await import(pathToFileURL(file).href)) as JobModule;
-  } catch (error) {
-    // This arises while linking, so none of the job has run yet.
-    if (codeOf(error) === 'ERR_MODULE_NOT_FOUND' && messageOf(error).includes("package 'tailrace'")) {
-      return importCompiled(file);
+async function importModule(file: string): Promise<unknown> {
+  if (!/\.[cm]?ts$/.test(file)) {
+    try {
+      return (await import(pathToFileURL(file).href)) as unknown;
+    } catch (error) {
+      if (error instanceof SyntaxError) explainSyntaxError(file, error);
+      // The compiler also knows this copy of Tailrace and the paths of tsconfig.json, and can say which import is wrong.
+      if (!isNotFound(error) && !lacksExport(error)) throw error;
     }
-    if (error instanceof SyntaxError) explainSyntaxError(file, error);
-    throw error;
   }
+  return (await import('./imports/import-compiled.ts')).importCompiled(file);
+}
+
+/** Node gives this error no code. */
+function lacksExport(error: unknown): boolean {
+  return error instanceof SyntaxError && error.message.includes('requested module');
 }
 
 function explainSyntaxError(file: string, { message }: SyntaxError): void {
@@ -58,28 +80,4 @@ function explainSyntaxError(file: string, { message }: SyntaxError): void {
   const { stderr } = spawnSync(process.execPath, ['--check', file], { encoding: 'utf8' });
   const end = stderr?.indexOf(`SyntaxError: ${message}`);
   if (end > 0) throw new TailraceError('config', `${message}\n${stderr.slice(0, end).trimEnd()}`);
-}
-
-async function importCompiled(file: string): Promise<JobModule> {
-  process.setSourceMapsEnabled(true);
-  const { createJiti } = await import('jiti');
-  // The job gets this very copy of the package, wherever its file lies.
-  const virtualModules = {
-    tailrace: await import('../index.ts'),
-    // Getters, so that a job loads only the connectors that it imports.
-    get 'tailrace/mysql'(): unknown {
-      return loadEntryPoint('mysql.js');
-    },
-    get 'tailrace/paimon'(): unknown {
-      return loadEntryPoint('paimon.js');
-    },
-    get 'tailrace/kafka'(): unknown {
-      return loadEntryPoint('kafka.js');
-    },
-  };
-  return createJiti(file, { sourceMaps: true, virtualModules }).import(file);
-}
-
-function loadEntryPoint(file: string): unknown {
-  return createRequire(import.meta.url)(fileURLToPath(ownFile(file))) as unknown;
 }

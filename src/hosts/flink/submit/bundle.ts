@@ -4,6 +4,8 @@ import { stripVTControlCharacters } from 'node:util';
 import { type Plugin, rolldown } from 'rolldown';
 import { transformSync } from 'rolldown/utils';
 import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { pathAliasesFor } from '../../../base/path-aliases.ts';
+import { aliasedPaths } from './aliased-paths.ts';
 import { packagesApart } from './packages-apart.ts';
 
 export interface Bundle {
@@ -16,7 +18,7 @@ export interface Bundle {
 const COMPUTED_IMPORT = /\bimport\((`\.[^`\n]*\$\{|"\.[^"\n]*" \+)[^)\n]*\)?/;
 
 export function bundleJob(file: string): Promise<Bundle> {
-  return bundle(file, path.resolve(file), []);
+  return bundle([file], path.resolve(file), []);
 }
 
 /** One module that exports these as the array `modules`. Undefined if there are none. */
@@ -30,16 +32,20 @@ export async function bundleModules(files: readonly string[]): Promise<Bundle | 
     resolveId: (source) => (source === entry ? entry : null),
     load: (id) => (id === entry ? code : null),
   };
-  return bundle(files.join(', '), entry, [list]);
+  return bundle(files, entry, [list]);
 }
 
-async function bundle(file: string, input: string, plugins: readonly Plugin[]): Promise<Bundle> {
+async function bundle(files: readonly string[], input: string, plugins: readonly Plugin[]): Promise<Bundle> {
   const packages = new Map<string, string>();
+  const found = await Promise.all(files.map((file) => pathAliasesFor(path.resolve(file))));
+  const aliases = found.filter((it) => it !== undefined);
   try {
     const build = await rolldown({
       input,
       platform: 'node',
-      plugins: [...plugins, packagesApart(packages), ownPaths],
+      plugins: [...plugins, aliasedPaths(aliases), packagesApart(packages), ownPaths],
+      // Rolldown stops at a tsconfig.json that it cannot read, where a run without Flink goes on.
+      tsconfig: aliases.every(({ problem }) => problem === undefined),
       makeAbsoluteExternalsRelative: false,
       onLog(_, { code, message }) {
         if (code === 'UNRESOLVED_IMPORT') throw new Error(message);
@@ -66,7 +72,7 @@ async function bundle(file: string, input: string, plugins: readonly Plugin[]): 
     const why = stripVTControlCharacters(messageOf(error)).replace(/\n +at .*/g, '');
     throw new TailraceError(
       'config',
-      `Cannot bundle ${file}, which must have all that it imports at hand.\n${why}`,
+      `Cannot bundle ${files.join(', ')}, which must have all that it imports at hand.\n${why}`,
     );
   }
 }

@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import { isBuiltin } from 'node:module';
 import path from 'node:path';
 import type { Plugin } from 'rolldown';
+import { DECLARATION_FILE } from '../../../base/path-aliases.ts';
 import { findPackage, OWN_PACKAGE } from './packages.ts';
 
 const OWN_CODE = path.join(OWN_PACKAGE, 'dist', path.sep);
@@ -28,7 +29,11 @@ export function packagesApart(packages: Map<string, string>): Plugin {
       if (known !== folder)
         throw new Error(`Its files import two copies of ${name}, ${known} and ${folder}. Make them use one.`);
       packages.set(name, folder);
-      const file = (await this.resolve(source, importer, { kind }))?.id;
+      const resolveFrom = async (at: string): Promise<string | undefined> =>
+        (await this.resolve(source, at, { kind }))?.id;
+      let file = await resolveFrom(importer);
+      // Rolldown follows the paths of tsconfig.json to declarations too, but not from inside a package.
+      if (file && DECLARATION_FILE.test(file)) file = await resolveFrom(path.join(folder, 'package.json'));
       if (!file) return null;
       const place = placeOf(file, name, folder);
       if (kind === 'require-call' || isModule(file)) return besideBundle(place);
