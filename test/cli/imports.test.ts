@@ -187,7 +187,7 @@ describe('a misspelt import', () => {
       'job.ts': `import { defineJob, files, Job, Key } from 'tailrace'; import { a, unset, Shape } from './all.ts';
         import { inherited } from 'instance'; export { Key };
         await import('absent').catch(() => {});
-        const mark = () => {}; class Marked { @mark shape?: Shape; }
+        const Symbol = 'EUR', mark = () => {}; class Marked { @mark shape?: Shape; }
         const job: Job = ${jobOf('[a(), typeof unset, typeof inherited]')}; export default job;`,
     });
     expect(await valuesOf(cwd, 'job.ts')).toEqual(Array(4).fill([2, 'undefined', 'function']));

@@ -2,7 +2,7 @@
 // each compiled file reports what it imports, as it loads. The compiler's cache keeps those calls, and a later start
 // parses nothing.
 
-/** The key of the global to which compiled files report. Change it whenever the reports change. */
+/** The global to which compiled files report. It is no symbol, since a job may have a `Symbol` of its own. */
 const LISTENER = 'tailrace.imports.1';
 
 export interface ImportNote {
@@ -25,7 +25,7 @@ export interface ImportListener {
 }
 
 export function listenToImports(listener: ImportListener | undefined): void {
-  Reflect.set(globalThis, Symbol.for(LISTENER), listener);
+  Object.defineProperty(globalThis, LISTENER, { value: listener, configurable: true });
 }
 
 /** What is used here of Babel, which jiti carries without its types. */
@@ -63,12 +63,9 @@ const [BEFORE_IMPORTS, AFTER_IMPORTS] = [4, 2];
 /** A Babel plugin. It runs after the one for TypeScript, which has by then removed most imports of types. */
 export function importNotesPlugin({ template }: Babel): object {
   const report = (method: keyof ImportListener, args: string[], _blockHoist: number): Node =>
-    Object.assign(
-      template.statement.ast(`globalThis[Symbol.for('${LISTENER}')]?.${method}(${args.join()});`),
-      {
-        _blockHoist,
-      },
-    );
+    Object.assign(template.statement.ast(`globalThis['${LISTENER}']?.${method}(${args.join()});`), {
+      _blockHoist,
+    });
   const Program = (program: Program, { file }: { file: { opts: { sourceFileName: string } } }): void => {
     const path = file.opts.sourceFileName;
     const declarations = program.node.body.filter(({ source }) => source?.loc);
