@@ -59,5 +59,5 @@ export function adopt<T>(root: T): T {
 function childrenOf(value: object): Iterable<unknown> {
   if (types.isMap(value)) return [...value.keys(), ...value.values()];
   if (types.isSet(value)) return value;
-  return ArrayBuffer.isView(value) ? [] : Object.values(value);
+  return ArrayBuffer.isView(value) ? [] : Object.values<unknown>(value as Record<string, unknown>);
 }
