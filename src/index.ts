@@ -60,3 +60,4 @@ export type { Aggregate } from './state/kinds/fold.ts';
 export type { FoldingState, ListState, MapState, ValueState } from './state/kinds/handles.ts';
 export { registerClass } from './state/values/classes.ts';
 export type { S3Options } from './storage/open-store.ts';
+export type * from './inferred-types.ts';

@@ -21,7 +21,7 @@ export interface BatchContext {
   readonly signal: AbortSignal;
 }
 
-interface BatchOptions {
+export interface BatchOptions {
   /** The most records in a batch. Without it a batch has up to 1,000, or one whole transaction of up to 100,000. */
   readonly maxRecords?: number;
   /** How long a record waits for its batch to fill. By default it waits only for the call before. */

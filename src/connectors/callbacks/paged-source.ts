@@ -10,7 +10,7 @@ import { maybeValidated, type Schema } from '../../runtime/contracts/validated.t
 import { copyValue } from '../../state/values/copy-value.ts';
 import { digestOf } from '../../state/values/digest.ts';
 
-interface Page<T, Cursor> {
+export interface Page<T, Cursor> {
   readonly records: readonly T[];
   /** Where the next page begins. Records without one are the last there will ever be. */
   readonly cursor?: Cursor | null;
@@ -24,7 +24,7 @@ type Load<T, Cursor> = (
   call: { readonly signal: AbortSignal },
 ) => Page<T, Cursor> | PromiseLike<Page<T, Cursor>>;
 
-interface PagedOptions {
+export interface PagedOptions {
   /** Asks again after this long when there is no more. Without it, the source ends there, and a later run goes on. */
   readonly poll?: Duration;
 }
