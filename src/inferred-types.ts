@@ -1,7 +1,7 @@
 // Types that a user seldom writes, but that the compiler must be able to name in the declarations of a user's module.
 // test/frozen/api-names.test.ts says which are needed.
 export type { Flat } from './api/flat.ts';
-export type { SourceStream } from './api/job.ts';
+export type { AnySources, SourceStream } from './api/job.ts';
 export type { IntervalOptions, KeyedPair, KeyedWithBroadcast, Sided } from './api/keyed-stream.ts';
 export type {
   AddStep,
@@ -29,9 +29,22 @@ export type {
   States,
   StepDeclarations,
 } from './api/process.ts';
-export type { AsyncOptions, Broadcast, StreamWithBroadcast, StreamWithLate } from './api/stream.ts';
+export type {
+  AsyncOptions,
+  AsyncTuning,
+  Broadcast,
+  BroadcastOptions,
+  KeyOptions,
+  OnError,
+  StreamWithBroadcast,
+  StreamWithDeadLetters,
+  StreamWithLate,
+} from './api/stream.ts';
 export type { WindowOptions, WindowedPair, WindowedStream } from './api/windowed-stream.ts';
 export type { Clock } from './base/clock.ts';
+export type { CheckedDuration } from './base/units.ts';
+export type { Change as RowChange } from './cdc/change.ts';
+export type { RowPair, SinkChange, TaggedChange, UntypedRow } from './cdc/input-change.ts';
 export type { BatchOptions } from './connectors/callbacks/batch-sink.ts';
 export type { Page, PagedOptions } from './connectors/callbacks/paged-source.ts';
 export type {
@@ -66,3 +79,4 @@ export type { StateOptions } from './state/kinds/declarations.ts';
 export type { Reducer } from './state/kinds/fold.ts';
 export type { ReadonlyMapState } from './state/kinds/handles.ts';
 export type { Versioned } from './state/kinds/migration.ts';
+export type { ClassCodec } from './state/values/classes.ts';
