@@ -19,7 +19,7 @@ export interface RowPair<Row> {
  * A row whose fields the compiler does not know, so that only the sink can check them. TypeScript lets no type that
  * has known fields pass for this one, whose only field is optional.
  */
-interface UntypedRow {
+export interface UntypedRow {
   readonly [Symbol.toStringTag]?: never;
 }
 
