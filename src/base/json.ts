@@ -1,4 +1,6 @@
 import { TailraceError } from './errors.ts';
+import { checkJsonLimits } from './json-limits.ts';
+import { contentOf, isLiteral } from './object-content.ts';
 
 const DIGITS_TO_ROUND = 16;
 const LONG_DIGITS = new RegExp(`\\d{${DIGITS_TO_ROUND}}`);
@@ -16,8 +18,9 @@ export function hasLongDigits(bytes: Uint8Array): boolean {
   return false;
 }
 
-/** Like `JSON.parse`, but an integer that a number would round becomes a bigint. */
+/** Like `JSON.parse`, but an integer that a number would round becomes a bigint. It may throw a `JsonLimitError`. */
 export function parseLine(line: string): unknown {
+  checkJsonLimits(line);
   const value: unknown = JSON.parse(line);
   if (!LONG_DIGITS.test(line)) return value;
   let found = false;
@@ -47,41 +50,68 @@ function withBigints(rounded: unknown, quoted: unknown): unknown {
   return fields;
 }
 
-/** Like `JSON.stringify`, but writes a bigint's digits, and refuses what JSON would turn into `null` or `{}`. */
+/**
+ * Like `JSON.stringify`, but loses nothing in silence: it writes a bigint's digits and the content of errors and other
+ * built-in objects, and refuses what JSON would leave out or turn into `null` or `{}`.
+ */
 export function formatLine(record: unknown): string {
   // A replacer makes it several times slower.
   if (isPlainJson(record, 0)) return JSON.stringify(record);
   let hasBigint = false;
-  const text = JSON.stringify(record, function (this: Record<string, unknown>, field, value: unknown) {
-    if (typeof value === 'bigint') {
-      hasBigint = true;
-      return 0;
-    }
-    if (typeof value === 'number' && !Number.isFinite(value)) throw unwritable(field, String(value));
-    if (typeof value !== 'object') return value;
-    // By now toJSON has made null of an invalid date.
-    if (value === null && this[field] instanceof Date) throw unwritable(field, 'an invalid Date');
-    if (value instanceof Map || value instanceof Set || value instanceof Promise) {
-      throw unwritable(field, `a ${value.constructor.name}`);
-    }
-    return value;
-  }) as string | undefined;
-  if (text === undefined)
-    throw unwritable('', typeof record === 'undefined' ? 'undefined' : `a ${typeof record}`);
+  const text = stringify(record, () => ((hasBigint = true), 0));
   if (!hasBigint) return text;
   // A run of marks longer than any in the text cannot be part of the user's own strings.
   let mark = '#';
   while (text.includes(mark)) mark += mark;
-  const marked = JSON.stringify(record, (_, value: unknown) =>
-    typeof value === 'bigint' ? mark + value : value,
-  );
-  return marked.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
+  return stringify(record, (value) => mark + value).replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
 }
 
 /** The JSON of one field's value. Errors name the field. */
 export function formatField(value: unknown, field: string): string {
-  if (typeof value === 'function' || typeof value === 'symbol') throw unwritable(field, `a ${typeof value}`);
-  return formatLine({ [field]: value }).slice(JSON.stringify(field).length + '{:'.length, -1);
+  if (typeof value === 'function') throw unwritable(field, 'a function');
+  return formatLine({ [field]: value }).slice(JSON.stringify(field).length + '{:'.length, -1) || 'null';
+}
+
+function stringify(record: unknown, standIn: (value: bigint) => unknown): string {
+  /** Each error is converted once, so that a cycle through it is still seen as one. */
+  let contents: Map<object, unknown> | undefined;
+  let field = '';
+  /** An item of an array is named after the field that holds the array. */
+  let fieldsOfArrays: Map<unknown, string> | undefined;
+  function replacer(this: Record<string, unknown>, key: string, given: unknown): unknown {
+    field = Array.isArray(this) ? fieldsOfArrays!.get(this)! : key;
+    let value = given;
+    if (typeof given === 'object' && given !== null && !isLiteral(given)) {
+      value = contents?.get(given) ?? contentOf(given);
+      if (value === undefined) throw unwritable(field, describeInstance(given));
+      if (value !== given) (contents ??= new Map()).set(given, value);
+    }
+    if (Array.isArray(value)) (fieldsOfArrays ??= new Map()).set(value, field);
+    if (typeof value === 'bigint') return standIn(value);
+    if (typeof value === 'number' && !Number.isFinite(value)) throw unwritable(field, String(value));
+    if (typeof value === 'function' || typeof value === 'symbol')
+      throw unwritable(field, `a ${typeof value}`);
+    // By now toJSON has made null of an invalid date.
+    if (value === null && this[key] instanceof Date) throw unwritable(field, 'an invalid Date');
+    return value;
+  }
+  try {
+    const text = JSON.stringify(record, replacer) as string | undefined;
+    if (text === undefined) throw unwritable('', 'undefined');
+    return text;
+  } catch (error) {
+    if (error instanceof TypeError && error.message.includes('circular'))
+      throw unwritable(field, 'a circular reference');
+    if (error instanceof RangeError && error.message.includes('call stack'))
+      throw unwritable(field, 'nested too deeply');
+    throw error;
+  }
+}
+
+function describeInstance(value: object): string {
+  const { name } = (value.constructor as { name?: string } | undefined) ?? {};
+  const kind = name || Object.prototype.toString.call(value).slice('[object '.length, -1);
+  return `${/^[AEIO]/.test(kind) ? 'an' : 'a'} ${kind} whose content is not in fields`;
 }
 
 /** Deeper than this may be a cycle. */

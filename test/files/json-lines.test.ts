@@ -1,3 +1,4 @@
+import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { formatLine, hasLongDigits, parseLine } from '../../src/base/json.ts';
@@ -53,6 +54,49 @@ test('a date is written as ISO text, and an undefined field is left out', () => 
   );
 });
 
+class Secret {
+  #text = 'hidden';
+  reveal() {
+    return this.#text;
+  }
+}
+const ownCause = new Error('again');
+ownCause.cause = ownCause;
+
+test.each([
+  [/a+/gi, '"/a+/gi"'],
+  [Uint8Array.of(1, 2).buffer, '[1,2]'],
+  [new DataView(Uint8Array.of(1, 2, 3).buffer, 1, 1), '[2]'],
+  [new Float32Array(0), '[]'],
+  [BigInt64Array.of(-(2n ** 60n)), `[${-(2n ** 60n)}]`],
+  [Buffer.from([1]), '{"type":"Buffer","data":[1]}'],
+  [Object(7n), '7'],
+  [Object.create(null), '{}'],
+  [runInNewContext('({})'), '{}'],
+  [new URL('https://example.com/'), '"https://example.com/"'],
+])('%o is written as %s', (value, json) => {
+  expect(formatLine({ value })).toBe(`{"value":${json}}`);
+});
+
+test('an error is written with its name, message, stack, cause and fields', () => {
+  const error = Object.assign(new TypeError('outer', { cause: new Error('inner') }), { code: 7n });
+  expect(JSON.parse(formatLine(error))).toEqual({
+    name: 'TypeError',
+    message: 'outer',
+    stack: error.stack,
+    code: 7,
+    cause: { name: 'Error', message: 'inner', stack: expect.any(String) },
+  });
+});
+
+test('nesting is limited to 1,000 levels, and brackets in strings or side by side do not count', () => {
+  const nested = (depth: number) => '['.repeat(depth) + LONG + ']'.repeat(depth);
+  expect(formatLine(parseLine(nested(1000)))).toBe(nested(1000));
+  expect(() => parseLine(nested(1001))).toThrow('nested deeper than the limit of 1000');
+  const flat = ['\\', `"${'['.repeat(3000)}`, ...Array.from({ length: 3000 }, () => [{}])];
+  expect(parseLine(JSON.stringify(flat))).toEqual(flat);
+});
+
 test.each([
   [undefined, 'a record is undefined'],
   [{ a: NaN }, 'the field "a" of a record is NaN'],
@@ -61,6 +105,14 @@ test.each([
   [new Set(), 'a record is a Set'],
   [{ a: new Date('soon') }, '"a" of a record is an invalid Date'],
   [{ a: Promise.resolve(1) }, '"a" of a record is a Promise'],
+  [{ a: new WeakMap() }, '"a" of a record is a WeakMap'],
+  [{ a: new URLSearchParams('b=1') }, '"a" of a record is a URLSearchParams'],
+  [{ a: new Secret() }, '"a" of a record is a Secret whose content is not in fields'],
+  [{ a: [{ b: 1 }, () => 1] }, '"a" of a record is a function'],
+  [{ a: Symbol('b') }, '"a" of a record is a symbol'],
+  [{ a: Object(NaN) }, '"a" of a record is NaN'],
+  [{ a: Float64Array.of(Infinity) }, '"a" of a record is Infinity'],
+  [{ a: ownCause }, '"cause" of a record is a circular reference'],
 ])('what JSON would lose is refused: %o', (record, message) => {
   expect(() => formatLine(record)).toThrow(message);
 });

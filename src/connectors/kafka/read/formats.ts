@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { messageOf, refusal, TailraceError } from '../../../base/errors.ts';
+import { JsonLimitError } from '../../../base/json-limits.ts';
 import { parseLine } from '../../../base/json.ts';
 import { settled, show } from '../../../base/user-code.ts';
 
@@ -47,6 +48,7 @@ export function parseJson(bytes: Buffer, part: string, remedy: string): unknown 
   try {
     return parseLine(text.startsWith('\ufeff') ? text.slice(1) : text);
   } catch (error) {
+    if (error instanceof JsonLimitError) throw badMessage(`its ${part} ${error.message}`);
     throw badMessage(`its ${part} is not JSON (${messageOf(error)}). ${remedy}`);
   }
 }

@@ -1,5 +1,6 @@
 import { stringify } from 'csv-stringify/sync';
 import { formatField } from '../../../../base/json.ts';
+import { bytesIn } from '../../../../base/object-content.ts';
 import type { Layout, TextFormat } from './encoding.ts';
 import { valuesIn, wholeText } from './fields.ts';
 
@@ -7,6 +8,8 @@ import { valuesIn, wholeText } from './fields.ts';
 type Cell = string | number | bigint | null;
 
 const BYTE_ORDER_MARK = '\uFEFF';
+/** Without quotes, readers take these for null, or for the end of the row. */
+const NEEDS_QUOTES = /^(?:\s*|NULL|\\N)$|\r/;
 
 export function csvFormat({ columns, delimiter, spreadsheet }: Layout): TextFormat<Cell[]> {
   const names = columns!.map(({ name }) => name);
@@ -14,7 +17,7 @@ export function csvFormat({ columns, delimiter, spreadsheet }: Layout): TextForm
   // A line with nothing on it would be skipped by readers.
   const absent = names.length === 1 ? '' : null;
   const lines = (rows: Cell[][]): string =>
-    stringify(rows, { delimiter, escape_formulas: spreadsheet, quoted_match: /^\s*$|\r/ });
+    stringify(rows, { delimiter, escape_formulas: spreadsheet, quoted_match: NEEDS_QUOTES });
   return {
     header: (spreadsheet ? BYTE_ORDER_MARK : '') + lines([names]),
     rowOf: (record) => valuesOf(record).map((value, place) => cellOf(value, names[place]!) ?? absent),
@@ -27,8 +30,9 @@ function cellOf(value: unknown, field: string): Cell {
   if (typeof value === 'number') return Number.isFinite(value) ? value : String(value);
   if (typeof value === 'bigint' || value === null) return value;
   if (typeof value === 'boolean') return String(value);
-  if (value instanceof Uint8Array) return Buffer.from(value).toString('base64');
+  const bytes = bytesIn(value);
+  if (bytes) return Buffer.from(bytes).toString('base64');
   const json = formatField(value, field);
   // A Date, a URL and the like have a text as their JSON.
-  return json.startsWith('"') ? (JSON.parse(json) as string) : json;
+  return json.startsWith('"') ? wholeText(JSON.parse(json) as string, field) : json;
 }

@@ -1,4 +1,5 @@
 import { TailraceError } from '../../../../base/errors.ts';
+import { isLiteral } from '../../../../base/object-content.ts';
 import { show } from '../../../../base/user-code.ts';
 
 const LONE_SURROGATE = /\p{Surrogate}/u;
@@ -8,7 +9,8 @@ export function fieldsOf(record: unknown, { needsOne = false } = {}): Record<str
   const fields = record as Record<string, unknown>;
   if (
     Object.prototype.toString.call(record) === '[object Object]' &&
-    (!needsOne || Object.keys(fields).length > 0)
+    // An instance without fields has its content elsewhere, and would give a row of nulls.
+    ((!needsOne && isLiteral(fields)) || Object.keys(fields).length > 0)
   )
     return fields;
   throw new TailraceError(
@@ -35,6 +37,11 @@ export function valuesIn(columns: readonly { readonly name: string }[]): (record
         );
       }
       values[place] = value;
+    }
+    if (!isLiteral(fields)) {
+      // A class can give a column by a getter.
+      for (const [name, place] of places)
+        if (!(name in Object.prototype)) values[place] ??= fields[name] ?? null;
     }
     return values;
   };

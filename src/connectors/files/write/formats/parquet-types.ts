@@ -1,6 +1,7 @@
 import type { ParquetWriter } from 'hyparquet-writer';
 import { TailraceError } from '../../../../base/errors.ts';
 import { formatField } from '../../../../base/json.ts';
+import { bytesIn } from '../../../../base/object-content.ts';
 import { MILLIS_PER_DAY } from '../../../../base/time-units.ts';
 import { fieldsOf, wholeText } from './fields.ts';
 
@@ -70,8 +71,11 @@ const SIMPLE: Record<SimpleType, CellMaker> = {
   },
   bytes: {
     element: { type: 'BYTE_ARRAY' },
-    takes: 'a Buffer or a Uint8Array',
-    cellOf: (value) => (value instanceof Uint8Array ? new Uint8Array(value) : undefined),
+    takes: 'a Buffer, a Uint8Array, an ArrayBuffer or a DataView',
+    cellOf(value) {
+      const bytes = bytesIn(value);
+      return bytes && new Uint8Array(bytes);
+    },
   },
   json: { element: TEXT, takes: 'what JSON holds', cellOf: formatField },
 };
@@ -101,7 +105,7 @@ export function inferType(field: string, records: readonly unknown[]): ParquetTy
     if (typeof value === 'number') return 'double';
     if (typeof value === 'bigint') return 'int64';
     if (value instanceof Date) return 'timestamp';
-    return value instanceof Uint8Array ? 'bytes' : 'json';
+    return bytesIn(value) ? 'bytes' : 'json';
   }
   throw new TailraceError(
     'data',
