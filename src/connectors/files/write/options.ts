@@ -10,7 +10,9 @@ import { cellMakerOf, type ParquetType, TYPE_NAMES } from './formats/parquet-typ
 /** A local folder, `s3://bucket/folder`, `'-'` for standard output, or a stream. */
 export type WriteTarget = string | NodeJS.WritableStream;
 
-interface PlacementOptions<T> {
+export type LateRecords = 'stop' | 'append';
+
+interface PlacementOptions<T, P extends Partition = Partition> {
   /** Lets a part span checkpoints, until it reaches one of these limits. */
   readonly roll?: {
     /** The most that a part holds: `'128mb'`, or a number of bytes. */
@@ -19,7 +21,14 @@ interface PlacementOptions<T> {
     readonly age?: Duration;
   };
   /** `{ day: '2026-03-01' }` puts the record into the folder `day=2026-03-01`. */
-  readonly partitionBy?: (record: T) => Partition;
+  readonly partitionBy?: (record: T) => P;
+  /** Puts an empty `_SUCCESS` file into each partition once it is complete, and all its parts are published. */
+  readonly successFile?: {
+    /** The event time at which a partition ends, such as the midnight after its day. */
+    at(partition: P): Date | number;
+    /** What a record for a complete partition does. Defaults to `'stop'`. */
+    readonly late?: LateRecords;
+  };
   readonly s3?: S3Options;
 }
 
@@ -44,7 +53,8 @@ interface ParquetOptions {
   readonly columns?: Readonly<Record<string, ParquetType>>;
 }
 
-export type WriteOptions<T> = PlacementOptions<T> & (JsonLinesOptions | CsvOptions | ParquetOptions);
+export type WriteOptions<T, P extends Partition = Partition> = PlacementOptions<T, P> &
+  (JsonLinesOptions | CsvOptions | ParquetOptions);
 
 /** `Infinity` where there is no limit. */
 export interface Roll {
@@ -52,11 +62,14 @@ export interface Roll {
   readonly ageMs: number;
 }
 
+export type SuccessSettings = Required<NonNullable<PlacementOptions<unknown>['successFile']>>;
+
 /** Options that have been checked. */
 export interface WriteSettings<T> {
   readonly layout: Layout;
   readonly roll: Roll | undefined;
   readonly partitionBy: ((record: T) => Partition) | undefined;
+  readonly success: SuccessSettings | undefined;
 }
 
 const OPTIONS_OF = {
@@ -69,10 +82,31 @@ export function settingsOf<T>(options: WriteOptions<T>): WriteSettings<T> {
   if (typeof options !== 'object' || options === null) throw bad('second argument', options, 'an object');
   const { format = 'jsonl', roll, partitionBy } = options;
   if (!Object.hasOwn(OPTIONS_OF, format)) throw bad('format', format, "'jsonl', 'csv' or 'parquet'");
-  const known = ['format', ...OPTIONS_OF[format], 'roll', 'partitionBy', 's3'];
+  const known = ['format', ...OPTIONS_OF[format], 'roll', 'partitionBy', 'successFile', 's3'];
   checkOptions(options, known, `files.write() with the format ${format}`);
   if (partitionBy !== undefined) checkFunction(partitionBy, 'The partitionBy of files.write()');
-  return { layout: layoutOf(options), roll: roll === undefined ? undefined : rollOf(roll), partitionBy };
+  return {
+    layout: layoutOf(options),
+    roll: roll === undefined ? undefined : rollOf(roll),
+    partitionBy,
+    success: successOf(options),
+  };
+}
+
+function successOf<T>({ successFile, partitionBy }: PlacementOptions<T>): SuccessSettings | undefined {
+  if (successFile === undefined) return undefined;
+  if (typeof successFile !== 'object' || successFile === null)
+    throw bad(
+      'successFile',
+      successFile,
+      'the end of a partition, such as { at: ({ day }) => Date.parse(day) + 86_400_000 }',
+    );
+  checkOptions(successFile, ['at', 'late'], 'The successFile of files.write()');
+  const { at, late = 'stop' } = successFile;
+  checkFunction(at, 'The successFile.at of files.write()');
+  if (late !== 'stop' && late !== 'append') throw bad('successFile.late', late, "'stop' or 'append'");
+  if (!partitionBy) throw bad('partitionBy', partitionBy, 'a function, since successFile is for partitions');
+  return { at, late };
 }
 
 function layoutOf(options: JsonLinesOptions | CsvOptions | ParquetOptions): Layout {

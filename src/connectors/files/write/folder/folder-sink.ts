@@ -3,7 +3,8 @@ import { makeFolder, syncFolder } from '../../../../storage/disk.ts';
 import { LocalStore } from '../../../../storage/local-store.ts';
 import type { ObjectStore } from '../../../../storage/object-store.ts';
 import type { Layout } from '../formats/encoding.ts';
-import type { Roll, WriteSettings } from '../options.ts';
+import type { WriteSettings } from '../options.ts';
+import { TimeReporter, watermarkOf, withReports, type WriterTimes } from './completion.ts';
 import { LineFileWriter, publishLineFile, type StagedFile } from './line-files.ts';
 import { SpoolWriter, type StagedSpools } from './spool-writer.ts';
 import { Staging } from './staging.ts';
@@ -11,15 +12,25 @@ import { takeOver } from './take-over.ts';
 
 type Staged = StagedFile | StagedSpools;
 
-/** The id of the last checkpoint that was committed. Version 2 adds the layout, so that inferred columns outlast a run. */
-type Receipt = number | { readonly version: 2; readonly checkpointId: number; readonly layout: Layout };
+/** The id of the last checkpoint that was committed, or an object with it. */
+type Receipt =
+  | number
+  | {
+      readonly version: 2 | 3;
+      readonly checkpointId: number;
+      /** So that inferred columns outlast a run. */
+      readonly layout: Layout;
+      /** For `_SUCCESS` files, since version 3. */
+      readonly times?: WriterTimes;
+    };
 
 export function folderSink<T>(target: ObjectStore, settings: WriteSettings<T>): Sink<T, Staged, Receipt> {
-  const { layout, roll, partitionBy } = settings;
+  const { layout, roll, partitionBy, success } = settings;
   const isLocal = target instanceof LocalStore;
   const isPlain = isLocal && layout.format === 'jsonl' && !layout.gzip && !roll && !partitionBy;
   return {
     parallel: true,
+    usesEventTime: success !== undefined,
     async openWriter(context) {
       const { receipt = 0 } = context;
       const last = typeof receipt === 'number' ? { checkpointId: receipt, layout } : receipt;
@@ -29,9 +40,14 @@ export function folderSink<T>(target: ObjectStore, settings: WriteSettings<T>): 
       if (isPlain) return new LineFileWriter(target.locate(), context);
       const columns =
         layout.columns ?? (last.layout.format === layout.format ? last.layout.columns : undefined);
-      return new SpoolWriter(new Staging(target, context), { ...settings, layout: { ...layout, columns } });
+      const reporter = success && new TimeReporter(context, partitionBy!, success);
+      return new SpoolWriter(
+        new Staging(target, context),
+        { ...settings, layout: { ...layout, columns } },
+        reporter,
+      );
     },
-    openCommitter: (context) => committer(new Staging(target, context), context, roll),
+    openCommitter: (context) => committer(new Staging(target, context), context, settings),
   };
 }
 
@@ -39,12 +55,12 @@ export function folderSink<T>(target: ObjectStore, settings: WriteSettings<T>): 
 function committer(
   staging: Staging,
   context: SinkContext,
-  roll: Roll | undefined,
+  { roll, success }: Pick<WriteSettings<unknown>, 'roll' | 'success'>,
 ): SinkCommitter<Staged, Receipt> {
   let mayHaveOpenParts = false;
   return {
-    async commit({ checkpointId, staged }) {
-      const spooled = staged.filter((it) => it.version === 2);
+    async commit({ checkpointId, staged, receipt }) {
+      const spooled = staged.filter((it) => it.version !== 1);
       if (spooled.length === 0) {
         const root = staging.target.locate();
         for (const file of staged as StagedFile[]) await publishLineFile(root, file);
@@ -52,8 +68,14 @@ function committer(
         return checkpointId;
       }
       mayHaveOpenParts = roll !== undefined;
-      await (await import('./publish.ts')).commitSpools(staging, context, checkpointId, spooled, roll);
-      return { version: 2, checkpointId, layout: spooled[0]!.layout };
+      const last = typeof receipt === 'object' ? receipt : undefined;
+      const reports = spooled.flatMap(({ time }) => time ?? []);
+      const times = success || reports.length > 0 ? withReports(last?.times ?? [], reports) : [];
+      const rules = { roll, late: success?.late ?? 'append', watermark: watermarkOf(times) };
+      await (await import('./publish.ts')).commitSpools(staging, context, checkpointId, spooled, rules);
+      // A writer that only reports its time may not know the columns yet.
+      const { layout } = spooled.find(({ spools }) => spools.length > 0) ?? last ?? spooled[0]!;
+      return { version: 3, checkpointId, layout, times };
     },
     async close() {
       if (!mayHaveOpenParts) return;

@@ -6,29 +6,41 @@ import type { SinkContext } from '../../../../runtime/contracts/sink.ts';
 import { makeFolder, syncFolder } from '../../../../storage/disk.ts';
 import { LocalStore } from '../../../../storage/local-store.ts';
 import { openEncoding } from '../formats/encoding.ts';
-import type { Roll } from '../options.ts';
+import type { LateRecords, Roll } from '../options.ts';
+import { isComplete } from './completion.ts';
 import { partName } from './part-names.ts';
 import { type Part, rollParts, type StoredChunk } from './rolling.ts';
 import type { StagedSpools } from './spool-writer.ts';
 import type { Ledger, Staging } from './staging.ts';
+import { reopenFolders, writeSuccessFile } from './success-files.ts';
 
-// 1. A commit adds its chunks to the ledger, and marks the parts that are due.
+// 1. A commit adds its chunks to the ledger, and marks the parts that are due and the folders that are complete.
 // 2. Those are joined and published. After a crash, that is done again for those that are not there.
-// 3. The ledger forgets them, and then the spools that only they needed are deleted.
+// 3. The complete folders get their `_SUCCESS` files.
+// 4. The ledger forgets them, and then the spools that only they needed are deleted.
 
 /** Small chunks are read together, to hide the wait for S3. */
 const READ_AHEAD = { chunks: 16, bytes: 2 ** 20 };
+
+interface CommitRules {
+  readonly roll: Roll | undefined;
+  readonly late: LateRecords;
+  /** Of all writers together. */
+  readonly watermark: number;
+}
 
 export async function commitSpools(
   staging: Staging,
   context: SinkContext,
   checkpointId: number,
   staged: readonly StagedSpools[],
-  roll: Roll | undefined,
+  { roll, late, watermark }: CommitRules,
 ): Promise<void> {
-  const ledger = await staging.load();
+  const found = await staging.load();
   // It is repeated after a restart, and the takeover then publishes what is left.
-  if (ledger.checkpointId >= checkpointId) return;
+  if (found.checkpointId >= checkpointId) return;
+  // A folder that a crash has left without its `_SUCCESS` file must not get that after new records.
+  const ledger = found.complete.length > 0 ? await publishDue(staging, found) : found;
   const spools = staged.flatMap((it) => it.spools);
   await mapConcurrently(spools, async ({ name }) => {
     if (await staging.files.stat(name)) return;
@@ -42,8 +54,25 @@ export async function commitSpools(
   const { open, due } = rollParts(ledger.open, staged, roll, (suffix, layout) =>
     partName(context, checkpointId, suffix, layout),
   );
-  if (spools.length + due.length === 0) return;
-  const changes = { open, due: [...ledger.due, ...due], ...(spools.length > 0 && { checkpointId }) };
+  const incomplete = new Map([
+    ...ledger.incomplete,
+    ...staged.flatMap(({ time }) => [...(time?.ends ?? [])]),
+  ]);
+  const added = [...incomplete.keys()].filter((folder) => !ledger.incomplete.has(folder));
+  await reopenFolders(staging.target, added, late);
+  const complete = [...incomplete].flatMap(([folder, endMs]) =>
+    isComplete(endMs, watermark) ? [folder] : [],
+  );
+  if (spools.length + due.length + complete.length === 0) return;
+  for (const folder of complete) incomplete.delete(folder);
+  const completed = new Set(complete);
+  const changes = {
+    open: open.filter(({ folder }) => !completed.has(folder)),
+    due: [...ledger.due, ...due, ...open.filter(({ folder }) => completed.has(folder))],
+    incomplete,
+    complete,
+    ...(spools.length > 0 && { checkpointId }),
+  };
   await publishDue(staging, await staging.change(ledger, changes));
 }
 
@@ -56,8 +85,8 @@ export async function publishAll(staging: Staging, ledger: Ledger): Promise<void
   );
 }
 
-async function publishDue(staging: Staging, ledger: Ledger): Promise<void> {
-  if (ledger.due.length === 0) return;
+async function publishDue(staging: Staging, ledger: Ledger): Promise<Ledger> {
+  if (ledger.due.length + ledger.complete.length === 0) return ledger;
   try {
     await mapConcurrently(ledger.due, (part) => publishPart(staging, part));
   } catch (error) {
@@ -65,10 +94,12 @@ async function publishDue(staging: Staging, ledger: Ledger): Promise<void> {
     await staging.requireNewest(ledger);
     throw error;
   }
-  await staging.change(ledger, { due: [] });
+  await mapConcurrently(ledger.complete, (folder) => writeSuccessFile(staging.target, folder));
+  const after = await staging.change(ledger, { due: [], complete: [] });
   const needed = spoolsOf(ledger.open);
   const spent = [...spoolsOf(ledger.due)].filter((name) => !needed.has(name));
   await mapConcurrently(spent, (name) => staging.files.delete(name));
+  return after;
 }
 
 function spoolsOf(parts: readonly Part[]): Set<string> {

@@ -1,6 +1,7 @@
 import type { SinkWriter } from '../../../../runtime/contracts/sink.ts';
 import { type Chunk, type Encoding, type Layout, openEncoding, withColumns } from '../formats/encoding.ts';
 import type { WriteSettings } from '../options.ts';
+import type { TimeReport, TimeReporter } from './completion.ts';
 import { partitioner } from './partitions.ts';
 import type { Staging } from './staging.ts';
 
@@ -14,7 +15,8 @@ export interface Spool {
 }
 
 export interface StagedSpools {
-  readonly version: 2;
+  /** Version 2 has no `time`. */
+  readonly version: 2 | 3;
   readonly layout: Layout;
   readonly frameBytes: number;
   /** Empty if the committer only has to look for parts that are due. */
@@ -22,6 +24,8 @@ export interface StagedSpools {
   readonly atMs: number;
   /** The writer's input is over. */
   readonly isLast: boolean;
+  /** For `_SUCCESS` files. */
+  readonly time?: TimeReport;
 }
 
 /** About this much is kept in memory, however many folders it is for. */
@@ -54,6 +58,7 @@ export class SpoolWriter<T> implements SinkWriter<T, StagedSpools> {
   constructor(
     private readonly staging: Staging,
     private readonly settings: WriteSettings<T>,
+    private readonly reporter?: TimeReporter<T>,
   ) {
     this.#folderOf = partitioner(settings.partitionBy);
     this.#maxPartBytes = settings.roll?.bytes ?? Infinity;
@@ -73,7 +78,10 @@ export class SpoolWriter<T> implements SinkWriter<T, StagedSpools> {
       if (this.#rows.size === 0) this.#sinceMs = now;
       const rows = this.#rows.get(folder);
       if (rows) rows.push(row);
-      else this.#rows.set(folder, [row]);
+      else {
+        this.#rows.set(folder, [row]);
+        this.reporter?.note(folder, record);
+      }
       this.#bufferedBytes += memoryOf(row) + (rows ? 0 : FOLDER_BYTES);
       if (this.#bufferedBytes >= BUFFER_BYTES) await this.#flush();
     }
@@ -95,10 +103,13 @@ export class SpoolWriter<T> implements SinkWriter<T, StagedSpools> {
     this.#wake?.();
     // Only what is staged leads to a commit, so a quiet writer stages nothing but the time until its parts are due.
     const isAwaited = this.#dueMs !== undefined && (isLast || this.#dueMs < Infinity);
-    if (spools.length === 0 && !isAwaited) return undefined;
+    const hasParts = spools.length > 0 || isAwaited;
+    const time = this.reporter?.report();
+    if (!hasParts && !time) return undefined;
     if (spools.length > 0 && this.settings.roll) this.#dueMs = this.#sinceMs + this.#maxAgeMs;
     if (isLast || atMs >= (this.#dueMs ?? 0)) this.#dueMs = undefined;
-    return { version: 2, layout: this.#layout, frameBytes: this.#encoding!.frameBytes, spools, atMs, isLast };
+    const frameBytes = this.#encoding?.frameBytes ?? 0;
+    return { version: 3, layout: this.#layout, frameBytes, spools, atMs, isLast: isLast && hasParts, time };
   }
 
   async close(): Promise<void> {

@@ -16,10 +16,23 @@ export interface Ledger extends Parts {
   readonly attempt: number;
   /** The last checkpoint whose records are committed. */
   readonly checkpointId: number;
+  /** The folders that wait for a `_SUCCESS` file, each with the event time at which it is complete. */
+  readonly incomplete: ReadonlyMap<string, number>;
+  /** The folders that get one once the due parts are published. */
+  readonly complete: readonly string[];
 }
 
-const FORMAT = { name: 'ledger', magic: 'TRFL', version: 1 };
-const EMPTY: Ledger = { number: 0, attempt: 0, checkpointId: 0, open: [], due: [] };
+/** Version 1 knows no `_SUCCESS` files. */
+const FORMAT = { name: 'ledger', magic: 'TRFL', version: 2 };
+const EMPTY: Ledger = {
+  number: 0,
+  attempt: 0,
+  checkpointId: 0,
+  open: [],
+  due: [],
+  incomplete: new Map(),
+  complete: [],
+};
 // Spark-like readers pass over names that start with an underscore, also if they look into the folder.
 const LEDGER = '_ledger-';
 const FILE_ATTEMPT = /^_(\d+)-/;
@@ -49,7 +62,7 @@ export class Staging {
     const [file, location] = [await this.folder.read(LEDGER + number), this.folder.locate(LEDGER + number)];
     if (!file) throw this.#overtaken();
     const ledger = unseal(FORMAT, file, location) as Ledger | undefined;
-    if (ledger) return ledger;
+    if (ledger) return { ...EMPTY, ...ledger };
     throw this.lost(`${location} is damaged`);
   }
 
