@@ -1,29 +1,16 @@
 import fs from 'node:fs';
-import { gzipSync } from 'node:zlib';
+import { crc32, gzipSync } from 'node:zlib';
 import { parse } from 'csv-parse/sync';
 import { stringify } from 'csv-stringify/sync';
 import fc from 'fast-check';
 import * as v from 'valibot';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import type { ReadOptions } from '../../src/connectors/files/read/options.ts';
 import { files } from '../../src/index.ts';
 import type { Schema } from '../../src/runtime/contracts/validated.ts';
 import { failureOf } from '../engine/harness.ts';
 import { seeded } from '../support/scale.ts';
-import { inPieces, inputs, readAll, utf16be } from './reading.ts';
-
-type Options = ReadOptions & { schema?: Schema };
-
-/** Read at once and byte by byte, which must agree. */
-async function csv(content: string | Buffer, options: Options = {}) {
-  const read = (size: number, maxRecords: number) =>
-    readAll(files.read(inPieces(content, [size]), { format: 'csv', ...options }), maxRecords);
-  const whole = await read(Infinity, Infinity);
-  expect(await read(1, 1)).toEqual(whole);
-  const bad = whole.bad.map(({ where, reason }) => `${where.replace('the stream, ', '')}: ${reason}`);
-  return { ...whole, bad, raw: whole.bad.map(({ raw }) => Buffer.from(raw).toString()) };
-}
+import { csv, inPieces, inputs, openReader, type Options, readAll, utf16be } from './reading.ts';
 
 const PAYMENTS = [
   { user: 'Zoë', cents: 12.5 },
@@ -98,16 +85,16 @@ describe.each(WAYS)('%s', (way, options) => {
 
 test('without types, a column has the type of its first value', async () => {
   const { records, bad } = await csv(
-    'zip,n,ok,ip,__proto__\n01067,,TRUE,10.100.100.100,x\n10115,9007199254740993,false,,1\nx,007,true,,\nx,"1,234.5",,,',
+    'zip,n,ok,ip,__proto__\n01067,,TRUE,10.100.100.100,x\n10115,9007199254740993,false,,y\nx,007,true,,\nx,"1,234.5",,,',
   );
   expect(records.map((record) => Object.values(record as object))).toEqual([
     ['01067', null, true, '10.100.100.100', 'x'],
-    ['10115', 9007199254740993n, false, null, '1'],
+    ['10115', 9007199254740993n, false, null, 'y'],
     ['x', 1234.5, null, null, null],
   ]);
   expect(Object.getPrototypeOf(records[0])).toBe(Object.prototype);
   expect(bad).toEqual([expect.stringMatching(/line 4: the column 'n' holds '007'.*began with a number/)]);
-  expect(await csv('a,b\nNA,n/a\nDE,x\n1,2\n')).toMatchObject({ bad: [] });
+  expect(await csv('a,b\nNA,n/a\nDE,x\nFR,y\n1,2\n')).toMatchObject({ bad: [] });
   expect((await csv('a,b\nx,n/a\nx,2\n')).bad).toEqual([expect.stringMatching(/began with text/)]);
   expect((await csv(',n\n0,\n', { columns: 'string' })).records).toEqual([{ column1: '0', n: '' }]);
 });
@@ -184,13 +171,41 @@ test.each<[string, Options, unknown]>([
 });
 
 test('what a file has shown holds in a later run', async () => {
-  const { at, read } = inputs({ 'in.csv': Buffer.from('\ufeffTitle\nid;n\nx;1,5\r', 'utf16le') });
+  const { at, read } = inputs({ 'in.csv': Buffer.from('\ufeffTitle\nid;n\n07;1,5\r', 'utf16le') });
   const append = (text: string) => fs.appendFileSync(at('in.csv'), text, 'utf16le');
   await read();
   append('\n7;1.234\r\n');
   expect(await read()).toEqual([{ id: '7', n: 1234 }]);
   append('8;1.5\r\n');
   expect((await failureOf(read())).message).toMatch(/line 5: .*as earlier cells of the column have/);
+});
+
+test('a run that has stopped after a filler goes on once that is a null marker', async () => {
+  const { at, read } = inputs({ 'in.csv': 'id,n\n1,absent\n' });
+  await read();
+  fs.appendFileSync(at('in.csv'), '2,5\n');
+  expect((await failureOf(read())).message).toMatch(/line 3: .*nullMarker: 'absent'/);
+  expect(await read(undefined, { nullMarker: 'absent' })).toEqual([{ id: 2, n: 5 }]);
+});
+
+test('a position of version 2 resumes', async () => {
+  const known = 'id;n\nx;1,5\n';
+  const { at } = inputs({ 'in.csv': `${known}7;1.234\n` });
+  const columns = [{ type: 'string' }, { type: 'number', decimal: ',' }];
+  const layout = { delimiter: ';', header: ['id', 'n'], width: 2, columns };
+  const position = {
+    version: 2,
+    offset: known.length,
+    lines: 2,
+    crc: crc32(known),
+    format: 'csv',
+    csv: layout,
+  };
+  const reader = await openReader(files.read(at('in.csv')), {
+    positions: new Map([[at('in.csv'), position]]),
+  });
+  expect(await reader.read()).toMatchObject({ records: [{ id: '7', n: 1234 }], position: { version: 3 } });
+  await reader.close!();
 });
 
 test.each<[string, Schema]>([
@@ -273,7 +288,7 @@ test('any table that csv-stringify writes is read as csv-parse reads it', async 
   const property = fc.asyncProperty(rows, dialect, encoder, pieces, async (rows, dialect, encode, sizes) => {
     const text = stringify([['a', 'b', 'c'], ...rows], { ...dialect, quoted_match: /[\r\n]/ });
     const { records, bad } = await readAll(
-      files.read(inPieces(encode(text), sizes), { format: 'csv', columns: 'string' }),
+      files.read(inPieces(encode(text), sizes), { format: 'csv', columns: 'string', quote: '"' }),
     );
     expect(bad).toEqual([]);
     expect(records).toEqual(parse(text, { columns: true, delimiter: dialect.delimiter }));

@@ -20,6 +20,7 @@ const TYPES = `import { files, type Source } from 'tailrace';
     holds<{ n: number }>()(files.read<{ n: number }>('a.csv', { watch: true })),
     holds<{ n: bigint; at: Date | null }>()(files.read('a.csv', { columns: { n: 'bigint', at: 'date?' } })),
     holds<Record<string, string>>()(files.read(process.stdin, { columns: 'string' })),
+    holds<Record<string, string | null>>()(files.read('a', { columns: 'string', nullMarker: '' })),
     holds<number>()(files.read('a', { schema: z.string().transform(Number) })),
   ];
   // @ts-expect-error

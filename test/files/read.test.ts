@@ -64,6 +64,19 @@ test('a glob is read in the order of names, without hidden files, and a later ru
   expect(await read(path.relative('.', at('*.jsonl')))).toEqual([]);
 });
 
+test('a file that is renamed goes on where it stood, and a copy is a new file', async (context) => {
+  const { at, read } = inputs({ 'a.jsonl': '1\n2\n' });
+  context.skip(fs.statSync(at('a.jsonl')).birthtimeMs === 0, 'The file system has no times of creation');
+  await read(at('*.jsonl'));
+  fs.renameSync(at('a.jsonl'), at('b.jsonl'));
+  fs.appendFileSync(at('b.jsonl'), '3\n');
+  expect(await read(at('*.jsonl'))).toEqual([3]);
+  fs.renameSync(at('b.jsonl'), at('a.jsonl'));
+  expect(await read(at('*.jsonl'))).toEqual([]);
+  fs.copyFileSync(at('a.jsonl'), at('c.jsonl'));
+  expect(await read(at('*.jsonl'))).toEqual([1, 2, 3]);
+});
+
 test('a name that looks like a glob is taken literally if the file exists', async () => {
   expect(await inputs({ 'a (2) [x].jsonl': '1' }).read()).toEqual([1]);
 });
@@ -106,8 +119,8 @@ test.each([
   ['utf32.jsonl', Buffer.from('fffe000031000000', 'hex'), /UTF-32.* is not supported/],
   ['latin1.jsonl', Buffer.from('1\n"é"\n', 'latin1'), /line 2: it is not UTF-8.*encoding: 'windows-1252'/],
   ['half-a-unit.jsonl', Buffer.from('31000a0032', 'hex'), /line 2: it is not UTF-16/],
-  ['pretty.jsonl', '[\n  {},\n  {}\n]\n', /line 1: .*jq -c/],
-  ['compact.json', '[{},{}]', /line 1: it holds a JSON array.*jq -c/],
+  ['pretty.jsonl', '[\n  {},\n  {}\n]\n', /line 1: .*format: 'json'/],
+  ['object.json', '{\n  "a": [\n    1\n  ]\n}\n', /line 1: it begins an object of many lines.*jq -c/],
   ['table.txt', 'a,b\n1,2\n', /line 1: it is not JSON.*format: 'csv'/],
   ['plain.jsonl.gz', '1\n', /is not gzip/],
   ['empty.jsonl.gz', '', /damaged gzip: it is cut short/],
@@ -227,8 +240,11 @@ test('a stream that cannot be read is an error', async () => {
 
 test.each([
   ['a', { follow: true }, /has no option follow/],
-  ['a', { format: 'xml' }, /format .* Give 'jsonl', 'csv' or 'tsv'/],
+  ['a', { format: 'xml' }, /format .* Give 'jsonl', 'json', 'csv' or 'tsv'/],
   ['a', { columns: { n: 'int' } }, /with the types string, number/],
+  ['a', { quote: '' }, /quote .* one character/],
+  ['a', { escape: ',' }, /escape .* no delimiter/],
+  ['a', { nullMarker: null }, /nullMarker .* Give text/],
   ['a', { header: false }, /columns or a schema too/],
   ['a', { schema: {} }, /Give a Standard Schema/],
   ['a', { watch: { interval: 'soon' } }, /watch.interval/],

@@ -1,9 +1,10 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
 import { defineJob, tumbling, type WindowResult } from '../../src/index.ts';
 import { kafka } from '../../src/kafka.ts';
 import { checkSource } from '../../src/testing/index.ts';
 import { failureOf, memorySink, range, run, start } from '../engine/harness.ts';
+import { openReader } from '../files/reading.ts';
 import { hasKafka, useKafka } from '../support/kafka.ts';
 import { scaled } from '../support/scale.ts';
 import { tempFolder, until } from '../support/workspace.ts';
@@ -43,6 +44,41 @@ describe.skipIf(!hasKafka)('kafka.read', () => {
     const source = () => kafka.read({ brokers, topics });
     const { resumes } = await checkSource({ source, records, deadLetters: 1, maxResumes: scaled(12, 200) });
     expect(resumes).toBeGreaterThan(10);
+  });
+
+  test('a message that is nested too deeply is a bad record', async () => {
+    const deep = '['.repeat(100_000) + ']'.repeat(100_000);
+    const { records, letters } = await readWithLetters(kafka.read(await topicWith(deep, '1')));
+    expect(sortedValues(records)).toEqual([1]);
+    expect(letters).toMatchObject([
+      {
+        where: expect.stringMatching(/offset 0$/),
+        reason: expect.stringMatching(/^its value is nested deeper/),
+      },
+    ]);
+  });
+
+  test('a paused partition gives nothing, holds no other up, and goes on where it stood', async () => {
+    const topic = await cluster.topic(2);
+    await cluster.produce(topic, numbered(range(6), 2));
+    const source = kafka.read({ brokers, topics: [topic] });
+    const reader = await openReader(source, { untilCaughtUp: false, maxRecords: 1 });
+    onTestFinished(() => reader.close!());
+    const take = async (count: number) => {
+      const messages = [];
+      for (let batch; messages.length < count && (batch = await reader.read()) !== 'end';)
+        messages.push(...batch.records);
+      return messages.map(({ value }) => value);
+    };
+    const [even, odd] = reader.splits!.map(({ name }) => name).sort();
+    reader.pause!(new Set([odd]));
+    expect(await take(1)).toEqual([0]);
+    reader.pause!(new Set([even]));
+    await cluster.produce(topic, numbered([6, 7], 2));
+    expect(await take(4)).toEqual([1, 3, 5, 7]);
+    const waiting = take(3);
+    reader.pause!(new Set());
+    expect(await waiting).toEqual([2, 4, 6]);
   });
 
   test('gives key, headers, time and place, and rounds no integer', async () => {

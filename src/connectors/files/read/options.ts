@@ -6,10 +6,11 @@ import { show } from '../../../base/user-code.ts';
 import type { Schema } from '../../../runtime/contracts/validated.ts';
 import type { S3Options } from '../../../storage/open-store.ts';
 import { type Columns, type Shape, shapeOfColumns } from './csv/columns.ts';
+import type { DialectOptions } from './csv/dialect.ts';
 import type { DecimalMark } from './csv/numbers.ts';
 import { shapeOfSchema } from './csv/schema-shape.ts';
 
-const FORMATS = ['jsonl', 'csv', 'tsv'] as const;
+const FORMATS = ['jsonl', 'json', 'csv', 'tsv'] as const;
 export type Format = (typeof FORMATS)[number];
 
 export interface WatchOptions {
@@ -19,8 +20,8 @@ export interface WatchOptions {
   readonly wholeAfter?: Duration;
 }
 
-export interface ReadOptions extends TimeTextOptions {
-  /** Defaults to what the extension says, and to `'jsonl'`. Gzip is known by its content. */
+export interface ReadOptions extends TimeTextOptions, DialectOptions {
+  /** Defaults to what the extension says, and to `'jsonl'`. `'json'` is an array of records, or else JSON Lines. Gzip is known by its content. */
   readonly format?: Format;
   /** Of files without a byte order mark, such as `'windows-1252'`. Defaults to UTF-8. */
   readonly encoding?: string;
@@ -39,7 +40,7 @@ export interface ReadOptions extends TimeTextOptions {
   readonly header?: number | false;
 }
 
-export interface CsvSettings extends Pick<ReadOptions, 'delimiter' | 'decimal' | 'header'> {
+export interface CsvSettings extends DialectOptions, Pick<ReadOptions, 'delimiter' | 'decimal' | 'header'> {
   readonly shape: Shape;
   readonly readTime: TimeReader;
 }
@@ -58,14 +59,14 @@ export interface ReadSettings extends Pick<ReadOptions, 'format' | 'encoding'> {
 }
 
 const OWNER = 'files.read()';
-const NAMES = `format encoding watch s3 maxRecordSize schema columns delimiter decimal header timeZone dateOrder`;
+const NAMES = `format encoding watch s3 maxRecordSize schema columns delimiter quote escape nullMarker decimal header timeZone dateOrder`;
 /** A record must fit in one string. */
 const MOST_RECORD_BYTES = 256 * 2 ** 20;
 
 export function readSettings(options: ReadOptions & { readonly schema?: Schema }): ReadSettings {
   checkOptions(options, NAMES.split(' '), OWNER);
   const { format, encoding, watch, maxRecordSize, columns, schema } = options;
-  const { delimiter, decimal, header } = options;
+  const { delimiter, quote, escape, nullMarker, decimal, header } = options;
   const check = (name: keyof ReadOptions, isValid: boolean, wanted: string): void => {
     if (options[name] !== undefined && !isValid)
       throw new TailraceError('config', `The ${name} of ${OWNER} is ${show(options[name])}. Give ${wanted}.`);
@@ -75,10 +76,24 @@ export function readSettings(options: ReadOptions & { readonly schema?: Schema }
     maxRecordSize === undefined
       ? undefined
       : parseSize(String(maxRecordSize), `The maxRecordSize of ${OWNER}`);
-  check('format', FORMATS.includes(format!), "'jsonl', 'csv' or 'tsv'");
+  check('format', FORMATS.includes(format!), "'jsonl', 'json', 'csv' or 'tsv'");
   check('encoding', typeof encoding === 'string', "a name such as 'windows-1252'");
   check('maxRecordSize', maxRecordBytes! <= MOST_RECORD_BYTES, 'at most 256 MB');
   check('delimiter', typeof delimiter === 'string' && /^[^"\r\n]+$/.test(delimiter), "text such as ';'");
+  const isMark = (mark: unknown): boolean =>
+    mark === false ||
+    (typeof mark === 'string' &&
+      /^[^\p{L}\p{N}\s]$/u.test(mark) &&
+      mark.length === 1 &&
+      !(delimiter ?? ',;|').includes(mark));
+  check('quote', isMark(quote), `one character that is no delimiter, such as "'", or false`);
+  check('escape', isMark(escape), "one character that is no delimiter, such as '\\\\', or false");
+  const isMarker = (marker: unknown): boolean => typeof marker === 'string' && !/[\r\n]/.test(marker);
+  check(
+    'nullMarker',
+    [nullMarker].flat().every(isMarker),
+    "text such as '\\\\N' or 'n/a', or a list of such",
+  );
   check('decimal', decimal === '.' || decimal === ',', "'.' or ','");
   check('header', header === false || (Number.isInteger(header) && header! > 0), 'its line number, or false');
   check('header', header !== false || shape.fields.length > 0, 'columns or a schema too, to name the cells');
@@ -88,7 +103,16 @@ export function readSettings(options: ReadOptions & { readonly schema?: Schema }
     watch: watch === undefined || watch === false ? undefined : watchSettings(watch === true ? {} : watch),
     maxRecordBytes,
     hasColumns: columns !== undefined,
-    csv: { delimiter, decimal, header, shape, readTime: timeReader(options, OWNER) },
+    csv: {
+      delimiter,
+      quote,
+      escape,
+      nullMarker,
+      decimal,
+      header,
+      shape,
+      readTime: timeReader(options, OWNER),
+    },
   };
 }
 

@@ -2,6 +2,9 @@ import { TailraceError } from '../../../base/errors.ts';
 import type { CsvLayout } from './position.ts';
 import type { Lines } from './text/lines.ts';
 
+/** How much a dead letter keeps of a record that was refused for its size. */
+export const RAW_BYTES_OF_OVERSIZED = 64 * 1024;
+
 /** Lines of a block, from `first` up to, but without, `next`. */
 export interface Span {
   readonly first: number;
@@ -10,7 +13,7 @@ export interface Span {
 
 export interface Parsed {
   readonly records: unknown[];
-  readonly bad: (Span & { readonly reason: string })[];
+  readonly bad: (Span & { readonly reason: string; readonly isOversized?: boolean })[];
   /** The first line that is left. */
   readonly next: number;
   spanOf(index: number): Span;

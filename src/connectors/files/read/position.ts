@@ -3,11 +3,21 @@ import type { DecimalMark } from './csv/numbers.ts';
 import type { Format } from './options.ts';
 import type { MarkedEncoding } from './text/encoding.ts';
 
+export interface Decimals {
+  readonly count: number;
+  readonly text: string;
+}
+
 /** What the cells of a column have shown so far. */
 export interface ColumnFacts {
-  /** A filler is text such as `n/a`, which stands in for a value of any type. */
+  /** A filler is text such as `n/a`, which may stand in for a value of any type. */
   type?: 'string' | 'number' | 'boolean' | 'filler';
+  /** The filler that the column has shown. One that is no well-known filler comes first. */
+  filler?: string;
   decimal?: DecimalMark;
+  /** The number with the fewest decimals, and that with the most among those that end in a zero. */
+  shortest?: Decimals;
+  padded?: Decimals;
 }
 
 export interface CsvLayout {
@@ -16,20 +26,32 @@ export interface CsvLayout {
   readonly header: readonly string[];
   /** How many cells the first record has, with empty ones at its end. */
   readonly width?: number;
+  /** The first row has no quotes, so the file's writer does not quote every text. */
+  readonly isBare?: boolean;
   readonly columns: readonly ColumnFacts[];
+}
+
+/** How far a JSON array has been read. */
+export interface ArrayProgress {
+  readonly expects: 'opening' | 'item' | 'comma' | 'nothing';
+  readonly items: number;
 }
 
 /** How far one file has been read, and all that was detected on the way. Offsets count bytes after gunzip. */
 export interface FilePosition {
-  readonly version: 2;
+  readonly version: 3;
   readonly offset: number;
   /** Line breaks before the offset. */
   readonly lines: number;
   /** CRC-32 of the bytes before the offset, to notice a file that was replaced or edited. */
   readonly crc: number;
+  /** The `id` of the stored file, to know it under another name. */
+  readonly fileId?: string;
+  /** `'json'` only for an array. */
   readonly format?: Format;
   readonly encoding?: MarkedEncoding;
   readonly csv?: CsvLayout;
+  readonly array?: ArrayProgress;
   /** The offset is within a line that was rejected for its size. */
   readonly isInLongLine?: boolean;
   /** The stored file, if it was read to its end. */
@@ -38,13 +60,17 @@ export interface FilePosition {
 
 type Version1 = Pick<FilePosition, 'offset' | 'lines' | 'crc'> & { readonly version: 1 };
 
-export type SavedPosition = FilePosition | Version1;
+/** It knows no arrays, and fewer facts of a CSV file. */
+type Version2 = Omit<FilePosition, 'version' | 'array' | 'fileId'> & { readonly version: 2 };
 
-export const START: FilePosition = Object.freeze({ version: 2, offset: 0, lines: 0, crc: 0 });
+export type SavedPosition = FilePosition | Version2 | Version1;
+
+export const START: FilePosition = Object.freeze({ version: 3, offset: 0, lines: 0, crc: 0 });
 
 export function upgraded(saved: SavedPosition): FilePosition {
-  if (saved.version === 2) return saved;
-  if (saved.version === 1) return { ...saved, version: 2, format: 'jsonl', finished: { size: saved.offset } };
+  if (saved.version === 3) return saved;
+  if (saved.version === 2) return { ...saved, version: 3 };
+  if (saved.version === 1) return { ...saved, version: 3, format: 'jsonl', finished: { size: saved.offset } };
   throw new TailraceError(
     'state',
     'its saved position is from a newer Tailrace, or from another kind of source. Upgrade, or give the source a new id.',

@@ -25,8 +25,16 @@ export function readFiles<const C extends Columns>(
 ): Source<RecordOf<C>>;
 export function readFiles(
   input: ReadInput,
-  options: ReadOptions & { readonly columns: 'string' },
+  options: ReadOptions & {
+    readonly columns: 'string';
+    readonly nullMarker?: readonly [];
+    readonly escape?: false;
+  },
 ): Source<Record<string, string>>;
+export function readFiles(
+  input: ReadInput,
+  options: ReadOptions & { readonly columns: 'string' },
+): Source<Record<string, string | null>>;
 export function readFiles<T = unknown>(input: ReadInput, options?: ReadOptions): Source<T>;
 export function readFiles(
   input: ReadInput,

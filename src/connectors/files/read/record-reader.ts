@@ -4,10 +4,11 @@ import { formatSize } from '../../../base/format.ts';
 import type { Logger } from '../../../base/log.ts';
 import type { BadRecord, RecordOrigin } from '../../../operators/dead-letters.ts';
 import { csvParser } from './csv/csv-parser.ts';
-import { formatOf } from './format.ts';
+import { formatOf, isTable } from './format.ts';
+import { beginsArray, readItems } from './json-array.ts';
 import { jsonParser } from './json-parser.ts';
-import type { ReadSettings } from './options.ts';
-import type { Parser, Span } from './parser.ts';
+import type { Format, ReadSettings } from './options.ts';
+import { type Parser, RAW_BYTES_OF_OVERSIZED, type Span } from './parser.ts';
 import { changed, type FilePosition } from './position.ts';
 import type { Backlog } from './text/backlog.ts';
 import { type Encoding, MARKED, markedEncoding, namedEncoding } from './text/encoding.ts';
@@ -32,7 +33,6 @@ export interface Step {
 }
 
 const MAX_BATCH = 65_536;
-const RAW_BYTES_OF_OVERSIZED = 64 * 1024;
 /** Enough to tell an encoding, and to hold a line break in any. */
 export const SEAM_BYTES = 2;
 
@@ -44,6 +44,7 @@ export class RecordReader {
   #position: FilePosition;
   #before: Buffer;
   #block: { readonly lines: Lines; next: number } | undefined;
+  readonly #format: Format;
   readonly #parse: Parser;
   readonly #maxRecordBytes: number;
 
@@ -54,22 +55,29 @@ export class RecordReader {
     log: Logger,
   ) {
     const { name, from } = input;
-    const format = formatOf(name, settings);
+    this.#format = formatOf(name, settings);
+    const format = this.#format === 'json' && !from.array ? 'jsonl' : this.#format;
     if (from.offset > 0 && from.format !== format) {
       throw new TailraceError(
         'state',
-        `${name} was read as ${from.format} so far, and the format is now ${format}. Put that back, or start with a new state directory.`,
+        `${name} was read as ${from.format} so far, and the format is now ${this.#format}. Put that back, or start with a new state directory.`,
       );
     }
     this.#position = { ...from, format, finished: undefined };
     this.#before = input.before;
-    this.#maxRecordBytes = settings.maxRecordBytes ?? (format === 'jsonl' ? 64 : 8) * 2 ** 20;
-    this.#parse =
-      format === 'jsonl' ? jsonParser(from.offset === 0) : csvParser(format, settings.csv, from.csv, log);
+    this.#maxRecordBytes = settings.maxRecordBytes ?? (isTable(format) ? 8 : 64) * 2 ** 20;
+    this.#parse = isTable(format)
+      ? csvParser(format, settings.csv, from.csv, log)
+      : jsonParser(from.offset === 0);
   }
 
   static async open(input: Input, settings: ReadSettings, log: Logger): Promise<RecordReader> {
     return new RecordReader(input, settings, await namedEncoding(settings.encoding), log);
+  }
+
+  get isWithinArray(): boolean {
+    const { array } = this.#position;
+    return array !== undefined && array.expects !== 'nothing';
   }
 
   /** Undefined once the content has no further whole record. */
@@ -87,13 +95,19 @@ export class RecordReader {
     const { name, backlog, isWhole } = this.input;
     const { bytes } = backlog;
     const isEnd = backlog.isOver && isWhole;
-    if (bytes.length === 0) return undefined;
+    if (bytes.length === 0 && !this.isWithinArray) return undefined;
     if (this.#position.offset === 0) {
       if (bytes.length < SEAM_BYTES && !isEnd) return undefined;
       this.#position = { ...this.#position, encoding: markedEncoding(bytes, name) };
     }
     const { offset, lines: linesBefore, encoding: marked, isInLongLine } = this.#position;
     const encoding = marked ? MARKED[marked] : this.unmarked;
+    const isArray =
+      this.#format === 'json' && offset === 0
+        ? beginsArray(bytes.subarray(0, this.#maxRecordBytes), encoding)
+        : this.#position.array !== undefined;
+    if (isArray) return this.#fromArray(encoding, isEnd, maxRecords);
+    if (isArray === undefined && bytes.length < this.#maxRecordBytes) return undefined;
     const { unitBytes, unitAt } = encoding;
     if (bytes.length < unitBytes) {
       if (!isEnd || isInLongLine) return undefined;
@@ -114,6 +128,15 @@ export class RecordReader {
     return this.#fromBlock(maxRecords) ?? (isFull ? this.#rejectOversized(window, encoding) : undefined);
   }
 
+  #fromArray(encoding: Encoding, isEnd: boolean, maxRecords: number): Step | undefined {
+    const { name, backlog } = this.input;
+    const content = { name, bytes: backlog.bytes, encoding, isEnd };
+    const limits = { maxRecords, maxRecordBytes: this.#maxRecordBytes };
+    const { taken, lines, array, ...found } = readItems(content, this.#position, limits);
+    if (taken === 0) return undefined;
+    return { ...found, position: this.#advance(taken, { format: 'json', lines, array }) };
+  }
+
   #fromBlock(maxRecords: number): Step | undefined {
     const block = this.#block;
     if (!block) return undefined;
@@ -128,7 +151,10 @@ export class RecordReader {
     });
     return {
       records,
-      bad: bad.map((span) => ({ ...originOf(span), reason: span.reason })),
+      bad: bad.map(({ reason, isOversized, ...span }) => {
+        const { where, raw } = originOf(span);
+        return { where, raw: isOversized ? raw.subarray(0, RAW_BYTES_OF_OVERSIZED) : raw, reason };
+      }),
       originOf: (index) => originOf(spanOf(index)),
       position: this.#advance(lines.offsetOf(next) - lines.offsetOf(first), {
         lines: lines.place.linesBefore + Math.min(next, lines.breaks),
@@ -143,7 +169,9 @@ export class RecordReader {
     const where = `${this.input.name}, line ${lines + 1}`;
     const line = window.subarray(0, firstBreak(window, encoding));
     const advice =
-      format === 'jsonl' ? 'JSON Lines has one value on each line.' : 'Look for a quote that is not closed.';
+      format === 'jsonl'
+        ? 'JSON Lines has one value on each line.'
+        : 'Look for a quote that is not closed, or give the option quote: false.';
     const reason = `it is longer than the limit of ${formatSize(this.#maxRecordBytes)}. ${advice} The option maxRecordSize sets the limit.`;
     if (format !== 'jsonl' && !csv) throw new TailraceError('data', `${where}: ${reason}`);
     const raw = line.subarray(0, RAW_BYTES_OF_OVERSIZED);

@@ -29,7 +29,11 @@ export async function fetchInto(
       // A client that is over its quota gets an answer without partitions.
       if (!fetched) partition.load(undefined, Infinity);
       else if (fetched.batches.length === 0) partition.load(undefined, fetched.stableEnd);
-      else partition.load(committedMessages(cluster.client, fetched, partition.offset), fetched.stableEnd);
+      else {
+        // Without a copy, a partition that is paused would keep the whole answer in memory.
+        const own = { ...fetched, batches: Buffer.from(fetched.batches) };
+        partition.load(committedMessages(cluster.client, own, partition.offset), fetched.stableEnd);
+      }
     }
     if (refused?.code === OFFSET_OUT_OF_RANGE) throw await offsetGone(cluster, refused.partition);
     if (refused) throw brokerFailure(cluster.client, refused.code, refused.partition.name);

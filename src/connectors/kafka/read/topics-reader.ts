@@ -41,7 +41,7 @@ export function topicsSource<T>(settings: TopicsSettings, decode: Decode<T>): So
 
 /**
  * Reads one instance's share of the partitions. A leader is asked for more only when all that it has sent is
- * taken, so memory holds one answer for each broker, however slow the job is.
+ * taken or paused, so memory holds one answer for each broker and a share of one for each paused partition.
  */
 class TopicsReader<T> implements SourceReader<T, Position> {
   splits: KnownSplit<T>[] = [];
@@ -50,6 +50,7 @@ class TopicsReader<T> implements SourceReader<T, Position> {
   /** By name. The one that was served last is last, so that none starves, here or at its broker. */
   readonly #partitions = new Map<string, Partition>();
   readonly #bell = new Bell();
+  #paused: ReadonlySet<string> = new Set();
   #failure: { error: unknown } | undefined;
 
   constructor(
@@ -92,10 +93,15 @@ class TopicsReader<T> implements SourceReader<T, Position> {
       if (this.#failure) throw this.#failure.error;
       this.#startFetches();
       for (const partition of this.#partitions.values())
-        if (partition.hasNews) return this.#batchOf(partition);
+        if (partition.hasNews && !this.#paused.has(partition.name)) return this.#batchOf(partition);
       await this.#bell.wait();
     }
     return 'end';
+  }
+
+  pause(splits: ReadonlySet<string>): void {
+    this.#paused = new Set(splits);
+    this.#bell.ring();
   }
 
   close(): void {
@@ -144,8 +150,11 @@ class TopicsReader<T> implements SourceReader<T, Position> {
   #startFetches(): void {
     const { untilCaughtUp } = this.context;
     const wanted = [...this.#partitions.values()].filter((it) => !(untilCaughtUp && it.hasReachedTarget));
-    for (const led of this.cluster.byLeader(wanted))
-      if (led.every((it) => !it.isFetching && !it.hasNews)) this.#inBackground(this.#fetch(led));
+    for (const led of this.cluster.byLeader(wanted)) {
+      const active = led.filter(({ name }) => !this.#paused.has(name));
+      if (active.length > 0 && !led.some((it) => it.isFetching) && !active.some((it) => it.hasNews))
+        this.#inBackground(this.#fetch(active));
+    }
   }
 
   async #fetch(led: readonly Partition[]): Promise<void> {

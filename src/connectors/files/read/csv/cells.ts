@@ -1,9 +1,12 @@
 import { messageOf } from '../../../../base/errors.ts';
+import { JsonLimitError } from '../../../../base/json-limits.ts';
 import { losesDigits, parseLine } from '../../../../base/json.ts';
 import type { CsvSettings } from '../options.ts';
 import type { ColumnFacts } from '../position.ts';
 import type { CellType, Field } from './columns.ts';
+import type { Dialect } from './dialect.ts';
 import { looksLikeNumber, plainNumber } from './numbers.ts';
+import { digitsFault, fillerAdvice, GIVE_TYPES, isKnownFiller, namesCodes, noteText } from './untyped.ts';
 
 /** Why a cell has no value, and what to do. */
 export class Misfit {
@@ -11,30 +14,47 @@ export class Misfit {
 }
 
 const SMALL_INTEGER = /^-?(?:0|[1-9]\d{0,14})$/;
+const PLAIN_DECIMAL = /^-?(?:0|[1-9]\d*)\.\d+$/;
 const BOOLEANS = new Map([
   ...['true', 't', 'yes', 'y', '1'].map((word) => [word, true] as const),
   ...['false', 'f', 'no', 'n', '0'].map((word) => [word, false] as const),
 ]);
 const TRUE_OR_FALSE = /^(?:true|false)$/i;
-const FILLER = /^(?:n\/?a|nan|null|none|-?inf|-+|\?|\\N|#[a-z\d/]+[!?]|#n\/a)$/i;
 const BEGINNINGS = { string: 'text', filler: 'text', number: 'a number', boolean: 'true or false' };
-const GIVE_TYPES = "Give files.read() columns or a schema with its type, or columns: 'string'.";
 
 /** Gives the cells of one column their values. What they show of the column goes into `facts`. */
 export class CellReader {
+  readonly #holdsCodes: boolean;
+
   constructor(
     readonly field: Field,
     private readonly facts: ColumnFacts,
     private readonly settings: CsvSettings,
-    private readonly delimiter: string,
-  ) {}
+    private readonly dialect: Dialect,
+  ) {
+    this.#holdsCodes = namesCodes(field.name);
+    // The run before may have stopped at a filler, which the options now make null.
+    const { nullMarkers } = dialect;
+    if (
+      facts.type === 'filler' &&
+      nullMarkers.some((marker) => marker.trim() === (facts.filler ?? marker.trim()))
+    )
+      facts.type = facts.filler = undefined;
+  }
+
+  /** For a cell that holds a null marker. */
+  readNull(): unknown {
+    const { type, empty, isExtra } = this.field;
+    if (empty || isExtra) return empty === 'undefined' ? undefined : null;
+    return new Misfit(`That is null. Allow it: with '${type ?? 'string'}?' in columns, or in the schema.`);
+  }
 
   /** The value, or a `Misfit`. */
   read(cell: string): unknown {
     const { type, empty } = this.field;
     const isText = (type ?? this.facts.type) === 'string';
     const text = isText ? cell : cell.trim();
-    if (text === '') {
+    if (text === '' && !(this.dialect.isExport && this.#mayBeText())) {
       if (empty) return empty === 'null' ? null : undefined;
       if (!isText)
         return new Misfit(
@@ -42,7 +62,14 @@ export class CellReader {
         );
     }
     if (isText) return cell;
-    return type ? this.#typed(type, text) : this.#untyped(cell, text);
+    const value = type ? this.#typed(type, text) : this.#untyped(cell, text);
+    const mayBeNull = value instanceof Misfit && text !== '' && isKnownFiller(text);
+    return mayBeNull ? new Misfit(`${value.why} ${fillerAdvice(cell)}`) : value;
+  }
+
+  #mayBeText(): boolean {
+    const type = this.field.type ?? this.facts.type ?? 'filler';
+    return type === 'string' || type === 'filler';
   }
 
   #typed(type: CellType, text: string): unknown {
@@ -76,6 +103,7 @@ export class CellReader {
         try {
           return parseLine(text);
         } catch (error) {
+          if (error instanceof JsonLimitError) return new Misfit(`That ${error.message}`);
           return new Misfit(`That is not JSON (${messageOf(error)}).`);
         }
     }
@@ -84,26 +112,39 @@ export class CellReader {
   /** A column keeps the type of its first value, so that no field is a number in one record and text in the next. */
   #untyped(cell: string, text: string): unknown {
     if (this.facts.type === 'number' && SMALL_INTEGER.test(text)) return Number(text);
+    if (this.facts.type === 'number' && this.#hasPlainPoint(text)) return this.#exactNumber(text, text);
     const type = looksLikeNumber(text) ? 'number' : TRUE_OR_FALSE.test(text) ? 'boolean' : 'string';
     if (!this.facts.type && type === 'number' && /^\d+(?: \d+)+$/.test(text))
       return new Misfit(`That could be a number or a code. ${GIVE_TYPES}`);
     if (type === 'string' && (this.facts.type ?? 'filler') === 'filler') {
-      this.facts.type = FILLER.test(text) ? 'filler' : 'string';
+      noteText(this.facts, text);
       return cell;
     }
     this.facts.type ??= type;
-    if (type !== this.facts.type)
-      return new Misfit(`The column began with ${BEGINNINGS[this.facts.type]}. ${GIVE_TYPES}`);
-    return type === 'number' ? this.#number(text) : this.#typed(type, text);
+    if (type !== this.facts.type) {
+      const advice = this.facts.type === 'filler' ? ` ${fillerAdvice(this.facts.filler)}` : '';
+      return new Misfit(`The column began with ${BEGINNINGS[this.facts.type]}. ${GIVE_TYPES}${advice}`);
+    }
+    if (type !== 'number') return this.#typed(type, text);
+    const plain = this.#plain(text);
+    return plain instanceof Misfit ? plain : this.#exactNumber(text, plain);
+  }
+
+  #exactNumber(text: string, plain: string): number | bigint | Misfit {
+    const value = numberOf(plain);
+    const fault = typeof value === 'number' && digitsFault(this.facts, text, plain, this.#holdsCodes);
+    return fault ? new Misfit(fault) : value;
+  }
+
+  /** The commonest spelling, which needs no rewriting. */
+  #hasPlainPoint(text: string): boolean {
+    return (this.settings.decimal ?? this.facts.decimal) === '.' && PLAIN_DECIMAL.test(text);
   }
 
   #number(text: string): number | bigint | Misfit {
     if (SMALL_INTEGER.test(text)) return Number(text);
-    const plain = this.#plain(text);
-    if (plain instanceof Misfit) return plain;
-    const value = Number(plain);
-    if (Math.abs(value) <= Number.MAX_SAFE_INTEGER || (/e/i.test(plain) && !losesDigits(plain))) return value;
-    return wholeOf(plain) ?? new Misfit("It is too large for a number. Give the column the type 'string'.");
+    const plain = this.#hasPlainPoint(text) ? text : this.#plain(text);
+    return plain instanceof Misfit ? plain : numberOf(plain);
   }
 
   #plain(text: string): string | Misfit {
@@ -121,13 +162,19 @@ export class CellReader {
     }
     if (withPoint === withComma) return withPoint!;
     // Where commas separate cells, a point is a decimal point.
-    if (withPoint && withComma && (this.delimiter !== ',' || text.includes(',')))
+    if (withPoint && withComma && (this.dialect.delimiter !== ',' || text.includes(',')))
       return new Misfit(
         `That could be ${withPoint} or ${withComma}. Give files.read() the option decimal: '.' or ','.`,
       );
     this.facts.decimal = withPoint ? '.' : ',';
     return (withPoint ?? withComma)!;
   }
+}
+
+function numberOf(plain: string): number | bigint | Misfit {
+  const value = Number(plain);
+  if (Math.abs(value) <= Number.MAX_SAFE_INTEGER || (/e/i.test(plain) && !losesDigits(plain))) return value;
+  return wholeOf(plain) ?? new Misfit("It is too large for a number. Give the column the type 'string'.");
 }
 
 function wholeOf(plain: string): bigint | undefined {

@@ -29,6 +29,8 @@ export interface Field {
   readonly empty?: 'null' | 'undefined';
   /** The file need not have the column. */
   readonly isOptional?: boolean;
+  /** Nobody has named the column, so nothing forbids null. */
+  readonly isExtra?: boolean;
 }
 
 /** What to make of a file's columns. */

@@ -2,10 +2,12 @@ import { formatCount } from '../../../../base/format.ts';
 import type { Logger } from '../../../../base/log.ts';
 import { show } from '../../../../base/user-code.ts';
 import type { CsvSettings } from '../options.ts';
-import type { Parsed, Parser } from '../parser.ts';
+import { type Parsed, type Parser, unreadable } from '../parser.ts';
 import type { ColumnFacts, CsvLayout } from '../position.ts';
 import type { Lines } from '../text/lines.ts';
 import { CellReader, Misfit } from './cells.ts';
+import { cellDoubt, dialectAdvice, rowDoubt } from './dialect-doubts.ts';
+import { type Dialect, dialectOf, type Row, type RowFault } from './dialect.ts';
 import { findHeader } from './header.ts';
 import { matchColumns } from './names.ts';
 import { filledWidth, isBlank, readRow } from './rows.ts';
@@ -31,13 +33,22 @@ export function csvParser(
     const { delimiter, cells, line, next, titles } = header;
     if (titles.length > 0)
       log.info(`${lines.where(line)} is taken for the header, and ${show(titles.join('\n'))} for a title.`);
-    table = new Table({ delimiter, header: cells, columns: cells.map(() => ({})) }, settings, name);
+    const { quote, escape } = dialectOf(delimiter, settings);
+    if (escape && !quote && cells.some((cell) => cell.includes('\r')))
+      throw unreadable(
+        lines,
+        line,
+        'it ends with a lone CR, which in a file with escapes is data. Save it with LF.',
+      );
+    const isBare = !lines.texts[line]!.includes('"');
+    table = new Table({ delimiter, header: cells, isBare, columns: cells.map(() => ({})) }, settings, name);
     return table.parse(lines, next, maxRecords);
   };
 }
 
 /** The rows below a header. */
 class Table {
+  readonly #dialect: Dialect;
   readonly #facts: ColumnFacts[];
   readonly #columns: { readonly index: number; readonly reader: CellReader }[];
   /** Copies of it have every field as their own, even `__proto__`. */
@@ -53,14 +64,18 @@ class Table {
     file: string,
   ) {
     const { header, delimiter, columns, width } = layout;
+    this.#dialect = dialectOf(delimiter, settings);
     this.#facts = columns.map((facts) => ({ ...facts }));
     this.#columns = Array.from(matchColumns(header, settings.shape, file), ([index, field]) => ({
       index,
-      reader: new CellReader(field, this.#facts[index]!, settings, delimiter),
+      reader: new CellReader(field, this.#facts[index]!, settings, this.#dialect),
     }));
     this.#blank = Object.fromEntries(this.#columns.map(({ reader }) => [reader.field.name, null]));
     this.#named = filledWidth(header);
-    this.#isPadded = this.#named > 1 && header.slice(1, this.#named).every((cell) => cell.startsWith(' '));
+    this.#isPadded =
+      !this.#dialect.isExport &&
+      this.#named > 1 &&
+      header.slice(1, this.#named).every((cell) => cell.startsWith(' '));
     this.#width = width;
   }
 
@@ -70,19 +85,18 @@ class Table {
     const bad: Parsed['bad'] = [];
     let line = first;
     while (line < lines.texts.length && records.length + bad.length < maxRecords) {
-      const row = readRow(lines, line, this.layout.delimiter);
+      const row = readRow(lines, line, this.#dialect);
       if (row === 'open' && !lines.place.isLast) break;
       if (typeof row === 'string') {
         // Nothing shows where such a row ends, so the lines that it would swallow get their own chance.
-        const reason = `${QUOTE_FAULTS[row]} Put quotes around the whole cell, and double those within it.`;
+        const reason = this.#cutFault(row, lines.texts[line]!);
         bad.push({ first: line, next: ++line, reason });
         continue;
       }
-      const { cells, next } = row;
-      // With one column, quotes are all that tells an empty value from a blank line.
-      const isEmpty =
-        cells.every(isBlank) && !(this.layout.header.length === 1 && lines.texts[line]!.includes('"'));
-      const record = lines.encodingFault(line, next) ?? (isEmpty ? undefined : this.#recordOf(cells));
+      const { next } = row;
+      const record =
+        lines.encodingFault(line, next) ??
+        (this.#isEmpty(row) ? undefined : this.#recordOf(row, lines, line));
       if (typeof record === 'string') bad.push({ first: line, next, reason: record });
       else if (record) {
         records.push(record);
@@ -99,14 +113,40 @@ class Table {
     };
   }
 
+  #cutFault(fault: RowFault, text: string): string {
+    if (this.#dialect.quote === undefined)
+      return 'the file ends within it, after an escape. Get a whole copy.';
+    return `${QUOTE_FAULTS[fault]} Put quotes around the whole cell, and double those within it.${dialectAdvice(text, this.#dialect)}`;
+  }
+
+  #isEmpty({ cells, quoted }: Row): boolean {
+    if (!cells.every(isBlank)) return false;
+    if (this.#dialect.isExport) return cells.length === 1 && this.#named > 1;
+    // With one column, quotes are all that tells an empty value from a blank line.
+    return !(this.layout.header.length === 1 && quoted?.[0]);
+  }
+
   /** Or why there is none. */
-  #recordOf(cells: readonly string[]): Record<string, unknown> | string {
-    const fault = this.#rowFault(cells);
+  #recordOf(row: Row, lines: Lines, line: number): Record<string, unknown> | string {
+    const { cells, quoted, nulls } = row;
+    const dialect = this.#dialect;
+    const text = lines.texts[line]!;
+    const fault = this.#rowFault(cells, text) ?? rowDoubt(lines, line, row, dialect, this.layout);
     if (fault) return fault;
+    // Two searches in the line spare most rows a look at each cell.
+    const mayBeMarked =
+      dialect.nullMarkers.length > 0 ||
+      dialect.isExport ||
+      row.next > line + 1 ||
+      text.includes('\\') ||
+      text.includes('NULL');
     const record = { ...this.#blank };
     for (const { index, reader } of this.#columns) {
-      const cell = cells[index]!;
-      const value = reader.read(this.#isPadded ? cell.trim() : cell);
+      const cell = this.#isPadded ? cells[index]!.trim() : cells[index]!;
+      const value =
+        mayBeMarked && !quoted?.[index]
+          ? this.#unquotedValue(reader, cell, nulls?.[index])
+          : reader.read(cell);
       const { name } = reader.field;
       if (value instanceof Misfit)
         return `the column ${show(name)} ${isBlank(cell) ? 'is empty' : `holds ${show(cell)}`}. ${value.why}`;
@@ -116,7 +156,17 @@ class Table {
     return record;
   }
 
-  #rowFault(cells: readonly string[]): string | undefined {
+  #unquotedValue(
+    reader: CellReader,
+    cell: string,
+    isNull = this.#dialect.nullMarkers.includes(cell),
+  ): unknown {
+    if (isNull) return reader.readNull();
+    const doubt = cellDoubt(cell, this.#dialect);
+    return doubt ? new Misfit(doubt) : reader.read(cell);
+  }
+
+  #rowFault(cells: readonly string[], text: string): string | undefined {
     const { header, delimiter } = this.layout;
     const named = this.#named;
     const isHeader = (cell: string, index: number): boolean => cell.trim() === (header[index] ?? '').trim();
@@ -130,6 +180,6 @@ class Table {
       cells.length < named
         ? 'Add the missing ones, even if they are empty'
         : `Put quotes around a cell that holds ${show(delimiter)}`;
-    return `it has ${formatCount(cells.length, 'cell')}, and the header has ${named}. ${remedy}; or correct the option delimiter or header.`;
+    return `it has ${formatCount(cells.length, 'cell')}, and the header has ${named}. ${remedy}; or correct the option delimiter or header.${dialectAdvice(text, this.#dialect)}`;
   }
 }

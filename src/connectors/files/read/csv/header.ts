@@ -3,9 +3,11 @@ import type { CsvSettings } from '../options.ts';
 import { unreadable } from '../parser.ts';
 import type { Lines } from '../text/lines.ts';
 import type { Shape } from './columns.ts';
+import { dialectAdvice } from './dialect-doubts.ts';
+import { dialectOf, type Row } from './dialect.ts';
 import { columnsNamed, missingFrom } from './names.ts';
 import { looksLikeNumber } from './numbers.ts';
-import { filledWidth, isBlank, readRow, type Row } from './rows.ts';
+import { filledWidth, isBlank, readRow } from './rows.ts';
 
 /** A row as one delimiter cuts it. */
 interface Reading extends Row {
@@ -59,13 +61,16 @@ class HeaderSearch {
   }
 
   find(): Header | undefined {
-    const top = this.#top;
-    if (top === undefined) return undefined;
     const { header, shape } = this.settings;
+    // In an export, the first records can be all empty cells.
+    const startsAtOnce = header === false && dialectOf(this.#delimiters[0]!, this.settings).isExport;
+    const top = this.#top ?? (startsAtOnce ? 0 : undefined);
+    if (top === undefined) return undefined;
     if (header === false) {
       const names = shape.fields.map(({ name }) => name);
       const fitting = this.#readings(top).findLast(({ cells }) => cells.length === names.length);
-      return { ...(fitting ?? this.#widest(top)), cells: names, next: top, titles: [] };
+      const next = startsAtOnce && top === this.#filledLine(0) ? 0 : top;
+      return { ...(fitting ?? this.#widest(top)), cells: names, next, titles: [] };
     }
     if (header !== undefined) return this.#atLine(header - 1, top);
     const found = shape.fields.length > 0 ? this.#byNames(top, shape) : this.#byLooks(top);
@@ -157,7 +162,10 @@ class HeaderSearch {
   /** The reading that the next row agrees with, or else the one with the most cells. A comma may be part of a cell. */
   #widest(line: number): Reading {
     const readings = this.#readings(line);
-    if (readings.length === 0) throw unreadable(this.lines, line, `its quotes do not pair up. ${SAY_WHERE}`);
+    if (readings.length === 0) {
+      const advice = dialectAdvice(this.lines.texts[line]!, dialectOf(this.#delimiters[0]!, this.settings));
+      throw unreadable(this.lines, line, `its quotes do not pair up. ${SAY_WHERE}${advice}`);
+    }
     const cutting = readings.filter(({ cells }) => cells.length > 1);
     if (cutting.length < 2) return readings[0]!;
     const agreeing = cutting.filter((row) => this.#below(row)?.length === row.cells.length);
@@ -175,7 +183,7 @@ class HeaderSearch {
   }
 
   #reading(line: number, delimiter: string): Reading | undefined {
-    const row = readRow(this.lines, line, delimiter);
+    const row = readRow(this.lines, line, dialectOf(delimiter, this.settings));
     if (row === 'open' && !this.#isAll) throw new NeedsMore();
     return typeof row === 'string' ? undefined : { ...row, line, delimiter };
   }

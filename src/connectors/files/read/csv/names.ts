@@ -46,7 +46,7 @@ export function matchColumns(header: readonly string[], shape: Shape, file: stri
     const name = isNameless ? `column${column + 1}` : cell.trim();
     if (taken.has(name)) throw twice(name);
     taken.add(name);
-    matched.set(column, { ...shape.others, name });
+    matched.set(column, { ...shape.others, name, isExtra: true });
   }
   return matched;
 }

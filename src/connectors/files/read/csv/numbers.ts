@@ -20,6 +20,8 @@ export function plainNumber(text: string, mark: DecimalMark): string | undefined
 /** Postcodes, phone numbers, short hashes and IP addresses, which would not survive as numbers. */
 const CODE = /^(?:-?0\d|０[０-９]|\+|\d+e\d+$|\d+(?:\.\d+){3}$)/i;
 
+export const looksLikeCode = (text: string): boolean => CODE.test(text);
+
 export function looksLikeNumber(text: string): boolean {
   return !CODE.test(text) && (plainNumber(text, '.') ?? plainNumber(text, ',')) !== undefined;
 }

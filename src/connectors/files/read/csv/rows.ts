@@ -1,10 +1,6 @@
 import type { Lines } from '../text/lines.ts';
-
-export interface Row {
-  readonly cells: string[];
-  /** The line after it. */
-  readonly next: number;
-}
+import type { Dialect, Row, RowFault } from './dialect.ts';
+import { EscapedRow } from './escaped-row.ts';
 
 export const isBlank = (cell: string): boolean => cell.trim() === '';
 
@@ -14,30 +10,35 @@ export function filledWidth(cells: readonly string[]): number {
 }
 
 /**
- * The row that begins in a line, by RFC 4180. Spaces may stand around a quoted cell, and a quote within an unquoted one
- * is an ordinary character. It is `'open'` if the block ends within quotes, and `'stray'` if text follows a closing quote.
+ * The row that begins in a line, by RFC 4180 unless the dialect differs. Spaces may stand around a quoted cell, and a
+ * quote within an unquoted one is an ordinary character.
  */
-export function readRow(lines: Lines, first: number, delimiter: string): Row | 'open' | 'stray' {
+export function readRow(lines: Lines, first: number, dialect: Dialect): Row | RowFault {
+  const { delimiter, quote, escape } = dialect;
   let line = first;
   let text = lines.texts[line]!;
-  const cells: string[] = [];
   // Files that were joined leave byte order marks.
-  for (let at = text.startsWith('\uFEFF') ? 1 : 0; ; at += delimiter.length) {
-    const start = skipSpaces(text, at, delimiter);
-    if (text[start] === '"') {
+  const start = text.startsWith('\uFEFF') ? 1 : 0;
+  if (escape !== undefined) return new EscapedRow(lines, first, dialect, escape).read(start);
+  const cells: string[] = [];
+  let quoted: boolean[] | undefined;
+  for (let at = start; ; at += delimiter.length) {
+    const opening = skipSpaces(text, at, delimiter);
+    if (quote !== undefined && text[opening] === quote) {
+      (quoted ??= [])[cells.length] = true;
       let cell = '';
-      for (at = start + 1; ;) {
-        const quote = text.indexOf('"', at);
-        if (quote < 0) {
+      for (at = opening + 1; ;) {
+        const end = text.indexOf(quote, at);
+        if (end < 0) {
           if (line + 1 === lines.texts.length) return 'open';
           cell += text.slice(at) + lines.breakAfter(line);
           [text, at] = [lines.texts[++line]!, 0];
-        } else if (text[quote + 1] === '"') {
-          cell += text.slice(at, quote + 1);
-          at = quote + 2;
+        } else if (text[end + 1] === quote) {
+          cell += text.slice(at, end + 1);
+          at = end + 2;
         } else {
-          cells.push(cell + text.slice(at, quote));
-          at = skipSpaces(text, quote + 1, delimiter);
+          cells.push(cell + text.slice(at, end));
+          at = skipSpaces(text, end + 1, delimiter);
           break;
         }
       }
@@ -47,7 +48,7 @@ export function readRow(lines: Lines, first: number, delimiter: string): Row | '
       cells.push(end < 0 ? text.slice(at) : text.slice(at, end));
       at = end < 0 ? text.length : end;
     }
-    if (at === text.length) return { cells, next: line + 1 };
+    if (at === text.length) return { cells, next: line + 1, quoted };
   }
 }
 

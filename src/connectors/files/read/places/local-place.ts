@@ -26,7 +26,7 @@ export function localPlace(pathOrGlob: string): Place {
           'config',
           `${name} is a pipe, not a file. Give '-' for standard input, or a stream of it.`,
         );
-      const { size, ino, mtimeMs, ctimeMs } = stats;
+      const { size, ino, mtimeMs, ctimeMs, birthtimeMs, nlink } = stats;
       return {
         name,
         size,
@@ -34,6 +34,8 @@ export function localPlace(pathOrGlob: string): Place {
         modifiedMs: ctimeMs,
         stamp: [ino, size, mtimeMs, ctimeMs].join(),
         inode: ino,
+        // Inode numbers are used again.
+        id: birthtimeMs > 0 && nlink === 1 ? `${ino}-${birthtimeMs}` : undefined,
         chunks: (start, end) => chunksOf(name, start, end),
       };
     },

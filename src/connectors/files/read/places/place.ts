@@ -9,6 +9,8 @@ export interface StoredFile {
   readonly etag?: string;
   /** Of a local file. It differs once another file has taken the name. */
   readonly inode?: number;
+  /** Of a local file. It outlasts a rename, and no later file has it. Undefined if the file system cannot tell. */
+  readonly id?: string;
   /** From `start` up to `end`, or to where the file ends. */
   chunks(start: number, end: number): AsyncGenerator<Buffer, void>;
 }

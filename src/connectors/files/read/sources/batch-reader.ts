@@ -1,10 +1,20 @@
 import type { SourceReader } from '../../../../runtime/contracts/source.ts';
 import type { FilePosition } from '../position.ts';
+import type { ReadQueue } from './read-queue.ts';
 import type { FileBatch } from './tracked-file.ts';
 
-export function batchReader(batches: AsyncGenerator<FileBatch, void>): SourceReader<unknown, FilePosition> {
+/** `batches` takes its files from `queue`. */
+export function batchReader(
+  batches: AsyncGenerator<FileBatch, void>,
+  queue: ReadQueue,
+): SourceReader<unknown, FilePosition> {
   return {
     read: async () => (await batches.next()).value ?? 'end',
-    close: async () => void (await batches.return()),
+    pause: (splits) => queue.pause(splits),
+    async close() {
+      queue.close();
+      await batches.return();
+      await queue.closeFiles();
+    },
   };
 }

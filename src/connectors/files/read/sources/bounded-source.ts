@@ -4,8 +4,9 @@ import type { Source, SourceContext } from '../../../../runtime/contracts/source
 import { formatOf } from '../format.ts';
 import type { ReadSettings } from '../options.ts';
 import type { Place, StoredFile } from '../places/place.ts';
-import type { SavedPosition } from '../position.ts';
+import type { FilePosition, SavedPosition } from '../position.ts';
 import { batchReader } from './batch-reader.ts';
+import { type FileBatches, ReadQueue } from './read-queue.ts';
 import { type FileBatch, type TrackedFile, tracker } from './tracked-file.ts';
 
 /** Reads the files that are there, one after another, and ends. */
@@ -17,8 +18,10 @@ export function boundedSource(newPlace: () => Place, settings: ReadSettings): So
       const track = tracker(place, context.positions, settings);
       const names = context.splits ?? (await listFiles(place, settings));
       const splits: KnownSplit<unknown>[] = [];
+      const found = new Map<string, StoredFile>();
       for (const name of context.eventTime ? names : []) {
         const file = await mustFind(place, name);
+        found.set(name, file);
         const tracked = track(name);
         if (!tracked.hasMore(file)) continue;
         const waits = name !== names[0];
@@ -27,29 +30,45 @@ export function boundedSource(newPlace: () => Place, settings: ReadSettings): So
         );
       }
       const waiting = new Set(splits.map(({ name }) => name));
-      const batches = async function* (): AsyncGenerator<FileBatch, void> {
-        for (const name of names) yield* readFile(place, name, track(name), waiting, context);
+      const queue = new ReadQueue();
+      for (const name of names) {
+        const tracked = track(name);
+        const from = tracked.position;
+        const batches = (): FileBatches => readFile(place, name, tracked, from, waiting, context);
+        queue.add({ tracked, file: found.get(name), batches });
+      }
+      return {
+        ...batchReader(drain(queue), queue),
+        bounded: true,
+        splits: context.eventTime ? splits : undefined,
       };
-      return { ...batchReader(batches()), bounded: true, splits: context.eventTime ? splits : undefined };
     },
   };
+}
+
+async function* drain(queue: ReadQueue): AsyncGenerator<FileBatch, void> {
+  while (queue.first && !queue.isClosed) {
+    const batch = await queue.next();
+    if (batch) yield batch;
+    else if (queue.first) await queue.changed();
+  }
 }
 
 async function* readFile(
   place: Place,
   name: string,
   tracked: TrackedFile,
+  from: FilePosition,
   waiting: ReadonlySet<string>,
   context: SourceContext<SavedPosition>,
-): AsyncGenerator<FileBatch, void> {
+): FileBatches {
   const file = await mustFind(place, name);
-  const from = tracked.position;
   yield* tracked.read(file, true, context);
   const now = await place.find(name);
   if (now && now.stamp !== file.stamp) await tracked.check(now);
   const { offset, finished } = tracked.position;
-  if (waiting.has(tracked.split) || offset !== from.offset || finished?.etag !== from.finished?.etag)
-    yield tracked.news({ idle: true });
+  const hasMoved = offset !== from.offset || finished?.etag !== from.finished?.etag;
+  return hasMoved || waiting.has(tracked.split) ? tracked.news({ idle: true }) : undefined;
 }
 
 async function listFiles(place: Place, settings: ReadSettings): Promise<readonly string[]> {

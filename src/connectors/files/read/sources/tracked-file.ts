@@ -21,6 +21,9 @@ export class TrackedFile {
   hasRest = false;
   /** As it stood at the last read. */
   seen: StoredFile | undefined;
+  isGzip = false;
+  /** Where the last batch began. A plain file that was closed during a pause is checked from there. */
+  #previous = START;
   /** Two earlier positions in a plain file. The older is where the check of a file that has grown begins. */
   #anchors: [FilePosition, FilePosition] = [START, START];
 
@@ -28,6 +31,8 @@ export class TrackedFile {
     readonly split: string,
     public position: FilePosition,
     private readonly settings: ReadSettings,
+    /** By the id of a stored file, how far it has been read under any name. */
+    private readonly furthest = new Map<string, FilePosition>(),
   ) {}
 
   hasMore(file: StoredFile): boolean {
@@ -58,29 +63,35 @@ export class TrackedFile {
 
   /** Checks the part that is known, and gives the rest. */
   async *read(file: StoredFile, isWhole: boolean, context: Context): AsyncGenerator<FileBatch, void> {
-    const { name, size, etag, inode } = file;
+    const { name, size, etag, inode, id } = file;
+    const underOtherName = id === undefined ? undefined : this.furthest.get(id);
+    if (underOtherName && underOtherName.offset > this.position.offset) this.position = underOtherName;
     const hasGrown =
       this.seen !== undefined && inode !== undefined && inode === this.seen.inode && size > this.seen.size;
+    const isUnchanged = file.stamp === this.seen?.stamp && !this.isGzip;
     this.seen = file;
     if (etag !== undefined && etag === this.position.finished?.etag) return;
-    const anchor = hasGrown ? this.#anchors[0] : START;
+    const anchor = isUnchanged ? this.#previous : hasGrown ? this.#anchors[0] : START;
     const stored = file.chunks(anchor.offset, this.settings.watch ? size : Infinity);
     const content = new Content(stored, name, isWhole);
     const backlog = new Backlog(anchor === START ? content.chunks() : stored);
     try {
       const before = await this.#skipKnown(backlog, anchor, name);
-      const input = { name, backlog, from: this.position, before, isWhole };
+      const input = { name, backlog, from: { ...this.position, fileId: id }, before, isWhole };
       const reader = await RecordReader.open(input, this.settings, context.log);
       for (let step; (step = await reader.next(context.maxRecords));) {
         const { records, bad, originOf, position } = step;
         for (const record of bad) context.reject(record);
+        this.isGzip = content.isGzip;
+        this.#previous = content.isGzip || this.position.offset === 0 ? START : this.position;
         this.position = position;
+        if (id !== undefined) this.furthest.set(id, position);
         const newer = this.#anchors[1];
         if (!content.isGzip && position.offset - newer.offset >= RECHECK_BYTES)
           this.#anchors = [newer, position];
         yield { records, originOf, position, split: this.split, caughtUp: false };
       }
-      this.hasRest = backlog.bytes.length > 0 || content.isCutShort;
+      this.hasRest = backlog.bytes.length > 0 || content.isCutShort || reader.isWithinArray;
       if (!this.hasRest) this.position = Object.freeze({ ...this.position, finished: { size, etag } });
     } finally {
       await backlog.close();
@@ -118,10 +129,14 @@ export function tracker(
 ): (name: string) => TrackedFile {
   const splits = new Map([...positions.keys()].map((split) => [place.identify(split), split]));
   const files = new Map<string, TrackedFile>();
+  const furthest = new Map<string, FilePosition>();
+  for (const saved of positions.values())
+    if (saved.version === 3 && saved.fileId && saved.offset > (furthest.get(saved.fileId)?.offset ?? 0))
+      furthest.set(saved.fileId, saved);
   return (name) => {
     const split = splits.get(place.identify(name)) ?? name;
     if (!files.has(split))
-      files.set(split, new TrackedFile(split, upgraded(positions.get(split) ?? START), settings));
+      files.set(split, new TrackedFile(split, upgraded(positions.get(split) ?? START), settings, furthest));
     return files.get(split)!;
   };
 }

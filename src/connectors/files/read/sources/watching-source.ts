@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { codeOf } from '../../../../base/errors.ts';
+import { codeOf, TailraceError } from '../../../../base/errors.ts';
 import { pause } from '../../../../base/waiting.ts';
 import type { KnownSplit } from '../../../../operators/time/source-head.ts';
 import type { Source, SourceContext } from '../../../../runtime/contracts/source.ts';
@@ -8,6 +8,7 @@ import type { ReadSettings, WatchSettings } from '../options.ts';
 import type { Place, StoredFile } from '../places/place.ts';
 import { type SavedPosition, START } from '../position.ts';
 import { batchReader } from './batch-reader.ts';
+import { type FileBatches, ReadQueue } from './read-queue.ts';
 import { type FileBatch, TrackedFile, tracker } from './tracked-file.ts';
 
 /** How long a file may end within a record before the log says so. */
@@ -34,12 +35,13 @@ export function watchingSource(
       const watcher = new Watcher(newPlace(), settings, watch, context);
       const due = await watcher.look();
       const splits = context.eventTime ? await watcher.splitsOf(due) : undefined;
-      return { ...batchReader(watcher.batches(due)), splits };
+      return { ...batchReader(watcher.batches(due), watcher.queue), splits };
     },
   };
 }
 
 class Watcher {
+  readonly queue = new ReadQueue();
   readonly #track: (name: string) => TrackedFile;
   readonly #said = new Set<string>();
   /** The stamps under which files were read as whole. */
@@ -77,6 +79,7 @@ class Watcher {
       const file = await this.place.find(name);
       if (!file) continue;
       const tracked = this.#track(name);
+      if (this.queue.has(tracked)) continue;
       const quietMs = Math.max(0, Date.now() - file.modifiedMs);
       const isWhole = file.etag !== undefined || quietMs >= this.watch.wholeAfterMs;
       const isRestDue = tracked.hasRest && isWhole && this.#readWhole.get(tracked) !== file.stamp;
@@ -94,37 +97,79 @@ class Watcher {
   }
 
   async *batches(first: readonly Due[]): AsyncGenerator<FileBatch, void> {
-    const { signal, eventTime, untilCaughtUp } = this.context;
-    for (let due = first; ;) {
-      yield* this.#readAll(due);
-      if (untilCaughtUp) for (const { tracked } of due) this.#warnOfRest(tracked);
-      if (due === first || due.length > 0) yield this.#holder.news({ caughtUp: true });
+    const { signal, untilCaughtUp } = this.context;
+    for (const due of first) this.#enqueue(due);
+    for (let isFirst = true; ; isFirst = false) {
+      const hasWork = this.queue.first !== undefined;
+      yield* this.#readQueued();
+      if (this.queue.isClosed) return;
+      if (untilCaughtUp && isFirst) for (const { tracked } of first) this.#warnOfRest(tracked);
+      if (isFirst || hasWork) yield this.#holder.news({ caughtUp: true });
       await pause(this.watch.intervalMs, signal);
       if (signal.aborted) return;
-      due = await this.look();
-      // Each holds the watermark back before the first is read.
-      if (eventTime) for (const { tracked } of due) yield tracked.news({ caughtUp: false });
+      yield* this.#lookAgain();
     }
   }
 
-  async *#readAll(due: readonly Due[]): AsyncGenerator<FileBatch, void> {
-    const unread = new Set(due.map(({ tracked }) => tracked));
-    for (const { file, tracked, isWhole } of due) {
-      try {
-        for await (const batch of tracked.read(file, isWhole, this.context)) {
-          yield batch;
-          if (batch.records.length === 0 || this.#holder === tracked) continue;
-          if (!unread.has(this.#holder)) yield this.#holder.news({ idle: true });
-          this.#holder = tracked;
-        }
-      } catch (error) {
-        if (codeOf(error) !== 'ENOENT') throw error;
-        this.context.log.warn(`${file.name} was removed or renamed before it could be read.`);
-      }
-      if (isWhole) this.#readWhole.set(tracked, file.stamp);
-      unread.delete(tracked);
-      yield tracked.news({ idle: tracked !== this.#holder });
+  async *#lookAgain(): AsyncGenerator<FileBatch, void> {
+    for (const due of await this.look()) {
+      this.#enqueue(due);
+      // Each holds the watermark back before the first is read.
+      if (this.context.eventTime) yield due.tracked.news({ caughtUp: false });
     }
+  }
+
+  #enqueue(due: Due): void {
+    this.queue.add({ ...due, batches: () => this.#readFile(due) });
+  }
+
+  async *#readQueued(): AsyncGenerator<FileBatch, void> {
+    const { queue } = this;
+    let lookedAt = performance.now();
+    while (!queue.isClosed) {
+      const batch = await queue.next();
+      if (batch) yield batch;
+      else if (!queue.first) return;
+      // A holder that has no more would keep the files that are ahead of it paused for ever.
+      else if (!queue.has(this.#holder)) yield* this.#handOver(queue.first);
+      else if (this.context.untilCaughtUp) await queue.changed();
+      else if (performance.now() - lookedAt < this.watch.intervalMs)
+        await queue.changed(this.watch.intervalMs);
+      else {
+        lookedAt = performance.now();
+        yield* this.#lookAgain();
+      }
+    }
+  }
+
+  async *#readFile({ file, tracked, isWhole }: Due): FileBatches {
+    try {
+      for await (const batch of tracked.read(file, isWhole, this.context)) {
+        yield batch;
+        if (batch.records.length > 0 && this.#holder !== tracked) yield* this.#handOver(tracked);
+      }
+    } catch (error) {
+      if (codeOf(error) !== 'ENOENT') throw error;
+      if (tracked.hasMore(file)) await this.#requireRenamed(file);
+    }
+    if (isWhole) this.#readWhole.set(tracked, file.stamp);
+    return tracked.news({ idle: tracked !== this.#holder });
+  }
+
+  *#handOver(holder: TrackedFile): Generator<FileBatch, void> {
+    const former = this.#holder;
+    this.#holder = holder;
+    if (!this.queue.has(former)) yield former.news({ idle: true });
+  }
+
+  /** A file that is gone with unread records has lost them, unless a later look finds it under another name. */
+  async #requireRenamed({ name, inode }: StoredFile): Promise<void> {
+    for (const other of (await this.place.list()).names)
+      if ((await this.place.find(other))?.inode === inode) return;
+    throw new TailraceError(
+      'state',
+      `${name} was removed before it could be read. Put it back, or run again without it.`,
+    );
   }
 
   #owns(name: string): boolean {

@@ -6,6 +6,8 @@ export interface Encoding {
   readonly name: string;
   /** The size of a line feed, and the step at which to look for one. */
   readonly unitBytes: 1 | 2;
+  /** The second byte of a character can look like a backslash or a bracket, as in Shift JIS. */
+  readonly reusesAscii?: boolean;
   unitAt(bytes: Buffer, at: number): number;
   decode(bytes: Buffer): string;
   isValid(bytes: Buffer, decoded: string): boolean;
@@ -49,6 +51,11 @@ export function markedEncoding(start: Buffer, name: string): MarkedEncoding | un
   return /^(feff|00..)/.test(hex) ? 'utf16be' : undefined;
 }
 
+/** The reason for a record whose bytes are not valid. */
+export function notEncodedAs({ name }: Encoding): string {
+  return `it is not ${name}. Give files.read() the encoding of the file, such as encoding: 'windows-1252', or save it as UTF-8.`;
+}
+
 export async function namedEncoding(name = 'utf8'): Promise<Encoding> {
   const key = name
     .toLowerCase()
@@ -67,6 +74,7 @@ export async function namedEncoding(name = 'utf8'): Promise<Encoding> {
   return {
     ...BYTES,
     name,
+    reusesAscii: [0x95, 0xb3].some((lead) => iconv.decode(Buffer.from([lead, 0x5c]), name).length === 1),
     decode: (bytes) => iconv.decode(bytes, name),
     isValid: (_, decoded) => !decoded.includes('\ufffd'),
   };

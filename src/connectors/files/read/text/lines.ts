@@ -1,4 +1,4 @@
-import type { Encoding } from './encoding.ts';
+import { type Encoding, notEncodedAs } from './encoding.ts';
 
 export const [LF, CR] = [10, 13];
 
@@ -86,7 +86,7 @@ export class Lines {
     if (this.#isValid) return undefined;
     const raw = this.raw(first, next);
     if (this.encoding.isValid(raw, this.encoding.decode(raw))) return undefined;
-    return `it is not ${this.encoding.name}. Give files.read() the encoding of the file, such as encoding: 'windows-1252', or save it as UTF-8.`;
+    return notEncodedAs(this.encoding);
   }
 
   #bound(index: number): number {
