@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { TailraceError } from './errors.ts';
 import { checkJsonLimits } from './json-limits.ts';
 import { contentOf, isLiteral } from './object-content.ts';
@@ -6,6 +7,8 @@ const DIGITS_TO_ROUND = 16;
 const LONG_DIGITS = new RegExp(`\\d{${DIGITS_TO_ROUND}}`);
 const ZERO = '0'.charCodeAt(0);
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+/** Begins a string that stands in for a long integer. No input has it, since it is random. */
+const BIGINT_MARK = randomBytes(12).toString('base64');
 
 /** Whether `JSON.parse` might round an integer in these lines. It looks at little more than every sixteenth byte. */
 export function hasLongDigits(bytes: Uint8Array): boolean {
@@ -21,16 +24,19 @@ export function hasLongDigits(bytes: Uint8Array): boolean {
 /** Like `JSON.parse`, but an integer that a number would round becomes a bigint. It may throw a `JsonLimitError`. */
 export function parseLine(line: string): unknown {
   checkJsonLimits(line);
-  const value: unknown = JSON.parse(line);
+  let value: unknown = JSON.parse(line);
   if (!LONG_DIGITS.test(line)) return value;
-  let found = false;
-  // Read a second time with those integers quoted: they are where the two readings differ in type.
-  const quoted = line.replace(STRING_OR_NUMBER, (token) => {
-    if (!/^-?\d+$/.test(token) || Number.isSafeInteger(Number(token))) return token;
-    found = true;
-    return `"${token}"`;
-  });
-  return found ? withBigints(value, JSON.parse(quoted)) : value;
+  let [marked, copied] = ['', 0];
+  for (const { 0: token, index } of line.matchAll(STRING_OR_NUMBER)) {
+    if (!/^-?\d+$/.test(token) || Number.isSafeInteger(Number(token))) continue;
+    marked += `${line.slice(copied, index)}"${BIGINT_MARK}${token}"`;
+    copied = index + token.length;
+  }
+  if (copied === 0) return value;
+  // The first reading has only shown that it is JSON. The heap may not have room for both.
+  // eslint-disable-next-line no-useless-assignment
+  value = undefined;
+  return withBigints(JSON.parse(marked + line.slice(copied)));
 }
 
 /** Whether a decimal number, read as a double, would print with other digits. */
@@ -40,14 +46,15 @@ export function losesDigits(number: string): boolean {
   return given !== kept.replace(/0+$/, '').padEnd(given.length, '0');
 }
 
-function withBigints(rounded: unknown, quoted: unknown): unknown {
-  if (typeof rounded === 'number' && typeof quoted === 'string') return BigInt(quoted);
-  if (typeof rounded !== 'object' || rounded === null) return rounded;
-  const fields = rounded as Record<string, unknown>;
-  for (const name of Object.keys(fields)) {
-    fields[name] = withBigints(fields[name], (quoted as Record<string, unknown>)[name]);
+function withBigints(value: unknown): unknown {
+  if (typeof value === 'string')
+    return value.startsWith(BIGINT_MARK) ? BigInt(value.slice(BIGINT_MARK.length)) : value;
+  if (Array.isArray(value)) for (let at = 0; at < value.length; at++) value[at] = withBigints(value[at]);
+  else if (typeof value === 'object' && value !== null) {
+    const fields = value as Record<string, unknown>;
+    for (const name of Object.keys(fields)) fields[name] = withBigints(fields[name]);
   }
-  return fields;
+  return value;
 }
 
 /**

@@ -127,6 +127,7 @@ test.each<[string, RegExp, Options, unknown[]]>([
 test.each<[string, unknown[]]>([
   ['id,price\n1,1.10\n2,2.50\n3,3\n4,0.99\n5,1.125\n', [1.1, 2.5, 3, 0.99, 1.125]],
   ['id,a\n1,1.0\n2,2.25\n3,0.10000000000000001\n', [1, 2.25, 0.1]],
+  ['a,id\n1,7.0\n2,-8\n', [7, -8]],
   ['id,title\n1,Dune\n2,Emma\n3,1984\n', ['Dune', 'Emma', '1984']],
   [
     'id\ta\n1\t"two\nlines"\n2\t"12"" vinyl"\n3\t"a, b"\n4\tC:\\Users\\tom\n',
@@ -146,6 +147,13 @@ test('a null marker needs a column that allows null', async () => {
   expect((await read({ columns: { a: 'string' } })).bad[0]).toMatch(/That is null.*'string\?'/);
   expect((await read({ columns: 'string' })).records).toEqual([{ a: null, b: 'x' }]);
   expect((await read({ schema: z.object({ a: z.number().default(3) }) })).records).toEqual([{ a: 3 }]);
+});
+
+test('a TSV file with another delimiter is not read as one column', async () => {
+  await expect(csv('a;b\nx;y\n', { format: 'tsv' })).rejects.toThrow(
+    /line 1: it has no tab.*option delimiter/,
+  );
+  expect((await csv('a;b\nx;y\n', { format: 'tsv', delimiter: ';' })).records).toEqual([{ a: 'x', b: 'y' }]);
 });
 
 test('an export keeps its empty rows', async () => {

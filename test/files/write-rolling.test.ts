@@ -4,7 +4,9 @@ import path from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import type { WriteOptions } from '../../src/connectors/files/write/options.ts';
 import { rollParts } from '../../src/connectors/files/write/folder/rolling.ts';
+import type { Ledger } from '../../src/connectors/files/write/folder/staging.ts';
 import { defineJob, files, type RunOptions } from '../../src/index.ts';
+import { seal, unseal } from '../../src/runtime/checkpoints/sealed-file.ts';
 import { takeSavepoint } from '../../src/savepoints/take.ts';
 import { openStore } from '../../src/storage/open-store.ts';
 import { contractContext } from '../../src/testing/contract-support.ts';
@@ -66,6 +68,21 @@ async function attempt(
     committer.commit({ checkpointId, staged: [await stage(checkpointId, rows)], receipt });
   return { committer, writer, stage, commit };
 }
+
+test('what the first release has staged, and its ledger, are published', async () => {
+  const out = tempFolder();
+  const first = await attempt(out, 1, HOURLY);
+  await first.commit(1, rowsOf('a'));
+  const staged = { ...((await first.stage(2, rowsOf('b'))) as object), version: 2, time: undefined };
+  const file = path.join(out, '.out-abcdef01.staging/_ledger-1');
+  const format = { name: 'ledger', magic: 'TRFL', version: 2 };
+  const { number, checkpointId, open, due } = unseal(format, fs.readFileSync(file), file) as Ledger;
+  fs.writeFileSync(file, seal({ ...format, version: 1 }, { number, attempt: 1, checkpointId, open, due }));
+  const receipt = { version: 2, checkpointId: 1, layout: open[0].layout };
+  await first.committer.commit({ checkpointId: 2, staged: [staged], receipt });
+  await first.committer.close!();
+  expect(await idsIn(out)).toEqual(['ab']);
+});
 
 function fakeClock() {
   vi.useFakeTimers({ toFake: ['Date'] });

@@ -5,15 +5,14 @@ import type { CsvSettings } from '../options.ts';
 import type { ColumnFacts } from '../position.ts';
 import type { CellType, Field } from './columns.ts';
 import type { Dialect } from './dialect.ts';
-import { looksLikeNumber, plainNumber } from './numbers.ts';
-import { digitsFault, fillerAdvice, GIVE_TYPES, isKnownFiller, namesCodes, noteText } from './untyped.ts';
+import { looksLikeNumber, plainNumber, smallInteger } from './numbers.ts';
+import { digitsFault, fillerAdvice, GIVE_TYPES, isKnownFiller, codePatternOf, noteText } from './untyped.ts';
 
 /** Why a cell has no value, and what to do. */
 export class Misfit {
   constructor(readonly why: string) {}
 }
 
-const SMALL_INTEGER = /^-?(?:0|[1-9]\d{0,14})$/;
 const PLAIN_DECIMAL = /^-?(?:0|[1-9]\d*)\.\d+$/;
 const BOOLEANS = new Map([
   ...['true', 't', 'yes', 'y', '1'].map((word) => [word, true] as const),
@@ -24,7 +23,7 @@ const BEGINNINGS = { string: 'text', filler: 'text', number: 'a number', boolean
 
 /** Gives the cells of one column their values. What they show of the column goes into `facts`. */
 export class CellReader {
-  readonly #holdsCodes: boolean;
+  readonly #codePattern: RegExp | undefined;
 
   constructor(
     readonly field: Field,
@@ -32,7 +31,7 @@ export class CellReader {
     private readonly settings: CsvSettings,
     private readonly dialect: Dialect,
   ) {
-    this.#holdsCodes = namesCodes(field.name);
+    this.#codePattern = codePatternOf(field.name);
     // The run before may have stopped at a filler, which the options now make null.
     const { nullMarkers } = dialect;
     if (
@@ -52,6 +51,8 @@ export class CellReader {
   /** The value, or a `Misfit`. */
   read(cell: string): unknown {
     const { type, empty } = this.field;
+    // A column that has one value throughout never settles.
+    if (!type && this.facts.type === 'filler' && cell === this.facts.filler) return cell;
     const isText = (type ?? this.facts.type) === 'string';
     const text = isText ? cell : cell.trim();
     if (text === '' && !(this.dialect.isExport && this.#mayBeText())) {
@@ -111,7 +112,8 @@ export class CellReader {
 
   /** A column keeps the type of its first value, so that no field is a number in one record and text in the next. */
   #untyped(cell: string, text: string): unknown {
-    if (this.facts.type === 'number' && SMALL_INTEGER.test(text)) return Number(text);
+    const integer = this.facts.type === 'number' ? smallInteger(text) : undefined;
+    if (integer !== undefined) return integer;
     if (this.facts.type === 'number' && this.#hasPlainPoint(text)) return this.#exactNumber(text, text);
     const type = looksLikeNumber(text) ? 'number' : TRUE_OR_FALSE.test(text) ? 'boolean' : 'string';
     if (!this.facts.type && type === 'number' && /^\d+(?: \d+)+$/.test(text))
@@ -132,7 +134,7 @@ export class CellReader {
 
   #exactNumber(text: string, plain: string): number | bigint | Misfit {
     const value = numberOf(plain);
-    const fault = typeof value === 'number' && digitsFault(this.facts, text, plain, this.#holdsCodes);
+    const fault = typeof value === 'number' && digitsFault(this.facts, text, plain, this.#codePattern);
     return fault ? new Misfit(fault) : value;
   }
 
@@ -142,7 +144,8 @@ export class CellReader {
   }
 
   #number(text: string): number | bigint | Misfit {
-    if (SMALL_INTEGER.test(text)) return Number(text);
+    const integer = smallInteger(text);
+    if (integer !== undefined) return integer;
     const plain = this.#hasPlainPoint(text) ? text : this.#plain(text);
     return plain instanceof Misfit ? plain : numberOf(plain);
   }

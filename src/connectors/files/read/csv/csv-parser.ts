@@ -40,6 +40,13 @@ export function csvParser(
         line,
         'it ends with a lone CR, which in a file with escapes is data. Save it with LF.',
       );
+    const isUnnamed = settings.shape.fields.length === 0 && settings.delimiter === undefined;
+    if (format === 'tsv' && isUnnamed && cells.length === 1 && /[,;|]/.test(cells[0]!))
+      throw unreadable(
+        lines,
+        line,
+        `it has no tab, and would be the one column ${show(cells[0])}. Give files.read() the option delimiter.`,
+      );
     const isBare = !lines.texts[line]!.includes('"');
     table = new Table({ delimiter, header: cells, isBare, columns: cells.map(() => ({})) }, settings, name);
     return table.parse(lines, next, maxRecords);
@@ -53,10 +60,14 @@ class Table {
   readonly #columns: { readonly index: number; readonly reader: CellReader }[];
   /** Copies of it have every field as their own, even `__proto__`. */
   readonly #blank: Record<string, unknown>;
+  readonly #names: readonly string[];
   readonly #named: number;
   /** The header has a space after each delimiter, so those in rows are not data either. */
   readonly #isPadded: boolean;
   #width: number | undefined;
+  #block: Lines | undefined;
+  /** The block may have null markers or escapes. Most have none, and their cells need no look for them. */
+  #mayBeMarked = true;
 
   constructor(
     private readonly layout: CsvLayout,
@@ -71,6 +82,7 @@ class Table {
       reader: new CellReader(field, this.#facts[index]!, settings, this.#dialect),
     }));
     this.#blank = Object.fromEntries(this.#columns.map(({ reader }) => [reader.field.name, null]));
+    this.#names = header.map((cell) => cell.trim());
     this.#named = filledWidth(header);
     this.#isPadded =
       !this.#dialect.isExport &&
@@ -80,6 +92,13 @@ class Table {
   }
 
   parse(lines: Lines, first: number, maxRecords: number): Parsed {
+    if (lines !== this.#block) {
+      const { nullMarkers, doubtfulMarkers, escape = '\\' } = this.#dialect;
+      this.#mayBeMarked = [escape, ...nullMarkers, ...doubtfulMarkers].some((mark) =>
+        lines.text.includes(mark),
+      );
+      this.#block = lines;
+    }
     const records: unknown[] = [];
     const spans: number[] = [];
     const bad: Parsed['bad'] = [];
@@ -123,7 +142,7 @@ class Table {
     if (!cells.every(isBlank)) return false;
     if (this.#dialect.isExport) return cells.length === 1 && this.#named > 1;
     // With one column, quotes are all that tells an empty value from a blank line.
-    return !(this.layout.header.length === 1 && quoted?.[0]);
+    return !(this.layout.header.length === 1 && quoted?.includes(0));
   }
 
   /** Or why there is none. */
@@ -131,20 +150,13 @@ class Table {
     const { cells, quoted, nulls } = row;
     const dialect = this.#dialect;
     const text = lines.texts[line]!;
-    const fault = this.#rowFault(cells, text) ?? rowDoubt(lines, line, row, dialect, this.layout);
+    const fault = this.#rowFault(cells, text) ?? (quoted && rowDoubt(lines, line, row, dialect, this.layout));
     if (fault) return fault;
-    // Two searches in the line spare most rows a look at each cell.
-    const mayBeMarked =
-      dialect.nullMarkers.length > 0 ||
-      dialect.isExport ||
-      row.next > line + 1 ||
-      text.includes('\\') ||
-      text.includes('NULL');
     const record = { ...this.#blank };
     for (const { index, reader } of this.#columns) {
       const cell = this.#isPadded ? cells[index]!.trim() : cells[index]!;
       const value =
-        mayBeMarked && !quoted?.[index]
+        this.#mayBeMarked && !quoted?.includes(index)
           ? this.#unquotedValue(reader, cell, nulls?.[index])
           : reader.read(cell);
       const { name } = reader.field;
@@ -166,11 +178,16 @@ class Table {
     return doubt ? new Misfit(doubt) : reader.read(cell);
   }
 
+  #isHeader(cells: readonly string[]): boolean {
+    for (let index = 0; index < cells.length; index++)
+      if (cells[index]!.trim() !== (this.#names[index] ?? '')) return false;
+    return true;
+  }
+
   #rowFault(cells: readonly string[], text: string): string | undefined {
     const { header, delimiter } = this.layout;
     const named = this.#named;
-    const isHeader = (cell: string, index: number): boolean => cell.trim() === (header[index] ?? '').trim();
-    if (named > 1 && cells.length >= named && this.settings.header !== false && cells.every(isHeader))
+    if (named > 1 && cells.length >= named && this.settings.header !== false && this.#isHeader(cells))
       return 'it repeats the header. Remove it, or keep the files apart that were joined here.';
     const fits = cells.length === named || (cells.length > named && filledWidth(cells) <= named);
     if (fits) this.#width ??= cells.length;

@@ -28,7 +28,7 @@ export function rowDoubt(
     return `it opens a quote that line ${last} closes, so these lines could be one record or several. ${SAY_QUOTE}`;
   }
   const needless =
-    layout.isBare && row.cells.find((cell, index) => row.quoted![index] && !needsQuotes(cell, dialect));
+    layout.isBare && row.quoted.map((index) => row.cells[index]!).find((cell) => !needsQuotes(cell, dialect));
   return needless
     ? `it has quotes around ${show(needless)}, which could be part of the text. ${SAY_QUOTE}`
     : undefined;

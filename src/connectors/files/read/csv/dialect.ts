@@ -18,7 +18,7 @@ export interface Dialect {
 }
 
 export interface DialectOptions {
-  /** CSV: the character around a cell, or false if there is none. Defaults to `"`, but for tabs with an `escape`. */
+  /** CSV: the character around a cell, or false if there is none. Defaults to `"`, and with tabs and an `escape` to false. */
   readonly quote?: string | false;
   /** CSV: the character before one that is special, usually a backslash; or false to say that there is none. */
   readonly escape?: string | false;
@@ -31,8 +31,8 @@ export interface Row {
   readonly cells: string[];
   /** The line after it. */
   readonly next: number;
-  /** Which cells had quotes, if any did. */
-  readonly quoted?: readonly boolean[];
+  /** The indexes of the cells that had quotes, if any did. */
+  readonly quoted?: readonly number[];
   /** Which cells were a null marker before their escapes were read, if any were. */
   readonly nulls?: readonly boolean[];
   /** An escape sequence that no exporter writes. */

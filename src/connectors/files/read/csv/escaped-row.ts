@@ -23,14 +23,14 @@ export class EscapedRow {
 
   read(start: number): Row | RowFault {
     const { delimiter, quote } = this.dialect;
-    const [cells, quoted, nulls]: [string[], boolean[], boolean[]] = [[], [], []];
+    const [cells, quoted, nulls]: [string[], number[], boolean[]] = [[], [], []];
     for (this.#at = start; ; this.#at += delimiter.length) {
       const isQuoted = quote !== undefined && this.#text[this.#at] === quote;
       const isNull = !isQuoted && this.#isAtNullMarker();
       const cell = isQuoted ? this.#quoted(quote) : isNull || quote ? this.#literal() : this.#unquoted();
       if (cell === undefined) return 'open';
+      if (isQuoted) quoted.push(cells.length);
       cells.push(cell);
-      quoted.push(isQuoted);
       nulls.push(isNull);
       if (this.#at === this.#text.length)
         return { cells, next: this.line + 1, quoted, nulls, unknownEscape: this.#unknownEscape };

@@ -17,6 +17,25 @@ export function plainNumber(text: string, mark: DecimalMark): string | undefined
   return `${sign && sign !== '+' ? '-' : ''}${digits}${fraction ? `.${fraction}` : ''}${exponent}`;
 }
 
+const [ZERO, MINUS] = [0x30, 0x2d];
+/** A double keeps any number of this many digits. */
+export const SAFE_DIGITS = 15;
+
+/** The commonest cell, read without a regular expression: a few digits, with no zero before them. */
+export function smallInteger(text: string): number | undefined {
+  const start = text.charCodeAt(0) === MINUS ? 1 : 0;
+  const digits = text.length - start;
+  if (digits === 0 || digits > SAFE_DIGITS || (digits > 1 && text.charCodeAt(start) === ZERO))
+    return undefined;
+  let value = 0;
+  for (let at = start; at < text.length; at++) {
+    const digit = text.charCodeAt(at) - ZERO;
+    if (digit < 0 || digit > 9) return undefined;
+    value = value * 10 + digit;
+  }
+  return start === 0 ? value : -value;
+}
+
 /** Postcodes, phone numbers, short hashes and IP addresses, which would not survive as numbers. */
 const CODE = /^(?:-?0\d|０[０-９]|\+|\d+e\d+$|\d+(?:\.\d+){3}$)/i;
 

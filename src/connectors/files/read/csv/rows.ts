@@ -2,6 +2,8 @@ import type { Lines } from '../text/lines.ts';
 import type { Dialect, Row, RowFault } from './dialect.ts';
 import { EscapedRow } from './escaped-row.ts';
 
+const SPACE = 0x20;
+
 export const isBlank = (cell: string): boolean => cell.trim() === '';
 
 /** How many cells there are without the empty ones at the end. */
@@ -20,12 +22,14 @@ export function readRow(lines: Lines, first: number, dialect: Dialect): Row | Ro
   // Files that were joined leave byte order marks.
   const start = text.startsWith('\uFEFF') ? 1 : 0;
   if (escape !== undefined) return new EscapedRow(lines, first, dialect, escape).read(start);
+  const quoteCode = quote?.charCodeAt(0);
   const cells: string[] = [];
-  let quoted: boolean[] | undefined;
+  let quoted: number[] | undefined;
   for (let at = start; ; at += delimiter.length) {
     const opening = skipSpaces(text, at, delimiter);
-    if (quote !== undefined && text[opening] === quote) {
-      (quoted ??= [])[cells.length] = true;
+    if (quote !== undefined && opening < text.length && text.charCodeAt(opening) === quoteCode) {
+      if (quoted) quoted.push(cells.length);
+      else quoted = [cells.length];
       let cell = '';
       for (at = opening + 1; ;) {
         const end = text.indexOf(quote, at);
@@ -54,6 +58,6 @@ export function readRow(lines: Lines, first: number, dialect: Dialect): Row | Ro
 
 function skipSpaces(text: string, from: number, delimiter: string): number {
   let at = from;
-  while (text[at] === ' ' && !text.startsWith(delimiter, at)) at++;
+  while (at < text.length && text.charCodeAt(at) === SPACE && !text.startsWith(delimiter, at)) at++;
   return at;
 }

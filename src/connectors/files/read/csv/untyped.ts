@@ -1,7 +1,7 @@
 import { losesDigits } from '../../../../base/json.ts';
 import { show } from '../../../../base/user-code.ts';
 import type { ColumnFacts } from '../position.ts';
-import { looksLikeCode } from './numbers.ts';
+import { looksLikeCode, SAFE_DIGITS } from './numbers.ts';
 
 // A column without a type is read as its cells suggest. These checks notice where that would change a value.
 
@@ -10,11 +10,8 @@ export const GIVE_TYPES = "Give files.read() columns or a schema with its type, 
 const KNOWN_FILLER =
   /^(?:n[./]?a\.?|k\.?a\.?|nan|nil|null|none|unknown|missing|tbd|-?inf|[-–—.?*]*|\\N|#[a-z\d/]+[!?]|#n\/a)$/i;
 const MAX_FILLER_CHARS = 32;
-/** In such a column, 1.10 is not 1.1. */
-const NAME_OF_CODES =
-  /(?:^| )(?:version|ver|release|revision|rev|build|code|id|sku|section|chapter|clause|icd)s?\d*$/;
-/** A double keeps any number of this many digits. */
-const SAFE_DIGITS = 15;
+const NAME_OF_VERSIONS = /(?:^| )(?:version|ver|release|revision|rev|build|section|chapter|clause)s?\d*$/;
+const NAME_OF_CODES = /(?:^| )(?:code|id|sku|icd)s?\d*$/;
 
 /** Notes a cell of text. Until a column has shown two different texts, the one may stand in for a missing number. */
 export function noteText(facts: ColumnFacts, text: string): void {
@@ -36,9 +33,13 @@ export function fillerAdvice(filler: string | undefined): string {
 
 export const isKnownFiller = (text: string): boolean => KNOWN_FILLER.test(text);
 
-export function namesCodes(column: string): boolean {
-  const words = column.replace(/(?<=[a-z])(?=[A-Z])|[\W_]+/g, ' ');
-  return NAME_OF_CODES.test(words.trim().toLowerCase());
+/** The numbers whose last zero counts in a column of this name. pandas writes the id 7 as 7.0 if another is missing. */
+export function codePatternOf(column: string): RegExp | undefined {
+  const words = column
+    .replace(/(?<=[a-z])(?=[A-Z])|[\W_]+/g, ' ')
+    .trim()
+    .toLowerCase();
+  return NAME_OF_VERSIONS.test(words) ? /0$/ : NAME_OF_CODES.test(words) ? /\d0$/ : undefined;
 }
 
 /**
@@ -49,7 +50,7 @@ export function digitsFault(
   facts: ColumnFacts,
   text: string,
   plain: string,
-  holdsCodes: boolean,
+  codePattern: RegExp | undefined,
 ): string | undefined {
   const hasExponent = plain.includes('e') || plain.includes('E');
   if ((hasExponent || plain.length > SAFE_DIGITS) && isRounded(plain))
@@ -58,7 +59,7 @@ export function digitsFault(
   if (point < 0 || hasExponent) return undefined;
   const count = plain.length - point - 1;
   const endsInZero = plain.endsWith('0');
-  if (endsInZero && holdsCodes)
+  if (codePattern?.test(plain))
     return `As a number that is ${Number(plain)}, and the column's name suggests a code. ${GIVE_TYPES}`;
   const { shortest, padded } = facts;
   const rival =

@@ -43,6 +43,8 @@ export class Lines {
   /** Without their line breaks, which are LF, CRLF or CR. */
   readonly texts: string[];
   readonly breaks: number;
+  /** All of them together. */
+  readonly text: string;
   readonly #isValid: boolean;
   readonly #hasCr: boolean;
   /** The start and the end of each line. */
@@ -53,7 +55,7 @@ export class Lines {
     readonly encoding: Encoding,
     readonly place: BlockPlace,
   ) {
-    const text = encoding.decode(bytes);
+    const text = (this.text = encoding.decode(bytes));
     this.#isValid = encoding.isValid(bytes, text);
     this.#hasCr = text.includes('\r');
     this.texts = text.split(this.#hasCr ? /\r\n?|\n/ : '\n');
