@@ -43,7 +43,7 @@ export type {
 export type { WindowOptions, WindowedPair, WindowedStream } from './api/windowed-stream.ts';
 export type { Clock } from './base/clock.ts';
 export type { CheckedDuration } from './base/units.ts';
-export type { Change as RowChange } from './cdc/change.ts';
+export type { AnyTables, Change as RowChange, RowTypes } from './cdc/change.ts';
 export type { RowPair, SinkChange, TaggedChange, UntypedRow } from './cdc/input-change.ts';
 export type { BatchOptions } from './connectors/callbacks/batch-sink.ts';
 export type { Page, PagedOptions } from './connectors/callbacks/paged-source.ts';

@@ -41,6 +41,8 @@ export function effectOf(change: unknown): Effect | string {
   if (op === 'delete' && hasAfter)
     return "has the op 'delete' and a row in after. Set after to null, or give another op";
   const isTagged = ['snapshot', 'insert', 'update', 'upsert'].includes(op as string);
+  if (isTagged && !hasAfter)
+    return `has the op '${op as string}' and no row in after. Give the row, or the op 'delete'`;
   // A field that is merely absent may be misspelt, which must not delete a row.
   if (hasBefore && !hasAfter && (op === 'delete' || after === null)) return { kind: 'delete', before };
   if (!hasAfter || (before === undefined && !isTagged))

@@ -106,12 +106,12 @@ export class Attempt {
   };
 
   async #lead(): Promise<boolean> {
-    const unusedInstances = await this.#open();
+    const idleInstances = await this.#open();
     // Nothing has been read yet, so no checkpoint is needed.
     if (this.#isStopping) return false;
     this.settings.monitor?.opened(this.checkpoints.last!, () => this.#lanes.figures());
     let finished = false;
-    const running = Promise.all(this.#lanes.all.map((lane) => lane.call('run', unusedInstances)));
+    const running = Promise.all(this.#lanes.all.map((lane) => lane.call('run', idleInstances)));
     void running.then(() => (finished = true), this.#fail).finally(this.#clock.wake);
     const { savepoints } = this.settings;
     if (savepoints) savepoints.onRequest = this.#clock.wake;
@@ -152,7 +152,7 @@ export class Attempt {
       );
       return lane.call('open', { ...setup, untilCaughtUp, backend, splits: own });
     });
-    return this.plan.unusedInstances((await this.#outcomeOf(Promise.all(opening)))!.flat());
+    return this.plan.idleInstances((await this.#outcomeOf(Promise.all(opening)))!.flat());
   }
 
   /** Listed once, so that the lanes agree on who reads what. */

@@ -3,7 +3,7 @@ import { formatCount, formatDuration } from '../base/format.ts';
 import { backoffMs } from '../base/waiting.ts';
 import type { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
 import type { Checkpoint, SourceState } from '../runtime/checkpoints/checkpoint.ts';
-import { nodesOf } from '../runtime/graph.ts';
+import { nodesOf, type JobGraph } from '../runtime/graph.ts';
 import type { Plan } from '../runtime/plan.ts';
 import { ReplayBuffer } from '../runtime/replay-buffer.ts';
 import { Attempt, type AttemptSettings } from './attempt.ts';
@@ -30,7 +30,7 @@ export async function supervise(
   try {
     return await makeAttempts(plan, checkpoints, { ...settings, replayBuffers });
   } finally {
-    await keepUnprocessed(replayBuffers, checkpoints, settings.log);
+    await keepUnprocessed(plan.graph, replayBuffers, checkpoints, settings.log);
   }
 }
 
@@ -50,7 +50,11 @@ async function makeAttempts(
       log.info(startingLine(restored, checkpoints, settings));
       attempt = new Attempt(plan, checkpoints, restored, settings);
       if (!(await attempt.run())) return 'stopped';
-      if (failures === 0 && !attempt.madeProgress && hasSamePositions(restored, checkpoints.last!))
+      if (
+        failures === 0 &&
+        !attempt.madeProgress &&
+        hasSamePositions(plan.graph, restored, checkpoints.last!)
+      )
         log.info(NO_NEW_INPUT);
       return 'finished';
     } catch (thrown) {
@@ -81,9 +85,9 @@ async function makeAttempts(
   }
 }
 
-function hasSamePositions(before: Checkpoint, after: Checkpoint): boolean {
-  return [...after.nodes].every(([id, node]) => {
-    if (node.kind !== 'source') return true;
+function hasSamePositions(graph: JobGraph, before: Checkpoint, after: Checkpoint): boolean {
+  return nodesOf(graph, 'source').every(({ id }) => {
+    const node = after.nodes.get(id) as SourceState;
     const earlier = (before.nodes.get(id) as SourceState | undefined)?.positions;
     if (!earlier?.size) return false;
     return [...node.positions].every(

@@ -2,7 +2,7 @@ import { isTransient, messageWithCause, TailraceError } from '../base/errors.ts'
 import { DEAD_LETTER_PORT } from './batch.ts';
 import type { OperatorContext } from './operator.ts';
 import type { StepOutputs } from './step-outputs.ts';
-import { Tally } from './tally.ts';
+import { UnusedRecords } from './unused-records.ts';
 
 /** The dead letter of a step: a record on which its function threw. */
 export interface FailedRecord<T> {
@@ -22,13 +22,13 @@ export function isRecordsFault(error: unknown): boolean {
 
 /** Makes dead letters for a step that has `onError: 'deadLetters'`. */
 export class FailedRecords {
-  readonly #tally: Tally;
+  readonly #unused: UnusedRecords;
 
   constructor(
     private readonly context: OperatorContext,
     private readonly outputs: StepOutputs,
   ) {
-    this.#tally = new Tally(context, `Step "${context.step.id}"`, 'failed');
+    this.#unused = new UnusedRecords(context, `Step "${context.step.id}"`, 'failed');
   }
 
   /** Throws the error again if it is not the record's fault. */
@@ -37,6 +37,6 @@ export class FailedRecords {
     const reason = messageWithCause(error);
     const letter: FailedRecord<unknown> = { step: this.context.step.id, reason, record };
     this.outputs.addTo(DEAD_LETTER_PORT, letter, time);
-    this.#tally.add(record, () => reason);
+    this.#unused.add(record, () => reason);
   }
 }

@@ -30,7 +30,7 @@ export function delayNeeded({ records, times, marks }: Batch, first: number, wat
 }
 
 export interface MissedResult extends LateArrival {
-  /** What lacks the record, as the subject of a sentence. */
+  /** The subject and verb of a sentence on what lacks the record. */
   readonly result: string;
   /** That of the step's last checkpoint. */
   readonly savedWatermark: number;
@@ -40,7 +40,7 @@ export interface MissedResult extends LateArrival {
 }
 
 /** Stops a job whose author has not said how late a record may be. */
-export function unboundedLateness(missed: MissedResult): TailraceError {
+export function lateRecordError(missed: MissedResult): TailraceError {
   const { result, time, watermark, savedWatermark, delayMs } = missed;
   const sources = missed.sources.map((id) => `"${id}"`).join(' and ');
   const endedEarlier = time > watermark;
@@ -49,7 +49,7 @@ export function unboundedLateness(missed: MissedResult): TailraceError {
     ? 'To keep windows open between runs, read with watch and run with --until-caught-up.'
     : `maxDelay: '${roundedUp(delayMs)}' would have done for the records at hand. Give ${sources} that or more, and run again.`;
   const lines = [
-    `it is late: ${whyLate(missed)} ${result} lacks it, and ${isPublished ? 'may be' : 'is not'} published.`,
+    `it is late: ${whyLate(missed)} ${result} it, and ${isPublished ? 'may be' : 'is not'} published.`,
     `The job stops because ${sources} has no maxDelay. ${wayOn}`,
     ...(isPublished
       ? ['What is published stays as it is. To have it right, use a new state directory and an empty output.']

@@ -35,7 +35,7 @@ export interface OperatorContext {
   /** The outputs that something consumes. */
   readonly ports: ReadonlySet<string>;
   /** The sources of its event time for which the user has chosen no `maxDelay`. */
-  readonly unboundedSources: readonly string[];
+  readonly sourcesWithoutMaxDelay: readonly string[];
   /** What it is about to restore. */
   readonly savedTables: readonly SavedTable[];
   /** Whether the job waits for this step in order to stop. */

@@ -9,10 +9,10 @@ import { LOOKAHEAD, Lookahead, NO_KEY } from '../state/lookahead.ts';
 import { StateStore } from '../state/store.ts';
 import { type Agenda, earliest } from './agenda.ts';
 import { type Batch, EMPTY_BATCH, END, LATE_PORT, TRANSACTION_END } from './batch.ts';
-import { delayNeeded, unboundedLateness, whyLate } from './lateness.ts';
+import { delayNeeded, lateRecordError, whyLate } from './lateness.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
 import { StepOutputs } from './step-outputs.ts';
-import { Tally } from './tally.ts';
+import { UnusedRecords } from './unused-records.ts';
 
 /** For each side of a step, what gives a record's key. Undefined for a side that has none. */
 export type KeySelectors = readonly (((record: never) => Key) | undefined)[];
@@ -60,7 +60,7 @@ export abstract class StatefulOperator implements Operator {
   protected readonly outputs: StepOutputs;
   /** Whether a result that lacks a late record stops the job. */
   protected readonly stopsIfLate: boolean;
-  readonly #late: Tally;
+  readonly #late: UnusedRecords;
   readonly #keyType = new KeyType();
   /** That of the last checkpoint. */
   #savedWatermark = -Infinity;
@@ -88,8 +88,8 @@ export abstract class StatefulOperator implements Operator {
   ) {
     this.store.isKeyed = selectors.some((keyOf) => keyOf !== undefined);
     this.outputs = new StepOutputs(context.ports);
-    this.#late = new Tally(context, `Step "${context.step.id}"`, 'late');
-    this.stopsIfLate = context.unboundedSources.length > 0 && !context.ports.has(LATE_PORT);
+    this.#late = new UnusedRecords(context, `Step "${context.step.id}"`, 'late');
+    this.stopsIfLate = context.sourcesWithoutMaxDelay.length > 0 && !context.ports.has(LATE_PORT);
   }
 
   protected abstract onRecord(record: unknown, side: number): void;
@@ -230,15 +230,15 @@ export abstract class StatefulOperator implements Operator {
   }
 
   /** The current record is too late for a result of its key. Call it if `stopsIfLate`. */
-  protected missedResult(result: string): TailraceError {
+  protected missedResult(result: string, verb = 'lacks'): TailraceError {
     const { time, watermark } = this;
-    return unboundedLateness({
-      result: `${result} of the key ${show(this.store.keys.key)}`,
+    return lateRecordError({
+      result: `${result} of the key ${show(this.store.keys.key)} ${verb}`,
       time,
       watermark,
       savedWatermark: this.#savedWatermark,
       delayMs: delayNeeded(this.#batch, this.#index, watermark),
-      sources: this.context.unboundedSources,
+      sources: this.context.sourcesWithoutMaxDelay,
     });
   }
 

@@ -121,16 +121,16 @@ export function sourcesBefore(
 }
 
 /** Where a node's event time comes from without the user having said how late a record may be. */
-export function unboundedSources(graph: JobGraph, id: string): string[] {
+export function sourcesWithoutMaxDelay(graph: JobGraph, id: string): string[] {
   const node = nodeOf(graph, id);
   if (node.kind === 'sink' || node.kind === 'source' || node.time)
     return node.kind !== 'sink' && node.time?.hasMaxDelay === false ? [id] : [];
   const inputs = node.allowsLateness ? [] : node.inputs.filter(({ side }) => side !== node.broadcastSide);
-  return [...new Set(inputs.flatMap(({ from }) => unboundedSources(graph, from)))];
+  return [...new Set(inputs.flatMap(({ from }) => sourcesWithoutMaxDelay(graph, from)))];
 }
 
 /** Whether the records on an edge belong to transactions of a source. Results that wait for time belong to none. */
-export function hasTransactions(graph: JobGraph, { from, port }: Edge): boolean {
+function carriesTransactions(graph: JobGraph, { from, port }: Edge): boolean {
   const node = nodeOf(graph, from);
   if (node.kind === 'source') return node.source.hasTransactions === true && port === MAIN_PORT;
   return (
@@ -142,12 +142,16 @@ export function hasTransactions(graph: JobGraph, { from, port }: Edge): boolean 
 
 export function transactionalInputs(graph: JobGraph, node: StepNode | SinkNode): Edge[] {
   const broadcastSide = node.kind === 'step' ? node.broadcastSide : undefined;
-  return node.inputs.filter((edge) => edge.side !== broadcastSide && hasTransactions(graph, edge));
+  return node.inputs.filter((edge) => edge.side !== broadcastSide && carriesTransactions(graph, edge));
 }
 
 /** Most sinks have no use for marks, which are then not sent to them. */
-export function takesMarks(node: StepNode | SinkNode): boolean {
-  return node.kind === 'step' || node.sink.usesEventTime === true || node.sink.keepsTransactions === true;
+export function takesMarks(graph: JobGraph, node: StepNode | SinkNode): boolean {
+  return node.kind === 'step' || node.sink.usesEventTime === true || takesTransactions(graph, node);
+}
+
+export function takesTransactions(graph: JobGraph, node: SinkNode): boolean {
+  return node.sink.keepsTransactions === true && transactionalInputs(graph, node).length > 0;
 }
 
 /** The smallest `maxRecords` of the steps behind a node. */

@@ -23,7 +23,7 @@ import {
   type SinkNode,
   type SourceNode,
   type StepNode,
-  unboundedSources,
+  sourcesWithoutMaxDelay,
 } from './graph.ts';
 import type { Plan, Seat } from './plan.ts';
 import { SinkInput } from './sink-input.ts';
@@ -254,7 +254,7 @@ export class Lane {
       step: this.contextOf(id),
       clock: host.taskHost(plan.stageOf(id)).clock,
       ports: new Set(edgesFrom(plan.graph, id).map(({ port }) => port)),
-      unboundedSources: unboundedSources(plan.graph, id),
+      sourcesWithoutMaxDelay: sourcesWithoutMaxDelay(plan.graph, id),
       savedTables: saved?.kind === 'step' ? tablesOf(saved.shares) : [],
       isStopping: host.isStopping,
       setAside: this.#setAside.get(plan.stageOf(id))!.add,

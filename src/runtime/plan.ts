@@ -135,18 +135,18 @@ export class Plan {
   }
 
   /** Given the instances of sources that bring no watermark, adds those of steps that have no other input. */
-  unusedInstances(sources: readonly string[]): Set<string> {
-    const unused = new Set(sources);
+  idleInstances(sources: readonly string[]): Set<string> {
+    const idle = new Set(sources);
     for (const step of nodesOf(this.graph, 'step').filter(({ time }) => !time)) {
       const routes = this.routes.filter(({ to }) => to === step);
       for (let lane = 0; lane < this.instancesOf(step.id); lane++) {
         const senders = routes.flatMap((route) =>
           this.senders(route, lane).map((sender) => instanceKey(route.from, sender)),
         );
-        if (senders.every((sender) => unused.has(sender))) unused.add(instanceKey(step.id, lane));
+        if (senders.every((sender) => idle.has(sender))) idle.add(instanceKey(step.id, lane));
       }
     }
-    return unused;
+    return idle;
   }
 
   /** A task waits for its slow steps at each barrier. Behind a channel, they keep no other sink waiting. */

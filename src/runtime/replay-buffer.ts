@@ -1,4 +1,5 @@
 import type { SplitNews } from '../operators/time/source-head.ts';
+import { copyValue } from '../state/values/copy-value.ts';
 
 /** Encoded bytes, or a frozen position, which can wait for the checkpoint to be encoded. */
 export type HeldPosition = Uint8Array | { readonly frozen: unknown };
@@ -16,33 +17,46 @@ const CHECKPOINT_BYTES = 64 * 2 ** 20;
 export class ReplayBuffer {
   /** Batches are numbered from the start of the state. */
   #first = 0;
-  #kept: { readonly batch: ReadBatch; readonly bytes: number }[] = [];
+  #kept: { readonly copy: ReadBatch; original: ReadBatch | undefined; readonly bytes: number }[] = [];
   #bytes = 0;
 
   get batches(): ReadBatch[] {
-    return this.#kept.map(({ batch }) => batch);
+    return this.#kept.map(({ copy }) => copy);
   }
 
-  get needsCheckpoint(): boolean {
-    return this.#bytes >= CHECKPOINT_BYTES;
+  has(number: number): boolean {
+    return number - this.#first < this.#kept.length;
   }
 
-  get isFull(): boolean {
-    return this.#bytes >= 2 * CHECKPOINT_BYTES;
+  /** `next` is the number of the first batch that the job has not taken. A checkpoint frees only those before it. */
+  needsCheckpoint(next: number): boolean {
+    return this.#bytes >= CHECKPOINT_BYTES && next > this.#first;
   }
 
-  at(number: number): ReadBatch | undefined {
-    return this.#kept[number - this.#first]?.batch;
+  /** Whether the source must not be read. */
+  isFull(next: number): boolean {
+    return this.#bytes >= 2 * CHECKPOINT_BYTES && !this.has(next);
   }
 
-  add({ news, position }: ReadBatch): void {
-    // The source may use its array again. Measuring every record would cost as much as reading it.
-    const records = [...news.records];
-    const bytes =
-      BATCH_BYTES +
-      records.length * roughBytes(records[0], 0) +
-      (news.deadLetters?.length ?? 0) * BATCH_BYTES;
-    this.#kept.push({ batch: { news: { ...news, records }, position }, bytes });
+  /** Each call gives other objects, since a step may have changed those that it got. */
+  give(number: number): ReadBatch {
+    const kept = this.#kept[number - this.#first]!;
+    const batch = kept.original ?? copyOf(kept.copy);
+    kept.original = undefined;
+    return batch;
+  }
+
+  add(batch: ReadBatch): void {
+    const { records, deadLetters = [] } = batch.news;
+    // Measuring every record would cost as much as reading it.
+    const stride = Math.ceil(records.length / MEASURED_RECORDS);
+    let bytes = BATCH_BYTES * (1 + deadLetters.length);
+    for (let at = 0; at < records.length; at += stride) bytes += stride * roughBytes(records[at], 0);
+    this.#kept.push({
+      copy: copyOf(batch),
+      original: { ...batch, news: { ...batch.news, records: [...records] } },
+      bytes,
+    });
     this.#bytes += bytes;
   }
 
@@ -53,7 +67,11 @@ export class ReplayBuffer {
   }
 }
 
-const [BATCH_BYTES, VALUE_BYTES, MEASURED_DEPTH] = [512, 16, 4];
+function copyOf({ news, position }: ReadBatch): ReadBatch {
+  return { news: { ...news, records: news.records.map((record) => copyValue(record)) }, position };
+}
+
+const [BATCH_BYTES, VALUE_BYTES, MEASURED_RECORDS, MEASURED_DEPTH] = [512, 16, 32, 4];
 
 function roughBytes(value: unknown, depth: number): number {
   if (typeof value === 'string') return VALUE_BYTES + value.length;

@@ -1,12 +1,13 @@
 import { within } from '../base/errors.ts';
 import { type Batch, BATCH_RECORDS, TRANSACTION_END } from '../operators/batch.ts';
 import type { SinkWriter, WriterContext, WriterTime } from './contracts/sink.ts';
-import { type JobGraph, labelOf, type SinkNode, takesMarks, transactionalInputs } from './graph.ts';
+import { type JobGraph, labelOf, type SinkNode, takesMarks, takesTransactions } from './graph.ts';
 
 /** Gives batches to one writer, and tells it what their marks say. */
 export class SinkInput {
   writer!: SinkWriter<unknown>;
   #time: WriterTime = { watermark: -Infinity, isIdle: false };
+  readonly #takesMarks: boolean;
   #records: readonly unknown[] = [];
   /** Undefined unless the writer is told of transactions. */
   #transactionEnds: number[] | undefined;
@@ -15,8 +16,8 @@ export class SinkInput {
     graph: JobGraph,
     readonly node: SinkNode,
   ) {
-    if (node.sink.keepsTransactions && transactionalInputs(graph, node).length > 0)
-      this.#transactionEnds = [];
+    this.#takesMarks = takesMarks(graph, node);
+    if (takesTransactions(graph, node)) this.#transactionEnds = [];
   }
 
   async open(context: Omit<WriterContext<unknown>, 'eventTime'>): Promise<SinkWriter<unknown>> {
@@ -33,7 +34,7 @@ export class SinkInput {
 
   /** With `gathers`, further batches can be added before the next `flush`. */
   add({ records, marks }: Batch, gathers: boolean): void {
-    if (takesMarks(this.node)) this.#note(marks);
+    if (this.#takesMarks) this.#note(marks);
     if (!gathers) this.#records = records;
     else for (const record of records) (this.#records as unknown[]).push(record);
   }

@@ -39,6 +39,8 @@ export class SourceInput {
   #batches: number;
   /** By checkpoint. A cluster can have the next one cut before it is known that the last is published. */
   readonly #cuts = new Map<number, InputCut & { onPublished?: () => void }>();
+  /** Undefined once the attempt is over, since the next one opens the source at what this holds. */
+  #replay: ReplayBuffer | undefined;
   #reading: Promise<void> | undefined;
   #arrived: ReadBatch | 'end' | { error: unknown } | undefined;
 
@@ -50,6 +52,7 @@ export class SourceInput {
     /** They go with the next batch. */
     private readonly letters: DeadLetter[],
   ) {
+    this.#replay = context.replay;
     this.isKnownBehind = reader.bounded === true;
     this.#batches = restored?.batches ?? 0;
   }
@@ -93,8 +96,14 @@ export class SourceInput {
     return this.reader.tableWatch;
   }
 
-  get replay(): ReplayBuffer | undefined {
-    return this.context.replay;
+  /** Whether its replay buffer has grown large. */
+  get needsCheckpoint(): boolean {
+    return this.#replay?.needsCheckpoint(this.#batches) ?? false;
+  }
+
+  /** Whether it must wait for that checkpoint. */
+  get isFull(): boolean {
+    return this.#replay?.isFull(this.#batches) ?? false;
   }
 
   /** A barrier must wait until more of it is taken. */
@@ -104,7 +113,7 @@ export class SourceInput {
 
   /** What has arrived, if anything. Otherwise it starts a read, which calls `wake` when it ends. */
   poll(wake: () => void): SplitNews<unknown> | 'end' | undefined {
-    const kept = this.replay?.at(this.#batches);
+    const kept = this.#replay?.has(this.#batches) ? this.#replay.give(this.#batches) : undefined;
     const arrived = kept ?? this.#arrived;
     if (!kept && this.#isDraining && (arrived || !this.reader.stop)) {
       // An end that answers the stop is no end of the input, and must fire nothing.
@@ -127,7 +136,7 @@ export class SourceInput {
 
   /** The job is stopping. */
   stop(): void {
-    if (!this.replay || this.done) return;
+    if (!this.#replay || this.done) return;
     this.#isDraining = true;
     this.reader.stop?.();
   }
@@ -139,7 +148,7 @@ export class SourceInput {
   /** For a checkpoint. It has the positions that have moved in this attempt. */
   cut(checkpointId: number): InputCut {
     const positions = new Map([...this.#positions].map(([split, at]) => [split, encoded(at, this.node)]));
-    const cut = { positions, ...(this.replay && { batches: this.#batches }) };
+    const cut = { positions, ...(this.#replay && { batches: this.#batches }) };
     this.#cuts.set(checkpointId, { ...cut, onPublished: this.tables?.cut() });
     return cut;
   }
@@ -148,7 +157,7 @@ export class SourceInput {
   async checkpointed(checkpointId: number): Promise<void> {
     const { positions: cut, batches, onPublished } = this.#cuts.get(checkpointId)!;
     this.#cuts.delete(checkpointId);
-    this.replay?.dropBefore(batches!);
+    this.#replay?.dropBefore(batches!);
     onPublished?.();
     const positions = (): Map<string, unknown> =>
       decoded(new Map([...(this.restored?.positions ?? []), ...cut]));
@@ -159,7 +168,7 @@ export class SourceInput {
     const read = async (): Promise<void> => {
       try {
         const result = this.#checked(await this.reader.read());
-        if (this.replay && result !== 'end') this.replay.add(result);
+        if (this.#replay && result !== 'end') this.#replay.add(result);
         else this.#arrived = result;
       } catch (error) {
         this.#arrived = { error };
@@ -170,9 +179,11 @@ export class SourceInput {
 
   /** At the end of an attempt, what the reader has in hand goes into the replay buffer. */
   async #readRest(): Promise<void> {
-    if (!this.reader.stop || this.done) return;
-    this.reader.stop();
-    while (!this.#arrived) await (this.#reading ?? this.#read());
+    if (this.reader.stop && !this.done) {
+      this.reader.stop();
+      while (!this.#arrived) await (this.#reading ?? this.#read());
+    }
+    this.#replay = undefined;
   }
 
   #checked(result: unknown): ReadBatch | 'end' {

@@ -113,9 +113,9 @@ export class Task {
   }
 
   /** These instances bring no watermark. If the task waited until they say so, results would depend on how soon they do. */
-  expectNothingFrom(instances: ReadonlySet<string>): void {
+  presumeIdle(instances: ReadonlySet<string>): void {
     for (const { senders, input } of this.#mergedInputs)
-      if (senders.every((sender) => instances.has(sender))) input.expectNothing();
+      if (senders.every((sender) => instances.has(sender))) input.presumeIdle();
   }
 
   get canSend(): boolean {
@@ -213,7 +213,8 @@ export class Task {
     const [operator, sink] = [this.parts.operators.get(node.id), this.parts.sinks.get(node.id)];
     const own = this.meter.of(node.id);
     const [transactional, ...moreTransactional] = transactionalInputs(this.plan.graph, node);
-    const mergeRoute = mergedMarks(takesMarks(node) ? routes.length : 1, false);
+    const mergesMarks = takesMarks(this.plan.graph, node);
+    const mergeRoute = mergedMarks(mergesMarks ? routes.length : 1, false);
     for (const [index, route] of routes.entries()) {
       const lanes = this.plan.senders(route, this.id.lane);
       if (lanes.length === 0) continue;
@@ -224,7 +225,7 @@ export class Task {
         senders: lanes.map((lane) => instanceKey(route.from, lane)),
         input: withOtherRoutes,
       });
-      const mergeLane = mergedMarks(takesMarks(node) ? lanes.length : 1, true);
+      const mergeLane = mergedMarks(mergesMarks ? lanes.length : 1, true);
       for (const lane of lanes) {
         const withOtherLanes = mergeLane();
         this.#mergedInputs.push({ senders: [instanceKey(route.from, lane)], input: withOtherLanes });
@@ -248,7 +249,13 @@ export class Task {
     const restored = this.parts.restored.get(to.id) as StepState | undefined;
     const keyed = to.kind === 'step' && how === 'hash' ? to : undefined;
     const [combiner, sieve] = [keyed?.combiner?.(restored?.progress), keyed?.sieve?.(restored?.progress)];
-    const partitioner = new Partitioner(route, outbox.writersOf(route), combiner, sieve);
+    const partitioner = new Partitioner(
+      route,
+      outbox.writersOf(route),
+      takesMarks(this.plan.graph, to),
+      combiner,
+      sieve,
+    );
     this.#partitioners.push(partitioner);
     const sender = this.meter.of(from);
     this.#outlet(from, port).consumers.push((batch) => {

@@ -198,9 +198,9 @@ describeWithMySql('mysql.write', (server) => {
     expect(await rows()).toEqual(['1 😀😀😀 1.50 null null null null null']);
   });
 
-  test('a value that the server would change in silence is refused, and its exact neighbour is stored', async () => {
+  test('a change that the server would alter in silence is refused, and a plain row gets the precision of its columns', async () => {
     const { write, rows } = await target(
-      '(at DATETIME(2), f FLOAT, fixed FLOAT(7, 2), d DOUBLE(9, 0), y YEAR, bits BIT(64), g GEOMETRY)',
+      '(id INT AUTO_INCREMENT PRIMARY KEY, at DATETIME(2), f FLOAT, fixed FLOAT(7, 2), d DOUBLE(9, 0), y YEAR, bits BIT(64), g GEOMETRY)',
     );
     for (const [record, message] of [
       [{ at: new Date(1001) }, 'up to 2 digits after the second'],
@@ -213,9 +213,15 @@ describeWithMySql('mysql.write', (server) => {
       [{ g: '{"type":"Point","coordinates":[1,2,3],"srid":0}' }, '{ wkb, srid }'],
       [{ g: '{"type":"Point","coordinates":[1,2]}' }, '{ wkb, srid }'],
     ] as const)
-      expect((await failureOf(write([record]))).message).toContain(message);
-    await write([{ at: new Date(1010), f: 0.1, fixed: 1.13, d: 3, y: 2025, bits: Buffer.of(65, 66) }]);
-    expect(await rows()).toEqual(['1970-01-01 00:00:01.01 0.1 1.13 3 2025 \0\0\0\0\0\0BA null']);
+      expect(
+        (await failureOf(write([{ before: null, after: record }], { changes: true }))).message,
+      ).toContain(message);
+    await write(
+      [{ at: new Date(1019), f: 0.1 + 1e-12, fixed: 1.131, d: 3, y: 2025, bits: Buffer.of(65, 66) }],
+      {},
+      tempFolder(),
+    );
+    expect(await rows()).toEqual(['1 1970-01-01 00:00:01.01 0.1 1.13 3 2025 \0\0\0\0\0\0BA null']);
   });
 
   test('a row that only the server refuses is named, changes nothing, and can be set aside', async () => {

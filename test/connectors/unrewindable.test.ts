@@ -3,6 +3,7 @@ import http from 'node:http';
 import { PassThrough, Readable } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
+import { z } from 'zod';
 import {
   batchSink,
   defineJob,
@@ -165,6 +166,59 @@ test("a source of one's own that cannot rewind is opened again at the last posit
     [1, 2, 3],
     [undefined, 2],
   ]);
+});
+
+test('a read that was waiting when its attempt failed gives nothing to the next', async () => {
+  const [sink, waiting] = [memorySink(), [] as (() => void)[]];
+  const source: Source<number, number> = {
+    canRewind: false,
+    open({ positions }) {
+      let last = positions.get('main') ?? 0;
+      return {
+        async read() {
+          if (last === 1 && waiting.length === 0) await new Promise<void>((resolve) => waiting.push(resolve));
+          waiting[0]?.();
+          return last === 3 ? 'end' : { records: [++last], position: last };
+        },
+      };
+    },
+  };
+  let failures = 0;
+  const prepare = () => (waiting.length > 0 && failures++ === 0 ? Promise.reject(passing()) : undefined);
+  const job = defineJob('j', (job) => {
+    const numbers = job.from('in', source);
+    numbers.to('out', sink);
+    numbers.to('failing', { openWriter: () => ({ write() {}, prepare }) });
+  });
+  await run(job);
+  expect(sink.published()).toEqual([1, 2, 3]);
+});
+
+test('a retry gets the records as they were, also after a schema has thrown and if they look huge', async () => {
+  const sink = memorySink<{ n: number }>();
+  const failures = new Set(['schema', 'step']);
+  const failOnce = (place: string) => (failures.delete(place) ? Promise.reject(passing()) : undefined);
+  const padding = 'x'.repeat(2 ** 21);
+  const items = range(3000).map((n) => ({ n, padding: n === 0 ? padding : '' }));
+  const schema = z.custom<(typeof items)[0]>().transform(async (item) => (await failOnce('schema'), item));
+  const job = defineJob('j', (job) =>
+    job
+      .from('in', fromIterable(items.values(), { schema }))
+      .mapAsync(async (item) => (item.n++, await failOnce('step'), item))
+      .to('out', sink),
+  );
+  await run(job);
+  expect(sink.published().map(({ n }) => n - 1)).toEqual(range(3000));
+});
+
+test('a failure sets aside what is written to a stream too, as text if need be', async () => {
+  const input = new PassThrough({ objectMode: true });
+  for (const item of [...range(20_000), new URL('file:///a')]) input.write(item);
+  const { result, state } = start(
+    copying(fromIterable(input), { openWriter: () => ({ write: () => Promise.reject(new Error('no')) }) }),
+  );
+  await failureOf(result);
+  expect(await setAsideIn(state)).toEqual([...range(20_000), expect.stringContaining("href: 'file:///a'")]);
 });
 
 test('what is kept for a retry is bounded, by checkpoints that come early', async () => {

@@ -1,8 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { defineJob, fromIterable, type Source, state, type Stream } from '../../src/index.ts';
+import { defineJob, fromIterable, type Source, state, type Stream, tumbling } from '../../src/index.ts';
 import { runCli } from '../support/cli.ts';
-import { until } from '../support/workspace.ts';
+import { tempFolder, until } from '../support/workspace.ts';
 import {
   jsonLines,
   listSource,
@@ -77,6 +77,36 @@ test('the other source is not read until the broadcast side has caught up, while
   rules.push({ records: [3], position: 3, caughtUp: true });
   await until('the third is published', () => sink.published().length === 3);
   expect(sink.published()).toEqual([1, 2, 3]);
+});
+
+test('times that are assigned behind a source that waits do not follow the clock meanwhile', async () => {
+  const [events, rules, sink, state] = [
+    manualSource<number>(),
+    manualSource<number>(),
+    memorySink<{ value: number }>(),
+    tempFolder(),
+  ];
+  const seen = memorySink();
+  const job = defineJob('j', (job) => {
+    const times = job.from('events', events).assignTime('times', { time: (n) => n, advanceWhenQuiet: 400 });
+    lookUp('find', times, job.from('rules', rules))
+      .keyBy(() => 0)
+      .window(tumbling(400))
+      .count('w')
+      .to('out', sink);
+    times.to('seen', seen);
+  });
+  const first = start(job, { state });
+  rules.push({ records: [], position: 0, caughtUp: true });
+  events.push({ records: [1], position: 1 });
+  await until('the first is read', () => seen.written.length > 0);
+  await first.stop();
+  const { result } = start(job, { state, checkpointInterval: 100 });
+  await sink.checkpoints(6);
+  rules.push('end');
+  events.push({ records: [2], position: 2 }, 'end');
+  await result;
+  expect(sink.published().map(({ value }) => value)).toEqual([2]);
 });
 
 test('with wait: false it is read at once', async () => {

@@ -68,7 +68,7 @@ const AFFECTED: [string, Build, number[]][] = [
 
 test.each(AFFECTED)('so does a record that misses %s, unless a bound is chosen', async (_, build, times) => {
   await expect(outputOf(build, at(...times))).rejects.toThrow(
-    /it is late: .* lacks it.*\n.*"in" has no maxDelay/,
+    /it is late: .* lacks? it.*\n.*"in" has no maxDelay/,
   );
   expect(await outputOf(build, at(...times), { maxDelay: 0 })).not.toEqual([]);
 });

@@ -15,7 +15,11 @@ const LAST_ITEM_WAIT_MS = 1000;
 /** The items of anything but an array. */
 export function iteratorSource(items: Iterable<unknown> | AsyncIterable<unknown>): Source<unknown> {
   const pump = new Pump(items);
-  return { ...readOnce((context) => pump.open(context)), ended: () => pump.close() };
+  return {
+    ...readOnce((context) => pump.open(context)),
+    takeRest: () => pump.takeRest(),
+    ended: () => pump.close(),
+  };
 }
 
 /** Reads ahead of the job, through all attempts of a run. */
@@ -69,6 +73,11 @@ class Pump {
     };
   }
 
+  takeRest(): unknown[] {
+    if (this.#pumping && this.items instanceof Readable) this.#emptyStream(this.items);
+    return this.#arrived.splice(0);
+  }
+
   close(): void {
     if (!this.#pumping) return;
     this.#status = 'closed';
@@ -100,7 +109,7 @@ class Pump {
       );
   }
 
-  /** `isLast` if no attempt follows. */
+  /** `isLast` if the job is stopping, and not failing. */
   async #takeLastItems(isLast: boolean): Promise<void> {
     if (this.items instanceof Readable)
       return void (this.#pumping && isLast && this.#emptyStream(this.items));

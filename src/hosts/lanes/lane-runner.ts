@@ -122,13 +122,13 @@ export class LaneRunner implements LaneExchange {
   /** Resolves to the instances of sources that bring no watermark. A halt cuts the opening short, and is no failure. */
   async open(setup: RunnerSetup): Promise<string[]> {
     await (this.#opening = this.#open(setup));
-    const unused = this.#inputs.filter(({ node, opened }) => !node.time || hasNoSplits(opened));
-    return unused.map(({ node }) => instanceKey(node.id, this.seat.lane));
+    const idle = this.#inputs.filter(({ node, opened }) => !node.time || hasNoSplits(opened));
+    return idle.map(({ node }) => instanceKey(node.id, this.seat.lane));
   }
 
   /** Resolves when every input is over, and the writers have no work left. */
-  run(unusedInstances: ReadonlySet<string>): Promise<void> {
-    for (const task of this.#lane!.tasks.values()) task.expectNothingFrom(unusedInstances);
+  run(idleInstances: ReadonlySet<string>): Promise<void> {
+    for (const task of this.#lane!.tasks.values()) task.presumeIdle(idleInstances);
     this.surroundings.transport?.connect(this, this.#restoredId);
     const settling = [...this.#stages].map(
       ([stage, { clock, gate }]) =>
@@ -246,7 +246,6 @@ export class LaneRunner implements LaneExchange {
     const nodes = plan.nodesAt(seat);
     this.#restoredId = setup.restored.id;
     this.#files = new StateFileQueue(`${setup.restored.id}.${plan.seats.indexOf(seat)}`, surroundings);
-    this.#control = new SourceControl(plan.graph, surroundings, surroundings.log, setup.untilCaughtUp);
     const lane = (this.#lane = new Lane(plan, seat, setup, {
       closer: this.#closer,
       log: surroundings.log,
@@ -263,6 +262,13 @@ export class LaneRunner implements LaneExchange {
         surroundings.log,
       ),
     }));
+    this.#control = new SourceControl(
+      plan.graph,
+      lane.times,
+      surroundings,
+      surroundings.log,
+      setup.untilCaughtUp,
+    );
     await lane.open();
     try {
       for (const node of nodes.filter((it) => it.kind === 'source')) {
@@ -278,10 +284,7 @@ export class LaneRunner implements LaneExchange {
           replay: surroundings.replayBuffers?.get(node.id),
         };
         const saved = setup.restored.nodes.get(node.id) as SourceState | undefined;
-        this.#control.add(
-          await SourceInput.open(node, context, saved, this.#closer),
-          lane.times.get(node.id),
-        );
+        this.#control.add(await SourceInput.open(node, context, saved, this.#closer));
       }
     } catch (error) {
       if (!this.#state.isHalted) throw error;

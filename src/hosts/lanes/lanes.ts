@@ -10,7 +10,7 @@ import { type LaneExchange, LaneRunner } from './lane-runner.ts';
 import { type Caller, directly, Peer } from './peer.ts';
 import { receivedError } from './sent-error.ts';
 import type { LaneServices, LeaderServices, WorkerServices } from './serve-lane.ts';
-import { isAligned } from './source-control.ts';
+import { isAligned } from './watermark-alignment.ts';
 
 /** What the lanes need of their attempt. */
 export interface LanesHost {

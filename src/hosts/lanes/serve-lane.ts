@@ -61,7 +61,7 @@ export function serveLane(plan: Plan | undefined, index: number, host: WorkerHos
   const services: WorkerServices = {
     fingerprint: () => plan?.fingerprint,
     open: (setup) => runner!.open(setup),
-    run: (unusedInstances) => runner!.run(unusedInstances),
+    run: (idleInstances) => runner!.run(idleInstances),
     checkpoint: (id) => runner!.checkpoint(id),
     complete: (id, published, behind) => runner!.complete(id, published, behind),
     alignTo: (watermark) => runner!.alignTo(watermark),

@@ -1,9 +1,9 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from '../../base/log.ts';
 import type { EventTime } from '../../operators/time/event-time.ts';
 import { awaitedSources } from '../../runtime/broadcast-waits.ts';
-import { type GraphNode, type JobGraph, labelOf } from '../../runtime/graph.ts';
+import { type JobGraph, labelOf, nodesAfter } from '../../runtime/graph.ts';
 import type { SourceInput } from '../../runtime/source-input.ts';
+import { WatermarkAlignment, isAligned } from './watermark-alignment.ts';
 
 /** What the sources of a lane ask of the leader. */
 export interface SourceRequests {
@@ -14,13 +14,12 @@ export interface SourceRequests {
 
 interface Controlled {
   readonly input: SourceInput;
-  readonly time: EventTime | undefined;
+
   /** The sources that must catch up before it is read. */
   awaits: readonly string[];
   /** Whether another source waits for this one, and the leader has not been told that it has caught up. */
   isAwaited: boolean;
-  pausedSplits: ReadonlySet<string>;
-  isAllAhead: boolean;
+
   hasRequestedCheckpoint: boolean;
 }
 
@@ -34,16 +33,18 @@ const WARN_AFTER_MS = 9000;
 export class SourceControl {
   readonly #sources = new Map<SourceInput, Controlled>();
   readonly #awaited: Map<string, Set<string>>;
-  /** The lowest watermark of the job, and of this lane as last reported. */
-  #lowest = { job: -Infinity, lane: -Infinity };
+  readonly #alignment: WatermarkAlignment;
   #warnAt = performance.now() + WARN_AFTER_MS;
 
   constructor(
-    graph: JobGraph,
+    private readonly graph: JobGraph,
+    /** By source or step. */
+    private readonly times: ReadonlyMap<string, EventTime>,
     private readonly leader: SourceRequests,
     private readonly log: Logger,
-    private readonly untilCaughtUp: boolean,
+    untilCaughtUp: boolean,
   ) {
+    this.#alignment = new WatermarkAlignment((watermark) => leader.reportWatermark(watermark), untilCaughtUp);
     this.#awaited = awaitedSources(graph);
   }
 
@@ -51,25 +52,22 @@ export class SourceControl {
     return [...this.#sources.keys()];
   }
 
-  add(input: SourceInput, time: EventTime | undefined): void {
+  add(input: SourceInput): void {
     const { id } = input.node;
     const awaits = [...(this.#awaited.get(id) ?? [])];
     const isAwaited = [...this.#awaited.values()].some((sources) => sources.has(id));
     this.#sources.set(input, {
       input,
-      time,
       awaits,
       isAwaited,
-      pausedSplits: new Set(),
-      isAllAhead: false,
       hasRequestedCheckpoint: false,
     });
-    time?.setPaused(awaits.length > 0);
+    if (isAligned(input.node)) this.#alignment.add(input, this.times.get(id)!);
+    this.#pauseTimes();
   }
 
   isPaused(input: SourceInput): boolean {
-    const { awaits, isAllAhead } = this.#sources.get(input)!;
-    return awaits.length > 0 || isAllAhead || input.replay?.isFull === true;
+    return this.#sources.get(input)!.awaits.length > 0 || this.#alignment.isPaused(input) || input.isFull;
   }
 
   /** Called when a source has started, given a batch or ticked. */
@@ -79,7 +77,7 @@ export class SourceControl {
       // Only a barrier can show that all its records have reached every instance of the step.
       const hasJustCaughtUp = source.isAwaited && input.hasCaughtUp;
       if (hasJustCaughtUp) source.isAwaited = false;
-      if (hasJustCaughtUp || (input.replay?.needsCheckpoint && !source.hasRequestedCheckpoint)) {
+      if (hasJustCaughtUp || (input.needsCheckpoint && !source.hasRequestedCheckpoint)) {
         source.hasRequestedCheckpoint = true;
         this.leader.requestCheckpoint();
       }
@@ -91,15 +89,16 @@ export class SourceControl {
   checkpointed(behind: readonly string[]): void {
     for (const source of this.#sources.values()) {
       source.awaits = source.awaits.filter((id) => behind.includes(id));
-      source.time?.setPaused(source.awaits.length > 0);
+
       source.hasRequestedCheckpoint = false;
     }
+    this.#pauseTimes();
     if (performance.now() >= this.#warnAt) this.#warnOfSilence();
     this.update();
   }
 
   alignTo(lowest: number): void {
-    this.#lowest.job = lowest;
+    this.#alignment.lowest = lowest;
     this.#align();
   }
 
@@ -109,22 +108,18 @@ export class SourceControl {
   }
 
   #align(): void {
-    let lowest = Infinity;
-    let hasAligned = false;
-    for (const source of this.#sources.values()) {
-      const { input, time } = source;
-      if (!isAligned(input.node)) continue;
-      hasAligned = true;
-      if (input.done || source.awaits.length > 0) continue;
-      // A split that has caught up would otherwise keep the others from ever doing so.
-      lowest = Math.min(lowest, time!.lowestWatermark(this.untilCaughtUp));
-      const { paused, isAllPaused } = time!.alignTo(this.#lowest.job);
-      if (!isDeepStrictEqual(paused, source.pausedSplits)) input.pauseSplits(paused);
-      [source.pausedSplits, source.isAllAhead] = [paused, isAllPaused];
-    }
-    if (!hasAligned || lowest === this.#lowest.lane) return;
-    this.#lowest.lane = lowest;
-    this.leader.reportWatermark(lowest);
+    this.#alignment.update((input) => !input.done && this.#sources.get(input)!.awaits.length === 0);
+  }
+
+  /** The time in which a source waits is no silence, neither for it nor for a step that assigns times behind it. */
+  #pauseTimes(): void {
+    const waiting = [...this.#sources.values()].filter(({ awaits }) => awaits.length > 0);
+    const paused = new Set(
+      waiting
+        .flatMap(({ input: { node } }) => [node, ...nodesAfter(this.graph, node.id)])
+        .map(({ id }) => id),
+    );
+    for (const [id, time] of this.times) time.setPaused(paused.has(id));
   }
 
   #warnOfSilence(): void {
@@ -137,9 +132,4 @@ export class SourceControl {
       );
     }
   }
-}
-
-/** Whether it takes part in watermark alignment. */
-export function isAligned(node: GraphNode): boolean {
-  return node.kind === 'source' && (node.time?.maxDriftMs ?? Infinity) < Infinity;
 }

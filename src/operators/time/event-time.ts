@@ -15,7 +15,7 @@ import {
 } from '../batch.ts';
 import { type DeadLetter, letterBatch, letterOf, type RecordOrigin, unknownOrigin } from '../dead-letters.ts';
 import type { OperatorContext } from '../operator.ts';
-import { Tally } from '../tally.ts';
+import { UnusedRecords } from '../unused-records.ts';
 import {
   hasNoSplits,
   MAIN_SPLIT,
@@ -58,8 +58,8 @@ interface Split {
   held: boolean;
   /** The listening time of its last record. Infinity while it is known to have more, so it is not silent. */
   heardAt: number;
-  /** The job does not read it, so it is not silent either. */
-  isPaused: boolean;
+  /** Watermark alignment has paused it, so it is not silent either. */
+  isAhead: boolean;
 }
 
 /** How often event time moves while it follows the clock. */
@@ -79,7 +79,7 @@ export class EventTime implements SourceHead {
   readonly #letters: DeadLetter[] = [];
   readonly #gate = new WatermarkGate({ mark: (mark) => this.#mark(mark) });
   readonly #splits = new Map<string, Split>();
-  readonly #tally: Tally;
+  readonly #unused: UnusedRecords;
   #startedAt = 0;
   /** The job reads none of the source for now. */
   #isPaused = false;
@@ -96,14 +96,14 @@ export class EventTime implements SourceHead {
     private readonly restored: SavedTime | undefined,
   ) {
     if (restored) this.#refuseFutureWatermark(restored);
-    this.#tally = new Tally(context, this.label, 'rejected');
-    this.#tally.count = restored?.rejected ?? 0;
+    this.#unused = new UnusedRecords(context, this.label, 'rejected');
+    this.#unused.count = restored?.rejected ?? 0;
     this.#rejected = context.ports.has(REJECTED_PORT) ? new BatchBuilder(REJECTED_PORT, false) : undefined;
   }
 
   start({ splits: known, dealt, isBounded = false }: Opened): Batch[] {
     this.#isBounded = isBounded;
-    const isUnused = hasNoSplits({ splits: known, dealt });
+    const hasNone = hasNoSplits({ splits: known, dealt });
     const own = known?.map(({ name }) => name) ?? dealt;
     const names = own && new Set(own);
     // An idle split is active again after a restart, since it may have a backlog by now.
@@ -120,10 +120,10 @@ export class EventTime implements SourceHead {
     }
     this.#startedAt = this.context.clock.listening();
     this.#gate.raise(this.restored?.watermark ?? -Infinity);
-    if (this.#splits.size > 0 || isUnused) this.#gate.settle();
+    if (this.#splits.size > 0 || hasNone) this.#gate.settle();
     const batches = this.#take();
     // It may not say that it is idle, so any watermark of its would hold the other instances back.
-    return isUnused && isBounded ? [] : batches;
+    return hasNone && isBounded ? [] : batches;
   }
 
   accept({
@@ -211,9 +211,8 @@ export class EventTime implements SourceHead {
     for (const [name, split] of this.#splits) {
       const isActive = split.input.status === 'active';
       const isPaused = isActive && split.input.watermark > lowest + this.settings.maxDriftMs;
-      if (split.isPaused && !isPaused)
-        split.heardAt = Math.max(split.heardAt, this.context.clock.listening());
-      split.isPaused = isPaused;
+      if (split.isAhead && !isPaused) split.heardAt = Math.max(split.heardAt, this.context.clock.listening());
+      split.isAhead = isPaused;
       if (isPaused) paused.add(name);
       if (isActive) active++;
     }
@@ -225,7 +224,7 @@ export class EventTime implements SourceHead {
       this.#splits,
       ([name, { input, earned, held }]) => [name, { watermark: input.watermark, earned, held }] as const,
     );
-    return { watermark: this.#gate.watermark, rejected: this.#tally.count, splits: new Map(splits) };
+    return { watermark: this.#gate.watermark, rejected: this.#unused.count, splits: new Map(splits) };
   }
 
   standing(): TimeStanding {
@@ -236,7 +235,7 @@ export class EventTime implements SourceHead {
       if (input.status === 'active' && input.watermark < lowest)
         [lowest, slowest] = [input.watermark, { split, isHeld: held }];
     const status = this.#ended ? 'ended' : idle ? 'idle' : 'active';
-    return { watermark, status, slowest, rejected: this.#tally.count };
+    return { watermark, status, slowest, rejected: this.#unused.count };
   }
 
   /** The records go on in their own array, unless one is rejected. */
@@ -301,7 +300,7 @@ export class EventTime implements SourceHead {
 
   #reject(record: unknown, timestamp: unknown, ms: number): void {
     this.#rejected?.add(record, NaN);
-    this.#tally.add(record, () => {
+    this.#unused.add(record, () => {
       const time = Number.isNaN(ms) ? show(timestamp) : formatTime(ms);
       if (this.settings.maxAheadMs !== undefined)
         return `its time, ${time}, is further ahead of the clock than maxAhead allows.`;
@@ -346,7 +345,7 @@ export class EventTime implements SourceHead {
       earned: watermark,
       held: false,
       heardAt: this.context.clock.listening(),
-      isPaused: false,
+      isAhead: false,
     };
     this.#splits.set(name, split);
     return split;
@@ -354,13 +353,13 @@ export class EventTime implements SourceHead {
 
   #quietSince(): number {
     let since = this.#startedAt;
-    for (const { heardAt, isPaused } of this.#splits.values())
-      since = Math.max(since, isPaused ? Infinity : heardAt);
+    for (const { heardAt, isAhead } of this.#splits.values())
+      since = Math.max(since, isAhead ? Infinity : heardAt);
     return since;
   }
 
-  #idleAt({ input, heardAt, isPaused }: Split): number {
-    return input.status === 'active' && !isPaused ? heardAt + this.settings.idleTimeoutMs : Infinity;
+  #idleAt({ input, heardAt, isAhead }: Split): number {
+    return input.status === 'active' && !isAhead ? heardAt + this.settings.idleTimeoutMs : Infinity;
   }
 
   #mark(mark: number): void {

@@ -6,10 +6,10 @@ export interface MergedInput {
   /** Replaces a batch's marks with those of all inputs together. */
   merge(batch: Batch): Batch;
   /** It is known to bring no watermark, so none waits until it says so. Call it before any batch. */
-  expectNothing(): void;
+  presumeIdle(): void;
 }
 
-const ONLY_INPUT: MergedInput = { merge: (batch) => batch, expectNothing() {} };
+const ONLY_INPUT: MergedInput = { merge: (batch) => batch, presumeIdle() {} };
 
 /**
  * Returns a function that makes each of the inputs. `areOneStream` if they are the threads of one stream. The end of a
@@ -37,7 +37,7 @@ export function mergedMarks(
         }
         return { ...batch, marks };
       },
-      expectNothing: () => void (input.status = 'unused'),
+      presumeIdle: () => void (input.status = 'presumed idle'),
     };
   };
 }

@@ -71,7 +71,7 @@ export function hasNoSplits({ splits, dealt }: Opened): boolean {
 /** Where the event time of a source stands. */
 export interface TimeStanding {
   readonly watermark: number;
-  readonly status: Exclude<GateInput['status'], 'unused'>;
+  readonly status: Exclude<GateInput['status'], 'presumed idle'>;
   /** The active split with the lowest watermark, and whether it holds that on purpose. */
   readonly slowest: { readonly split: string; readonly isHeld: boolean } | undefined;
   /** Since the state was new. */

@@ -1,5 +1,5 @@
 import { keptKey, type Key, keyId } from '../../state/keys.ts';
-import type { Fold } from '../../state/kinds/fold.ts';
+import { isMergeable, type Fold } from '../../state/kinds/fold.ts';
 import { SlotIndex } from '../../state/table/slot-index.ts';
 import { END } from '../batch.ts';
 import type { Progress } from '../stateful.ts';
@@ -27,9 +27,8 @@ const MAX_CELLS = 2 ** 18;
 /** Whether only the fold of a pane matters to these windows, and not its single records. */
 export function combines({ windows, fold, trigger, evictor, selectors }: WindowPlan): boolean {
   const isEventTimeGrid = windows.bounded && windows.clock === 'event' && isGrid(windows.layout);
-  // A reducer need not be associative, so only a `merge` allows this.
-  const merges = fold?.kind === 'aggregating' && fold.merge !== undefined;
-  return isEventTimeGrid && merges && !trigger && !evictor && selectors.length === 1;
+
+  return isEventTimeGrid && isMergeable(fold) && !trigger && !evictor && selectors.length === 1;
 }
 
 /** The plan of a step that takes what combiners give, beside records. */

@@ -15,7 +15,7 @@ export class OverlapLimit {
   constructor(private readonly contents: Table<unknown>) {}
 
   /** Called for each window that takes a record. */
-  noteAddition(): void {
+  checkAddition(): void {
     if (--this.#allowance >= 0) return;
     let [windows, bytes] = [0, 0];
     this.contents.forEach((entry) => {

@@ -1,3 +1,4 @@
+import { isMergeable } from '../../state/kinds/fold.ts';
 import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
 import type { SavedTable } from '../../state/table/table-definition.ts';
 import type { Table } from '../../state/table/table.ts';
@@ -17,11 +18,10 @@ export function sharesPanes(
 ): boolean {
   const overlap =
     isGrid(layout) && layout.sliding !== undefined && layout.sliding.slideMs < layout.sliding.sizeMs;
-  // A reducer need not be associative, so only a `merge` allows this.
-  const merges = fold?.kind === 'aggregating' && fold.merge !== undefined;
+
   // Before version 4 of the checkpoint each window had a list of its own, without the times that would give its panes.
   const keepsRecords = !fold && !saved.some(({ name, entries }) => name === CONTENTS_TABLE && entries > 0);
-  return overlap && (merges || keepsRecords) && !trigger && !evictor;
+  return overlap && (isMergeable(fold) || keepsRecords) && !trigger && !evictor;
 }
 
 /**
@@ -74,7 +74,7 @@ export class PaneOperator extends WindowStepOperator {
     const lastEnd = lastStart + this.#sizeMs;
     const firstEnd = this.#firstEndAfter(time);
     if (this.stopsIfLate && firstEnd <= lastEnd && this.isClosed(firstEnd))
-      this.noteMissed(firstEnd - this.#sizeMs, firstEnd);
+      this.checkMissed(firstEnd - this.#sizeMs, firstEnd);
     let lastOpen = lastEnd;
     while (lastOpen >= firstEnd && this.isClosedEarly(lastOpen)) lastOpen -= slideMs;
     if (!(lastOpen >= firstEnd) || this.isClosed(lastOpen)) return this.emitLate(record);

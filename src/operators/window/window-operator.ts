@@ -135,10 +135,10 @@ export class WindowOperator extends WindowStepOperator {
     const isPlain = this.#plainGrid !== undefined;
     const isNew = entry === NO_ENTRY && (isPlain || (end < Infinity && this.#ends.find(window) === NO_ENTRY));
     if (isNew && this.isClosed(end)) {
-      this.noteMissed(start, end);
+      this.checkMissed(start, end);
       return false;
     }
-    this.#overlapLimit?.noteAddition();
+    this.#overlapLimit?.checkAddition();
     if (isNew && !isPlain) this.#ends.setDue(this.#ends.insert(window, end), this.#firstDue(end));
     const added = this.#add(entry, record, time, start, end);
     if (isNew && isPlain) this.#contents.table.setDue(added, this.#firstDue(end));
@@ -157,7 +157,7 @@ export class WindowOperator extends WindowStepOperator {
     const joins = before !== NO_ENTRY && ends.peek(before) >= time;
     // A session that has fired is forgotten, so the record may belong in any that reached its time.
     if (this.stopsIfLate && !joins && this.hasPassed(time) && this.hasClosedFrom(time))
-      throw this.missedResult('A session');
+      throw this.missedResult('A session', 'may lack');
     const start = joins ? (ends.namespaceOf(before) as number) : time;
     const oldEnd = joins ? ends.peek(before) : -Infinity;
     let end = Math.max(ownEnd, oldEnd);
@@ -171,7 +171,7 @@ export class WindowOperator extends WindowStepOperator {
       this.#absorb(next, start);
     }
     if (!joins && !merged && this.hasPassed(end - 1 + this.plan.latenessMs)) {
-      this.noteMissed(start, end);
+      this.checkMissed(start, end);
       return false;
     }
     if (end > oldEnd) ends.setDue(ends.put(start, end), this.#firstDue(end));

@@ -74,7 +74,7 @@ export abstract class WindowStepOperator extends StatefulOperator {
   }
 
   /** The current record belongs in a window that is closed. */
-  protected noteMissed(start: number, end: number): void {
+  protected checkMissed(start: number, end: number): void {
     if (this.stopsIfLate)
       throw this.missedResult(`The window from ${formatTime(start)} to ${formatTime(end)}`);
   }

@@ -29,6 +29,8 @@ export interface Source<T, Position = unknown> {
   readonly canRewind?: boolean;
   /** @internal What `validated` has put its records through, for a test that stands in for the source. */
   readonly schemas?: readonly StandardSchemaV1[];
+  /** @internal For a source that cannot rewind, at the end of a run: what it has taken from its input and not given. */
+  takeRest?(): readonly unknown[];
   /** @internal Called when `runJob` is over. */
   ended?(): void;
   /** @internal For the figures, if one record holds many rows. */

@@ -2,8 +2,8 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { TailraceError } from '../../base/errors.ts';
 import { show, userFailure } from '../../base/user-code.ts';
 import { type BadRecord, type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
-import type { KnownSplit, SplitNews } from '../../operators/time/source-head.ts';
-import type { Source } from './source.ts';
+import { MAIN_SPLIT, type KnownSplit, type SplitNews } from '../../operators/time/source-head.ts';
+import type { Source, SourceBatch } from './source.ts';
 
 /** Any validator that follows Standard Schema, such as one of zod or valibot. */
 export type Schema<Output = unknown> = StandardSchemaV1<unknown, Output>;
@@ -25,23 +25,37 @@ export function validated<T, Position>(
     );
   const validate = (value: unknown): Result<T> | Promise<Result<T>> => standard.validate(value);
   const { ordered, hasTransactions, canRewind } = source;
+  /** A batch that cannot be read again, from its read until its schema has answered. A retry begins with it. */
+  let unchecked: SourceBatch<unknown, Position> | undefined;
   return {
     ordered,
     hasTransactions,
     canRewind,
     schemas: [...(source.schemas ?? []), schema],
+    takeRest() {
+      const records = unchecked?.records ?? [];
+      unchecked = undefined;
+      return [...records, ...(source.takeRest?.() ?? [])];
+    },
     ended: () => source.ended?.(),
     listSplits: source.listSplits?.bind(source),
     async open(context) {
-      const reader = await source.open(context);
+      const positions = new Map(context.positions);
+      if (unchecked && 'position' in unchecked)
+        positions.set(unchecked.split ?? MAIN_SPLIT, unchecked.position);
+      const reader = await source.open({ ...context, positions });
       return {
         bounded: reader.bounded,
         tableWatch: reader.tableWatch,
         splits:
           reader.splits && (await Promise.all(reader.splits.map((split) => validatedSplit(split, validate)))),
         async read() {
-          const batch = await reader.read();
-          return batch === 'end' ? batch : validatedBatch(batch, schema, context.reject);
+          const batch = unchecked ?? (await reader.read());
+          if (batch === 'end') return batch;
+          if (canRewind === false) unchecked = batch;
+          const checked = await validatedBatch(batch, schema, context.reject);
+          unchecked = undefined;
+          return checked;
         },
         checkpointed: (positions) => reader.checkpointed?.(positions),
         pause: reader.pause?.bind(reader),

@@ -81,7 +81,8 @@ export class Outbox {
 
   /** Whether `sendWithoutWaiting` has something to do. */
   get canSend(): boolean {
-    return [...this.#writers.values()].some(({ size, credit }) => size > 0 && credit > 0);
+    for (const { size, credit } of this.#writers.values()) if (size > 0 && credit > 0) return true;
+    return false;
   }
 
   writersOf(route: Route): ChannelWriter[] {

@@ -3,7 +3,7 @@ import type { Batch, BatchBuilder } from '../../operators/batch.ts';
 import type { Sieve } from '../../operators/cep/sieve.ts';
 import type { Combiner } from '../../operators/window/combiner.ts';
 import { type Key, keyGroup, keyId } from '../../state/keys.ts';
-import { labelOf, takesMarks, type StepNode } from '../graph.ts';
+import { labelOf, type StepNode } from '../graph.ts';
 import { laneOfGroup, type Route } from '../plan.ts';
 import type { ChannelWriter } from './outbox.ts';
 
@@ -15,13 +15,14 @@ export class Partitioner {
   constructor(
     private readonly route: Route,
     private readonly writers: readonly ChannelWriter[],
+    private readonly sendsMarks: boolean,
     private readonly combiner: Combiner | undefined,
     private readonly sieve: Sieve | undefined,
   ) {}
 
   deal({ records, times, marks }: Batch): void {
-    const { route, combiner } = this;
-    const sendsMarks = takesMarks(route.to);
+    const { route, sendsMarks, combiner } = this;
+
     let builders = this.#builders(false);
     let index = 0;
     try {

@@ -50,6 +50,11 @@ export function aggregateFold<In, Accumulator, Out>(aggregate: Aggregate<In, Acc
   };
 }
 
+/** Whether its records can be folded in parts. A reducer need not be associative, so that takes a `merge`. */
+export function isMergeable(fold: Fold | undefined): boolean {
+  return fold?.kind === 'aggregating' && fold.merge !== undefined;
+}
+
 export function reducerFold<T>(reducer: Reducer<T>): Fold {
   checkFunction(reducer, 'A reducer');
   const reduce = (reduced: unknown, record: unknown): unknown =>

@@ -92,7 +92,7 @@ export class EditMaker {
     const mayBeBase64 = this.takesChanges && typeof value === 'string' && hasBytes(column);
     const result = mayBeBase64
       ? { wanted: 'bytes, since text in a change may be base64' }
-      : sqlValueOf(value, column);
+      : sqlValueOf(value, column, this.takesChanges || this.key.includes(column.name));
     if (typeof result !== 'object' || result === null || result instanceof Uint8Array) return result;
     throw this.#refusal(
       record,

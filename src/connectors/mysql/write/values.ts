@@ -16,8 +16,15 @@ const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
 const LONG_NUMBER = /-?[\d.]{17,}(?:e[+-]?\d+)?/gi;
 const LONE_SURROGATE = /\p{Cs}/u;
 
-/** It takes the values that the sources of changes give. Even a strict server rounds numbers without a word, so those are checked here. */
-export function sqlValueOf(value: unknown, column: ColumnDefinition): SqlValue | Misfit {
+/**
+ * It takes the values that the sources of changes give. Even a strict server rounds numbers without a word, so those are checked
+ * here. Unless it `mustBeExact`, as a key or a copy must, a time or a floating-point number gets the precision of its column.
+ */
+export function sqlValueOf(
+  value: unknown,
+  column: ColumnDefinition,
+  mustBeExact: boolean,
+): SqlValue | Misfit {
   if (value === null) return column.nullable || column.filledBy === 'counter' ? null : { wanted: 'no NULL' };
   switch (column.kind) {
     case 'integer':
@@ -28,15 +35,15 @@ export function sqlValueOf(value: unknown, column: ColumnDefinition): SqlValue |
       return bitsOf(value, column);
     case 'float':
     case 'double':
-      return floatOf(value, column);
+      return floatOf(value, column, mustBeExact);
     case 'decimal':
       return decimalOf(value, column);
     case 'date':
     case 'datetime':
     case 'timestamp':
-      return momentText(value, column);
+      return momentText(value, column, mustBeExact);
     case 'time':
-      return durationText(value, column);
+      return durationText(value, column, mustBeExact);
     case 'json':
       return jsonOf(value);
     case 'enum':
@@ -55,12 +62,17 @@ export function sqlValueOf(value: unknown, column: ColumnDefinition): SqlValue |
 }
 
 /** A FLOAT takes 0.1, since it reads back as 0.1. */
-function floatOf(value: unknown, { kind, hasDisplayWidth, scale }: ColumnDefinition): SqlValue | Misfit {
+function floatOf(
+  value: unknown,
+  { kind, hasDisplayWidth, scale }: ColumnDefinition,
+  mustBeExact: boolean,
+): SqlValue | Misfit {
   // The shortest digits of the largest FLOAT are above it, and the server refuses them.
   const narrow = kind === 'float' ? Math.fround : (number: number): number => number;
   if (typeof value !== 'number' || !Number.isFinite(narrow(value)))
     return { wanted: 'a finite number in its range' };
   const stored = narrow(value);
+  if (!mustBeExact) return stored;
   if (stored !== value && shortestFloat(stored) !== value)
     return { wanted: 'a number of 32 bits, as Math.fround gives' };
   if (!hasDisplayWidth) return stored;

@@ -1,4 +1,4 @@
-import type { Encoding } from './encoding.ts';
+import { type Encoding, notEncodedAs } from './encoding.ts';
 
 export const [LF, CR] = [10, 13];
 
@@ -43,6 +43,8 @@ export class Lines {
   /** Without their line breaks, which are LF, CRLF or CR. */
   readonly texts: string[];
   readonly breaks: number;
+  /** All of them together. */
+  readonly text: string;
   readonly #isValid: boolean;
   readonly #hasCr: boolean;
   /** The start and the end of each line. */
@@ -53,7 +55,7 @@ export class Lines {
     readonly encoding: Encoding,
     readonly place: BlockPlace,
   ) {
-    const text = encoding.decode(bytes);
+    const text = (this.text = encoding.decode(bytes));
     this.#isValid = encoding.isValid(bytes, text);
     this.#hasCr = text.includes('\r');
     this.texts = text.split(this.#hasCr ? /\r\n?|\n/ : '\n');
@@ -86,7 +88,7 @@ export class Lines {
     if (this.#isValid) return undefined;
     const raw = this.raw(first, next);
     if (this.encoding.isValid(raw, this.encoding.decode(raw))) return undefined;
-    return `it is not ${this.encoding.name}. Give files.read() the encoding of the file, such as encoding: 'windows-1252', or save it as UTF-8.`;
+    return notEncodedAs(this.encoding);
   }
 
   #bound(index: number): number {

@@ -6,7 +6,7 @@ import type { OperatorContext } from './operator.ts';
 const PORTS = { late: LATE_PORT, rejected: REJECTED_PORT, failed: DEAD_LETTER_PORT };
 
 /** Counts late, rejected or failed records. Unless the job takes them as a stream, it sets them aside, and warns of the 1st, 10th, 100th... */
-export class Tally {
+export class UnusedRecords {
   count = 0;
   #warnAt = 1;
 
