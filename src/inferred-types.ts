@@ -57,6 +57,7 @@ export type { DecimalMark } from './connectors/files/read/csv/numbers.ts';
 export type { Format as FileFormat, WatchOptions } from './connectors/files/read/options.ts';
 export type { readFiles } from './connectors/files/read/read-files.ts';
 export type { Partition as FilePartition } from './connectors/files/write/folder/partitions.ts';
+export type { LateRecords as FileLateRecords } from './connectors/files/write/options.ts';
 export type { ParquetType } from './connectors/files/write/formats/parquet-types.ts';
 export type {
   CsvOptions as CsvWriteOptions,

@@ -1,10 +1,10 @@
-import { getHeapStatistics } from 'node:v8';
+import v8 from 'node:v8';
 
 /** V8 parses any depth, but copying a value to a thread or saving it recurses. */
 const MAX_DEPTH = 1000;
 /** `{}` takes 64 bytes, and a record is held more than once on its way through a job. */
 const HEAP_BYTES_PER_VALUE = 256;
-const MAX_VALUES = Math.floor(getHeapStatistics().heap_size_limit / HEAP_BYTES_PER_VALUE);
+const MAX_VALUES = Math.floor(v8.getHeapStatistics().heap_size_limit / HEAP_BYTES_PER_VALUE);
 
 /** Text of up to this length cannot be JSON that is beyond the limits. */
 export const ALWAYS_SAFE_CHARS = 2 * MAX_DEPTH;

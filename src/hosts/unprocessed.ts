@@ -1,8 +1,9 @@
+import { isUtf8 } from 'node:buffer';
 import { messageOf } from '../base/errors.ts';
 import { formatCount } from '../base/format.ts';
 import type { Logger } from '../base/log.ts';
 import { literal } from '../base/user-code.ts';
-import type { SplitNews } from '../inferred-types.ts';
+
 import type { SetAsideRecord } from '../operators/operator.ts';
 import type { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
 import type { SourceState } from '../runtime/checkpoints/checkpoint.ts';
@@ -22,8 +23,8 @@ export async function keepUnprocessed(
   log: Logger,
 ): Promise<void> {
   for (const [index, [from, buffer]] of [...buffers].entries()) {
-    const rest = (nodeOf(graph, from) as SourceNode).source.takeRest?.() ?? [];
-    if (buffer.batches.length + rest.length === 0) continue;
+    const { records = [], bad = [] } = (await (nodeOf(graph, from) as SourceNode).source.takeRest?.()) ?? {};
+    if (buffer.batches.length + records.length + bad.length === 0) continue;
     // The write of a checkpoint can fail after it has taken effect.
     const newest = await newestCheckpoint(checkpoints.store).catch(() => undefined);
     const { id, nodes } = newest?.runId === checkpoints.runId ? newest : checkpoints.last!;
@@ -34,11 +35,11 @@ export async function keepUnprocessed(
       reason,
       record: savable(record),
     });
-    const entries = [...buffer.batches.map(({ news }) => news), { records: rest }].flatMap(
-      ({ records, deadLetters = [] }: SplitNews<unknown>) => [
+    const entries = [...buffer.batches.map(({ news }) => news), { records, deadLetters: bad }].flatMap(
+      ({ records, deadLetters = [] }) => [
         ...records.map((record) => entryOf(record)),
         ...deadLetters.map(({ where, reason, raw }) =>
-          entryOf(Buffer.from(raw).toString(), `${where}: ${reason}`),
+          entryOf(isUtf8(raw) ? Buffer.from(raw).toString() : raw, `${where}: ${reason}`),
         ),
       ],
     );

@@ -37,6 +37,7 @@ export interface MissedResult extends LateArrival {
   readonly delayMs: number;
   /** Those that have no `maxDelay`. */
   readonly sources: readonly string[];
+  readonly hasLateStream: boolean;
 }
 
 /** Stops a job whose author has not said how late a record may be. */
@@ -45,16 +46,21 @@ export function lateRecordError(missed: MissedResult): TailraceError {
   const sources = missed.sources.map((id) => `"${id}"`).join(' and ');
   const endedEarlier = time > watermark;
   const isPublished = endedEarlier || time <= savedWatermark;
+  const delay = `maxDelay: '${roundedUp(delayMs)}' would have done for the records at hand. Give ${sources} that or more`;
   const wayOn = endedEarlier
-    ? 'To keep windows open between runs, read with watch and run with --until-caught-up.'
-    : `maxDelay: '${roundedUp(delayMs)}' would have done for the records at hand. Give ${sources} that or more, and run again.`;
+    ? 'To keep results open between runs, read with watch and run with --until-caught-up.'
+    : `${delay}${isPublished ? '.' : ', and run again.'}`;
   const lines = [
-    `it is late: ${whyLate(missed)} ${result} it, and ${isPublished ? 'may be' : 'is not'} published.`,
-    `The job stops because ${sources} has no maxDelay. ${wayOn}`,
+    `it is late: ${whyLate(missed)} ${result} it${missed.hasLateStream ? `, and ${isPublished ? 'may be' : 'is not'} published` : ''}.`,
+    `The job stops because ${sources} ${missed.sources.length > 1 ? 'have' : 'has'} no maxDelay. ${wayOn}`,
     ...(isPublished
-      ? ['What is published stays as it is. To have it right, use a new state directory and an empty output.']
+      ? [
+          'The state is past this record, and what is published stays as it is. To have it right, also use a new state directory and an empty output.',
+        ]
       : []),
-    "With any maxDelay, even 0, the job goes on and sets late records aside. It also goes on if the step's .late stream leads to a sink.",
+    missed.hasLateStream
+      ? "With any maxDelay, even 0, the job goes on and sets late records aside. It also goes on if the step's .late stream leads to a sink."
+      : 'With any maxDelay, even 0, the job goes on and takes late records as they come.',
   ];
   return new TailraceError('data', lines.join('\n'));
 }

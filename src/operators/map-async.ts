@@ -213,7 +213,8 @@ export class MapAsyncOperator implements Operator {
     return new Promise((resolve, reject) => {
       const late = (): Error =>
         new TailraceError(
-          'transient',
+          // Otherwise one slow record would have the job retried for ever.
+          this.plan.onError === 'deadLetters' ? 'data' : 'transient',
           `it gave no result within ${formatDuration(timeoutMs)}. Raise its timeout option if that is too short.`,
         );
       // If the thread was busy, the answer may have come meanwhile. It gets one turn of I/O.

@@ -45,6 +45,8 @@ export class ProcessOperator extends StatefulOperator {
   readonly #guard: TimerGuard;
   readonly #expiring: { name: string; table: Table<unknown>; ttl: TimeToLive | undefined }[] = [];
   readonly #failed: FailedRecords | undefined;
+  readonly #expiresInEventTime: boolean;
+  protected override readonly hasLateStream = false;
   #onBroadcastSide = false;
 
   constructor(
@@ -58,6 +60,7 @@ export class ProcessOperator extends StatefulOperator {
       this.#declare('operator'),
       this.#declare('broadcast'),
     );
+    this.#expiresInEventTime = this.#expiring.some(({ ttl }) => ttl?.clock === 'event');
     this.outputs.copies = this.store.tables.size > 0;
     this.#timers = { event: this.#timerTable('event'), processing: this.#timerTable('processing') };
     this.#guard = new TimerGuard(this, plan.hasEventTime);
@@ -83,6 +86,14 @@ export class ProcessOperator extends StatefulOperator {
 
   protected onRecord(record: unknown, side: number): void {
     this.#onBroadcastSide = side === this.plan.broadcastSide;
+    if (
+      this.#expiresInEventTime &&
+      this.stopsIfLate &&
+      this.time > -Infinity &&
+      this.time <= this.watermark &&
+      !this.#onBroadcastSide
+    )
+      throw this.missedResult('The state', 'may have expired before');
     if (this.#failed && !this.#onBroadcastSide) return this.#tryRecord(record, side, this.#failed);
     this.emitAll(this.plan.callbacks[side]!(record, this.#context), this.time);
   }

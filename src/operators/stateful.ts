@@ -60,6 +60,7 @@ export abstract class StatefulOperator implements Operator {
   protected readonly outputs: StepOutputs;
   /** Whether a result that lacks a late record stops the job. */
   protected readonly stopsIfLate: boolean;
+  protected readonly hasLateStream: boolean = true;
   readonly #late: UnusedRecords;
   readonly #keyType = new KeyType();
   /** That of the last checkpoint. */
@@ -239,6 +240,7 @@ export abstract class StatefulOperator implements Operator {
       savedWatermark: this.#savedWatermark,
       delayMs: delayNeeded(this.#batch, this.#index, watermark),
       sources: this.context.sourcesWithoutMaxDelay,
+      hasLateStream: this.hasLateStream,
     });
   }
 

@@ -1,5 +1,6 @@
 import type { SplitNews } from '../operators/time/source-head.ts';
 import { copyValue } from '../state/values/copy-value.ts';
+import { roughBytes } from '../state/values/rough-bytes.ts';
 
 /** Encoded bytes, or a frozen position, which can wait for the checkpoint to be encoded. */
 export type HeldPosition = Uint8Array | { readonly frozen: unknown };
@@ -12,6 +13,7 @@ export interface ReadBatch {
 
 /** At about this size a checkpoint is asked for, and at twice as much the source waits for it. */
 const CHECKPOINT_BYTES = 64 * 2 ** 20;
+const BATCH_BYTES = 512;
 
 /** Keeps what a source that cannot rewind has given, until a checkpoint covers it. It lasts through all attempts of a run. */
 export class ReplayBuffer {
@@ -48,10 +50,7 @@ export class ReplayBuffer {
 
   add(batch: ReadBatch): void {
     const { records, deadLetters = [] } = batch.news;
-    // Measuring every record would cost as much as reading it.
-    const stride = Math.ceil(records.length / MEASURED_RECORDS);
-    let bytes = BATCH_BYTES * (1 + deadLetters.length);
-    for (let at = 0; at < records.length; at += stride) bytes += stride * roughBytes(records[at], 0);
+    const bytes = BATCH_BYTES * (1 + deadLetters.length) + roughBytes(records);
     this.#kept.push({
       copy: copyOf(batch),
       original: { ...batch, news: { ...batch.news, records: [...records] } },
@@ -69,16 +68,4 @@ export class ReplayBuffer {
 
 function copyOf({ news, position }: ReadBatch): ReadBatch {
   return { news: { ...news, records: news.records.map((record) => copyValue(record)) }, position };
-}
-
-const [BATCH_BYTES, VALUE_BYTES, MEASURED_RECORDS, MEASURED_DEPTH] = [512, 16, 32, 4];
-
-function roughBytes(value: unknown, depth: number): number {
-  if (typeof value === 'string') return VALUE_BYTES + value.length;
-  if (ArrayBuffer.isView(value)) return 4 * VALUE_BYTES + value.byteLength;
-  if (typeof value !== 'object' || value === null || depth === MEASURED_DEPTH) return VALUE_BYTES;
-  return Object.values(value).reduce(
-    (sum: number, field) => sum + roughBytes(field, depth + 1),
-    2 * VALUE_BYTES,
-  );
 }

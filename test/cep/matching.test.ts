@@ -194,7 +194,7 @@ test('partial matches that time out take no events from one that shares them', a
     `timeout a1 ${bs} at 100`,
     `timeout a2 ${bs} at 101`,
   ]);
-  expect(t.entries('m')).toEqual([]);
+  expect(t.entries('m').map(({ name }) => name)).toEqual(['closed by the end of input']);
 });
 
 test('an event that several partial matches have is kept once, also after a restore', async () => {
@@ -356,7 +356,8 @@ test('random patterns give the same output in any batches and with a restore aft
     expect(new Set(found).size, context).toBe(found.length);
     matches += found.length;
     await t.end();
-    if (testCase.within) expect(t.entries('match'), context).toEqual([]);
+    const kept = t.entries('match').filter(({ name }) => name !== 'closed by the end of input');
+    if (testCase.within) expect(kept, context).toEqual([]);
   }
   expect(matches).toBeGreaterThan(250);
 });

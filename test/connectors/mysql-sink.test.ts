@@ -182,9 +182,7 @@ describeWithMySql('mysql.write', (server) => {
     [{ id: 1, j: '["12345678901234567890123", 0.1234567890123456789]' }, /no 0.1234567890123456789, since/],
     [[1], /is no row/],
     [new Map([['id', 1]]), /is no row/],
-    [{ id: 1, t: '09:40:00.5' }, /up to 0 digits after the second/],
-    [{ id: 1, day: '2026-03-04T00:00+01:00' }, /a day without a time/],
-    [{ id: 1, day: 20148 }, /a day without a time/],
+
     [{ id: 1, j: { at: new Date(NaN) } }, /a value that JSON can hold/],
   ])('%o is refused before any checkpoint has it', async (record, message) => {
     const { write, rows } = await target(
@@ -196,6 +194,15 @@ describeWithMySql('mysql.write', (server) => {
     });
     await write([{ id: 1, name: '😀😀😀', price: 1.5 }]);
     expect(await rows()).toEqual(['1 😀😀😀 1.50 null null null null null']);
+  });
+
+  test.each([
+    [{ id: 1, t: '09:40:00.5' }, /up to 0 digits after the second/],
+    [{ id: 1, day: '2026-03-04T00:00+01:00' }, /a day without a time/],
+    [{ id: 1, day: 20148 }, /a day without a time/],
+  ])('the change %o is refused, since its time would be cut', async (after, message) => {
+    const { write } = await target('(id INT PRIMARY KEY, day DATE, t TIME)');
+    expect((await failureOf(write([{ before: null, after }], { changes: true }))).message).toMatch(message);
   });
 
   test('a change that the server would alter in silence is refused, and a plain row gets the precision of its columns', async () => {

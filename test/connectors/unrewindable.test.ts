@@ -3,7 +3,7 @@ import http from 'node:http';
 import { PassThrough, Readable } from 'node:stream';
 import { setTimeout } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
-import { z } from 'zod';
+
 import {
   batchSink,
   defineJob,
@@ -123,6 +123,48 @@ test('a stop processes the whole lines that a stream of bytes has given, and say
   expect(log.lines).toContain('the stream has been read through line 1000.');
 });
 
+test('a stop processes what a stream of bytes has buffered, and sets half a line aside', async () => {
+  const [input, out] = [new PassThrough(), [] as unknown[]];
+  const { stop, state } = start(copying(files.read(input), toArray(out)));
+  input.write('0\n');
+  await until('it reads', () => out.length > 0);
+  for (const n of range(50_000)) input.write(`${n + 1}\n`);
+  input.write('{"half":');
+  await stop();
+  expect([out, await setAsideIn(state)]).toEqual([range(50_001), ['{"half":']]);
+});
+
+test('a failure sets aside what a stream of bytes has buffered', async () => {
+  const input = new PassThrough();
+  for (const n of range(50_000)) input.write(n === 100 ? 'oops\n' : `${n}\n`);
+  const { result, state } = start(copying(files.read(input), toArray([])));
+  await failureOf(result);
+  expect(new Set(await setAsideIn(state))).toEqual(
+    new Set(range(50_000).map((n) => (n === 100 ? 'oops' : n))),
+  );
+});
+
+test('a generator is read no further ahead than a slow step takes in a batch', async () => {
+  let [taken, calls] = [0, 0];
+  const numbers = (function* () {
+    for (;;) yield taken++;
+  })();
+  const out: number[] = [];
+  const { stop } = start(
+    defineJob('j', (job) =>
+      job
+        .from('in', fromIterable(numbers))
+        .mapAsync((n) => (calls++, setTimeout(1, n)), { concurrency: 5 })
+        .to('out', toArray(out)),
+    ),
+  );
+  await until('it reads', () => calls > 0);
+  const ahead = taken - calls;
+  await stop();
+  expect(ahead).toBeLessThan(100);
+  expect(out).toEqual(range(taken));
+});
+
 test('the good records beside a bad line are set aside with it', async () => {
   const { result, state } = start(copying(files.read(Readable.from(['1\noops\n3\n'])), toArray([])));
   expect((await failureOf(result)).message).toContain('line 2');
@@ -200,7 +242,8 @@ test('a retry gets the records as they were, also after a schema has thrown and 
   const failOnce = (place: string) => (failures.delete(place) ? Promise.reject(passing()) : undefined);
   const padding = 'x'.repeat(2 ** 21);
   const items = range(3000).map((n) => ({ n, padding: n === 0 ? padding : '' }));
-  const schema = z.custom<(typeof items)[0]>().transform(async (item) => (await failOnce('schema'), item));
+  const validate = async (item: unknown) => (await failOnce('schema'), { value: item as (typeof items)[0] });
+  const schema = { '~standard': { version: 1, vendor: 'test', validate } } as const;
   const job = defineJob('j', (job) =>
     job
       .from('in', fromIterable(items.values(), { schema }))

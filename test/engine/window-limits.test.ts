@@ -24,6 +24,11 @@ test('records that lie in 86,400 windows each fit in a small heap', async () => 
 
 test.each([
   ['a reducer', `).reduce('w', (a, b) => a + b)`, 'n'],
+  [
+    'growing accumulators',
+    `).aggregate('w', { init: () => [], add: (all, n) => (all.push({ n }), all) })`,
+    '0',
+  ],
   ...(scaled(0, 1)
     ? [['a trigger', `, { trigger: triggers.time() }).process('w', (all) => [all.length])`, '0']]
     : []),

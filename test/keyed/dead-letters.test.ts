@@ -73,6 +73,16 @@ test.each(Object.keys(STEPS))('an error of %s that can pass still has the job re
   ).rejects.toMatchObject({ kind: 'transient' });
 });
 
+test('a call that times out is a dead letter', async () => {
+  const build = (_, events) => {
+    const results = events.mapAsync(() => new Promise(() => {}), { timeout: 1, onError });
+    return results.union(results.deadLetters);
+  };
+  expect(await outputOf(build, [first])).toMatchObject([
+    { record: first, reason: expect.stringContaining('no result within') },
+  ]);
+});
+
 test('a mistake in the job is no dead letter, and a step without onError has none', async () => {
   await expect(outputOf((_, events) => events.map(async (e) => e, { onError }), [first])).rejects.toThrow(
     'Only mapAsync waits',

@@ -45,15 +45,35 @@ test.each([{}, { merge }])('sliding windows that have fired are passed over: %j'
   ]);
 });
 
-test("a session starts anew, and another key's long one makes nothing late", async () => {
+test("a record for a session that has been published is late, and another key's long one makes nothing late", async () => {
   const build = counts(
     session((e: Event) => e.n),
     0,
     { merge },
   );
-  expect(await secondRun(build, [event('a', 0, 5), event('b', 0, 1000)], [event('a', 3, 5)])).toEqual([
-    '3: 1',
+  const second = [event('a', 3, 5), event('a', 6, 5), event('c', 7, 5)];
+  expect(await secondRun(build, [event('a', 0, 5), event('b', 0, 1000)], second)).toEqual([
+    'late 3',
+    '6: 1',
+    '7: 1',
   ]);
+});
+
+const pairs =
+  (takesTimeouts: boolean): Build =>
+  (byUser) => {
+    const matches = byUser.match('m', (p) => p.begin('a').next('b').within(5));
+    const all = matches.map(({ a, b }) => `${a.at} ${b.at}`).union(matches.late.map((e) => `late ${e.at}`));
+    return takesTimeouts ? all.union(matches.timedOut.map(({ a }) => `timeout ${a?.at}`)) : all;
+  };
+
+test('a later run completes a partial match, within its deadline', async () => {
+  expect(await secondRun(pairs(false), at(1), at(2))).toEqual(['1 2']);
+  expect(await secondRun(pairs(false), at(1), at(6))).toEqual([]);
+});
+
+test('an event for a partial match that has been published as timed out is late', async () => {
+  expect(await secondRun(pairs(true), at(1), at(2, 6))).toEqual(['late 2', 'timeout 6']);
 });
 
 test('a window that a far timer has reached closes no other', async () => {

@@ -22,7 +22,9 @@ test.each(['--state-backend=heap', '--state-backend=disk', '--parallelism=2'])(
     expect(new Set(expected.map((line) => line.split(' ')[0])).size).toBe(6);
     // The second run reads what the first one made of the old state.
     const found = [...(await linesOf(old, flag, '--until-caught-up')), ...(await linesOf(old, flag))];
-    const byStep = (a: string, b: string) => a.split(' ')[0].localeCompare(b.split(' ')[0]);
+    // The windows of "records" become panes, which changes the order of the keys whose windows end together.
+    const stepOf = (line: string) => (line.startsWith('records') ? line : line.split(' ')[0]);
+    const byStep = (a: string, b: string) => stepOf(a).localeCompare(stepOf(b));
     const order = flag.startsWith('--parallelism') ? undefined : byStep;
     expect(found.sort(order)).toEqual(expected.sort(order));
   },

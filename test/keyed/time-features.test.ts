@@ -56,6 +56,15 @@ test('a ttl in event time goes by the times of the records, and the watermark re
   expect(t.entries('p')).toEqual([]);
 });
 
+test('without maxDelay, a record whose state may have expired stops the job', async () => {
+  const build = remembering({ ttl: 10, clock: 'event' });
+  const events = [event('a', 0), event('b', 20), event('a', 5)];
+  await expect(outputOf(build, events)).rejects.toThrow(
+    /state of the key 'a' may have expired.*maxDelay: '15ms'/s,
+  );
+  expect(await outputOf(build, events, { maxDelay: 15 })).toHaveLength(3);
+});
+
 test('a ttl that changes its clock starts again on the new one', async () => {
   const t = await testOf(remembering({ ttl: 10 }));
   await t.feed('in', at(1000));
@@ -147,6 +156,23 @@ test.each([undefined, triggers.time()])(
     expect(t.entries('w')).toEqual([]);
   },
 );
+
+test('a custom window takes a record once, and must not have ended by its time', async () => {
+  const counting =
+    (end: number): Build =>
+    (byUser) =>
+      byUser
+        .window(
+          customWindows('c', () => [
+            { start: 0, end },
+            { start: 0, end },
+          ]),
+        )
+        .count('w')
+        .map(({ value }) => value);
+  expect(await outputOf(counting(10), at(1, 2, 3))).toEqual([3]);
+  await expect(outputOf(counting(3), at(1, 2, 3))).rejects.toThrow('which has ended by its time, 3');
+});
 
 test('a custom window must have whole bounds in order', async () => {
   const backwards = customWindows('backwards', () => [{ start: 2, end: 1 }]);

@@ -186,7 +186,7 @@ test.each([
   [{ columns: COLUMNS, changes: true }, remove(row(1)), /no key to find it by/],
   [{ columns: COLUMNS, changes: true }, { ...insert(row(1)), op: 'upsert' }, /no key to find it by/],
   [LOGGED, remove({ id: 1 }), /has no value for it/],
-  [LOGGED, { op: 'update', before: row(1) }, /is no change/],
+  [LOGGED, { op: 'update', before: row(1) }, /no row in after/],
   [LOGGED, { ...update(row(1), row(1)), op: 'delete' }, /Set after to null/],
 ])('a record of the wrong kind is refused (%#)', async (options, record, message) => {
   const sink = paimon.write(tempFolder(), options as typeof KEYED);

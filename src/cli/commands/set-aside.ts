@@ -1,4 +1,4 @@
-import { codeOf, within } from '../../base/errors.ts';
+import { codeOf, located, within } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { formatLine } from '../../base/json.ts';
 import { stderrLogger as log } from '../../base/log.ts';
@@ -19,28 +19,33 @@ export async function setAside(target: string, flags: SetAsideFlags): Promise<vo
   let count = 0;
   // A write that fails is reported through its callback.
   process.stdout.on('error', () => undefined);
-  await within('The state', async () => {
-    const newest = await requireCheckpoint(state);
-    for (const name of await setAsideNames(state)) {
-      const entries = await readSetAside(state, name);
-      // A reader that has left, such as head, has not got them, so they stay.
-      if (!(await print(entries.map((entry) => `${lineOf(entry)}\n`).join('')))) return;
-      if (flags.clear) await clearSetAside(state, name, newest);
-      count += entries.length;
+  const inState = <T>(work: () => Promise<T>): Promise<T> => within('The state', work);
+  const newest = await inState(() => requireCheckpoint(state));
+  for (const name of await inState(() => setAsideNames(state))) {
+    const entries = await inState(() => readSetAside(state, name));
+    // A reader that has left, such as head, has not got them, so they stay.
+    if (!(await print(entries.map((entry) => `${lineOf(entry)}\n`).join('')))) {
+      if (flags.clear)
+        log.warn(
+          `The reader has left. ${formatCount(count, 'record')} went to it and were removed, and the rest stay.`,
+        );
+      return;
     }
-    log.info(
-      count === 0
-        ? 'No record is set aside.'
-        : `${flags.clear ? 'Printed and removed' : 'Printed'} ${formatCount(count, 'record')}.`,
-    );
-  });
+    if (flags.clear) await inState(() => clearSetAside(state, name, newest));
+    count += entries.length;
+  }
+  log.info(
+    count === 0
+      ? 'No record is set aside.'
+      : `${flags.clear ? 'Printed and removed' : 'Printed'} ${formatCount(count, 'record')}.`,
+  );
 }
 
 /** False if the reader of standard output has left. */
 function print(text: string): Promise<boolean> {
   return new Promise((resolve, reject) =>
     process.stdout.write(text, (error) =>
-      error && codeOf(error) !== 'EPIPE' ? reject(error) : resolve(!error),
+      error && codeOf(error) !== 'EPIPE' ? reject(located('Standard output', error)) : resolve(!error),
     ),
   );
 }

@@ -1,4 +1,4 @@
-import { Readable, type Writable } from 'node:stream';
+import { Readable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
 import { TailraceError } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
@@ -6,7 +6,7 @@ import { show } from '../../base/user-code.ts';
 import { Bell } from '../../base/waiting.ts';
 import { BATCH_RECORDS } from '../../operators/batch.ts';
 import { unknownOrigin } from '../../operators/dead-letters.ts';
-import { type OnceReader, readOnce } from '../../runtime/contracts/read-once.ts';
+import { closeStream, type OnceReader, readOnce } from '../../runtime/contracts/read-once.ts';
 import type { Source, SourceContext } from '../../runtime/contracts/source.ts';
 
 /** An iterator cannot be told to keep the item that it has been asked for, so a stop waits this long for it. */
@@ -17,7 +17,7 @@ export function iteratorSource(items: Iterable<unknown> | AsyncIterable<unknown>
   const pump = new Pump(items);
   return {
     ...readOnce((context) => pump.open(context)),
-    takeRest: () => pump.takeRest(),
+    takeRest: () => Promise.resolve({ records: pump.takeRest(), bad: [] }),
     ended: () => pump.close(),
   };
 }
@@ -33,6 +33,8 @@ class Pump {
   #end: { error?: unknown } | undefined;
   #pumping: Promise<void> | undefined;
   #count = 0;
+  /** One batch, since a stop must first process it all. */
+  #readAhead = BATCH_RECORDS;
   #log: Logger | undefined;
 
   constructor(private readonly items: Iterable<unknown> | AsyncIterable<unknown>) {
@@ -47,6 +49,7 @@ class Pump {
         'its input was closed when an earlier run ended. Give a new one, or an array.',
       );
     [this.#status, this.#log] = ['reading', log];
+    this.#readAhead = Math.min(maxRecords, BATCH_RECORDS);
     this.#drained.ring();
     let lastItems: Promise<void> | undefined;
     return {
@@ -87,7 +90,7 @@ class Pump {
 
   async #pump(): Promise<void> {
     const mustWait = (): boolean =>
-      this.#status === 'stopped' || (this.#status === 'reading' && this.#arrived.length >= BATCH_RECORDS);
+      this.#status === 'stopped' || (this.#status === 'reading' && this.#arrived.length >= this.#readAhead);
     try {
       this.#isAsked = true;
       for await (const item of this.items) {
@@ -122,18 +125,7 @@ class Pump {
     clearTimeout(alarm);
   }
 
-  /** Takes what a stream has buffered, since closing it would drop that. */
-  #emptyStream(stream: Readable & Partial<Pick<Writable, 'writableLength'>>): void {
-    const take = (): number => {
-      const item: unknown = stream.read();
-      if (item === null) return Infinity;
-      this.#arrived.push(item);
-      return stream.readableObjectMode ? 1 : (item as Buffer | string).length;
-    };
-    for (let buffered = stream.readableLength + (stream.writableLength ?? 0); buffered > 0;)
-      buffered -= take();
-    // Reading has made it fetch more.
-    stream.destroy();
-    while (take() < Infinity);
+  #emptyStream(stream: Readable): void {
+    for (const item of closeStream(stream)) this.#arrived.push(item);
   }
 }

@@ -5,6 +5,7 @@ import { NO_KEY } from '../../state/lookahead.ts';
 import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
 import type { Table } from '../../state/table/table.ts';
 import { END, MAIN_PORT } from '../batch.ts';
+import { ClosedEarly } from '../closed-early.ts';
 import type { OperatorContext } from '../operator.ts';
 import { type KeySelectors, StatefulOperator } from '../stateful.ts';
 import { Matcher } from './matcher.ts';
@@ -36,6 +37,7 @@ export class MatchOperator extends StatefulOperator {
   readonly #links: Table<Link[]>;
   /** By time, the events that the watermark has not reached. */
   readonly #waiting: Table<unknown[]>;
+  readonly #closedEarly: ClosedEarly;
   /** Since the current event or deadline began. */
   readonly #completed: Trail[] = [];
   #offered: { record: unknown } | undefined;
@@ -63,6 +65,7 @@ export class MatchOperator extends StatefulOperator {
       { name: 'waiting events', kind: 'list', shape: `${clock} time` },
       { splitting },
     );
+    this.#closedEarly = new ClosedEarly(this);
     // An event that comes exactly at a deadline is too late for it.
     this.addAgenda({
       table: this.#matching,
@@ -98,7 +101,7 @@ export class MatchOperator extends StatefulOperator {
     const { time } = this;
     const inEventTime = this.plan.clock === 'event';
     const mayMatter = this.store.keys.key !== undefined;
-    if (inEventTime && time <= this.watermark) {
+    if (inEventTime && (time <= this.watermark || (mayMatter && this.#closedEarly.covers(time)))) {
       if (this.stopsIfLate && mayMatter && time > -Infinity) throw this.missedResult('The matching');
       return this.emitLate(record);
     }
@@ -118,6 +121,12 @@ export class MatchOperator extends StatefulOperator {
   #onEvents(entry: Entry, time: number): void {
     for (const record of this.#waiting.peek(entry)) this.#offer(record, time);
     this.#waiting.remove(entry);
+    this.#closeIfEnding(time);
+  }
+
+  /** The key's matching has reached this time. If only the end of input made it so, an earlier event of a later run is late. */
+  #closeIfEnding(time: number): void {
+    if (this.watermark === END && this.plan.clock === 'event') this.#closedEarly.closeThrough(time - 1);
   }
 
   #offer(record: unknown, time: number): void {
@@ -146,10 +155,26 @@ export class MatchOperator extends StatefulOperator {
 
   #onDeadline(entry: Entry, time: number): void {
     const matching = fromStored(this.#matching.peek(entry));
-    if (time < END) matching.partials = this.#matcher.expire(matching.partials, time);
+    if (this.watermark === END && this.#canWaitForNextRun(matching))
+      return this.#matching.setDue(entry, undefined);
+    if (time < END) {
+      matching.partials = this.#matcher.expire(matching.partials, time);
+      this.#closeIfEnding(time);
+    }
     // Nothing will complete the partial matches that have no deadline, so no match need wait for them.
     this.#release(matching, time === END);
     this.#keep(entry, matching);
+  }
+
+  /** Partial matches whose deadlines would give no output are kept at the end of input, so that a later run can complete them. */
+  #canWaitForNextRun({ held }: Matching): boolean {
+    return (
+      this.plan.clock === 'event' &&
+      held.length === 0 &&
+      !this.#matcher.completesAtDeadline &&
+      !this.context.ports.has(TIMED_OUT_PORT) &&
+      this.#waiting.count() === 0
+    );
   }
 
   /** Emits the matches whose turn has come, and discards what they skip. */

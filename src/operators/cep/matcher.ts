@@ -92,6 +92,11 @@ export class Matcher {
     return remaining;
   }
 
+  /** Whether a match can end in an absence, which only a deadline confirms. */
+  get completesAtDeadline(): boolean {
+    return this.#ways.some(({ to }) => to === 'deadline');
+  }
+
   /** `Infinity` if none has one. */
   nextDeadline(partials: readonly Partial[]): number {
     let earliest = Infinity;

@@ -150,22 +150,27 @@ export function customWindows<T = unknown>(
     shape: `${clock}-time windows named "${name}"`,
     bounded: true,
     clock,
-    layout: { assign: (record, time) => checkedWindows(assign(record, time)) },
+    layout: { assign: (record, time) => checkedWindows(assign(record, time), time) },
   };
 }
 
-function checkedWindows(returned: unknown): WindowBounds[] {
-  const windows: WindowBounds[] = [];
+function checkedWindows(returned: unknown, time: number): WindowBounds[] {
+  // A window that is given twice takes the record once.
+  const windows = new Map<string, WindowBounds>();
   for (const window of iterable(returned)) {
     const { start, end } = (window ?? {}) as WindowBounds;
     if (!(Number.isSafeInteger(start) && Number.isSafeInteger(end) && start < end))
       throw refusal(
         `it was assigned the window ${show(window)}. Give { start, end } in whole milliseconds, with the end after the start.`,
       );
-    if (windows.push({ start, end }) > MAX_OVERLAP)
+    if (end <= time)
+      throw refusal(
+        `it was assigned the window ${show(window)}, which has ended by its time, ${time}. Give windows that end later, or take the time from the field that they go by.`,
+      );
+    if (windows.set(`${start} ${end}`, { start, end }).size > MAX_OVERLAP)
       throw refusal('it was assigned over a million windows. Give it fewer.');
   }
-  return windows;
+  return [...windows.values()];
 }
 
 /** One endless window for each key. It needs a trigger. */

@@ -2,6 +2,7 @@ import { TailraceError } from '../../base/errors.ts';
 import { formatCount, formatSize } from '../../base/format.ts';
 import { heapUse } from '../../state/heap-use.ts';
 import type { Table } from '../../state/table/table.ts';
+import { roughBytes } from '../../state/values/rough-bytes.ts';
 
 /** About what the heap holds for a window, and for each record that it lists. */
 const [WINDOW_BYTES, RECORD_BYTES] = [128, 12];
@@ -11,19 +12,29 @@ export class OverlapLimit {
   readonly #limitBytes = heapUse().limit / 2;
   /** So many more additions cannot go far past the limit. */
   #allowance = 0;
+  #additions = 0;
 
-  constructor(private readonly contents: Table<unknown>) {}
+  /** Lists of records share them, whereas each accumulator has its own copies. */
+  constructor(
+    private readonly contents: Table<unknown>,
+    private readonly hasAccumulators: boolean,
+  ) {}
 
   /** Called for each window that takes a record. */
   checkAddition(): void {
+    this.#additions++;
     if (--this.#allowance >= 0) return;
-    let [windows, bytes] = [0, 0];
+    let [windows, contentBytes] = [0, 0];
     this.contents.forEach((entry) => {
       const value = this.contents.peek(entry);
       windows++;
-      bytes += WINDOW_BYTES + (Array.isArray(value) ? RECORD_BYTES * value.length : 0);
+      contentBytes += this.hasAccumulators ? roughBytes(value) : RECORD_BYTES * (value as unknown[]).length;
     });
-    this.#allowance = Math.max(this.#limitBytes - bytes, this.#limitBytes / 16) / WINDOW_BYTES;
+    // Copies share their strings, so the estimate can be too high.
+    const bytes = windows * WINDOW_BYTES + Math.min(contentBytes, heapUse().used);
+    const room = Math.max(this.#limitBytes - bytes, this.#limitBytes / 16);
+    // An addition to an accumulator can be of any size, so the checks grow apart only slowly.
+    this.#allowance = Math.min(room / WINDOW_BYTES, Math.max(windows, this.#additions / 4));
     if (bytes <= this.#limitBytes) return;
     throw new TailraceError(
       'config',

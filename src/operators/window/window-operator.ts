@@ -3,6 +3,7 @@ import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
 import { checkRestorable } from '../../state/table/table-definition.ts';
 import type { Table } from '../../state/table/table.ts';
 import { END } from '../batch.ts';
+import { ClosedEarly } from '../closed-early.ts';
 import type { OperatorContext } from '../operator.ts';
 import { sided } from '../stateful.ts';
 import { type Grid, isGrid } from './assigners.ts';
@@ -28,6 +29,8 @@ export class WindowOperator extends WindowStepOperator {
   /** For windows that may overlap. */
   readonly #overlapLimit: OverlapLimit | undefined;
   readonly #isCustom: boolean;
+  /** For sessions in event time. */
+  readonly #closedEarly: ClosedEarly | undefined;
   /** The last window that took a record, if it is the only one for its times and has no trigger. */
   #recentStart = NaN;
   #recentEnd = NaN;
@@ -55,8 +58,9 @@ export class WindowOperator extends WindowStepOperator {
     this.#ends = this.store.table({ name: ENDS, kind: 'window', shape });
     this.#plainGrid = trigger || plan.evictor || !isGrid(layout) ? undefined : layout;
     this.#isCustom = 'assign' in layout;
+    if ('gapOf' in layout && clock === 'event') this.#closedEarly = new ClosedEarly(this);
     if (this.#isCustom || (isGrid(layout) && layout.sliding))
-      this.#overlapLimit = new OverlapLimit(this.#contents.table);
+      this.#overlapLimit = new OverlapLimit(this.#contents.table, plan.fold !== undefined && !plan.evictor);
     this.addAgenda({
       table: this.#plainGrid ? this.#contents.table : this.#ends,
       clock,
@@ -152,6 +156,10 @@ export class WindowOperator extends WindowStepOperator {
 
   /** Sessions that touch become one, so those of a key lie apart, in the order of their starts. */
   #addToSession(record: unknown, time: number, ownEnd: number): boolean {
+    if (this.#closedEarly?.covers(time)) {
+      if (this.stopsIfLate) throw this.missedResult('A session', 'may lack');
+      return false;
+    }
     const ends = this.#ends;
     const before = ends.floor(time);
     const joins = before !== NO_ENTRY && ends.peek(before) >= time;
@@ -212,7 +220,7 @@ export class WindowOperator extends WindowStepOperator {
   }
 
   #onDue(entry: Entry, due: number): void {
-    const { clock, layout } = this.plan.windows;
+    const { clock } = this.plan.windows;
     const grid = this.#plainGrid;
     const table: Table<unknown> = grid ? this.#contents.table : this.#ends;
     const start = startOf(table.namespaceOf(entry));
@@ -225,8 +233,8 @@ export class WindowOperator extends WindowStepOperator {
     }
     this.#trigger?.onClose(lastMoment, start, end);
     this.#act(fires ? 'fire-and-purge' : 'purge', start, end);
-    // A later run may start a session anew.
-    if (!('gapOf' in layout && this.watermark === END)) this.closeForGood(end);
+    if (this.#closedEarly && this.watermark === END) this.#closedEarly.closeThrough(end);
+    else this.closeForGood(end);
     if (!grid) table.remove(entry);
   }
 

@@ -1,3 +1,4 @@
+import type { Readable, Writable } from 'node:stream';
 import { isTransient, messageOf, TailraceError } from '../../base/errors.ts';
 import type { SplitNews } from '../../operators/time/source-head.ts';
 import type { Source, SourceContext } from './source.ts';
@@ -27,6 +28,22 @@ export function readOnce<T>(open: (context: SourceContext<unknown>) => OnceReade
       };
     },
   };
+}
+
+/** Closes a stream, and returns what it had buffered. */
+export function closeStream(stream: Readable & Partial<Pick<Writable, 'writableLength'>>): unknown[] {
+  const items: unknown[] = [];
+  const take = (): number => {
+    const item: unknown = stream.read();
+    if (item === null) return Infinity;
+    items.push(item);
+    return stream.readableObjectMode ? 1 : (item as Buffer | string).length;
+  };
+  for (let buffered = stream.readableLength + (stream.writableLength ?? 0); buffered > 0;) buffered -= take();
+  // Reading has made it fetch more.
+  stream.destroy();
+  while (take() < Infinity);
+  return items;
 }
 
 /** A retry cannot mend an input that is broken off. */

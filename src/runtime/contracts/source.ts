@@ -30,11 +30,17 @@ export interface Source<T, Position = unknown> {
   /** @internal What `validated` has put its records through, for a test that stands in for the source. */
   readonly schemas?: readonly StandardSchemaV1[];
   /** @internal For a source that cannot rewind, at the end of a run: what it has taken from its input and not given. */
-  takeRest?(): readonly unknown[];
+  takeRest?(): Promise<Leftovers>;
   /** @internal Called when `runJob` is over. */
   ended?(): void;
   /** @internal For the figures, if one record holds many rows. */
   readonly countOf?: (records: readonly unknown[]) => number;
+}
+
+/** What a source that cannot rewind still holds when its run ends. */
+export interface Leftovers {
+  readonly records: readonly unknown[];
+  readonly bad: readonly BadRecord[];
 }
 
 export interface SourceContext<Position> extends StepContext {

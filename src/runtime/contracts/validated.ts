@@ -32,10 +32,11 @@ export function validated<T, Position>(
     hasTransactions,
     canRewind,
     schemas: [...(source.schemas ?? []), schema],
-    takeRest() {
-      const records = unchecked?.records ?? [];
+    async takeRest() {
+      const { records = [], bad = [] } = (await source.takeRest?.()) ?? {};
+      const first = unchecked?.records ?? [];
       unchecked = undefined;
-      return [...records, ...(source.takeRest?.() ?? [])];
+      return { records: [...first, ...records], bad };
     },
     ended: () => source.ended?.(),
     listSplits: source.listSplits?.bind(source),

@@ -142,7 +142,7 @@ export function registrationNamed(name: string): Registration {
   if (registration) return registration;
   throw new TailraceError(
     'state',
-    `A saved value is of the class "${name}". Call registerClass("${name}", ...) before the job runs. Give tailrace state the job's file, so that it makes that call.`,
+    `A saved value is of the class "${name}". Call registerClass("${name}", ...) before the job runs. Give a command such as tailrace state the job's file, so that it makes that call.`,
   );
 }
 

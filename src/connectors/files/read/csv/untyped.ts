@@ -55,7 +55,7 @@ export function digitsFault(
 ): string | undefined {
   if ((/e/i.test(plain) || plain.length > SAFE_DIGITS) && isRounded(plain))
     return `A number would round it to ${Number(plain)}. ${GIVE_TYPES}`;
-  if (!text.endsWith('0') || !codePattern?.test(text)) return undefined;
+  if (!text.endsWith('0') || !plain.includes('.') || !codePattern?.test(text)) return undefined;
   return `As a number that is ${Number(plain)}, but the last zero could count, as in a version. If such cells are numbers, give files.read() the option decimal: '.'. Or give it columns or a schema with the type, or columns: 'string'.`;
 }
 

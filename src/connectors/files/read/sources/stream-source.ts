@@ -1,10 +1,11 @@
 import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { TailraceError } from '../../../../base/errors.ts';
+import type { Logger } from '../../../../base/log.ts';
 import { show } from '../../../../base/user-code.ts';
 import { Bell } from '../../../../base/waiting.ts';
-import { readOnce } from '../../../../runtime/contracts/read-once.ts';
-import type { Source, SourceContext } from '../../../../runtime/contracts/source.ts';
+import { closeStream, type OnceReader, readOnce } from '../../../../runtime/contracts/read-once.ts';
+import type { Leftovers, Source, SourceContext } from '../../../../runtime/contracts/source.ts';
 import type { ReadSettings } from '../options.ts';
 import { START } from '../position.ts';
 import { RecordReader, type Step } from '../record-reader.ts';
@@ -19,64 +20,133 @@ interface Outcome {
 
 /** `stream` is called at the first read. */
 export function streamSource(stream: () => Readable, name: string, settings: ReadSettings): Source<unknown> {
-  const [news, resumed] = [new Bell(), new Bell()];
-  let reader: RecordReader | undefined;
+  const reader = new StreamReader(stream, name, settings);
+  return { ...readOnce((context) => reader.open(context)), takeRest: () => reader.takeRest() };
+}
+
+/** Parses a stream of bytes, through all attempts of a run. */
+class StreamReader {
+  readonly #content: Content;
+  readonly #backlog: Backlog;
+  readonly #news = new Bell();
+  #stream: Readable | undefined;
+  #reader: Promise<RecordReader> | undefined;
+  /** What the stream had buffered when it was closed. */
+  #lastChunks: unknown[] | undefined;
   /** A step that waits for bytes outlasts its attempt. */
-  let pending: Outcome | undefined;
-  let [isStopped, needsBytes, lines] = [false, false, 0];
+  #pending: Outcome | undefined;
+  #lines = 0;
 
-  async function* chunks(): AsyncGenerator<Buffer, void> {
-    needsBytes = true;
-    for await (const chunk of bytesOf(stream())) {
-      needsBytes = false;
-      yield chunk;
-      needsBytes = true;
-      if (isStopped) news.ring();
-      while (isStopped) await resumed.wait();
-    }
-    needsBytes = false;
+  constructor(
+    private readonly openStream: () => Readable,
+    private readonly name: string,
+    private readonly settings: ReadSettings,
+  ) {
+    this.#content = new Content(this.#chunks(), name, true);
+    this.#backlog = new Backlog(this.#content.chunks());
   }
 
-  async function nextStep({ maxRecords, log }: SourceContext<unknown>): Promise<Step | 'end'> {
-    if (!reader) {
-      const backlog = new Backlog(new Content(chunks(), name, true).chunks());
-      const input = { name, backlog, from: START, before: Buffer.alloc(0), isWhole: true };
-      reader = await RecordReader.open(input, settings, log);
-    }
-    return (await reader.next(maxRecords)) ?? 'end';
-  }
-
-  return readOnce((context) => {
-    isStopped = false;
-    resumed.ring();
+  open({ maxRecords, log, signal, reject }: SourceContext<unknown>): OnceReader<unknown> {
+    if (this.#lastChunks)
+      throw new TailraceError('config', 'its stream was closed when an earlier run ended. Give a new one.');
+    let isOver = false;
     return {
-      async next() {
-        if (!pending && isStopped && !reader) return 'end';
-        if (!pending) {
-          const outcome: Outcome = (pending = {});
-          void nextStep(context)
-            .then(
-              (step) => (outcome.step = step),
-              (error: unknown) => (outcome.failure = { error }),
-            )
-            .then(news.ring);
-        }
-        while (!pending.step && !pending.failure && !(isStopped && needsBytes)) await news.wait();
-        const { step, failure } = pending;
-        if (failure) throw failure.error;
-        if (!step && !context.signal.aborted)
-          context.log.info(`${name} has been read through line ${lines}.`);
-        if (!step || step === 'end') return 'end';
-        [pending, lines] = [undefined, step.position.lines];
-        for (const bad of step.bad) context.reject(bad);
+      next: async () => {
+        if (isOver) return 'end';
+        this.#reader ??= this.#openReader(log);
+        const step = await this.#nextStep(maxRecords, () => isOver);
+        if (!step && this.#lastChunks) log.info(`${this.name} has been read through line ${this.#lines}.`);
+        if (!step) return 'end';
+        for (const bad of step.bad) reject(bad);
         return { records: step.records, originOf: step.originOf };
       },
-      stop() {
-        isStopped = true;
-        news.ring();
+      stop: () => {
+        // After a failure the stream stays open, since a retry may follow.
+        isOver = signal.aborted || !this.#stream;
+        if (!isOver) this.#close();
+        this.#news.ring();
       },
     };
-  });
+  }
+
+  async takeRest(): Promise<Leftovers> {
+    if (!this.#stream) return { records: [], bad: [] };
+    this.#close();
+    const steps: Step[] = [];
+    try {
+      for (let step; (step = await this.#nextStep(Infinity, () => false));) steps.push(step);
+    } catch {
+      // The run has reported that error. What cannot be parsed is kept as it is.
+      await this.#readToEnd().catch(() => undefined);
+    }
+    const raw = this.#backlog.take(Infinity);
+    const where = `${this.name}, from line ${this.#lines + 1}`;
+    const reason = 'the run ended before this was read as a record. The input goes on after it.';
+    return {
+      records: steps.flatMap(({ records }) => records),
+      bad: [...steps.flatMap(({ bad }) => bad), ...(raw.length > 0 ? [{ where, reason, raw }] : [])],
+    };
+  }
+
+  async #readToEnd(): Promise<void> {
+    while (!this.#backlog.isOver) await this.#backlog.grow();
+  }
+
+  #openReader(log: Logger): Promise<RecordReader> {
+    const content = this.#content;
+    const input = {
+      name: this.name,
+      backlog: this.#backlog,
+      from: START,
+      before: Buffer.alloc(0),
+      get isWhole() {
+        return content.isWhole;
+      },
+    };
+    return RecordReader.open(input, this.settings, log);
+  }
+
+  /** Undefined at the end of the input, or once `isOver`. */
+  async #nextStep(maxRecords: number, isOver: () => boolean): Promise<Step | undefined> {
+    if (!this.#pending) {
+      const outcome: Outcome = (this.#pending = {});
+      void this.#reader!.then((reader) => reader.next(maxRecords))
+        .then(
+          (step) => (outcome.step = step ?? 'end'),
+          (error: unknown) => (outcome.failure = { error }),
+        )
+        .then(this.#news.ring);
+    }
+    const pending = this.#pending;
+    while (!pending.step && !pending.failure && !isOver()) await this.#news.wait();
+    if (isOver() || pending.step === 'end') return undefined;
+    if (pending.failure) throw pending.failure.error;
+    [this.#pending, this.#lines] = [undefined, pending.step!.position.lines];
+    return pending.step;
+  }
+
+  /** Ends the input after what has been taken from it, which may be within a line. */
+  #close(): void {
+    if (this.#lastChunks || this.#stream!.readableEnded) return;
+    this.#content.isWhole = false;
+    this.#lastChunks = closeStream(this.#stream!);
+  }
+
+  async *#chunks(): AsyncGenerator<Buffer, void> {
+    const stream = this.openStream();
+    if (stream.readableEnded || (stream.destroyed && !stream.errored))
+      throw new TailraceError(
+        'config',
+        'its stream has already been read to its end, or closed. Give a new one.',
+      );
+    this.#stream = stream;
+    try {
+      for await (const chunk of stream as AsyncIterable<unknown>) yield bytesOf(chunk, stream);
+    } catch (error) {
+      if (!this.#lastChunks) throw error;
+    }
+    for (const chunk of this.#lastChunks ?? []) yield bytesOf(chunk, stream);
+  }
 }
 
 /** A read that waits for a pipe would keep the process alive after a stop, so it counts only during an attempt. */
@@ -94,12 +164,8 @@ export function stdinSource(settings: ReadSettings): Source<unknown> {
   };
 }
 
-async function* bytesOf(stream: Readable): AsyncGenerator<Buffer, void> {
-  if (stream.readableEnded)
-    throw new TailraceError('config', 'its stream has already been read to its end. Give a new one.');
-  for await (const chunk of stream as AsyncIterable<unknown>) {
-    if (typeof chunk === 'string') yield Buffer.from(chunk, stream.readableEncoding ?? 'utf8');
-    else if (chunk instanceof Uint8Array) yield Buffer.from(chunk);
-    else throw new TailraceError('config', `its stream gave ${show(chunk)}. Give a stream of bytes or text.`);
-  }
+function bytesOf(chunk: unknown, stream: Readable): Buffer {
+  if (typeof chunk === 'string') return Buffer.from(chunk, stream.readableEncoding ?? 'utf8');
+  if (chunk instanceof Uint8Array) return Buffer.from(chunk);
+  throw new TailraceError('config', `its stream gave ${show(chunk)}. Give a stream of bytes or text.`);
 }

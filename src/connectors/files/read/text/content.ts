@@ -17,7 +17,7 @@ export class Content {
   constructor(
     private readonly stored: AsyncGenerator<Buffer, void>,
     private readonly name: string,
-    private readonly isWhole: boolean,
+    public isWhole: boolean,
   ) {}
 
   async *chunks(): AsyncGenerator<Buffer, void> {
