@@ -8,12 +8,14 @@ const LAYERS = [
   'base',
   'storage',
   'state',
+  'table',
   'operators',
   'runtime',
   'savepoints',
   'api',
   'hosts',
-  'cdc',
+  'formats',
+  'replication',
   'connectors',
   'pipeline',
   'testing',
@@ -61,7 +63,7 @@ export default [
   { languageOptions: { globals: Object.fromEntries(nodeGlobals.map((name) => [name, 'readonly'])) } },
   {
     // A user's CommonJS files, with the globals of Jest.
-    files: ['test/install/commonjs/*.js'],
+    files: ['test/e2e/install/commonjs/*.js'],
     rules: { 'no-undef': 'off', '@typescript-eslint/no-require-imports': 'off' },
   },
   {

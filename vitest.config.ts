@@ -12,39 +12,33 @@ function memoryFolder() {
 
 /** These need no server, JVM or browser, and take about two minutes together. */
 const QUICK = [
-  'cep/{integer-text,refusals}',
-  'cli/imports',
+  'api/!(types)',
+  'cli/{imports,run}',
   'connectors/{bad-records,batch-sink,in-process,unrewindable}',
-  'engine/!(manual|import-direction|types)',
-  'examples/fraud-rules',
-  'expression/!(exact)',
-  'files/{globs,json-lines,read,read-csv,read-watch,write,write-formats,write-rolling,write-streams}',
-  'frozen/*',
-  'kafka/{options,record-batches}',
-  'keyed/!(invariance|older-formats|types)',
-  'mysql/{archive,change-options,gtid-set,statement,ddl/apply,ddl/crafted-events}',
-  'paimon/{commits,merge,read,refusals}',
-  'paimon-jobs/{follow,sink,values}',
-  'parallel/{alignment,migration,splits,threads}',
-  'pipeline/{demo,flink-cdc-keys,pipeline-file}',
-  'routing/properties',
-  's3/options',
-  'schema/cast',
-  'simulator/*',
+  'connectors/files/{globs,json-lines,read,read-csv,read-watch,write,write-formats,write-rolling,write-streams}',
+  'connectors/kafka/{options,record-batches}',
+  'connectors/mysql/{archive,change-options,gtid-set,statement,ddl/apply,ddl/crafted-events}',
+  'connectors/paimon/{commits,read,refusals,jobs/follow,jobs/sink,jobs/values}',
+  'e2e/{examples/fraud-rules,frozen/*,pipeline/demo,simulator/*}',
+  'hosts/**/!(savepoints)',
+  'operators/{!(invariance|older-formats|types),cep/integer-text,cep/refusals}',
+  '{pipeline,replication,runtime}/*',
   'state/!(large-state)',
+  'storage/s3/options',
+  'table/**/!(exact)',
 ];
 
 const SUITES: Record<string, string[] | undefined> = {
   quick: QUICK.map((name) => `test/${name}.test.ts`),
-  install: ['test/install/*.test.ts'],
+  install: ['test/e2e/install/*.test.ts'],
 };
-const ALL = ['test/**/*.test.ts', '!test/install/**'];
+const ALL = ['test/**/*.test.ts', '!test/e2e/install/**'];
 
 /** Files share a process, which spares loading and compiling the source for each, unless they change or measure it. */
 function needsOwnProcess(file: string) {
   const usesProcess = /\bvi\.|registerClass|memoryUsage|getActiveResources|support\/s3\.ts/;
   // Such files start first, so the long cluster suites are among them.
-  return file.startsWith('test/cluster/') || usesProcess.test(fs.readFileSync(file, 'utf8'));
+  return file.startsWith('test/e2e/cluster/') || usesProcess.test(fs.readFileSync(file, 'utf8'));
 }
 
 export default defineConfig(({ mode }) => {

@@ -8,7 +8,8 @@ const OTHER_ENTRIES = [
   // Threads and Flink's children load these by their paths.
   ...['worker', 'flink-child', 'connectors/paimon/threads/errands'],
   // So do the jobs of some tests.
-  ...['cdc/change-batch', 'connectors/paimon/sink', 'hosts/flink/child/channel'],
+  ...['table/change-batch', 'replication/evolution/schema-policy', 'replication/write/change-writer'],
+  ...['connectors/paimon/sink', 'hosts/flink/child/channel'],
 ];
 
 export async function bundle(entryPoints) {

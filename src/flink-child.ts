@@ -20,9 +20,9 @@ async function load(): Promise<LoadedJob> {
     const graph = graphOf(await loadJob(bundle));
     return { graph, store: stateStore(graph.name, submission.state) };
   }
-  const { parsePipeline } = await import('./pipeline/file/pipeline-file.ts');
-  const { pipelineJob, pipelineState } = await import('./pipeline/job.ts');
-  const { withFunctions } = await import('./pipeline/functions.ts');
+  const { parsePipeline } = await import('./pipeline/pipeline-file.ts');
+  const { pipelineJob, pipelineState } = await import('./replication/run/job.ts');
+  const { withFunctions } = await import('./replication/run/functions.ts');
   const { file, modules, startOver } = submission.pipeline;
   const pipeline = await withFunctions(parsePipeline(file), async (module) => {
     const bundled = (await loadModule(bundle)) as { modules: object[] };

@@ -8,7 +8,7 @@ export type { WindowResult } from './api/windowed-stream.ts';
 export { type ErrorKind, TailraceError } from './base/errors.ts';
 export type { Logger } from './base/log.ts';
 export type { Duration } from './base/units.ts';
-export type { UserFunction } from './cdc/expression/user-function.ts';
+export type { UserFunction } from './table/expression/user-function.ts';
 export { type BatchContext, batchSink } from './connectors/callbacks/batch-sink.ts';
 export { pagedSource } from './connectors/callbacks/paged-source.ts';
 export { files } from './connectors/files/files.ts';

@@ -1,5 +1,5 @@
 // Types that a user seldom writes, but that the compiler must be able to name in the declarations of a user's module.
-// test/frozen/api-names.test.ts says which are needed.
+// test/e2e/frozen/api-names.test.ts says which are needed.
 export type { Flat } from './api/flat.ts';
 export type { AnySources, SourceStream } from './api/job.ts';
 export type { IntervalOptions, KeyedPair, KeyedWithBroadcast, Sided } from './api/keyed-stream.ts';
@@ -43,8 +43,8 @@ export type {
 export type { WindowOptions, WindowedPair, WindowedStream } from './api/windowed-stream.ts';
 export type { Clock } from './base/clock.ts';
 export type { CheckedDuration } from './base/units.ts';
-export type { AnyTables, Change as RowChange, RowTypes } from './cdc/change.ts';
-export type { RowPair, SinkChange, TaggedChange, UntypedRow } from './cdc/input-change.ts';
+export type { AnyTables, Change as RowChange, RowTypes } from './table/change.ts';
+export type { RowPair, SinkChange, TaggedChange, UntypedRow } from './table/input-change.ts';
 export type { BatchOptions } from './connectors/callbacks/batch-sink.ts';
 export type { Page, PagedOptions } from './connectors/callbacks/paged-source.ts';
 export type {

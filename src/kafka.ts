@@ -1,6 +1,6 @@
 /// <reference types="node" preserve="true" />
 import { located } from './base/errors.ts';
-import type { AnyTables, RowTypes } from './cdc/change.ts';
+import type { AnyTables, RowTypes } from './table/change.ts';
 import { type DebeziumOptions, debeziumSource } from './connectors/kafka/debezium/change-source.ts';
 import type { DebeziumChange as Change, Truncation } from './connectors/kafka/debezium/envelope.ts';
 import type { ClusterOptions } from './connectors/kafka/options.ts';
@@ -21,7 +21,7 @@ import type { Schema } from './runtime/contracts/validated.ts';
 
 export type { Change, ClusterOptions, KafkaMessage, RefusedMessage, Truncation };
 // The compiler must be able to name these in the declarations of a user's module.
-export type { AnyTables, RowTypes } from './cdc/change.ts';
+export type { AnyTables, RowTypes } from './table/change.ts';
 export type { DebeziumOptions } from './connectors/kafka/debezium/change-source.ts';
 export type { Compression, Sasl } from './connectors/kafka/options.ts';
 export type { Format, Formatted } from './connectors/kafka/read/formats.ts';

@@ -1,7 +1,7 @@
 /// <reference types="node" preserve="true" />
 import { located } from './base/errors.ts';
-import type { AnyTables, Change, RowTypes } from './cdc/change.ts';
-import type { TaggedChange as InputChange, SinkChange } from './cdc/input-change.ts';
+import type { AnyTables, Change, RowTypes } from './table/change.ts';
+import type { TaggedChange as InputChange, SinkChange } from './table/input-change.ts';
 import type { Login } from './connectors/mysql/login.ts';
 import { changeSource } from './connectors/mysql/objects/change-source.ts';
 import { type ChangesOptions, readJobOptions } from './connectors/mysql/objects/job-options.ts';
@@ -12,7 +12,7 @@ import type { Source } from './runtime/contracts/source.ts';
 
 export type { Change, ChangesOptions, InputChange, Login };
 // The compiler must be able to name these in the declarations of a user's module.
-export type { AnyTables, RowTypes } from './cdc/change.ts';
+export type { AnyTables, RowTypes } from './table/change.ts';
 export type { Archive, Selection, Server } from './connectors/mysql/objects/job-options.ts';
 export type { TlsMode } from './connectors/mysql/options.ts';
 export type { WriteOptions } from './connectors/mysql/write/options.ts';

@@ -1,13 +1,13 @@
 /// <reference types="node" preserve="true" />
 import { located } from './base/errors.ts';
-import type { RowPair as InputChange, SinkChange } from './cdc/input-change.ts';
+import type { RowPair as InputChange, SinkChange } from './table/input-change.ts';
 import {
   type ReadOptions,
   sinkSettings,
   sourceSettings,
   type WriteOptions,
 } from './connectors/paimon/jobs/job-options.ts';
-import { inJobWords } from './connectors/paimon/jobs/job-words.ts';
+
 import type { Change, Columns, InputRow, RowOf } from './connectors/paimon/jobs/row-types.ts';
 import { tableSink } from './connectors/paimon/jobs/sink/table-sink.ts';
 import { tableSource } from './connectors/paimon/jobs/source/table-source.ts';
@@ -34,7 +34,7 @@ export const paimon = {
     try {
       return tableSink(sinkSettings(tableDir, options)) as Sink<unknown>;
     } catch (error) {
-      throw located('paimon.write()', inJobWords(error));
+      throw located('paimon.write()', error);
     }
   },
 

@@ -11,7 +11,7 @@ export async function findState(
   folder: string | undefined,
 ): Promise<{ state: ObjectStore; s3?: S3Options }> {
   if (PIPELINE_FILE.test(target)) {
-    const { name, sink } = await (await import('../pipeline/file/pipeline-file.ts')).readPipeline(target);
+    const { name, sink } = await (await import('../pipeline/pipeline-file.ts')).readPipeline(target);
     return { state: stateStore(name, folder, sink.s3), s3: sink.s3 };
   }
   if (JOB_FILE.test(target)) return { state: stateStore(graphOf(await loadJob(target)).name, folder) };

@@ -2,8 +2,8 @@ import { groupBy } from '../base/collections.ts';
 import { TailraceError } from '../base/errors.ts';
 import { formatCount } from '../base/format.ts';
 import { writeLog } from '../base/log.ts';
-import type { Finding } from '../cdc/schema.ts';
 import { fixScript } from '../connectors/mysql/check/fix-script.ts';
+import type { Finding } from '../replication/contracts/findings.ts';
 
 /**
  * Logs the findings with the errors last, where a reader looks first. The SQL of all fixes goes to `printSql`. Returns an

@@ -1,7 +1,7 @@
 import { TailraceError } from '../base/errors.ts';
 import { stderrLogger } from '../base/log.ts';
-import { INSERT } from '../cdc/change-batch.ts';
-import type { Column } from '../cdc/schema.ts';
+import { INSERT } from '../table/change-batch.ts';
+import type { Column } from '../table/schema.ts';
 import type { SchemaFile, Snapshot } from '../connectors/paimon/format/metadata.ts';
 import type { TableFolder } from '../connectors/paimon/format/table-folder.ts';
 import { type Change, displayRows } from '../connectors/paimon/read/display.ts';

@@ -1,10 +1,10 @@
 import { refusal } from '../base/errors.ts';
-import { withFunctions } from '../pipeline/functions.ts';
-import { type Pipeline, readPipeline } from '../pipeline/file/pipeline-file.ts';
+import { withFunctions } from '../replication/run/functions.ts';
+import { type ParsedPipeline, readPipeline } from '../pipeline/pipeline-file.ts';
 import { JOB_FILE, loadModule } from './load-job.ts';
 
 /** A pipeline with the modules of its user-defined functions. */
-export async function loadPipeline(file: string): Promise<Pipeline> {
+export async function loadPipeline(file: string): Promise<ParsedPipeline> {
   if (JOB_FILE.test(file))
     throw refusal(`${file} is a job, and this command is for a pipeline. Give its YAML file.`);
   return withFunctions(await readPipeline(file), loadModule);

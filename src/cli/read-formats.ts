@@ -1,7 +1,7 @@
 import { stringify } from 'csv-stringify/sync';
-import { KIND_NAMES } from '../cdc/change-batch.ts';
-import type { Column } from '../cdc/schema.ts';
-import { isText } from '../cdc/types.ts';
+import { KIND_NAMES } from '../table/change-batch.ts';
+import type { Column } from '../table/schema.ts';
+import { isText } from '../table/types.ts';
 import type { Cell, Change } from '../connectors/paimon/read/display.ts';
 import { alignedTable } from './aligned-table.ts';
 

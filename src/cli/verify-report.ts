@@ -1,7 +1,7 @@
 import { formatCount } from '../base/format.ts';
-import { displayName, tableId, type TableName } from '../cdc/schema.ts';
-import type { Mismatch, MismatchKind } from '../connectors/paimon/audit/table-audit.ts';
-import type { VerifyReport } from '../pipeline/verification.ts';
+import { displayName, tableId, type TableName } from '../table/schema.ts';
+import type { Mismatch, MismatchKind } from '../replication/verify/table-audit.ts';
+import type { VerifyReport } from '../replication/verify/verification.ts';
 
 /** How many rows are shown for each table. The others are counted. */
 const MAX_ROWS_SHOWN: Record<MismatchKind, number> = {

@@ -63,7 +63,7 @@ export class Attempt {
     this.#leader = new Leader(plan, checkpoints, restored, {
       closer: this.#closer,
       log,
-      crew: this.#lanes.crew,
+      workerPool: this.#lanes.workerPool,
     });
   }
 

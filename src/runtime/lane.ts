@@ -13,7 +13,7 @@ import type { Checkpoint, SetAsideState, SourceState, StepState } from './checkp
 import { SetAsideWriter } from './checkpoints/set-aside.ts';
 import { type AddStateFile, type StateFileReader, StepKeeper, tablesOf } from './checkpoints/step-state.ts';
 import type { Closer } from './closer.ts';
-import type { Crew, SinkWriter } from './contracts/sink.ts';
+import type { WorkerPool, SinkWriter } from './contracts/sink.ts';
 import type { Outbox } from './exchange/outbox.ts';
 import type { NodeFigures } from './figures.ts';
 import {
@@ -57,7 +57,7 @@ export interface TaskHost {
 export interface LaneHost extends StateFileReader {
   readonly closer: Closer;
   readonly log: Logger;
-  readonly crew?: Crew;
+  readonly workerPool?: WorkerPool;
   /** Aborted when the attempt ends. */
   readonly signal: AbortSignal;
   taskHost(stage: number): TaskHost;
@@ -238,7 +238,7 @@ export class Lane {
       ...this.contextOf(node.id),
       stateId: restored.stateId,
       attempt: restored.id,
-      crew: this.host.crew,
+      workerPool: this.host.workerPool,
       signal: this.host.signal,
       receipt: receipt && decodeValue(receipt),
       published: () => this.published.get(node.id)!,

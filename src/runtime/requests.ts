@@ -3,7 +3,7 @@ import { TailraceError } from '../base/errors.ts';
 import { pause } from '../base/waiting.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3 } from '../storage/open-store.ts';
-import { seal, unseal } from './checkpoints/sealed-file.ts';
+import { seal, unseal } from '../state/values/sealed-file.ts';
 
 // Another command asks a running job for something by a file in its state directory. The job answers with a second
 // file, again and again, to show that it is alive. If there is a result, that is a third.

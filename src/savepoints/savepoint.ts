@@ -7,7 +7,7 @@ import {
   encodeCheckpoint,
   stateFilesOf,
 } from '../runtime/checkpoints/checkpoint.ts';
-import { seal, unseal } from '../runtime/checkpoints/sealed-file.ts';
+import { seal, unseal } from '../state/values/sealed-file.ts';
 import {
   createCheckpoint,
   newestCheckpoint,

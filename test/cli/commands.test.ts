@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { project, typeErrors } from '../engine/harness.ts';
+import { project, typeErrors } from '../support/engine.ts';
 import { runCli } from '../support/cli.ts';
 import { CDC_USER, freePort } from '../support/mysql-server.ts';
 import { tableRows } from '../support/paimon.ts';
@@ -16,7 +16,7 @@ const entriesOf = (log: string) =>
 
 test("every command's help has an example of it", async () => {
   const { stdout } = await runCli(['--help']);
-  const commands = stdout.split('Commands:')[1].match(/(?<=^ {2})(?!help|tailrace)[a-z]+/gm)!;
+  const commands = stdout.split('Commands:')[1].match(/(?<=^ {2})(?!help|tailrace)[a-z-]+/gm)!;
   expect(commands).toContain('init');
   for (const command of commands)
     expect((await runCli([command, '--help'])).stdout).toContain(`Example:\n  tailrace ${command} `);

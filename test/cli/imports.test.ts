@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { bundleJob, bundleModules } from '../../src/hosts/flink/submit/bundle.ts';
-import { project, published } from '../engine/harness.ts';
+import { project, published } from '../support/engine.ts';
 import { runCli } from '../support/cli.ts';
 
 const IMPORT = "import { defineJob, files } from 'tailrace';";

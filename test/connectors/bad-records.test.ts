@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { timeReader } from '../../src/base/time-text.ts';
 import { type DeadLetter, defineJob, fromIterable, toArray, tumbling, validated } from '../../src/index.ts';
-import { failureOf, listSource, project, published, run, typeErrors } from '../engine/harness.ts';
+import { failureOf, listSource, project, published, run, typeErrors } from '../support/engine.ts';
 import { runCli } from '../support/cli.ts';
 import { seeded } from '../support/scale.ts';
 

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { batchSink, defineJob, type Source, type Stream, validated } from '../../src/index.ts';
-import { manualSource, range, run, start } from '../engine/harness.ts';
+import { manualSource, range, run, start } from '../support/engine.ts';
 import { seeded } from '../support/scale.ts';
 import { until } from '../support/workspace.ts';
 

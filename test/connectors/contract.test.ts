@@ -16,7 +16,7 @@ import {
 import { mysql } from '../../src/mysql.ts';
 import { paimon } from '../../src/paimon.ts';
 import { checkSink, checkSource } from '../../src/testing/index.ts';
-import { listSource, memorySink, range } from '../engine/harness.ts';
+import { listSource, memorySink, range } from '../support/engine.ts';
 import { CDC_USER } from '../support/mysql-server.ts';
 import { tableRows } from '../support/paimon.ts';
 import { describeWithMySql, numbers } from '../support/pipeline.ts';

@@ -15,7 +15,7 @@ import {
   toIterable,
   toWritable,
 } from '../../src/index.ts';
-import { failureOf, manualSource, passing, range, run, start } from '../engine/harness.ts';
+import { failureOf, manualSource, passing, range, run, start } from '../support/engine.ts';
 import { tempFolder, until } from '../support/workspace.ts';
 
 const copying = <T>(source: Source<T>, sink: Sink<T>) =>

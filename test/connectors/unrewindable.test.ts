@@ -25,7 +25,7 @@ import {
   range,
   run,
   start,
-} from '../engine/harness.ts';
+} from '../support/engine.ts';
 import { freePort } from '../support/mysql-server.ts';
 import { until } from '../support/workspace.ts';
 

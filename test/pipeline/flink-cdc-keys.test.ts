@@ -3,9 +3,8 @@ import path from 'node:path';
 import Ajv from 'ajv';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { stringify } from 'yaml';
-import { isSelected } from '../../src/connectors/mysql/catalog/selection.ts';
-import { parsePipeline } from '../../src/pipeline/file/pipeline-file.ts';
-import { YamlSection } from '../../src/pipeline/file/yaml-section.ts';
+import { parsePipeline } from '../../src/pipeline/pipeline-file.ts';
+import { YamlSection } from '../../src/pipeline/yaml-section.ts';
 import { runCli } from '../support/cli.ts';
 import { ROOT } from '../support/workspace.ts';
 
@@ -71,7 +70,7 @@ test.each([
 });
 
 test('keys that have another name here', () => {
-  const { source, sink, isBounded, notices } = read({
+  const { source, sink, policy, isBounded, notices } = read({
     source: {
       ...LEAST.source,
       'schema-change.enabled': false,
@@ -82,9 +81,9 @@ test('keys that have another name here', () => {
     pipeline: { 'execution.runtime-mode': 'BATCH', 'schema.change.behavior': 'evolve' },
   });
   const tables = ['t', '_t_gho', '_t_new', 't_new'].filter((table) =>
-    isSelected(source.capture, { database: 'shop', table }),
+    source.selects({ database: 'shop', table }),
   );
-  expect([tables, sink.schemaPolicy!.behavior, sink.commitUserPrefix, isBounded, notices.length]).toEqual([
+  expect([tables, policy.behavior, sink.options.commitUserPrefix, isBounded, notices.length]).toEqual([
     ['t', 't_new'],
     'ignore',
     'admin',

@@ -3,10 +3,10 @@ import path from 'node:path';
 import { inspect } from 'node:util';
 import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
-import { targetsOf } from '../../src/cdc/routing/route.ts';
-import { parsePatterns } from '../../src/cdc/table-pattern.ts';
+import { targetsOf } from '../../src/replication/routing/route.ts';
+import { parsePatterns } from '../../src/table/table-pattern.ts';
 import type { ServerOptions } from '../../src/connectors/mysql/options.ts';
-import { readPipeline } from '../../src/pipeline/file/pipeline-file.ts';
+import { readPipeline } from '../../src/pipeline/pipeline-file.ts';
 import { seeded } from '../support/scale.ts';
 import { tempFolder } from '../support/workspace.ts';
 
@@ -27,7 +27,7 @@ function read(text: string | Buffer, folder = tempFolder()) {
   fs.writeFileSync(path.join(folder, 'shop.yaml'), text);
   return readPipeline(path.join(folder, 'shop.yaml'));
 }
-const serverOf = async (text: string) => (await read(text)).source.from as ServerOptions;
+const serverOf = async (text: string) => (await read(text)).source.options.from as ServerOptions;
 const withSource = (line: string) => YAML.replace('sink:', `  ${line}\nsink:`);
 const withSink = (line: string) => YAML.replace('pipeline:', `  ${line}\npipeline:`);
 const withRoute = (from: string, to: string) =>
@@ -39,8 +39,11 @@ test('defaults, and paths relative to the file', async () => {
   const pipeline = await read(YAML.replace(/pipeline:[^]*/, ''), folder);
   expect(pipeline).toMatchObject({
     name: 'shop',
-    source: { from: { port: 3306, chunkRows: 8096, heartbeatMs: 30_000, tls: { mode: 'PREFERRED' } } },
-    sink: { warehouse: path.join(folder, 'lake'), schemaPolicy: { behavior: 'mirror' } },
+    source: {
+      options: { from: { port: 3306, chunkRows: 8096, heartbeatMs: 30_000, tls: { mode: 'PREFERRED' } } },
+    },
+    sink: { options: { warehouse: path.join(folder, 'lake') } },
+    policy: { behavior: 'mirror' },
   });
   expect(inspect(pipeline, { depth: null })).not.toContain('s3cret');
 });
@@ -56,7 +59,10 @@ test('files as people save them', async () => {
   const { sink } = await read(
     withSink('table.properties.bucket: 8').replace('lake', 'file:///data/my%20lake'),
   );
-  expect(sink).toMatchObject({ warehouse: '/data/my lake', tableProperties: new Map([['bucket', '8']]) });
+  expect(sink.options).toMatchObject({
+    warehouse: '/data/my lake',
+    tableProperties: new Map([['bucket', '8']]),
+  });
 });
 
 test('anchors, merges and tabs between a key and its value change nothing', async () => {
@@ -83,9 +89,9 @@ transform:
 ...`;
   const meaning = async (text: string) => {
     const { source, sink, name, rules } = await read(text, folder);
-    const { password, ...from } = source.from as ServerOptions;
+    const { password, ...from } = source.options.from as ServerOptions;
     return JSON.stringify(
-      [source.capture, { ...from, serverId: 0 }, password(), sink, name, rules],
+      [source.options.capture, { ...from, serverId: 0 }, password(), sink.options, name, rules],
       (key, value) => (key === 'where' ? 0 : value),
     );
   };
@@ -210,9 +216,9 @@ test.each([
   ],
   ['', 'ignore', 'add.column rename.column drop.column truncate.table drop.table'],
 ])('with %j, %s withholds %s', async (lines, behavior, withheld) => {
-  const { sink } = await read(`${withSink(lines)}  schema.change.behavior: ${behavior}`);
+  const { policy } = await read(`${withSink(lines)}  schema.change.behavior: ${behavior}`);
   const kinds = 'create.table add.column rename.column drop.column truncate.table drop.table'.split(' ');
-  expect(kinds.filter((kind) => sink.schemaPolicy.withholder(kind)).join(' ')).toBe(withheld);
+  expect(kinds.filter((kind) => policy.withholder(kind)).join(' ')).toBe(withheld);
 });
 
 test('table patterns are Flink CDC’s', () => {
@@ -235,5 +241,5 @@ test('a variable without its braces is text, with a notice that does not quote i
   const { notices, source } = await read(YAML.replace('s3cret', '$PATH'));
   expect(notices).toEqual([expect.stringMatching(/:5: source.password is taken as text.*\$\{NAME\}/)]);
   expect(notices[0]).not.toContain('$PATH');
-  expect((source.from as ServerOptions).password()).toBe('$PATH');
+  expect((source.options.from as ServerOptions).password()).toBe('$PATH');
 });

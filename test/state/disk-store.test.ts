@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { Disk } from '../../src/state/disk/disk.ts';
 import { type Key, keyId } from '../../src/state/keys.ts';
 import { type StatePart, StateStore } from '../../src/state/store.ts';
-import { range } from '../engine/harness.ts';
+import { range } from '../support/engine.ts';
 import { seeded } from '../support/scale.ts';
 
 /** A store with the snapshots that it has taken. Without `cacheEntries` it is on the heap. */

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { KEY_GROUPS, keyGroup, keyId, precedes } from '../../src/state/keys.ts';
-import { range } from '../engine/harness.ts';
+import { range } from '../support/engine.ts';
 import { seeded } from '../support/scale.ts';
 
 // Few values, and ones that spell each other, so that equal and nearly equal keys meet.

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
-import { project, published } from '../engine/harness.ts';
+import { project, published } from '../support/engine.ts';
 import { MEASURING, peakMbOf, runCli } from '../support/cli.ts';
 import { scaled } from '../support/scale.ts';
 

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import type { KeyId } from '../../src/state/keys.ts';
 import { SlotIndex } from '../../src/state/table/slot-index.ts';
 import { StateStore } from '../../src/state/store.ts';
-import { range } from '../engine/harness.ts';
+import { range } from '../support/engine.ts';
 import { seeded } from '../support/scale.ts';
 
 function slotsOf(index: SlotIndex, ids: KeyId[]) {

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import type { Splitting } from '../../src/state/values/columns.ts';
 import { StateStore, type StatePart } from '../../src/state/store.ts';
 import type { Table } from '../../src/state/table/table.ts';
-import { range } from '../engine/harness.ts';
+import { range } from '../support/engine.ts';
 import { seeded } from '../support/scale.ts';
 
 function newStore() {

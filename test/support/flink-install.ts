@@ -5,7 +5,7 @@ import { installFromConda } from './conda.ts';
 
 const FLINK_VERSION = '2.2.0';
 const JAVA_VERSION = 17;
-const CONF = path.resolve(import.meta.dirname, '../flink/conf');
+const CONF = path.resolve(import.meta.dirname, '../e2e/flink/conf');
 
 export const HOW_TO_GET_FLINK = `set FLINK_HOME and put a JDK ${JAVA_VERSION} on the PATH, or install micromamba, mamba or conda`;
 

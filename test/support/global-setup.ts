@@ -37,16 +37,17 @@ export default function setup(project: TestProject) {
 
   const skipped = [
     !mysqld[MAIN_VERSION] &&
-      'the suites of test/mysql and test/pipeline that use a server: set TAILRACE_MYSQLD, or install micromamba, mamba or conda',
+      'the suites of test/connectors/mysql and test/pipeline that use a server: set TAILRACE_MYSQLD, or install micromamba, mamba or conda',
     OTHER_VERSIONS.some((version) => !mysqld[version]) &&
-      'test/mysql/versions.test.ts, on MySQL 8.0 and 9: install micromamba, mamba or conda',
-    !flink && `test/flink/oracle.test.ts, the comparison with real Flink: ${HOW_TO_GET_FLINK}`,
+      'test/connectors/mysql/versions.test.ts, on MySQL 8.0 and 9: install micromamba, mamba or conda',
+    !flink && `test/e2e/flink/oracle.test.ts, the comparison with real Flink: ${HOW_TO_GET_FLINK}`,
     !minio &&
-      'the suites of test/s3 that use a server: set TAILRACE_MINIO, or install micromamba, mamba or conda',
-    !kafkaPython && 'the suites of test/kafka that use a broker: install micromamba, mamba or conda',
+      'the suites of test/storage/s3 that use a server: set TAILRACE_MINIO, or install micromamba, mamba or conda',
+    !kafkaPython &&
+      'the suites of test/connectors/kafka that use a broker: install micromamba, mamba or conda',
     !chromium && 'test/ui/browser.test.ts: install Chromium, or set TAILRACE_CHROMIUM',
     !process.env.TAILRACE_PAIMON_DATA &&
-      'the tests of test/paimon on tables that Java wrote: set TAILRACE_PAIMON_DATA',
+      'the tests of test/connectors/paimon on tables that Java wrote: set TAILRACE_PAIMON_DATA',
     !process.env.TAILRACE_PAIMON_CHECK &&
       'the check of every written table by a second reader: set TAILRACE_PAIMON_CHECK',
   ].filter(Boolean);

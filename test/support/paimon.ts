@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 
-import { KIND_NAMES } from '../../src/cdc/change-batch.ts';
+import { KIND_NAMES } from '../../src/table/change-batch.ts';
 import { tagsOf } from '../../src/connectors/paimon/format/tags.ts';
 import { TableFolder } from '../../src/connectors/paimon/format/table-folder.ts';
 import { describeType } from '../../src/connectors/paimon/format/types.ts';

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from 'vitest';
-import { jsonLines } from '../engine/harness.ts';
+import { jsonLines } from '../support/engine.ts';
 import { runCli } from '../support/cli.ts';
 import { CDC_USER } from '../support/mysql-server.ts';
 import { describeWithMySql, newPipeline, numbers } from '../support/pipeline.ts';

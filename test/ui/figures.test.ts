@@ -6,7 +6,7 @@ import { troubleOf } from '../../src/ui/health.ts';
 import { Sampler } from '../../src/ui/sampler.ts';
 import type { NodeStatus } from '../../src/ui/status.ts';
 import { statusOf } from '../../src/ui/summary.ts';
-import { manualSource, memorySink, passing } from '../engine/harness.ts';
+import { manualSource, memorySink, passing } from '../support/engine.ts';
 import { recordingLog, tempFolder, until } from '../support/workspace.ts';
 
 function watch(job: Job, checkpointInterval = 2) {

@@ -1,7 +1,7 @@
 import http from 'node:http';
 import type { Status } from '../../src/ui/status.ts';
 import { startCli } from '../support/cli.ts';
-import { project } from '../engine/harness.ts';
+import { project } from '../support/engine.ts';
 
 export const SCRIPT = '<script>';
 export const HOSTILE = '"><img src=x onerror="window.pwned=1">\\\n{a="b"}';
@@ -24,7 +24,7 @@ const gated = {
 };
 
 export default defineJob('<b>watched</b>', (job) => {
-  const events = job.from(${JSON.stringify(HOSTILE)}, files.read('in/*.jsonl', { watch: { interval: '10ms' } }), { time: (e) => e.at, maxAhead: '1h' });
+  const events = job.from(${JSON.stringify(HOSTILE)}, files.read('in/*.jsonl', { watch: { interval: '10ms' } }), { time: (e) => e.at, maxDelay: 0, maxAhead: '1h' });
   events.deadLetters.to('__proto__', files.write('bad'));
   events.keyBy((e) => e.user).window(tumbling('1m')).count(${JSON.stringify(SCRIPT)}).to('out', gated);
 });`;

@@ -1,17 +1,17 @@
 import { formatCount } from '../../base/format.ts';
 import { writeLog } from '../../base/log.ts';
-import type { PlannedTarget } from '../../cdc/routing/check-rules.ts';
-import { displayName, tableId } from '../../cdc/schema.ts';
+import type { PlannedTarget } from '../../replication/routing/check-rules.ts';
+import { displayName, tableId } from '../../table/schema.ts';
 import { sqlComment } from '../../connectors/mysql/check/fix-script.ts';
-import { type CheckOccasion, checkPipeline } from '../../pipeline/check.ts';
-import type { Pipeline } from '../../pipeline/file/pipeline-file.ts';
-import { pipelineState } from '../../pipeline/job.ts';
-import { readSavedState } from '../../pipeline/saved-state.ts';
-import { tryStart } from '../../pipeline/trial-start.ts';
+import { type PipelineOccasion, checkPipeline } from '../../replication/run/check.ts';
+import { pipelineState } from '../../replication/run/job.ts';
+import { readSavedState } from '../../replication/run/saved-state.ts';
+import { tryStart } from '../../replication/run/trial-start.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import { isError, reportFindings } from '../findings.ts';
 import { loadPipeline } from '../load-pipeline.ts';
 import { EXIT_CODES, reportFailure } from '../report.ts';
+import type { Pipeline } from '../../replication/run/pipeline.ts';
 
 const TO_RUN = 'the pipeline can run';
 
@@ -21,7 +21,7 @@ const printSql = (script: string): void => void process.stdout.write(`${script}\
 export async function check(file: string, flags: { readonly state?: string }): Promise<void> {
   const pipeline = await loadPipeline(file);
   const state = pipelineState(pipeline, flags.state);
-  const saved = await readSavedState(state, pipeline.name);
+  const saved = await readSavedState(state, pipeline);
   const { findings, targets } = await checkPipeline(pipeline, state, { saved });
   const tables = targets.map(({ schema }) => schema);
   const ofStart = findings.some(isError) ? [] : await tryStart(pipeline, state, tables);
@@ -34,7 +34,7 @@ export async function check(file: string, flags: { readonly state?: string }): P
 export async function requireFit(
   pipeline: Pipeline,
   state: ObjectStore,
-  occasion: CheckOccasion,
+  occasion: PipelineOccasion,
   goal = TO_RUN,
 ): Promise<void> {
   const { findings } = await checkPipeline(pipeline, state, occasion);

@@ -3,7 +3,7 @@ import { codeOf, TailraceError } from '../../base/errors.ts';
 import { formatTime, MAX_TIME_MS } from '../../base/format.ts';
 import { stderrLogger } from '../../base/log.ts';
 import { parseInteger } from '../../base/units.ts';
-import type { Column } from '../../cdc/schema.ts';
+import type { Column } from '../../table/schema.ts';
 import type { Snapshot } from '../../connectors/paimon/format/metadata.ts';
 import type { TableFolder } from '../../connectors/paimon/format/table-folder.ts';
 import { FIRST_DETACHED_ID, tagsOf } from '../../connectors/paimon/format/tags.ts';

@@ -1,19 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import { TailraceError } from '../../base/errors.ts';
 import { stderrLogger } from '../../base/log.ts';
-import { tableId, type TableName } from '../../cdc/schema.ts';
-import { faultsOf } from '../../connectors/mysql/catalog/selection.ts';
-import { upgradePosition } from '../../connectors/mysql/read/position.ts';
-import type { Pipeline } from '../../pipeline/file/pipeline-file.ts';
-import { variablesIn } from '../../pipeline/file/variables.ts';
-import { pipelineJob, pipelineState, stateOptions } from '../../pipeline/job.ts';
-import { readSavedState, type SavedState } from '../../pipeline/saved-state.ts';
-import { routedTo, tablesNamed } from '../../pipeline/table-scope.ts';
+import { tableId, type TableName } from '../../table/schema.ts';
+import { variablesIn } from '../../pipeline/variables.ts';
+import { pipelineJob, pipelineState, stateOptions } from '../../replication/run/job.ts';
+import { readSavedState, type SavedState } from '../../replication/run/saved-state.ts';
+import { routedTo, tablesNamed } from '../../replication/run/table-scope.ts';
 import { startFromSavepoint } from '../../savepoints/savepoint.ts';
 import { openStore } from '../../storage/open-store.ts';
 import { loadPipeline } from '../load-pipeline.ts';
 import { requireFit } from './check.ts';
 import type { RunFlags, Runner } from './run.ts';
+import type { Pipeline } from '../../replication/run/pipeline.ts';
 
 /** Runs the job of a pipeline file, once it has passed the check. */
 export async function runPipeline(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {
@@ -27,7 +25,7 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): R
       pipeline.name,
       stderrLogger,
     );
-  const saved = await readSavedState(state, pipeline.name);
+  const saved = await readSavedState(state, pipeline);
   const tables = flags.table && tablesToResync(pipeline, saved, flags.table);
   await requireFit(pipeline, state, { saved, resync: flags.resync && !tables });
   const startOver = flags.resync ? { id: randomUUID(), tables } : undefined;
@@ -42,13 +40,11 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): R
     modules: [...new Set(pipeline.functions.map(({ module }) => module))],
   };
   const result = await run(pipelineJob(pipeline, state, startOver), where, sent, variablesIn(sent.file.text));
-  const waiting =
-    result?.status === 'finished' && (await readSavedState(state, pipeline.name))?.position.waiting;
-  const faults = (waiting || []).flatMap(({ definition }) =>
-    faultsOf(definition!, pipeline.source.capture.names),
+  const end = result?.status === 'finished' ? await readSavedState(state, pipeline) : undefined;
+  const lines = ((end && pipeline.source.waitingAt?.(end.position.log)) ?? []).flatMap(
+    ({ faults }) => faults,
   );
-  if (faults.length === 0) return result;
-  const lines = faults.map(({ message }) => message);
+  if (lines.length === 0) return result;
   throw new TailraceError('config', `${lines.join('\n')}\nThe other tables are published.`);
 }
 
@@ -63,8 +59,9 @@ function tablesToResync(
       'config',
       '--table keeps the position of a state, and there is none. Give --state, or leave --table out.',
     );
-  const { tables, waiting } = upgradePosition(saved.position);
-  const sources = [...tables, ...waiting.map(({ name }) => name)].map(({ database, table }) => ({
+  const { log } = saved.position;
+  const waiting = pipeline.source.waitingAt?.(log) ?? [];
+  const sources = [...log.tables, ...waiting.map(({ name }) => name)].map(({ database, table }) => ({
     database,
     table,
   }));

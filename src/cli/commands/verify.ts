@@ -5,12 +5,11 @@ import { TailraceError } from '../../base/errors.ts';
 import { formatCount } from '../../base/format.ts';
 import { stderrLogger as log, printable } from '../../base/log.ts';
 import { pause } from '../../base/waiting.ts';
-import { tableId, type TableName } from '../../cdc/schema.ts';
-import type { Pipeline } from '../../pipeline/file/pipeline-file.ts';
-import { pipelineState } from '../../pipeline/job.ts';
-import { repair } from '../../pipeline/repair.ts';
-import { readSavedState, type SavedState } from '../../pipeline/saved-state.ts';
-import { chooseTables, verify as compare } from '../../pipeline/verify.ts';
+import { tableId, type TableName } from '../../table/schema.ts';
+import { pipelineState } from '../../replication/run/job.ts';
+import { repair } from '../../replication/verify/repair.ts';
+import { readSavedState, type SavedState } from '../../replication/run/saved-state.ts';
+import { chooseTables, verify as compare } from '../../replication/verify/verify.ts';
 import { ASKER_POLL_MS, patiencePolls } from '../../runtime/requests.ts';
 import { RunProbe } from '../../savepoints/run-probe.ts';
 import { LocalStore } from '../../storage/local-store.ts';
@@ -20,6 +19,7 @@ import { stopSignal } from '../stop-signal.ts';
 import { PrintedReport } from '../verify-report.ts';
 import { type Comparison, differs, verdictOf } from '../verify-verdict.ts';
 import { requireFit } from './check.ts';
+import { namesOf, type Pipeline } from '../../replication/run/pipeline.ts';
 
 export interface VerifyFlags {
   readonly state?: string;
@@ -35,10 +35,10 @@ export async function verify(file: string, flags: VerifyFlags): Promise<void> {
   await requireFit(
     pipeline,
     state,
-    { saved: await readSavedState(state, pipeline.name), hasRun: true },
+    { saved: await readSavedState(state, pipeline), hasRun: true },
     'the tables can be compared',
   );
-  const saved = await readSavedState(state, pipeline.name);
+  const saved = await readSavedState(state, pipeline);
   const noState = `${state.locate()} holds no state of this pipeline`;
   if (!saved && flags.repair)
     throw new TailraceError(
@@ -54,7 +54,7 @@ export async function verify(file: string, flags: VerifyFlags): Promise<void> {
   if (flags.repair && broken.length > 0) {
     await repair(pipeline, broken, { state, log, signal });
     print('\nAfter the repair:');
-    const after = await compareAndPrint(pipeline, await readSavedState(state, pipeline.name), broken, signal);
+    const after = await compareAndPrint(pipeline, await readSavedState(state, pipeline), broken, signal);
     const repaired = after.results.filter((it) => it.status === 'compared' && !differs(it));
     print(`\nRepaired ${repaired.length} of ${formatCount(comparison.results.length, 'table')}.`);
     const ids = new Set(broken.map(tableId));
@@ -62,7 +62,7 @@ export async function verify(file: string, flags: VerifyFlags): Promise<void> {
     // The repair has published a checkpoint past the changes that the first comparison allowed for.
     comparison = { ...after, results: [...others, ...after.results] };
   }
-  const occasion = { isAfterRepair: flags.repair ?? false, isStopped: false };
+  const occasion = { names: namesOf(pipeline), isAfterRepair: flags.repair ?? false, isStopped: false };
   let verdict = verdictOf(comparison, occasion);
   if (verdict.exitCode === 0 && comparison.loggedRows > 0 && !(await isRunning(pipeline, state, signal)))
     verdict = verdictOf(comparison, { ...occasion, isStopped: true });
@@ -71,11 +71,11 @@ export async function verify(file: string, flags: VerifyFlags): Promise<void> {
   process.exitCode = exitCode;
 }
 
-async function isRunning({ name }: Pipeline, state: ObjectStore, signal: AbortSignal): Promise<boolean> {
+async function isRunning(pipeline: Pipeline, state: ObjectStore, signal: AbortSignal): Promise<boolean> {
   const probe = new RunProbe(state);
   try {
     for (let polls = 0; polls < patiencePolls(state) && !signal.aborted; polls++) {
-      const saved = await readSavedState(state, name);
+      const saved = await readSavedState(state, pipeline);
       if (!saved) break;
       if (await probe.hasAnswered(saved.runId)) return true;
       await pause(ASKER_POLL_MS, signal);

@@ -1,7 +1,5 @@
 import { randomInt } from 'node:crypto';
-import type { TableName } from '../../cdc/schema.ts';
-import type { CopyCause } from '../../cdc/table-event.ts';
-import type { NamePattern } from '../../cdc/table-pattern.ts';
+import type { NamePattern } from '../../table/table-pattern.ts';
 import type { ServerPin } from './client/server-pin.ts';
 import type { Startup } from './startup/startup.ts';
 
@@ -70,28 +68,6 @@ export interface MySqlOptions {
   readonly from: ServerOptions | { readonly archive: string };
   /** Where to begin if the state has no position. By default, with a copy of every table. */
   readonly startup?: Startup;
-  readonly startOver?: StartOver;
-  /** Copies every table of the saved position again, for this cause. */
-  readonly copyAll?: CopyCause;
-  /** Reports the open requests before it resolves, and then from time to time until the signal is aborted. */
-  readonly watchRequests?: (
-    report: (open: readonly ResyncRequest[]) => void,
-    signal: AbortSignal,
-  ) => Promise<void>;
-  /** For a comparison: goes on from the saved position, and copies every table again. */
-  readonly audit?: boolean;
-}
-
-/** `--resync`, which takes effect once for each id. */
-export interface StartOver {
-  readonly id: string;
-  /** Without them, the saved position is given up and every table is copied again. */
-  readonly tables?: readonly TableName[];
-}
-
-export interface ResyncRequest {
-  readonly id: string;
-  readonly tables: readonly TableName[];
 }
 
 export const SERVER_DEFAULTS = {

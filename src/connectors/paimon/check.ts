@@ -1,15 +1,16 @@
-import { findingsOf } from '../../cdc/findings.ts';
-import { SchemaPolicy } from '../../cdc/schema-policy.ts';
-import { displayName, type Finding, type TableSchema } from '../../cdc/schema.ts';
-import { Verdicts } from '../../cdc/verdicts.ts';
+import { findingsOf, type Finding } from '../../replication/contracts/findings.ts';
+import { SchemaPolicy } from '../../replication/evolution/schema-policy.ts';
+import { displayName, type TableSchema } from '../../table/schema.ts';
+import { Verdicts } from '../../replication/evolution/verdicts.ts';
 import { isOnS3 } from '../../storage/open-store.ts';
 import { requireWritableFolder } from '../../storage/writable.ts';
 import { TableProperties } from './options.ts';
 import { partitionColumns } from './partition-key.ts';
-import type { PaimonSinkOptions } from './sink.ts';
+
 import { planTable } from './table-plan.ts';
 import { requireWritableTable, tableWarnings } from './table-settings.ts';
 import { Warehouse } from './warehouse.ts';
+import type { PaimonSinkOptions } from './sink-options.ts';
 
 /**
  * What the sink would refuse or warn of, apart from what depends on its state. Writes nothing. Columns are
@@ -18,6 +19,7 @@ import { Warehouse } from './warehouse.ts';
 export function checkWarehouse(
   options: PaimonSinkOptions,
   schemas: readonly TableSchema[],
+  policy = new SchemaPolicy(),
   isFirstRun = true,
 ): Promise<Finding[]> {
   return findingsOf(async () => {
@@ -39,7 +41,7 @@ export function checkWarehouse(
         const own = properties.for(schema);
         if (existing) requireWritableTable(folder, own, existing);
         const definition = { kind: 'define', table: schema } as const;
-        const verdicts = new Verdicts(options.schemaPolicy ?? new SchemaPolicy(), definition);
+        const verdicts = new Verdicts(policy, definition, 'Paimon');
         if (isFirstRun) planTable(existing, undefined, definition, { properties, partitionKeys }, verdicts);
         const partition = partitionColumns(schema, partitionKeys, existing);
         if (isLocal) await requireWritableFolder(folder.store.locate(), 'warehouse');

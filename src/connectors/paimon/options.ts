@@ -1,6 +1,6 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
 import { parseInteger, parseSize } from '../../base/units.ts';
-import type { TableSchema } from '../../cdc/schema.ts';
+import type { TableSchema } from '../../table/schema.ts';
 import { UPKEEP_OPTIONS, upkeepSettings } from './upkeep/settings.ts';
 
 export type Options = ReadonlyMap<string, string>;

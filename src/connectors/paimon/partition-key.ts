@@ -1,8 +1,7 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
-import { type ChangeBatch, DELETE, INSERT, UPDATE_BEFORE } from '../../cdc/change-batch.ts';
-import { displayName, type TableSchema } from '../../cdc/schema.ts';
-import { indexOfName } from '../../cdc/target-schema.ts';
-import { holds, isText, typeText } from '../../cdc/types.ts';
+import { displayName, type TableSchema } from '../../table/schema.ts';
+import { indexOfName } from '../../table/target-schema.ts';
+import { holds, isText, typeText } from '../../table/types.ts';
 import type { SchemaFile } from './format/metadata.ts';
 import { canPartition } from './format/partitions.ts';
 import { parseType } from './format/types.ts';
@@ -12,7 +11,7 @@ import { parseType } from './format/types.ts';
 /** The partition columns of tables, by `database.table`. */
 export type PartitionKeys = ReadonlyMap<string, readonly string[]>;
 
-const START_OVER = 'move the Paimon table out of the warehouse, and run with --resync';
+const START_OVER = 'move the Paimon table away, and run with --resync';
 
 /** Reads Flink CDC's `shop.orders:day,region;shop.items:kind`. */
 export function parsePartitionKeys(text: string, name: string): PartitionKeys {
@@ -118,15 +117,4 @@ export function withStoredLengths(
     return { ...column, type };
   });
   return existing.partitionKeys.length > 0 ? { ...source, columns } : source;
-}
-
-/** Turns each update that moves a row to another partition into a deletion and an insertion, from row `start` on. */
-export function splitMoves(rows: ChangeBatch, start: number, partitionKeys: readonly string[]): void {
-  const columns = partitionKeys.map((name) => rows.columns[indexOfName(rows.schema.columns, name)]!);
-  const { words } = rows.kinds;
-  for (let row = start; columns.length > 0 && row < rows.length - 1; row++) {
-    if (words[row] !== UPDATE_BEFORE || columns.every((column) => column.same(row, row + 1))) continue;
-    words[row] = DELETE;
-    words[row + 1] = INSERT;
-  }
 }

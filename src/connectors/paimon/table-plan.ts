@@ -1,8 +1,7 @@
-import { evolve, type Evolved, type Followed } from '../../cdc/evolution.ts';
-import type { TableSchema } from '../../cdc/schema.ts';
-import type { Definition } from '../../cdc/table-event.ts';
-import { newTarget } from '../../cdc/target-schema.ts';
-import type { Verdicts } from '../../cdc/verdicts.ts';
+import { evolve, type Followed } from '../../replication/evolution/evolution.ts';
+import type { Definition } from '../../replication/contracts/table-event.ts';
+import { newTarget } from '../../table/target-schema.ts';
+import type { Verdicts } from '../../replication/evolution/verdicts.ts';
 import { type SchemaFile, standsFor } from './format/metadata.ts';
 import { BUCKET_KEY, type TableProperties } from './options.ts';
 import {
@@ -12,17 +11,10 @@ import {
   withStoredLengths,
 } from './partition-key.ts';
 import { claimComments, firstSchema, nextSchema, targetOf } from './table-schema.ts';
-
-/** What a Paimon table must become to take the rows of a definition. */
-export interface TablePlan extends Evolved {
-  /** The schema that it has, if that will do. */
-  readonly schema: SchemaFile;
-  /** The source's schema, with the partition columns in its key. */
-  readonly source: TableSchema;
-}
+import type { TablePlan } from '../../replication/contracts/table-sink.ts';
 
 /** What the user asks of the tables. */
-export interface TableWishes {
+export interface TableOptions {
   readonly properties: TableProperties;
   readonly partitionKeys: PartitionKeys;
 }
@@ -32,9 +24,9 @@ export function planTable(
   existing: SchemaFile | undefined,
   followed: Followed | undefined,
   definition: Definition,
-  { properties, partitionKeys }: TableWishes,
+  { properties, partitionKeys }: TableOptions,
   verdicts: Verdicts,
-): TablePlan {
+): TablePlan<SchemaFile> {
   const partition = partitionColumns(definition.table, partitionKeys, existing);
   const keyed = withPartitionKey(definition.table, partition, existing);
   // With a copy on its way, the table can be emptied and get the new type.

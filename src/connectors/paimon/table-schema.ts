@@ -1,7 +1,7 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
-import { displayName, type TableName, type TableSchema } from '../../cdc/schema.ts';
-import { keyNames, type TargetField, type TargetSchema } from '../../cdc/target-schema.ts';
-import { timestampPrecision, typeText } from '../../cdc/types.ts';
+import { displayName, type TableName, type TableSchema } from '../../table/schema.ts';
+import { keyNames, type TargetField, type TargetSchema } from '../../table/target-schema.ts';
+import { timestampPrecision, typeText } from '../../table/types.ts';
 import type { SchemaFile } from './format/metadata.ts';
 import { KEY_PREFIX, RECORD_FIELDS } from './format/system-fields.ts';
 import { describeType, isNullable, parseType, typeJson } from './format/types.ts';
@@ -74,14 +74,20 @@ export function requireWritableFields(target: TargetSchema): void {
   for (const field of target.columns) checkField(target, field);
 }
 
+export function requireFreeName(table: TableName, name: string, remedy: string): void {
+  if (!RESERVED_COLUMNS.has(name) && !name.startsWith(KEY_PREFIX)) return;
+  throw new TailraceError(
+    'config',
+    `${displayName(table)} has a column ${name}, and Paimon keeps that name for itself. ${remedy}`,
+  );
+}
+
 function checkField(table: TableName, { name, type }: TargetField): void {
-  if (RESERVED_COLUMNS.has(name) || name.startsWith(KEY_PREFIX)) {
-    throw new TailraceError(
-      'config',
-      `${displayName(table)} has a column ${name}, and Paimon keeps that name for itself. ` +
-        'Rename the column (and run with --resync, if the pipeline has started), or leave the table out.',
-    );
-  }
+  requireFreeName(
+    table,
+    name,
+    'Rename the column (and run with --resync, if the pipeline has started), or leave the table out.',
+  );
   if ((timestampPrecision(type) ?? 0) > 6) {
     throw unsupported(`${typeText(type)}, in ${displayName(table)}.${name},`, 'Use a precision of up to 6.');
   }

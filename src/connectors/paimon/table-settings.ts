@@ -1,5 +1,6 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
-import { displayName, type Finding, type FindingKind, type TableSchema } from '../../cdc/schema.ts';
+import type { Finding, FindingKind } from '../../replication/contracts/findings.ts';
+import { displayName, type TableSchema } from '../../table/schema.ts';
 import { optionsOf, type SchemaFile, trimmedKey } from './format/metadata.ts';
 import type { TableFolder } from './format/table-folder.ts';
 import {
@@ -15,12 +16,12 @@ import { type UpkeepSettings, upkeepSettings } from './upkeep/settings.ts';
 
 // Holds the options that a table has stored against those that the user gave.
 
-const ANOTHER_WAREHOUSE = 'Make the two agree, or write to another warehouse with a new state directory.';
+const ANOTHER_WAREHOUSE = 'Make the two agree, or write to another folder with a new state directory.';
 const TO_FIXED_BUCKETS = `Paimon cannot change that in place, so migrate it:
   1. Stop its writer.
   2. In Flink or Spark, create a table with the same columns, 'bucket' = '4', and any partition columns in its key.
   3. Copy the rows with INSERT INTO, drop the old table, and rename the new one.
-If the source still has every row, it is enough to move the table's folder out of the warehouse.`;
+If the source still has every row, it is enough to move the table's folder away.`;
 
 /** Options by which a table asks work of its writer that we do not do. */
 const UNSERVED =

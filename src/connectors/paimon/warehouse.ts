@@ -1,5 +1,5 @@
 import { TailraceError } from '../../base/errors.ts';
-import { displayName, type TableName } from '../../cdc/schema.ts';
+import { displayName, type TableName } from '../../table/schema.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import { openStore, type S3Options } from '../../storage/open-store.ts';
 import { DATABASE_SUFFIX, TableFolder } from './format/table-folder.ts';

@@ -35,7 +35,7 @@ export function operatorsOf(plan: Plan): FlinkOperator[] {
 }
 
 function errandSinks(plan: Plan): string[] {
-  return nodesOf(plan.graph, 'sink').flatMap(({ id, sink }) => (sink.hasErrands ? [id] : []));
+  return nodesOf(plan.graph, 'sink').flatMap(({ id, sink }) => (sink.usesWorkers ? [id] : []));
 }
 
 function nameOf(plan: Plan, stage: number): string {

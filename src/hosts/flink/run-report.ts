@@ -1,4 +1,4 @@
-import { seal, unseal } from '../../runtime/checkpoints/sealed-file.ts';
+import { seal, unseal } from '../../state/values/sealed-file.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import type { RunResult } from '../run-result.ts';
 

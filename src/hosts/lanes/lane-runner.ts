@@ -6,7 +6,7 @@ import { hasNoSplits } from '../../operators/time/source-head.ts';
 import type { SourceState } from '../../runtime/checkpoints/checkpoint.ts';
 import type { StateFileReader } from '../../runtime/checkpoints/step-state.ts';
 import { Closer } from '../../runtime/closer.ts';
-import type { Crew } from '../../runtime/contracts/sink.ts';
+import type { WorkerPool } from '../../runtime/contracts/sink.ts';
 import type { Network, Parcel, TaskId } from '../../runtime/exchange/channel.ts';
 import { InputGate } from '../../runtime/exchange/input-gate.ts';
 import { Outbox } from '../../runtime/exchange/outbox.ts';
@@ -40,7 +40,7 @@ export interface LaneExchange {
 /** What a lane needs from outside. */
 export interface LaneSurroundings extends StateFileReader, SourceRequests {
   readonly log: Logger;
-  readonly crew?: Crew;
+  readonly workerPool?: WorkerPool;
   /** By source that cannot rewind. Those run in the leader's lane. */
   readonly replayBuffers?: ReadonlyMap<string, ReplayBuffer>;
   readonly newClock: Platform['newClock'];
@@ -249,7 +249,7 @@ export class LaneRunner implements LaneExchange {
     const lane = (this.#lane = new Lane(plan, seat, setup, {
       closer: this.#closer,
       log: surroundings.log,
-      crew: surroundings.crew,
+      workerPool: surroundings.workerPool,
       signal: this.#aborted.signal,
       readStateFile: (name) => surroundings.readStateFile(name),
       taskHost: (stage) => this.#stages.get(stage)!,

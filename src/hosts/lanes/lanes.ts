@@ -1,7 +1,7 @@
 import { TailraceError } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
 import type { CheckpointLog } from '../../runtime/checkpoints/checkpoint-log.ts';
-import type { Crew, Errand } from '../../runtime/contracts/sink.ts';
+import type { WorkerPool, Errand } from '../../runtime/contracts/sink.ts';
 import type { NodeFigures } from '../../runtime/figures.ts';
 import type { Plan } from '../../runtime/plan.ts';
 import type { ReplayBuffer } from '../../runtime/replay-buffer.ts';
@@ -25,7 +25,7 @@ export class Lanes {
   /** By seat. */
   readonly all: readonly Caller<LaneServices>[];
   /** Undefined without workers. */
-  readonly crew: Crew | undefined;
+  readonly workerPool: WorkerPool | undefined;
   readonly #own: LaneRunner;
   readonly #workers: Workers | undefined;
   readonly #peers: Peer<WorkerServices>[];
@@ -62,7 +62,7 @@ export class Lanes {
     this.#peers = (this.#workers?.ports.slice(1) ?? []).map((port) => new Peer(port!, services));
     const seated = this.#peers.slice(0, plan.seats.length - 1);
     const hands = plan.isDistributed ? this.#peers.slice(seated.length) : this.#peers;
-    this.crew = hands[0] && {
+    this.workerPool = hands[0] && {
       size: hands.length,
       run: (worker, errand, signal) => this.#runErrand(hands[worker % hands.length]!, errand, signal),
     };
@@ -70,7 +70,7 @@ export class Lanes {
     this.#own = new LaneRunner(plan, plan.seats[0]!, {
       ...files,
       log,
-      crew: this.crew,
+      workerPool: this.workerPool,
       newClock: () => platform.newClock(),
       laneAt,
       transport: platform.cluster?.transport,

@@ -6,7 +6,7 @@ import { KEY_GROUPS } from '../../state/keys.ts';
 import { OR_DROP, type SavedTable } from '../../state/table/table-definition.ts';
 import { type GraphNode, isStateful, type JobGraph } from '../graph.ts';
 import type { GroupRange } from '../plan.ts';
-import { seal, unseal } from './sealed-file.ts';
+import { seal, unseal } from '../../state/values/sealed-file.ts';
 
 /** Everything that a job needs to resume. */
 export interface Checkpoint {

@@ -3,7 +3,7 @@ import { within } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
 import type { SavedTime } from '../../operators/time/event-time.ts';
 import type { Closer } from '../closer.ts';
-import type { Crew } from '../contracts/sink.ts';
+import type { WorkerPool } from '../contracts/sink.ts';
 import { nodesOf } from '../graph.ts';
 import type { LaneParts, LaneSetup, NodePart, Published } from '../lane.ts';
 import type { Plan } from '../plan.ts';
@@ -25,7 +25,7 @@ import { joinProgress } from './step-state.ts';
 export interface LeaderHost {
   readonly closer: Closer;
   readonly log: Logger;
-  readonly crew?: Crew;
+  readonly workerPool?: WorkerPool;
 }
 
 /** Makes checkpoints of what the lanes save, stores them and publishes. When to take one is up to the host. */
@@ -58,7 +58,7 @@ export class Leader {
         instance,
         stateId,
         attempt,
-        crew: host.crew,
+        workerPool: host.workerPool,
       };
       const publisher = await Publisher.open(
         node,

@@ -4,7 +4,7 @@ import type { SetAsideRecord } from '../../operators/operator.ts';
 import { encodeValue } from '../../state/values/value-codec.ts';
 import type { SmallStore } from '../../storage/object-store.ts';
 import { type Checkpoint, damaged, setAsideFilesOf, type StateFile } from './checkpoint.ts';
-import { checksumOf, seal, unseal } from './sealed-file.ts';
+import { checksumOf, seal, unseal } from '../../state/values/sealed-file.ts';
 import { checkpointIdOf, stateFilesIn } from './state-directory.ts';
 
 // Records are set aside in two phases, as a sink's are published. A task writes them as state files, which a checkpoint

@@ -5,7 +5,7 @@ import type { StatePart, StateStore } from '../../state/store.ts';
 import type { SavedTable } from '../../state/table/table-definition.ts';
 import type { GroupRange } from '../plan.ts';
 import { damaged, type Share, type StateFile, type StepState } from './checkpoint.ts';
-import { checksumOf, isWhole, seal, unseal } from './sealed-file.ts';
+import { checksumOf, isWhole, seal, unseal } from '../../state/values/sealed-file.ts';
 
 // Version 1 is a map, so it has each key group once. Before version 3, only numbers are saved as columns, and
 // partial matches never as text.

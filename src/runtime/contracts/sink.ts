@@ -22,8 +22,8 @@ export interface Sink<T, Staged = unknown, Receipt = unknown> {
   readonly usesEventTime?: boolean;
   /** @internal Called when `runJob` is over, with its failure if it had one. */
   ended?(failure: { error: unknown } | undefined): void;
-  /** @internal Whether it has work for a crew. A cluster starts none otherwise. */
-  readonly hasErrands?: boolean;
+  /** @internal Whether it has work for a workerPool. A cluster starts none otherwise. */
+  readonly usesWorkers?: boolean;
   /** @internal For the figures, if one record holds many rows. */
   readonly countOf?: (records: readonly unknown[]) => number;
   /** Without a committer, whatever `write` does is repeated after a failure: the sink is at-least-once. */
@@ -38,7 +38,7 @@ export interface SinkContext extends StepContext {
   /** Higher than that of every earlier attempt on this state. */
   readonly attempt: number;
   /** @internal Absent on a worker, and in a job without workers. */
-  readonly crew?: Crew;
+  readonly workerPool?: WorkerPool;
 }
 
 /** A call of an exported function, with a copy of its input and an abort signal. */
@@ -50,7 +50,7 @@ export interface Errand {
 }
 
 /** The job's workers, for a sink that has one writer and heavy work that needs no order. */
-export interface Crew {
+export interface WorkerPool {
   readonly size: number;
   /** `worker` is taken modulo the size. */
   run(worker: number, errand: Errand, signal?: AbortSignal): Promise<unknown>;

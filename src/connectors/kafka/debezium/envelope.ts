@@ -1,6 +1,6 @@
 import { messageOf } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
-import type { AnyTables, Change, RowTypes } from '../../../cdc/change.ts';
+import type { AnyTables, Change, RowTypes } from '../../../table/change.ts';
 import { badMessage, parseJson } from '../read/formats.ts';
 import { isPlaceholder } from './placeholders.ts';
 import { type ConnectSchema, typedValue } from './values.ts';

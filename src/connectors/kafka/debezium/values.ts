@@ -1,5 +1,5 @@
 import { MILLIS_PER_DAY } from '../../../base/time-units.ts';
-import { decimalText } from '../../../cdc/value-text.ts';
+import { decimalText } from '../../../table/value-text.ts';
 
 /** A Kafka Connect schema, as its JSON converter writes it. */
 export interface ConnectSchema {

@@ -1,5 +1,5 @@
 import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
-import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { ChangeBatch } from '../../../table/change-batch.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { DdlFollower } from '../catalog/ddl-follower.ts';
 import { START_AGAIN } from '../options.ts';
@@ -94,6 +94,10 @@ export class BinlogReader {
       this.#interrupted = transaction;
     await stream?.feed.close();
     await transaction?.replay?.return?.();
+  }
+
+  get hasChanges(): boolean {
+    return !this.#changes.isEmpty;
   }
 
   takeChanges(): ChangeBatch[] {

@@ -1,5 +1,5 @@
-import { ChangeBatch } from '../../../cdc/change-batch.ts';
-import type { TableName } from '../../../cdc/schema.ts';
+import { ChangeBatch } from '../../../table/change-batch.ts';
+import type { TableName } from '../../../table/schema.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { resolveMap } from '../catalog/resolve-map.ts';
@@ -115,6 +115,10 @@ export class ChangeCollector {
     if (this.#merges.size === 0) return;
     for (const name of this.#merges) this.catalog.merges.written(name);
     this.#merges.clear();
+  }
+
+  get isEmpty(): boolean {
+    return this.#batches.size === 0;
   }
 
   take(): ChangeBatch[] {

@@ -1,6 +1,12 @@
 import { TailraceError } from '../../../base/errors.ts';
-import { type ChangeBatch, DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../cdc/change-batch.ts';
-import { displayName } from '../../../cdc/schema.ts';
+import {
+  type ChangeBatch,
+  DELETE,
+  INSERT,
+  UPDATE_AFTER,
+  UPDATE_BEFORE,
+} from '../../../table/change-batch.ts';
+import { displayName } from '../../../table/schema.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import { START_AGAIN } from '../options.ts';
 import { type Decode, pushJson } from '../values/decoders.ts';

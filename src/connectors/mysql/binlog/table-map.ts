@@ -1,5 +1,5 @@
 import { TailraceError } from '../../../base/errors.ts';
-import { displayName, type TableName } from '../../../cdc/schema.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
 import type { ColumnDefinition, ColumnKind, ColumnStorage, TableDefinition } from '../catalog/definition.ts';
 import { charsetOfCollation, type Charsets, maxCharacterBytes } from '../values/charsets.ts';
 import { type Cursor, malformed } from '../wire/cursor.ts';

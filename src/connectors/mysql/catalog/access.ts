@@ -1,4 +1,4 @@
-import type { TableName } from '../../../cdc/schema.ts';
+import type { TableName } from '../../../table/schema.ts';
 import type { Connection } from '../client/connection.ts';
 import { quoteTable } from '../client/quote.ts';
 import { errnoOf } from '../client/server-error.ts';

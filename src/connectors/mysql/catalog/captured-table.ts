@@ -1,5 +1,5 @@
-import { type ColumnType, displayName, type TableSchema } from '../../../cdc/schema.ts';
-import { isText } from '../../../cdc/types.ts';
+import { type ColumnType, displayName, type TableSchema } from '../../../table/schema.ts';
+import { isText } from '../../../table/types.ts';
 import { type CaptureOptions } from '../options.ts';
 import type { Charsets, Transcode } from '../values/charsets.ts';
 import { type ColumnDefinition, hasText, type TableDefinition } from './definition.ts';

@@ -1,4 +1,5 @@
-import { displayName, type TableName } from '../../../cdc/schema.ts';
+import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
 import type { Connection } from '../client/connection.ts';
 import { errnoOf, lostConnection } from '../client/server-error.ts';
 import { readLogStatus, requireVisible } from '../client/server-status.ts';
@@ -184,7 +185,8 @@ export class CatalogCheck {
     const ours = catalog.find(name)?.definition ?? waiting?.definition;
     if (!ours) {
       if (waiting || !found || !catalog.selects(name)) return undefined;
-      return () => catalog.copy({ name, copy: { reason: NEWLY_SELECTED, hasUnloggedDdl: true } });
+      return () =>
+        catalog.copy({ name, copy: { reason: sourceReason(NEWLY_SELECTED), hasUnloggedDdl: true } });
     }
     if (!found) return () => catalog.unlogged.vanished(name);
     if (found === 'unsupported' || !agrees(ours, found)) return () => catalog.unlogged.altered(name);
@@ -196,9 +198,10 @@ export class CatalogCheck {
   #takeZoneExpressions(name: TableName, server: TableDefinition): void {
     const { catalog } = this;
     if (!catalog.settings.capture.forObjects)
-      return catalog.unlogged.resync(name, {
-        reason: "its generated columns are to be computed in the server's time zone",
-      });
+      return catalog.unlogged.resync(
+        name,
+        "its generated columns are to be computed in the server's time zone",
+      );
     const table = catalog.find(name)!;
     const columns = table.definition.columns.map((column, index) => ({
       ...column,

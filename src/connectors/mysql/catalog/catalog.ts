@@ -1,7 +1,7 @@
 import { TailraceError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
-import { displayName, tableId, type TableName, type TableSchema } from '../../../cdc/schema.ts';
-import type { CopyCause, Derivation, TableEvent } from '../../../cdc/table-event.ts';
+import { displayName, tableId, type TableName, type TableSchema } from '../../../table/schema.ts';
+import type { CopyCause, Derivation, TableEvent } from '../../../replication/contracts/table-event.ts';
 import { folded } from '../ddl/fold.ts';
 import type { CaptureOptions } from '../options.ts';
 import type { Charsets } from '../values/charsets.ts';
@@ -11,6 +11,7 @@ import { hasText, type TableDefinition } from './definition.ts';
 import { MergeTables } from './merge-tables.ts';
 import { faultsOf, isSelected } from './selection.ts';
 import { UnloggedChanges } from './unlogged-changes.ts';
+import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
 
 export interface CatalogSettings {
   readonly capture: CaptureOptions;
@@ -193,7 +194,9 @@ export class Catalog {
     const table = this.capture(definition);
     this.put(table);
     log.info(`${fault}, so it gets a type that keeps every value.`);
-    const copy = isTranscoded ? { reason: `${column} holds ${value}`, changedColumns: [column] } : undefined;
+    const copy = isTranscoded
+      ? { reason: sourceReason(`${column} holds ${value}`), changedColumns: [column] }
+      : undefined;
     this.news.events.push({ kind: 'define', table: table.schema, copy, widenedBy });
   }
 
@@ -234,6 +237,14 @@ export class Catalog {
     this.#waiting.set(this.idOf(name), { name, definition, copy, statement: told });
   }
 
+  /** A table that waits already keeps its own cause, unless the user has asked to start over with it. */
+  describeAgain(name: TableName, copy: CopyCause): void {
+    const earlier = copy.takesOver ? undefined : this.findWaiting(name);
+    this.#forget(name);
+    this.#waiting.set(this.idOf(name), { name, ...earlier, copy: { ...copy, ...earlier?.copy } });
+  }
+
+  /** Without a statement, the server merely lacks the table. */
   drop(name: TableName, statement: string | undefined): void {
     const table = this.nameOf(name);
     const since = this.findWaiting(name)?.statement;
@@ -242,7 +253,8 @@ export class Catalog {
         `${displayName(name)} is gone before it could be read, so its changes after this statement are left out: ${since}`,
       );
     }
-    if (table) this.news.events.push({ kind: 'drop', table, statement });
+    if (table)
+      this.news.events.push({ kind: statement === undefined ? 'missing' : 'drop', table, statement });
     this.#forget(name);
     this.#noteWidened(name, []);
   }

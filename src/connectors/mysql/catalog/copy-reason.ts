@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { indexOfName } from '../../../cdc/target-schema.ts';
-import { holds, widensInPlace } from '../../../cdc/types.ts';
+import { indexOfName } from '../../../table/target-schema.ts';
+import { holds, widensInPlace } from '../../../table/types.ts';
 import type { TableOutcome } from '../ddl/outcome.ts';
 import type { CapturedTable, ColumnTarget } from './captured-table.ts';
 import { hasText } from './definition.ts';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TailraceError } from '../../../base/errors.ts';
-import { displayName, type TableName } from '../../../cdc/schema.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
 import { applyDdl } from '../ddl/apply.ts';
 import { cannotFollow, quoted } from '../ddl/errors.ts';
 import {
@@ -17,6 +17,7 @@ import type { Catalog, WorkTable } from './catalog.ts';
 import { changedColumns, reasonToCopy } from './copy-reason.ts';
 import { hasText, shapeOf, type TableDefinition } from './definition.ts';
 import { faultsOf } from './selection.ts';
+import { sourceReason } from '../../../replication/contracts/copy-reason.js';
 
 /** Moves a catalog on by the DDL in the binlog. */
 export class DdlFollower {
@@ -57,7 +58,8 @@ export class DdlFollower {
   /** Call it once the reader has passed all that the server held at the start. */
   copyUnexplained(): void {
     for (const name of this.unexplained)
-      if (!this.catalog.nameOf(name)) this.catalog.copy({ name, copy: { reason: NEWLY_SELECTED } });
+      if (!this.catalog.nameOf(name))
+        this.catalog.copy({ name, copy: { reason: sourceReason(NEWLY_SELECTED) } });
     this.unexplained = [];
   }
 
@@ -162,7 +164,7 @@ export class DdlFollower {
     // In an archive, a table appears with its first row.
     if (!catalog.hasServer) return before && this.#refuseCopy(name, statement);
     const isCreated = rows === 'none' && !catalog.nameOf(name);
-    const reason = isCreated && isUsable ? undefined : `of this statement: ${statement}`;
+    const reason = isCreated && isUsable ? undefined : ({ kind: 'statement', statement } as const);
     const lostRows = !isCreated && (rows === 'none' || rows === 'fewer');
     catalog.copy({ name, definition, statement, copy: { reason, lostRows } });
     if (rows === 'none' && isUsable) catalog.news.events.push({ kind: 'copied', table: name });
@@ -186,7 +188,7 @@ export class DdlFollower {
       cause === undefined
         ? undefined
         : {
-            reason: `${cause}: ${statement}`,
+            reason: sourceReason(`${cause}: ${statement}`),
             lostRows,
             changedColumns: changedColumns(before, after, outcome),
           };

@@ -1,4 +1,4 @@
-import type { TableName } from '../../../cdc/schema.ts';
+import type { TableName } from '../../../table/schema.ts';
 import type { UnloggedEngine } from './engines.ts';
 
 /** How MySQL stores a column. `char`, `varchar` and `blob` are text unless their character set is `binary`. */

@@ -1,5 +1,5 @@
 import { unsupported } from '../../../base/errors.ts';
-import { displayName, tableId, type TableName } from '../../../cdc/schema.ts';
+import { displayName, tableId, type TableName } from '../../../table/schema.ts';
 import type { Connection } from '../client/connection.ts';
 import { folded } from '../ddl/fold.ts';
 import { modernName } from '../values/collations.ts';

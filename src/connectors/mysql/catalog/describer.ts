@@ -1,5 +1,5 @@
 import { isTransient, TailraceError } from '../../../base/errors.ts';
-import { displayName, type TableName } from '../../../cdc/schema.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
 import type { Connection } from '../client/connection.ts';
 import { readLogStatus, requireVisible } from '../client/server-status.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';

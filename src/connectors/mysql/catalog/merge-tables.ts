@@ -1,4 +1,4 @@
-import { displayName, type TableName } from '../../../cdc/schema.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
 import type { Connection } from '../client/connection.ts';
 import { quoteTable } from '../client/quote.ts';
 import { errnoOf } from '../client/server-error.ts';
@@ -40,7 +40,7 @@ export class MergeTables {
   }
 
   #resync(members: readonly TableName[], reason: string): void {
-    for (const name of members) if (this.catalog.find(name)) this.catalog.unlogged.resync(name, { reason });
+    for (const name of members) if (this.catalog.find(name)) this.catalog.unlogged.resync(name, reason);
   }
 }
 

@@ -1,5 +1,6 @@
 import { TailraceError } from '../../../base/errors.ts';
-import { displayName } from '../../../cdc/schema.ts';
+import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
+import { displayName } from '../../../table/schema.ts';
 import type { TableMap } from '../binlog/table-map.ts';
 import { START_AGAIN } from '../options.ts';
 import type { CapturedTable } from './captured-table.ts';
@@ -12,7 +13,7 @@ export function resolveMap(catalog: Catalog, map: TableMap): CapturedTable | und
   const table = catalog.hasServer ? catalog.find(map) : learnFromMap(catalog, map);
   if (!table) {
     const name = { database: map.database, table: map.table };
-    if (!catalog.nameOf(name)) catalog.copy({ name, copy: { reason: NEWLY_SELECTED } });
+    if (!catalog.nameOf(name)) catalog.copy({ name, copy: { reason: sourceReason(NEWLY_SELECTED) } });
     return undefined;
   }
   const { columns } = table.definition;

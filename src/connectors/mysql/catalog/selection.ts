@@ -1,4 +1,5 @@
-import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
+import type { Finding } from '../../../replication/contracts/findings.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
 import type { CaptureOptions, OptionNames } from '../options.ts';
 import type { TableDefinition } from './definition.ts';
 import { UNLOGGED_ENGINES } from './engines.ts';

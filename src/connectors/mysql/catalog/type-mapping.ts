@@ -1,5 +1,5 @@
-import type { Column, ColumnType } from '../../../cdc/schema.ts';
-import { sameType } from '../../../cdc/types.ts';
+import type { Column, ColumnType } from '../../../table/schema.ts';
+import { sameType } from '../../../table/types.ts';
 import { type ColumnDefinition, hasText } from './definition.ts';
 
 export interface MappingChoice {

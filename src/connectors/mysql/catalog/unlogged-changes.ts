@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TailraceError } from '../../../base/errors.ts';
-import { displayName, type TableName } from '../../../cdc/schema.ts';
-import type { CopyCause } from '../../../cdc/table-event.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
+import type { CopyCause } from '../../../replication/contracts/table-event.ts';
 import type { Catalog } from './catalog.ts';
 import type { TableDefinition } from './definition.ts';
+import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
 
 const UNLOGGED_DDL = 'DDL that is not in the binlog, as under sql_log_bin = 0';
 
@@ -25,7 +26,7 @@ export class UnloggedChanges {
     const count = last && isDeepStrictEqual(last.definition, definition) ? last.count + 1 : 1;
     this.#contradicted.set(catalog.idOf(name), { definition, count });
     if (count < MAX_CONTRADICTIONS)
-      return this.resync(name, { reason: `it was changed by ${UNLOGGED_DDL}`, hasUnloggedDdl: true });
+      return this.resync(name, `it was changed by ${UNLOGGED_DDL}`, { hasUnloggedDdl: true });
     throw new TailraceError(
       'state',
       `The rows of ${displayName(name)} have other columns than the server describes, also after reading it again. ` +
@@ -41,8 +42,9 @@ export class UnloggedChanges {
   }
 
   /** Passes over the table's changes until the server has described it, and then copies it. */
-  resync(name: TableName, copy: CopyCause & { reason: string }): void {
-    this.#stopJob(name, copy.reason);
+  resync(name: TableName, reason: string, facts?: CopyCause): void {
+    this.#stopJob(name, reason);
+    const copy = { ...facts, reason: sourceReason(reason) };
     this.catalog.copy({ name: this.catalog.nameOf(name) ?? name, copy });
   }
 

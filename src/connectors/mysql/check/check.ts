@@ -1,5 +1,6 @@
 import { messageOf, TailraceError } from '../../../base/errors.ts';
-import type { Finding, TableSchema } from '../../../cdc/schema.ts';
+import type { Finding } from '../../../replication/contracts/findings.ts';
+import type { TableSchema } from '../../../table/schema.ts';
 import { BinlogArchive } from '../binlog/archive.ts';
 import { dumpFile } from '../binlog/dump.ts';
 import { schemaOf } from '../catalog/captured-table.ts';

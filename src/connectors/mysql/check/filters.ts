@@ -1,4 +1,5 @@
-import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
+import type { Finding } from '../../../replication/contracts/findings.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
 import type { Connection } from '../client/connection.ts';
 import { queryEither, readLogStatus } from '../client/server-status.ts';
 import type { Variables } from './settings.ts';

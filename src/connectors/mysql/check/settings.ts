@@ -1,5 +1,5 @@
 import { SECONDS_PER_DAY } from '../../../base/time-units.ts';
-import type { Finding } from '../../../cdc/schema.ts';
+import type { Finding } from '../../../replication/contracts/findings.ts';
 import type { Connection } from '../client/connection.ts';
 import type { ServerOptions } from '../options.ts';
 

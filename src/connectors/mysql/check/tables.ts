@@ -1,6 +1,7 @@
 import { isNear, nearest } from '../../../base/nearest.ts';
-import { displayName, type Finding, type TableName } from '../../../cdc/schema.ts';
-import { parsePatterns } from '../../../cdc/table-pattern.ts';
+import type { Finding } from '../../../replication/contracts/findings.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
+import { parsePatterns } from '../../../table/table-pattern.ts';
 import { accessTo } from '../catalog/access.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
 import { describeDatabases, listTables, readDefinition } from '../catalog/describe.ts';

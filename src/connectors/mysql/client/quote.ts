@@ -1,4 +1,4 @@
-import type { TableName } from '../../../cdc/schema.ts';
+import type { TableName } from '../../../table/schema.ts';
 
 export function quoteName(name: string): string {
   return `\`${name.replaceAll('`', '``')}\``;

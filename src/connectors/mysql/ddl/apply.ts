@@ -1,5 +1,5 @@
-import type { TableName } from '../../../cdc/schema.ts';
-import type { Derivation } from '../../../cdc/table-event.ts';
+import type { TableName } from '../../../table/schema.ts';
+import type { Derivation } from '../../../replication/contracts/table-event.ts';
 import { namesPrimaryKey, noAlteration, readAlteration } from './alter-syntax.ts';
 import { alterTable } from './alter-table.ts';
 import { createTable } from './create-table.ts';

@@ -1,4 +1,4 @@
-import type { TableName } from '../../../cdc/schema.ts';
+import type { TableName } from '../../../table/schema.ts';
 import type { ColumnDefinition, TableDefinition } from '../catalog/definition.ts';
 import { unloggedEngine } from '../catalog/engines.ts';
 import { limitColumns, withKey } from './column-names.ts';

@@ -1,4 +1,4 @@
-import { tableId, type TableName, tableNameOf } from '../../../cdc/schema.ts';
+import { tableId, type TableName, tableNameOf } from '../../../table/schema.ts';
 import type { TableChange } from './alter-table.ts';
 import { type Knowledge, type RowEffect, type TableOutcome, type TableState, UNKNOWN } from './outcome.ts';
 

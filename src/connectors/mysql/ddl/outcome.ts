@@ -1,5 +1,5 @@
-import type { TableName } from '../../../cdc/schema.ts';
-import type { Derivation } from '../../../cdc/table-event.ts';
+import type { TableName } from '../../../table/schema.ts';
+import type { Derivation } from '../../../replication/contracts/table-event.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
 import type { Alteration } from './alter-syntax.ts';
 

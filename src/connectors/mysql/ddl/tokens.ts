@@ -1,5 +1,5 @@
 import type { TailraceError } from '../../../base/errors.ts';
-import type { TableName } from '../../../cdc/schema.ts';
+import type { TableName } from '../../../table/schema.ts';
 import { modernName } from '../values/collations.ts';
 import { notUnderstood, shown } from './errors.ts';
 import { folded } from './fold.ts';

@@ -1,6 +1,6 @@
-import type { RawValue } from '../../../cdc/column-vector.ts';
-import { isText } from '../../../cdc/types.ts';
-import { valueText } from '../../../cdc/value-text.ts';
+import type { RawValue } from '../../../table/column-vector.ts';
+import { isText } from '../../../table/types.ts';
+import { valueText } from '../../../table/value-text.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 import { quoteName } from '../client/quote.ts';
 

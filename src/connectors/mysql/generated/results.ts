@@ -1,4 +1,4 @@
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { ColumnVector } from '../../../table/column-vector.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 import { type ColumnDefinition, hasText } from '../catalog/definition.ts';
 import { quoteName } from '../client/quote.ts';

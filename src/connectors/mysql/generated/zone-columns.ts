@@ -1,6 +1,6 @@
 import { isTransient, located } from '../../../base/errors.ts';
-import type { ChangeBatch } from '../../../cdc/change-batch.ts';
-import { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { ChangeBatch } from '../../../table/change-batch.ts';
+import { ColumnVector } from '../../../table/column-vector.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import type { ColumnDefinition } from '../catalog/definition.ts';
@@ -53,7 +53,7 @@ export class ZoneColumns {
         if (!(error instanceof UnfitValue)) throw error;
         // These rows cannot be decoded again, so a copy has to meet the value and widen its column.
         const reason = `in the server's time zone, ${error.message}`;
-        if (catalog.find(batch.schema)) catalog.unlogged.resync(batch.schema, { reason });
+        if (catalog.find(batch.schema)) catalog.unlogged.resync(batch.schema, reason);
       });
     }
   }

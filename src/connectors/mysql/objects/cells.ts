@@ -1,6 +1,6 @@
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
-import { shortestFloat } from '../../../cdc/shortest-float.ts';
-import { decimalText, elementsOf } from '../../../cdc/value-text.ts';
+import type { ColumnVector } from '../../../table/column-vector.ts';
+import { shortestFloat } from '../../../table/shortest-float.ts';
+import { decimalText, elementsOf } from '../../../table/value-text.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 
 /** A value as a job sees it. docs/mysql-jobs.md has the table of types. */

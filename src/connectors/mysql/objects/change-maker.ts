@@ -1,6 +1,6 @@
-import { type ChangeBatch, DELETE, type Origin, UPDATE_BEFORE } from '../../../cdc/change-batch.ts';
-import type { Change } from '../../../cdc/change.ts';
-import { displayName, type TableSchema } from '../../../cdc/schema.ts';
+import { type ChangeBatch, DELETE, type Origin, UPDATE_BEFORE } from '../../../table/change-batch.ts';
+import type { Change } from '../../../table/change.ts';
+import { displayName, type TableSchema } from '../../../table/schema.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import { cellReader, type ReadCell } from './cells.ts';

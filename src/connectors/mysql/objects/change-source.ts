@@ -1,19 +1,25 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
-import { ChangeBatch } from '../../../cdc/change-batch.ts';
-import type { Change } from '../../../cdc/change.ts';
-import { displayName, type Finding } from '../../../cdc/schema.ts';
-import type { ChangeEvent } from '../../../cdc/table-event.ts';
+import { ChangeBatch } from '../../../table/change-batch.ts';
+import type { Change } from '../../../table/change.ts';
+import { displayName } from '../../../table/schema.ts';
+import type { ChangeEvent } from '../../../replication/contracts/table-event.ts';
 import type { Source, SourceBatch, SourceReader } from '../../../runtime/contracts/source.ts';
 import type { TableWatch } from '../../../runtime/figures.ts';
 import { checkSource } from '../check/check.ts';
 import type { MySqlOptions } from '../options.ts';
-import { type BatchReader, openBatchReader } from '../read/batch-reader.ts';
 import type { MySqlPosition } from '../read/position.ts';
 import { ChangeMaker } from './change-maker.ts';
+import type { Finding } from '../../../replication/contracts/findings.ts';
+import { ChangeReader } from '../../../replication/read/change-reader.js';
+import type { ReaderPosition } from '../../../replication/read/position.ts';
+import type { MySqlLog } from '../read/mysql-log.ts';
+import { MySqlSource } from '../source.ts';
+
+type Position = ReaderPosition<MySqlPosition>;
 
 /** The source of pipelines, after the same checks, with an object for each change. */
-export function changeSource(options: MySqlOptions): Source<Change, MySqlPosition> {
+export function changeSource(options: MySqlOptions): Source<Change, Position> {
   const warned = new Set<string>();
   let hasOpened = false;
   return {
@@ -34,7 +40,8 @@ export function changeSource(options: MySqlOptions): Source<Change, MySqlPositio
         throw new TailraceError('config', count + describeFindings(errors), { cause: interruption });
       }
       hasOpened = true;
-      return new ChangeReader(await openBatchReader(options, context), context.maxRecords);
+      const batches = await ChangeReader.open(new MySqlSource(options), { purpose: 'run' }, context);
+      return new ObjectReader(batches, context.maxRecords);
     },
   };
 }
@@ -46,27 +53,29 @@ function describeFindings(findings: readonly Finding[]): string {
 }
 
 /** Gives each read in pieces. Only the last piece has its position. */
-class ChangeReader implements SourceReader<Change, MySqlPosition> {
+class ObjectReader implements SourceReader<Change, Position> {
+  readonly #log: MySqlLog;
   readonly #maker: ChangeMaker;
   /** The read that is being given. */
-  #current: SourceBatch<ChangeEvent, MySqlPosition> | undefined;
+  #current: SourceBatch<ChangeEvent, Position> | undefined;
 
   constructor(
-    private readonly batches: BatchReader,
+    private readonly batches: ChangeReader<MySqlPosition>,
     maxRecords: number,
   ) {
-    this.#maker = new ChangeMaker(batches.catalog, maxRecords);
+    this.#log = batches.log as MySqlLog;
+    this.#maker = new ChangeMaker(this.#log.catalog, maxRecords);
   }
 
   get tableWatch(): TableWatch {
     return this.batches.tableWatch;
   }
 
-  async read(): Promise<SourceBatch<Change, MySqlPosition>> {
+  async read(): Promise<SourceBatch<Change, Position>> {
     if (!this.#current) {
       this.#current = await this.batches.read();
       const batches = this.#current.records.filter((event) => this.#isBatch(event));
-      this.#maker.load(batches, this.batches.endedTransactions);
+      this.#maker.load(batches, this.#log.binlog.endedTransactions);
     }
     const current = this.#current;
     const { holdWatermark } = current;
@@ -97,7 +106,7 @@ class ChangeReader implements SourceReader<Change, MySqlPosition> {
     throw new TailraceError(
       'unsupported',
       `${displayName(table)} ${what}${feature} is not supported. To go on with the other tables, name this one in ` +
-        `${this.batches.catalog.settings.capture.names.exclude}. To have it too, start with a new state directory.`,
+        `${this.#log.catalog.settings.capture.names.exclude}. To have it too, start with a new state directory.`,
     );
   }
 }

@@ -1,8 +1,8 @@
 import path from 'node:path';
 import { refusal } from '../../../base/errors.ts';
 import type { Duration } from '../../../base/units.ts';
-import type { AnyTables, RowTypes } from '../../../cdc/change.ts';
-import type { NamePattern } from '../../../cdc/table-pattern.ts';
+import type { AnyTables, RowTypes } from '../../../table/change.ts';
+import type { NamePattern } from '../../../table/table-pattern.ts';
 import { type Login, NAMES, readLogin } from '../login.ts';
 import { integer, interval, OptionBag, type Parse, someText } from '../option-bag.ts';
 import { type MySqlOptions, SERVER_DEFAULTS, SERVER_RANGES, type ServerOptions } from '../options.ts';

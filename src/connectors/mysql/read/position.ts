@@ -1,17 +1,15 @@
 import { newerFormat, TailraceError } from '../../../base/errors.ts';
-import { displayName, type TableName } from '../../../cdc/schema.ts';
-import { MAIN_SPLIT, type SourceContext } from '../../../runtime/contracts/source.ts';
+import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
 import type { BinlogReader } from '../binlog/binlog-reader.ts';
 import type { Commit } from '../binlog/gtid-event.ts';
 import type { Prepared } from '../binlog/xa.ts';
-import type { Catalog, SavedCatalog } from '../catalog/catalog.ts';
-import { isSelected } from '../catalog/selection.ts';
+import type { Catalog, SavedCatalog, WaitingTable } from '../catalog/catalog.ts';
 import { type CaptureOptions, START_AGAIN } from '../options.ts';
-import type { SavedCopy, SavedSnapshot } from '../snapshot/snapshot.ts';
 
 const VERSION = 3;
 
-/** All that the source needs to resume. It always lies between two transactions. */
+/** A place in the binlog, between two transactions, with the tables as they are defined there. */
 export interface MySqlPosition extends SavedCatalog {
   readonly version: number;
   /** The transactions that have been read. Undefined before the head of an archive's first file. */
@@ -24,25 +22,11 @@ export interface MySqlPosition extends SavedCatalog {
   /** One of the last transactions, to tell a server that has used its GTID again. Absent if none is known. */
   readonly lastCommit?: Commit;
   readonly prepared: Prepared;
-  /** Undefined while no table is being described or copied. */
-  readonly snapshot: SavedSnapshot | undefined;
-  /** The ids of the requests for a resync that have been taken up, for as long as they are open. */
-  readonly served: readonly string[];
   /** Present if the JSON that has been sent is compact. */
   readonly compactJson?: true;
 }
 
-/** Only the first remaining table can be under way. There are no `waiting`, `databases` and `served`. */
-type SnapshotV1 = SavedSnapshot & Pick<SavedCopy, 'after' | 'keyTypes'>;
-
-export function positionOf(
-  reader: BinlogReader,
-  catalog: Catalog,
-  { snapshot, served, serverUuid }: Pick<MySqlPosition, 'snapshot' | 'served' | 'serverUuid'> = {
-    snapshot: undefined,
-    served: [],
-  },
-): MySqlPosition {
+export function positionOf(reader: BinlogReader, catalog: Catalog, serverUuid?: string): MySqlPosition {
   const { file, offset } = reader.place;
   const { gtids, lastCommit, prepared } = reader;
   return Object.freeze({
@@ -54,25 +38,28 @@ export function positionOf(
     lastCommit,
     ...catalog.saved,
     prepared,
-    snapshot,
-    served,
     ...(catalog.settings.capture.compactJson && { compactJson: true as const }),
   });
 }
 
-/** A saved position, in the form of today's version. */
-export function upgradePosition(saved: MySqlPosition): MySqlPosition {
-  if (saved.version === VERSION) return saved;
-  if (saved.version === 2) return { ...saved, version: VERSION };
-  if (saved.version !== 1) throw newerFormat('its position', saved.version, VERSION);
-  const { remaining = [], rows = 0, after, keyTypes } = (saved.snapshot ?? {}) as Partial<SnapshotV1>;
-  const copies = remaining.map(({ database, table }, index) => ({
-    database,
-    table,
-    ...(index === 0 && { after, keyTypes }),
-  }));
-  const snapshot = saved.snapshot && { remaining: copies, rows };
-  return { ...saved, version: VERSION, waiting: [], databases: undefined, snapshot, served: [] };
+/** A saved position in the form of today's version, with only the tables that `selects` accepts. */
+export function restorePosition(saved: MySqlPosition, selects: (name: TableName) => boolean): MySqlPosition {
+  if (saved.version > VERSION) throw newerFormat('its position', saved.version, VERSION);
+  const waiting = saved.waiting.filter(({ name }) => selects(name));
+  return {
+    ...saved,
+    version: VERSION,
+    tables: saved.tables.filter(selects),
+    waiting: saved.version === VERSION ? waiting : waiting.map(withTaggedReason),
+  };
+}
+
+/** Version 2 has the reason for a copy as a sentence. */
+function withTaggedReason(table: WaitingTable): WaitingTable {
+  const sentence = table.copy.reason as string | undefined;
+  return sentence === undefined
+    ? table
+    : { ...table, copy: { ...table.copy, reason: sourceReason(sentence) } };
 }
 
 /** With two forms of JSON in one table, the old row of an update would differ from the row that was sent. */
@@ -84,25 +71,4 @@ export function requireSameJson(saved: MySqlPosition, { compactJson = false }: C
     `use.legacy.json.format has changed, and ${displayName(table)} has JSON in the earlier form. ` +
       `Set it back to ${!compactJson}, or ${START_AGAIN}.`,
   );
-}
-
-/** The saved position, without the tables that the options have dropped since. */
-export function restorePosition(
-  { positions, log }: SourceContext<MySqlPosition>,
-  capture: CaptureOptions,
-): MySqlPosition | undefined {
-  if (!positions.has(MAIN_SPLIT)) return undefined;
-  const saved = upgradePosition(positions.get(MAIN_SPLIT)!);
-  const selected = (name: TableName): boolean => isSelected(capture, name);
-  for (const name of saved.tables.filter((name) => !selected(name))) {
-    log.warn(
-      `${displayName(name)} is not selected any more. What was written of it stays as it is, and is not updated.`,
-    );
-  }
-  return {
-    ...saved,
-    tables: saved.tables.filter(selected),
-    waiting: saved.waiting.filter(({ name }) => selected(name)),
-    snapshot: saved.snapshot && { ...saved.snapshot, remaining: saved.snapshot.remaining.filter(selected) },
-  };
 }

@@ -1,6 +1,8 @@
+import type { Chunk, Key } from '../../../replication/contracts/change-source.ts';
 import { TailraceError } from '../../../base/errors.ts';
-import { ChangeBatch, INSERT } from '../../../cdc/change-batch.ts';
-import { displayName } from '../../../cdc/schema.ts';
+import { MAX_CHUNK_BYTES } from '../../../replication/read/snapshot.ts';
+import { ChangeBatch, INSERT } from '../../../table/change-batch.ts';
+import { displayName } from '../../../table/schema.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import { ANSWER_TIMEOUT_MS, Connection } from '../client/connection.ts';
 import { isEnd, type PacketStream } from '../client/packet-stream.ts';
@@ -9,21 +11,12 @@ import { errnoOf } from '../client/server-error.ts';
 import type { ServerOptions } from '../options.ts';
 import { requireUtf8 } from '../values/unfit-value.ts';
 import type { Cursor } from '../wire/cursor.ts';
-import { isAfter, type Key, literalsOf, orderBy } from './key-sql.ts';
+import { isAfter, literalsOf, orderBy } from './key-sql.ts';
 import { fitsResultType, resultDecoder } from './result-decoder.ts';
-
-/** A chunk of wide rows is cut short at this size. */
-export const MAX_CHUNK_BYTES = 32 * 2 ** 20;
 
 const [COM_STMT_PREPARE, COM_STMT_EXECUTE, COM_STMT_CLOSE] = [0x16, 0x17, 0x19];
 /** No cursor, and one iteration. */
 const EXECUTE_ONCE = Buffer.of(0, 1, 0, 0, 0);
-
-export interface ChunkRows {
-  readonly rows: ChangeBatch;
-  /** No row follows these. */
-  readonly last: boolean;
-}
 
 /** Reads ranges of a table over the binary protocol: as text, MySQL rounds a FLOAT. */
 export class ChunkQuery {
@@ -36,7 +29,7 @@ export class ChunkQuery {
   ) {}
 
   /** Up to `limit` rows in key order, in a transaction of their own that starts after this call. */
-  async select(table: CapturedTable, after: Key | undefined, limit: number): Promise<ChunkRows> {
+  async select(table: CapturedTable, after: Key | undefined, limit: number): Promise<Chunk> {
     try {
       const packets = (this.#packets ??= await this.#connect());
       packets.send(Buffer.of(COM_STMT_PREPARE), Buffer.from(selectSql(table, after, limit)));

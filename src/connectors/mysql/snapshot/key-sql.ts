@@ -1,26 +1,11 @@
-import type { ChangeBatch } from '../../../cdc/change-batch.ts';
-import type { RawValue } from '../../../cdc/column-vector.ts';
-import { decimalText } from '../../../cdc/value-text.ts';
+import type { Key } from '../../../replication/contracts/change-source.ts';
+import type { RawValue } from '../../../table/column-vector.ts';
+import { decimalText } from '../../../table/value-text.ts';
 import type { CapturedTable, ColumnTarget } from '../catalog/captured-table.ts';
 import { hasText } from '../catalog/definition.ts';
 import { quoteName } from '../client/quote.ts';
 
 // Keys sort by collation, member number and direction, so every comparison of keys is left to the server.
-
-/** A key's values, in key order. */
-export type Key = readonly RawValue[];
-
-export function keyAt(batch: ChangeBatch, row: number): Key {
-  return batch.schema.primaryKey.map((index) => {
-    const value = batch.columns[index]!.get(row);
-    return Buffer.isBuffer(value) ? Buffer.from(value) : value;
-  });
-}
-
-/** The types that a key's values are held in. Options can change them, and a saved key then means another. */
-export function keyTypesOf({ schema }: CapturedTable): string {
-  return schema.primaryKey.map((index) => schema.columns[index]!.type.name).join();
-}
 
 /** For each key column, SQL that compares as the column does. Text goes in as hex, so it cannot be taken for SQL. */
 export function literalsOf({ definition, targets }: CapturedTable, key: Key): string[] {

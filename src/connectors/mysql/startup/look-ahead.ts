@@ -1,5 +1,5 @@
 import { TailraceError } from '../../../base/errors.ts';
-import { tableId, type TableName } from '../../../cdc/schema.ts';
+import { tableId, type TableName } from '../../../table/schema.ts';
 import type { EventStream } from '../binlog/event-stream.ts';
 import { type BinlogEvent, EVENT, TABLE_ID_BYTES } from '../binlog/events.ts';
 import { readGtid } from '../binlog/gtid-event.ts';

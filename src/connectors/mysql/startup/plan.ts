@@ -1,4 +1,5 @@
-import { displayName } from '../../../cdc/schema.ts';
+import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
+import { displayName } from '../../../table/schema.ts';
 import { dumpAfter, serverFiles } from '../binlog/dump.ts';
 import { EventStream } from '../binlog/event-stream.ts';
 import type { SavedCatalog, WaitingTable } from '../catalog/catalog.ts';
@@ -100,7 +101,7 @@ function tablesAtStart(
       tables.push(definition);
       continue;
     }
-    waiting.push({ name, copy: { reason: 'its changes since the start cannot be read' } });
+    waiting.push({ name, copy: { reason: sourceReason('its changes since the start cannot be read') } });
     if (hasEnded && !steps.some(({ kind }) => kind === 'rows')) continue;
     const cause = definition
       ? 'cannot be captured as it was at the start'

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TailraceError } from '../../../base/errors.ts';
-import { tableId, type TableName } from '../../../cdc/schema.ts';
+import { tableId, type TableName } from '../../../table/schema.ts';
 import { type ColumnDefinition, shapeOf, type TableDefinition } from '../catalog/definition.ts';
 import type { Alteration } from '../ddl/alter-syntax.ts';
 import { applyDdl } from '../ddl/apply.ts';

@@ -1,4 +1,4 @@
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { ColumnVector } from '../../../table/column-vector.ts';
 
 const [SPACE, QUOTE, BACKSLASH] = [0x20, 0x22, 0x5c];
 

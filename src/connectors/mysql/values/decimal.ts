@@ -1,5 +1,5 @@
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
-import { decimalText } from '../../../cdc/value-text.ts';
+import type { ColumnVector } from '../../../table/column-vector.ts';
+import { decimalText } from '../../../table/value-text.ts';
 import type { Cursor } from '../wire/cursor.ts';
 
 /** MySQL packs nine digits into four bytes, and fewer digits into these many. */

@@ -1,4 +1,4 @@
-import { decimalText } from '../../../cdc/value-text.ts';
+import { decimalText } from '../../../table/value-text.ts';
 import { Cursor, malformed } from '../wire/cursor.ts';
 import { packedDecimalReader } from './decimal.ts';
 import { formatClock, formatDate, unpackClock, unpackDate } from './temporal.ts';

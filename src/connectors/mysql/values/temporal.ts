@@ -1,5 +1,5 @@
 import { SECONDS_PER_DAY } from '../../../base/time-units.ts';
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { ColumnVector } from '../../../table/column-vector.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 import { UnfitValue } from './unfit-value.ts';
 

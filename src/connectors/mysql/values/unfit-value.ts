@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { ChangeBatch } from '../../../table/change-batch.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 
 /** Thrown by a decoder at a value that the column's type cannot hold. The column is widened, and the rows are read again. */

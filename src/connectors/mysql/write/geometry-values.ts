@@ -1,5 +1,5 @@
 import { ByteWriter } from '../../../base/byte-writer.ts';
-import { geometryBytes } from '../../../cdc/input-change.ts';
+import { geometryBytes } from '../../../table/input-change.ts';
 
 /** In the order of their codes in WKB, from 1. */
 const TYPES = ['Point', 'LineString', 'Polygon', 'MultiPoint', 'MultiLineString', 'MultiPolygon'];

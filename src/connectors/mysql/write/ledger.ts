@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import mysql from 'mysql2';
 import { newerFormat, TailraceError } from '../../../base/errors.ts';
-import { displayName, type TableName } from '../../../cdc/schema.ts';
+import { displayName, type TableName } from '../../../table/schema.ts';
 import type { SinkContext } from '../../../runtime/contracts/sink.ts';
 import { readDefinition } from '../catalog/describe.ts';
 import type { Connection } from '../client/connection.ts';

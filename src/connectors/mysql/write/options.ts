@@ -1,6 +1,6 @@
 import { refusal } from '../../../base/errors.ts';
 import { checkFunction } from '../../../base/options.ts';
-import type { TableName } from '../../../cdc/schema.ts';
+import type { TableName } from '../../../table/schema.ts';
 import { type Login, readLogin } from '../login.ts';
 import { boolean, OptionBag, someText } from '../option-bag.ts';
 import type { ServerOptions } from '../options.ts';

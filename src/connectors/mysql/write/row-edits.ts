@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TailraceError } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
-import { effectOf } from '../../../cdc/input-change.ts';
-import { displayName } from '../../../cdc/schema.ts';
-import { indexOfName } from '../../../cdc/target-schema.ts';
+import { effectOf } from '../../../table/input-change.ts';
+import { displayName } from '../../../table/schema.ts';
+import { indexOfName } from '../../../table/target-schema.ts';
 import { type ColumnDefinition, hasText, type TableDefinition } from '../catalog/definition.ts';
 import { type SqlValue, sqlValueOf } from './values.ts';
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { isTransient, messageOf, newerFormat, TailraceError } from '../../../base/errors.ts';
 import { show, userFailure } from '../../../base/user-code.ts';
-import { displayName } from '../../../cdc/schema.ts';
+import { displayName } from '../../../table/schema.ts';
 import type {
   Commit,
   Sink,

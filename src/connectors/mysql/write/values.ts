@@ -1,6 +1,6 @@
 import { formatLine, losesDigits } from '../../../base/json.ts';
 import { show } from '../../../base/user-code.ts';
-import { shortestFloat } from '../../../cdc/shortest-float.ts';
+import { shortestFloat } from '../../../table/shortest-float.ts';
 import { type ColumnDefinition, hasText } from '../catalog/definition.ts';
 import { storedGeometry } from './geometry-values.ts';
 import { durationText, momentText } from './time-values.ts';

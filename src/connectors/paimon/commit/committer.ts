@@ -1,7 +1,7 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
 import { pathSegment } from '../../../base/names.ts';
-import { displayName, tableId, type TableName, tableNameOf } from '../../../cdc/schema.ts';
+import { displayName, tableId, type TableName, tableNameOf } from '../../../table/schema.ts';
 import type { Commit, SinkCommitter } from '../../../runtime/contracts/sink.ts';
 import { jsonFile } from '../format/metadata.ts';
 import { BadFile } from '../format/table-folder.ts';
@@ -12,13 +12,10 @@ import {
   checkVersion,
   type CommitMark,
   NO_MEMORY,
-  type Receipt,
-  type Staged,
-  type StagedTable,
   stagedTables,
-  type TableReceipt,
   VERSION,
-} from './messages.ts';
+} from '../../../replication/contracts/staged.ts';
+import type { Receipt, Staged, StagedTable, TableReceipt } from './messages.ts';
 import { type Author, TableCommit } from './table-commit.ts';
 
 /** The key, in the warehouse, of the file that says which snapshots belong to a job's last checkpoint. */

@@ -1,5 +1,5 @@
 import { schemaKey, type TableFolder } from '../format/table-folder.ts';
-import type { DropStep } from './messages.ts';
+import { type DropStep } from '../../../replication/contracts/staged.ts';
 
 /**
  * Deletes a table, but not what is staged for the next one of its name. The first schema goes last, and so says

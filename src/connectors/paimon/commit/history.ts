@@ -1,7 +1,7 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
-import type { CommitMark } from './messages.ts';
+import { type CommitMark } from '../../../replication/contracts/staged.ts';
 
 /** The state that writes to a table. */
 export interface Owner {
@@ -59,14 +59,15 @@ export class History {
     return this.own !== undefined && comesAfter(this.own, commit);
   }
 
-  /** Whether the table holds just what this state remembers having written. */
-  endsWith(remembered: CommitMark | undefined): boolean {
-    return this.#disagreement(remembered) === undefined;
+  /** Undefined if the table holds just what this state remembers having written. */
+  conflictWith(remembered: CommitMark | undefined): TailraceError | undefined {
+    const fault = this.#disagreement(remembered);
+    return fault === undefined ? undefined : new TailraceError('state', `${this.folder.label} ${fault}`);
   }
 
   requireEndsWith(remembered: CommitMark | undefined): void {
-    const fault = this.#disagreement(remembered);
-    if (fault) throw new TailraceError('state', `${this.folder.label} ${fault}`);
+    const conflict = this.conflictWith(remembered);
+    if (conflict) throw conflict;
   }
 
   #disagreement(remembered: CommitMark | undefined): string | undefined {
@@ -115,8 +116,8 @@ export class History {
 export function tableGone(folder: TableFolder, { takeOver }: Pick<Owner, 'takeOver'>): TailraceError {
   return new TailraceError(
     'state',
-    `there is no Paimon table at ${folder.store.locate()}, where this state has one. It was deleted, or the ` +
-      `warehouse is another folder than before. Put the table back; or, ${takeOver}`,
+    `there is no Paimon table at ${folder.store.locate()}, where this state has one. It was deleted, or it ` +
+      `was in another folder before. Put the table back; or, ${takeOver}`,
   );
 }
 

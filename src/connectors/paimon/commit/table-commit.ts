@@ -10,16 +10,11 @@ import { settingsOf } from '../table-settings.ts';
 import { type BoundWrite, createSchemas, planSchemas, type SchemaPlan, underFile } from './bind-schema.ts';
 import { dropTable } from './drop-table.ts';
 import { History, markOfStep, type Owner } from './history.ts';
-import {
-  type CommitMark,
-  type EmptyStep,
-  fileKeysOf,
-  type StagedTable,
-  type TableReceipt,
-  type WriteStep,
-} from './messages.ts';
+import { type CommitMark, type EmptyStep } from '../../../replication/contracts/staged.ts';
+import type { StagedTable, TableReceipt, WriteStep } from './messages.ts';
 import { commitAfter, type Delta, untilWon, writeHints } from './next-snapshot.ts';
 import { commitTag } from './tag-commit.ts';
+import { Partitioning } from '../format/partitions.ts';
 
 const UNTOUCHED: TableReceipt = { lastCommit: undefined, snapshot: 0 };
 
@@ -123,7 +118,7 @@ export class TableCommit {
     const { folder } = this;
     const writes = steps
       .filter((step) => step.kind === 'write')
-      .map((step, index) => (step.schema ? underFile(step, bound[index]!) : { ...step, schema: newest }));
+      .map((step, index) => underFile(step, bound[index]!));
     for (const write of writes) await requireStaged(folder, newest, write);
     const empties = steps.filter((step) => step.kind === 'empty');
     const abandonsFiles = empties.some((step) => step.abandonsFiles);
@@ -156,12 +151,14 @@ export async function requireStaged(
         `so the staged rows lie in the wrong buckets. Set it back to ${staged}.`,
     );
   }
-  await mapConcurrently(fileKeysOf(step), async (key) => {
+  const partitioning = new Partitioning(step.schema);
+  const keys = [...step.data, ...step.changelog].map((entry) => partitioning.keyOf(entry));
+  await mapConcurrently(keys, async (key) => {
     if (await folder.store.stat(key)) return;
     throw new TailraceError(
       'state',
       `the checkpoint names the staged file ${folder.store.locate(key)}, and it is missing: the table ` +
-        'was deleted, or the file was swept away as an orphan. Put it back, or run with --resync .',
+        'was deleted, or the file was swept away as an orphan. Put it back, or run with --resync.',
     );
   });
 }

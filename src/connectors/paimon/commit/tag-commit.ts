@@ -1,11 +1,12 @@
 import { formatTime } from '../../../base/format.ts';
-import { displayName } from '../../../cdc/schema.ts';
+import { displayName } from '../../../table/schema.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { createTag, findTag, FIRST_DETACHED_ID } from '../format/tags.ts';
 import { settingsOf } from '../table-settings.ts';
 import { planSchemas, underFile } from './bind-schema.ts';
 import { History, markOfStep } from './history.ts';
-import { type CommitMark, type TableReceipt, type TagStep } from './messages.ts';
+import { type CommitMark } from '../../../replication/contracts/staged.ts';
+import type { TableReceipt, TagStep } from './messages.ts';
 import { detachedSnapshot } from './next-snapshot.ts';
 import type { Author } from './table-commit.ts';
 
@@ -24,7 +25,7 @@ export async function commitTag(
   if (!(await findTag(folder, name))) {
     const { bound, newest } = await planSchemas(
       folder,
-      logged ? [logged.schema!] : [],
+      logged ? [logged.schema] : [],
       undefined,
       true,
       author,

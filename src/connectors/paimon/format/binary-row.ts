@@ -1,5 +1,5 @@
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
-import { timestampPrecision } from '../../../cdc/types.ts';
+import type { ColumnVector } from '../../../table/column-vector.ts';
+import { timestampPrecision } from '../../../table/types.ts';
 
 /** The bytes before a row's slots: one for the row kind, then a null bit for each field. */
 export function headerBytes(fieldCount: number): number {

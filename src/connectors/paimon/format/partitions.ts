@@ -1,7 +1,7 @@
-import type { RawValue } from '../../../cdc/column-vector.ts';
-import type { ColumnType } from '../../../cdc/schema.ts';
-import { isInteger, isText } from '../../../cdc/types.ts';
-import { valueText } from '../../../cdc/value-text.ts';
+import type { RawValue } from '../../../table/column-vector.ts';
+import type { ColumnType } from '../../../table/schema.ts';
+import { isInteger, isText } from '../../../table/types.ts';
+import { valueText } from '../../../table/value-text.ts';
 import type { ManifestEntry } from './manifests.ts';
 import type { SchemaFile } from './metadata.ts';
 import { unreadable } from './refusals.ts';

@@ -1,6 +1,6 @@
 import { sumOf } from '../../../base/collections.ts';
-import type { RawValue } from '../../../cdc/column-vector.ts';
-import type { ColumnType } from '../../../cdc/schema.ts';
+import type { RawValue } from '../../../table/column-vector.ts';
+import type { ColumnType } from '../../../table/schema.ts';
 import type { Stats } from './manifests.ts';
 import { compareValues, decodeStoredRow, encodeStoredRow } from './stored-row.ts';
 

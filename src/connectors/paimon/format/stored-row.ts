@@ -1,8 +1,8 @@
-import { ColumnVector, type RawValue } from '../../../cdc/column-vector.ts';
-import type { ColumnType } from '../../../cdc/schema.ts';
-import { nanosPerUnit } from '../../../cdc/value-text.ts';
+import { ColumnVector, type RawValue } from '../../../table/column-vector.ts';
+import { compareFloats } from '../../../table/runs/row-order.ts';
+import type { ColumnType } from '../../../table/schema.ts';
+import { nanosPerUnit } from '../../../table/value-text.ts';
 import { BinaryRowEncoder, headerBytes, INLINE_MARK } from './binary-row.ts';
-import { compareFloats } from './types.ts';
 
 // Single rows as manifests hold them, for keys, partitions and bounds: a field count, then a BinaryRow.
 

@@ -1,4 +1,4 @@
-import { KIND_TYPE } from '../../../cdc/change-batch.ts';
+import { KIND_TYPE } from '../../../table/change-batch.ts';
 
 // The columns that a data file of a primary-key table has before the table's own: a copy of the key, and a record's
 // sequence number and kind.

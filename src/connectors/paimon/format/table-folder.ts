@@ -1,9 +1,10 @@
 import { messageOf, TailraceError } from '../../../base/errors.ts';
-import type { TableName } from '../../../cdc/schema.ts';
+import type { TableName } from '../../../table/schema.ts';
 import { type ByteRange, listNumbered, type ObjectStore } from '../../../storage/object-store.ts';
 import { decodeAvro } from './avro.ts';
 import { type ManifestEntry, type ManifestFile, replay } from './manifests.ts';
 import { FIRST_SNAPSHOT, type SchemaFile, type Snapshot } from './metadata.ts';
+import { DamagedFile } from '../../../replication/contracts/damaged-file.ts';
 
 export const DATABASE_SUFFIX = '.db';
 export const LATEST_HINT = 'snapshot/LATEST';
@@ -170,27 +171,15 @@ export class TableFolder {
   }
 }
 
-export class BadFile extends TailraceError {
-  /** Whether new data files and manifests would mend the table. */
-  readonly isRepairable: boolean;
-
-  constructor(
-    readonly fault: string,
-    key: string,
-  ) {
+export class BadFile extends DamagedFile {
+  constructor(fault: string, key: string) {
     const isRepairable = !/^(schema|snapshot)\//.test(key);
-    super('data', `${fault}. ${isRepairable ? REPAIR : REPLACE}`);
-    this.isRepairable = isRepairable;
+    super(fault, isRepairable ? REPAIR : REPLACE, isRepairable);
   }
 }
 
 /** Damage, unless the snapshot that names the file has expired meanwhile. */
 class MissingFile extends BadFile {}
-
-/** The result, or undefined if a file that it needs is damaged or gone. */
-export function unlessBad<T>(reading: Promise<T>): Promise<T | undefined> {
-  return reading.catch((error: unknown) => (error instanceof BadFile ? undefined : Promise.reject(error)));
-}
 
 /** The result, or undefined if a file that it needs is gone. */
 export function unlessMissing<T>(reading: Promise<T>): Promise<T | undefined> {

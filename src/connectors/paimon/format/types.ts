@@ -1,5 +1,5 @@
-import type { ColumnType } from '../../../cdc/schema.ts';
-import { typeText } from '../../../cdc/types.ts';
+import type { ColumnType } from '../../../table/schema.ts';
+import { typeText } from '../../../table/types.ts';
 
 /** A type as a schema file holds it: SQL text, or an object for a nested type. */
 export type TypeJson = string | { readonly type: string; readonly element?: TypeJson };
@@ -55,12 +55,4 @@ export function parseType(json: TypeJson): ColumnType | undefined {
     default:
       return undefined;
   }
-}
-
-/** Paimon's order of floating-point keys, in which -0 comes before 0 and NaN comes last. */
-export function compareFloats(a: number, b: number): number {
-  if (a < b) return -1;
-  if (a > b) return 1;
-  if (Object.is(a, b)) return 0;
-  return Number.isNaN(a) || (a === b && Object.is(b, -0)) ? 1 : -1;
 }

@@ -2,15 +2,15 @@ import { refusal } from '../../../base/errors.ts';
 import { checkOptions } from '../../../base/options.ts';
 import { type Duration, parseInterval } from '../../../base/units.ts';
 import { show } from '../../../base/user-code.ts';
-import type { Column, ColumnType, TableSchema } from '../../../cdc/schema.ts';
-import { newTarget } from '../../../cdc/target-schema.ts';
+import type { Column, ColumnType, TableSchema } from '../../../table/schema.ts';
+import { newTarget } from '../../../table/target-schema.ts';
 import { openStore, type S3Options } from '../../../storage/open-store.ts';
 import { canPartition } from '../format/partitions.ts';
 import { TableFolder } from '../format/table-folder.ts';
 import { isNullable, parseType } from '../format/types.ts';
 import { TableProperties } from '../options.ts';
 import { withPartitionKey } from '../partition-key.ts';
-import { firstSchema } from '../table-schema.ts';
+import { firstSchema, requireFreeName } from '../table-schema.ts';
 import type { Columns } from './row-types.ts';
 
 export interface WriteOptions<Given extends Columns, Key extends keyof Given, TakesChanges extends boolean> {
@@ -78,6 +78,7 @@ export function sinkSettings(tableDir: unknown, given: unknown): SinkSettings {
   const label = (name: string): string => `options['${name}']`;
   const properties = new TableProperties(tableOptions(options.options), key.length > 0, label);
   // Paimon's own rules for a schema are better met now than when the first checkpoint comes.
+  for (const { name } of schema.columns) requireFreeName(schema, name, 'Rename the column.');
   firstSchema(
     newTarget(withPartitionKey(schema, partitionBy, undefined)),
     partitionBy,

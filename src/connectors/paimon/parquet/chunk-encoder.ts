@@ -2,7 +2,7 @@ import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
 import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
 import { crc32 } from 'node:zlib';
 import type { Compress } from '../../../base/zstd.ts';
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { ColumnVector } from '../../../table/column-vector.ts';
 import type { ColumnStats } from '../format/stats.ts';
 import type { FileSettings } from '../options.ts';
 import { columnStats } from './column-stats.ts';

@@ -1,4 +1,4 @@
-import { ColumnVector } from '../../../cdc/column-vector.ts';
+import { ColumnVector } from '../../../table/column-vector.ts';
 import type { PageDecoder } from './page-decoder.ts';
 import type { PageReader } from './page-reader.ts';
 

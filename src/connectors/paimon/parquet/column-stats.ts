@@ -1,8 +1,8 @@
 import { viewOf } from '../../../base/byte-writer.ts';
-import type { ColumnVector, RawValue } from '../../../cdc/column-vector.ts';
-import { isText } from '../../../cdc/types.ts';
+import type { ColumnVector, RawValue } from '../../../table/column-vector.ts';
+import { isText } from '../../../table/types.ts';
 import type { ColumnStats } from '../format/stats.ts';
-import { columnOrder, compareBytes, compareInt64, floatsOf } from '../rows/row-order.ts';
+import { columnOrder, compareBytes, compareInt64, floatsOf } from '../../../table/runs/row-order.ts';
 
 type Bounds = readonly [min: RawValue, max: RawValue];
 const UNKNOWN: Bounds = [null, null];

@@ -1,5 +1,5 @@
 import { type ByteWriter, viewOf } from '../../../base/byte-writer.ts';
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { ColumnVector } from '../../../table/column-vector.ts';
 import { physicalType } from './schema.ts';
 
 // Parquet's DELTA_BINARY_PACKED. zstd is slowest on plain integers, which are mostly zero bytes:

@@ -6,8 +6,8 @@ import { readRleBitPackedHybrid } from 'hyparquet/src/encoding.js';
 import { readPlain } from 'hyparquet/src/plain.js';
 import { getMaxDefinitionLevel } from 'hyparquet/src/schema.js';
 import { ByteWriter, viewOf } from '../../../base/byte-writer.ts';
-import { ColumnVector, NULL_ELEMENT } from '../../../cdc/column-vector.ts';
-import type { ColumnType } from '../../../cdc/schema.ts';
+import { ColumnVector, NULL_ELEMENT } from '../../../table/column-vector.ts';
+import type { ColumnType } from '../../../table/schema.ts';
 import { directDecoder, vectorOf } from './value-decoder.ts';
 
 export type PageHeader = ReturnType<typeof parquetHeader>;

@@ -1,5 +1,5 @@
 import { ByteWriter, viewOf } from '../../../base/byte-writer.ts';
-import { type ColumnVector, NULL_ELEMENT } from '../../../cdc/column-vector.ts';
+import { type ColumnVector, NULL_ELEMENT } from '../../../table/column-vector.ts';
 import { putBigEndian } from '../format/binary-row.ts';
 import { putVarint, tryPutDeltas } from './delta-encoder.ts';
 import { physicalType } from './schema.ts';

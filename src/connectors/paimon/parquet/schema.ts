@@ -1,6 +1,6 @@
 import type { writeMetadata } from 'hyparquet-writer/src/metadata.js';
-import type { ColumnType } from '../../../cdc/schema.ts';
-import { isText } from '../../../cdc/types.ts';
+import type { ColumnType } from '../../../table/schema.ts';
+import { isText } from '../../../table/types.ts';
 
 // The writer has its own version of hyparquet, so its types are taken from it.
 type Footer = Parameters<typeof writeMetadata>[1];

@@ -2,10 +2,10 @@ import type { SchemaElement } from 'hyparquet';
 import { readVarInt, readZigZagBigInt } from 'hyparquet/src/thrift.js';
 import { viewOf } from '../../../base/byte-writer.ts';
 import { NANOS_PER_DAY } from '../../../base/time-units.ts';
-import { ColumnVector, layoutOf, type RawValue } from '../../../cdc/column-vector.ts';
-import type { ColumnType } from '../../../cdc/schema.ts';
-import { timestampPrecision, typeText } from '../../../cdc/types.ts';
-import { nanosPerUnit } from '../../../cdc/value-text.ts';
+import { ColumnVector, layoutOf, type RawValue } from '../../../table/column-vector.ts';
+import type { ColumnType } from '../../../table/schema.ts';
+import { timestampPrecision, typeText } from '../../../table/types.ts';
+import { nanosPerUnit } from '../../../table/value-text.ts';
 import { fromBigEndian } from '../format/stored-row.ts';
 
 // From the values of a Parquet page, none of them null, to a vector.

@@ -1,5 +1,5 @@
 import { inSequenceOrder, type ManifestEntry } from '../format/manifests.ts';
-import { type Block, BlockBuilder } from '../rows/block.ts';
+import { type Block, BlockBuilder } from '../../../table/runs/block.ts';
 import type { TableFiles } from './table-files.ts';
 
 const BLOCK_ROWS = 4096;

@@ -1,7 +1,7 @@
-import type { ChangeBatch } from '../../../cdc/change-batch.ts';
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
-import { shortestFloat } from '../../../cdc/shortest-float.ts';
-import { elementsOf, valueText } from '../../../cdc/value-text.ts';
+import type { ChangeBatch } from '../../../table/change-batch.ts';
+import type { ColumnVector } from '../../../table/column-vector.ts';
+import { shortestFloat } from '../../../table/shortest-float.ts';
+import { elementsOf, valueText } from '../../../table/value-text.ts';
 import type { Snapshot } from '../format/metadata.ts';
 import type { TableReader } from './table-reader.ts';
 

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { TailraceError, unsupported } from '../../../base/errors.ts';
-import type { ChangeBatch } from '../../../cdc/change-batch.ts';
+import type { ChangeBatch } from '../../../table/change-batch.ts';
 import { isOurs, optionsOf, type SchemaFile, type Snapshot } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { describeType } from '../format/types.ts';

@@ -1,7 +1,7 @@
-import { ChangeBatch, INSERT, KIND_TYPE } from '../../../cdc/change-batch.ts';
-import { ColumnVector, type RawValue } from '../../../cdc/column-vector.ts';
-import type { TableName } from '../../../cdc/schema.ts';
-import type { TargetSchema } from '../../../cdc/target-schema.ts';
+import { ChangeBatch, INSERT, KIND_TYPE } from '../../../table/change-batch.ts';
+import { ColumnVector, type RawValue } from '../../../table/column-vector.ts';
+import type { TableName } from '../../../table/schema.ts';
+import type { TargetSchema } from '../../../table/target-schema.ts';
 import type { ManifestEntry } from '../format/manifests.ts';
 import { type SchemaFile, trimmedKey } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
@@ -11,7 +11,7 @@ import { RECORD_FIELDS } from '../format/system-fields.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { describeType, parseType } from '../format/types.ts';
 import { readParquet } from '../parquet/file-reader.ts';
-import { type Block, type Run, underSchema } from '../rows/block.ts';
+import { type Block, type Run, underSchema } from '../../../table/runs/block.ts';
 import { targetOf } from '../table-schema.ts';
 
 /** Reads a table's data and changelog files as rows of one schema, whichever schema each was written under. */

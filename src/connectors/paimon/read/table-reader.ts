@@ -1,8 +1,8 @@
 import { groupBy } from '../../../base/collections.ts';
 import { TailraceError } from '../../../base/errors.ts';
-import { ChangeBatch } from '../../../cdc/change-batch.ts';
-import { ColumnVector } from '../../../cdc/column-vector.ts';
-import type { Column } from '../../../cdc/schema.ts';
+import { ChangeBatch } from '../../../table/change-batch.ts';
+import { ColumnVector } from '../../../table/column-vector.ts';
+import type { Column } from '../../../table/schema.ts';
 import { ADD, inSequenceOrder, type ManifestEntry } from '../format/manifests.ts';
 import { isOurs, optionsOf, type SchemaFile, type Snapshot } from '../format/metadata.ts';
 import { shardId } from '../format/partitions.ts';
@@ -11,8 +11,8 @@ import { compareRows } from '../format/stored-row.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { tagsOf } from '../format/tags.ts';
 import { BUCKET, changelogProducer } from '../options.ts';
-import { type Block, liveRows, resized, type Run } from '../rows/block.ts';
-import { mergeRuns } from '../rows/merge.ts';
+import { type Block, liveRows, resized, type Run } from '../../../table/runs/block.ts';
+import { mergeRuns } from '../../../table/runs/merge.ts';
 import { inArrivalOrder } from './arrival-order.ts';
 import { TableFiles } from './table-files.ts';
 

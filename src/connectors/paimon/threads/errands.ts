@@ -3,10 +3,10 @@ import type { StoreAddress } from '../../../storage/object-store.ts';
 import { reopenStore } from '../../../storage/open-store.ts';
 import type { Shard } from '../format/partitions.ts';
 import { TableFolder } from '../format/table-folder.ts';
-import { allRows } from '../rows/shards.ts';
 import { type Rewrite, rewrite } from '../upkeep/compaction.ts';
 import { type ShardFiles, shardWriter } from '../write/shard-writer.ts';
 import { type Parcel, unpack } from './parcel.ts';
+import { allRows } from '../../../table/runs/shards.ts';
 
 // What a worker does for a sink. Whatever has Buffers in it travels serialized: a clone would make plain arrays of
 // them, and copy all the memory that they are views of.

@@ -1,7 +1,7 @@
-import { ChangeBatch } from '../../../cdc/change-batch.ts';
-import type { SavedVector } from '../../../cdc/column-vector.ts';
-import type { TableSchema } from '../../../cdc/schema.ts';
-import { gather } from '../rows/gather.ts';
+import { ChangeBatch } from '../../../table/change-batch.ts';
+import type { SavedVector } from '../../../table/column-vector.ts';
+import type { TableSchema } from '../../../table/schema.ts';
+import { gather } from '../../../table/runs/gather.ts';
 import { sequenceVector } from '../write/data-file.ts';
 import type { Flush } from '../write/shard-writer.ts';
 

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { deserialize, serialize } from 'node:v8';
-import type { Crew } from '../../../runtime/contracts/sink.ts';
+import type { WorkerPool } from '../../../runtime/contracts/sink.ts';
 import type { Shard } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { type Rewrite, rewrite, type Rewritten } from '../upkeep/compaction.ts';
@@ -14,30 +14,26 @@ const ERRANDS = 'connectors/paimon/threads/errands.js';
 
 /** Has the heavy work on a shard done by that shard's worker, or on this thread in a job without workers. */
 export class Threads {
-  constructor(private readonly crew?: Crew) {}
-
-  get hasWorkers(): boolean {
-    return this.crew !== undefined;
-  }
+  constructor(private readonly workerPool?: WorkerPool) {}
 
   /** How many share the work. */
   get size(): number {
-    return this.crew?.size ?? 1;
+    return this.workerPool?.size ?? 1;
   }
 
   /** The buckets of a partition go round the workers, so they are spread evenly however few they are. */
   workerOf(folder: TableFolder, { _PARTITION, _BUCKET }: Shard): number {
-    if (!this.crew) return 0;
+    if (!this.workerPool) return 0;
     const first = createHash('sha256')
       .update(folder.store.locate())
       .update(_PARTITION)
       .digest()
       .readUInt32LE();
-    return (first + _BUCKET) % this.crew.size;
+    return (first + _BUCKET) % this.workerPool.size;
   }
 
   shardWriter(folder: TableFolder, flush: Flush): ShardWriter {
-    if (!this.crew) return shardWriter(folder.store, flush);
+    if (!this.workerPool) return shardWriter(folder.store, flush);
     const table = folder.store.address();
     return ({ shard, rows }, keys) =>
       this.#send(this.workerOf(folder, shard), 'writeShard', {
@@ -49,7 +45,7 @@ export class Threads {
   }
 
   rewrite(folder: TableFolder, task: Rewrite, signal: AbortSignal): Promise<Rewritten> {
-    if (!this.crew) return rewrite(folder, task, signal);
+    if (!this.workerPool) return rewrite(folder, task, signal);
     const input = { table: folder.store.address(), task: serialize(task) };
     return this.#send(this.workerOf(folder, task.choice.inputs[0]!), 'rewriteShard', input, signal);
   }
@@ -60,7 +56,7 @@ export class Threads {
     input: Parameters<Errands[Name]>[0],
     signal?: AbortSignal,
   ): Promise<Result> {
-    return this.crew!.run(worker, { module: ERRANDS, name, input }, signal).then(
+    return this.workerPool!.run(worker, { module: ERRANDS, name, input }, signal).then(
       (result) => deserialize(result as Uint8Array) as Result,
     );
   }

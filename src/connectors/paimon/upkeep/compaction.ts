@@ -8,13 +8,13 @@ import { compareRows } from '../format/stored-row.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import type { FileSettings } from '../options.ts';
 import { TableFiles } from '../read/table-files.ts';
-import { type Block, liveRows, resized } from '../rows/block.ts';
-import { mergeRuns } from '../rows/merge.ts';
-import { allRows } from '../rows/shards.ts';
+import { type Block, liveRows, resized } from '../../../table/runs/block.ts';
+import { mergeRuns } from '../../../table/runs/merge.ts';
 import { DataFileEncoder, sequenceVector } from '../write/data-file.ts';
 import { JoinedFile, type Part, partOf } from '../write/joined-file.ts';
 import { bytesOf, type Choice } from './pick.ts';
 import type { UpkeepSettings } from './settings.ts';
+import { allRows } from '../../../table/runs/shards.ts';
 
 /** Of rows in memory. Larger row groups would be little quicker to read. */
 const ROW_GROUP_BYTES = 24 * 2 ** 20;

@@ -1,4 +1,5 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
+import { unlessDamaged } from '../../../replication/contracts/damaged-file.js';
 import { pruneConsumers, slowestConsumer } from '../format/consumers.ts';
 import { ADD, type ManifestEntry, type ManifestFile } from '../format/manifests.ts';
 import { isOurs, type Snapshot } from '../format/metadata.ts';
@@ -9,7 +10,6 @@ import {
   manifestKey,
   snapshotKey,
   type TableFolder,
-  unlessBad,
 } from '../format/table-folder.ts';
 import { tagKey, tagsOf } from '../format/tags.ts';
 import { branchRoots, fileNamesOf, filesOfState, metadataOf, taggedSnapshots } from './references.ts';
@@ -177,13 +177,13 @@ class PastFiles {
 
   async manifests(list: string): Promise<ManifestFile[]> {
     if (!this.#lists.has(list))
-      this.#lists.set(list, (await unlessBad(this.folder.manifestList(list))) ?? []);
+      this.#lists.set(list, (await unlessDamaged(this.folder.manifestList(list))) ?? []);
     return this.#lists.get(list)!;
   }
 
   /** All or none, since a part of a delta could show a file's removal without its return. */
   async entries(list: string): Promise<ManifestEntry[]> {
-    return (await unlessBad(this.folder.entries(await this.manifests(list)))) ?? [];
+    return (await unlessDamaged(this.folder.entries(await this.manifests(list)))) ?? [];
   }
 
   /** The files of a snapshot that the next one lacks. One that replaces them all has no base, and does not list them. */
@@ -191,7 +191,7 @@ class PastFiles {
     const abandons =
       next.commitKind === 'OVERWRITE' && isOurs(next) && next.totalRecordCount === next.deltaRecordCount;
     return abandons
-      ? ((await unlessBad(this.folder.liveFiles(snapshot))) ?? [])
+      ? ((await unlessDamaged(this.folder.liveFiles(snapshot))) ?? [])
       : removedBy(await this.entries(next.deltaManifestList));
   }
 

@@ -3,7 +3,7 @@ import { inTurn } from '../../../base/concurrency.ts';
 import { located, TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
 import { type Logger, onceEach } from '../../../base/log.ts';
-import { displayName, type TableSchema } from '../../../cdc/schema.ts';
+import { displayName, type TableSchema } from '../../../table/schema.ts';
 import type { Step } from '../commit/messages.ts';
 import { pruneConsumers } from '../format/consumers.ts';
 import { BadFile, type TableFolder } from '../format/table-folder.ts';
@@ -13,6 +13,7 @@ import type { Threads } from '../threads/threads.ts';
 import { Compactor } from './compactor.ts';
 import { Expiry } from './expiry.ts';
 import { ORPHAN_AGE_MS, sweep } from './sweep.ts';
+import type { WriterView } from '../../../replication/contracts/table-sink.ts';
 
 /** What the tables of one attempt share. */
 export interface UpkeepTools {
@@ -25,13 +26,6 @@ export interface UpkeepTools {
   /** Called after each turn of any table. */
   readonly onProgress: () => void;
   readonly onFailure: (error: TailraceError) => void;
-}
-
-/** What upkeep has to ask of a table's writer. */
-export interface WriterView {
-  needs(key: string): boolean;
-  /** Whether a resync is under way, which replaces damaged files. */
-  isMending(): boolean;
 }
 
 /** Expires, compacts and sweeps one table, behind its commits. */
@@ -73,7 +67,7 @@ export class TableUpkeep {
 
   /** The error of a damaged file that nothing is mending. */
   get damage(): TailraceError | undefined {
-    if (this.#damage && this.#writer?.isMending()) this.#damage = undefined;
+    if (this.#damage && this.#writer?.isResyncing()) this.#damage = undefined;
     return this.#writer && this.#damage;
   }
 

@@ -1,8 +1,9 @@
 import pLimit from 'p-limit';
 import type { TailraceError } from '../../../base/errors.ts';
-import { tableId, type TableName } from '../../../cdc/schema.ts';
+import { tableId, type TableName, type TableSchema } from '../../../table/schema.ts';
 import type { Catalog } from '../warehouse.ts';
 import { TableUpkeep, type UpkeepTools } from './table-upkeep.ts';
+import type { SinkUpkeep, WriterView } from '../../../replication/contracts/table-sink.ts';
 
 /** So many tables are looked after at once. */
 const LANES = 8;
@@ -10,7 +11,7 @@ const LANES = 8;
 const IDLE_TURN_MS = 3_600_000;
 
 /** The upkeep of a sink's tables during one attempt. Its committer starts the work, and its writer waits for it. */
-export class Upkeep {
+export class Upkeep implements SinkUpkeep {
   readonly #tables = new Map<string, TableUpkeep>();
   readonly #tools: UpkeepTools;
   readonly #waiting: (() => void)[] = [];
@@ -38,6 +39,10 @@ export class Upkeep {
     if (!this.#tables.has(id))
       this.#tables.set(id, new TableUpkeep(this.catalog.folderOf(name), this.#tools));
     return this.#tables.get(id)!;
+  }
+
+  open(name: TableName, writer: WriterView, source: TableSchema | undefined): void {
+    this.of(name).open(writer, source);
   }
 
   /** Resolves when no table has too many sorted runs, or rejects if upkeep has failed. Undefined if all is well. */

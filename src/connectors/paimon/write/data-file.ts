@@ -1,9 +1,9 @@
 import { Pacer } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
 import type { Compress } from '../../../base/zstd.ts';
-import { type ChangeBatch, removesRow } from '../../../cdc/change-batch.ts';
-import { ColumnVector } from '../../../cdc/column-vector.ts';
-import { displayName } from '../../../cdc/schema.ts';
+import { type ChangeBatch, removesRow } from '../../../table/change-batch.ts';
+import { ColumnVector } from '../../../table/column-vector.ts';
+import { displayName } from '../../../table/schema.ts';
 import { BinaryRowEncoder } from '../format/binary-row.ts';
 import type { DataFile } from '../format/manifests.ts';
 import { type SchemaFile, trimmedKey } from '../format/metadata.ts';

@@ -3,7 +3,7 @@ import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
 import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
 import { viewOf } from '../../../base/byte-writer.ts';
 import { sumOf } from '../../../base/collections.ts';
-import type { ColumnType } from '../../../cdc/schema.ts';
+import type { ColumnType } from '../../../table/schema.ts';
 import type { Stats } from '../format/manifests.ts';
 import { type SchemaFile, trimmedKey } from '../format/metadata.ts';
 import { joinStats } from '../format/stats.ts';

@@ -1,13 +1,14 @@
 import path from 'node:path';
 import { loadZstd } from '../../../base/zstd.ts';
-import type { ChangeBatch } from '../../../cdc/change-batch.ts';
-import type { ColumnVector } from '../../../cdc/column-vector.ts';
+import type { ChangeBatch } from '../../../table/change-batch.ts';
+import type { ColumnVector } from '../../../table/column-vector.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
 import { ADD, type ManifestEntry, RECORD_VERSION } from '../format/manifests.ts';
 import type { SchemaFile } from '../format/metadata.ts';
 import type { WriteSettings } from '../options.ts';
-import { type ShardRows, sortByKey } from '../rows/shards.ts';
+import { type ShardRows } from './shards.ts';
 import { DataFileEncoder, type EncodedFile } from './data-file.ts';
+import { sortByKey } from '../../../table/runs/shards.ts';
 
 /** Rows on their way into files. The batch has the schema's fields. */
 export interface Flush {

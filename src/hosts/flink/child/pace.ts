@@ -1,5 +1,5 @@
 import type { Cut } from '../../../runtime/checkpoints/checkpoint.ts';
-import { seal, unseal } from '../../../runtime/checkpoints/sealed-file.ts';
+import { seal, unseal } from '../../../state/values/sealed-file.ts';
 import type { Pace } from '../../pace.ts';
 import type { Channel } from './channel.ts';
 import type { BarrierDesk } from './transport.ts';

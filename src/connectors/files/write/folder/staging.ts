@@ -1,5 +1,5 @@
 import { TailraceError } from '../../../../base/errors.ts';
-import { seal, unseal } from '../../../../runtime/checkpoints/sealed-file.ts';
+import { seal, unseal } from '../../../../state/values/sealed-file.ts';
 import type { SinkContext } from '../../../../runtime/contracts/sink.ts';
 import { listNumbered, type ObjectStore } from '../../../../storage/object-store.ts';
 import { instanceSuffix, stagingName } from './part-names.ts';

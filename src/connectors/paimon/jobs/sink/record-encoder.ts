@@ -7,11 +7,11 @@ import {
   removesRow,
   UPDATE_AFTER,
   UPDATE_BEFORE,
-} from '../../../../cdc/change-batch.ts';
-import type { ColumnVector } from '../../../../cdc/column-vector.ts';
-import type { Effect } from '../../../../cdc/input-change.ts';
-import type { Column, TableSchema } from '../../../../cdc/schema.ts';
-import { typeText } from '../../../../cdc/types.ts';
+} from '../../../../table/change-batch.ts';
+import type { ColumnVector } from '../../../../table/column-vector.ts';
+import type { Effect } from '../../../../table/input-change.ts';
+import type { Column, TableSchema } from '../../../../table/schema.ts';
+import { typeText } from '../../../../table/types.ts';
 import { cellWriter, type WriteCell } from './write-cells.ts';
 
 type Fields = Readonly<Record<string, unknown>>;

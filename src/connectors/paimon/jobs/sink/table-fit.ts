@@ -1,6 +1,6 @@
 import { TailraceError } from '../../../../base/errors.ts';
-import { indexOfName, keyNames } from '../../../../cdc/target-schema.ts';
-import { holds, typeText } from '../../../../cdc/types.ts';
+import { indexOfName, keyNames } from '../../../../table/target-schema.ts';
+import { holds, typeText } from '../../../../table/types.ts';
 import type { SchemaFile } from '../../format/metadata.ts';
 import { BUCKET_KEY } from '../../options.ts';
 import { targetOf } from '../../table-schema.ts';

@@ -1,18 +1,19 @@
 import { TailraceError } from '../../../../base/errors.ts';
 import { show } from '../../../../base/user-code.ts';
-import { effectOf } from '../../../../cdc/input-change.ts';
-import { displayName, tableNameOf } from '../../../../cdc/schema.ts';
-import type { ChangeEvent } from '../../../../cdc/table-event.ts';
+import { effectOf } from '../../../../table/input-change.ts';
+import { displayName, tableNameOf } from '../../../../table/schema.ts';
+import type { ChangeEvent } from '../../../../replication/contracts/table-event.ts';
 import type { Sink, SinkWriter, WriterContext } from '../../../../runtime/contracts/sink.ts';
-import type { Receipt, Staged } from '../../commit/messages.ts';
 import type { SchemaFile } from '../../format/metadata.ts';
-import { changeSink } from '../../sink.ts';
+import type { Receipt, Staged } from '../../../../replication/contracts/staged.ts';
 import { settingsOf, tableWarnings } from '../../table-settings.ts';
 import type { SinkSettings } from '../job-options.ts';
-import { withJobWords } from '../job-words.ts';
 import { RecordEncoder } from './record-encoder.ts';
 import { claimTable } from './table-claims.ts';
 import { requireFit } from './table-fit.ts';
+import { SchemaPolicy } from '../../../../replication/evolution/schema-policy.ts';
+import { changeSink } from '../../../../replication/write/change-writer.ts';
+import { PaimonTables } from '../../tables.ts';
 
 /** The writer looks at its memory budget only between batches. */
 const BATCH_RECORDS = 2048;
@@ -23,9 +24,15 @@ const TAKE_OVER =
 /** The sink of pipelines, for one table and with an object for each record. */
 export function tableSink(settings: SinkSettings): Sink<unknown, Staged, Receipt> {
   const { folder, properties, partitionBy, takeOver: adoptsTables } = settings;
-  const destination = { catalog: { folderOf: () => folder }, properties, adoptsTables, takeOver: TAKE_OVER };
   const partitionKeys = new Map<string, readonly string[]>();
-  const sink = changeSink(destination, { partitionKeys });
+  const tables = new PaimonTables(() => ({
+    catalog: { folderOf: () => folder },
+    properties,
+    partitionKeys,
+    takeOver: TAKE_OVER,
+  }));
+  const names = { source: 'the job', log: 'input', sink: tables.name };
+  const sink = changeSink(tables, { policy: new SchemaPolicy(), names, adoptsTables });
 
   async function openWriter(context: WriterContext<Receipt>): Promise<SinkWriter<unknown, Staged>> {
     // The table keeps the name that the state knows it by, so that another folder is not taken for a new table.
@@ -52,15 +59,15 @@ export function tableSink(settings: SinkSettings): Sink<unknown, Staged, Receipt
   }
 
   return {
-    hasErrands: true,
-    openWriter: (context) => withJobWords(() => openWriter(context)),
+    usesWorkers: true,
+    openWriter,
     async openCommitter(context) {
       const committer = await sink.openCommitter!(context);
       const release = claimTable(folder.store.locate(), context);
       return {
-        commit: (commit) => withJobWords(() => committer.commit(commit)),
-        settle: () => withJobWords(() => committer.settle?.()),
-        close: () => withJobWords(() => committer.close?.()).finally(release),
+        commit: (commit) => committer.commit(commit),
+        settle: async () => committer.settle?.(),
+        close: () => Promise.resolve(committer.close?.()).finally(release),
       };
     },
   };
@@ -104,13 +111,10 @@ function recordWriter(
     }
   }
   return {
-    write: (records) => withJobWords(() => write(records)),
-    prepare: (checkpointId) => withJobWords(() => writer.prepare?.(checkpointId)),
-    catchUp() {
-      const waiting = writer.catchUp?.();
-      return waiting && withJobWords(() => waiting);
-    },
-    settle: () => withJobWords(() => writer.settle?.()),
+    write,
+    prepare: (checkpointId) => writer.prepare?.(checkpointId),
+    catchUp: () => writer.catchUp?.(),
+    settle: async () => writer.settle?.(),
     close: () => writer.close?.(),
   };
 }

@@ -1,7 +1,7 @@
-import { type ColumnVector, NULL_ELEMENT } from '../../../../cdc/column-vector.ts';
-import { geometryBytes } from '../../../../cdc/input-change.ts';
-import type { ColumnType } from '../../../../cdc/schema.ts';
-import { shortestFloat } from '../../../../cdc/shortest-float.ts';
+import { type ColumnVector, NULL_ELEMENT } from '../../../../table/column-vector.ts';
+import { geometryBytes } from '../../../../table/input-change.ts';
+import type { ColumnType } from '../../../../table/schema.ts';
+import { shortestFloat } from '../../../../table/shortest-float.ts';
 import { timestampWriter, timeWriter, writeDate } from './write-times.ts';
 
 /** Adds a value that is not null. If the column cannot hold it exactly, it returns the remedy instead. */

@@ -1,5 +1,5 @@
-import { DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../../cdc/change-batch.ts';
-import type { Column } from '../../../../cdc/schema.ts';
+import { DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../../table/change-batch.ts';
+import type { Column } from '../../../../table/schema.ts';
 import type { Piece, Rows } from '../../read/follower.ts';
 import type { Position } from '../../read/position.ts';
 import type { TableReader } from '../../read/table-reader.ts';

@@ -1,11 +1,11 @@
 import { TailraceError } from '../../../../base/errors.ts';
-import { appendReshaped, type Feeds } from '../../../../cdc/cast.ts';
-import { ChangeBatch } from '../../../../cdc/change-batch.ts';
-import type { ColumnVector } from '../../../../cdc/column-vector.ts';
-import type { Column, ColumnType } from '../../../../cdc/schema.ts';
-import { shortestFloat } from '../../../../cdc/shortest-float.ts';
-import { holds, isBinary, isText, typeText } from '../../../../cdc/types.ts';
-import { elementsOf, valueText } from '../../../../cdc/value-text.ts';
+import { appendReshaped, type Feeds } from '../../../../table/cast.ts';
+import { ChangeBatch } from '../../../../table/change-batch.ts';
+import type { ColumnVector } from '../../../../table/column-vector.ts';
+import type { Column, ColumnType } from '../../../../table/schema.ts';
+import { shortestFloat } from '../../../../table/shortest-float.ts';
+import { holds, isBinary, isText, typeText } from '../../../../table/types.ts';
+import { elementsOf, valueText } from '../../../../table/value-text.ts';
 
 export type Row = Record<string, unknown>;
 

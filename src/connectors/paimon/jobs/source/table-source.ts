@@ -10,7 +10,7 @@ import { Follower, type FollowSettings, requireFollowable } from '../../read/fol
 import { checkPosition, type Position, positionAt } from '../../read/position.ts';
 import { TableReader } from '../../read/table-reader.ts';
 import type { SourceSettings } from '../job-options.ts';
-import { withJobWords } from '../job-words.ts';
+
 import type { Change } from '../row-types.ts';
 import { ChangeMaker } from './change-maker.ts';
 import { ConsumerPin } from './consumer-pin.ts';
@@ -23,7 +23,7 @@ const START_OVER = 'to read the table from its newest snapshot, use a new state 
 
 /** The rows of a table's newest snapshot, and then the changes of each later one. */
 export function tableSource(settings: SourceSettings): Source<Change, Position> {
-  return { ordered: true, open: (context) => withJobWords(() => openReader(settings, context)) };
+  return { ordered: true, open: (context) => openReader(settings, context) };
 }
 
 async function openReader(
@@ -60,7 +60,7 @@ async function openReader(
   }
   const reading = batches();
   return {
-    read: () => withJobWords(async () => (await reading.next()).value ?? 'end'),
+    read: async () => (await reading.next()).value ?? 'end',
     async checkpointed(positions) {
       const position = positions.get(MAIN_SPLIT);
       if (position) await pin?.moveTo(position);

@@ -1,0 +1,68 @@
+import { TailraceError } from '../../../base/errors.ts';
+import type { LogContext, LogBatch } from '../../../replication/contracts/change-source.ts';
+import { BinlogArchive } from '../binlog/archive.ts';
+import { BinlogReader } from '../binlog/binlog-reader.ts';
+import { Catalog } from '../catalog/catalog.ts';
+import type { CaptureOptions } from '../options.ts';
+import { Charsets } from '../values/charsets.ts';
+import { GtidSet } from '../wire/gtid-set.ts';
+import { MySqlLog } from './mysql-log.ts';
+import { type MySqlPosition, positionOf, requireSameJson } from './position.ts';
+
+/** Replays a folder of binlog files. There is no snapshot, and the files themselves define the tables. */
+export class ArchiveLog extends MySqlLog {
+  private constructor(
+    catalog: Catalog,
+    binlog: BinlogReader,
+    private readonly context: LogContext,
+  ) {
+    super(catalog, binlog);
+  }
+
+  static async open(
+    folder: string,
+    capture: CaptureOptions,
+    saved: MySqlPosition | undefined,
+    context: LogContext,
+  ): Promise<ArchiveLog> {
+    if (saved?.waiting.length)
+      throw new TailraceError(
+        'state',
+        'this state has tables that wait for a copy. Finish it against the server first.',
+      );
+    if (saved) requireSameJson(saved, capture);
+    const charsets = new Charsets(capture.names);
+    const catalog = new Catalog(
+      { capture, charsets, log: context.log, learnCharset: undefined, ignoresCase: false },
+      saved ?? { tables: [], waiting: [], databases: undefined },
+    );
+    const archive = new BinlogArchive(folder);
+    const gtids = saved?.gtids === undefined ? undefined : GtidSet.parse(saved.gtids);
+    const binlog = new BinlogReader(catalog, archive, gtids, saved?.prepared ?? new Map());
+    binlog.lastCommit = saved?.lastCommit;
+    // Another server's files have other names, and then the GTIDs alone say what is new.
+    const first = saved && (await archive.list()).includes(saved.file) ? saved.file : '';
+    binlog.attach(await archive.open(first, context.untilCaughtUp ? undefined : context.signal));
+    if (!context.untilCaughtUp) context.log.info(`Reading ${folder}, and then waiting for more files there.`);
+    return new ArchiveLog(catalog, binlog, context);
+  }
+
+  async read(): Promise<LogBatch<MySqlPosition>> {
+    const { binlog, catalog } = this;
+    const caughtUp = !(await binlog.read());
+    if (caughtUp && binlog.midTransaction)
+      throw new TailraceError(
+        'data',
+        `${binlog.place.file} ends in the middle of a transaction. Copy the whole file.`,
+      );
+    if (caughtUp && catalog.tables.length === 0 && !this.context.signal.aborted)
+      this.context.log.warn('The archive has no rows of any table that `tables` selects.');
+    return {
+      changes: binlog.takeChanges(),
+      events: catalog.takeNews().events,
+      derivations: catalog.derivations.splice(0),
+      position: binlog.midTransaction ? undefined : positionOf(binlog, catalog),
+      caughtUp,
+    };
+  }
+}

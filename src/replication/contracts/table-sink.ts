@@ -1,0 +1,157 @@
+import type { TailraceError } from '../../base/errors.ts';
+import type { SinkCommitter, SinkContext } from '../../runtime/contracts/sink.ts';
+import type { ObjectStore } from '../../storage/object-store.ts';
+import type { S3Options } from '../../storage/open-store.ts';
+import type { ChangeBatch } from '../../table/change-batch.ts';
+import type { TableLayout, ShardRuns } from '../../table/runs/shards.ts';
+import type { TableName, TableSchema } from '../../table/schema.ts';
+import type { TargetSchema } from '../../table/target-schema.ts';
+import type { Evolved, Followed } from '../evolution/evolution.ts';
+import type { SchemaPolicy } from '../evolution/schema-policy.ts';
+import type { Verdicts } from '../evolution/verdicts.ts';
+import type { Finding } from './findings.ts';
+import type { Receipt, Staged, Step, StoredSchema, TableReceipt, WriteStep } from './staged.ts';
+import type { Definition } from './table-event.ts';
+
+// A lake gives its files and its commits. Replication decides what to write: it buffers, follows schema changes, tags,
+// resyncs and verifies. `Schema` and `File` are the lake's own descriptions of a schema and a data file, as plain data.
+
+/** The tables of a lake, as a writer needs them. */
+export interface WritableTables<Schema extends StoredSchema = StoredSchema, File = unknown> {
+  /** Of the lake, for messages. */
+  readonly name: string;
+  /** How many bytes of rows all tables together may buffer. */
+  readonly bufferBytes: number;
+  /** Whether its tables give work to the `workerPool` of their context. */
+  readonly usesWorkers?: boolean;
+  /** The table need not exist. `source` may have options for it. `context` is given if it is to be written. */
+  table(name: TableName, source?: TableSchema, context?: SinkContext): SinkTable<Schema, File>;
+  /**
+   * The committer applies each table's steps in order, and each once, however often it is asked. `isAskedFor` says whether
+   * the user wants a table read again: a commit to it that can never be made is then given up, with `needsResync`.
+   */
+  openCommitter(
+    context: SinkContext,
+    isAskedFor: ((name: TableName) => Promise<boolean>) | undefined,
+  ): SinkCommitter<Staged<Schema, File>, Receipt<Schema, File>>;
+  /** For a lake that compacts or expires files behind its commits. */
+  upkeep?(context: SinkContext): SinkUpkeep;
+}
+
+/** A lake to copy into. docs/architecture.md says how to add one. */
+export interface TableSink<Schema extends StoredSchema = StoredSchema, File = unknown> extends WritableTables<
+  Schema,
+  File
+> {
+  /** As a pipeline file names it. Checkpoints keep its part under this id. */
+  readonly type: string;
+  /** The folder above all tables. A pipeline keeps small files in its `.tailrace/`. */
+  readonly store: ObjectStore;
+  /** They also serve for a state on S3. */
+  readonly s3?: S3Options;
+  /** The partition columns that its options give, by `database.table`. */
+  readonly partitionKeys?: ReadonlyMap<string, readonly string[]>;
+  listTables(isWanted: (name: TableName) => boolean): Promise<TableName[]>;
+  /** What it would refuse or warn of for these tables. It writes nothing. After a first run, DDL may lie ahead of them. */
+  check(schemas: readonly TableSchema[], policy: SchemaPolicy, isFirstRun: boolean): Promise<Finding[]>;
+}
+
+/** One table of a lake. A method that meets a file which it cannot read throws `DamagedFile`. */
+export interface SinkTable<Schema extends StoredSchema = StoredSchema, File = unknown> {
+  /** The table's folder. A resync keeps its rows there, in `resync/`. */
+  readonly store: ObjectStore;
+  /** Undefined if there is no table. */
+  latestSchema(): Promise<Schema | undefined>;
+  /** Undefined if nothing has been committed. */
+  latestSnapshot(): Promise<TableSnapshot | undefined>;
+  /** The `timeMillis` of its first schema. */
+  createdAt(): Promise<number | undefined>;
+  /** The data files of a snapshot. */
+  filesOf(snapshot: TableSnapshot, schema: Schema): Promise<readonly File[]>;
+  /** Says why a state may not write to the table, if it is not as that state has left it. */
+  findConflict(
+    owner: TableOwner<Schema, File>,
+    schema: Schema | undefined,
+  ): Promise<TailraceError | undefined>;
+
+  /** The columns and key of a schema. */
+  targetOf(schema: Schema): TargetSchema;
+  layoutOf(schema: Schema): TableLayout;
+  /** What the table must become to take the rows of a definition. `evolve` works out the columns. It has no I/O. */
+  plan(
+    existing: Schema | undefined,
+    followed: Followed | undefined,
+    definition: Definition,
+    verdicts: Verdicts,
+  ): TablePlan<Schema>;
+
+  /** Writes files that nothing names yet. The batch has the schema's fields, and at least one row. */
+  writeFiles(batch: ChangeBatch, write: FileWrite<Schema>): Promise<{ data: File; changelog?: File }[]>;
+  /** Its key in `store`. */
+  keyOf(file: File, schema: Schema): string;
+  lastSequenceOf(file: File): number;
+  /** The rows of a snapshot and of some staged files, as they read under `schema`. The snapshot may have those files too. */
+  storedRuns(
+    schema: Schema,
+    snapshot: TableSnapshot | undefined,
+    staged: readonly WriteStep<Schema, File>[],
+  ): Promise<ShardRuns>;
+
+  /** Throws if a table with this schema cannot be written. */
+  requireWritable?(schema: Schema): void;
+  /** Brings up to date what an earlier release has stored, before the table is written. */
+  migrate?(schema: Schema): Promise<void>;
+  /** For a table that other engines may alter: the schema that one of them has built on ours, if there is one. */
+  schemaAfter?(own: Schema): Promise<Schema | undefined>;
+  /** The `source` that a plan would have, without its refusals. By default it is the source's schema itself. */
+  sourceAsStored?(source: TableSchema, schema: Schema): TableSchema;
+  /** Keeps the newest snapshot and all later ones from expiring. Resolves to what ends that. */
+  pinSnapshots?(): Promise<() => Promise<void>>;
+}
+
+/** The lake may keep more in it. */
+export interface TableSnapshot {
+  /** It rises from 1. */
+  readonly id: number;
+}
+
+/** What a state knows of its commits to a table. */
+export interface TableOwner<Schema extends StoredSchema = StoredSchema, File = unknown> {
+  readonly stateId: string;
+  /** Undefined if it has made none. */
+  readonly receipt: TableReceipt<Schema, File> | undefined;
+  /** Later commits, which may have been published in whole or in part. */
+  readonly pending: readonly { readonly token: string; readonly steps: readonly Step<Schema, File>[] }[];
+}
+
+export interface TablePlan<Schema = StoredSchema> extends Evolved {
+  /** The existing schema itself, if that will do. */
+  readonly schema: Schema;
+  /** The source's schema, with any columns in its key that the lake needs there. */
+  readonly source: TableSchema;
+}
+
+export interface FileWrite<Schema> {
+  readonly schema: Schema;
+  /** The sequence number of the first row. Each further row has the next. */
+  readonly firstSequence: number;
+  readonly withChangelog: boolean;
+  /** Names a new file, which is deleted again if no checkpoint gets it. */
+  readonly newKey: (folder: string, kind: string, extension: string) => string;
+}
+
+export interface SinkUpkeep {
+  /** The writer has found this table to be its own. */
+  open(name: TableName, writer: WriterView, source: TableSchema | undefined): void;
+  /** See `SinkWriter`. */
+  catchUp(): Promise<void> | undefined;
+  stop(): Promise<void>;
+}
+
+/** What upkeep has to ask of a table's writer. */
+export interface WriterView {
+  /** Whether the writer has a use for a file that no snapshot names. */
+  needs(key: string): boolean;
+  /** Whether a resync is under way, which replaces damaged files. */
+  isResyncing(): boolean;
+}

@@ -1,0 +1,27 @@
+import type { Evolved } from './evolution.ts';
+import type { Definition } from '../contracts/table-event.ts';
+import { indexOfName, type TargetSchema } from '../../table/target-schema.ts';
+
+/** What a table is tagged before. The tag before `mirror` never expires. */
+export type TagCause = 'alter' | 'truncate' | 'drop' | 'resync' | 'repair' | 'mirror';
+
+/** Undefined if the definition destroys nothing, or only what the user has changed a rule to be rid of. */
+export function tagCauseOf(
+  definition: Definition,
+  before: TargetSchema,
+  { target, rebuilt }: Evolved,
+): TagCause | undefined {
+  const { table, statement, copy, widenedBy } = definition;
+  if (copy?.startsMirroring) return 'mirror';
+  if (copy?.takesOver || copy?.hasUnloggedDdl) return 'resync';
+  // The copy for a widened column cannot bring the values of rows that were deleted softly.
+  if (statement === undefined && !(widenedBy && copy && table.traits?.keepsRows)) return undefined;
+  const losesField = before.columns.some(({ id }) => !target.columns.some((field) => field.id === id));
+  return rebuilt || losesField || (copy && !onlyFillsNewColumns(definition)) ? 'alter' : undefined;
+}
+
+function onlyFillsNewColumns({ table, formerNames, copy }: Definition): boolean {
+  const isNew = (name: string): boolean =>
+    formerNames !== undefined && formerNames[indexOfName(table.columns, name)] === undefined;
+  return copy?.changedColumns?.every(isNew) ?? false;
+}

@@ -1,0 +1,289 @@
+import { sumOf } from '../../base/collections.ts';
+import { messageOf, TailraceError } from '../../base/errors.ts';
+import { formatCount, formatDuration } from '../../base/format.ts';
+import { backoffMs, pause } from '../../base/waiting.ts';
+import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../../runtime/contracts/source.ts';
+import { ChangeBatch } from '../../table/change-batch.ts';
+import { displayName, tableId, type TableName, type TableSchema } from '../../table/schema.ts';
+import type {
+  ChangeLog,
+  ChangeSource,
+  LogBatch,
+  LogContext,
+  LogPosition,
+} from '../contracts/change-source.ts';
+import { reasonText } from '../contracts/copy-reason.ts';
+import {
+  catchesUp,
+  type ChangeEvent,
+  countRows,
+  type Derivation,
+  type TableEvent,
+} from '../contracts/table-event.ts';
+import { type OpenedLog, openLog, type ReadOptions } from './open-log.ts';
+import { POSITION_VERSION, type ReaderPosition, upgradePosition } from './position.ts';
+import { type Progress, reportProgress } from './progress-log.ts';
+import { ResyncRequests } from './resync-requests.ts';
+import { Snapshot } from './snapshot.ts';
+import { TableProgress, type TableStatus } from './table-progress.ts';
+import { Throttle } from './throttle.ts';
+
+/** `check` reads one small chunk, at once. */
+const TRIAL_CHUNK_ROWS = 100;
+
+/** The rows of a source's tables and then their changes and schema changes, each exactly once, and in order within a table. */
+export class ChangeReader<Position extends LogPosition = LogPosition> {
+  readonly log: ChangeLog<Position>;
+  /** The tables that were defined at the start. */
+  readonly tables: readonly TableSchema[];
+  /** The other tables that were selected then. A coming event defines or ends each, unless it cannot be copied. */
+  readonly undefinedTables: readonly TableName[];
+  /** Those whose copy was under way then. */
+  readonly copying: readonly TableName[];
+  readonly tableWatch: TableProgress = new TableProgress(this);
+  /** For a reader with rules, which takes them after each read. */
+  readonly derivations: Derivation[] = [];
+  /** Undefined if the source has only a log. */
+  readonly #snapshot: Snapshot | undefined;
+  readonly #requests: ResyncRequests;
+  /** The server's rough count of rows, by `tableId`, for the copies that were due at the start. */
+  readonly #estimates = new Map<string, number>();
+  /** Empty batches that name the tables to the sink. */
+  #announcements: ChangeEvent[];
+  /** The beginnings of copies that the reader has decided on. They go before the next changes. */
+  #begun: TableEvent[] = [];
+  /** It waits here if the server is lost before it has placed the keys. */
+  #unplaced: LogBatch<Position> | undefined;
+  #isMidTransaction = false;
+  /** Tables copied since the last time that nothing was left to copy. */
+  #copiedTables = 0;
+  #emittedRows = 0;
+  /** The position of the last batch, if that said `caughtUp`. */
+  #caughtUpAt: ReaderPosition<Position> | undefined;
+  /** Failures in a row. */
+  #failures = 0;
+  /** When the first of them happened. */
+  #lostAt: number | undefined;
+  #stopReporting: (() => void) | undefined;
+
+  private constructor(
+    private readonly source: ChangeSource<Position>,
+    private readonly options: ReadOptions,
+    private readonly context: LogContext,
+    { log, tables, undefinedTables, snapshot, served }: OpenedLog<Position>,
+  ) {
+    const { chunks } = log;
+    this.log = log;
+    this.tables = tables;
+    this.undefinedTables = undefinedTables;
+    if (chunks) {
+      const isTrial = options.purpose === 'check';
+      const throttle = new Throttle(isTrial ? undefined : chunks.maxRowsPerSecond, () => log.wake());
+      const chunkRows = Math.min(isTrial ? TRIAL_CHUNK_ROWS : chunks.chunkRows, throttle.maxChunkRows);
+      this.#snapshot = new Snapshot(
+        chunks,
+        (name) => this.#idOf(name),
+        { chunkRows, throttle },
+        snapshot,
+        tables,
+      );
+    } else if (snapshot)
+      throw new TailraceError(
+        'state',
+        'this state is in the middle of a snapshot. Finish it against the server first.',
+      );
+    this.copying = this.copies.map(({ database, table }) => ({ database, table }));
+    this.#requests = new ResyncRequests(served, options.startOver?.id);
+    // A copy of every table announces them by itself, and the sink may take them in no other way.
+    this.#announcements = options.copyAll ? [] : tables.map((table) => new ChangeBatch(table));
+    const copy = options.purpose === 'verify' ? {} : options.copyAll;
+    if (copy) this.#begun = this.#follow(tables.map((table) => ({ kind: 'define', table, copy })));
+  }
+
+  static async open<Position extends LogPosition>(
+    source: ChangeSource<Position>,
+    options: ReadOptions,
+    context: LogContext & Pick<SourceContext<ReaderPosition<Position>>, 'positions'>,
+  ): Promise<ChangeReader<Position>> {
+    const saved = context.positions.get(MAIN_SPLIT);
+    const opened = await openLog(source, options, saved && upgradePosition(saved), context);
+    try {
+      const reader = new ChangeReader(source, options, context, opened);
+      await reader.#start();
+      return reader;
+    } catch (error) {
+      await opened.log.close();
+      throw error;
+    }
+  }
+
+  get copies(): TableStatus['copies'] {
+    return (this.#snapshot?.saved.remaining ?? []).map(({ database, table, rows = 0 }) => ({
+      database,
+      table,
+      rows,
+      estimatedRows: this.#estimates.get(tableId({ database, table })),
+    }));
+  }
+
+  get unreadSince(): number | undefined {
+    return this.log.readingAt ?? this.#lostAt;
+  }
+
+  /** Has a copy of these tables begin in a coming read, in place of those that were asked for before. Call it between reads. */
+  copyAgain(tables: readonly TableName[]): void {
+    this.#requests.due = tables;
+    if (this.#snapshot || tables.length === 0) return;
+    throw new TailraceError(
+      'unsupported',
+      `${tables.map(displayName).join(', ')} would have to be read again for a route or transform, and an archive has ` +
+        'no server. Read from the server, or go past a TRUNCATE or DROP with schema.change.behavior: lenient. If you have changed a rule, undo that, or begin with a new state and warehouse.',
+    );
+  }
+
+  async read(): Promise<SourceBatch<ChangeEvent, ReaderPosition<Position>>> {
+    const batch = await this.#readWithRetries();
+    const records = [...this.#announcements, ...batch.records];
+    this.#announcements = [];
+    this.#emittedRows += countRows(records);
+    this.tableWatch.read(records);
+    if (this.context.untilCaughtUp && this.#caughtUpAt) this.#stopReporting?.();
+    return { ...batch, records };
+  }
+
+  close(): Promise<void> {
+    this.#stopReporting?.();
+    this.#snapshot?.disconnect();
+    return this.log.close();
+  }
+
+  async #start(): Promise<void> {
+    const { log, signal } = this.context;
+    const paused = new Set(
+      this.log.waiting.flatMap(({ name, isPaused }) => (isPaused ? [tableId(name)] : [])),
+    );
+    const copies = [...this.copies, ...this.undefinedTables.filter((name) => !paused.has(tableId(name)))];
+    const estimates = copies.length > 0 ? await this.log.chunks?.estimateRows?.(copies) : undefined;
+    estimates?.forEach((rows, index) => this.#estimates.set(tableId(copies[index]!), rows));
+    const about = estimates ? ` with about ${formatCount(sumOf(estimates, Number), 'row')}` : '';
+    const done = this.#snapshot?.rows ? `, of which ${this.#snapshot.rows} are done` : '';
+    if (copies.length > 0) this.#inform(`Copying ${formatCount(copies.length, 'table')}${about}${done}.`);
+    else if (this.#snapshot) this.#inform(`Following the ${this.source.logName}.`);
+    await this.options.watchRequests?.(
+      (open) => void (this.#requests.update(open) && this.log.wake()),
+      signal,
+    );
+    const logName = this.options.purpose === 'verify' ? undefined : this.source.logName;
+    this.#stopReporting = reportProgress(log, () => this.#progress, logName);
+  }
+
+  get #progress(): Progress {
+    const current = this.#snapshot?.current;
+    const snapshot = current && {
+      work: `${this.options.purpose === 'verify' ? 'Reading' : 'Copying'} ${displayName(current)}`,
+      rows: this.#snapshot!.rows,
+      estimatedRows: sumOf([...this.#estimates.values()], Number),
+    };
+    return { emitted: this.#emittedRows, snapshot, readingAtMs: this.log.readingAt };
+  }
+
+  async #readWithRetries(): Promise<SourceBatch<ChangeEvent, ReaderPosition<Position>>> {
+    const { signal, log } = this.context;
+    for (;;) {
+      if (this.#failures > 0) await pause(backoffMs(this.#failures), signal);
+      try {
+        const batch = await this.#step();
+        [this.#failures, this.#lostAt] = [0, undefined];
+        this.#caughtUpAt = 'position' in batch && batch.caughtUp ? batch.position : undefined;
+        return batch;
+      } catch (error) {
+        this.#lostAt ??= Date.now();
+        if (signal.aborted || !(await this.log.recover?.(error, ++this.#failures))) throw error;
+        this.#snapshot?.disconnect();
+        log.warn(`${messageOf(error)} Reconnecting in ${formatDuration(backoffMs(this.#failures))}.`);
+      }
+      // An outage must not pass for a quiet input, during which event time may move on with the clock.
+      const position = this.#caughtUpAt;
+      this.#caughtUpAt = undefined;
+      if (position) return { records: [], position, caughtUp: false };
+    }
+  }
+
+  async #step(): Promise<SourceBatch<ChangeEvent, ReaderPosition<Position>>> {
+    const snapshot = this.#snapshot;
+    const wasCopying = this.#isCopying;
+    const batch = (this.#unplaced ??= await this.#readLog());
+    const changes = (await snapshot?.admit(batch.changes)) ?? batch.changes;
+    const holdWatermark = wasCopying || this.#undescribed.length > 0;
+    const records: ChangeEvent[] = [...this.#begun, ...changes, ...this.#follow(batch.events, batch.touched)];
+    [this.#begun, this.#unplaced, this.#isMidTransaction] = [[], undefined, !batch.position];
+    this.derivations.push(...(batch.derivations ?? []));
+    if (!batch.position) return { records, holdWatermark, midTransaction: true };
+    if (snapshot?.isReady) records.push(...this.#releaseChunk(snapshot));
+    const position = Object.freeze({
+      version: POSITION_VERSION,
+      log: batch.position,
+      snapshot: this.#isCopying ? snapshot?.saved : undefined,
+      served: this.#requests.served,
+    });
+    return { records, holdWatermark, position, caughtUp: batch.caughtUp && !this.#isCopying };
+  }
+
+  async #readLog(): Promise<LogBatch<Position>> {
+    if (this.#isMidTransaction) return this.log.read(true);
+    if (this.#begun.length === 0 && !this.log.chunks?.isBusy) this.#beginRequested();
+    if (this.#begun.length === 0) await this.#snapshot?.fetch();
+    return this.log.read(this.#begun.length === 0 && !this.#snapshot?.isReady);
+  }
+
+  /** A table that is not defined now is gone, or will be copied anyway. */
+  #beginRequested(): void {
+    const requested = this.#requests.take();
+    if (requested.length === 0) return;
+    const tables = new Map(this.log.tables.map((table) => [this.#idOf(table), table]));
+    this.#begun = this.#follow(
+      requested.flatMap(({ name, copy }) => {
+        const table = tables.get(this.#idOf(name));
+        return table ? [{ kind: 'define', table, copy }] : [];
+      }),
+    );
+  }
+
+  #follow(events: readonly TableEvent[], touched?: readonly TableName[]): TableEvent[] {
+    const followed = this.#snapshot?.follow(events, touched) ?? [...events];
+    for (const event of followed) {
+      if (event.kind === 'define' && event.copy?.reason && !catchesUp(event.copy))
+        this.#inform(`Reading all of ${displayName(event.table)}, because ${reasonText(event.copy.reason)}`);
+    }
+    return followed;
+  }
+
+  #releaseChunk(snapshot: Snapshot): ChangeEvent[] {
+    const events = snapshot.release();
+    if (events.length > 1) this.#copiedTables++;
+    if (this.#isCopying) return events;
+    const [rows, tables] = [formatCount(snapshot.rows, 'row'), formatCount(this.#copiedTables, 'table')];
+    this.#inform(`Read ${rows} of ${tables}. Following the ${this.source.logName}.`);
+    snapshot.disconnect();
+    snapshot.rows = this.#copiedTables = 0;
+    this.#estimates.clear();
+    return events;
+  }
+
+  get #undescribed(): TableName[] {
+    return this.log.waiting.flatMap(({ name, isPaused }) => (isPaused ? [] : [name]));
+  }
+
+  get #isCopying(): boolean {
+    return this.#snapshot?.current !== undefined || this.#undescribed.length > 0;
+  }
+
+  #idOf(name: TableName): string {
+    return this.log.idOf?.(name) ?? tableId(name);
+  }
+
+  /** `verify` copies nothing, and has its own report. */
+  #inform(message: string): void {
+    if (this.options.purpose !== 'verify') this.context.log.info(message);
+  }
+}

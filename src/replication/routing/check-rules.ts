@@ -1,0 +1,132 @@
+import { messageOf, TailraceError } from '../../base/errors.ts';
+import { formatCount } from '../../base/format.ts';
+import { namesIn } from '../../table/expression/parsing/parse.ts';
+import { displayName, tableId, type TableName, type TableSchema } from '../../table/schema.ts';
+import { keyNames } from '../../table/target-schema.ts';
+import type { Finding } from '../contracts/findings.ts';
+import { InheritedRules } from './inherited-rules.ts';
+import { targetsOf } from './route.ts';
+import type { SavedRouting } from './router.ts';
+import { type Rules, transformRuleFor } from './rules.ts';
+import { fitTransform, type Transform, whereIn } from './transform.ts';
+import { widestSchema } from './widest.ts';
+
+/** A table of the sink, and the tables that it is filled from. */
+export interface PlannedTarget {
+  readonly schema: TableSchema;
+  readonly sources: readonly TableName[];
+}
+
+/**
+ * What the rules make of the tables as they are now. A pipeline that has run may be behind DDL, so what it has
+ * accepted before is only warned of.
+ */
+export function checkRules(
+  rules: Rules,
+  tables: readonly TableSchema[],
+  saved: SavedRouting | undefined,
+): { findings: Finding[]; targets: PlannedTarget[] } {
+  const findings = new Map<string, Finding>();
+  const note = (isError: boolean, message: string, about?: Pick<Finding, 'kind' | 'subject'>): void =>
+    void findings.set(message, { severity: isError ? 'error' : 'warning', message, ...about });
+  const attempt = <T>(isStrict: boolean, work: () => T): T | undefined => {
+    try {
+      return work();
+    } catch (error) {
+      if (!(error instanceof TailraceError)) throw error;
+      return void note(isStrict, messageOf(error));
+    }
+  };
+
+  const inherited = new InheritedRules(rules, saved?.inherited);
+  const groups = new Map<string, { name: TableName; members: TableSchema[] }>();
+  for (const table of tables) {
+    const rule = inherited.ruleFor(table);
+    const known = saved?.sources.get(tableId(table));
+    // A rule that is inherited was written for another table, whose columns this one may have lost.
+    const isNew = known?.rule !== rule?.digest && rule === transformRuleFor(rules, table);
+    const transform =
+      rule &&
+      attempt(isNew, () =>
+        fitTransform(
+          rule,
+          table,
+          rules,
+          known ?? inherited.historyOf(table) ?? { aliases: new Map() },
+          () => undefined,
+        ),
+      );
+    if (rule && !transform) continue;
+    for (const gap of transform?.gaps ?? []) note(isNew, gap);
+    for (const message of transform?.departures ?? []) note(false, message);
+    const ofKey = transform && keyWarning(transform);
+    if (ofKey) note(false, ofKey.message, { kind: ofKey.kind, subject: displayName(table) });
+    for (const name of targetsOf(table, rules.routes, rules.routeMode)) {
+      if (!groups.has(tableId(name))) groups.set(tableId(name), { name, members: [] });
+      groups.get(tableId(name))!.members.push(transform?.schema ?? table);
+    }
+  }
+
+  const targets = [...groups].flatMap(([id, { name, members }]) => {
+    const isNew = !saved?.targets.has(id);
+    const schema =
+      members.length === 1 ? { ...members[0]!, ...name } : attempt(isNew, () => widestSchema(name, members));
+    if (schema && members.length > 1 && !tellsApart(rules, members))
+      note(false, sharedKeyWarning(schema, members), { kind: 'merged-key', subject: displayName(name) });
+    return schema ? [{ schema, sources: members }] : [];
+  });
+  for (const where of tables.length > 0 ? unusedRules(rules, tables, inherited) : [])
+    note(false, `${where}: this rule applies to no selected table. Check its source-table.`);
+  return { findings: [...findings.values()], targets };
+}
+
+function keyWarning({
+  rule,
+  source,
+  schema,
+  outputs,
+}: Transform): Pick<Finding, 'kind' | 'message'> | undefined {
+  const key = schema.primaryKey.map((place) => outputs[place]!);
+  const where = whereIn(rule, source, 'the key');
+  const placing = [...keyNames(schema), ...(schema.traits!.partitionKeys ?? [])];
+  const volatile = placing.find((name) => schema.traits!.volatile!.includes(name));
+  if (volatile)
+    return {
+      kind: 'volatile-key',
+      message: `${where} has ${volatile}, which differs from one change of a row to the next. Updates and deletions will not find their rows, and verify cannot compare the table.`,
+    };
+  const lost = source.primaryKey.filter((index) => !key.some(({ inputs }) => inputs.includes(index)));
+  const names = lost.map((index) => source.columns[index]!.name).join(', ');
+  return names
+    ? {
+        kind: 'partial-key',
+        message: `${where} lacks ${names}. Rows with the same (${keyNames(schema).join(', ')}) become one.`,
+      }
+    : undefined;
+}
+
+/** Whether each table's key has a column that is made of nothing but its name, or is a constant. */
+function tellsApart(rules: Rules, members: readonly TableSchema[]): boolean {
+  return members.every((member) =>
+    transformRuleFor(rules, member)?.projection.some(
+      (item) =>
+        item.kind === 'column' &&
+        keyNames(member).includes(item.name) &&
+        namesIn(item.expression).every((name) => name.startsWith('__')),
+    ),
+  );
+}
+
+function sharedKeyWarning(schema: TableSchema, members: readonly TableName[]): string {
+  return (
+    `${formatCount(members.length, 'table')} are merged into ${displayName(schema)}, so (${keyNames(schema).join(', ')}) must be unique ` +
+    'across them. If it is not, put __schema_name__ and __table_name__ into the projection and the primary-keys of a transform.'
+  );
+}
+
+function unusedRules(rules: Rules, tables: readonly TableName[], inherited: InheritedRules): string[] {
+  const ancestors = tables.flatMap((table) => inherited.ancestorsOf(table));
+  const used = new Set([...tables, ...ancestors].map((table) => transformRuleFor(rules, table)));
+  const routes = rules.routes.filter((route) => !tables.some((table) => route.targetOf(table)));
+  return [...rules.transforms.filter((rule) => !used.has(rule)), ...routes].map(({ where }) => where);
+}

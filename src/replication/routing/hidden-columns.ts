@@ -1,0 +1,46 @@
+import type { Definition } from '../contracts/table-event.ts';
+import type { TransformRule } from './rules.ts';
+import type { Aliases } from './transform.ts';
+
+/** What a transform remembers of its table's columns, so that DDL cannot get a masked one past `*`. */
+export interface ColumnHistory {
+  readonly aliases: Aliases;
+  /** Their names at the last definition. Absent before version 2. */
+  readonly columns?: readonly string[];
+  /** Those that `*` leaves out, because they may have the values of a column that the projection replaces. */
+  readonly hidden?: readonly string[];
+}
+
+export const isAmong = (names: readonly string[], name: string | undefined): boolean =>
+  names.some((it) => it.toLowerCase() === name?.toLowerCase());
+
+/** The columns whose values the projection replaces, by their names in the table. */
+function maskedColumns({ projection }: TransformRule, { aliases, columns = [] }: ColumnHistory): string[] {
+  const replaced = projection.flatMap((item) =>
+    item.kind === 'column' ? [aliases.get(item.name) ?? item.name] : [],
+  );
+  return columns.filter((name) => isAmong(replaced, name));
+}
+
+/** The columns whose values must not pass `*`. */
+export function secretColumns(rule: TransformRule | undefined, history: ColumnHistory | undefined): string[] {
+  return rule && history ? [...maskedColumns(rule, history), ...(history.hidden ?? [])] : [];
+}
+
+/** The columns that `*` must leave out after a definition. `aliases` are the new ones. */
+export function hiddenAfter(
+  rule: TransformRule,
+  before: ColumnHistory,
+  { table, formerNames }: Definition,
+  aliases: Aliases,
+): string[] {
+  const columns = table.columns.map(({ name }) => name);
+  const secret = secretColumns(rule, before);
+  // A table that is swapped in does not say which of its columns were renamed.
+  const mayBeRenamed = !formerNames && secret.some((name) => !isAmong(columns, name));
+  const masked = maskedColumns(rule, { aliases, columns });
+  return columns.filter((name, index) => {
+    const isSecret = isAmong(secret, formerNames ? formerNames[index] : name);
+    return (isSecret || (mayBeRenamed && !isAmong(before.columns ?? [], name))) && !masked.includes(name);
+  });
+}

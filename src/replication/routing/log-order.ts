@@ -1,0 +1,43 @@
+import { ChangeBatch } from '../../table/change-batch.ts';
+
+/**
+ * A source gathers its rows by table. This puts batches of one schema back into the order of the log, which matters
+ * where a key moves from one to another. Copied rows are as of their place in the stream, and stay there.
+ */
+export function inLogOrder(batches: readonly ChangeBatch[]): ChangeBatch[] {
+  const result: ChangeBatch[] = [];
+  let logged: ChangeBatch[] = [];
+  for (const batch of [...batches, undefined]) {
+    if (batch && batch.origins.length > 0) {
+      logged.push(batch);
+      continue;
+    }
+    if (batch?.length === 0) {
+      result.push(batch);
+      continue;
+    }
+    for (const it of logged.length > 1 ? interleaved(logged) : logged) result.push(it);
+    if (batch) result.push(batch);
+    logged = [];
+  }
+  return result;
+}
+
+function interleaved(batches: readonly ChangeBatch[]): ChangeBatch[] {
+  const stretches: { batch: ChangeBatch; start: number; end: number; sequence: number }[] = [];
+  for (const batch of batches) {
+    const { origins } = batch;
+    for (let start = 0, end = 1; end <= batch.length; end++) {
+      if (origins[end] === origins[start]) continue;
+      stretches.push({ batch, start, end, sequence: origins[start]!.sequence });
+      start = end;
+    }
+  }
+  const result: ChangeBatch[] = [];
+  for (const { batch, start, end } of stretches.sort((a, b) => a.sequence - b.sequence)) {
+    if (result.at(-1)?.role !== batch.role)
+      result.push(Object.assign(new ChangeBatch(batch.schema), { role: batch.role }));
+    for (let row = start; row < end; row++) result.at(-1)!.appendRow(batch, row);
+  }
+  return result;
+}

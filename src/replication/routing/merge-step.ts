@@ -1,0 +1,288 @@
+import { isDeepStrictEqual } from 'node:util';
+import { formatCount } from '../../base/format.ts';
+import type { Logger } from '../../base/log.ts';
+import type { SchemaPolicy } from '../evolution/schema-policy.ts';
+import { type Column, displayName, tableId, type TableName, type TableSchema } from '../../table/schema.ts';
+import {
+  catchesUp,
+  type CopyCause,
+  type Definition,
+  type Notice,
+  type TableEvent,
+} from '../contracts/table-event.ts';
+import { indexOfName, keyNames } from '../../table/target-schema.ts';
+import { holds, isText, sameType, widensInPlace } from '../../table/types.ts';
+import type { Redefinition } from './source-table.ts';
+
+import { widestSchema } from './widest.ts';
+import { reasonText, type CopyReason } from '../contracts/copy-reason.js';
+import type { Names } from '../contracts/names.ts';
+
+/**
+ * - `due`: the sink expects a copy of it, which the source has to be asked for.
+ * - `paused`: the source leaves it out until it can be copied.
+ */
+export type Standing = 'current' | 'copying' | 'due' | 'paused';
+
+/** What has happened to a source table. With `leave`, it is no longer selected, or no longer routed here. */
+export type News = Redefinition | Notice | { readonly kind: 'leave'; readonly table: TableName };
+
+/** One of the source tables of a target. */
+export interface Member {
+  /** After its transform. */
+  schema: TableSchema | undefined;
+  standing: Standing;
+}
+
+/** What a target knows of its rows. A step changes it. */
+export interface Merge {
+  /** By `tableId`. */
+  readonly members: Map<string, Member>;
+  /** As the sink knows it. */
+  schema: TableSchema | undefined;
+  /** Tables that are no longer routed to it, and whose rows stay. */
+  strangers: readonly string[];
+  /** Columns and types that only the rows of departed tables need. */
+  remnants: readonly Column[];
+}
+
+export interface MergeSettings {
+  /** An archive cannot be read again. */
+  readonly canCopy: boolean;
+  readonly policy: SchemaPolicy;
+  /** The sink's own choice of partition columns, by `database.table`. */
+  readonly partitionKeys: ReadonlyMap<string, readonly string[]>;
+  readonly names: Names;
+  readonly log: Logger;
+}
+
+/**
+ * Turns what has happened to some merged tables into what happens to their target.
+ *
+ * A stored row does not say which table it came from. So whenever rows may have gone, all the tables are read again
+ * and the sink removes what none of them has. Where only values have changed, that one table is read.
+ */
+export class MergeStep {
+  /** Those whose copy begins now, or that have no rows. */
+  readonly #fresh = new Set<Member>();
+  /** Those that are redefined without a copy, with their schemas until now. */
+  readonly #altered: { member: Member; before: TableSchema; event: Redefinition }[] = [];
+  #cause: CopyCause | undefined;
+  #isWhole = false;
+  #statement: string | undefined;
+  /** That of a table that joins. Every behaviour lets new tables in, so it is quoted only if columns change. */
+  #arrival: string | undefined;
+  /** A table has gone, and its rows stay. */
+  #hasDeparture = false;
+  #widenedBy: Definition['widenedBy'];
+  /** Columns that a table has dropped or renamed. */
+  readonly #dropped: string[] = [];
+
+  constructor(
+    private readonly name: TableName,
+    private readonly merge: Merge,
+    private readonly settings: MergeSettings,
+  ) {}
+
+  run(news: readonly News[]): TableEvent[] {
+    const { name, merge } = this;
+    const [before, wasCopying] = [merge.schema, this.#isCopying];
+    for (const item of news) this.#take(item);
+    if (merge.members.size + merge.strangers.length === 0) {
+      if (this.settings.policy.withholder('drop.table')) merge.remnants = before?.columns ?? [];
+      else [merge.schema, merge.remnants] = [undefined, []];
+      return [{ kind: 'drop', table: name, statement: this.#statement }];
+    }
+    if (news.some(({ kind }) => kind !== 'copied')) merge.schema = this.#schemaAfter(before);
+    const { schema } = merge;
+    if (!schema) return [];
+    if (!isDeepStrictEqual(schema.columns, before?.columns)) this.#statement ??= this.#arrival;
+    if (before) this.#compare(before, schema, wasCopying);
+
+    const copy = this.#beginCopy(wasCopying);
+    const events: TableEvent[] = [];
+    if (copy || schema !== before)
+      events.push({
+        kind: 'define',
+        table: schema,
+        statement: this.#statement,
+        copy,
+        widenedBy: this.#widenedBy,
+      });
+    if ((copy || wasCopying) && !this.#isCopying) events.push({ kind: 'copied', table: name });
+    return events;
+  }
+
+  get #isCopying(): boolean {
+    return [...this.merge.members.values()].some(({ standing }) => standing !== 'current');
+  }
+
+  #take(news: News): void {
+    const id = tableId(news.table);
+    const member = this.merge.members.get(id);
+    if (news.kind === 'define') return this.#define(id, member, news);
+    const { table } = news;
+    if (news.kind === 'leave' || news.kind === 'missing') {
+      this.merge.members.delete(id);
+      this.merge.strangers = [...this.merge.strangers, id];
+      const { names, log } = this.settings;
+      if (news.kind === 'missing')
+        log.warn(
+          `${names.source} has no table ${displayName(table)}, and its ${names.log} has no statement that dropped it. Its rows stay in ${displayName(this.name)}.`,
+        );
+      return this.#lose({ reason: { kind: 'merged-table-left', table }, lostBy: 'selection' }, true);
+    }
+    const { policy } = this.settings;
+    this.#statement ??= news.statement;
+    const { statement } = news;
+    const reason: CopyReason =
+      statement === undefined ? { kind: 'merged-table-paused', table } : { kind: 'statement', statement };
+    if (news.kind === 'drop') {
+      this.merge.members.delete(id);
+      this.#lose({ reason, lostBy: 'drop' }, !!policy.withholder('drop.table'));
+    } else if (!member) return;
+    else if (news.kind === 'pause') {
+      member.standing = 'paused';
+      this.#cause ??= { reason };
+    } else if (news.kind === 'truncate') {
+      member.standing = 'current';
+      this.#fresh.add(member);
+      this.#lose({ reason }, !!policy.withholder('truncate.table'));
+    } else if (member.standing !== 'due') member.standing = 'current';
+  }
+
+  /** Rows that stay are read for nothing but to mark them, which only `verify` and later copies need. */
+  #lose(cause: CopyCause & { reason: CopyReason }, staysWhole: boolean): void {
+    const { canCopy, log, names } = this.settings;
+    this.#hasDeparture ||=
+      cause.lostBy !== undefined && (staysWhole || this.merge.schema?.traits?.keepsRows === true);
+    if (canCopy || !staysWhole) this.#readAll({ ...cause, lostRows: true });
+    else
+      log.warn(
+        `${displayName(this.name)} keeps rows that ${names.source} has lost because ${reasonText(cause.reason)}`,
+      );
+  }
+
+  #define(id: string, known: Member | undefined, event: Redefinition): void {
+    const { table, copy, statement, isDue } = event;
+    const member = known ?? { schema: undefined, standing: 'current' };
+    const { schema: before, standing } = member;
+    this.merge.members.set(id, member);
+    member.schema = table;
+    this.#widenedBy ??= event.widenedBy;
+    if (known) this.#statement ??= statement;
+    else this.#arrival ??= statement;
+    for (const { name } of before?.columns ?? [])
+      if (indexOfName(table.columns, name) < 0) this.#dropped.push(name);
+    this.#welcome(id, catchesUp(copy));
+    if (!copy) return void (before && this.#altered.push({ member, before, event }));
+    member.standing = isDue ? 'due' : 'copying';
+    if (!isDue) this.#fresh.add(member);
+    const { changedColumns, ...cause } = copy;
+    if (standing === 'due' && statement === undefined && changedColumns?.length === 0) return;
+    const placing = [
+      ...keyNames(table),
+      ...(table.traits?.partitionKeys ?? []),
+      ...(this.settings.partitionKeys.get(displayName(this.name)) ?? []),
+    ].map((name) => ({ name }));
+    const keepsKeys = !known || changedColumns?.every((name) => indexOfName(placing, name) < 0);
+    if (keepsKeys && !catchesUp(copy)) this.#cause ??= cause;
+    else this.#readAll(cause);
+  }
+
+  /** Once every stranger is back, or the user has asked for a mirror, no row stays for their sake. */
+  #welcome(id: string, isMirrored: boolean): void {
+    const { merge, settings } = this;
+    const isBack = merge.strangers.includes(id);
+    merge.strangers = merge.strangers.filter((stranger) => stranger !== id);
+    if (!isMirrored && !(isBack && merge.strangers.length === 0 && settings.canCopy)) return;
+    if (settings.policy.withholder('drop.table') ?? settings.policy.withholder('truncate.table')) return;
+    [merge.strangers, merge.remnants] = [[], []];
+    this.#readAll({ reason: { kind: 'merged-table-back' }, releasesKept: true });
+  }
+
+  #readAll(cause: CopyCause): void {
+    const earlier = this.#isWhole ? this.#cause : undefined;
+    this.#cause = { ...earlier, ...cause, lostRows: earlier?.lostRows || cause.lostRows };
+    this.#isWhole = true;
+  }
+
+  /** The same object if nothing has changed. */
+  #schemaAfter(before: TableSchema | undefined): TableSchema | undefined {
+    const known = [...this.merge.members.values()].flatMap(({ schema, standing }) =>
+      schema && standing !== 'paused' ? [schema] : [],
+    );
+    const { merge } = this;
+    if (this.#hasDeparture && before) {
+      const columns = known.length > 0 ? widestSchema(this.name, known).columns : [];
+      merge.remnants = before.columns.filter(({ name, type }) => {
+        const needed = columns[indexOfName(columns, name)];
+        return !needed || !holds(needed.type, type);
+      });
+    }
+    if (known.length === 0) return before;
+    // A paused table may need any of them.
+    const others = known.length < merge.members.size ? (before?.columns ?? []) : merge.remnants;
+    const widest = widestSchema(this.name, known, before, others);
+    const leftOver = [...new Set([...(before?.traits?.leftOver ?? []), ...this.#dropped])].filter(
+      (name) =>
+        indexOfName(widest.columns, name) >= 0 && known.some(({ columns }) => indexOfName(columns, name) < 0),
+    );
+    const schema = { ...widest, traits: { ...widest.traits, leftOver } };
+    return isDeepStrictEqual(schema, before) ? before : schema;
+  }
+
+  /** Finds the stored rows that will not do under the new schema. */
+  #compare(before: TableSchema, after: TableSchema, wasCopying: boolean): void {
+    const statement = this.#statement;
+    const keyOf = ({ primaryKey, columns }: TableSchema): unknown =>
+      primaryKey.map((index) => columns[index]!).map(({ name, type }) => [name.toLowerCase(), type]);
+    const fits = this.settings.canCopy ? widensInPlace : holds;
+    // The sink converts what it has of a widened column, but not the rows of a copy that is under way.
+    const isConverted = this.#widenedBy && !wasCopying && !this.#cause;
+    const retyped = after.columns.find(
+      ({ name, type, isWidened }) =>
+        !(isWidened && isConverted) &&
+        !fits(type, before.columns[indexOfName(before.columns, name)]?.type ?? type),
+    );
+    if (retyped || !isDeepStrictEqual(keyOf(before), keyOf(after)))
+      this.#readAll({
+        reason: { kind: 'merged-type', column: retyped?.name, statement },
+        ...this.#cause,
+      });
+    for (const { member, before: old, event } of this.#altered) {
+      if (event.widenedBy || !this.#needsRefill(old, event, after)) continue;
+      member.standing = 'due';
+      this.#cause ??= { reason: { kind: 'merged-columns', statement } };
+    }
+  }
+
+  /** The target cannot rename or drop a column for one table, so that table's values are moved or cleared instead. */
+  #needsRefill(before: TableSchema, { table, formerNames }: Redefinition, merged: TableSchema): boolean {
+    const { policy } = this.settings;
+    return before.columns.some(({ name, type }) => {
+      const now = table.columns[formerNames ? formerNames.indexOf(name) : indexOfName(table.columns, name)];
+      const stored = merged.columns[indexOfName(merged.columns, name)];
+      // As text, a number or a time shows how many digits its column has.
+      if (now?.name.toLowerCase() === name.toLowerCase())
+        return isText(stored!.type) && !isText(type) && !sameType(type, now.type);
+      return (now && !policy.withholder('add.column')) || (stored && !policy.withholder('drop.column'));
+    });
+  }
+
+  #beginCopy(wasCopying: boolean): CopyCause | undefined {
+    const cause = this.#cause;
+    if (!cause) return undefined;
+    const others = [...this.merge.members.values()].filter((member) => !this.#fresh.has(member));
+    if (!this.#isWhole && others.length > 0)
+      return wasCopying || this.#isCopying ? { ...cause, isPartial: true } : undefined;
+    const due = others.filter(({ standing }) => standing !== 'paused');
+    for (const member of due) member.standing = 'due';
+    const tables = formatCount(this.merge.members.size, 'table');
+    if (due.length > 0)
+      this.settings.log.info(
+        `Filling ${displayName(this.name)} from ${this.merge.members.size > 1 ? 'all of ' : ''}its ${tables}, because ${cause.reason ? reasonText(cause.reason) : 'one of them is read again'}`,
+      );
+    return cause;
+  }
+}

@@ -1,0 +1,261 @@
+import { newerFormat } from '../../base/errors.ts';
+import { onceEach } from '../../base/log.ts';
+import { ChangeBatch } from '../../table/change-batch.ts';
+import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../../table/schema.ts';
+import {
+  endsTable,
+  type ChangeEvent,
+  type CopyCause,
+  type Definition,
+  type Derivation,
+  type TableEvent,
+} from '../contracts/table-event.ts';
+import { type Inheritances, InheritedRules } from './inherited-rules.ts';
+import { inLogOrder } from './log-order.ts';
+import type { MergeSettings, News, Standing } from './merge-step.ts';
+import { targetsOf } from './route.ts';
+import { hasRules, type Rules } from './rules.ts';
+import { type SavedSource, SourceTable } from './source-table.ts';
+import { type SavedTarget, TargetTable } from './target-table.ts';
+import type { TracedRows } from './traced-rows.ts';
+
+const VERSION = 2;
+
+/** It lies in the source's position. Without it, every table has been copied as it is, under its own name. */
+export interface SavedRouting {
+  readonly version: number;
+  /** Both by `tableId`. */
+  readonly sources: ReadonlyMap<string, SavedSource>;
+  readonly targets: ReadonlyMap<string, SavedTarget>;
+  /** Absent before version 2. */
+  readonly inherited?: Inheritances;
+}
+
+/** The source's tables as a run begins. */
+export interface SourceTables {
+  readonly defined: readonly TableSchema[];
+  /** Those of them whose copy is under way. */
+  readonly copying: readonly TableName[];
+  /** They will be defined when their copy begins. */
+  readonly waiting: readonly TableName[];
+}
+
+/** Takes a change stream through the transforms and routes. It has no I/O: the source is asked for `due` by the caller. */
+export class Router {
+  readonly #sources = new Map<string, SourceTable>();
+  readonly #targets = new Map<string, TargetTable>();
+  readonly #inherited: InheritedRules;
+  /** The source tables that an earlier run had. Undefined if nothing is known of one. */
+  #earlier: ReadonlySet<string> | undefined;
+  /** By source table. */
+  readonly #routes = new Map<string, readonly TableName[]>();
+  readonly #warn = onceEach((message) => this.settings.log.warn(message));
+  #summary: { saved: SavedRouting | undefined; due: TableName[] } | undefined;
+
+  constructor(
+    private readonly rules: Rules,
+    private readonly settings: MergeSettings,
+    private readonly trace?: (rows: TracedRows) => void,
+    inherited?: Inheritances,
+  ) {
+    this.#inherited = new InheritedRules(rules, inherited, this.#sources);
+  }
+
+  get saved(): SavedRouting | undefined {
+    return this.#summarize().saved;
+  }
+
+  /** The tables of which the source must begin a copy that changes no column. */
+  get due(): readonly TableName[] {
+    return this.#summarize().due;
+  }
+
+  /** The events that begin a run. `earlier` is absent in the first. A table whose rules have changed is read again. */
+  open(
+    { defined, copying, waiting }: SourceTables,
+    earlier?: { readonly routing?: SavedRouting; readonly tables: readonly TableName[] },
+  ): TableEvent[] {
+    const standings = new Map<string, Standing>([
+      ...defined.map((name) => [tableId(name), 'current'] as const),
+      ...copying.map((name) => [tableId(name), 'copying'] as const),
+      ...waiting.map((name) => [tableId(name), 'paused'] as const),
+    ]);
+    const saved =
+      earlier && (earlier.routing ?? unrouted([...standings.keys(), ...earlier.tables.map(tableId)]));
+    checkRoutingVersion(saved);
+    this.#inherited.saved = saved?.inherited ?? this.#inherited.saved;
+    this.#earlier = earlier?.routing && new Set(earlier.routing.sources.keys());
+    for (const [id, source] of saved?.sources ?? [])
+      if (standings.has(id)) this.#sourceOf(tableNameOf(id)).saved = source;
+    const news = new Map<TargetTable, News[]>();
+    for (const [id, target] of saved?.targets ?? []) this.#restore(id, target, standings, news);
+    for (const table of defined) {
+      const source = this.#sourceOf(table);
+      const { rule, fingerprint } = source.saved;
+      const definition = source.define({ kind: 'define', table }, this.#inherited);
+      for (const target of this.#targetsOf(table)) {
+        const isMember = target.has(tableId(table));
+        const isAsBefore =
+          !saved || (isMember && rule === source.saved.rule && fingerprint === source.saved.fingerprint);
+        const copy: CopyCause = { reason: { kind: 'rule-changed', rule: isMember ? 'transform' : 'route' } };
+        add(news, target, isAsBefore ? definition : { ...definition, copy, isDue: true });
+      }
+    }
+    return this.#deliver(news);
+  }
+
+  /** Call it before the events of the statement that made one table from another. */
+  derive(derivation: Derivation): void {
+    this.#inherited.derive(derivation);
+    this.#summary = undefined;
+  }
+
+  route(records: readonly ChangeEvent[], now: number): ChangeEvent[] {
+    const routed: ChangeEvent[][] = [];
+    for (let at = 0; at < records.length;) {
+      const news = new Map<TargetTable, News[]>();
+      const batches: ChangeBatch[] = [];
+      for (; at < records.length && !(records[at] instanceof ChangeBatch); at++)
+        this.#hear(records[at] as TableEvent, news);
+      for (; records[at] instanceof ChangeBatch; at++) batches.push(records[at] as ChangeBatch);
+      // In an archive, a table appears with its rows.
+      for (const { schema } of batches)
+        if (this.#sourceOf(schema).schema !== schema) this.#hear({ kind: 'define', table: schema }, news);
+      if (news.size > 0) routed.push(this.#deliver(news));
+      routed.push(this.#routeRows(batches, now));
+    }
+    return routed.flat();
+  }
+
+  #routeRows(batches: readonly ChangeBatch[], now: number): ChangeBatch[] {
+    const rows = new Map<TargetTable, ChangeBatch[]>();
+    for (const batch of batches) {
+      const transformed = this.#sourceOf(batch.schema).rowsOf(batch, now);
+      for (const target of this.#targetsOf(batch.schema)) {
+        const shaped = target.rowsOf(tableId(batch.schema), transformed);
+        if (!shaped) continue;
+        add(rows, target, shaped);
+        this.trace?.({
+          source: batch,
+          transform: this.#sourceOf(batch.schema).transform,
+          rows: shaped,
+          sourceRows: transformed.sourceRows,
+        });
+      }
+    }
+    return [...rows.values()].flatMap(inLogOrder);
+  }
+
+  #hear(event: TableEvent, news: Map<TargetTable, News[]>): void {
+    if (event.kind === 'define' && this.#isNewcomer(event)) this.#inherited.deriveByColumns(event.table);
+    const transformed =
+      event.kind === 'define' ? this.#sourceOf(event.table).define(event, this.#inherited) : event;
+    for (const target of this.#targetsOf(event.table)) add(news, target, transformed);
+    if (!endsTable(event)) return;
+    this.#inherited.remember(event.table, true);
+    this.#sources.delete(tableId(event.table));
+    this.#routes.delete(tableId(event.table));
+  }
+
+  /** Whether the table has appeared since the pipeline began. The rules were written for those that were there. */
+  #isNewcomer({ table, statement, copy }: Definition): boolean {
+    if (this.#sources.get(tableId(table))?.schema || this.#earlier?.has(tableId(table))) return false;
+    return copy?.takesOver ? this.#earlier !== undefined : (statement ?? copy?.reason) !== undefined;
+  }
+
+  #deliver(news: ReadonlyMap<TargetTable, News[]>): TableEvent[] {
+    this.#summary = undefined;
+    return [...news].flatMap(([target, items]) => {
+      const events = target.follow(items);
+      const { members, sole } = target.saved;
+      if (members.length === 0 && sole === tableId(target.name)) this.#targets.delete(sole);
+      return events;
+    });
+  }
+
+  /** A target that has lost all its tables to a change of the rules is left as it is. */
+  #restore(
+    id: string,
+    saved: SavedTarget,
+    standings: ReadonlyMap<string, Standing>,
+    news: Map<TargetTable, News[]>,
+  ): void {
+    const stays = (member: string): boolean =>
+      standings.has(member) && this.#routesOf(tableNameOf(member)).some((name) => tableId(name) === id);
+    const leaving = saved.members.filter((member) => !stays(member));
+    const name = tableNameOf(id);
+    const isDeserted = leaving.length > 0 && leaving.length === saved.members.length;
+    if (isDeserted && leaving.some((member) => standings.has(member)))
+      this.#warn(
+        `The tables that were routed to ${displayName(name)} go elsewhere now. Their rows in it stay as they are.`,
+      );
+    const now = isDeserted ? { ...saved, members: [], left: leaving } : saved;
+    const target = new TargetTable(name, now, (member) => standings.get(member) ?? 'current', this.settings);
+    this.#targets.set(id, target);
+    for (const member of isDeserted ? [] : leaving)
+      add(news, target, { kind: 'leave', table: tableNameOf(member) });
+  }
+
+  #sourceOf({ database, table }: TableName): SourceTable {
+    const id = tableId({ database, table });
+    if (!this.#sources.has(id))
+      this.#sources.set(id, new SourceTable(this.rules, !this.settings.canCopy, this.#warn));
+    return this.#sources.get(id)!;
+  }
+
+  #routesOf(source: TableName): readonly TableName[] {
+    const id = tableId(source);
+    if (!this.#routes.has(id))
+      this.#routes.set(id, targetsOf(source, this.rules.routes, this.rules.routeMode));
+    return this.#routes.get(id)!;
+  }
+
+  #targetsOf(source: TableName): TargetTable[] {
+    return this.#routesOf(source).map((name) => {
+      const id = tableId(name);
+      if (!this.#targets.has(id))
+        this.#targets.set(
+          id,
+          new TargetTable(name, TargetTable.unmerged(tableId(source), []), () => 'current', this.settings),
+        );
+      return this.#targets.get(id)!;
+    });
+  }
+
+  #summarize(): { saved: SavedRouting | undefined; due: TableName[] } {
+    if (this.#summary) return this.#summary;
+    const sources = new Map([...this.#sources].map(([id, { saved }]) => [id, saved]));
+    const targets = new Map([...this.#targets].map(([id, { saved }]) => [id, saved]));
+    const due = [...new Set([...targets.values()].flatMap((target) => target.due))].map(tableNameOf);
+    const isPlain =
+      !hasRules(this.rules) && due.length === 0 && [...targets].every(([id, { sole }]) => sole === id);
+    const saved = isPlain
+      ? undefined
+      : { version: VERSION, sources, targets, inherited: this.#inherited.saved };
+    return (this.#summary = { saved, due });
+  }
+}
+
+export function checkRoutingVersion(saved: SavedRouting | undefined): void {
+  if (!saved || saved.version <= VERSION) return;
+  throw newerFormat('its routing', saved.version, VERSION);
+}
+
+/** The source tables that a table of the sink was filled from. */
+export function sourcesOf(target: TableName, saved: SavedRouting | undefined): TableName[] {
+  return saved?.targets.get(tableId(target))?.members.map(tableNameOf) ?? [target];
+}
+
+function unrouted(ids: readonly string[]): SavedRouting {
+  return {
+    version: VERSION,
+    sources: new Map(),
+    targets: new Map(ids.map((id) => [id, TargetTable.unmerged(id, [id])])),
+  };
+}
+
+function add<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): void {
+  const list = lists.get(key);
+  if (list) list.push(item);
+  else lists.set(key, [item]);
+}

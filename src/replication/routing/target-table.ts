@@ -1,0 +1,128 @@
+import { isDeepStrictEqual } from 'node:util';
+import { appendReshaped } from '../../table/cast.ts';
+import { ChangeBatch } from '../../table/change-batch.ts';
+import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../../table/schema.ts';
+import { endsTable, type CopyCause, type Notice, type TableEvent } from '../contracts/table-event.ts';
+import { indexOfName } from '../../table/target-schema.ts';
+import { type Merge, type MergeSettings, MergeStep, type News, type Standing } from './merge-step.ts';
+import type { Redefinition } from './source-table.ts';
+import { reasonText } from '../contracts/copy-reason.ts';
+
+/** Plain data. Source tables are named by their `tableId`. */
+export interface SavedTarget extends Omit<Merge, 'members'> {
+  readonly members: readonly string[];
+  /** Those that the source has yet to begin a copy of. */
+  readonly due: readonly string[];
+  /** The only source table that it has ever had. Undefined once there was a second: it is merged from then on. */
+  readonly sole: string | undefined;
+  /** Members that had all gone at once. Their rows are marked as kept when another table comes. */
+  readonly left: readonly string[];
+}
+
+/** A table of the sink, and the source tables that are routed to it. With only one, it hears all that happens to that. */
+export class TargetTable {
+  readonly #merge: Merge;
+  #sole: string | undefined;
+  #left: readonly string[];
+
+  constructor(
+    readonly name: TableName,
+    { members, due, sole, left, ...rest }: SavedTarget,
+    standingOf: (id: string) => Standing,
+    private readonly settings: MergeSettings,
+  ) {
+    this.#merge = { ...rest, members: new Map() };
+    for (const id of members) {
+      const standing = standingOf(id);
+      const isDue = standing !== 'paused' && due.includes(id);
+      this.#merge.members.set(id, { schema: undefined, standing: isDue ? 'due' : standing });
+    }
+    [this.#sole, this.#left] = [sole, left];
+  }
+
+  static unmerged(source: string, members: readonly string[]): SavedTarget {
+    return { members, due: [], sole: source, left: [], schema: undefined, strangers: [], remnants: [] };
+  }
+
+  get saved(): SavedTarget {
+    const { members, ...rest } = this.#merge;
+    const due = [...members].flatMap(([id, { standing }]) => (standing === 'due' ? [id] : []));
+    return { ...rest, members: [...members.keys()], due, sole: this.#sole, left: this.#left };
+  }
+
+  has(source: string): boolean {
+    return this.#merge.members.has(source);
+  }
+
+  /** All the news between two batches at once, so that the sink does not see the steps between. */
+  follow(news: readonly News[]): TableEvent[] {
+    const ids = new Set(news.map(({ table }) => tableId(table)));
+    const leaves = this.#left
+      .filter((id) => !ids.has(id))
+      .map((id): News => ({ kind: 'leave', table: tableNameOf(id) }));
+    this.#left = [];
+    if ([...ids].some((id) => id !== this.#sole)) this.#sole = undefined;
+    if (this.#sole === undefined)
+      return new MergeStep(this.name, this.#merge, this.settings).run([...leaves, ...news]);
+    return news.flatMap((it) => this.#forward(it as Redefinition | Notice) ?? []);
+  }
+
+  /** Undefined for rows of a copy that has been given up. */
+  rowsOf(source: string, rows: ChangeBatch): ChangeBatch | undefined {
+    const isDue = this.#merge.members.get(source)!.standing === 'due';
+    if (isDue && rows.role === 'copied') return undefined;
+    const schema = this.#merge.schema!;
+    if (schema === rows.schema && !isDue) return rows;
+    const result = this.#sole === undefined ? reshaped(rows, schema) : new ChangeBatch(schema, rows.vectors);
+    return Object.assign(result, { origins: rows.origins, role: isDue ? 'ahead' : rows.role });
+  }
+
+  /** If the drop is withheld, a later table has to leave room for the rows. */
+  #forget(id: string): void {
+    const merge = this.#merge;
+    merge.members.delete(id);
+    if (this.settings.policy.withholder('drop.table')) merge.remnants = merge.schema?.columns ?? [];
+    else merge.schema = undefined;
+  }
+
+  #forward(event: Redefinition | Notice): TableEvent | undefined {
+    const id = this.#sole!;
+    const member = this.#merge.members.get(id) ?? { schema: undefined, standing: 'current' };
+    const wasDue = member.standing === 'due';
+    this.#merge.members.set(id, member);
+    if (event.kind !== 'define') {
+      if (event.kind === 'copied' && wasDue) return undefined;
+      if (endsTable(event)) this.#forget(id);
+      member.standing = event.kind === 'pause' ? 'paused' : 'current';
+      return { ...event, table: this.name };
+    }
+    const { isDue, ...definition } = event;
+    const { table, copy, statement } = definition;
+    const before = member.schema;
+    member.schema = table;
+    this.#merge.schema = id === tableId(this.name) ? table : { ...table, ...this.name };
+    if (copy) member.standing = isDue ? 'due' : 'copying';
+    if (isDue)
+      this.settings.log.info(
+        `Filling ${displayName(this.name)} from ${displayName(tableNameOf(id))}, because ${reasonText(copy!.reason!)}`,
+      );
+    // The sink has been told of this copy already.
+    if (wasDue && statement === undefined && changesNothing(copy)) return undefined;
+    // No behaviour objects to DDL whose effects the projection leaves out.
+    const isUnseen = changesNothing(copy) && isDeepStrictEqual(before, table);
+    return { ...definition, table: this.#merge.schema, statement: isUnseen ? undefined : statement };
+  }
+}
+
+function changesNothing(copy: CopyCause | undefined): boolean {
+  return copy?.changedColumns?.length === 0;
+}
+
+function reshaped(rows: ChangeBatch, schema: TableSchema): ChangeBatch {
+  const result = new ChangeBatch(schema, rows.length);
+  const feeds = schema.columns.map(({ name }) => indexOfName(rows.schema.columns, name));
+  appendReshaped(result, rows, feeds, ({ name }) => {
+    throw new Error(`The widest type of ${displayName(schema)}.${name} does not hold a value`);
+  });
+  return result;
+}

@@ -1,0 +1,88 @@
+import { located, TailraceError } from '../../base/errors.ts';
+import {
+  ChangeBatch,
+  DELETE,
+  INSERT,
+  KIND_TYPE,
+  UPDATE_AFTER,
+  UPDATE_BEFORE,
+} from '../../table/change-batch.ts';
+import { ColumnVector } from '../../table/column-vector.ts';
+import { type Compiled, type Value, writerOf } from '../../table/expression/compile.ts';
+import { valueText } from '../../table/value-text.ts';
+import type { ChangeRow } from './metadata.ts';
+import { type Transform, whereIn } from './transform.ts';
+
+const MAX_SHOWN_CHARS = 100;
+
+/** The filter comes first, so it can keep a row from a column that could not be computed for it. */
+export function transformRows(transform: Transform, batch: ChangeBatch, now: number): ChangeBatch {
+  const { schema, outputs, filter, rule } = transform;
+  const row: ChangeRow = { batch, columns: batch.columns, index: 0, now };
+  const forEach = (
+    part: string,
+    rows: Iterable<number>,
+    compiled: Compiled,
+    take: (value: Value) => void,
+  ): void => {
+    try {
+      for (row.index of rows) take(compiled.evaluate(row));
+    } catch (error) {
+      throw located(whereOfRow(transform, batch, row.index, part), error);
+    }
+  };
+
+  const all = Int32Array.from({ length: batch.length }, (_, index) => index);
+  const passing: number[] = [];
+  if (filter)
+    forEach('the filter', all, filter.compiled, (value) => value === true && passing.push(row.index));
+  const rows = filter && passing.length < all.length ? passing : all;
+
+  const columns = outputs.map(({ column, compiled, isPassed, inputs }) => {
+    const input = isPassed ? batch.columns[inputs[0]!]! : undefined;
+    if (input && rows === all) return input;
+    const vector = new ColumnVector(column.type, rows.length);
+    const write = writerOf(column.type);
+    if (input) for (const index of rows) vector.appendRow(input, index);
+    else forEach(`the column ${column.name}`, rows, compiled, (value) => write(vector, value));
+    return vector;
+  });
+  const result = new ChangeBatch(schema, [new ColumnVector(KIND_TYPE, rows.length), ...columns]);
+  result.role = batch.role;
+  if (rows !== all) result.sourceRows = rows;
+  if (batch.origins.length > 0) for (const index of rows) result.origins.push(batch.origins[index]!);
+
+  for (const place of schema.primaryKey) {
+    const empty = columns[place]!.nulls.subarray(0, rows.length).indexOf(1);
+    if (empty < 0) continue;
+    const where = whereOfRow(transform, batch, rows[empty]!, `the column ${schema.columns[place]!.name}`);
+    throw new TailraceError(
+      'data',
+      `${where}: a key cannot be NULL. Use COALESCE, a filter, or other primary-keys.`,
+    );
+  }
+  fillKinds(result, batch, rows, rule.softDeletes ? INSERT : DELETE);
+  return result;
+}
+
+/** An update stays one only if both of its rows have passed, and have one key. */
+function fillKinds(result: ChangeBatch, batch: ChangeBatch, rows: ArrayLike<number>, deletion: number): void {
+  const { kinds, keyColumns } = result;
+  for (let at = 0; at < rows.length; at++) {
+    const kind = batch.kinds.words[rows[at]!]!;
+    const isPair = kind === UPDATE_BEFORE && rows[at + 1] === rows[at]! + 1;
+    if (isPair && keyColumns.every((column) => column.same(at, at + 1))) {
+      kinds.pushWord(UPDATE_BEFORE);
+      kinds.pushWord(UPDATE_AFTER);
+      at++;
+    } else kinds.pushWord(kind === INSERT || kind === UPDATE_AFTER ? INSERT : deletion);
+  }
+}
+
+function whereOfRow({ rule, source }: Transform, batch: ChangeBatch, row: number, part: string): string {
+  const key = source.primaryKey.map((index) => {
+    const { name, type } = source.columns[index]!;
+    return `${name}=${valueText(batch.columns[index]!.get(row)!, type).slice(0, MAX_SHOWN_CHARS)}`;
+  });
+  return `${whereIn(rule, source, part)}, in the row with ${key.join(', ')}`;
+}

@@ -1,0 +1,265 @@
+import { located, TailraceError } from '../../base/errors.ts';
+import { nearest } from '../../base/nearest.ts';
+import {
+  columnAt,
+  compile,
+  compileCondition,
+  type Compiled,
+  type Scope,
+} from '../../table/expression/compile.ts';
+import { bareName, namesIn } from '../../table/expression/parsing/parse.ts';
+import type { Expression } from '../../table/expression/parsing/syntax.ts';
+import { type Column, displayName, type TableSchema, type TableTraits } from '../../table/schema.ts';
+import { indexOfName } from '../../table/target-schema.ts';
+import { typeText } from '../../table/types.ts';
+import type { ColumnHistory } from './hidden-columns.ts';
+import { EVENT_TYPE, metadataOf, NAMESPACE, OP_TS } from './metadata.ts';
+import type { Rules, TransformRule } from './rules.ts';
+
+/** A rule, fitted to one schema of one table. */
+export interface Transform {
+  readonly rule: TransformRule;
+  readonly source: TableSchema;
+  /** It has the source's name. */
+  readonly schema: TableSchema;
+  /** One for each column of `schema`. */
+  readonly outputs: readonly Output[];
+  readonly filter: Reading | undefined;
+  /** What decides its results besides the rule: the types that are computed, and the time zone. */
+  readonly fingerprint: string;
+  /** Why columns of the projection are left out: each reads one that the table lacks. */
+  readonly gaps: readonly string[];
+  /** Where its expressions do not mean what they do in SQL. */
+  readonly departures: readonly string[];
+}
+
+export interface Reading {
+  readonly compiled: Compiled;
+  /** The indexes of the source's columns that it reads. */
+  readonly inputs: readonly number[];
+}
+
+export interface Output extends Reading {
+  readonly column: Column;
+  /** It is its one input, unchanged. */
+  readonly isPassed: boolean;
+  /** Undefined for a column that `*` stands for. */
+  readonly expression: Expression | undefined;
+}
+
+/** For a name in a rule that its table no longer has, the name that DDL has given that column. */
+export type Aliases = ReadonlyMap<string, string>;
+
+export function fitTransform(
+  rule: TransformRule,
+  source: TableSchema,
+  rules: Rules,
+  { aliases, hidden = [] }: ColumnHistory,
+  warn: (message: string) => void,
+): Transform {
+  return new Fitting(rule, source, rules, aliases, hidden, warn).run();
+}
+
+/** Says what part of which rule a message is about. */
+export function whereIn({ where }: TransformRule, source: TableSchema, part: string): string {
+  return `${where}: ${part} for ${displayName(source)}`;
+}
+
+class Fitting {
+  readonly #metadata: ReadonlyMap<string, Compiled>;
+  readonly #outputs: Output[] = [];
+  readonly #gaps: string[] = [];
+  readonly #departures = new Set<string>();
+
+  constructor(
+    private readonly rule: TransformRule,
+    private readonly source: TableSchema,
+    private readonly rules: Rules,
+    private readonly aliases: Aliases,
+    private readonly hidden: readonly string[],
+    private readonly warn: (message: string) => void,
+  ) {
+    this.#metadata = metadataOf(source, rules.hasOpTs);
+  }
+
+  run(): Transform {
+    const { rule, source } = this;
+    for (const item of rule.projection) {
+      if (item.kind === 'column') this.#project(item.name, item.expression);
+      else
+        for (const [index, { name }] of source.columns.entries())
+          if (!this.hidden.includes(name)) this.#put(this.#passed(index, this.#starName(name), undefined));
+    }
+    const hasStar = rule.projection.some(({ kind }) => kind === 'all');
+    for (const name of this.hidden.filter((it) => hasStar && this.#outputIndex(it) < 0))
+      this.warn(
+        `${whereIn(rule, source, `the column ${name}`)}: * leaves it out, because it may be a column that the projection ` +
+          'replaces, under a new name. To have it, name it in the projection.',
+      );
+    const filter = rule.filter && this.#within('the filter', () => this.#filter(rule.filter!));
+    const primaryKey = this.#within('the key', () => this.#key());
+    const columns = this.#outputs.map(({ column }, index) =>
+      primaryKey.includes(index) ? { ...column, nullable: false } : column,
+    );
+    const traits = this.#within('partition-keys', () => this.#traits(filter));
+    return {
+      rule,
+      source,
+      schema: { ...source, columns, primaryKey, traits },
+      outputs: this.#outputs,
+      filter,
+      fingerprint: this.#fingerprint(filter),
+      gaps: this.#gaps,
+      departures: [...this.#departures],
+    };
+  }
+
+  #project(name: string, expression: Expression): void {
+    const part = `the column ${name}`;
+    const missing = namesIn(expression).find((input) => !this.#read(input));
+    if (missing !== undefined)
+      return void this.#gaps.push(`${whereIn(this.rule, this.source, part)}: ${this.#lacks(missing)}`);
+    const bare = bareName(expression);
+    const index = bare === undefined || this.#metadata.has(bare) ? -1 : this.#inputIndex(bare);
+    if (index >= 0) return this.#put(this.#passed(index, name, expression));
+    const reading = this.#within(part, () => this.#compile(part, expression, compile, this.#read));
+    const { type, nullable } = reading.compiled;
+    this.#put({ ...reading, column: { name, type, nullable }, isPassed: false, expression });
+  }
+
+  /** A column that the projection replaces, perhaps to mask it, must not come through under a new name. */
+  #starName(name: string): string {
+    const replaced = this.rule.projection.find(
+      (item) => item.kind === 'column' && this.aliases.get(item.name) === name,
+    );
+    return replaced?.kind === 'column' ? replaced.name : name;
+  }
+
+  #passed(index: number, name: string, expression: Expression | undefined): Output {
+    const column = { ...this.source.columns[index]!, name };
+    return { column, compiled: columnAt(column, index), inputs: [index], isPassed: true, expression };
+  }
+
+  /** A second column of one name takes the place of the first. */
+  #put(output: Output): void {
+    const place = this.#outputIndex(output.column.name);
+    this.#outputs[place < 0 ? this.#outputs.length : place] = output;
+  }
+
+  /** A name means the projection's column, if there is one. */
+  #filter(expression: Expression): Reading {
+    const read = (name: string): Reading | undefined =>
+      this.#outputs[this.#outputIndex(name)] ?? this.#read(name);
+    return this.#compile('the filter', expression, compileCondition, read);
+  }
+
+  #compile(
+    part: string,
+    expression: Expression,
+    how: typeof compile,
+    read: (name: string) => Reading | undefined,
+  ): Reading {
+    const where = whereIn(this.rule, this.source, part);
+    const scope: Scope = {
+      ...this.rules.expressions,
+      resolve: (name) => {
+        const reading = read(name);
+        if (!reading) throw new TailraceError('config', this.#lacks(name));
+        if (name === NAMESPACE)
+          scope.departure(`${NAMESPACE} is NULL, as in Flink CDC. The database is __schema_name__.`);
+        return reading.compiled;
+      },
+      departure: (message) => void this.#departures.add(`${this.rule.where}: ${part}: ${message}`),
+      warn: (message) => this.warn(`${where}: ${message}`),
+    };
+    const compiled = how(expression, scope);
+    return { compiled, inputs: namesIn(expression).flatMap((name) => read(name)!.inputs) };
+  }
+
+  readonly #read = (name: string): Reading | undefined => {
+    const hidden = this.#metadata.get(name);
+    if (hidden) return { compiled: hidden, inputs: [] };
+    const index = this.#inputIndex(name);
+    return index < 0 ? undefined : this.#passed(index, name, undefined);
+  };
+
+  #inputIndex(name: string): number {
+    const index = indexOfName(this.source.columns, name);
+    const alias = this.aliases.get(name);
+    return index < 0 && alias !== undefined ? indexOfName(this.source.columns, alias) : index;
+  }
+
+  #outputIndex(name: string): number {
+    return indexOfName(
+      this.#outputs.map(({ column }) => column),
+      name,
+    );
+  }
+
+  #lacks(name: string): string {
+    if (name === OP_TS) return `there is no column ${name}. Add "metadata.list: op_ts" to the source.`;
+    const known = [...this.source.columns.map((column) => column.name), ...this.#metadata.keys()];
+    return `there is no column ${name}. The nearest is ${nearest(name, known)}.`;
+  }
+
+  #key(): number[] {
+    const { source, rule } = this;
+    const places =
+      rule.primaryKeys?.map((name) => this.#named(name)) ?? source.primaryKey.map(this.#carrierOf);
+    const array = places
+      .map((place) => this.#outputs[place]!.column)
+      .find(({ type }) => type.name === 'ARRAY<STRING>');
+    if (array) throw new TailraceError('config', `${array.name} is an array. Choose other primary-keys.`);
+    return places;
+  }
+
+  /** The output that has the name of a column of the source's key, or else its values. */
+  readonly #carrierOf = (index: number): number => {
+    const { name } = this.source.columns[index]!;
+    const named = this.#outputIndex(name);
+    const place = named >= 0 ? named : this.#outputs.findIndex((it) => it.isPassed && it.inputs[0] === index);
+    if (place >= 0) return place;
+    throw new TailraceError('config', `the projection lacks ${name}. Add it, or give primary-keys.`);
+  };
+
+  /** Under `*`, a column has the name that DDL has given it. */
+  #named(name: string): number {
+    const place = this.#outputIndex(name);
+    const renamed = place < 0 && this.aliases.has(name) ? this.#outputIndex(this.aliases.get(name)!) : place;
+    if (renamed >= 0) return renamed;
+    const known = this.#outputs.map(({ column }) => column.name);
+    const hint = known.length > 0 ? ` The nearest is ${nearest(name, known)}.` : '';
+    throw new TailraceError('config', `the projection gives no column ${name}.${hint}`);
+  }
+
+  #traits(filter: Reading | undefined): TableTraits {
+    const { partitionKeys, options, softDeletes } = this.rule;
+    const outputs = this.#outputs;
+    const volatile = outputs.filter(({ compiled }) => compiled.isVolatile);
+    const marker = outputs.find(({ expression }) => expression && bareName(expression) === EVENT_TYPE);
+    return {
+      partitionKeys: partitionKeys?.map((name) => outputs[this.#named(name)]!.column.name),
+      options,
+      volatile: volatile.map(({ column }) => column.name),
+      stamps: volatile.filter(({ inputs }) => inputs.length === 0).map(({ column }) => column.name),
+      keepsRows: softDeletes || filter?.compiled.isVolatile,
+      softDelete: softDeletes ? { marker: marker?.column.name } : undefined,
+    };
+  }
+
+  #fingerprint(filter: Reading | undefined): string {
+    const computed = [...this.#outputs.filter(({ isPassed }) => !isPassed), ...(filter ? [filter] : [])];
+    const { zone } = this.rules.expressions;
+    return computed
+      .map(({ compiled }) => `${typeText(compiled.type)} ${compiled.usesZone ? zone : ''}`)
+      .join();
+  }
+
+  #within<T>(part: string, work: () => T): T {
+    try {
+      return work();
+    } catch (error) {
+      throw located(whereIn(this.rule, this.source, part), error);
+    }
+  }
+}

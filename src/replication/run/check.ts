@@ -1,0 +1,45 @@
+import { checkRules, type PlannedTarget } from '../routing/check-rules.ts';
+import type { ObjectStore } from '../../storage/object-store.ts';
+import { isOnS3 } from '../../storage/open-store.ts';
+import type { SavedState } from './saved-state.ts';
+import type { Finding } from '../contracts/findings.ts';
+import type { TableSink } from '../contracts/table-sink.ts';
+import type { Pipeline } from './pipeline.ts';
+
+export interface PipelineCheck {
+  readonly findings: readonly Finding[];
+  readonly targets: readonly PlannedTarget[];
+}
+
+export interface PipelineOccasion {
+  readonly saved: SavedState | undefined;
+  readonly hasRun?: boolean;
+  readonly resync?: boolean;
+}
+
+/** A pipeline that has run may be behind DDL, so the tables as they are now say less about it. */
+export async function checkPipeline(
+  { source, rules, sink, policy, notices }: Pipeline,
+  state: ObjectStore,
+  { saved, hasRun = saved !== undefined, resync = false }: PipelineOccasion,
+): Promise<PipelineCheck> {
+  const ofFile = notices.map((message): Finding => ({ severity: 'notice', message }));
+  const { findings, schemas } = await source.check({ hasRun, resync });
+  const { findings: ofRules, targets } = checkRules(rules, schemas, saved?.position.routing);
+  const ofSink = await sink.check(
+    targets.map(({ schema }) => schema),
+    policy,
+    !hasRun && !resync,
+  );
+  return {
+    findings: [...ofFile, ...findings, ...ofRules, ...ofSink, ...unusedS3Options(sink, state)],
+    targets,
+  };
+}
+
+export function unusedS3Options(sink: TableSink, state: ObjectStore): Finding[] {
+  if (!sink.s3 || isOnS3(sink.store.locate()) || isOnS3(state.locate())) return [];
+  const message =
+    'sink.catalog.properties.s3.* has no effect, since neither the warehouse nor --state is at s3://.';
+  return [{ severity: 'warning', message }];
+}

@@ -1,0 +1,36 @@
+import { TailraceError } from '../../base/errors.ts';
+import { pathSegment } from '../../base/names.ts';
+import type { Inheritances } from '../routing/inherited-rules.ts';
+import { seal, unseal } from '../../state/values/sealed-file.ts';
+import type { ObjectStore } from '../../storage/object-store.ts';
+import type { Pipeline } from './pipeline.ts';
+
+const FORMAT = { name: 'list of inherited rules', magic: 'TRIR', version: 1 };
+
+/** A copy of the inherited rules in the warehouse, so that a resync after the loss of the state reveals nothing. */
+export class InheritanceFile {
+  readonly #store: ObjectStore;
+  readonly #key: string;
+  #written: Inheritances | undefined;
+
+  constructor({ name, sink }: Pipeline) {
+    this.#store = sink.store;
+    this.#key = `.tailrace/${pathSegment(name)}.inherited`;
+  }
+
+  async read(): Promise<Inheritances | undefined> {
+    const [file, location] = [await this.#store.read(this.#key), this.#store.locate(this.#key)];
+    const saved = file && (unseal(FORMAT, file, location) as Inheritances | undefined);
+    if (!file || saved) return saved;
+    throw new TailraceError(
+      'state',
+      `${location} is damaged. Give each renamed or copied table the transform that it needs, and delete the file.`,
+    );
+  }
+
+  async write(inherited: Inheritances | undefined): Promise<void> {
+    if (!inherited?.size || inherited === this.#written) return;
+    await this.#store.write(this.#key, seal(FORMAT, inherited));
+    this.#written = inherited;
+  }
+}

@@ -1,0 +1,43 @@
+import type { ChangeSource } from '../contracts/change-source.ts';
+import type { Names } from '../contracts/names.ts';
+import type { TableSink } from '../contracts/table-sink.ts';
+import type { Behavior, SchemaPolicy } from '../evolution/schema-policy.ts';
+import type { ReaderPosition } from '../read/position.ts';
+import type { SavedRouting } from '../routing/router.ts';
+import type { Rules } from '../routing/rules.ts';
+
+/** What to copy, where to, and how. */
+export interface Pipeline {
+  readonly name: string;
+  readonly source: ChangeSource;
+  readonly sink: TableSink;
+  readonly policy: SchemaPolicy;
+  readonly rules: Rules;
+  /** `withFunctions` loads them. */
+  readonly functions: readonly FunctionDeclaration[];
+  readonly parallelism: number | undefined;
+  /** Of options that have no effect, or not quite Flink CDC's. */
+  readonly notices: readonly string[];
+}
+
+/** An entry of `user-defined-function`. */
+export interface FunctionDeclaration {
+  /** The file and line. */
+  readonly where: string;
+  readonly name: string;
+  /** An absolute path. */
+  readonly module: string;
+  readonly exportName: string;
+  /** A function, so that printing a pipeline does not show a password among them. */
+  readonly options: () => Readonly<Record<string, string>>;
+}
+
+export interface PipelinePosition extends ReaderPosition {
+  readonly routing?: SavedRouting;
+  /** Absent before version 3. */
+  readonly behavior?: Behavior;
+}
+
+export function namesOf({ source, sink }: Pipeline): Names {
+  return { source: source.name, log: source.logName, sink: sink.name };
+}

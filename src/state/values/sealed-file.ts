@@ -1,0 +1,42 @@
+import { crc32 } from 'node:zlib';
+import { newerFormat } from '../../base/errors.ts';
+import { decodeValue, encodeValue } from './value-codec.ts';
+
+// A file is four letters, the CRC-32 of all that follows it, the format version, then one saved value.
+export interface Format {
+  readonly name: string;
+  readonly magic: string;
+  /** What is written. Every earlier version is read too. */
+  readonly version: number;
+}
+
+const HEADER_BYTES = 12;
+
+export function seal(format: Format, value: unknown): Buffer {
+  const file = encodeValue(value, format.name, HEADER_BYTES);
+  file.write(format.magic);
+  file.writeUInt32LE(format.version, 8);
+  file.writeUInt32LE(crc32(file.subarray(8)), 4);
+  return file;
+}
+
+export function checksumOf(file: Buffer): number {
+  return file.readUInt32LE(4);
+}
+
+export function isWhole({ magic }: Format, file: Buffer): boolean {
+  return (
+    file.length > HEADER_BYTES &&
+    file.toString('latin1', 0, 4) === magic &&
+    checksumOf(file) === crc32(file.subarray(8))
+  );
+}
+
+/** Undefined if the file is damaged. */
+export function unseal(format: Format, file: Buffer, location: string): unknown {
+  if (!isWhole(format, file)) return undefined;
+  const version = file.readUInt32LE(8);
+  if (version < 1 || version > format.version)
+    throw newerFormat(`The ${format.name} ${location}`, version, format.version);
+  return decodeValue(file.subarray(HEADER_BYTES));
+}

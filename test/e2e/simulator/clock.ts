@@ -1,0 +1,50 @@
+import { Bell } from '../../../src/base/waiting.ts';
+import type { LoopClock } from '../../../src/hosts/platform.ts';
+import type { Thread } from './thread.ts';
+
+export class VirtualClock implements LoopClock {
+  readonly #bell = new Bell();
+  readonly wake = this.#bell.ring;
+
+  constructor(private readonly thread: Thread) {}
+
+  now(): number {
+    return this.thread.world.scheduler.now;
+  }
+
+  listening(): number {
+    return this.now();
+  }
+
+  busy<T>(work: () => Promise<T>): Promise<T> {
+    return work();
+  }
+
+  pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
+    return new Promise((resolve) => {
+      if (signal?.aborted) return resolve();
+      signal?.addEventListener('abort', () => resolve());
+      this.thread.after(ms, resolve);
+    });
+  }
+
+  async sleepUntil(time: number): Promise<void> {
+    let isAsleep = true;
+    if (time < Infinity) this.thread.after(time - this.now(), () => isAsleep && this.wake());
+    await this.#bell.wait();
+    isAsleep = false;
+  }
+
+  every(intervalMs: number, tick: () => void): () => void {
+    let isOn = true;
+    const next = (): void => this.thread.after(intervalMs, () => isOn && (tick(), next()));
+    next();
+    return () => void (isOn = false);
+  }
+
+  /** Now and then a task is interrupted between two batches. */
+  breathe(): Promise<void> | undefined {
+    const { world } = this.thread;
+    return world.chance.oneIn(30) ? this.thread.wait(world.latency()) : undefined;
+  }
+}
