@@ -1,6 +1,8 @@
 import type { Definition } from '../contracts/table-event.ts';
 import type { TransformRule } from './rules.ts';
-import type { Aliases } from './transform.ts';
+
+/** For a name in a rule that its table no longer has, the name that DDL has given that column. */
+export type Aliases = ReadonlyMap<string, string>;
 
 /** What a transform remembers of its table's columns, so that DDL cannot get a masked one past `*`. */
 export interface ColumnHistory {

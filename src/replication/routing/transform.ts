@@ -12,7 +12,7 @@ import type { Expression } from '../../table/expression/parsing/syntax.ts';
 import { type Column, displayName, type TableSchema, type TableTraits } from '../../table/schema.ts';
 import { indexOfName } from '../../table/target-schema.ts';
 import { typeText } from '../../table/types.ts';
-import type { ColumnHistory } from './hidden-columns.ts';
+import type { Aliases, ColumnHistory } from './hidden-columns.ts';
 import { EVENT_TYPE, metadataOf, NAMESPACE, OP_TS } from './metadata.ts';
 import type { Rules, TransformRule } from './rules.ts';
 
@@ -46,9 +46,6 @@ export interface Output extends Reading {
   /** Undefined for a column that `*` stands for. */
   readonly expression: Expression | undefined;
 }
-
-/** For a name in a rule that its table no longer has, the name that DDL has given that column. */
-export type Aliases = ReadonlyMap<string, string>;
 
 export function fitTransform(
   rule: TransformRule,

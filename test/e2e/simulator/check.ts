@@ -1,7 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
 import { messageOf } from '../../../src/base/errors.ts';
-import { workloadOf } from './jobs.ts';
-import { Simulation } from './simulation.ts';
+import { jobOf, type Workload, workloadOf } from './jobs.ts';
+import { Simulation, type Subject } from './simulation.ts';
+import { Target } from './sinks.ts';
 import type { World } from './world.ts';
 
 /** Neighbouring seeds share a workload, and so its undisturbed run. */
@@ -19,12 +20,12 @@ export async function checkSeed(seed: number): Promise<Verdict> {
   const number = Math.floor(seed / SEEDS_PER_WORKLOAD);
   const workload = workloadOf(number);
   if (reference?.number !== number) {
-    const { problems, outputs } = await play(new Simulation(workload));
+    const { problems, outputs } = await play(new Simulation(() => subjectOf(workload)));
     if (problems.length > 0) throw new Error(`The undisturbed run of seed ${seed}: ${problems[0]}`);
     reference = { number, lines: outputs[0] };
   }
   const expected = reference.lines;
-  const { problems, outputs, world } = await play(new Simulation(workload, seed));
+  const { problems, outputs, world } = await play(new Simulation(() => subjectOf(workload), seed));
   const problem = problems[0] ?? outputs.map((output) => difference(expected, output)).find(Boolean);
   const failure =
     problem &&
@@ -33,7 +34,17 @@ export async function checkSeed(seed: number): Promise<Verdict> {
   return { trace: world.trace, faults: world.faults, expected, failure };
 }
 
-async function play(simulation: Simulation): Promise<Simulation> {
+function subjectOf(workload: Workload): Subject {
+  const target = new Target();
+  return {
+    laneCounts: [1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 4],
+    maxCalmEvents: 45,
+    jobOn: (thread) => jobOf(workload, thread, target),
+    committed: () => target.committed,
+  };
+}
+
+export async function play(simulation: Simulation): Promise<Simulation> {
   const onRejection = (error: unknown) => simulation.problems.push(`Nothing handles: ${messageOf(error)}`);
   process.on('unhandledRejection', onRejection);
   // Stack traces are slow to make, and no verdict has one.

@@ -28,13 +28,17 @@ export class Run {
   }
 
   /** Never settles after a crash. */
-  start(storage: Storage, checkpointIntervalMs: number): Promise<'finished' | 'stopped'> {
+  start(
+    storage: Storage,
+    checkpointIntervalMs: number,
+    untilCaughtUp = false,
+  ): Promise<'finished' | 'stopped'> {
     const { main, world } = this;
     const plan = this.#planOn(main);
     const log = (message: string) => world.note(`${main.name} says: ${message}`);
     return supervise(plan, new CheckpointLog(storage.seenFrom(main), plan.graph), {
       checkpointIntervalMs,
-      untilCaughtUp: false,
+      untilCaughtUp,
       retries: 20,
       backend: { kind: 'heap' },
       signal: this.#stop.signal,

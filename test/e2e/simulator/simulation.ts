@@ -1,15 +1,29 @@
 import { messageOf } from '../../../src/base/errors.ts';
-import { TailraceError } from '../../../src/index.ts';
+import { type Job, TailraceError } from '../../../src/index.ts';
 import { Chance } from './chance.ts';
-import { jobOf, type Workload } from './jobs.ts';
+
 import { Run } from './run.ts';
-import { Target } from './sinks.ts';
+
 import { Storage } from './storage.ts';
+import type { Thread } from './thread.ts';
 import { World } from './world.ts';
 
 /** Far more than any seed needs. Checkpoints go on in a job that is stuck, so its events never run out. */
 const MAX_EVENTS = 100_000;
 const DISTURBANCES = ['process crash', 'worker crash', 'rival run', 'stop', 'freeze'] as const;
+
+/** A job, and what it reads and writes. */
+export interface Subject {
+  /** A run ends once it has caught up, although its input goes on. */
+  readonly untilCaughtUp?: boolean;
+  /** The numbers of threads to choose from. */
+  readonly laneCounts: readonly number[];
+  /** How many events lie between two disturbances at most, for each thread. */
+  readonly maxCalmEvents: number;
+  jobOn(thread: Thread, storage: Storage): Job;
+  /** What readers can see now. */
+  committed(): string[];
+}
 
 /** Starts runs of one job and disturbs them, until one has finished and all have ended. */
 export class Simulation {
@@ -19,23 +33,21 @@ export class Simulation {
   /** What went wrong, apart from the output. */
   readonly problems: string[] = [];
   readonly #storage = new Storage();
-  readonly #target = new Target();
+  readonly #subject: Subject;
   readonly #living = new Set<Run>();
   #newest: Run | undefined;
   #runs = 0;
 
   /** Without a seed there is one lane, and nothing disturbs it. */
-  constructor(
-    private readonly workload: Workload,
-    seed?: number,
-  ) {
+  constructor(subjectIn: (world: World) => Subject, seed?: number) {
     this.world = new World(new Chance(seed ?? 0), seed === undefined);
+    this.#subject = subjectIn(this.world);
   }
 
   async play(): Promise<this> {
     const { chance, scheduler, isCalm } = this.world;
     // Counted in events and not in time, so that disturbances fall where much is going on.
-    const gap = () => chance.between(1, 45 * this.#newest!.lanes);
+    const gap = () => chance.between(1, this.#subject.maxCalmEvents * this.#newest!.lanes);
     this.#startRun();
     let [events, left, next] = [0, isCalm ? 0 : chance.between(1, 3), gap()];
     await scheduler.run(() => {
@@ -46,24 +58,24 @@ export class Simulation {
       return events < MAX_EVENTS && this.problems.length === 0;
     });
     if (this.#living.size > 0 && this.problems.length === 0) this.problems.push('A run is stuck.');
-    this.outputs.push(this.#target.committed);
+    this.outputs.push(this.#subject.committed());
     return this;
   }
 
   #startRun(): void {
     const { world } = this;
     const { chance, isCalm } = world;
-    const lanes = isCalm ? 1 : chance.pick([1, 1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 4]);
+    const lanes = isCalm ? 1 : chance.pick(this.#subject.laneCounts);
     const run = new Run(world, `run${++this.#runs}`, lanes, (thread) =>
-      jobOf(this.workload, thread, this.#target),
+      this.#subject.jobOn(thread, this.#storage),
     );
     if (this.#storage.owner && this.#newest!.lanes !== lanes) world.count('rescale');
     world.note(`${run.main.name} starts with ${lanes} lanes`);
     this.#living.add((this.#newest = run));
     void run
-      .start(this.#storage, isCalm ? 60_000 : chance.pick([10, 30, 60]))
+      .start(this.#storage, isCalm ? 60_000 : chance.pick([10, 30, 60]), this.#subject.untilCaughtUp)
       .then(
-        (status) => status === 'finished' && this.outputs.push(this.#target.committed),
+        (status) => status === 'finished' && this.outputs.push(this.#subject.committed()),
         (error) => this.#judge(run, error),
       )
       .then(() => this.#end(run));
