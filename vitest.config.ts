@@ -43,12 +43,13 @@ function needsOwnProcess(file: string) {
 
 export default defineConfig(({ mode }) => {
   const files = globSync(SUITES[mode] ?? ALL);
+  const env = { TAILRACE_SOAK: String(mode === 'soak'), ...(mode === 'soak' ? {} : memoryFolder()) };
   const project = (name: string, isolate: boolean) => ({
     test: {
       name,
       isolate,
       include: files.filter((file) => needsOwnProcess(file) === isolate),
-      env: { TAILRACE_SOAK: String(mode === 'soak'), ...(mode === 'soak' ? {} : memoryFolder()) },
+      env: { ...env, TAILRACE_SHARES_PROCESS: String(!isolate) },
       // Deadlines only end a hung test; no test depends on being quick.
       testTimeout: mode === 'soak' ? 1_800_000 : 240_000,
       hookTimeout: 240_000,
@@ -56,6 +57,7 @@ export default defineConfig(({ mode }) => {
   });
   return {
     test: {
+      env,
       projects: [project('apart', true), project('shared', false)],
       globalSetup: SUITES[mode] ? [] : ['test/support/global-setup.ts'],
       // One more than the two cores of CI, since many tests wait for a server.

@@ -1,15 +1,21 @@
 import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
 import type { TestProject } from 'vitest/node';
 import { findChromium } from './chromium-install.ts';
 import { findFlink, type Flink, HOW_TO_GET_FLINK } from './flink-install.ts';
 import { findKafkaPython } from './kafka-install.ts';
 import { findMysqld, MAIN_VERSION, OTHER_VERSIONS } from './mysql-install.ts';
 import { findMinio } from './s3-install.ts';
+import { stopSharedServers } from './shared-mysql.ts';
 
 declare module 'vitest' {
   interface ProvidedContext {
     /** By version. */
     mysqld: Record<string, string | undefined>;
+    /** The folder of the MySQL servers that outlast a test file. */
+    sharedServers: string;
     flink: Flink | undefined;
     minio: string | undefined;
     kafkaPython: string | undefined;
@@ -18,7 +24,7 @@ declare module 'vitest' {
 }
 
 /** Finds what the suites need, and says loudly what is missing. In CI nothing may be. */
-export default function setup(project: TestProject) {
+function findTools(project: TestProject) {
   const mysqld = Object.fromEntries(
     [MAIN_VERSION, ...OTHER_VERSIONS].map((version) => [version, findMysqld(version)]),
   );
@@ -61,4 +67,14 @@ export default function setup(project: TestProject) {
     throw new Error(`No suite may be skipped in CI.${notice}`);
   console.error(notice);
   return () => console.error(notice);
+}
+
+export default function setup(project: TestProject) {
+  const repeatNotice = findTools(project);
+  const folder = fs.mkdtempSync(path.join(project.config.env.TMPDIR ?? os.tmpdir(), 'tailrace-mysql-'));
+  project.provide('sharedServers', folder);
+  return () => {
+    stopSharedServers(folder);
+    repeatNotice?.();
+  };
 }

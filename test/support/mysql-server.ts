@@ -59,8 +59,8 @@ export class MySqlServer {
     readonly port: number,
   ) {}
 
-  static async start(mysqld: string, flags: string[] = []) {
-    const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'mysql-'));
+  static async start(mysqld: string, flags: string[] = [], parent = os.tmpdir()) {
+    const folder = fs.mkdtempSync(path.join(parent, 'mysql-'));
     await fs.promises.cp(await templateOf(mysqld, flags), folder, { recursive: true });
     const server = new MySqlServer(mysqld, folder, await freePort());
     await server.launch(flags);
@@ -71,7 +71,12 @@ export class MySqlServer {
 
   async launch(flags: string[] = []) {
     const log = path.join(this.folder, 'error.log');
-    const place = [`--datadir=${this.folder}`, `--socket=${this.folder}/s.sock`, `--port=${this.port}`];
+    const place = [
+      `--datadir=${this.folder}`,
+      `--socket=${this.folder}/s.sock`,
+      `--port=${this.port}`,
+      `--pid-file=${this.folder}/pid`,
+    ];
     const child = spawn(
       this.mysqld,
       [...BASE_FLAGS, ...DEFAULT_FLAGS, ...place, `--log-error=${log}`, ...flags],
@@ -107,6 +112,16 @@ export class MySqlServer {
     });
     connection.on('error', () => undefined);
     return connection;
+  }
+
+  /** Ends every session, and begins a new one for `sql`. */
+  async endSessions() {
+    this.#root.destroy();
+    this.#root = await this.connect();
+    const others = await this.sql<{ id: number }>(
+      "SELECT id FROM information_schema.processlist WHERE id <> CONNECTION_ID() AND command <> 'Daemon'",
+    );
+    for (const { id } of others) await this.sql(`KILL ${id}`).catch(() => undefined);
   }
 
   /** Runs statements in a session that lasts as long as the server. */

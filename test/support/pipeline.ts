@@ -15,10 +15,11 @@ import {
   tablesIn,
   tableTags,
 } from './paimon.ts';
+import { returnSharedServer, takeSharedServer } from './shared-mysql.ts';
 import { runWarm } from './warm-cli.ts';
 import { tempFolder } from './workspace.ts';
 
-/** A suite with a server of its own. It is skipped if there is no MySQL. */
+/** A suite that has a server to itself while it runs. It is skipped if there is no MySQL. */
 export function describeWithMySql(
   name: string,
   body: (server: () => MySqlServer) => void,
@@ -27,8 +28,14 @@ export function describeWithMySql(
   const mysqld = inject('mysqld')[version];
   describe.skipIf(!mysqld)(name, () => {
     let server: MySqlServer;
-    beforeAll(async () => void (server = await MySqlServer.start(mysqld!, flags)));
-    afterAll(() => server?.remove());
+    const isShared =
+      process.env.TAILRACE_SHARES_PROCESS === 'true' && version === MAIN_VERSION && flags.length === 0;
+    beforeAll(async () => {
+      server = await (isShared
+        ? takeSharedServer(mysqld!, inject('sharedServers'))
+        : MySqlServer.start(mysqld!, flags));
+    });
+    afterAll(() => server && (isShared ? returnSharedServer(server) : server.remove()));
     body(() => server);
   });
 }

@@ -9,7 +9,8 @@ import { type ColumnHistory, hiddenAfter } from './hidden-columns.ts';
 import { InheritedRules } from './inherited-rules.ts';
 import { type Rules, type TransformRule } from './rules.ts';
 import { transformRows } from './transform-rows.ts';
-import { type Aliases, fitTransform, type Output, type Reading, type Transform } from './transform.ts';
+import type { Aliases } from './hidden-columns.ts';
+import { fitTransform, type Output, type Reading, type Transform } from './transform.ts';
 
 export interface SavedSource extends ColumnHistory {
   /** The digest of its rule. */
