@@ -1,5 +1,5 @@
 // npm run bench -- [names] [--events N] [--rows N] [--runs N] [--json] [--chart FILE]
-// The method is in docs/performance.md.
+// The method is in docs/project/performance.md.
 import fs from 'node:fs';
 import { parseArgs } from 'node:util';
 import { measure, type Result } from './benchmark.ts';

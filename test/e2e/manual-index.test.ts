@@ -4,7 +4,9 @@ import { expect, test } from 'vitest';
 import { METRIC_NAMES } from '../../src/ui/metrics.ts';
 import { ROOT } from '../support/workspace.ts';
 
-const DOCS = fs.readdirSync(path.join(ROOT, 'docs')).filter((name) => name.endsWith('.md'));
+const DOCS = fs
+  .readdirSync(path.join(ROOT, 'docs'), { recursive: true, encoding: 'utf8' })
+  .filter((name) => name.endsWith('.md'));
 const proseOf = (page: string) =>
   fs.readFileSync(path.resolve(ROOT, page), 'utf8').replace(/^```[^]*?^```/gm, '');
 
@@ -37,6 +39,10 @@ test('the manual names every export and every metric', async () => {
   const exported = (
     await Promise.all(entries.map((name) => import(path.join(ROOT, `dist/${name}.js`))))
   ).flatMap(Object.keys);
-  expect(exported.filter((name) => !new RegExp(`\`${name}[\`(]`).test(proseOf('docs/api.md')))).toEqual([]);
-  expect(METRIC_NAMES.filter((name) => !proseOf('docs/dashboard.md').includes(`\`${name}\``))).toEqual([]);
+  expect(exported.filter((name) => !new RegExp(`\`${name}[\`(]`).test(proseOf('docs/jobs/api.md')))).toEqual(
+    [],
+  );
+  expect(
+    METRIC_NAMES.filter((name) => !proseOf('docs/operations/dashboard.md').includes(`\`${name}\``)),
+  ).toEqual([]);
 });

@@ -8,18 +8,10 @@ import { ROOT, tempFolder } from '../support/workspace.ts';
 import { project, published, typeErrors } from '../support/engine.ts';
 
 const PAGES = [
-  'tutorial',
-  'jobs',
-  'state',
-  'time',
-  'windows',
-  'patterns',
-  'testing',
-  'scaling',
-  'savepoints',
-  'connectors',
-  'writing-files',
-  'operations',
+  'start/tutorial',
+  ...['jobs', 'state', 'time', 'windows', 'patterns', 'testing'].map((name) => `jobs/${name}`),
+  ...['connectors', 'writing-files'].map((name) => `connectors/${name}`),
+  ...['scaling', 'savepoints', 'operations'].map((name) => `operations/${name}`),
 ].map((name) => `docs/${name}.md`);
 const EXAMPLE = path.join(ROOT, 'examples/jobs/orders.ts');
 

@@ -7,7 +7,7 @@ import type { CopyCause, Derivation, TableEvent } from './table-event.ts';
 
 /**
  * A database to copy from. It gives its log and chunks of its tables. Replication joins the two into one exact stream,
- * and does routes, resyncs, `verify` and retries. docs/architecture.md says how to add one.
+ * and does routes, resyncs, `verify` and retries. docs/project/architecture.md says how to add one.
  */
 export interface ChangeSource<Position extends LogPosition = LogPosition> {
   /** As a pipeline file names it. Checkpoints keep its position under this id. */

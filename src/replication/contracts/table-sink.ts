@@ -38,7 +38,7 @@ export interface WritableTables<Schema extends StoredSchema = StoredSchema, File
   upkeep?(context: SinkContext): SinkUpkeep;
 }
 
-/** A lake to copy into. docs/architecture.md says how to add one. */
+/** A lake to copy into. docs/project/architecture.md says how to add one. */
 export interface TableSink<Schema extends StoredSchema = StoredSchema, File = unknown> extends WritableTables<
   Schema,
   File

@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { project, typeErrors } from '../../support/engine.ts';
 import { ROOT } from '../../support/workspace.ts';
 
-const PAGE = fs.readFileSync(path.join(ROOT, 'docs/reading-files.md'), 'utf8');
+const PAGE = fs.readFileSync(path.join(ROOT, 'docs/connectors/reading-files.md'), 'utf8');
 const SOURCES = Object.fromEntries(
   [...PAGE.matchAll(/^```ts\n(\/\/ (\S+)\n[^]*?)^```$/gm)].map(([, text, name]) => [name, text]),
 );

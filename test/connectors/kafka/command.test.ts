@@ -18,7 +18,7 @@ import { numbered } from './harness.ts';
 const cluster = useKafka();
 const exec = promisify(execFile);
 
-const PAGE = fs.readFileSync(path.join(ROOT, 'docs/kafka.md'), 'utf8');
+const PAGE = fs.readFileSync(path.join(ROOT, 'docs/connectors/kafka.md'), 'utf8');
 const blocksOf = (page: string, language: string) =>
   [...page.matchAll(new RegExp(`^\`\`\`${language}\\n([^]*?)^\`\`\``, 'gm'))].map(([, block]) => block);
 

@@ -20,7 +20,7 @@ function blocksOf(page: string, language: string) {
 }
 
 const EXAMPLES = Object.fromEntries(
-  blocksOf('mysql-jobs.md', 'ts').map((text) => [/^\/\/ (\S+)\n/.exec(text)![1], text]),
+  blocksOf('connectors/mysql-jobs.md', 'ts').map((text) => [/^\/\/ (\S+)\n/.exec(text)![1], text]),
 );
 
 const NARROWING = `
@@ -79,11 +79,13 @@ test('tailrace/mysql exports one value, and only it loads the driver', async () 
 });
 
 describeWithMySql('jobs that read MySQL', (server) => {
-  test('the job of docs/mysql-jobs.md prints what the page shows', async () => {
-    await server().sql(blocksOf('mysql-jobs.md', 'sql')[0] + blocksOf('mysql.md', 'sql')[0]);
+  test('the job of docs/connectors/mysql-jobs.md prints what the page shows', async () => {
+    await server().sql(
+      blocksOf('connectors/mysql-jobs.md', 'sql')[0] + blocksOf('pipelines/mysql.md', 'sql')[0],
+    );
     const job = EXAMPLES['spend.ts'].replace('3306', String(server().port));
     const cwd = project({ 'spend.ts': job }, { installed: false });
-    const [command, , ...output] = blocksOf('mysql-jobs.md', 'console')[0].split('\n');
+    const [command, , ...output] = blocksOf('connectors/mysql-jobs.md', 'console')[0].split('\n');
     const run = () => runCli(command.split(' ').slice(2), { cwd, env: { MYSQL_PASSWORD: 'choose one' } });
     expect(await run()).toMatchObject({ code: 0 });
     expect(publishedText(cwd, 'out')).toBe(output.join('\n'));
@@ -92,7 +94,7 @@ describeWithMySql('jobs that read MySQL', (server) => {
     expect(await run()).toMatchObject({ code: 0 });
     expect(published(cwd, 'out').slice(1)).toMatchObject([{ key: 'bo', value: 99 }]);
 
-    await server().sql(blocksOf('mysql-jobs.md', 'sql')[1]);
+    await server().sql(blocksOf('connectors/mysql-jobs.md', 'sql')[1]);
     const mirror = project({ 'buyers.ts': EXAMPLES['buyers.ts'].replace('3306', String(server().port)) });
     const args = ['run', 'buyers.ts', '--until-caught-up'];
     expect(await runCli(args, { cwd: mirror, env: { MYSQL_PASSWORD: 'choose one' } })).toMatchObject({

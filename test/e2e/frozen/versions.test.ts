@@ -45,6 +45,6 @@ test('each format that is written has a fixture in that version, and in every re
   const needed = Object.fromEntries(
     Object.entries(written).map(([format, now]) => [format, upTo(now, FIRST_RELEASED[format])]),
   );
-  expect(kept, 'See "Saved formats" in docs/contributing.md').toEqual(needed);
+  expect(kept, 'See "Saved formats" in docs/project/contributing.md').toEqual(needed);
   expect(Object.keys(kept).sort()).toEqual(['TRCK', 'TRSP', 'TRST', 'mysql', 'notes', 'out', 'paimon']);
 });

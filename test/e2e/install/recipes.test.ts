@@ -8,7 +8,7 @@ import { ROOT } from '../../support/workspace.ts';
 import { pack, run, USER_ENV, writeFiles } from './packages.ts';
 import { startService } from './service.ts';
 
-const PAGE = fs.readFileSync(path.join(ROOT, 'docs/deploying.md'), 'utf8');
+const PAGE = fs.readFileSync(path.join(ROOT, 'docs/operations/deploying.md'), 'utf8');
 const home = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'tailrace-recipes-')));
 afterAll(() => fs.rmSync(home, { recursive: true, force: true }));
 

@@ -15,12 +15,12 @@ function blockOf(page: string, language: string, containing = '') {
 }
 
 describeWithMySql('the manual', (server) => {
-  test.each(['README.md', 'docs/pipelines.md'])(
-    'the pipeline of %s runs with the grants of docs/mysql.md',
+  test.each(['README.md', 'docs/pipelines/pipelines.md'])(
+    'the pipeline of %s runs with the grants of docs/pipelines/mysql.md',
     async (page) => {
       await server().sql(`DROP USER IF EXISTS tailrace; DROP DATABASE IF EXISTS shop; CREATE DATABASE shop;
       CREATE TABLE shop.orders (id INT PRIMARY KEY, item TEXT); INSERT INTO shop.orders VALUES (1, 'kettle')`);
-      await server().sql(blockOf('docs/mysql.md', 'sql'));
+      await server().sql(blockOf('docs/pipelines/mysql.md', 'sql'));
       const cwd = tempFolder();
       fs.writeFileSync(
         path.join(cwd, 'pipeline.yaml'),
@@ -38,33 +38,33 @@ describeWithMySql('the manual', (server) => {
     },
   );
 
-  test('the examples of docs/paimon.md and docs/upkeep.md run', async () => {
+  test('the examples of docs/lake/paimon.md and docs/lake/upkeep.md run', async () => {
     await server()
       .sql(`DROP USER IF EXISTS tailrace; DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop;
       CREATE TABLE orders (id INT PRIMARY KEY, day DATE NOT NULL, region CHAR(2) NOT NULL); INSERT INTO orders VALUES (1, '1970-01-03', 'eu');
-      CREATE TABLE items (id INT PRIMARY KEY, kind INT NOT NULL); ${blockOf('docs/mysql.md', 'sql')}`);
+      CREATE TABLE items (id INT PRIMARY KEY, kind INT NOT NULL); ${blockOf('docs/pipelines/mysql.md', 'sql')}`);
     const options = { cwd: tempFolder(), env: { MYSQL_PASSWORD: 'choose one' } };
     const source = blockOf('README.md', 'yaml').replace('3306', String(server().port)).split('sink:')[0];
-    for (const page of ['docs/paimon.md', 'docs/upkeep.md']) {
+    for (const page of ['docs/lake/paimon.md', 'docs/lake/upkeep.md']) {
       fs.writeFileSync(path.join(options.cwd, 'pipeline.yaml'), source + blockOf(page, 'yaml'));
       const { code, stderr } = await runCli(['run', 'pipeline.yaml', '--until-caught-up'], options);
       expect([code, stderr]).toEqual([0, expect.not.stringContaining('warning')]);
     }
     expect(fs.existsSync(path.join(options.cwd, 'warehouse/shop.db/orders/day=2/region=eu'))).toBe(true);
-    const { stderr } = await runCli(blockOf('docs/upkeep.md', 'sh').trim().split(' ').slice(1), options);
+    const { stderr } = await runCli(blockOf('docs/lake/upkeep.md', 'sh').trim().split(' ').slice(1), options);
     expect(stderr).toMatch(/^Compacted 1 file/);
   });
 
-  test('the examples of docs/routes.md, docs/transforms.md and docs/moving-from-flink-cdc.md run', async () => {
+  test('the examples of docs/pipelines/routes.md, docs/pipelines/transforms.md and docs/start/moving-from-flink-cdc.md run', async () => {
     await server()
       .sql(`DROP USER IF EXISTS tailrace; DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop;
       CREATE TABLE orders (id INT PRIMARY KEY, item TEXT, price DECIMAL(5, 2), quantity INT, placed DATETIME);
       INSERT INTO orders VALUES (1, 'kettle', 9.5, 2, '2026-03-04'), (2, 'cup', 1, 1, '2026-03-04');
       CREATE TABLE customers (id INT PRIMARY KEY, email TEXT); INSERT INTO customers VALUES (1, 'a@example.org');
       CREATE TABLE orders_1 (id INT PRIMARY KEY); INSERT INTO orders_1 VALUES (1); CREATE TABLE log_app LIKE orders_1;
-      ${blockOf('docs/mysql.md', 'sql')}`);
+      ${blockOf('docs/pipelines/mysql.md', 'sql')}`);
     const head = blockOf('README.md', 'yaml').replace('3306', String(server().port));
-    const commands = blockOf('docs/moving-from-flink-cdc.md', 'sh').trim().split('\n');
+    const commands = blockOf('docs/start/moving-from-flink-cdc.md', 'sh').trim().split('\n');
     const examples = [
       ['routes', 'route', 'logs_shop.db/app', undefined],
       ['transforms', 'UPPER', 'shop.db/orders', '1,KETTLE,19.00,2026-03'],
@@ -76,9 +76,9 @@ describeWithMySql('the manual', (server) => {
       const options = { cwd: tempFolder(), env: { MYSQL_PASSWORD: 'choose one', MASK_SALT: 'pepper' } };
       fs.writeFileSync(
         path.join(options.cwd, 'pipeline.yaml'),
-        head + blockOf(`docs/${page}.md`, 'yaml', containing),
+        head + blockOf(`docs/pipelines/${page}.md`, 'yaml', containing),
       );
-      fs.writeFileSync(path.join(options.cwd, 'functions.ts'), blockOf('docs/transforms.md', 'ts'));
+      fs.writeFileSync(path.join(options.cwd, 'functions.ts'), blockOf('docs/pipelines/transforms.md', 'ts'));
       for (const command of page === 'routes' ? commands : [commands[1]]) {
         const { code, stderr } = await runCli(command.split(' ').slice(1), options);
         expect(code, stderr).toBe(0);
@@ -89,11 +89,11 @@ describeWithMySql('the manual', (server) => {
     }
   });
 
-  test('the examples of docs/schema-changes.md and docs/verify.md run', async () => {
+  test('the examples of docs/pipelines/schema-changes.md and docs/pipelines/verify.md run', async () => {
     await server()
       .sql(`DROP USER IF EXISTS tailrace; DROP DATABASE IF EXISTS shop; CREATE DATABASE shop; USE shop;
       CREATE TABLE orders (id INT PRIMARY KEY, item TEXT); INSERT INTO orders VALUES (1, 'kettle');
-      CREATE TABLE _orders_gho LIKE orders; CREATE TABLE customers (id INT PRIMARY KEY); ${blockOf('docs/mysql.md', 'sql')}`);
+      CREATE TABLE _orders_gho LIKE orders; CREATE TABLE customers (id INT PRIMARY KEY); ${blockOf('docs/pipelines/mysql.md', 'sql')}`);
     const cwd = tempFolder();
     const write = (name: string, text: string) =>
       fs.writeFileSync(path.join(cwd, name), text, { mode: 0o755 });
@@ -102,18 +102,21 @@ describeWithMySql('the manual', (server) => {
         cwd,
         env: { MYSQL_PASSWORD: 'choose one' },
       });
-    write('pipeline.yaml', blockOf('docs/schema-changes.md', 'yaml').replace('3306', String(server().port)));
+    write(
+      'pipeline.yaml',
+      blockOf('docs/pipelines/schema-changes.md', 'yaml').replace('3306', String(server().port)),
+    );
     expect(await tailrace('tailrace run pipeline.yaml --until-caught-up')).toMatchObject({ code: 0 });
 
     await server().sql(`SET sql_log_bin = 0; UPDATE orders SET item = 'teapot'; SET sql_log_bin = 1`);
-    const [verify, repair] = blockOf('docs/verify.md', 'sh').trim().split('\n');
+    const [verify, repair] = blockOf('docs/pipelines/verify.md', 'sh').trim().split('\n');
     expect(await tailrace(verify)).toMatchObject({
       code: 1,
-      stdout: expect.stringContaining(blockOf('docs/verify.md', 'text')),
+      stdout: expect.stringContaining(blockOf('docs/pipelines/verify.md', 'text')),
     });
     expect(await tailrace(repair)).toMatchObject({ code: 0 });
 
-    const shown = JSON.parse(blockOf('docs/schema-changes.md', 'json'));
+    const shown = JSON.parse(blockOf('docs/pipelines/schema-changes.md', 'json'));
     expect(JSON.parse(fs.readFileSync(path.join(cwd, 'warehouse/.tailrace/shop.json'), 'utf8'))).toEqual({
       ...shown,
       checkpoint: expect.any(Number),
@@ -122,7 +125,7 @@ describeWithMySql('the manual', (server) => {
         { ...shown.tables[1], snapshot: 2 },
       ],
     });
-    write('moment.mjs', blockOf('docs/schema-changes.md', 'js'));
+    write('moment.mjs', blockOf('docs/pipelines/schema-changes.md', 'js'));
     write('tailrace', `#!/bin/sh\nexec "${process.execPath}" "${path.join(ROOT, 'dist/cli/main.js')}" "$@"`);
     const env = { PATH: `${cwd}:${process.env.PATH}` };
     expect(execFileSync(process.execPath, ['moment.mjs'], { cwd, env, encoding: 'utf8' })).toMatch(
@@ -131,9 +134,9 @@ describeWithMySql('the manual', (server) => {
   });
 });
 
-test('the archive pipeline of docs/mysql.md runs', async () => {
+test('the archive pipeline of docs/pipelines/mysql.md runs', async () => {
   const cwd = tempFolder();
-  fs.writeFileSync(path.join(cwd, 'replay.yaml'), blockOf('docs/mysql.md', 'yaml'));
+  fs.writeFileSync(path.join(cwd, 'replay.yaml'), blockOf('docs/pipelines/mysql.md', 'yaml'));
   fs.cpSync(path.join(ROOT, 'examples/replay/binlog'), path.join(cwd, 'binlog'), { recursive: true });
   expect(await runCli(['run', 'replay.yaml', '--until-caught-up'], { cwd })).toMatchObject({ code: 0 });
   expect((await tableRows(path.join(cwd, 'warehouse/shop.db/orders'))).map((row) => row.id)).toEqual([

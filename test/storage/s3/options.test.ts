@@ -103,8 +103,8 @@ test('options that would do nothing are noticed or refused', async () => {
   );
 });
 
-test('the sink of docs/s3.md is read', async () => {
-  const [, sink] = /```yaml\n([^]*?)```/.exec(fs.readFileSync(path.join(ROOT, 'docs/s3.md'), 'utf8'))!;
+test('the sink of docs/lake/s3.md is read', async () => {
+  const [, sink] = /```yaml\n([^]*?)```/.exec(fs.readFileSync(path.join(ROOT, 'docs/lake/s3.md'), 'utf8'))!;
   const source = 'source: { type: mysql, hostname: 127.0.0.1, username: cdc, password: x, tables: a.b }\n';
   expect((await read(source + sink.replace(/\$\{\w+\}/g, 'key'))).s3).toMatchObject({ secretKey: 'key' });
 });

@@ -5,7 +5,7 @@ import { FUNCTIONS } from '../../../src/table/expression/functions/catalog.ts';
 import { loadFunction } from '../../../src/table/expression/user-function.ts';
 import { run } from './support.ts';
 
-const page = readFileSync(new URL('../../../docs/expressions.md', import.meta.url), 'utf8');
+const page = readFileSync(new URL('../../../docs/pipelines/expressions.md', import.meta.url), 'utf8');
 const section = (title: string) => page.split(/^## /m).find((text) => text.startsWith(title))!;
 
 test('the examples give what the page says', () => {

@@ -1,7 +1,7 @@
 import type * as Platformatic from '@platformatic/kafka';
 import { codeOf, messageOf, TailraceError } from '../../../base/errors.ts';
 
-/** Only its protocol layer is used: connections, TLS, SASL, requests and codecs. docs/kafka.md says why. */
+/** Only its protocol layer is used: connections, TLS, SASL, requests and codecs. docs/connectors/kafka.md says why. */
 export type Client = typeof Platformatic;
 
 export async function loadClient(): Promise<Client> {

@@ -3,7 +3,7 @@ import { shortestFloat } from '../../../table/shortest-float.ts';
 import { decimalText, elementsOf } from '../../../table/value-text.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 
-/** A value as a job sees it. docs/mysql-jobs.md has the table of types. */
+/** A value as a job sees it. docs/connectors/mysql-jobs.md has the table of types. */
 type Cell = boolean | number | bigint | string | Buffer | string[];
 
 /** Reads a value that is not null. The result shares no memory with the vector. */

@@ -52,7 +52,7 @@ async function compile(
         throw new TailraceError('transient', 'Interrupted, so nothing is submitted.');
       throw new TailraceError(
         'config',
-        `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/flink.md names.\n${error.stderr || messageOf(error)}`,
+        `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/operations/flink.md names.\n${error.stderr || messageOf(error)}`,
       );
     },
   );

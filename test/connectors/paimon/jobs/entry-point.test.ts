@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { project, typeErrors } from '../../../support/engine.ts';
 import { ROOT } from '../../../support/workspace.ts';
 
-const PAGE = fs.readFileSync(path.join(ROOT, 'docs/paimon-jobs.md'), 'utf8');
+const PAGE = fs.readFileSync(path.join(ROOT, 'docs/connectors/paimon-jobs.md'), 'utf8');
 const blocksOf = (language: string) =>
   [...PAGE.matchAll(new RegExp(`^\`\`\`${language}\\n([^]*?)^\`\`\``, 'gm'))].map(([, block]) => block);
 const EXAMPLES = Object.fromEntries(blocksOf('ts').map((text) => [/^\/\/ (\S+)\n/.exec(text)![1], text]));
