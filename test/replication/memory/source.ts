@@ -35,7 +35,11 @@ export function memorySource(database: MemoryDatabase, pace: Pace = {}): ChangeS
     selects: (name) => name.database === database.name,
     listTables: async () => schemas(),
     check: async () => ({ findings: [], schemas: schemas() }),
-    openLog: (start) => (pace.io ?? direct)('open the log', () => new MemoryLog(database, start, pace)),
+    async openLog(start, { signal }) {
+      const log = await (pace.io ?? direct)('open the log', () => new MemoryLog(database, start, pace));
+      signal.addEventListener('abort', log.wake);
+      return log;
+    },
   };
 }
 
