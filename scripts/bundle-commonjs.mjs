@@ -4,8 +4,8 @@ import path from 'node:path';
 import { createJiti } from 'jiti';
 import { build } from 'rolldown';
 
-/** These come only as ES modules, so the build carries them. */
-const CARRIED = ['hyparquet', 'hyparquet-writer', 'p-limit', 'yocto-queue'];
+/** The build carries those that come only as ES modules, and Valibot, as the ES build does. */
+const CARRIED = ['hyparquet', 'hyparquet-writer', 'p-limit', 'yocto-queue', 'valibot'];
 /** An ES module that the user installs, a package that calls `import()`, and an addon that a process must load only once. */
 const LOADED_OUTSIDE = ['@platformatic/kafka', '@aws-sdk/client-s3', 'lmdb'];
 

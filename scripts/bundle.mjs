@@ -12,12 +12,16 @@ const OTHER_ENTRIES = [
   ...['connectors/paimon/sink', 'hosts/flink/child/channel'],
 ];
 
+/** The build carries the few functions that it uses, which load faster than the package. Its licence is in dist/commonjs. */
+const CARRIED = 'valibot';
+
 export async function bundle(entryPoints) {
   await bundlePage();
   await build({
     input: Object.fromEntries([...entryPoints, ...OTHER_ENTRIES].map((name) => [name, `src/${name}.ts`])),
     platform: 'node',
-    external: (id, importer) => importer !== undefined && !id.startsWith('.') && !path.isAbsolute(id),
+    external: (id, importer) =>
+      importer !== undefined && id !== CARRIED && !id.startsWith('.') && !path.isAbsolute(id),
     preserveEntrySignatures: 'strict',
     output: {
       dir: 'dist',

@@ -2,7 +2,7 @@ import { groupBy } from '../base/collections.ts';
 import { TailraceError } from '../base/errors.ts';
 import { formatCount } from '../base/format.ts';
 import { writeLog } from '../base/log.ts';
-import { fixScript } from '../connectors/mysql/check/fix-script.ts';
+import { fixScript } from './fix-script.ts';
 import type { Finding } from '../replication/contracts/findings.ts';
 
 /**

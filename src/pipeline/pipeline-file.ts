@@ -2,18 +2,13 @@ import { isUtf8 } from 'node:buffer';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf, TailraceError } from '../base/errors.ts';
-import { type Behavior, BEHAVIORS } from '../replication/evolution/schema-policy.ts';
-import { MAX_LANES } from '../runtime/plan.ts';
-import { PIPELINE_VERDICTS } from './flink-keys.ts';
-import { readFunctions } from './function-options.ts';
-import { readRules } from './rule-options.ts';
-import { readSinkOptions } from './sink-options.ts';
-import { readSourceOptions } from './source-options.ts';
-import { boolean, integer, oneOf, someText } from './values.ts';
-import { YamlSection } from './yaml-section.ts';
-import { MySqlSource } from '../connectors/mysql/source.ts';
-import { PaimonSink } from '../connectors/paimon/sink.ts';
+import { type ChangeKind, SchemaPolicy } from '../replication/evolution/schema-policy.ts';
 import type { Pipeline } from '../replication/run/pipeline.ts';
+import { CONNECTORS, FILE, PIPELINE, SINK_KEYS, SOURCE_KEYS } from './file-schema.ts';
+import { readFunctions } from './function-options.ts';
+import { readRoute, readTransform } from './rule-options.ts';
+import { YamlDocument } from './yaml-document.ts';
+import { YamlSection } from './yaml-section.ts';
 
 export interface PipelineFile {
   readonly path: string;
@@ -35,31 +30,75 @@ export async function readPipeline(file: string): Promise<ParsedPipeline> {
 }
 
 export function parsePipeline(file: PipelineFile): ParsedPipeline {
-  const root = YamlSection.parse(file.text, file.path);
-  const [source, sink, pipeline] = [root.section('source'), root.section('sink'), root.section('pipeline')];
-  const folder = path.dirname(path.resolve(file.path));
-  const rules = readRules(root, source, pipeline);
-  root.allowAnchors();
-  root.settleOthers();
-  const name = pipeline.optional('name', someText) ?? path.parse(file.path).name;
-  const parallelism = pipeline.optional('parallelism', integer(1, MAX_LANES));
-  const isBatch = pipeline.optional('execution.runtime-mode', oneOf('STREAMING', 'BATCH')) === 'BATCH';
-  const behavior = readBehavior(source, pipeline);
-  const functions = readFunctions(pipeline, folder);
-  pipeline.settleOthers(PIPELINE_VERDICTS);
-  const mysql = readSourceOptions(source, folder);
-  const { schemaPolicy: policy, ...paimon } = readSinkOptions(sink, folder, behavior);
+  const document = new YamlDocument(file.text, file.path);
+  const root = new YamlSection(document, '', document.root);
+  root.allowAnchors(Object.keys(FILE.keys));
+  const { route = [], transform = [] } = root.read(FILE);
+  const pipeline = root.section('pipeline').read(PIPELINE);
+  const source = readSource(root.section('source'));
+  const sink = readSink(root.section('sink'));
+  const behavior = source.followsSchema ? pipeline['schema.change.behavior'] : 'ignore';
   return {
     file: () => file,
-    name,
-    parallelism,
-    source: new MySqlSource(mysql),
-    rules,
-    functions,
-    sink: new PaimonSink(paimon),
-    policy,
-    isBounded: isBatch || mysql.startup?.mode === 'snapshot',
-    notices: root.notices,
+    name: pipeline.name ?? path.parse(file.path).name,
+    parallelism: pipeline.parallelism,
+    source: source.source,
+    rules: {
+      transforms: transform.map(readTransform),
+      routes: route.map(readRoute),
+      routeMode: pipeline['route-mode'],
+      hasOpTs: source.hasOpTs,
+      expressions: {
+        zone: pipeline['local-time-zone'] ?? Intl.DateTimeFormat().resolvedOptions().timeZone ?? 'UTC',
+        maxDecimalDigits: pipeline['transform.decimal.precision.mode'] === 'UP_TO_38' ? 38 : 19,
+        functions: new Map(),
+      },
+    },
+    functions: readFunctions(pipeline['user-defined-function'] ?? []),
+    sink: sink.sink,
+    policy: new SchemaPolicy(behavior, sink.include, sink.exclude),
+    isBounded: pipeline['execution.runtime-mode'] === 'BATCH' || source.isBounded,
+    notices: document.notices,
+  };
+}
+
+function readSource(block: YamlSection): {
+  source: Pipeline['source'];
+  isBounded: boolean;
+  hasOpTs: boolean;
+  followsSchema: boolean;
+} {
+  const {
+    type,
+    'metadata.list': metadata = [],
+    'schema-change.enabled': followsSchema,
+  } = block.take(SOURCE_KEYS);
+  if (!followsSchema)
+    block.notice(
+      'schema-change.enabled',
+      'source.schema-change.enabled: false is taken as schema.change.behavior: ignore.',
+    );
+  const factory = CONNECTORS[type]!.source!;
+  const options = block.read(factory);
+  return {
+    source: factory.create(options, block),
+    isBounded: factory.isBounded?.(options) ?? false,
+    hasOpTs: metadata.includes('op_ts'),
+    followsSchema,
+  };
+}
+
+function readSink(block: YamlSection): {
+  sink: Pipeline['sink'];
+  include?: ChangeKind[];
+  exclude?: ChangeKind[];
+} {
+  const common = block.take(SINK_KEYS);
+  const factory = CONNECTORS[common.type]!.sink!;
+  return {
+    sink: factory.create(block.read(factory), block),
+    include: common['include.schema.changes']?.flat(),
+    exclude: common['exclude.schema.changes']?.flat(),
   };
 }
 
@@ -73,12 +112,4 @@ async function readText(file: string): Promise<string> {
   if (bytes.length === 0) throw refuse('it is empty. Give it a source and a sink.');
   if (!isUtf8(bytes) || bytes.includes(0)) throw refuse('it is not UTF-8. Save it as UTF-8.');
   return bytes.toString();
-}
-
-function readBehavior(source: YamlSection, pipeline: YamlSection): Behavior | undefined {
-  const behavior = pipeline.optional('schema.change.behavior', oneOf(...BEHAVIORS));
-  const key = 'schema-change.enabled';
-  if (source.optional(key, boolean) !== false) return behavior;
-  source.notice(key, `source.${key}: false is taken as schema.change.behavior: ignore.`);
-  return 'ignore';
 }

@@ -1,99 +1,108 @@
 import { createHash } from 'node:crypto';
-import { located, TailraceError } from '../base/errors.ts';
+import { located, refusal } from '../base/errors.ts';
+import { type OptionSchema, parsed } from '../base/option-schema.ts';
+import {
+  annotated,
+  anyText,
+  list,
+  optional,
+  parseWord,
+  required,
+  someText,
+  withDefault,
+} from '../replication/contracts/yaml-keys.ts';
+import { parseRoutePattern, type Route, routeTo } from '../replication/routing/route.ts';
+import type { TransformRule } from '../replication/routing/rules.ts';
 import { parseExpression, parseProjection } from '../table/expression/parsing/parse.ts';
-import { parseZone } from '../table/expression/time/zone.ts';
-import { parseRoutePattern, type Route, ROUTE_MODES, routeTo } from '../replication/routing/route.ts';
-import type { Rules, TransformRule } from '../replication/routing/rules.ts';
 import { parsePatterns } from '../table/table-pattern.ts';
-import { anyText, oneOf, type Parse, someText } from './values.ts';
 import type { YamlSection } from './yaml-section.ts';
 
-/** Reads the `route` and `transform` blocks, and the keys of other blocks that bear on them. It has no functions yet. */
-export function readRules(root: YamlSection, source: YamlSection, pipeline: YamlSection): Rules {
-  const precision = pipeline.optional('transform.decimal.precision.mode', oneOf('UP_TO_19', 'UP_TO_38'));
-  return {
-    transforms: root.sections('transform').map(readTransform),
-    routes: root.sections('route').map(readRoute),
-    routeMode: pipeline.optional('route-mode', oneOf(...ROUTE_MODES)) ?? 'ALL_MATCH',
-    hasOpTs: source.list('metadata.list', oneOf('op_ts'))?.includes('op_ts') ?? false,
-    expressions: {
-      zone:
-        pipeline.optional('local-time-zone', parseZone) ??
-        Intl.DateTimeFormat().resolvedOptions().timeZone ??
-        'UTC',
-      maxDecimalDigits: precision === 'UP_TO_38' ? 38 : 19,
-      functions: new Map(),
-    },
-  };
-}
+export const ROUTE = {
+  keys: {
+    'source-table': required(
+      parsed(someText, parseRoutePattern),
+      'A pattern for database.table, which may have groups.',
+    ),
+    'sink-table': required(anyText, 'database.table, which may have $1, $2 or the replace-symbol.'),
+    'replace-symbol': optional(someText, "Stands for the source table's name in sink-table."),
+    description: optional(anyText, 'Free text.'),
+  },
+};
 
-function readRoute(rule: YamlSection): Route {
-  rule.optional('description', anyText);
-  const pattern = rule.required('source-table', (text, name) =>
-    parseRoutePattern(someText(text, name), name),
-  );
-  const symbol = rule.optional('replace-symbol', someText);
-  const targetOf = rule.required('sink-table', (text, name) => routeTo(text, name, pattern, symbol));
-  rule.settleOthers();
+export function readRoute(rule: YamlSection): Route {
+  const { 'source-table': pattern, 'sink-table': target, 'replace-symbol': symbol } = rule.read(ROUTE);
+  const targetOf = rule.at('sink-table', () => routeTo(target, rule.nameOf('sink-table'), pattern, symbol));
   return { where: rule.placeOf(), targetOf };
 }
 
-function readTransform(rule: YamlSection): TransformRule {
-  /** A blank value is none. */
-  const given = <T>(key: string, parse: Parse<T>): { text: string; value: T } | undefined =>
-    rule.optional(key, (text, name) =>
-      text.trim() === '' ? undefined : { text: text.trim(), value: parse(text, name) },
-    );
-  const sql =
-    <T>(parse: (text: string) => T) =>
-    (text: string, name: string): T => {
-      try {
-        return parse(text);
-      } catch (error) {
-        throw located(name, error);
-      }
-    };
-  rule.optional('description', anyText);
-  const tables = rule.required('source-table', (text, name) =>
-    parsePatterns(text, name, ['database', 'table'], true),
-  );
-  const [projection, filter] = [
-    given('projection', sql(parseProjection)),
-    given('filter', sql(parseExpression)),
-  ];
-  const [primaryKeys, partitionKeys] = ['primary-keys', 'partition-keys'].map((key) => readNames(rule, key));
-  const delimiter = rule.optional('table-options.delimiter', anyText) || ',';
-  const options = given('table-options', (text, name) => parseTableOptions(text, name, delimiter))?.value;
-  const softDeletes = given('converter-after-transform', oneOf('SOFT_DELETE')) !== undefined;
-  rule.settleOthers();
-  const projects = projection?.value.some(({ kind }) => kind !== 'all');
+/** A blank value counts as none. */
+function sql<Tree>(parse: (text: string) => Tree): OptionSchema<{ text: string; tree: Tree } | undefined> {
+  return parsed(anyText, (text, name) => {
+    try {
+      return text.trim() === '' ? undefined : { text: text.trim(), tree: parse(text) };
+    } catch (error) {
+      throw located(name, error);
+    }
+  });
+}
+
+const columnNames = parsed(list(someText), (given = [], name) => {
+  const names = given.map((text) => text.trim().replace(/^`(.+)`$/, '$1'));
+  if (new Set(names.map((it) => it.toLowerCase())).size < names.length)
+    throw refusal(`${name} names a column twice. Give each once.`);
+  return names.length > 0 ? names : undefined;
+});
+
+const tablePatterns = parsed(anyText, (text, name) => parsePatterns(text, name, ['database', 'table'], true));
+
+const CONVERTERS = ['SOFT_DELETE'];
+const converter = annotated(
+  parsed(anyText, (text, name) => (text.trim() === '' ? undefined : parseWord(text, name, CONVERTERS))),
+  { words: CONVERTERS },
+);
+
+export const TRANSFORM = {
+  keys: {
+    'source-table': required(
+      tablePatterns,
+      'Patterns for database.table. The first rule that matches applies.',
+    ),
+    projection: optional(sql(parseProjection), 'A SELECT list. Write a leading * as \\*.'),
+    filter: optional(sql(parseExpression), 'A WHERE condition.'),
+    'primary-keys': optional(columnNames, "The key of the sink's table."),
+    'partition-keys': optional(columnNames, 'Its partition columns.'),
+    'table-options': optional(anyText, 'Its options, as key=value,key=value.'),
+    'table-options.delimiter': withDefault(anyText, ',', 'What separates those options.'),
+    'converter-after-transform': optional(converter, 'SOFT_DELETE keeps deleted rows.'),
+    description: optional(anyText, 'Free text.'),
+  },
+};
+
+export function readTransform(rule: YamlSection): TransformRule {
+  const given = rule.read(TRANSFORM);
+  const { projection, filter, 'primary-keys': primaryKeys, 'table-options': options } = given;
+  const delimiter = given['table-options.delimiter'] || ',';
+  const softDeletes = given['converter-after-transform'] !== undefined;
+  // The digest covers what decides the rows, so that a run can tell when the user has changed it.
+  const projects = projection?.tree.some(({ kind }) => kind !== 'all');
   const deciding = [projects && projection?.text, filter?.text, primaryKeys, softDeletes].map(
     (it) => it || null,
   );
   return {
     where: rule.placeOf(),
-    tables,
-    projection: projection?.value ?? [{ kind: 'all' }],
-    filter: filter?.value,
+    tables: given['source-table'],
+    projection: projection?.tree ?? [{ kind: 'all' }],
+    filter: filter?.tree,
     digest: deciding.some(Boolean)
       ? createHash('sha256').update(JSON.stringify(deciding)).digest('base64')
       : '',
     primaryKeys,
-    partitionKeys,
-    options,
+    partitionKeys: given['partition-keys'],
+    options: options?.trim()
+      ? rule.at('table-options', () => parseTableOptions(options, rule.nameOf('table-options'), delimiter))
+      : undefined,
     softDeletes,
   };
-}
-
-function readNames(rule: YamlSection, key: string): string[] | undefined {
-  const names = rule.list(key, (text, name) =>
-    someText(text, name)
-      .trim()
-      .replace(/^`(.+)`$/, '$1'),
-  );
-  if (names && new Set(names.map((name) => name.toLowerCase())).size < names.length)
-    throw rule.error(key, `transform.${key} names a column twice. Give each once.`);
-  return names?.length ? names : undefined;
 }
 
 function parseTableOptions(text: string, name: string, delimiter: string): Map<string, string> {
@@ -102,8 +111,7 @@ function parseTableOptions(text: string, name: string, delimiter: string): Map<s
     pairs.map((pair, index) => {
       const [, key, value] = /^([^=]*[^=\s][^=]*)=(.*)$/s.exec(pair) ?? [];
       if (key !== undefined) return [key.trim(), value!.trim()];
-      throw new TailraceError(
-        'config',
+      throw refusal(
         `${name}: entry ${index + 1} is not key=value. If a value has "${delimiter}" in it, choose another table-options.delimiter.`,
       );
     }),

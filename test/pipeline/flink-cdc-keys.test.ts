@@ -1,10 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import Ajv from 'ajv';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
+import { pipelineSchema } from '../../scripts/pipeline-schema.ts';
 import { parsePipeline } from '../../src/pipeline/pipeline-file.ts';
-import { YamlSection } from '../../src/pipeline/yaml-section.ts';
 import { runCli } from '../support/cli.ts';
 import { ROOT } from '../support/workspace.ts';
 
@@ -92,28 +92,17 @@ test('keys that have another name here', () => {
   ]);
 });
 
-test('the JSON Schema has every key that is read, and no key that is unknown', () => {
-  const asked = new Set<string>();
-  for (const method of ['optional', 'list', 'section', 'sections'] as const) {
-    const original = YamlSection.prototype[method];
-    const spy = vi.spyOn(YamlSection.prototype, method).mockImplementation(function (key, parse) {
-      asked.add(`${this.name}/${key}`);
-      return original.call(this, key, parse);
-    });
-    onTestFinished(() => spy.mockRestore());
-  }
+test('pipeline.schema.json is what the option schemas give', () => {
+  expect(schema, 'Run: npm run schema').toEqual(JSON.parse(JSON.stringify(pipelineSchema())));
+});
+
+test('the JSON Schema accepts what is read, and no key that is unknown', () => {
   const file = {
     ...fileWith('pipeline', { 'user-defined-function': [{ name: 'f', module: 'f.ts' }] }),
     route: [{ 'source-table': 'a.b', 'sink-table': 'c.d' }],
     transform: [{ 'source-table': 'a.b' }],
   };
   read(file);
-  const listed = (block, at = ''): string[] =>
-    Object.entries((block.items ?? block).properties ?? {})
-      .filter(([, it]) => it.$ref !== '#/definitions/noEffect')
-      .flatMap(([key, it]) => [`${at}/${key}`, ...listed(it, at ? `${at}.${key}` : key)]);
-  expect(listed(schema).sort()).toEqual([...asked].sort());
-
   expect(isValid(file)).toBe(true);
   expect(
     [{ port: '${PORT}' }, { port: '3306' }, { port: 'x' }, { prot: 3306 }].map((keys) =>

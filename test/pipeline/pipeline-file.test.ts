@@ -165,6 +165,13 @@ test.each([
     withSource('binlog-archive: logs'),
     /source.hostname is not supported. With binlog-archive no server is used/,
   ],
+  [
+    YAML.replace(/ {2}hostname[^]*s3cret/, '  binlog-archive: logs\n  jdbc.properties.password=s3cret: x'),
+    /:4: source.jdbc.properties.password\.\.\. is not supported. With binlog-archive/,
+  ],
+  [YAML.replace('type: mysql', 'typ: mysql'), /:2: source.typ is not supported. .* type, which is missing/],
+  [withSink('table.properties.bucket: [1]'), /:10: sink.table.properties.bucket must be a single value/],
+  [`${YAML}route: &all [*all]`, /:12: route must be a list/],
   [withSink('partition.key: day'), /sink.partition.key has .* Give each table/],
   [withSink('catalog.properties.metastore: hive'), /The Hive metastore is not supported. Use the filesystem/],
   [YAML.replace('lake', 's3://key:s3cret@bucket'), /An S3 address must be s3:\/\/bucket\/folder/],

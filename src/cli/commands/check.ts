@@ -2,7 +2,7 @@ import { formatCount } from '../../base/format.ts';
 import { writeLog } from '../../base/log.ts';
 import type { PlannedTarget } from '../../replication/routing/check-rules.ts';
 import { displayName, tableId } from '../../table/schema.ts';
-import { sqlComment } from '../../connectors/mysql/check/fix-script.ts';
+import { sqlComment } from '../fix-script.ts';
 import { type PipelineOccasion, checkPipeline } from '../../replication/run/check.ts';
 import { pipelineState } from '../../replication/run/job.ts';
 import { readSavedState } from '../../replication/run/saved-state.ts';

@@ -1,7 +1,17 @@
+import * as v from 'valibot';
 import { refusal } from '../../base/errors.ts';
-import { checkOptions, pemText } from '../../base/options.ts';
-import { type Duration, parseInteger, parseInterval } from '../../base/units.ts';
-import { show } from '../../base/user-code.ts';
+import {
+  type EntriesFor,
+  integer,
+  interval,
+  optionsObject,
+  type OptionsOf,
+  parsed,
+  pemText,
+  switchOr,
+  textMatching,
+} from '../../base/option-schema.ts';
+import { type Duration, parseInteger } from '../../base/units.ts';
 
 const MECHANISMS = ['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'] as const;
 export const COMPRESSIONS = ['none', 'gzip', 'snappy', 'lz4'] as const;
@@ -36,77 +46,55 @@ export interface Address {
 export interface ClusterSettings {
   readonly brokers: readonly Address[];
   /** A function, so that printing the settings shows none. */
-  readonly secrets: () => { tls?: Record<string, string>; sasl?: Sasl };
+  readonly secrets: () => { tls?: { ca?: string; cert?: string; key?: string }; sasl?: Sasl };
   readonly timeoutMs: number;
   readonly retries: number;
 }
 
-/** Checks the options of a connector that also takes the `others`. No error shows what could be a secret. */
-export function clusterSettings(options: ClusterOptions, others: readonly string[]): ClusterSettings {
-  checkQuietly(options, ['brokers', ...others, 'tls', 'sasl', 'timeout', 'retries'], 'it');
-  const { brokers, tls = false, sasl, timeout = '30s', retries = 5 } = options;
-  if (!Array.isArray(brokers) || brokers.length === 0)
-    throw refusal("brokers is not an array of brokers. Write ['host:9092'].");
-  const secrets = {
-    tls: tls === false ? undefined : tlsOf(tls),
-    sasl: sasl === undefined ? sasl : saslOf(sasl),
-  };
-  return {
-    brokers: brokers.map(addressOf),
-    secrets: () => secrets,
-    timeoutMs: parseInterval(timeout, 'timeout'),
-    retries: parseInteger(retries, 'retries', 0, 1000),
-  };
-}
+// No message of the schemas below shows a value that could be a secret.
 
-export function topicName(name: unknown, option: string): string {
-  if (typeof name === 'string' && /^[\w.-]{1,249}$/.test(name)) return name;
-  throw refusal(
-    `${option} holds ${show(name)}. Give a topic's whole name: letters, digits, ".", "_" and "-".`,
-  );
-}
+const NO_BROKERS = "is not an array of brokers. Write ['host:9092'].";
+const NO_TEXT = 'is empty or not text. If it comes from the environment, set that variable.';
 
-export function oneOf<const Choice>(value: unknown, choices: readonly Choice[], option: string): Choice {
-  if (choices.includes(value as Choice)) return value as Choice;
-  throw refusal(`${option} is ${show(value)}. Give one of ${choices.map(show).join(', ')}.`);
-}
-
-function checkQuietly(options: unknown, known: readonly string[], owner: string): void {
-  if (typeof options !== 'object' || options === null)
-    throw refusal(`${owner} takes an object. Give one with ${known.join(', ')}.`);
-  checkOptions(options, known, owner);
-}
-
-function addressOf(broker: unknown, index: number): Address {
+const address = parsed(v.unknown(), (broker, name): Address => {
   const parts = typeof broker === 'string' && /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d+)$/i.exec(broker.trim());
   if (!parts)
     throw refusal(
-      `brokers[${index}] is not one host and port. Write 'host:9092', with no protocol or login, and each broker as an entry of its own.`,
+      `${name} is not one host and port. Write 'host:9092', with no protocol or login, and each broker as an entry of its own.`,
     );
-  return {
-    host: parts[1] ?? parts[2]!,
-    port: parseInteger(parts[3]!, `The port of brokers[${index}]`, 1, 65535),
-  };
-}
+  return { host: parts[1] ?? parts[2]!, port: parseInteger(parts[3]!, `The port of ${name}`, 1, 65535) };
+});
 
-function tlsOf(tls: NonNullable<ClusterOptions['tls']>): Record<string, string> {
-  if (tls === true) return {};
-  checkQuietly(tls, ['ca', 'cert', 'key'], 'tls');
-  const given = Object.entries(tls).filter(([, pem]) => pem !== undefined);
-  const pems = Object.fromEntries(given.map(([name, pem]) => [name, pemText(pem, `tls.${name}`)]));
-  if ('cert' in pems !== 'key' in pems) throw refusal('tls has only one of cert and key. Give both.');
-  return pems;
-}
+const pems = v.pipe(
+  optionsObject({ ca: v.optional(pemText), cert: v.optional(pemText), key: v.optional(pemText) }),
+  v.check(({ cert, key }) => !cert === !key, 'has only one of cert and key. Give both.'),
+);
 
-function saslOf(sasl: Sasl): Sasl {
-  checkQuietly(sasl, ['mechanism', 'username', 'password'], 'sasl');
-  if (!MECHANISMS.includes(sasl.mechanism))
-    throw refusal(`sasl.mechanism is not supported. Give one of ${MECHANISMS.join(', ')}.`);
-  for (const name of ['username', 'password'] as const) {
-    if (typeof sasl[name] !== 'string' || sasl[name] === '')
-      throw refusal(
-        `sasl.${name} is missing or not text. If it comes from the environment, set that variable.`,
-      );
-  }
-  return { ...sasl };
+const credential = v.pipe(v.string(NO_TEXT), v.nonEmpty(NO_TEXT));
+
+const sasl = optionsObject({
+  mechanism: v.picklist(MECHANISMS, `is not supported. Give one of ${MECHANISMS.join(', ')}.`),
+  username: credential,
+  password: credential,
+} satisfies EntriesFor<Sasl>);
+
+/** @internal Keeps Valibot out of the published declarations. */
+export const CLUSTER = {
+  brokers: v.pipe(v.array(address, NO_BROKERS), v.nonEmpty(NO_BROKERS)),
+  tls: v.optional(switchOr(pems)),
+  sasl: v.optional(sasl),
+  timeout: v.optional(interval, '30s'),
+  retries: v.optional(integer(0, 1000), 5),
+} satisfies EntriesFor<ClusterOptions>;
+
+/** @internal */
+export const topicName = textMatching(
+  /^[\w.-]{1,249}$/,
+  `a topic's whole name: letters, digits, ".", "_" and "-"`,
+);
+
+/** @internal */
+export function clusterSettings(options: OptionsOf<typeof CLUSTER>): ClusterSettings {
+  const { brokers, tls, sasl, timeout, retries } = options;
+  return { brokers, secrets: () => ({ tls, sasl }), timeoutMs: timeout, retries };
 }

@@ -1,7 +1,17 @@
+import * as v from 'valibot';
 import { refusal } from '../../base/errors.ts';
-import { pemText } from '../../base/options.ts';
+import {
+  anyText,
+  type EntriesFor,
+  flag,
+  integer,
+  interval,
+  optionsObject,
+  type OptionsOf,
+  pemText,
+  someText,
+} from '../../base/option-schema.ts';
 import type { Duration } from '../../base/units.ts';
-import { anyText, boolean, integer, interval, OptionBag, someText } from './option-bag.ts';
 import {
   type OptionNames,
   randomServerId,
@@ -11,7 +21,6 @@ import {
   settleTls,
   TLS_MODES,
   type TlsMode,
-  type TlsOptions,
 } from './options.ts';
 
 export interface Login {
@@ -47,42 +56,46 @@ export const NAMES: OptionNames = {
   'tls.key': 'tls.key',
 };
 
-export function readLogin(options: OptionBag): ServerOptions {
-  const hostname = options.required('hostname', host);
-  const username = options.required('username', someText);
-  const password = options.required('password', anyText);
+/** Messages show the host, so it must not be a URL, which can hold a password. */
+const host = v.pipe(
+  someText,
+  v.check(
+    (text) => !/[@/]|^[^:]*:[^:]*$/.test(text),
+    'is more than a host. Give port, username and password as options of their own.',
+  ),
+);
+
+const tls = optionsObject({
+  mode: v.optional(v.picklist(TLS_MODES, `is not known. Give one of ${TLS_MODES.join(', ')}.`)),
+  ca: v.optional(pemText),
+  cert: v.optional(pemText),
+  key: v.optional(pemText),
+});
+
+/** @internal Keeps Valibot out of the published declarations. */
+export const LOGIN = {
+  hostname: host,
+  port: v.optional(integer(...SERVER_RANGES.port), SERVER_DEFAULTS.port),
+  username: someText,
+  password: anyText,
+  tls: v.optional(tls, {}),
+  allowPublicKeyRetrieval: v.optional(flag, SERVER_DEFAULTS.allowPublicKeyRetrieval),
+  connectTimeout: v.optional(interval, SERVER_DEFAULTS.connectTimeoutMs),
+} satisfies EntriesFor<Login>;
+
+/** @internal */
+export function serverOf(login: OptionsOf<typeof LOGIN>): ServerOptions {
+  const { hostname, port, username, password, allowPublicKeyRetrieval } = login;
   return {
     ...SERVER_DEFAULTS,
     names: NAMES,
     hostname,
-    port: options.optional('port', integer(...SERVER_RANGES.port)) ?? SERVER_DEFAULTS.port,
+    port,
     username,
     password: () => password,
-    tls: settleTls(options.optional('tls', tls) ?? {}, NAMES, (_, message) => refusal(message)),
-    allowPublicKeyRetrieval:
-      options.optional(NAMES.allowPublicKeyRetrieval, boolean) ?? SERVER_DEFAULTS.allowPublicKeyRetrieval,
+    tls: settleTls(login.tls, NAMES, (_, message) => refusal(message)),
+    allowPublicKeyRetrieval,
     serverId: randomServerId(),
-    connectTimeoutMs: options.optional('connectTimeout', interval) ?? SERVER_DEFAULTS.connectTimeoutMs,
+    connectTimeoutMs: login.connectTimeout,
   };
-}
-
-function host(value: unknown, name: string): string {
-  const text = someText(value, name);
-  // Messages show the host, and a URL can hold a password.
-  if (!/[@/]|^[^:]*:[^:]*$/.test(text)) return text;
-  throw refusal(`${name} is more than a host. Give port, username and password as options of their own.`);
-}
-
-function tls(value: unknown, name: string): Partial<TlsOptions> {
-  const options = new OptionBag(value, name);
-  const [ca, cert, key] = ['ca', 'cert', 'key'].map((part) => options.optional(part, pemText));
-  const mode = options.optional('mode', tlsMode);
-  options.refuseOthers();
-  return { mode, ca, cert, key };
-}
-
-function tlsMode(value: unknown, name: string): TlsMode {
-  const mode = TLS_MODES.find((known) => known === value);
-  if (mode) return mode;
-  throw refusal(`${name} is not known. Give one of ${TLS_MODES.join(', ')}.`);
 }

@@ -1,6 +1,5 @@
 import { randomInt } from 'node:crypto';
 import type { NamePattern } from '../../table/table-pattern.ts';
-import type { ServerPin } from './client/server-pin.ts';
 import type { Startup } from './startup/startup.ts';
 
 export const TLS_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'] as const;
@@ -40,8 +39,6 @@ export interface ServerOptions {
   readonly chunkRows: number;
   /** The most rows that copies read in a second, all tables together. */
   readonly maxRowsPerSecond?: number;
-  /** If present, all connections reach the same server. */
-  readonly pin?: ServerPin;
 }
 
 export interface CaptureOptions {
@@ -113,6 +110,6 @@ export function settleTls(
   return { mode, ca, cert, key };
 }
 
-/** The way out of most dead ends. */
+/** The remedy for most errors that a run cannot recover from. */
 export const START_AGAIN =
   'copy the tables again (run a pipeline with --resync; give a job a new state directory and an empty destination)';

@@ -9,9 +9,9 @@ import type { NamePattern } from '../../table/table-pattern.ts';
 import { listTables } from './catalog/describe.ts';
 import { faultsOf, isSelected } from './catalog/selection.ts';
 import { checkSource, type SourceCheck } from './check/check.ts';
-import { Connection } from './client/connection.ts';
+import { Connection, type PinnedServer } from './client/connection.ts';
 import { ServerPin } from './client/server-pin.ts';
-import { type MySqlOptions, randomServerId, type ServerOptions } from './options.ts';
+import { type MySqlOptions, randomServerId } from './options.ts';
 import { ArchiveLog } from './read/archive-log.ts';
 import { LiveLog } from './read/live-log.ts';
 import { startLive } from './read/live-start.ts';
@@ -64,7 +64,7 @@ export class MySqlSource implements ChangeSource<MySqlPosition> {
       (it) => it && restorePosition(it, selects),
     );
     if ('archive' in from) return ArchiveLog.open(from.archive, capture, position, context);
-    const server: ServerOptions = {
+    const server: PinnedServer = {
       ...from,
       pin: new ServerPin(),
       // MySQL would otherwise end the dump of a pipeline that runs.

@@ -1,6 +1,15 @@
-import { TailraceError } from '../../base/errors.ts';
-import { checkOptions } from '../../base/options.ts';
-import { type Duration, parseInteger, parseInterval } from '../../base/units.ts';
+import * as v from 'valibot';
+import { refusal } from '../../base/errors.ts';
+import {
+  type EntriesFor,
+  flag,
+  integer,
+  interval,
+  optionsObject,
+  parsed,
+  parseOptions,
+} from '../../base/option-schema.ts';
+import type { Duration } from '../../base/units.ts';
 
 /** How to reach S3. What is left out comes from the AWS environment variables, profile or role. */
 export interface S3Options {
@@ -28,54 +37,49 @@ type Defaulted = 'retries' | 'maxConnections' | 'partBytes';
 export type S3Settings = Omit<S3Options, 'timeout'> &
   Required<Pick<S3Options, Defaulted>> & { readonly timeoutMs: number };
 
-const TEXTS = ['endpoint', 'region', 'accessKey', 'secretKey', 'sessionToken'] as const;
-const NAMES = [...TEXTS, 'pathStyle', 'retries', 'timeout', 'maxConnections', 'partBytes'];
 const MIB = 2 ** 20;
+
+const line = v.custom<string>(
+  (text) => typeof text === 'string' && /^[^\p{Cc}]+$/u.test(text) && text === text.trim(),
+  'must be one line of text, with no blanks around it. Mend it, or remove it.',
+);
+const endpoint = parsed(line, (text, name) =>
+  checkEndpoint(hasScheme(text) ? text : `https://${text}`, name),
+);
+const region = v.pipe(
+  line,
+  v.regex(/^[a-z\d]([a-z\d-]*[a-z\d])?$/i, 'is not the name of a region. Give one such as eu-west-1.'),
+);
+
+const OPTIONS = optionsObject({
+  endpoint: v.optional(endpoint),
+  region: v.optional(region),
+  accessKey: v.optional(line),
+  secretKey: v.optional(line),
+  sessionToken: v.optional(line),
+  pathStyle: v.optional(flag),
+  retries: v.optional(integer(0, 1000), 8),
+  timeout: v.optional(interval, '30s'),
+  maxConnections: v.optional(integer(1, 10_000), 50),
+  // S3 takes no smaller parts.
+  partBytes: v.optional(integer(5 * MIB, 1024 * MIB), 8 * MIB),
+} satisfies EntriesFor<S3Options>);
 
 /** `label` turns an option's name into where the user finds it. No error quotes a credential or an endpoint. */
 export function s3Settings(
   options: S3Options,
   label: (name: keyof S3Options) => string = (name) => `s3.${name}`,
 ): S3Settings {
-  const refuse = (message: string): TailraceError => new TailraceError('config', message);
-  if (typeof options !== 'object') throw refuse(`s3 must be an object with some of ${NAMES.join(', ')}.`);
-  checkOptions(options, NAMES, 's3');
-  for (const name of TEXTS) {
-    const text: unknown = options[name];
-    if (
-      text !== undefined &&
-      (typeof text !== 'string' || !/^[^\p{Cc}]+$/u.test(text) || text !== text.trim())
-    )
-      throw refuse(
-        `${label(name)} must be one line of text, with no blanks around it. Mend it, or remove it.`,
-      );
-  }
-  const { timeout = '30s', ...given } = options;
-  const { endpoint, region, accessKey, secretKey, sessionToken, pathStyle } = given;
+  const nameOf = (name: string): string =>
+    label(name as keyof S3Options) + (name === 'partBytes' ? ', in bytes,' : '');
+  const { timeout, ...settings } = parseOptions(OPTIONS, options, 's3', nameOf);
+  const { accessKey, secretKey, sessionToken } = settings;
   if ((accessKey ?? secretKey ?? sessionToken) && !(accessKey && secretKey)) {
-    throw refuse(
+    throw refusal(
       `${label(accessKey ? 'secretKey' : 'accessKey')} is missing. Give both keys, or no credentials to use the usual AWS ones.`,
     );
   }
-  if (region !== undefined && !/^[a-z\d]([a-z\d-]*[a-z\d])?$/i.test(region))
-    throw refuse(`${label('region')} is not the name of a region. Give one such as eu-west-1.`);
-  if (pathStyle !== undefined && typeof pathStyle !== 'boolean')
-    throw refuse(`${label('pathStyle')} must be true or false.`);
-  return {
-    ...given,
-    endpoint:
-      endpoint && checkEndpoint(hasScheme(endpoint) ? endpoint : `https://${endpoint}`, label('endpoint')),
-    retries: parseInteger(given.retries ?? 8, label('retries'), 0, 1000),
-    timeoutMs: parseInterval(timeout, label('timeout')),
-    maxConnections: parseInteger(given.maxConnections ?? 50, label('maxConnections'), 1, 10_000),
-    // S3 takes no smaller parts.
-    partBytes: parseInteger(
-      given.partBytes ?? 8 * MIB,
-      `${label('partBytes')}, in bytes,`,
-      5 * MIB,
-      1024 * MIB,
-    ),
-  };
+  return { ...settings, timeoutMs: timeout };
 }
 
 export const hasScheme = (endpoint: string): boolean => endpoint.includes('://');
@@ -84,8 +88,7 @@ export function checkEndpoint(endpoint: string, name: string): string {
   const url = URL.canParse(endpoint) ? new URL(endpoint) : undefined;
   if (url && /^https?:$/.test(url.protocol) && !(url.username || url.password || url.search || url.hash))
     return endpoint;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `${name} is not an endpoint. Give http:// or https://, a host and perhaps a port, with no credentials in it.`,
   );
 }

@@ -15,11 +15,14 @@ test.each<[object, RegExp]>([
   [{ start: '2026-03-01' }, /start is '2026-03-01'/],
   [{ start: -1 }, /start is -1/],
   [{ format: 'avro' }, /format is 'avro'/],
-  [{ tombstones: true }, /tombstones is true. Give one of 'reject', 'skip', 'keep'/],
+  [{ tombstones: true }, /tombstones is true. Give 'reject', 'skip' or 'keep'/],
   [{ schema: {} }, /Give a Standard Schema/],
-  [{ sasl: 'ada:hunter2' }, /sasl takes an object/],
+  [{ sasl: 'ada:hunter2' }, /sasl is not an object of options. Give one with mechanism, username, password/],
   [{ sasl: { ...sasl, mechanism: 'GSSAPI' } }, /sasl.mechanism is not supported/],
-  [{ sasl: { ...sasl, password: undefined } }, /sasl.password is missing/],
+  [
+    { sasl: { ...sasl, password: undefined } },
+    /sasl.password is undefined. If it comes from the environment/,
+  ],
   [{ tls: { key: 'hunter2' } }, /tls.key is not PEM/],
   [{ tls: { key: '-----BEGIN hunter2' } }, /only one of cert and key/],
 ])('kafka.read refuses %o', async (change, message) => {
@@ -30,7 +33,7 @@ test.each<[object, RegExp]>([
 });
 
 test.each<[object, RegExp]>([
-  [{ topic: undefined }, /topic holds undefined/],
+  [{ topic: undefined }, /topic is undefined/],
   [{ key: 'id' }, /key is 'id'. Give a function/],
   [{ compression: 'zstd' }, /compression is 'zstd'/],
 ])('kafka.write refuses %o', async (change, message) => {

@@ -62,9 +62,9 @@ test.each<[unknown, string]>([
   [LOGIN, 'tables is missing'],
   [{ ...OPTIONS, tables: [] }, 'tables is empty'],
   [{ ...OPTIONS, tables: 'shop.orders' }, "tables is not an array. Write ['database.table']"],
-  [{ ...OPTIONS, tables: ['orders'] }, 'tables: "orders" is not one whole name'],
+  [{ ...OPTIONS, tables: ['orders'] }, 'tables[0]: "orders" is not one whole name'],
   [{ ...OPTIONS, excludeTables: ['shop.*'] }, 'or a RegExp for several'],
-  [{ ...OPTIONS, tables: [7] }, 'tables holds neither a name nor a RegExp'],
+  [{ ...OPTIONS, tables: [7] }, 'tables[0] is neither a name nor a RegExp'],
   [{ ...OPTIONS, bytesColumns: ['shop.orders'] }, "Write 'database.table.column'"],
   [{ ...OPTIONS, hostname: 'mysql://cdc:s3cret@127.0.0.1' }, 'hostname is more than a host'],
   [{ ...OPTIONS, hostname: '127.0.0.1:3306' }, 'hostname is more than a host'],
@@ -83,12 +83,9 @@ test.each<[unknown, string]>([
   [{ ...OPTIONS, tls: { mode: 'REQUIRED', ca: PEM } }, 'tls.mode REQUIRED does not check tls.ca'],
   [{ ...OPTIONS, tls: { key: PEM } }, 'tls.cert and tls.key go together'],
   [{ ...OPTIONS, tls: { ca: 'ca.pem' } }, "tls.ca is not PEM text. Give the file's contents"],
-  [{ ...OPTIONS, tls: { passphrase: 's3cret' } }, 'tls.passphrase is not an option here'],
-  [
-    { ...OPTIONS, prot: 3307 },
-    'prot is not an option here. Remove it, or check its spelling against: tables,',
-  ],
-  [{ ...OPTIONS, archive: 'binlog' }, 'hostname is not an option here. With archive no server is used'],
+  [{ ...OPTIONS, tls: { passphrase: 's3cret' } }, 'tls has no option passphrase'],
+  [{ ...OPTIONS, prot: 3307 }, 'has no option prot. Its options are tables,'],
+  [{ ...OPTIONS, archive: 'binlog' }, 'has no option hostname. With archive no server is used'],
 ])('refuses %j', async (options, message) => {
   const error = await failureOf(() => mysql.changes(options as ChangesOptions));
   expect(error).toMatchObject({ kind: 'config', message: expect.stringContaining(message) });

@@ -69,18 +69,21 @@ test('the commands have the arguments and flags of their report', async () => {
 test('a pipeline has the keys of its report', async () => {
   type Schema = { properties?: Record<string, Schema>; patternProperties?: Record<string, Schema> } & {
     items?: Schema;
+    anyOf?: Schema[];
     enum?: unknown[];
     required?: string[];
   };
   const keysOf = (
-    { items, properties, patternProperties, required = [] }: Schema,
+    { items, anyOf = [], properties, patternProperties, required = [] }: Schema,
     indent: string,
   ): string[] =>
     items
       ? keysOf(items, indent)
-      : Object.entries({ ...properties, ...patternProperties }).flatMap(([key, schema]) => [
-          `${indent}${key}${required.includes(key) ? ' (required)' : ''}${schema.enum ? `: ${schema.enum.join(', ')}` : ''}`,
-          ...keysOf(schema, `${indent}  `),
-        ]);
+      : !properties
+        ? anyOf.flatMap((connector) => keysOf(connector, indent))
+        : Object.entries({ ...properties, ...patternProperties }).flatMap(([key, schema]) => [
+            `${indent}${key}${required.includes(key) ? ' (required)' : ''}${schema.enum ? `: ${schema.enum.join(', ')}` : ''}`,
+            ...keysOf(schema, `${indent}  `),
+          ]);
   await matchesReport(keysOf(readJson('pipeline.schema.json'), ''), 'pipeline-keys.txt');
 });

@@ -1,7 +1,21 @@
-import { TailraceError } from '../../../base/errors.ts';
-import { checkOptions } from '../../../base/options.ts';
+import * as v from 'valibot';
+import { refusal } from '../../../base/errors.ts';
+import {
+  duration,
+  type EntriesFor,
+  give,
+  interval,
+  matching,
+  oneOf,
+  optionsObject,
+  parsed,
+  parseOptions,
+  switchOr,
+  textMatching,
+  unchecked,
+} from '../../../base/option-schema.ts';
 import { type TimeReader, timeReader, type TimeTextOptions } from '../../../base/time-text.ts';
-import { type Duration, parseDuration, parseInterval, parseSize } from '../../../base/units.ts';
+import { type Duration, parseDuration, parseSize } from '../../../base/units.ts';
 import { show } from '../../../base/user-code.ts';
 import type { Schema } from '../../../runtime/contracts/validated.ts';
 import type { S3Options } from '../../../storage/open-store.ts';
@@ -59,69 +73,79 @@ export interface ReadSettings extends Pick<ReadOptions, 'format' | 'encoding'> {
 }
 
 const OWNER = 'files.read()';
-const NAMES = `format encoding watch s3 maxRecordSize schema columns delimiter quote escape nullMarker decimal header timeZone dateOrder`;
 /** A record must fit in one string. */
 const MOST_RECORD_BYTES = 256 * 2 ** 20;
 
-export function readSettings(options: ReadOptions & { readonly schema?: Schema }): ReadSettings {
-  checkOptions(options, NAMES.split(' '), OWNER);
+const recordSize = parsed(v.unknown(), (size, name) => {
+  const bytes = parseSize(String(size), name);
+  if (bytes <= MOST_RECORD_BYTES) return bytes;
+  throw refusal(`${name} is ${show(size)}. Give at most 256 MB.`);
+});
+
+const watch = optionsObject({
+  interval: v.optional(interval, '1s'),
+  wholeAfter: v.optional(parsed(duration, (given, name) => parseDuration(given, name, 0))),
+} satisfies EntriesFor<WatchOptions>);
+
+const isMarker = (marker: unknown): boolean => typeof marker === 'string' && !/[\r\n]/.test(marker);
+const nullMarker = matching<string | string[]>(
+  (given) => [given].flat().every(isMarker),
+  "text such as '\\\\N' or 'n/a', or a list of such",
+);
+
+const header = matching<number | false>(
+  (line) => line === false || (Number.isInteger(line) && Number(line) > 0),
+  'its line number, or false',
+);
+
+const OPTIONS = optionsObject({
+  format: v.optional(oneOf(FORMATS)),
+  encoding: v.optional(v.string(give("a name such as 'windows-1252'"))),
+  watch: v.optional(switchOr(watch)),
+  s3: unchecked(),
+  maxRecordSize: v.optional(recordSize),
+  schema: unchecked<Schema>(),
+  columns: unchecked<Columns | 'string'>(),
+  delimiter: v.optional(textMatching(/^[^"\r\n]+$/, "text such as ';'")),
+  quote: unchecked<string | false>(),
+  escape: unchecked<string | false>(),
+  nullMarker: v.optional(nullMarker),
+  decimal: v.optional(oneOf(['.', ','])),
+  header: v.optional(header),
+  timeZone: unchecked(),
+  dateOrder: unchecked(),
+} satisfies EntriesFor<ReadOptions & { schema: Schema }>);
+
+export function readSettings(given: ReadOptions & { readonly schema?: Schema }): ReadSettings {
+  const options = parseOptions(OPTIONS, given, OWNER, nameOf);
   const { format, encoding, watch, maxRecordSize, columns, schema } = options;
   const { delimiter, quote, escape, nullMarker, decimal, header } = options;
-  const check = (name: keyof ReadOptions, isValid: boolean, wanted: string): void => {
-    if (options[name] !== undefined && !isValid)
-      throw new TailraceError('config', `The ${name} of ${OWNER} is ${show(options[name])}. Give ${wanted}.`);
-  };
   const shape = columns === undefined ? shapeOfSchema(schema) : shapeOfColumns(columns);
-  const maxRecordBytes =
-    maxRecordSize === undefined
-      ? undefined
-      : parseSize(String(maxRecordSize), `The maxRecordSize of ${OWNER}`);
-  check('format', FORMATS.includes(format!), "'jsonl', 'json', 'csv' or 'tsv'");
-  check('encoding', typeof encoding === 'string', "a name such as 'windows-1252'");
-  check('maxRecordSize', maxRecordBytes! <= MOST_RECORD_BYTES, 'at most 256 MB');
-  check('delimiter', typeof delimiter === 'string' && /^[^"\r\n]+$/.test(delimiter), "text such as ';'");
-  const isMark = (mark: unknown): boolean =>
-    mark === false ||
-    (typeof mark === 'string' &&
-      /^[^\p{L}\p{N}\s]$/u.test(mark) &&
-      mark.length === 1 &&
-      !(delimiter ?? ',;|').includes(mark));
-  check('quote', isMark(quote), `one character that is no delimiter, such as "'", or false`);
-  check('escape', isMark(escape), "one character that is no delimiter, such as '\\\\', or false");
-  const isMarker = (marker: unknown): boolean => typeof marker === 'string' && !/[\r\n]/.test(marker);
-  check(
-    'nullMarker',
-    [nullMarker].flat().every(isMarker),
-    "text such as '\\\\N' or 'n/a', or a list of such",
-  );
-  check('decimal', decimal === '.' || decimal === ',', "'.' or ','");
-  check('header', header === false || (Number.isInteger(header) && header! > 0), 'its line number, or false');
-  check('header', header !== false || shape.fields.length > 0, 'columns or a schema too, to name the cells');
+  checkMark('quote', quote, delimiter, `"'"`);
+  checkMark('escape', escape, delimiter, "'\\\\'");
+  if (header === false && shape.fields.length === 0)
+    throw refusal(`${nameOf('header')} is false. Give columns or a schema too, to name the cells.`);
+  const readTime = timeReader(given, OWNER);
   return {
     format,
     encoding,
-    watch: watch === undefined || watch === false ? undefined : watchSettings(watch === true ? {} : watch),
-    maxRecordBytes,
+    watch: watch && { intervalMs: watch.interval, wholeAfterMs: watch.wholeAfter ?? Infinity },
+    maxRecordBytes: maxRecordSize,
     hasColumns: columns !== undefined,
-    csv: {
-      delimiter,
-      quote,
-      escape,
-      nullMarker,
-      decimal,
-      header,
-      shape,
-      readTime: timeReader(options, OWNER),
-    },
+    csv: { delimiter, quote, escape, nullMarker, decimal, header, shape, readTime },
   };
 }
 
-function watchSettings(options: WatchOptions): WatchSettings {
-  checkOptions(options, ['interval', 'wholeAfter'], `The watch of ${OWNER}`);
-  const { interval = '1s', wholeAfter } = options;
-  return {
-    intervalMs: parseInterval(interval, `The watch.interval of ${OWNER}`),
-    wholeAfterMs:
-      wholeAfter === undefined ? Infinity : parseDuration(wholeAfter, `The watch.wholeAfter of ${OWNER}`, 0),
-  };
+function nameOf(option: string): string {
+  return `The ${option} of ${OWNER}`;
+}
+
+/** Without the option, the delimiter is one of `,;|` or a tab. */
+function checkMark(option: string, mark: unknown, delimiter = ',;|', example: string): void {
+  if (mark === undefined || mark === false) return;
+  const isSign = typeof mark === 'string' && mark.length === 1 && /[^\p{L}\p{N}\s]/u.test(mark);
+  if (isSign && !delimiter.includes(mark)) return;
+  throw refusal(
+    `${nameOf(option)} is ${show(mark)}. Give one character that is no delimiter, such as ${example}, or false.`,
+  );
 }

@@ -1,5 +1,20 @@
-import { TailraceError } from '../../../base/errors.ts';
-import { checkFunction, checkOptions } from '../../../base/options.ts';
+import * as v from 'valibot';
+import { refusal } from '../../../base/errors.ts';
+import {
+  callback,
+  duration,
+  type EntriesFor,
+  flag,
+  give,
+  isObject,
+  matching,
+  oneOf,
+  optionsObject,
+  parsed,
+  parseOptions,
+  textMatching,
+  unchecked,
+} from '../../../base/option-schema.ts';
 import { type Duration, parseDuration, parseSize } from '../../../base/units.ts';
 import { show } from '../../../base/user-code.ts';
 import type { S3Options } from '../../../storage/open-store.ts';
@@ -72,95 +87,110 @@ export interface WriteSettings<T> {
   readonly success: SuccessSettings | undefined;
 }
 
+const OWNER = 'files.write()';
+const nameOf = (option: string): string => `The ${option} of ${OWNER}`;
+
+const roll = v.pipe(
+  optionsObject({
+    size: v.optional(parsed(v.unknown(), (size, name) => parseSize(String(size), name))),
+    age: v.optional(parsed(duration, parseDuration)),
+  }),
+  v.check(
+    ({ size, age }) => size !== undefined || age !== undefined,
+    "is empty. Give a size, an age or both, such as { size: '128mb', age: '15m' }.",
+  ),
+  v.transform(({ size = Infinity, age = Infinity }): Roll => ({ bytes: size, ageMs: age })),
+);
+
+const successFile = v.pipe(
+  matching<unknown>(
+    isObject,
+    'the end of a partition, such as { at: ({ day }) => Date.parse(day) + 86_400_000 }',
+  ),
+  optionsObject({
+    at: callback<SuccessSettings['at']>(),
+    late: v.optional(oneOf(['stop', 'append']), 'stop'),
+  }),
+);
+
+const PLACEMENT = {
+  roll: v.optional(roll),
+  partitionBy: v.optional(callback<(record: unknown) => Partition>()),
+  successFile: v.optional(successFile),
+  s3: unchecked(),
+} satisfies EntriesFor<PlacementOptions<unknown>>;
+
+const isNameList = (names: unknown): boolean =>
+  Array.isArray(names) &&
+  names.length > 0 &&
+  names.every((name) => typeof name === 'string') &&
+  new Set(names).size === names.length;
+
+const columnNames = v.pipe(
+  matching<string[]>(isNameList, "a list of different names, such as ['id', 'city']"),
+  v.transform((names) => names.map((name): Column => ({ name }))),
+);
+
+const columnTypes = parsed(
+  matching<Record<string, ParquetType>>(
+    (types) => isObject(types) && Object.keys(types).length > 0,
+    "the type of each, such as { id: 'int64', city: 'string' }",
+  ),
+  (types) =>
+    Object.entries(types).map(([name, type]): Column => {
+      if (cellMakerOf(type)) return { name, type };
+      throw refusal(`${nameOf(`column "${name}"`)} is ${show(type)}. Give one of the types ${TYPE_NAMES}.`);
+    }),
+);
+
+const delimiter = textMatching(
+  /^[^"\r\n]$/,
+  "one character, such as ';' or '\\t', that is no quote or line break",
+);
+
+const FORMAT = v.object(
+  { format: v.optional(oneOf(['jsonl', 'csv', 'parquet']), 'jsonl') },
+  give('an object'),
+);
+
 const OPTIONS_OF = {
-  jsonl: ['gzip'],
-  csv: ['gzip', 'columns', 'delimiter', 'spreadsheet'],
-  parquet: ['columns'],
+  jsonl: optionsObject({
+    format: v.optional(v.literal('jsonl'), 'jsonl'),
+    gzip: v.optional(flag, false),
+    ...PLACEMENT,
+  }),
+  csv: optionsObject({
+    format: v.literal('csv'),
+    gzip: v.optional(flag, false),
+    columns: v.optional(columnNames),
+    delimiter: v.optional(delimiter, ','),
+    spreadsheet: v.optional(flag, false),
+    ...PLACEMENT,
+  }),
+  parquet: optionsObject({ format: v.literal('parquet'), columns: v.optional(columnTypes), ...PLACEMENT }),
 };
 
-export function settingsOf<T>(options: WriteOptions<T>): WriteSettings<T> {
-  if (typeof options !== 'object' || options === null) throw bad('second argument', options, 'an object');
-  const { format = 'jsonl', roll, partitionBy } = options;
-  if (!Object.hasOwn(OPTIONS_OF, format)) throw bad('format', format, "'jsonl', 'csv' or 'parquet'");
-  const known = ['format', ...OPTIONS_OF[format], 'roll', 'partitionBy', 'successFile', 's3'];
-  checkOptions(options, known, `files.write() with the format ${format}`);
-  if (partitionBy !== undefined) checkFunction(partitionBy, 'The partitionBy of files.write()');
-  return {
-    layout: layoutOf(options),
-    roll: roll === undefined ? undefined : rollOf(roll),
-    partitionBy,
-    success: successOf(options),
-  };
-}
+type Parsed = v.InferOutput<(typeof OPTIONS_OF)[keyof typeof OPTIONS_OF]>;
 
-function successOf<T>({ successFile, partitionBy }: PlacementOptions<T>): SuccessSettings | undefined {
-  if (successFile === undefined) return undefined;
-  if (typeof successFile !== 'object' || successFile === null)
-    throw bad(
-      'successFile',
-      successFile,
-      'the end of a partition, such as { at: ({ day }) => Date.parse(day) + 86_400_000 }',
+export function settingsOf<T>(given: WriteOptions<T>): WriteSettings<T> {
+  const { format } = parseOptions(FORMAT, given, nameOf('second argument'), nameOf);
+  const options = parseOptions<Parsed>(
+    OPTIONS_OF[format],
+    given,
+    `${OWNER} with the format ${format}`,
+    nameOf,
+  );
+  const { roll, partitionBy, successFile } = options;
+  if (successFile && !partitionBy)
+    throw refusal(
+      `${nameOf('partitionBy')} is missing. Give a function, since successFile is for partitions.`,
     );
-  checkOptions(successFile, ['at', 'late'], 'The successFile of files.write()');
-  const { at, late = 'stop' } = successFile;
-  checkFunction(at, 'The successFile.at of files.write()');
-  if (late !== 'stop' && late !== 'append') throw bad('successFile.late', late, "'stop' or 'append'");
-  if (!partitionBy) throw bad('partitionBy', partitionBy, 'a function, since successFile is for partitions');
-  return { at, late };
+  return { layout: layoutOf(options), roll, partitionBy, success: successFile };
 }
 
-function layoutOf(options: JsonLinesOptions | CsvOptions | ParquetOptions): Layout {
-  if (options.format === 'parquet') {
-    const { columns } = options;
-    return { format: 'parquet', gzip: false, columns: columns === undefined ? columns : typed(columns) };
-  }
-  const gzip = flag('gzip', options.gzip);
-  if (options.format !== 'csv') return { format: 'jsonl', gzip, columns: undefined };
-  const { columns, delimiter = ',' } = options;
-  if (typeof delimiter !== 'string' || !/^[^"\r\n]$/.test(delimiter))
-    throw bad('delimiter', delimiter, "one character, such as ';' or '\\t', that is no quote or line break");
-  const spreadsheet = flag('spreadsheet', options.spreadsheet);
-  return {
-    format: 'csv',
-    gzip,
-    delimiter,
-    spreadsheet,
-    columns: columns === undefined ? columns : named(columns),
-  };
-}
-
-function named(names: unknown): Column[] {
-  const isList = Array.isArray(names) && names.every((name): name is string => typeof name === 'string');
-  if (!isList || names.length === 0 || new Set(names).size < names.length)
-    throw bad('columns', names, "a list of different names, such as ['id', 'city']");
-  return names.map((name) => ({ name }));
-}
-
-function typed(types: Readonly<Record<string, ParquetType>>): Column[] {
-  if (typeof types !== 'object' || types === null || Array.isArray(types) || Object.keys(types).length === 0)
-    throw bad('columns', types, "the type of each, such as { id: 'int64', city: 'string' }");
-  return Object.entries(types).map(([name, type]) => {
-    if (!cellMakerOf(type)) throw bad(`column "${name}"`, type, `one of the types ${TYPE_NAMES}`);
-    return { name, type };
-  });
-}
-
-function rollOf(roll: NonNullable<PlacementOptions<unknown>['roll']>): Roll {
-  checkOptions(roll, ['size', 'age'], 'The roll of files.write()');
-  const { size, age } = roll;
-  if (size === undefined && age === undefined)
-    throw bad('roll', roll, "a size, an age or both, such as { size: '128mb', age: '15m' }");
-  return {
-    bytes: size === undefined ? Infinity : parseSize(String(size), 'roll.size'),
-    ageMs: age === undefined ? Infinity : parseDuration(age, 'roll.age'),
-  };
-}
-
-function flag(name: string, value: unknown = false): boolean {
-  if (typeof value !== 'boolean') throw bad(name, value, 'true or false');
-  return value;
-}
-
-function bad(name: string, value: unknown, wanted: string): TailraceError {
-  return new TailraceError('config', `files.write() got ${show(value)} for its ${name}. Give ${wanted}.`);
+function layoutOf(options: Parsed): Layout {
+  if (options.format === 'parquet') return { format: 'parquet', gzip: false, columns: options.columns };
+  if (options.format === 'jsonl') return { format: 'jsonl', gzip: options.gzip, columns: undefined };
+  const { format, gzip, delimiter, spreadsheet, columns } = options;
+  return { format, gzip, delimiter, spreadsheet, columns };
 }

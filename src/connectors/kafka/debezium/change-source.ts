@@ -1,7 +1,6 @@
 import type { Source } from '../../../runtime/contracts/source.ts';
-import { oneOf } from '../options.ts';
 import { badMessage } from '../read/formats.ts';
-import { type TopicsOptions, topicsSettings } from '../read/options.ts';
+import { debeziumSettings, type TopicsOptions } from '../read/options.ts';
 import { topicsSource } from '../read/topics-reader.ts';
 import { changeOf } from './envelope.ts';
 
@@ -12,8 +11,7 @@ export interface DebeziumOptions extends TopicsOptions {
 
 /** A tombstone gives nothing: it follows the delete that it stands for. */
 export function debeziumSource(options: DebeziumOptions): Source<unknown> {
-  const settings = topicsSettings(options, ['truncations']);
-  const truncations = oneOf(options.truncations ?? 'reject', ['reject', 'skip', 'keep'], 'truncations');
+  const { truncations, ...settings } = debeziumSettings(options);
   const source = topicsSource(settings, ({ value }) => {
     const change = changeOf(value);
     if (change?.op !== 'truncate' || truncations === 'keep') return change;

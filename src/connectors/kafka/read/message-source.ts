@@ -1,9 +1,8 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Source } from '../../../runtime/contracts/source.ts';
 import { maybeValidated, type Schema } from '../../../runtime/contracts/validated.ts';
-import { oneOf } from '../options.ts';
 import { badMessage, type Format, parserOf } from './formats.ts';
-import { type TopicsOptions, topicsSettings } from './options.ts';
+import { messageSettings, type TopicsOptions } from './options.ts';
 import { topicsSource } from './topics-reader.ts';
 
 export interface KafkaMessage<Value = unknown, Key = string> {
@@ -30,10 +29,9 @@ export interface ReadOptions extends TopicsOptions {
 }
 
 export function messageSource(options: ReadOptions): Source<unknown> {
-  const settings = topicsSettings(options, ['format', 'keyFormat', 'schema', 'tombstones']);
+  const { tombstones, ...settings } = messageSettings(options);
   const parseValue = parserOf(options.format ?? 'json', 'value', 'format');
   const parseKey = parserOf(options.keyFormat ?? 'text', 'key', 'keyFormat');
-  const tombstones = oneOf(options.tombstones ?? 'reject', ['reject', 'skip', 'keep'], 'tombstones');
   const source = topicsSource(
     settings,
     ({ offset, timestamp, key, headers, value }, { topic, partition }) => {

@@ -1,8 +1,26 @@
+import * as v from 'valibot';
 import { refusal } from '../../../base/errors.ts';
-import { type Duration, parseInterval } from '../../../base/units.ts';
+import {
+  type EntriesFor,
+  give,
+  interval,
+  oneOf,
+  optionsObject,
+  type OptionsOf,
+  parsed,
+  parseOptions,
+  unchecked,
+} from '../../../base/option-schema.ts';
+import type { Duration } from '../../../base/units.ts';
 import { show } from '../../../base/user-code.ts';
 import { millisecondsOf } from '../../../operators/time/timestamps.ts';
-import { type ClusterOptions, clusterSettings, type ClusterSettings, topicName } from '../options.ts';
+import {
+  CLUSTER,
+  type ClusterOptions,
+  clusterSettings,
+  type ClusterSettings,
+  topicName,
+} from '../options.ts';
 
 /** Which topics to read, and from where. */
 export interface TopicsOptions extends ClusterOptions {
@@ -22,24 +40,49 @@ export interface TopicsSettings extends ClusterSettings {
   readonly discoverEveryMs: number;
 }
 
-/** Checks the options of a source that also takes the `others`. */
-export function topicsSettings(options: TopicsOptions, others: readonly string[]): TopicsSettings {
-  const cluster = clusterSettings(options, ['topics', 'start', ...others, 'discoverEvery']);
-  const { topics, start = 'earliest', discoverEvery = '30s' } = options;
-  if (!Array.isArray(topics) || topics.length === 0)
-    throw refusal(`topics is ${show(topics)}. Give an array of names, such as ['orders'].`);
-  return {
-    ...cluster,
-    topics: [...new Set(topics.map((name) => topicName(name, 'topics')))],
-    start: start === 'earliest' || start === 'latest' ? start : startTime(start),
-    discoverEveryMs: parseInterval(discoverEvery, 'discoverEvery'),
-  };
-}
+/** What becomes of a tombstone or a truncation. */
+type Handling = 'reject' | 'skip' | 'keep';
 
-function startTime(start: unknown): number {
-  const ms = millisecondsOf(start);
+const handling = v.optional(oneOf<Handling>(['reject', 'skip', 'keep']), 'reject');
+const noTopics = give("an array of names, such as ['orders']");
+
+const start = parsed(v.unknown(), (given, name): TopicsSettings['start'] => {
+  if (given === 'earliest' || given === 'latest') return given;
+  const ms = millisecondsOf(given);
   if (ms >= 0) return ms;
   throw refusal(
-    `start is ${show(start)}. Give 'earliest', 'latest', or a time since 1970 such as '2026-03-01T12:00:00Z'.`,
+    `${name} is ${show(given)}. Give 'earliest', 'latest', or a time since 1970 such as '2026-03-01T12:00:00Z'.`,
   );
+});
+
+const TOPICS = {
+  ...CLUSTER,
+  topics: v.pipe(v.array(topicName, noTopics), v.nonEmpty(noTopics)),
+  start: v.optional(start, 'earliest'),
+  discoverEvery: v.optional(interval, '30s'),
+} satisfies EntriesFor<TopicsOptions>;
+
+const MESSAGES = optionsObject({
+  ...TOPICS,
+  format: unchecked(),
+  keyFormat: unchecked(),
+  schema: unchecked(),
+  tombstones: handling,
+});
+
+const DEBEZIUM = optionsObject({ ...TOPICS, truncations: handling });
+
+export function messageSettings(given: unknown): TopicsSettings & { readonly tombstones: Handling } {
+  const options = parseOptions(MESSAGES, given);
+  return { ...topicsSettings(options), tombstones: options.tombstones };
+}
+
+export function debeziumSettings(given: unknown): TopicsSettings & { readonly truncations: Handling } {
+  const options = parseOptions(DEBEZIUM, given);
+  return { ...topicsSettings(options), truncations: options.truncations };
+}
+
+function topicsSettings(options: OptionsOf<typeof TOPICS>): TopicsSettings {
+  const { topics, start, discoverEvery } = options;
+  return { ...clusterSettings(options), topics: [...new Set(topics)], start, discoverEveryMs: discoverEvery };
 }

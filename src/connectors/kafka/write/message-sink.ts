@@ -1,16 +1,23 @@
+import * as v from 'valibot';
 import { TailraceError } from '../../../base/errors.ts';
 import { formatSize } from '../../../base/format.ts';
-import { checkFunction } from '../../../base/options.ts';
+import {
+  callback,
+  type EntriesFor,
+  oneOf,
+  optionsObject,
+  parseOptions,
+} from '../../../base/option-schema.ts';
 import { userFailure } from '../../../base/user-code.ts';
 import type { Sink } from '../../../runtime/contracts/sink.ts';
 import { stagingWriter } from '../../../runtime/contracts/staged-records.ts';
 import { Cluster } from '../client/cluster.ts';
 import {
+  CLUSTER,
   type ClusterOptions,
   clusterSettings,
   type Compression,
   COMPRESSIONS,
-  oneOf,
   topicName,
 } from '../options.ts';
 import { type MessageParts, type Outgoing, outgoingOf, sizeOf } from './outgoing.ts';
@@ -38,14 +45,20 @@ interface Staged {
   readonly items: readonly Outgoing[];
 }
 
-const FUNCTIONS = ['key', 'value', 'headers', 'onRefused'] as const;
+const OPTIONS = optionsObject({
+  ...CLUSTER,
+  topic: topicName,
+  key: v.optional(callback()),
+  value: v.optional(callback()),
+  headers: v.optional(callback()),
+  onRefused: v.optional(callback()),
+  compression: v.optional(oneOf(COMPRESSIONS), 'none'),
+} satisfies EntriesFor<WriteOptions<unknown>>);
 
 /** A message is sent only once a checkpoint holds it, so its place in that checkpoint can be its id. */
 export function messageSink<T>(options: WriteOptions<T>): Sink<T, Staged, void> {
-  const settings = clusterSettings(options, ['topic', ...FUNCTIONS, 'compression']);
-  const topic = topicName(options.topic, 'topic');
-  const compression = oneOf(options.compression ?? 'none', COMPRESSIONS, 'compression');
-  for (const name of FUNCTIONS) if (options[name] !== undefined) checkFunction(options[name], name);
+  const { topic, compression, ...login } = parseOptions(OPTIONS, options);
+  const settings = clusterSettings(login);
   return {
     parallel: true,
     atLeastOnce: true,

@@ -5,6 +5,11 @@ import type { ServerOptions } from '../options.ts';
 import { PacketStream } from './packet-stream.ts';
 import { lostConnection, serverError } from './server-error.ts';
 
+export interface PinnedServer extends ServerOptions {
+  /** If present, all connections reach the same server. `ServerPin` implements it. */
+  readonly pin?: { connect(open: () => Promise<Connection>): Promise<Connection>; release(): void };
+}
+
 /** How long a statement may go unanswered before the link is taken for dead. */
 export const ANSWER_TIMEOUT_MS = 600_000;
 
@@ -17,14 +22,14 @@ const SESSION = `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ALLOW_INVA
 /** A logged-in connection. The driver does the login, TLS and ordinary queries. */
 export class Connection {
   private constructor(
-    readonly server: ServerOptions,
+    readonly server: PinnedServer,
     private readonly driver: mysql.Connection,
     private readonly socket: net.Socket,
     readonly encrypted: boolean,
   ) {}
 
   /** The connection ends, at the latest, when `signal` is aborted. */
-  static open(server: ServerOptions, signal: AbortSignal): Promise<Connection> {
+  static open(server: PinnedServer, signal: AbortSignal): Promise<Connection> {
     const open = (): Promise<Connection> => Connection.#openAny(server, signal);
     return server.pin ? server.pin.connect(open) : open();
   }

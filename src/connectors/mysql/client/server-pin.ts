@@ -1,6 +1,5 @@
 import { TailraceError } from '../../../base/errors.ts';
-import type { ServerOptions } from '../options.ts';
-import type { Connection } from './connection.ts';
+import type { Connection, PinnedServer } from './connection.ts';
 import { addressOf } from './server-error.ts';
 
 /** Enough to come round again behind a load balancer that takes its servers in turn. */
@@ -45,7 +44,7 @@ export class ServerPin {
 }
 
 /** Options whose connections all reach the same server as this one. */
-export async function pinnedTo(connection: Connection): Promise<ServerOptions> {
+export async function pinnedTo(connection: Connection): Promise<PinnedServer> {
   if (connection.server.pin) return connection.server;
   const pin = new ServerPin();
   await pin.connect(() => Promise.resolve(connection));

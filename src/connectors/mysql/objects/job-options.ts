@@ -1,11 +1,29 @@
 import path from 'node:path';
+import * as v from 'valibot';
 import { refusal } from '../../../base/errors.ts';
+import {
+  type EntriesFor,
+  integer,
+  interval,
+  isObject,
+  type OptionSchema,
+  optionsObject,
+  type OptionsOf,
+  parsed,
+  parseOptions,
+  someText,
+} from '../../../base/option-schema.ts';
 import type { Duration } from '../../../base/units.ts';
 import type { AnyTables, RowTypes } from '../../../table/change.ts';
 import type { NamePattern } from '../../../table/table-pattern.ts';
-import { type Login, NAMES, readLogin } from '../login.ts';
-import { integer, interval, OptionBag, type Parse, someText } from '../option-bag.ts';
-import { type MySqlOptions, SERVER_DEFAULTS, SERVER_RANGES, type ServerOptions } from '../options.ts';
+import { LOGIN, type Login, NAMES, serverOf } from '../login.ts';
+import {
+  type CaptureOptions,
+  type MySqlOptions,
+  randomServerId,
+  SERVER_DEFAULTS,
+  SERVER_RANGES,
+} from '../options.ts';
 
 /** Which tables to read, and either a server or a folder of its binlog files. */
 export type ChangesOptions<Tables extends RowTypes<Tables> = AnyTables> = Selection<keyof Tables & string> &
@@ -37,58 +55,60 @@ export interface Archive {
   readonly archive: string;
 }
 
-/** Checks what a job has given. No error shows a value that could be, or could hold, a secret. */
+const SELECTION = {
+  tables: v.pipe(patterns('database.table'), v.nonEmpty('is empty. Name at least one table.')),
+  excludeTables: v.optional(patterns('database.table'), []),
+  bytesColumns: v.optional(patterns('database.table.column'), []),
+} satisfies EntriesFor<Selection<string>>;
+
+const FROM_SERVER = optionsObject({
+  ...SELECTION,
+  ...LOGIN,
+  serverId: v.optional(integer(...SERVER_RANGES.serverId), randomServerId),
+  connectRetries: v.optional(integer(...SERVER_RANGES.maxRetries), SERVER_DEFAULTS.maxRetries),
+  heartbeatInterval: v.optional(interval, SERVER_DEFAULTS.heartbeatMs),
+  chunkRows: v.optional(integer(...SERVER_RANGES.chunkRows), SERVER_DEFAULTS.chunkRows),
+  // Listed so that the advice for a misspelt option names it.
+  archive: v.optional(v.never()),
+} satisfies EntriesFor<Selection<string> & Server & Archive>);
+
+const FROM_ARCHIVE = optionsObject(
+  { ...SELECTION, archive: someText },
+  'With archive no server is used, so remove it.',
+);
+
+/** No error shows a value that could hold a secret. */
 export function readJobOptions(given: unknown): MySqlOptions {
-  const options = new OptionBag(given, '');
-  const capture = {
-    names: NAMES,
-    tables: options.required('tables', patterns('database.table')),
-    exclude: options.optional(NAMES.exclude, patterns('database.table')) ?? [],
-    losslessColumns: options.optional(NAMES.lossless, patterns('database.table.column')) ?? [],
-    tinyint1AsBoolean: false,
-    forObjects: true,
+  if (isObject(given) && given.archive !== undefined) {
+    const options = parseOptions(FROM_ARCHIVE, given);
+    return { capture: captureOf(options), from: { archive: path.resolve(options.archive) } };
+  }
+  const options = parseOptions(FROM_SERVER, given);
+  const { serverId, connectRetries: maxRetries, heartbeatInterval: heartbeatMs, chunkRows } = options;
+  return {
+    capture: captureOf(options),
+    from: { ...serverOf(options), serverId, maxRetries, heartbeatMs, chunkRows },
   };
-  if (capture.tables.length === 0) throw refusal('tables is empty. Name at least one table.');
-  const archive = options.optional('archive', someText);
-  const from = archive === undefined ? readServer(options) : { archive: path.resolve(archive) };
-  options.refuseOthers(archive && 'With archive no server is used, so remove it.');
-  return { capture, from };
 }
 
-function readServer(options: OptionBag): ServerOptions {
-  const login = readLogin(options);
-  return {
-    ...login,
-    serverId: options.optional(NAMES.serverId, integer(...SERVER_RANGES.serverId)) ?? login.serverId,
-    maxRetries:
-      options.optional('connectRetries', integer(...SERVER_RANGES.maxRetries)) ?? SERVER_DEFAULTS.maxRetries,
-    heartbeatMs: options.optional('heartbeatInterval', interval) ?? SERVER_DEFAULTS.heartbeatMs,
-    chunkRows:
-      options.optional(NAMES.chunkRows, integer(...SERVER_RANGES.chunkRows)) ?? SERVER_DEFAULTS.chunkRows,
-  };
+function captureOf(selection: OptionsOf<typeof SELECTION>): CaptureOptions {
+  const { tables, excludeTables: exclude, bytesColumns: losslessColumns } = selection;
+  return { names: NAMES, tables, exclude, losslessColumns, tinyint1AsBoolean: false, forObjects: true };
 }
 
 /** `form` shows what a name looks like. */
-function patterns(form: string): Parse<NamePattern[]> {
-  const parts = form.split('.').length;
-  return (list, name) => {
-    if (!Array.isArray(list)) throw refusal(`${name} is not an array. Write ['${form}'].`);
-    return Array.from(list, (entry: unknown): NamePattern => {
-      if (entry instanceof RegExp) {
-        // Unlike `test`, `search` does not remember where a global expression last matched.
-        return {
-          text: String(entry),
-          literal: undefined,
-          matches: (...names) => names.join('.').search(entry) >= 0,
-        };
-      }
-      if (typeof entry !== 'string')
-        throw refusal(`${name} holds neither a name nor a RegExp. Write '${form}'.`);
-      const literal = entry.split('.');
-      if (literal.length < parts || literal.includes('') || /[*,]/.test(entry)) {
-        throw refusal(`${name}: "${entry}" is not one whole name. Write '${form}', or a RegExp for several.`);
-      }
-      return { text: entry, literal, matches: (...names) => names.join('.') === entry };
-    });
-  };
+function patterns(form: string): OptionSchema<NamePattern[]> {
+  const pattern = parsed(v.unknown(), (entry, name): NamePattern => {
+    if (entry instanceof RegExp) {
+      // Unlike `test`, `search` does not remember where a global expression last matched.
+      const matches = (...names: string[]): boolean => names.join('.').search(entry) >= 0;
+      return { text: String(entry), literal: undefined, matches };
+    }
+    if (typeof entry !== 'string') throw refusal(`${name} is neither a name nor a RegExp. Write '${form}'.`);
+    const literal = entry.split('.');
+    if (literal.length < form.split('.').length || literal.includes('') || /[*,]/.test(entry))
+      throw refusal(`${name}: "${entry}" is not one whole name. Write '${form}', or a RegExp for several.`);
+    return { text: entry, literal, matches: (...names) => names.join('.') === entry };
+  });
+  return v.array(pattern, `is not an array. Write ['${form}'].`);
 }

@@ -4,11 +4,10 @@ import { dumpAfter, DumpFailed, serverFiles } from '../binlog/dump.ts';
 import { CatalogCheck } from '../catalog/catalog-check.ts';
 import type { CatalogNews } from '../catalog/catalog.ts';
 import { Describer } from '../catalog/describer.ts';
-import { Connection } from '../client/connection.ts';
+import { Connection, type PinnedServer } from '../client/connection.ts';
 import { lostConnection } from '../client/server-error.ts';
 import { readExecuted } from '../client/server-status.ts';
 import { ZoneColumns } from '../generated/zone-columns.ts';
-import type { ServerOptions } from '../options.ts';
 import { MySqlChunks } from '../snapshot/chunk-reader.ts';
 import { GtidSet } from '../wire/gtid-set.ts';
 import { MySqlLog } from './mysql-log.ts';
@@ -36,7 +35,7 @@ export class LiveLog extends MySqlLog {
 
   /** With `isStrict`, no table is copied while its definition is in doubt. */
   constructor(
-    private readonly server: ServerOptions,
+    private readonly server: PinnedServer,
     private readonly start: LiveStart,
     private readonly signal: AbortSignal,
     private readonly isStrict: boolean,

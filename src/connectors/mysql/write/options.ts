@@ -1,8 +1,16 @@
+import * as v from 'valibot';
 import { refusal } from '../../../base/errors.ts';
-import { checkFunction } from '../../../base/options.ts';
+import {
+  callback,
+  type EntriesFor,
+  flag,
+  optionsObject,
+  parsed,
+  parseOptions,
+  someText,
+} from '../../../base/option-schema.ts';
 import type { TableName } from '../../../table/schema.ts';
-import { type Login, readLogin } from '../login.ts';
-import { boolean, OptionBag, someText } from '../option-bag.ts';
+import { LOGIN, type Login, serverOf } from '../login.ts';
 import type { ServerOptions } from '../options.ts';
 import type { RowEdit } from './row-edits.ts';
 
@@ -25,29 +33,23 @@ export interface SinkSettings {
   readonly onRefused: WriteOptions['onRefused'];
 }
 
-export function readSinkSettings(given: unknown): SinkSettings {
-  const options = new OptionBag(given, '');
-  const table = options.required('table', tableName);
-  const settings = {
-    table,
-    server: readLogin(options),
-    ledger: options.optional('checkpointTable', tableName) ?? {
-      database: table.database,
-      table: 'tailrace_checkpoints',
-    },
-    takesChanges: options.optional('changes', boolean) ?? false,
-    onRefused: options.optional('onRefused', (value, name) => {
-      checkFunction(value, name);
-      return value as WriteOptions['onRefused'];
-    }),
-  };
-  options.refuseOthers();
-  return settings;
-}
-
 /** The first dot ends the database. */
-function tableName(value: unknown, name: string): TableName {
-  const [, database, table] = /^([^.]+)\.(.+)$/s.exec(someText(value, name)) ?? [];
+const tableName = parsed(someText, (text, name): TableName => {
+  const [, database, table] = /^([^.]+)\.(.+)$/s.exec(text) ?? [];
   if (database && table) return { database, table };
   throw refusal(`${name} has no database. Write 'database.table'.`);
+});
+
+const OPTIONS = optionsObject({
+  table: tableName,
+  ...LOGIN,
+  changes: v.optional(flag, false),
+  checkpointTable: v.optional(tableName),
+  onRefused: v.optional(callback<WriteOptions['onRefused']>()),
+} satisfies EntriesFor<WriteOptions>);
+
+export function readSinkSettings(given: unknown): SinkSettings {
+  const { table, checkpointTable, changes, onRefused, ...login } = parseOptions(OPTIONS, given);
+  const ledger = checkpointTable ?? { database: table.database, table: 'tailrace_checkpoints' };
+  return { table, server: serverOf(login), ledger, takesChanges: changes, onRefused };
 }

@@ -1,6 +1,19 @@
+import * as v from 'valibot';
 import { refusal } from '../../../base/errors.ts';
-import { checkOptions } from '../../../base/options.ts';
-import { type Duration, parseInterval } from '../../../base/units.ts';
+import {
+  type EntriesFor,
+  flag,
+  give,
+  interval,
+  isObject,
+  matching,
+  optionsObject,
+  parsed,
+  parseOptions,
+  textMatching,
+  unchecked,
+} from '../../../base/option-schema.ts';
+import type { Duration } from '../../../base/units.ts';
 import { show } from '../../../base/user-code.ts';
 import type { Column, ColumnType, TableSchema } from '../../../table/schema.ts';
 import { newTarget } from '../../../table/target-schema.ts';
@@ -57,87 +70,89 @@ export interface SourceSettings {
   readonly skipOverwrites: boolean;
 }
 
-/** From code that no compiler may have checked. */
-type Unchecked = Readonly<Record<string, unknown>>;
-
 const TYPES =
   'BOOLEAN, TINYINT, SMALLINT, INT, BIGINT, FLOAT, DOUBLE, DECIMAL(p, s), STRING, CHAR(n), VARCHAR(n), BYTES, ' +
   'BINARY(n), VARBINARY(n), DATE, TIME(p), TIMESTAMP(p), TIMESTAMP(p) WITH LOCAL TIME ZONE and ARRAY<STRING>';
 
+const columnTypes = parsed(
+  matching<object>(
+    (given) => isObject(given) && Object.keys(given).length > 0,
+    "an object such as { id: 'INT', name: 'STRING' }",
+  ),
+  columnsIn,
+);
+const columnNames = v.optional(v.array(v.unknown(), give('an array of column names')), []);
+const tableOptions = parsed(matching<object>(isObject, 'an object such as { bucket: 8 }'), tableOptionsIn);
+
+const WRITE_OPTIONS = optionsObject({
+  columns: columnTypes,
+  primaryKey: columnNames,
+  partitionBy: columnNames,
+  changes: v.optional(flag, false),
+  options: v.optional(tableOptions, {}),
+  takeOver: v.optional(flag, false),
+  s3: unchecked<S3Options>(),
+} satisfies EntriesFor<WriteOptions<Columns, never, boolean>>);
+
+const READ_OPTIONS = optionsObject({
+  columns: v.optional(columnTypes),
+  // Tailrace's own consumers use that prefix.
+  consumerId: v.optional(
+    textMatching(
+      /^(?!tailrace-)[\w-]{1,100}$/,
+      'up to 100 letters, digits, _ and -, which do not start with "tailrace-"',
+    ),
+  ),
+  pollInterval: v.optional(interval, '1s'),
+  skipOverwrites: v.optional(flag, false),
+  s3: unchecked<S3Options>(),
+} satisfies EntriesFor<ReadOptions<undefined>>);
+
 export function sinkSettings(tableDir: unknown, given: unknown): SinkSettings {
-  const known = ['columns', 'primaryKey', 'partitionBy', 'changes', 'options', 'takeOver', 's3'];
-  const options = optionsIn(given, known);
-  const folder = folderAt(tableDir, options);
-  const declared = columnsIn(options.columns);
-  const key = columnList(options, 'primaryKey', declared);
-  const partition = columnList(options, 'partitionBy', declared);
+  const options = parseOptions(WRITE_OPTIONS, given, 'its second argument');
+  const folder = folderAt(tableDir, options.s3);
+  const declared = options.columns;
+  const key = columnList(options.primaryKey, 'primaryKey', declared);
+  const partition = columnList(options.partitionBy, 'partitionBy', declared);
   checkLayout(declared, key, partition);
   const columns = declared.map((column) => (key.includes(column) ? { ...column, nullable: false } : column));
   const schema = { ...folder.name, columns, primaryKey: key.map((column) => declared.indexOf(column)) };
   const partitionBy = partition.map(({ name }) => name);
   const label = (name: string): string => `options['${name}']`;
-  const properties = new TableProperties(tableOptions(options.options), key.length > 0, label);
-  // Paimon's own rules for a schema are better met now than when the first checkpoint comes.
+  const properties = new TableProperties(options.options, key.length > 0, label);
+  // Check Paimon's rules for a schema now, so that a fault does not wait for the first checkpoint.
   for (const { name } of schema.columns) requireFreeName(schema, name, 'Rename the column.');
   firstSchema(
     newTarget(withPartitionKey(schema, partitionBy, undefined)),
     partitionBy,
     properties.forNewTable,
   );
-  const [takesChanges, takeOver] = [flag(options, 'changes'), flag(options, 'takeOver')];
-  return { folder, schema, partitionBy, properties, takesChanges, takeOver };
-}
-
-export function sourceSettings(tableDir: unknown, given: unknown = {}): SourceSettings {
-  const options = optionsIn(given, ['columns', 'consumerId', 'pollInterval', 'skipOverwrites', 's3']);
-  const { columns, consumerId, pollInterval = '1s' } = options;
-  // The other names with that prefix are our writers' and leases'.
-  const isName = typeof consumerId === 'string' && /^(?!tailrace-)[\w-]{1,100}$/.test(consumerId);
-  if (consumerId !== undefined && !isName) {
-    throw refusal(
-      `consumerId is ${show(consumerId)}. Give up to 100 letters, digits, _ and -, which do not start with "tailrace-".`,
-    );
-  }
-  if (typeof pollInterval !== 'string' && typeof pollInterval !== 'number')
-    throw refusal(`pollInterval is ${show(pollInterval)}. Give a duration such as '5s'.`);
   return {
-    folder: folderAt(tableDir, options),
-    columns: columns === undefined ? undefined : columnsIn(columns),
-    consumerId,
-    pollMs: parseInterval(pollInterval, 'pollInterval'),
-    skipOverwrites: flag(options, 'skipOverwrites'),
+    folder,
+    schema,
+    partitionBy,
+    properties,
+    takesChanges: options.changes,
+    takeOver: options.takeOver,
   };
 }
 
-function optionsIn(given: unknown, known: readonly string[]): Unchecked {
-  checkOptions(given, known, 'it');
-  return given as Unchecked;
+export function sourceSettings(tableDir: unknown, given: unknown = {}): SourceSettings {
+  const options = parseOptions(READ_OPTIONS, given, 'its second argument');
+  const { columns, consumerId, pollInterval, skipOverwrites, s3 } = options;
+  return { folder: folderAt(tableDir, s3), columns, consumerId, pollMs: pollInterval, skipOverwrites };
 }
 
-function folderAt(tableDir: unknown, { s3 }: Unchecked): TableFolder {
-  if (typeof tableDir === 'string') return new TableFolder(openStore(tableDir, s3 as S3Options | undefined));
+function folderAt(tableDir: unknown, s3: S3Options | undefined): TableFolder {
+  if (typeof tableDir === 'string') return new TableFolder(openStore(tableDir, s3));
   throw refusal(
     "its first argument is not text. Give the table's folder, such as 'warehouse/shop.db/orders'.",
   );
 }
 
-function flag(options: Unchecked, name: string): boolean {
-  const { [name]: value = false } = options;
-  if (typeof value === 'boolean') return value;
-  throw refusal(`${name} is ${show(value)}. Give true or false.`);
-}
-
-function entriesOf(given: unknown): [string, unknown][] | undefined {
-  const isPlain = typeof given === 'object' && given !== null && !(Symbol.iterator in given);
-  return isPlain ? Object.entries(given) : undefined;
-}
-
-function columnsIn(given: unknown): Column[] {
-  const entries = entriesOf(given);
-  if (!entries?.length)
-    throw refusal(`columns is ${show(given)}. Give an object such as { id: 'INT', name: 'STRING' }.`);
+function columnsIn(given: object): Column[] {
   const seen = new Set<string>();
-  return entries.map(([name, text]) => {
+  return Object.entries(given).map(([name, text]: [string, unknown]) => {
     if (name.trim() === '' || seen.has(name.toLowerCase()))
       throw refusal(
         `columns has "${name}". Give each a name that differs from the others in more than case.`,
@@ -171,10 +186,8 @@ function brokenLimits(type: ColumnType): string | undefined {
   return 'precision' in type && type.precision > 9 ? 'a precision of up to 9' : undefined;
 }
 
-function columnList(options: Unchecked, option: string, columns: readonly Column[]): Column[] {
-  const { [option]: names = [] } = options;
-  if (!Array.isArray(names)) throw refusal(`${option} is ${show(names)}. Give an array of column names.`);
-  return Array.from(names, (name: unknown, index) => {
+function columnList(names: readonly unknown[], option: string, columns: readonly Column[]): Column[] {
+  return names.map((name, index) => {
     const column = columns.find((it) => it.name === name);
     if (column && names.indexOf(name) === index) return column;
     const choice = columns.map((it) => it.name).join(', ');
@@ -200,11 +213,9 @@ function checkLayout(columns: readonly Column[], key: readonly Column[], partiti
     throw refusal('partitionBy has every column, so files would have no content. Leave one out.');
 }
 
-function tableOptions(given: unknown = {}): Map<string, string> {
-  const entries = entriesOf(given);
-  if (!entries) throw refusal(`options is ${show(given)}. Give an object such as { bucket: 8 }.`);
+function tableOptionsIn(given: object): Map<string, string> {
   return new Map(
-    entries.map(([name, value]) => {
+    Object.entries(given).map(([name, value]: [string, unknown]) => {
       if (['string', 'number', 'boolean'].includes(typeof value)) return [name, String(value)];
       throw refusal(`options['${name}'] is ${show(value)}. Give text, a number or a boolean.`);
     }),

@@ -1,4 +1,4 @@
-import { printable } from '../../../base/log.ts';
+import { printable } from '../base/log.ts';
 
 const COMMENT = '-- ';
 

@@ -1,10 +1,10 @@
-import type { KeyVerdict } from './yaml-section.ts';
+import type { KeyVerdict } from '../../../replication/contracts/connector.ts';
 
 // The keys of Flink CDC that Tailrace does not read. One that could change a row or a type is refused.
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
 
-export const SOURCE_VERDICTS: readonly KeyVerdict[] = [
+export const VERDICTS: readonly KeyVerdict[] = [
   {
     keys: words(`
       scan.snapshot.fetch.size scan.incremental.snapshot.chunk.key-column chunk-meta.group.size
@@ -48,48 +48,5 @@ export const SOURCE_VERDICTS: readonly KeyVerdict[] = [
     keys: [/^debezium\./],
     remedy:
       'It could change rows or types, and Tailrace does not use Debezium. Remove it, and use the filter or projection of a transform.',
-  },
-];
-
-export const HIVE_REMEDY =
-  'Use the filesystem metastore with the same warehouse. Flink and Spark can read its tables, and Hive can as external tables.';
-
-export const SINK_VERDICTS: readonly KeyVerdict[] = [
-  {
-    keys: [/^catalog\.properties\.(uri|hive[.-].*|metastore\..*)$/],
-    remedy: `It is for the Hive metastore. ${HIVE_REMEDY}`,
-  },
-  {
-    keys: [
-      /^catalog\.properties\.(cache[.-]|lock[.-]|client-pool-|sync-all-properties$|format-table\.enabled$|table\.type$)/,
-    ],
-    notice: "It tunes Paimon's catalog in Flink.",
-  },
-  { keys: [/^catalog\.properties\.table-default\./], remedy: 'Write it as table.properties.<option>.' },
-  {
-    keys: [/^catalog\.properties\.(fs\.|hadoop|oss\.|gs\.|dfs\.|security\.)/],
-    remedy: 'A warehouse is a local folder, or on S3 with the catalog.properties.s3.* keys. Remove it.',
-  },
-];
-
-export const PIPELINE_VERDICTS: readonly KeyVerdict[] = [
-  {
-    keys: words(
-      'schema-operator.rpc-timeout operator.uid.prefix schema.operator.uid sink.partitioning.strategy',
-    ),
-    notice: "It tunes Flink CDC's operators.",
-  },
-  { keys: ['flink-conf'], notice: 'Give --checkpoint-interval and the other flags to tailrace run.' },
-  { keys: ['model'], remedy: 'Tailrace has no AI functions. Call the model from a job, with mapAsync.' },
-];
-
-export const FUNCTION_VERDICTS: readonly KeyVerdict[] = [
-  {
-    keys: ['classpath'],
-    remedy: 'Java functions do not run here. Write it in TypeScript, and give its file as module.',
-  },
-  {
-    keys: words('python-code python-executable python-files'),
-    remedy: 'Python functions do not run here. Write it in TypeScript, and give its file as module.',
   },
 ];
