@@ -1,4 +1,5 @@
 import js from '@eslint/js';
+import fs from 'node:fs';
 import path from 'node:path';
 import tseslint from 'typescript-eslint';
 
@@ -30,27 +31,100 @@ const LAYERS = [
 ];
 const SOURCE = path.join(import.meta.dirname, 'src');
 
+/** Returns ESLint listeners that call `check` with each relative import and the file that it names. */
+function onImports(context, check) {
+  const visit = (node) => {
+    const specifier = node.source?.value;
+    if (typeof specifier === 'string' && specifier.startsWith('.'))
+      check(node, path.resolve(path.dirname(context.filename), specifier));
+  };
+  return {
+    ImportDeclaration: visit,
+    ImportExpression: visit,
+    ExportAllDeclaration: visit,
+    ExportNamedDeclaration: visit,
+  };
+}
+
+const partsOf = (file) => path.relative(SOURCE, file).split(path.sep);
+
 const importDirection = {
   meta: { type: 'problem', schema: [] },
   create(context) {
-    const [layer, part] = path.relative(SOURCE, context.filename).split(path.sep);
-    const check = ({ source }) => {
-      if (typeof source?.value !== 'string' || !source.value.startsWith('.')) return;
-      const target = path.resolve(path.dirname(context.filename), source.value);
-      const [toLayer, toPart] = path.relative(SOURCE, target).split(path.sep);
+    const [layer, part] = partsOf(context.filename);
+    return onImports(context, ({ source }, target) => {
+      const [toLayer, toPart] = partsOf(target);
       const rank = LAYERS.indexOf(toLayer);
       if (rank < 0 || rank > LAYERS.indexOf(layer)) {
         context.report({ node: source, message: `${layer} may not import from ${toLayer}.` });
       } else if (layer === 'connectors' && toLayer === layer && toPart !== part) {
         context.report({ node: source, message: `The ${part} connector may not import ${toPart}.` });
+      } else if (layer === 'runtime' && toLayer === 'operators' && ['window', 'cep'].includes(toPart)) {
+        context.report({ node: source, message: `runtime may not import from operators/${toPart}.` });
       }
-    };
-    return {
-      ImportDeclaration: check,
-      ImportExpression: check,
-      ExportAllDeclaration: check,
-      ExportNamedDeclaration: check,
-    };
+    });
+  },
+};
+
+/**
+ * The public stream interfaces return each other, as `keyBy()` and `reduce()` do. Only one file for all of them would end
+ * that cycle, so these files may import each other with `import type`.
+ */
+const FLUENT_INTERFACES = new Set(
+  ['stream', 'keyed-stream', 'windowed-stream', 'process', 'pattern'].map((name) =>
+    path.join(SOURCE, 'api', `${name}.ts`),
+  ),
+);
+const isExempt = (file, target, isTypeOnly) =>
+  isTypeOnly && FLUENT_INTERFACES.has(file) && FLUENT_INTERFACES.has(target);
+
+const IMPORT = /^(?:import|export) (type )?(?:[^;']* from )?'(\.[^']+)'|\bimport\('(\.[^']+)'/gm;
+const importCache = new Map();
+
+/** Returns the files that a file imports. A regular expression finds them, since parsing every file again would be slow. */
+function importsOf(file) {
+  const changedAt = fs.statSync(file, { throwIfNoEntry: false })?.mtimeMs;
+  if (changedAt === undefined) return [];
+  if (importCache.get(file)?.changedAt !== changedAt) {
+    const targets = [...fs.readFileSync(file, 'utf8').matchAll(IMPORT)].flatMap(
+      ([, type, declared, dynamic]) => {
+        const target = path.resolve(path.dirname(file), declared ?? dynamic);
+        // import-direction already rules out a cycle through another layer.
+        return partsOf(target)[0] !== partsOf(file)[0] || isExempt(file, target, type !== undefined)
+          ? []
+          : [target];
+      },
+    );
+    importCache.set(file, { changedAt, targets });
+  }
+  return importCache.get(file).targets;
+}
+
+/** Returns a chain of imports from `file` to `goal`, or undefined. It does not enter the files in `visited`. */
+function importChain(file, goal, visited) {
+  if (file === goal) return [file];
+  if (visited.has(file)) return undefined;
+  visited.add(file);
+  for (const next of importsOf(file)) {
+    const chain = importChain(next, goal, visited);
+    if (chain) return [file, ...chain];
+  }
+  return undefined;
+}
+
+const noImportCycle = {
+  meta: { type: 'problem', schema: [] },
+  create(context) {
+    const file = context.filename;
+    const visited = new Set();
+    return onImports(context, (node, target) => {
+      if (partsOf(target)[0] !== partsOf(file)[0] || isExempt(file, target, node.importKind === 'type'))
+        return;
+      const chain = importChain(target, file, visited);
+      if (!chain) return;
+      const names = [file, ...chain].map((it) => path.basename(it));
+      context.report({ node: node.source, message: `Import cycle: ${names.join(' -> ')}.` });
+    });
   },
 };
 
@@ -80,7 +154,9 @@ export default [
   },
   {
     files: ['src/*/**/*.{ts,tsx}'],
-    plugins: { tailrace: { rules: { 'import-direction': importDirection } } },
-    rules: { 'tailrace/import-direction': 'error' },
+    plugins: {
+      tailrace: { rules: { 'import-direction': importDirection, 'no-import-cycle': noImportCycle } },
+    },
+    rules: { 'tailrace/import-direction': 'error', 'tailrace/no-import-cycle': 'error' },
   },
 ];

@@ -42,7 +42,7 @@ export function defineJob<Sources = AnySources>(
   build: (job: JobBuilder<Sources>) => void,
 ): Job<NoInfer<Sources>> {
   checkName(name, 'defineJob()');
-  const graph = new GraphBuilder(name);
+  const graph = new GraphBuilder(name, (flow) => new GraphStream(flow));
   const result: unknown = build({
     from(id: string, source: Source<unknown>, options?: TimeOptions<never>): never {
       checkName(id, 'from()');

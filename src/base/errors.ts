@@ -35,6 +35,13 @@ export function newerFormat(what: string, version: number, newestKnown: number):
   );
 }
 
+export function unreleasedFormat(what: string, version: number, oldestKnown: number): TailraceError {
+  return new TailraceError(
+    'state',
+    `${what} has format version ${version}, which no release of Tailrace wrote. The oldest that can be read is version ${oldestKnown}. Start with a new state directory.`,
+  );
+}
+
 export function unsupported(feature: string, remedy: string): TailraceError {
   return new TailraceError('unsupported', `${feature} is not supported. ${remedy}`);
 }

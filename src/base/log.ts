@@ -24,7 +24,7 @@ export function writeLog(level: Level, message: string, fields?: object): void {
   process.stderr.write(`${line}\n`);
 }
 
-export function textLine(level: Level, message: string): string {
+function textLine(level: Level, message: string): string {
   return printable(level === 'info' ? message : `${level}: ${message}`);
 }
 

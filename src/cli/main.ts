@@ -6,7 +6,7 @@ import { LOG_FORMATS, type LogFormat, setLogFormat } from '../base/log.ts';
 import type { CancelFlags } from './commands/cancel.ts';
 import type { InitFlags } from './commands/init.ts';
 import type { read } from './commands/read.ts';
-import type { RunFlags } from './commands/run.ts';
+import type { RunFlags } from './commands/run-flags.ts';
 import type { SavepointFlags } from './commands/savepoint.ts';
 import type { SetAsideFlags } from './commands/set-aside.ts';
 import type { StateFlags } from './commands/state.ts';

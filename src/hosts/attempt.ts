@@ -10,9 +10,10 @@ import type { ReplayBuffer } from '../runtime/replay-buffer.ts';
 import type { SavepointDesk } from '../savepoints/desk.ts';
 import type { Backend } from './lanes/backend.ts';
 import { Lanes } from './lanes/lanes.ts';
+import type { LoopClock } from './loop-clock.ts';
 import type { Monitor } from './monitor.ts';
 import { type Pace, TimedPace } from './pace.ts';
-import type { LoopClock, Platform } from './platform.ts';
+import type { Platform } from './platform.ts';
 
 export interface AttemptSettings {
   readonly checkpointIntervalMs: number;

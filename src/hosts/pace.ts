@@ -1,5 +1,5 @@
 import type { Cut } from '../runtime/checkpoints/checkpoint.ts';
-import type { LoopClock } from './platform.ts';
+import type { LoopClock } from './loop-clock.ts';
 
 /** Says when a checkpoint is cut, and when it counts. */
 export interface Pace {

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { Bell, pause } from '../base/waiting.ts';
-import type { LoopClock } from './platform.ts';
+import type { LoopClock } from './loop-clock.ts';
 
 /** How long work may go on before timers and I/O get a turn. */
 const WORK_SLICE_MS = 10;

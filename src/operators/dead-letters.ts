@@ -1,7 +1,6 @@
 import { TailraceError } from '../base/errors.ts';
 import { fullText } from '../base/full-text.ts';
 import { type Batch, DEAD_LETTER_PORT, EMPTY_BATCH } from './batch.ts';
-import { type SourceHead, UNTIMED } from './time/source-head.ts';
 
 /** Where a record came from, and how it stood there. */
 export interface RecordOrigin {
@@ -50,21 +49,4 @@ function textOf(record: unknown): string {
 
 export function letterBatch(records: readonly DeadLetter[]): Batch {
   return { ...EMPTY_BATCH, port: DEAD_LETTER_PORT, records };
-}
-
-/** Adds the stream of dead letters, which has no event time. */
-export function withDeadLetters(head: SourceHead): SourceHead {
-  const ofLetters = (batches: Batch[]): Batch[] =>
-    batches.map((batch) => ({ ...batch, port: DEAD_LETTER_PORT }));
-  return {
-    start: (opened) => [...head.start(opened), ...ofLetters(UNTIMED.start(opened))],
-    accept: (news) => [...(news.deadLetters ? [letterBatch(news.deadLetters)] : []), ...head.accept(news)],
-    end: () => [...head.end(), ...ofLetters(UNTIMED.end())],
-    get wakeAt() {
-      return head.wakeAt;
-    },
-    tick: () => head.tick(),
-    snapshot: () => head.snapshot(),
-    standing: () => head.standing(),
-  };
 }

@@ -1,12 +1,11 @@
 import { MAIN_PORT } from '../operators/batch.ts';
-import type { Sieve } from '../operators/cep/sieve.ts';
 import type { Operator, OperatorContext } from '../operators/operator.ts';
 import type { KeySelectors, Progress } from '../operators/stateful.ts';
 import type { TimeSettings } from '../operators/time/event-time.ts';
 import type { SourceHead } from '../operators/time/source-head.ts';
-import type { Combiner } from '../operators/window/combiner.ts';
 import type { Sink } from './contracts/sink.ts';
 import type { Source } from './contracts/source.ts';
+import type { LocalAggregation, SenderFilter } from './exchange/before-shuffle.ts';
 
 /** A job as plain data. Every node comes after its inputs. */
 export interface JobGraph {
@@ -61,9 +60,9 @@ export interface StepNode {
   /** It has state that belongs to no key, and so one instance. */
   readonly isSingle?: boolean;
   /** For a step whose records can be folded on their way to it. */
-  combiner?(restored: Progress | undefined): Combiner;
+  readonly localAggregation?: LocalAggregation;
   /** For a step that need not be sent every record. */
-  sieve?(restored: Progress | undefined): Sieve;
+  createFilter?(restored: Progress | undefined): SenderFilter;
   /** A step with `time` gets the head that is made of it. */
   create(context: OperatorContext, head?: SourceHead): Operator;
 }

@@ -1,11 +1,10 @@
 import { located, within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { DEAD_LETTER_PORT } from '../operators/batch.ts';
-import { withDeadLetters } from '../operators/dead-letters.ts';
 import type { HostClock, Operator, OperatorContext, StepContext } from '../operators/operator.ts';
 import { StatefulOperator } from '../operators/stateful.ts';
 import { EventTime } from '../operators/time/event-time.ts';
-import { type SourceHead, UNTIMED } from '../operators/time/source-head.ts';
+import { type SourceHead, UNTIMED, withDeadLetters } from '../operators/time/source-head.ts';
 import { MIXED_KEYS } from '../state/key-type.ts';
 import type { StateStore } from '../state/store.ts';
 import { decodeValue, encodeValue } from '../state/values/value-codec.ts';

@@ -5,7 +5,7 @@ import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
 import type { SourceState } from './checkpoints/checkpoint.ts';
 import type { Closer } from './closer.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext, type SourceReader } from './contracts/source.ts';
-import type { TableWatch } from './figures.ts';
+import type { TableWatch } from './contracts/table-watch.ts';
 import { labelOf, type SourceNode } from './graph.ts';
 import type { HeldPosition, ReadBatch, ReplayBuffer } from './replay-buffer.ts';
 

@@ -3,7 +3,7 @@ import type { Emission, Operator } from '../operators/operator.ts';
 import { type MergedInput, mergedMarks } from '../operators/time/merged-marks.ts';
 import { type Opened, piecesOf, type SourceHead, type SplitNews } from '../operators/time/source-head.ts';
 import { acceptTransactions } from '../operators/transactions.ts';
-import { Combined } from '../operators/window/combiner.ts';
+import type { Key } from '../state/keys.ts';
 import type { NodeState, StepState } from './checkpoints/checkpoint.ts';
 import type { SetAsideWriter } from './checkpoints/set-aside.ts';
 import type { Parcel, Piece, TaskId } from './exchange/channel.ts';
@@ -199,13 +199,18 @@ export class Task {
   *#enter(lane: number, pieces: readonly Piece[]): Work {
     for (const { route, records: sent, times, marks, isCombined } of pieces) {
       const unpacked = 'column' in sent ? unpack(sent) : sent;
-      const records = isCombined
-        ? (unpacked as Combined[]).map(({ key, accumulator }) => new Combined(key, accumulator))
-        : unpacked;
+      const records = isCombined ? this.#recordsOfAccumulators(route, unpacked) : unpacked;
       yield* this.#inlets.get(`${route}/${lane}`)!({ port: MAIN_PORT, records, times, marks });
       const breath = this.#breathe();
       if (breath) yield breath;
     }
+  }
+
+  #recordsOfAccumulators(route: number, sent: readonly unknown[]): unknown[] {
+    const aggregation = (this.plan.routes[route]!.to as StepNode).localAggregation!;
+    return (sent as { key: Key; accumulator: unknown }[]).map(({ key, accumulator }) =>
+      aggregation.recordOf(key, accumulator),
+    );
   }
 
   #connect(node: StepNode | SinkNode): void {
@@ -248,13 +253,12 @@ export class Task {
     const outbox = this.parts.outbox!;
     const restored = this.parts.restored.get(to.id) as StepState | undefined;
     const keyed = to.kind === 'step' && how === 'hash' ? to : undefined;
-    const [combiner, sieve] = [keyed?.combiner?.(restored?.progress), keyed?.sieve?.(restored?.progress)];
     const partitioner = new Partitioner(
       route,
       outbox.writersOf(route),
       takesMarks(this.plan.graph, to),
-      combiner,
-      sieve,
+      keyed?.localAggregation?.create(restored?.progress),
+      keyed?.createFilter?.(restored?.progress),
     );
     this.#partitioners.push(partitioner);
     const sender = this.meter.of(from);

@@ -1,6 +1,7 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 import type { Monitor } from '../hosts/monitor.ts';
-import { type NodeFigures, TABLE_PHASES } from '../runtime/figures.ts';
+import { TABLE_PHASES } from '../runtime/contracts/table-watch.ts';
+import type { NodeFigures } from '../runtime/figures.ts';
 import type { Sampler } from './sampler.ts';
 import type { NodeStatus, RunStatus, TableStatus } from './status.ts';
 import { statusOf } from './summary.ts';

@@ -1,5 +1,5 @@
 import type { CheckpointFigures, Monitor } from '../hosts/monitor.ts';
-import type { TableFigures } from '../runtime/figures.ts';
+import type { TableFigures } from '../runtime/contracts/table-watch.ts';
 
 /** What `/status.json` gives the page. Times are epoch milliseconds, and rates are per second. */
 export interface Status {

@@ -9,6 +9,12 @@ const eslint = new ESLint({ cwd: ROOT, overrideConfig: tseslint.configs.disableT
 
 test.each([
   ['runtime/x.ts', "import '../hosts/run-job.ts';", ['runtime may not import from hosts.']],
+  [
+    'runtime/x.ts',
+    "import '../operators/window/combiner.ts';",
+    ['runtime may not import from operators/window.'],
+  ],
+  ['runtime/x.ts', "import '../operators/cep/matcher.ts';", ['runtime may not import from operators/cep.']],
   ['base/x.ts', "import type { Job } from '../api/job.ts';", ['base may not import from api.']],
   ['state/x.ts', "export * from '../index.ts';", ['state may not import from index.ts.']],
   ['api/x.ts', "export { run } from '../cli/run.ts';", ['api may not import from cli.']],

@@ -1,16 +1,21 @@
 import { MAIN_PORT } from '../../operators/batch.ts';
 import type { Edge, StatefulSort, StepNode } from '../../runtime/graph.ts';
-import type { GraphBuilder } from './graph-builder.ts';
+import type { Key } from '../../state/keys.ts';
+import type { Flow, GraphBuilder } from './graph-builder.ts';
 
-/** What is behind a stream: just the outputs that feed it, so a union needs no node of its own. */
-export interface Flow {
-  readonly graph: GraphBuilder;
-  readonly outputs: readonly Omit<Edge, 'side'>[];
-  /** Why its records have no event time, and what to do about it. Undefined if they have. */
-  readonly untimed: string | undefined;
-  /** Options of `keyBy` and `broadcast`, for the step that follows. */
-  readonly hasMixedKeys?: boolean;
-  readonly isAwaited?: boolean;
+export interface KeyedFlow {
+  readonly flow: Flow;
+  readonly keyOf: (record: never) => Key;
+}
+
+/** The base of a stream without keys, by which `flowOf` recognises one. */
+export abstract class FlowStream {
+  constructor(readonly flow: Flow) {}
+}
+
+export function flowOf(stream: unknown, graph: GraphBuilder, misuse: string): Flow {
+  if (stream instanceof FlowStream && stream.flow.graph === graph) return stream.flow;
+  throw graph.misuse(misuse);
 }
 
 export function flowFrom(

@@ -12,13 +12,28 @@ import {
   sourcesBefore,
 } from '../../runtime/graph.ts';
 
+/** What is behind a stream: just the outputs that feed it, so a union needs no node of its own. */
+export interface Flow {
+  readonly graph: GraphBuilder;
+  readonly outputs: readonly Omit<Edge, 'side'>[];
+  /** Why its records have no event time, and what to do about it. Undefined if they have. */
+  readonly untimed: string | undefined;
+  /** Options of `keyBy` and `broadcast`, for the step that follows. */
+  readonly hasMixedKeys?: boolean;
+  readonly isAwaited?: boolean;
+}
+
 export class GraphBuilder {
   readonly #nodes: GraphNode[] = [];
   /** By node, its outputs that must lead to a sink: one of each list. The default is the main one. */
   readonly #required = new Map<string, readonly (readonly string[])[]>();
   #finished = false;
 
-  constructor(readonly name: string) {}
+  constructor(
+    readonly name: string,
+    /** Wraps a flow as a stream. Steps get it from here because the stream's class imports them. */
+    readonly streamOf: (flow: Flow) => object,
+  ) {}
 
   add(node: GraphNode): void {
     if (this.#finished) {

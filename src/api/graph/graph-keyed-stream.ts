@@ -6,13 +6,14 @@ import { ReduceOperator } from '../../operators/reduce.ts';
 import type { Windows } from '../../operators/window/assigners.ts';
 import { type Reducer, reducerFold } from '../../state/kinds/fold.ts';
 import type { Key } from '../../state/keys.ts';
-import { addStatefulStep, type Flow, flowFrom, untimedOf } from './flow.ts';
-import { flowOf, GraphStream, withLate } from './graph-stream.ts';
+import { addStatefulStep, flowFrom, flowOf, untimedOf } from './flow.ts';
+import type { Flow } from './graph-builder.ts';
 import { GraphWindowedPair, GraphWindowedStream, WindowStep } from './graph-windowed-stream.ts';
 import type { IntervalOptions, KeyedPair, KeyedStream, KeyedWithBroadcast } from '../keyed-stream.ts';
 import { addMatch } from './match-step.ts';
 import { addProcess } from './process-step.ts';
 import type { Broadcast, Stream } from '../stream.ts';
+import { withLate } from './side-outputs.ts';
 
 export class GraphKeyedStream implements KeyedStream<never, never> {
   constructor(
@@ -28,7 +29,7 @@ export class GraphKeyedStream implements KeyedStream<never, never> {
       selectors: [keyOf],
       create: (context) => new ReduceOperator(context, [keyOf], fold),
     });
-    return new GraphStream(flowFrom(flow.graph, id, flow.untimed));
+    return flow.graph.streamOf(flowFrom(flow.graph, id, flow.untimed)) as Stream<never>;
   }
 
   process(id: string, step: object): never {

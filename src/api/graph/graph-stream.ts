@@ -1,8 +1,6 @@
-import { refusal } from '../../base/errors.ts';
 import { checkName } from '../../base/names.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
-import { show } from '../../base/user-code.ts';
-import { DEAD_LETTER_PORT, LATE_PORT, REJECTED_PORT } from '../../operators/batch.ts';
+import { REJECTED_PORT } from '../../operators/batch.ts';
 import { MapAsyncOperator } from '../../operators/map-async.ts';
 import {
   DeadLetteringOperator,
@@ -25,15 +23,13 @@ import type {
 } from '../stream.ts';
 import { type TimeOptions, timeSettings } from '../time-options.ts';
 import { asyncPlan } from './async-plan.ts';
-import { edgesOf, type Flow, flowFrom, untimedOf } from './flow.ts';
-import type { GraphBuilder } from './graph-builder.ts';
+import { edgesOf, flowFrom, flowOf, FlowStream, untimedOf } from './flow.ts';
 import { GraphKeyedStream } from './graph-keyed-stream.ts';
 import { addProcess } from './process-step.ts';
+import { wantsDeadLetters, withDeadLetters } from './side-outputs.ts';
 
 /** Builds the graph for `Stream`. Only that interface knows the types of records, so results are `never` here. */
-export class GraphStream implements Stream<never> {
-  constructor(readonly flow: Flow) {}
-
+export class GraphStream extends FlowStream implements Stream<never> {
   map(fn: object, options?: OnError): never {
     return this.#stateless('map', fn, options);
   }
@@ -173,34 +169,4 @@ export class GraphStream implements Stream<never> {
       `${operator}() needs a function, or an object with a method named ${operator}.`,
     );
   }
-}
-
-export function flowOf(stream: unknown, graph: GraphBuilder, misuse: string): Flow {
-  if (stream instanceof GraphStream && stream.flow.graph === graph) return stream.flow;
-  throw graph.misuse(misuse);
-}
-
-/** A step's results, with its late records beside them. */
-export function withLate(input: Flow, id: string, untimed: string | undefined): never {
-  const { graph } = input;
-  const late = new GraphStream(flowFrom(graph, id, input.untimed, LATE_PORT));
-  return Object.assign(new GraphStream(flowFrom(graph, id, untimed)), { late }) as never;
-}
-
-export function wantsDeadLetters(onError: unknown, owner: string): boolean {
-  if (onError === undefined || onError === 'deadLetters') return onError !== undefined;
-  throw refusal(
-    `The onError of ${owner} is ${show(onError)}. Give 'deadLetters', or leave it out to have an error stop the job.`,
-  );
-}
-
-/** A step's results, with its dead letters beside them. */
-export function withDeadLetters(results: Flow, hasDeadLetters: boolean): GraphStream {
-  const { graph, outputs, untimed } = results;
-  const { from: id } = outputs[0]!;
-  const get = (): GraphStream => {
-    if (hasDeadLetters) return new GraphStream(flowFrom(graph, id, untimed, DEAD_LETTER_PORT));
-    throw graph.misuse(`"${id}" has no dead letters. Give it onError: 'deadLetters'.`);
-  };
-  return Object.defineProperty(new GraphStream(results), 'deadLetters', { get });
 }

@@ -2,7 +2,7 @@ import { checkName } from '../../base/names.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
 import { parseDuration } from '../../base/units.ts';
 import type { Windows } from '../../operators/window/assigners.ts';
-import { Combiner, combines, takingCombined } from '../../operators/window/combiner.ts';
+import { Combined, Combiner, combines, takingCombined } from '../../operators/window/combiner.ts';
 import { PaneOperator, sharesPanes } from '../../operators/window/pane-operator.ts';
 import { type Amount, amountFold, countFold, meanFold } from '../../operators/window/ready-made.ts';
 import { WindowOperator } from '../../operators/window/window-operator.ts';
@@ -16,9 +16,9 @@ import {
 } from '../../state/kinds/fold.ts';
 import type { Sided } from '../keyed-stream.ts';
 import type { WindowedPair, WindowedStream, WindowOptions } from '../windowed-stream.ts';
-import { addStatefulStep, type Flow, untimedOf } from './flow.ts';
-import type { GraphKeyedStream } from './graph-keyed-stream.ts';
-import { withLate } from './graph-stream.ts';
+import { addStatefulStep, type KeyedFlow, untimedOf } from './flow.ts';
+import type { Flow } from './graph-builder.ts';
+import { withLate } from './side-outputs.ts';
 
 /** Windows over one input or two, checked, and waiting to be told what to compute. */
 export class WindowStep {
@@ -26,11 +26,7 @@ export class WindowStep {
   readonly #allowsLateness: boolean;
   readonly #plan: Omit<WindowPlan, 'fold' | 'whole'>;
 
-  constructor(
-    sides: readonly GraphKeyedStream[],
-    windows: Windows<never>,
-    options: WindowOptions<unknown> = {},
-  ) {
+  constructor(sides: readonly KeyedFlow[], windows: Windows<never>, options: WindowOptions<unknown> = {}) {
     this.#flows = sides.map(({ flow }) => flow);
     const { graph } = this.#flows[0]!;
     const untimed = untimedOf(this.#flows);
@@ -92,7 +88,12 @@ export class WindowStep {
     addStatefulStep(this.#flows, id, 'window', {
       selectors: plan.selectors,
       allowsLateness: this.#allowsLateness,
-      combiner: combines(plan) ? (restored) => new Combiner(plan, restored) : undefined,
+      localAggregation: combines(plan)
+        ? {
+            create: (restored) => new Combiner(plan, restored),
+            recordOf: (key, accumulator) => new Combined(key, accumulator),
+          }
+        : undefined,
       create: (context) =>
         new (sharesPanes(plan, context.savedTables) ? PaneOperator : WindowOperator)(
           context,

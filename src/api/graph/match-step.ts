@@ -10,14 +10,13 @@ import { isPositive, labelOf, namedParts, type PatternData } from '../../operato
 import { Sieve } from '../../operators/cep/sieve.ts';
 import type { Skip } from '../../operators/cep/skip.ts';
 import { lastOf, Ways } from '../../operators/cep/ways.ts';
-import { addStatefulStep, flowFrom } from './flow.ts';
-import type { GraphKeyedStream } from './graph-keyed-stream.ts';
-import { GraphStream, withLate } from './graph-stream.ts';
+import { addStatefulStep, flowFrom, type KeyedFlow } from './flow.ts';
 import type { MatchOptions } from '../pattern.ts';
 import { buildPattern, badPattern } from '../pattern-builder.ts';
+import { withLate } from './side-outputs.ts';
 
 export function addMatch(
-  input: GraphKeyedStream,
+  input: KeyedFlow,
   id: string,
   build: (start: never) => unknown,
   options: MatchOptions<Record<string, unknown>> = {},
@@ -32,7 +31,7 @@ export function addMatch(
   }
   addStatefulStep([flow], id, 'match', {
     selectors: plan.selectors,
-    sieve: (restored) => new Sieve(plan, restored),
+    createFilter: (restored) => new Sieve(plan, restored),
     create: (context) => new MatchOperator(context, plan),
   });
   flow.graph.requireSinks(id, [[MAIN_PORT, TIMED_OUT_PORT]]);
@@ -40,12 +39,12 @@ export function addMatch(
     plan.clock === 'event'
       ? undefined
       : `the matches of "${id}" have none, as it runs on the processing clock`;
-  const timedOut = new GraphStream(flowFrom(flow.graph, id, untimed, TIMED_OUT_PORT));
+  const timedOut = flow.graph.streamOf(flowFrom(flow.graph, id, untimed, TIMED_OUT_PORT));
   return Object.assign(withLate(flow, id, untimed) as object, { timedOut }) as never;
 }
 
 function planOf(
-  { flow, keyOf }: GraphKeyedStream,
+  { flow, keyOf }: KeyedFlow,
   pattern: PatternData,
   options: MatchOptions<Record<string, unknown>>,
 ): MatchPlan {

@@ -9,8 +9,9 @@ import {
 } from '../../operators/process.ts';
 import type { KeySelectors } from '../../operators/stateful.ts';
 import type { SideOutput } from '../process.ts';
-import { addStatefulStep, type Flow, flowFrom, untimedOf } from './flow.ts';
-import { GraphStream, wantsDeadLetters, withDeadLetters } from './graph-stream.ts';
+import { addStatefulStep, flowFrom, untimedOf } from './flow.ts';
+import type { Flow } from './graph-builder.ts';
+import { wantsDeadLetters, withDeadLetters } from './side-outputs.ts';
 
 type Callback = ProcessPlan['callbacks'][number];
 
@@ -100,7 +101,7 @@ export function addProcess(
       id,
       outputs.map((name) => [name]),
     );
-  const streams = outputs.map((name) => [name, new GraphStream(flowFrom(graph, id, untimed, name))]);
+  const streams = outputs.map((name) => [name, graph.streamOf(flowFrom(graph, id, untimed, name))]);
   // The interfaces that call this give the types.
   return Object.assign(withDeadLetters(flowFrom(graph, id, untimed), hasDeadLetters), {
     outputs: Object.fromEntries(streams) as object,

@@ -10,8 +10,8 @@ import { startFromSavepoint } from '../../savepoints/savepoint.ts';
 import { openStore } from '../../storage/open-store.ts';
 import { loadPipeline } from '../load-pipeline.ts';
 import { requireFit } from './check.ts';
-import type { RunFlags, Runner } from './run.ts';
 import type { Pipeline } from '../../replication/run/pipeline.ts';
+import type { RunFlags, Runner } from './run-flags.ts';
 
 /** Runs the job of a pipeline file, once it has passed the check. */
 export async function runPipeline(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {

@@ -1,42 +1,13 @@
-import type { Job } from '../../api/job.ts';
 import { TailraceError, unsupported } from '../../base/errors.ts';
 import { stderrLogger as log } from '../../base/log.ts';
 import { parseInteger } from '../../base/units.ts';
-import type { SentPipeline } from '../../hosts/flink/submission.ts';
 import type { Monitor } from '../../hosts/monitor.ts';
 import { runMonitored } from '../../hosts/run-job.ts';
-import type { RunOptions } from '../../hosts/run-options.ts';
-import type { RunResult } from '../../hosts/run-result.ts';
 import { MAX_LANES } from '../../runtime/plan.ts';
 import { parseAddress } from '../../ui/address.ts';
 import { JOB_FILE, loadJob, PIPELINE_FILE } from '../load-job.ts';
 import { stopSignal } from '../stop-signal.ts';
-
-export interface RunFlags {
-  readonly state?: string;
-  readonly checkpointInterval?: string;
-  readonly untilCaughtUp?: boolean;
-  readonly retries?: string;
-  readonly parallelism?: string;
-  readonly stateBackend?: RunOptions['stateBackend'];
-  readonly dropUnclaimedState?: boolean;
-  readonly fromSavepoint?: string;
-  readonly resync?: boolean;
-  readonly table?: readonly string[];
-  readonly ui?: string;
-  readonly uiHost?: readonly string[];
-  readonly flink?: string;
-  readonly detach?: boolean;
-  readonly env?: readonly string[];
-}
-
-/** Resolves to undefined if the job is left to run. */
-export type Runner = (
-  job: Job,
-  where: Pick<RunOptions, 'state' | 's3' | 'module' | 'parallelism' | 'fromSavepoint' | 'untilCaughtUp'>,
-  pipeline?: SentPipeline,
-  variables?: readonly string[],
-) => Promise<RunResult | undefined>;
+import type { RunFlags, Runner } from './run-flags.ts';
 
 const ENDINGS = {
   finished: 'Finished: everything is published.',

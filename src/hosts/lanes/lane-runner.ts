@@ -16,25 +16,21 @@ import { Lane, type LaneParts, type LaneSetup, type Published } from '../../runt
 import { instanceKey, type Plan, type Seat } from '../../runtime/plan.ts';
 import type { ReplayBuffer } from '../../runtime/replay-buffer.ts';
 import { type InputCut, SourceInput } from '../../runtime/source-input.ts';
-import type { LoopClock, Platform, Transport } from '../platform.ts';
+import type { LoopClock } from '../loop-clock.ts';
+import type { Platform } from '../platform.ts';
 import { type Backend, prepareStores } from './backend.ts';
 import type { Caller } from './peer.ts';
 import { SeatParts } from './seat-parts.ts';
 import { SourceControl, type SourceRequests } from './source-control.ts';
 import { StateFileQueue } from './state-file-queue.ts';
 import { TaskLoop } from './task-loop.ts';
+import type { LaneExchange, Transport } from './transport.ts';
 
 export interface RunnerSetup extends LaneSetup {
   readonly untilCaughtUp: boolean;
   readonly backend: Backend;
   /** By source that is spread, the splits of this lane. */
   readonly splits: ReadonlyMap<string, readonly string[]>;
-}
-
-/** What a lane asks of the others. */
-export interface LaneExchange {
-  deliver(from: TaskId, stage: number, parcel: Parcel): void;
-  credit(stage: number, to: TaskId): void;
 }
 
 /** What a lane needs from outside. */

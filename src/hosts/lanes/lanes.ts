@@ -6,10 +6,11 @@ import type { NodeFigures } from '../../runtime/figures.ts';
 import type { Plan } from '../../runtime/plan.ts';
 import type { ReplayBuffer } from '../../runtime/replay-buffer.ts';
 import type { Platform, Workers } from '../platform.ts';
-import { type LaneExchange, LaneRunner } from './lane-runner.ts';
+import { LaneRunner } from './lane-runner.ts';
 import { type Caller, directly, Peer } from './peer.ts';
 import { receivedError } from './sent-error.ts';
 import type { LaneServices, LeaderServices, WorkerServices } from './serve-lane.ts';
+import type { LaneExchange } from './transport.ts';
 import { isAligned } from './watermark-alignment.ts';
 
 /** What the lanes need of their attempt. */

@@ -3,9 +3,10 @@ import type { Errand } from '../../runtime/contracts/sink.ts';
 import type { Plan } from '../../runtime/plan.ts';
 import type { Platform, Port } from '../platform.ts';
 import { Errands } from './errands.ts';
-import { type LaneExchange, LaneRunner, type LaneSurroundings } from './lane-runner.ts';
+import { LaneRunner, type LaneSurroundings } from './lane-runner.ts';
 import { type Caller, directly, Peer } from './peer.ts';
 import { type SentError, sentError } from './sent-error.ts';
+import type { LaneExchange } from './transport.ts';
 
 /** What the leader does for a worker. */
 export interface LeaderServices extends LaneExchange, StateFileReader {

@@ -19,7 +19,7 @@ export class Sieve {
     this.#watermark = restored?.watermark ?? -Infinity;
   }
 
-  note(mark: number): void {
+  onMark(mark: number): void {
     this.#watermark = Number.isNaN(mark) ? END : Math.max(this.#watermark, mark);
   }
 

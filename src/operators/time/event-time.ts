@@ -16,6 +16,7 @@ import {
 import { type DeadLetter, letterBatch, letterOf, type RecordOrigin, unknownOrigin } from '../dead-letters.ts';
 import type { OperatorContext } from '../operator.ts';
 import { UnusedRecords } from '../unused-records.ts';
+import { highestWatermark, type SavedTime } from './saved-time.ts';
 import {
   hasNoSplits,
   MAIN_SPLIT,
@@ -39,16 +40,6 @@ export interface TimeSettings {
   /** Undefined for the default. */
   readonly maxAheadMs: number | undefined;
   readonly maxDriftMs: number;
-}
-
-export interface SavedTime {
-  readonly watermark: number;
-  readonly rejected: number;
-  readonly splits: ReadonlyMap<string, { watermark: number; earned: number; held: boolean }>;
-}
-
-export function highestWatermark({ watermark, splits }: SavedTime): number {
-  return [...splits.values()].reduce((most, { earned }) => Math.max(most, earned), watermark);
 }
 
 interface Split {

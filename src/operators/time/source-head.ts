@@ -1,6 +1,6 @@
-import { type Batch, EMPTY_BATCH, END, IDLE } from '../batch.ts';
-import type { DeadLetter, RecordOrigin } from '../dead-letters.ts';
-import type { SavedTime } from './event-time.ts';
+import { type Batch, DEAD_LETTER_PORT, EMPTY_BATCH, END, IDLE } from '../batch.ts';
+import { type DeadLetter, letterBatch, type RecordOrigin } from '../dead-letters.ts';
+import type { SavedTime } from './saved-time.ts';
 import type { GateInput } from './watermark-gate.ts';
 
 export const MAIN_SPLIT = 'main';
@@ -100,3 +100,20 @@ export const UNTIMED: SourceHead = {
   snapshot: () => undefined,
   standing: () => undefined,
 };
+
+/** Adds the stream of dead letters, which has no event time. */
+export function withDeadLetters(head: SourceHead): SourceHead {
+  const ofLetters = (batches: Batch[]): Batch[] =>
+    batches.map((batch) => ({ ...batch, port: DEAD_LETTER_PORT }));
+  return {
+    start: (opened) => [...head.start(opened), ...ofLetters(UNTIMED.start(opened))],
+    accept: (news) => [...(news.deadLetters ? [letterBatch(news.deadLetters)] : []), ...head.accept(news)],
+    end: () => [...head.end(), ...ofLetters(UNTIMED.end())],
+    get wakeAt() {
+      return head.wakeAt;
+    },
+    tick: () => head.tick(),
+    snapshot: () => head.snapshot(),
+    standing: () => head.standing(),
+  };
+}

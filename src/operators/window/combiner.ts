@@ -82,7 +82,7 @@ export class Combiner {
     return this.size > 0 && !(mark < this.#dueAt);
   }
 
-  note(mark: number): void {
+  onMark(mark: number): void {
     this.#floor = Number.isNaN(mark) ? END : Math.max(this.#floor, mark);
   }
 

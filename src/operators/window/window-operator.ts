@@ -71,21 +71,11 @@ export class WindowOperator extends WindowStepOperator {
 
   override open(): void {
     const { store } = this;
-    const ends = this.#ends;
     const { table } = this.#contents;
     // The ends tell whether there was a trigger, even if the contents were due in their place.
     const saved = store.saved.find(({ name }) => name === ENDS);
     if (saved && table.size > 0)
       checkRestorable({ ...saved, entries: table.size }, store.tables.get(ENDS), () => false);
-    // State files before version 3 have an end for every window.
-    while (this.#plainGrid && ends.size > 0) {
-      store.makeRoom();
-      const { next, nextTime } = ends.schedule;
-      ends.selectKeyOf(next);
-      table.setDue(table.find(ends.namespaceOf(next)), nextTime);
-      ends.remove(next);
-    }
-    store.keys.deselect();
   }
 
   protected onRecord(input: unknown, side: number): void {

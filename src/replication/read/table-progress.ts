@@ -1,7 +1,7 @@
+import type { TableFigures, TableWatch } from '../../runtime/contracts/table-watch.ts';
 import { ChangeBatch } from '../../table/change-batch.ts';
 import { displayName, tableId, type TableName } from '../../table/schema.ts';
 import { endsTable, type ChangeEvent, type TableEvent } from '../contracts/table-event.ts';
-import type { TableFigures, TableWatch } from '../../runtime/figures.ts';
 import type { ChangeLog } from '../contracts/change-source.ts';
 
 /** What a reader knows of its tables at this moment. */

@@ -1,3 +1,4 @@
+import type { TableWatch } from '../../runtime/contracts/table-watch.ts';
 import type { Inheritances } from '../routing/inherited-rules.ts';
 import { Router } from '../routing/router.ts';
 import { hasRules } from '../routing/rules.ts';
@@ -7,7 +8,6 @@ import type { TableName } from '../../table/schema.ts';
 import type { ChangeEvent } from '../contracts/table-event.ts';
 import { ChangeReader } from '../read/change-reader.ts';
 import { MAIN_SPLIT, type SourceBatch, type SourceContext } from '../../runtime/contracts/source.ts';
-import type { TableWatch } from '../../runtime/figures.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import { openFunctions } from './functions.ts';
 import { InheritanceFile } from './inheritance-file.ts';

@@ -1,8 +1,7 @@
 import { sumOf } from '../../base/collections.ts';
 import { TailraceError } from '../../base/errors.ts';
 import type { Progress } from '../../operators/stateful.ts';
-import type { SavedTime } from '../../operators/time/event-time.ts';
-import { KEY_GROUPS } from '../../state/keys.ts';
+import type { SavedTime } from '../../operators/time/saved-time.ts';
 import { OR_DROP, type SavedTable } from '../../state/table/table-definition.ts';
 import { type GraphNode, isStateful, type JobGraph } from '../graph.ts';
 import type { GroupRange } from '../plan.ts';
@@ -78,8 +77,8 @@ export interface PendingCommit {
   readonly staged: readonly Uint8Array[];
 }
 
-// Version 3 has no types of keys, and nothing set aside. In version 2 a step is its only share. Version 1 has no steps and no event time.
-const FORMAT = { name: 'checkpoint', magic: 'TRCK', version: 4 };
+// Version 3 has no types of keys, and nothing set aside.
+const FORMAT = { name: 'checkpoint', magic: 'TRCK', version: 4, oldestVersion: 3 };
 
 export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
   return seal(FORMAT, checkpoint);
@@ -87,15 +86,8 @@ export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
 
 export function decodeCheckpoint(file: Buffer, location: string): Checkpoint {
   const checkpoint = unseal(FORMAT, file, location) as Checkpoint | undefined;
-  if (checkpoint)
-    return { ...checkpoint, nodes: new Map([...checkpoint.nodes].map(([id, node]) => [id, upgraded(node)])) };
+  if (checkpoint) return checkpoint;
   throw damaged(`The newest checkpoint, ${location}, is damaged: its checksum does not match`);
-}
-
-function upgraded(node: NodeState): NodeState {
-  if (node.kind !== 'step' || node.shares) return node;
-  const { kind, operator, progress, tables, files, base } = node as StepState & Share;
-  return { kind, operator, progress, shares: [{ groups: [0, KEY_GROUPS], tables, files, base }] };
 }
 
 export function stateFilesOf(nodes: Checkpoint['nodes']): StateFile[] {

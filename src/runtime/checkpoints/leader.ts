@@ -1,7 +1,7 @@
 import { groupBy, sumOf } from '../../base/collections.ts';
 import { within } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
-import type { SavedTime } from '../../operators/time/event-time.ts';
+import type { SavedTime } from '../../operators/time/saved-time.ts';
 import type { Closer } from '../closer.ts';
 import type { WorkerPool } from '../contracts/sink.ts';
 import { nodesOf } from '../graph.ts';
@@ -17,7 +17,6 @@ import type {
   SourceState,
   StepState,
 } from './checkpoint.ts';
-import { Coordinator } from './coordinator.ts';
 import { Publisher } from './publisher.ts';
 import { publishSetAside } from './set-aside.ts';
 import { joinProgress } from './step-state.ts';
@@ -31,7 +30,6 @@ export interface LeaderHost {
 /** Makes checkpoints of what the lanes save, stores them and publishes. When to take one is up to the host. */
 export class Leader {
   readonly #publishers = new Map<string, Publisher>();
-  readonly #coordinator: Coordinator<LaneParts>;
   #last: Cut;
 
   constructor(
@@ -41,7 +39,6 @@ export class Leader {
     private readonly host: LeaderHost,
   ) {
     this.#last = restored;
-    this.#coordinator = new Coordinator(new Set(plan.seats.map((_, index) => String(index))));
   }
 
   /** Publishes what is pending, and returns what the lanes start from. */
@@ -87,47 +84,21 @@ export class Leader {
   /** `collect` has a barrier sent through each seat, and gives what they save. The checkpoint before must be complete. */
   async cut(collect: (id: number) => readonly Promise<LaneParts>[]): Promise<Cut> {
     const id = this.#last.id + 1;
-    this.#coordinator.begin(id);
-    try {
-      const acknowledged = await Promise.all(
-        collect(id).map(async (parts, seat) => this.#coordinator.acknowledge(id, String(seat), await parts)),
-      );
-      const bySeat = [...acknowledged.find(Boolean)!].sort(([a], [b]) => Number(a) - Number(b));
-      const byNode = groupBy(
-        bySeat.flatMap(([, parts]) => [...parts]),
-        ([node]) => node,
-      );
-      const nodes = new Map(
-        [...byNode].map(([node, parts]) => [
-          node,
-          this.#join(
-            node,
-            id,
-            parts.map(([, part]) => part),
-          ),
-        ]),
-      );
-      return (this.#last = { id, nodes });
-    } catch (error) {
-      this.#coordinator.abort(id);
-      throw error;
+    const parts = (await Promise.all(collect(id))).flatMap((ofSeat) => [...ofSeat]);
+    const nodes = new Map<string, NodeState>();
+    for (const [node, entries] of groupBy(parts, ([node]) => node)) {
+      const ofNode = entries.map(([, part]) => part);
+      nodes.set(node, this.#join(node, id, ofNode));
     }
+    return (this.#last = { id, nodes });
   }
 
   /** Stores a checkpoint and publishes, while records flow on. Resolves to whether anything was published. */
   async complete({ id, nodes }: Cut): Promise<boolean> {
-    let published = false;
-    try {
-      await within(`Checkpoint ${id}`, () => this.checkpoints.append(id, nodes));
-      if (this.#coordinator.complete(id)) {
-        published = await within(`Checkpoint ${id}`, () => publishSetAside(this.checkpoints.store, nodes));
-        for (const publisher of this.#publishers.values())
-          if (await publisher.publishThrough(id)) published = true;
-      }
-    } catch (error) {
-      this.#coordinator.abort(id);
-      throw error;
-    }
+    await within(`Checkpoint ${id}`, () => this.checkpoints.append(id, nodes));
+    let published = await within(`Checkpoint ${id}`, () => publishSetAside(this.checkpoints.store, nodes));
+    for (const publisher of this.#publishers.values())
+      if (await publisher.publishThrough(id)) published = true;
     return published;
   }
 

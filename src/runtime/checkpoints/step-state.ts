@@ -7,9 +7,7 @@ import type { GroupRange } from '../plan.ts';
 import { damaged, type Share, type StateFile, type StepState } from './checkpoint.ts';
 import { checksumOf, isWhole, seal, unseal } from '../../state/values/sealed-file.ts';
 
-// Version 1 is a map, so it has each key group once. Before version 3, only numbers are saved as columns, and
-// partial matches never as text.
-const FORMAT = { name: 'state file', magic: 'TRST', version: 3 };
+const FORMAT = { name: 'state file', magic: 'TRST', version: 3, oldestVersion: 3 };
 /** A file is closed at the first part that takes it past this. */
 const FILE_BYTES = 64 * 2 ** 20;
 /** These bound the reads of a restore, and the list of files in each checkpoint. Folding large state takes long, so it may have more. */
@@ -95,7 +93,7 @@ export function tablesOf(shares: readonly Share[]): SavedTable[] {
 
 export async function readParts(file: StateFile, reader: StateFileReader): Promise<StatePart[]> {
   const { bytes, location } = await readWhole(file, reader);
-  return [...(unseal(FORMAT, bytes, location) as Iterable<StatePart>)];
+  return unseal(FORMAT, bytes, location) as StatePart[];
 }
 
 /** Refuses a file that is not the one that was written. */

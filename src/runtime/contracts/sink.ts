@@ -20,11 +20,11 @@ export interface Sink<T, Staged = unknown, Receipt = unknown> {
   readonly keepsTransactions?: boolean;
   /** True if its writers ask their context for `eventTime`. */
   readonly usesEventTime?: boolean;
-  /** @internal Called when `runJob` is over, with its failure if it had one. */
+  /** `runJob` calls this once, after its last attempt, with its failure if it had one. A run on Flink does not call it. */
   ended?(failure: { error: unknown } | undefined): void;
-  /** @internal Whether it has work for a workerPool. A cluster starts none otherwise. */
+  /** Set this if the sink uses the `workerPool` of its context. On Flink, the pool is started only for such a sink. */
   readonly usesWorkers?: boolean;
-  /** @internal For the figures, if one record holds many rows. */
+  /** Returns the number of rows in these records, for the metrics. By default each record counts as one. */
   readonly countOf?: (records: readonly unknown[]) => number;
   /** Without a committer, whatever `write` does is repeated after a failure: the sink is at-least-once. */
   openCommitter?(
@@ -37,13 +37,13 @@ export interface SinkContext extends StepContext {
   readonly stateId: string;
   /** Higher than that of every earlier attempt on this state. */
   readonly attempt: number;
-  /** @internal Absent on a worker, and in a job without workers. */
+  /** The job's other threads. It is absent at a parallelism of 1, and for a writer that itself runs on a worker. */
   readonly workerPool?: WorkerPool;
 }
 
-/** A call of an exported function, with a copy of its input and an abort signal. */
+/** A call for a worker to make: `name(input, signal)`. The input and the result are copied by structured clone. */
 export interface Errand {
-  /** A path within the built package, which lies elsewhere on each machine. */
+  /** The `file:` URL of the module that exports `name`. Tailrace's own connectors give a path within its package. */
   readonly module: string;
   readonly name: string;
   readonly input: unknown;
@@ -52,7 +52,7 @@ export interface Errand {
 /** The job's workers, for a sink that has one writer and heavy work that needs no order. */
 export interface WorkerPool {
   readonly size: number;
-  /** `worker` is taken modulo the size. */
+  /** Makes the call on the worker with the index `worker % size`. Aborting `signal` aborts the signal of the call. */
   run(worker: number, errand: Errand, signal?: AbortSignal): Promise<unknown>;
 }
 

@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { BadRecord } from '../../operators/dead-letters.ts';
 import type { StepContext } from '../../operators/operator.ts';
 import { type KnownSplit, MAIN_SPLIT, type SplitNews } from '../../operators/time/source-head.ts';
-import type { TableWatch } from '../figures.ts';
+import type { TableWatch } from './table-watch.ts';
 
 /**
  * An input that can resume. It reads one or more named splits (files, partitions, a log) and says
@@ -29,11 +29,14 @@ export interface Source<T, Position = unknown> {
   readonly canRewind?: boolean;
   /** @internal What `validated` has put its records through, for a test that stands in for the source. */
   readonly schemas?: readonly StandardSchemaV1[];
-  /** @internal For a source that cannot rewind, at the end of a run: what it has taken from its input and not given. */
+  /**
+   * For a source that cannot rewind. The engine calls this after the last attempt of a run. It returns what the source has
+   * taken from its input and no `read` has returned, and the engine sets those records aside.
+   */
   takeRest?(): Promise<Leftovers>;
-  /** @internal Called when `runJob` is over. */
+  /** `runJob` calls this once, after its last attempt, to release what outlives attempts. A run on Flink does not call it. */
   ended?(): void;
-  /** @internal For the figures, if one record holds many rows. */
+  /** Returns the number of rows in these records, for the metrics. By default each record counts as one. */
   readonly countOf?: (records: readonly unknown[]) => number;
 }
 
@@ -68,7 +71,7 @@ export interface SourceReader<T, Position = unknown> {
   readonly splits?: readonly KnownSplit<T>[];
   /** It ends once no split has more, so it holds the watermark until then and is never idle as a whole. */
   readonly bounded?: boolean;
-  /** @internal */
+  /** A reader of database tables reports their progress through this, for the dashboard and the metrics. */
   readonly tableWatch?: TableWatch;
   /**
    * The next batch, or `'end'` once there will never be another; nothing else ends an input.

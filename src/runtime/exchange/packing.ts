@@ -14,8 +14,7 @@ export function pack(records: readonly unknown[], destination: string): PackedRe
   try {
     return { count: records.length, column: encode(records) };
   } catch (error) {
-    const fault = messageOf(error).replace('a checkpoint cannot hold', 'cannot be sent to another thread');
-    throw new TailraceError('config', `${destination}: ${fault}`);
+    throw new TailraceError('config', `${destination}: ${messageOf(error)}`);
   }
 }
 
@@ -26,10 +25,10 @@ export function unpack({ count, column }: PackedRecords): unknown[] {
 
 function encode(records: readonly unknown[]): Uint8Array {
   try {
-    return encodeValue(columnOf(records, 'nested records'), 'a record');
+    return encodeValue(columnOf(records, 'nested records'), 'a record', 0, 'exchange');
   } catch (error) {
     // Once more record by record, for the path within the record.
-    for (const record of records) encodeValue(record, 'a record');
+    for (const record of records) encodeValue(record, 'a record', 0, 'exchange');
     throw error;
   }
 }

@@ -1,27 +1,26 @@
 import { show, userFailure } from '../../base/user-code.ts';
 import type { Batch, BatchBuilder } from '../../operators/batch.ts';
-import type { Sieve } from '../../operators/cep/sieve.ts';
-import type { Combiner } from '../../operators/window/combiner.ts';
 import { type Key, keyGroup, keyId } from '../../state/keys.ts';
 import { labelOf, type StepNode } from '../graph.ts';
 import { laneOfGroup, type Route } from '../plan.ts';
+import type { LocalAggregator, SenderFilter } from './before-shuffle.ts';
 import type { ChannelWriter } from './outbox.ts';
 
 /** Deals the batches of one route out to its channels. Each channel gets every mark, in its place among the records. */
 export class Partitioner {
   #turn = 0;
 
-  /** With a combiner, records for other threads are folded before they go. */
+  /** With an aggregator, records for other threads are folded before they go. */
   constructor(
     private readonly route: Route,
     private readonly writers: readonly ChannelWriter[],
     private readonly sendsMarks: boolean,
-    private readonly combiner: Combiner | undefined,
-    private readonly sieve: Sieve | undefined,
+    private readonly aggregator: LocalAggregator | undefined,
+    private readonly filter: SenderFilter | undefined,
   ) {}
 
   deal({ records, times, marks }: Batch): void {
-    const { route, sendsMarks, combiner } = this;
+    const { route, sendsMarks, aggregator } = this;
 
     let builders = this.#builders(false);
     let index = 0;
@@ -31,11 +30,11 @@ export class Partitioner {
         for (; index < until; index++)
           this.#dealRecord(builders, records[index], times ? times[index]! : NaN);
         const mark = marks[next + 1];
-        if (combiner && (mark === undefined ? combiner.isFull : combiner.isDueAt(mark)))
+        if (aggregator && (mark === undefined ? aggregator.isFull : aggregator.isDueAt(mark)))
           builders = this.drain();
         if (mark === undefined || !sendsMarks) continue;
-        combiner?.note(mark);
-        this.sieve?.note(mark);
+        aggregator?.onMark(mark);
+        this.filter?.onMark(mark);
         for (const builder of builders) builder.mark(mark);
       }
     } catch (error) {
@@ -45,11 +44,11 @@ export class Partitioner {
     }
   }
 
-  /** Hands on what the combiner holds. */
+  /** Hands on what the aggregator holds. */
   drain(): BatchBuilder[] {
-    if (this.combiner?.size) {
+    if (this.aggregator?.size) {
       const builders = this.#builders(true);
-      this.combiner.take((key, accumulator, time) =>
+      this.aggregator.take((key, accumulator, time) =>
         builders[this.#laneOf(key)]!.add({ key, accumulator }, time),
       );
     }
@@ -63,10 +62,10 @@ export class Partitioner {
   #dealRecord(builders: readonly BatchBuilder[], record: unknown, time: number): void {
     const { how, to, side } = this.route;
     if (how === 'hash') {
-      if (this.sieve?.drops(record, time)) return;
+      if (this.filter?.drops(record, time)) return;
       const key = (to as StepNode).selectors![side]!(record as never);
       const lane = this.#laneOf(key);
-      if (!(this.combiner && this.writers[lane]!.isRemote && this.combiner.add(key, record, time)))
+      if (!(this.aggregator && this.writers[lane]!.isRemote && this.aggregator.add(key, record, time)))
         builders[lane]!.add(record, time);
     } else if (how === 'round-robin')
       builders[(this.#turn = (this.#turn + 1) % builders.length)]!.add(record, time);

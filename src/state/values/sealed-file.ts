@@ -1,13 +1,15 @@
 import { crc32 } from 'node:zlib';
-import { newerFormat } from '../../base/errors.ts';
+import { newerFormat, unreleasedFormat } from '../../base/errors.ts';
 import { decodeValue, encodeValue } from './value-codec.ts';
 
 // A file is four letters, the CRC-32 of all that follows it, the format version, then one saved value.
 export interface Format {
   readonly name: string;
   readonly magic: string;
-  /** What is written. Every earlier version is read too. */
+  /** The version that is written. */
   readonly version: number;
+  /** The oldest version that a release wrote, and so the oldest that is read. Defaults to 1. */
+  readonly oldestVersion?: number;
 }
 
 const HEADER_BYTES = 12;
@@ -36,7 +38,8 @@ export function isWhole({ magic }: Format, file: Buffer): boolean {
 export function unseal(format: Format, file: Buffer, location: string): unknown {
   if (!isWhole(format, file)) return undefined;
   const version = file.readUInt32LE(8);
-  if (version < 1 || version > format.version)
-    throw newerFormat(`The ${format.name} ${location}`, version, format.version);
+  const { name, oldestVersion = 1 } = format;
+  if (version > format.version) throw newerFormat(`The ${name} ${location}`, version, format.version);
+  if (version < oldestVersion) throw unreleasedFormat(`The ${name} ${location}`, version, oldestVersion);
   return decodeValue(file.subarray(HEADER_BYTES));
 }

@@ -11,6 +11,11 @@ const CLASSES_VERSION = 2;
 /** The same of `[value, instances, stand-ins]`, for a value in which a class has an encoder. */
 const ENCODERS_VERSION = 3;
 
+const REFUSALS = { checkpoint: 'a checkpoint cannot hold', exchange: 'cannot be sent to another thread' };
+
+/** What a value is encoded for. It decides only the wording of a refusal. */
+type Purpose = keyof typeof REFUSALS;
+
 type Saved = [value: unknown, instances: Instances, standIns?: Map<[data: unknown], string>];
 
 /**
@@ -18,14 +23,19 @@ type Saved = [value: unknown, instances: Instances, standIns?: Map<[data: unknow
  * by its field name, because V8 would bring an instance of a class back without its methods.
  * `headerBytes` are left free at the start.
  */
-export function encodeValue(value: unknown, name: string, headerBytes = 0): Buffer {
+export function encodeValue(
+  value: unknown,
+  name: string,
+  headerBytes = 0,
+  purpose: Purpose = 'checkpoint',
+): Buffer {
   const inspection = new Inspection();
   const fault = inspection.faultIn(value, 1);
   if (fault) {
     const path = [name, ...fault.path.reverse().slice(0, fault.path.length < MAX_DEPTH ? undefined : 2)];
     throw new TailraceError(
       'config',
-      `${path.join('.')} is ${fault.what}, which a checkpoint cannot hold. ` +
+      `${path.join('.')} is ${fault.what}, which ${REFUSALS[purpose]}. ` +
         'Use plain objects, arrays, Date, Map, Set, bigint, bytes, or a class given to registerClass(). ' +
         'If its fields are not all such values, or are #private, call registerClass(name, Class, { encode, decode }).',
     );

@@ -1,5 +1,5 @@
 import { Bell } from '../../../src/base/waiting.ts';
-import type { LoopClock } from '../../../src/hosts/platform.ts';
+import type { LoopClock } from '../../../src/hosts/loop-clock.ts';
 import type { Thread } from './thread.ts';
 
 export class VirtualClock implements LoopClock {

@@ -2,9 +2,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { defineJob, type KeyedStream, state, type Stream, tumbling } from '../../../src/index.ts';
-import { decodeCheckpoint, type StepState } from '../../../src/runtime/checkpoints/checkpoint.ts';
-import { checksumOf, seal } from '../../../src/state/values/sealed-file.ts';
-import { decodeValue } from '../../../src/state/values/value-codec.ts';
+import { decodeCheckpoint } from '../../../src/runtime/checkpoints/checkpoint.ts';
+import { seal } from '../../../src/state/values/sealed-file.ts';
 import { failureOf, memorySink, run } from '../../support/engine.ts';
 import { tempFolder } from '../../support/workspace.ts';
 
@@ -91,21 +90,13 @@ test.each([
   expect(await give(keeping({ version: 2 }), 2)).toEqual([[1, [1], [['n1', 1]], 1]]);
 });
 
-test('a checkpoint of version 2, whose steps have no shares and whose state files are maps, is resumed', async () => {
+test('a checkpoint of version 2, which no release wrote, is refused', async () => {
   const { folder, give } = runs();
   await give(keeping({}), 1);
   const newest = path.join(folder, 'checkpoints/checkpoint-3');
   const checkpoint = decodeCheckpoint(fs.readFileSync(newest), newest);
-  const { shares, ...step } = checkpoint.nodes.get('p') as StepState;
-  const [{ tables, base, files }] = shares;
-  const older = files.map(({ name }) => {
-    const file = path.join(folder, 'state', name);
-    const parts = new Map(decodeValue(fs.readFileSync(file).subarray(12)) as [number, Uint8Array][]);
-    const bytes = seal({ name: 'state file', magic: 'TRST', version: 1 }, parts);
-    fs.writeFileSync(file, bytes);
-    return { name, bytes: bytes.length, checksum: checksumOf(bytes) };
-  });
-  const nodes = new Map<string, unknown>(checkpoint.nodes).set('p', { ...step, tables, base, files: older });
-  fs.writeFileSync(newest, seal({ name: 'checkpoint', magic: 'TRCK', version: 2 }, { ...checkpoint, nodes }));
-  expect(await give(keeping({}), 2)).toEqual([[1, [1], [['n1', 1]], 1]]);
+  fs.writeFileSync(newest, seal({ name: 'checkpoint', magic: 'TRCK', version: 2 }, checkpoint));
+  expect((await failureOf(give(keeping({}), 2))).message).toMatch(
+    /format version 2, which no release of Tailrace wrote/,
+  );
 });

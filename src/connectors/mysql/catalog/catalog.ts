@@ -1,37 +1,15 @@
 import { TailraceError } from '../../../base/errors.ts';
-import type { Logger } from '../../../base/log.ts';
 import { displayName, tableId, type TableName, type TableSchema } from '../../../table/schema.ts';
 import type { CopyCause, Derivation, TableEvent } from '../../../replication/contracts/table-event.ts';
 import { folded } from '../ddl/fold.ts';
-import type { CaptureOptions } from '../options.ts';
-import type { Charsets } from '../values/charsets.ts';
 import type { UnfitValue } from '../values/unfit-value.ts';
 import { type CapturedTable, captureTable } from './captured-table.ts';
+import type { CatalogEditor, CatalogSettings, WaitingTable } from './catalog-editor.ts';
 import { hasText, type TableDefinition } from './definition.ts';
 import { MergeTables } from './merge-tables.ts';
 import { faultsOf, isSelected } from './selection.ts';
 import { UnloggedChanges } from './unlogged-changes.ts';
 import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
-
-export interface CatalogSettings {
-  readonly capture: CaptureOptions;
-  readonly charsets: Charsets;
-
-  readonly log: Logger;
-  /** Fetches what decoding a character set needs. Undefined if there is no server to ask. */
-  readonly learnCharset: ((charset: string) => Promise<void>) | undefined;
-  /** The server's lower_case_table_names is not 0. */
-  readonly ignoresCase: boolean;
-}
-
-/** A table whose changes are passed over, until it can be copied: its definition is not known, or will not do. */
-export interface WaitingTable {
-  readonly name: TableName;
-  readonly definition?: TableDefinition;
-  /** What the sink will be told when the copy begins. */
-  readonly copy: CopyCause;
-  readonly statement?: string;
-}
 
 export interface WorkTable {
   readonly definition: TableDefinition;
@@ -60,14 +38,14 @@ export interface CatalogNews {
 }
 
 /** The selected tables, as they are defined at the reader's place in the binlog. */
-export class Catalog {
+export class Catalog implements CatalogEditor {
   /** Rises with every change to a table. */
   revision = 0;
   databases: SavedCatalog['databases'];
   workTables: ReadonlyMap<string, WorkTable>;
   news: CatalogNews = { events: [], touched: [], databases: [] };
   readonly unlogged: UnloggedChanges = new UnloggedChanges(this);
-  readonly merges: MergeTables = new MergeTables(this);
+  readonly merges: MergeTables = new MergeTables(this, this.unlogged);
   /** For a pipeline with rules, which takes them after each read. */
   readonly derivations: Derivation[] = [];
   readonly #tables = new Map<string, CapturedTable>();

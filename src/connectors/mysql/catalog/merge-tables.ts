@@ -4,14 +4,18 @@ import { quoteTable } from '../client/quote.ts';
 import { errnoOf } from '../client/server-error.ts';
 import { DEFAULT_SESSION } from '../ddl/session.ts';
 import { Tokens } from '../ddl/tokens.ts';
-import type { Catalog } from './catalog.ts';
+import type { CatalogEditor } from './catalog-editor.ts';
+import type { UnloggedChanges } from './unlogged-changes.ts';
 
 /** A write through a MERGE table is logged under its name alone, so the tables that it unites are read again. */
 export class MergeTables {
   /** By the id of the MERGE table. Undefined until the server has been asked. */
   #members: Map<string, readonly TableName[]> | undefined;
 
-  constructor(private readonly catalog: Catalog) {}
+  constructor(
+    private readonly catalog: CatalogEditor,
+    private readonly unlogged: UnloggedChanges,
+  ) {}
 
   has(name: TableName): boolean {
     // This is asked for every change to a table that is not captured, and most servers have no MERGE table.
@@ -40,7 +44,7 @@ export class MergeTables {
   }
 
   #resync(members: readonly TableName[], reason: string): void {
-    for (const name of members) if (this.catalog.find(name)) this.catalog.unlogged.resync(name, reason);
+    for (const name of members) if (this.catalog.find(name)) this.unlogged.resync(name, reason);
   }
 }
 

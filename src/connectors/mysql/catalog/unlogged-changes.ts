@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { TailraceError } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../table/schema.ts';
 import type { CopyCause } from '../../../replication/contracts/table-event.ts';
-import type { Catalog } from './catalog.ts';
+import type { CatalogEditor } from './catalog-editor.ts';
 import type { TableDefinition } from './definition.ts';
 import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
 
@@ -16,7 +16,7 @@ export class UnloggedChanges {
   /** By table: its definition at the last contradiction, and how often in a row it was that one. */
   readonly #contradicted = new Map<string, { definition: TableDefinition | undefined; count: number }>();
 
-  constructor(private readonly catalog: Catalog) {}
+  constructor(private readonly catalog: CatalogEditor) {}
 
   /** The server or its binlog has shown that a table is not as the catalog has it. */
   altered(name: TableName): void {

@@ -3,8 +3,16 @@ import { type DeclaredColumn, readColumn } from './column-syntax.ts';
 import { folded } from './fold.ts';
 import { atConstraint, type DeclaredKeyPart, readConstraint } from './key-syntax.ts';
 import { type CollationChoice, type Options, readOption } from './options.ts';
-import type { RowEffect } from './outcome.ts';
 import type { Tokens } from './tokens.ts';
+
+/**
+ * What a statement does to a table's rows, none of which the binlog shows.
+ * - `kept`: every value is surely the same as before, and a new column is NULL everywhere.
+ * - `none`: the table has no rows. It was created, truncated or dropped.
+ * - `fewer`: some may be gone, as with a dropped partition. Others may have changed too.
+ * - `changed`: they may differ in any other way.
+ */
+export type RowEffect = 'kept' | 'none' | 'fewer' | 'changed';
 
 /** A column that is added, or declared anew. */
 export interface ColumnClause {

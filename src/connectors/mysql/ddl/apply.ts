@@ -1,11 +1,11 @@
 import type { TableName } from '../../../table/schema.ts';
 import type { Derivation } from '../../../replication/contracts/table-event.ts';
-import { namesPrimaryKey, noAlteration, readAlteration } from './alter-syntax.ts';
+import { namesPrimaryKey, noAlteration, readAlteration, type RowEffect } from './alter-syntax.ts';
 import { alterTable } from './alter-table.ts';
 import { createTable } from './create-table.ts';
 import { alterDatabase, createDatabase, dropDatabase } from './database.ts';
 import { Draft, unchanged } from './draft.ts';
-import { type DdlOutcome, type Knowledge, type RowEffect, type TableOutcome, UNKNOWN } from './outcome.ts';
+import { type DdlOutcome, type Knowledge, type TableOutcome, UNKNOWN } from './outcome.ts';
 import { whyRewritten } from './rewritten.ts';
 import { type Session, SQL_MODE } from './session.ts';
 import { Tokens } from './tokens.ts';

@@ -1,6 +1,7 @@
 import { tableId, type TableName, tableNameOf } from '../../../table/schema.ts';
+import type { RowEffect } from './alter-syntax.ts';
 import type { TableChange } from './alter-table.ts';
-import { type Knowledge, type RowEffect, type TableOutcome, type TableState, UNKNOWN } from './outcome.ts';
+import { type Knowledge, type TableOutcome, type TableState, UNKNOWN } from './outcome.ts';
 
 /** A table that a statement has touched. It can move from name to name, also through untracked ones. */
 interface Occupant {

@@ -1,7 +1,7 @@
 import type { TableName } from '../../../table/schema.ts';
 import type { Derivation } from '../../../replication/contracts/table-event.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
-import type { Alteration } from './alter-syntax.ts';
+import type { Alteration, RowEffect } from './alter-syntax.ts';
 
 /** A table that may exist, and whose definition does not follow from the binlog. The server has to describe it. */
 export const UNKNOWN = 'unknown';
@@ -21,15 +21,6 @@ export interface Knowledge {
   /** Undefined if it is not known, which does not mean that there is no such database. */
   defaultCollation(database: string): string | undefined;
 }
-
-/**
- * What a statement does to a table's rows, none of which the binlog shows.
- * - `kept`: every value is surely the same as before, and a new column is NULL everywhere.
- * - `none`: the table has no rows. It was created, truncated or dropped.
- * - `fewer`: some may be gone, as with a dropped partition. Others may have changed too.
- * - `changed`: they may differ in any other way.
- */
-export type RowEffect = 'kept' | 'none' | 'fewer' | 'changed';
 
 export interface TableOutcome {
   readonly name: TableName;

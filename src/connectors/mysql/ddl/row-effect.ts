@@ -1,9 +1,8 @@
 import { type ColumnDefinition, hasText } from '../catalog/definition.ts';
-import type { Alteration } from './alter-syntax.ts';
+import type { Alteration, RowEffect } from './alter-syntax.ts';
 import type { DeclaredColumn } from './column-syntax.ts';
 import { blobCapacity, keepsBytes } from './define-column.ts';
 import { folded } from './fold.ts';
-import type { RowEffect } from './outcome.ts';
 import { hasMode, type Session } from './session.ts';
 
 /** A column after an ALTER TABLE, with what it was before and what the statement says of it. */

@@ -1,11 +1,11 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { formatCount } from '../../../base/format.ts';
+import type { TableWatch } from '../../../runtime/contracts/table-watch.ts';
 import { ChangeBatch } from '../../../table/change-batch.ts';
 import type { Change } from '../../../table/change.ts';
 import { displayName } from '../../../table/schema.ts';
 import type { ChangeEvent } from '../../../replication/contracts/table-event.ts';
 import type { Source, SourceBatch, SourceReader } from '../../../runtime/contracts/source.ts';
-import type { TableWatch } from '../../../runtime/figures.ts';
 import { checkSource } from '../check/check.ts';
 import type { MySqlOptions } from '../options.ts';
 import type { MySqlPosition } from '../read/position.ts';

@@ -1,6 +1,7 @@
 import { tableId, type TableName } from '../../../table/schema.ts';
 import type { CopyCause } from '../../../replication/contracts/table-event.ts';
-import { Catalog, type WaitingTable } from '../catalog/catalog.ts';
+import type { WaitingTable } from '../catalog/catalog-editor.ts';
+import { Catalog } from '../catalog/catalog.ts';
 import { completeComments } from '../catalog/comments.ts';
 import { hasText } from '../catalog/definition.ts';
 import { listTables } from '../catalog/describe.ts';

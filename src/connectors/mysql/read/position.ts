@@ -4,7 +4,8 @@ import { displayName, type TableName } from '../../../table/schema.ts';
 import type { BinlogReader } from '../binlog/binlog-reader.ts';
 import type { Commit } from '../binlog/gtid-event.ts';
 import type { Prepared } from '../binlog/xa.ts';
-import type { Catalog, SavedCatalog, WaitingTable } from '../catalog/catalog.ts';
+import type { WaitingTable } from '../catalog/catalog-editor.ts';
+import type { Catalog, SavedCatalog } from '../catalog/catalog.ts';
 import { type CaptureOptions, START_AGAIN } from '../options.ts';
 
 const VERSION = 3;

@@ -1,7 +1,6 @@
 import { deserialize, serialize } from 'node:v8';
 import type { Parcel, TaskId } from '../../../runtime/exchange/channel.ts';
-import type { LaneRunner } from '../../lanes/lane-runner.ts';
-import type { Transport } from '../../platform.ts';
+import type { Transport, TransportReceiver } from '../../lanes/transport.ts';
 import { addressOf } from '../layout.ts';
 import type { Channel } from './channel.ts';
 import { reportMetrics } from './metrics.ts';
@@ -18,7 +17,7 @@ export interface BarrierDesk {
 export class FlinkTransport implements Transport {
   /** A parcel wakes four processes, however small it is. */
   readonly lingerMs = 100;
-  #runner: LaneRunner | undefined;
+  #runner: TransportReceiver | undefined;
   #last = { id: 0, flinkId: 0 };
   /** Parcels in the gate, which Flink has had no credit for. */
   #untaken = 0;
@@ -37,7 +36,7 @@ export class FlinkTransport implements Transport {
     });
   }
 
-  connect(runner: LaneRunner, restoredId: number): void {
+  connect(runner: TransportReceiver, restoredId: number): void {
     this.#runner = runner;
     this.#last = { id: restoredId, flinkId: 0 };
     this.#stopMetrics = reportMetrics(runner.lane!, this.channel);
