@@ -31,7 +31,7 @@ public final class Bridge {
               ? env.fromSource(new IdleSource(), WatermarkStrategy.noWatermarks(), "Tailrace").setParallelism(parallelism)
               : framesFor(index, args[at + 2].split(","), operators);
       SingleOutputStreamOperator<byte[]> operator = addOperator(input, args[at], index, index == leader);
-      operators.add(operator.setParallelism(parallelism).uid(index == leader ? PostOffice.UID : "operator-" + index));
+      operators.add(operator.setParallelism(parallelism).uid(index == leader ? RpcCoordinator.UID : "operator-" + index));
     }
     env.executeAsync();
   }

@@ -33,7 +33,7 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
   /** What the child gave with its last barrier. */
   private ListState<byte[]> saved;
   private Child child;
-  private PostBox post;
+  private RpcClient rpc;
   private Gauges gauges;
   private boolean isReady;
   private boolean isFinished;
@@ -59,12 +59,12 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
     int address = Frame.address(index, task.getIndexOfThisSubtask());
     gauges = new Gauges(getMetricGroup());
     child = new Child(Payload.folder(getRuntimeContext(), environment), address, task, environment::failExternally);
-    post = new PostBox(environment, address, child::send);
+    rpc = new RpcClient(environment, address, child::send);
     byte[] restored = new byte[0];
     for (byte[] bytes : saved.get()) restored = bytes;
     child.send(Frame.of(Kind.START, 0, restored));
     child.listen(this::receive);
-    post.open();
+    rpc.open();
     waitUntil(() -> isReady || isFinished);
   }
 
@@ -92,7 +92,7 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
 
   @Override
   public void close() throws Exception {
-    if (post != null) post.close();
+    if (rpc != null) rpc.close();
     if (child != null) child.close();
     super.close();
   }
@@ -104,9 +104,9 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
   /** On the child's thread. What has no place among the data must not wait for a task that is held up. */
   private void receive(byte[] frame) {
     switch (Frame.kind(frame)) {
-      case POST:
-      case HURRY:
-        post.send(frame);
+      case RPC:
+      case TRIGGER_NOW:
+        rpc.send(frame);
         break;
       case LOG:
         if (Frame.number(frame) == 0) JOB_LOG.info("{}", Frame.text(frame));

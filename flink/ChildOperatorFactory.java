@@ -36,7 +36,7 @@ class ChildOperatorFactory<In> extends AbstractStreamOperatorFactory<byte[]>
 
     @Override
     public OperatorCoordinator.Provider getCoordinatorProvider(String name, OperatorID id) {
-      return new PostOffice.Opener();
+      return new RpcCoordinator.Factory();
     }
   }
 }

@@ -13,8 +13,8 @@ final class Frame {
   enum Kind {
     START, READY, FINISH, FAIL,
     DATA, TAKEN, EMITTED,
-    COMING, BARRIER, PASSED, COMPLETE, HURRY,
-    POST, LOG, METRICS
+    COMING, BARRIER, PASSED, COMPLETE, TRIGGER_NOW,
+    RPC, LOG, METRICS
   }
 
   private static final Kind[] KINDS = Kind.values();

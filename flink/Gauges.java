@@ -5,7 +5,7 @@ import java.util.concurrent.ConcurrentHashMap;
 import org.apache.flink.metrics.Gauge;
 import org.apache.flink.metrics.MetricGroup;
 
-/** Shows the figures of a child as Flink metrics. */
+/** Shows the metrics of a child as Flink metrics. */
 final class Gauges {
   private final MetricGroup group;
   private final Map<String, Long> values = new ConcurrentHashMap<>();

@@ -37,7 +37,7 @@ const TURN_MS = 10;
 export class Pacer {
   #turnStart = performance.now();
 
-  async breathe(): Promise<void> {
+  async yieldIfDue(): Promise<void> {
     if (performance.now() - this.#turnStart < TURN_MS) return;
     await setImmediate();
     this.#turnStart = performance.now();

@@ -2,17 +2,17 @@ import { within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import type { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
 import type { Checkpoint, Cut } from '../runtime/checkpoints/checkpoint.ts';
-import { Leader } from '../runtime/checkpoints/leader.ts';
+import { CheckpointCoordinator } from '../runtime/checkpoints/coordinator.ts';
 import { Closer } from '../runtime/closer.ts';
 import { labelOf, nodesOf } from '../runtime/graph.ts';
 import type { Plan } from '../runtime/plan.ts';
 import type { ReplayBuffer } from '../runtime/replay-buffer.ts';
-import type { SavepointDesk } from '../savepoints/desk.ts';
+import type { SavepointHandler } from '../savepoints/request-handler.ts';
 import type { Backend } from './lanes/backend.ts';
 import { Lanes } from './lanes/lanes.ts';
 import type { LoopClock } from './loop-clock.ts';
 import type { Monitor } from './monitor.ts';
-import { type Pace, TimedPace } from './pace.ts';
+import { type CheckpointTrigger, PeriodicTrigger } from './checkpoint-trigger.ts';
 import type { Platform } from './platform.ts';
 
 export interface AttemptSettings {
@@ -22,7 +22,7 @@ export interface AttemptSettings {
   readonly signal: AbortSignal | undefined;
   readonly log: Logger;
   readonly platform: Platform;
-  readonly savepoints?: SavepointDesk;
+  readonly savepoints?: SavepointHandler;
   readonly monitor?: Monitor;
   /** By source that cannot rewind. */
   readonly replayBuffers?: ReadonlyMap<string, ReplayBuffer>;
@@ -35,8 +35,8 @@ export class Attempt {
   readonly #closer = new Closer();
   readonly #clock: LoopClock;
   readonly #lanes: Lanes;
-  readonly #leader: Leader;
-  readonly #pace: Pace;
+  readonly #coordinator: CheckpointCoordinator;
+  readonly #trigger: CheckpointTrigger;
   #failure: { error: unknown } | undefined;
   #isOver = false;
   /** A lane wants a checkpoint before the next is due. */
@@ -50,7 +50,8 @@ export class Attempt {
   ) {
     const { platform, log, replayBuffers = new Map() } = settings;
     this.#clock = platform.newClock();
-    this.#pace = platform.cluster?.pace ?? new TimedPace(this.#clock, settings.checkpointIntervalMs);
+    this.#trigger =
+      platform.cluster?.trigger ?? new PeriodicTrigger(this.#clock, settings.checkpointIntervalMs);
     const requestCheckpoint = (): void => {
       this.#isRequested = true;
       this.#clock.wake();
@@ -61,7 +62,7 @@ export class Attempt {
       fail: this.#fail,
       requestCheckpoint,
     });
-    this.#leader = new Leader(plan, checkpoints, restored, {
+    this.#coordinator = new CheckpointCoordinator(plan, checkpoints, restored, {
       closer: this.#closer,
       log,
       workerPool: this.#lanes.workerPool,
@@ -79,12 +80,12 @@ export class Attempt {
     signal?.addEventListener('abort', halt);
     const cancelled = this.settings.platform.cluster?.cancelled;
     cancelled?.addEventListener('abort', () => this.#fail(cancelled.reason));
-    const stopPace = this.#pace.start(this.#clock.wake);
+    const stopTrigger = this.#trigger.start(this.#clock.wake);
     const finished = await this.#lead().catch(this.#fail);
-    stopPace();
+    stopTrigger();
     signal?.removeEventListener('abort', halt);
     this.#isOver = true;
-    // Committers may have errands under way, so the workers end last.
+    // Committers may have worker calls under way, so the workers end last.
     const failures = [...(await this.#lanes.close()), ...(await this.#closer.closeAll())];
     await this.#lanes.stop();
     for (const error of failures) {
@@ -110,7 +111,7 @@ export class Attempt {
     const idleInstances = await this.#open();
     // Nothing has been read yet, so no checkpoint is needed.
     if (this.#isStopping) return false;
-    this.settings.monitor?.opened(this.checkpoints.last!, () => this.#lanes.figures());
+    this.settings.monitor?.opened(this.checkpoints.last!, () => this.#lanes.metrics());
     let finished = false;
     const running = Promise.all(this.#lanes.all.map((lane) => lane.call('run', idleInstances)));
     void running.then(() => (finished = true), this.#fail).finally(this.#clock.wake);
@@ -119,7 +120,7 @@ export class Attempt {
     const asking = (): string[] => savepoints?.waiting(false) ?? [];
     for (;;) {
       await this.#until(
-        () => finished || this.#isStopping || this.#pace.isDue || this.#isRequested || asking().length > 0,
+        () => finished || this.#isStopping || this.#trigger.isDue || this.#isRequested || asking().length > 0,
       );
       if (finished || this.#isStopping) return this.#finish(finished);
       const requests = asking();
@@ -133,7 +134,7 @@ export class Attempt {
   async #serve(requests: readonly string[]): Promise<void> {
     if (requests.length > 0)
       await within('The savepoint', () =>
-        this.settings.savepoints!.serve(requests, this.#leader.settled.nodes),
+        this.settings.savepoints!.serve(requests, this.#coordinator.settled.nodes),
       );
   }
 
@@ -141,10 +142,10 @@ export class Attempt {
   async #open(): Promise<Set<string>> {
     const { untilCaughtUp, backend } = this.settings;
     await this.#outcomeOf(this.#lanes.requireSameJob());
-    const setup = await this.#leader.open();
+    const setup = await this.#coordinator.open();
     const splits = await this.#listSplits();
-    const opening = this.#lanes.all.map((lane, seat) => {
-      const index = this.plan.seats[seat]!.lane;
+    const opening = this.#lanes.all.map((lane, subtask) => {
+      const index = this.plan.subtasks[subtask]!.lane;
       const own = new Map(
         [...splits].map(([id, names]) => [
           id,
@@ -169,16 +170,16 @@ export class Attempt {
     this.settings.monitor?.stopping();
     // One more checkpoint leaves nothing pending, so that finished output may be moved away.
     if (await this.#checkpointNow()) await this.#checkpointNow();
-    if (finished) await this.#outcomeOf(this.#leader.settle(), () => this.#isStopping);
+    if (finished) await this.#outcomeOf(this.#coordinator.settle(), () => this.#isStopping);
     await this.#serve(this.settings.savepoints?.waiting(true) ?? []);
     return finished;
   }
 
   /** Goes on through a checkpoint that has all that was read before this call. Resolves as that one does. */
   async #checkpointNow(): Promise<boolean> {
-    for (let older = this.#pace.maxUnderWay; ; older--) {
-      this.#pace.hurry();
-      await this.#until(() => this.#pace.isDue);
+    for (let older = this.#trigger.maxUnderWay; ; older--) {
+      this.#trigger.triggerNow();
+      await this.#until(() => this.#trigger.isDue);
       const published = await this.#checkpoint();
       if (older === 0) return published;
     }
@@ -190,7 +191,7 @@ export class Attempt {
     const { monitor } = this.settings;
     let sawRecords = false;
     const behind: string[] = [];
-    const cutting = this.#leader.cut((id) => {
+    const cutting = this.#coordinator.cut((id) => {
       monitor?.checkpointBegun(id);
       return all.map(async (lane) => {
         const answer = await lane.call('checkpoint', id);
@@ -200,13 +201,13 @@ export class Attempt {
       });
     });
     const cut = (await this.#outcomeOf(cutting)) as Cut;
-    await this.#outcomeOf(this.#pace.confirm(cut));
-    const published = await this.#leader.complete(cut);
+    await this.#outcomeOf(this.#trigger.confirm(cut));
+    const published = await this.#coordinator.complete(cut);
     this.madeProgress ||= sawRecords;
     monitor?.checkpointCompleted(this.checkpoints.last!, published);
     this.#requireHealth();
     await this.#outcomeOf(
-      Promise.all(all.map((lane) => lane.call('complete', cut.id, this.#leader.published, behind))),
+      Promise.all(all.map((lane) => lane.call('complete', cut.id, this.#coordinator.published, behind))),
     );
     return published;
   }

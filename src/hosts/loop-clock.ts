@@ -9,5 +9,5 @@ export interface LoopClock extends HostClock {
   /** Returns a function that ends it. Until then the process stays alive. */
   every(intervalMs: number, tick: () => void): () => void;
   /** Gives other work a turn, if this loop has had a long one. */
-  breathe(): Promise<void> | undefined;
+  yieldIfDue(): Promise<void> | undefined;
 }

@@ -1,10 +1,10 @@
 import { sumOf } from '../base/collections.ts';
 import { messageOf } from '../base/errors.ts';
 import { type Checkpoint, sizeOf, stateFilesOf } from '../runtime/checkpoints/checkpoint.ts';
-import type { NodeFigures } from '../runtime/figures.ts';
+import type { NodeMetrics } from '../runtime/metrics.ts';
 import type { Plan } from '../runtime/plan.ts';
 
-export interface CheckpointFigures {
+export interface CheckpointStats {
   readonly id: number;
   readonly startedAt: number;
   outcome: 'running' | 'completed' | 'failed';
@@ -24,13 +24,13 @@ export class Monitor {
   restarts = 0;
   lastFailure: { readonly at: number; readonly message: string } | undefined;
   /** Oldest first. */
-  readonly checkpoints: CheckpointFigures[] = [];
+  readonly checkpoints: CheckpointStats[] = [];
   readonly totals = { completed: 0, failed: 0 };
-  lastCompleted: CheckpointFigures | undefined;
+  lastCompleted: CheckpointStats | undefined;
   /** The newest checkpoint, restored or taken. */
   saved: Checkpoint | undefined;
   /** Asks the lanes of the current attempt. Undefined while there is none. */
-  probe: (() => Promise<NodeFigures[]>) | undefined;
+  probe: (() => Promise<NodeMetrics[]>) | undefined;
   /** When the attempt opened, or its last checkpoint ended. */
   advancedAt = 0;
   #stage: 'starting' | 'running' | 'stopping' = 'starting';
@@ -45,7 +45,7 @@ export class Monitor {
     this.run = { plan, checkpointIntervalMs, at: Date.now() };
   }
 
-  opened(restored: Checkpoint, probe: () => Promise<NodeFigures[]>): void {
+  opened(restored: Checkpoint, probe: () => Promise<NodeMetrics[]>): void {
     [this.saved, this.probe] = [restored, probe];
     this.advancedAt = Date.now();
     this.#stage = 'running';
@@ -79,7 +79,7 @@ export class Monitor {
     this.probe = undefined;
   }
 
-  #endCheckpoint(outcome: 'completed' | 'failed'): CheckpointFigures {
+  #endCheckpoint(outcome: 'completed' | 'failed'): CheckpointStats {
     const last = this.checkpoints.at(-1)!;
     this.totals[outcome]++;
     return Object.assign(last, { outcome, durationMs: Date.now() - last.startedAt });

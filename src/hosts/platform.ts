@@ -1,7 +1,7 @@
 import type { Plan } from '../runtime/plan.ts';
 import type { Transport } from './lanes/transport.ts';
 import type { LoopClock } from './loop-clock.ts';
-import type { Pace } from './pace.ts';
+import type { CheckpointTrigger } from './checkpoint-trigger.ts';
 
 /** One end of a link between two lanes. Messages are copied, and keep their order. */
 export interface Port {
@@ -10,7 +10,7 @@ export interface Port {
 }
 
 export interface Workers {
-  /** By seat, with none for the leader's. Workers that only run errands follow. */
+  /** By subtask, with none for the leader's. Workers that only run worker calls follow. */
   readonly ports: readonly (Port | undefined)[];
   stop(): Promise<void>;
 }
@@ -22,7 +22,7 @@ export interface Platform {
   startWorkers(plan: Plan, onDeath: (lane: number, error: Error) => void): Workers;
   /** For a distributed plan. */
   readonly cluster?: {
-    readonly pace: Pace;
+    readonly trigger: CheckpointTrigger;
     readonly transport: Transport;
     /** Aborted when the cluster ends the attempt. */
     readonly cancelled: AbortSignal;

@@ -2,7 +2,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { graphOf, isJob, type Job } from '../api/job.ts';
 import { messageOf, TailraceError } from '../base/errors.ts';
-import { SavepointDesk } from '../savepoints/desk.ts';
+import { SavepointHandler } from '../savepoints/request-handler.ts';
 import { type JobFile, jobFileAt, systemPlatform } from './lanes/threads.ts';
 import type { Monitor } from './monitor.ts';
 import { adoptSavepoint, planRun } from './plan-run.ts';
@@ -41,8 +41,8 @@ async function runHere(job: Job, options: RunOptions, monitor: Monitor | undefin
   const platform = systemPlatform(plan.isSpread ? jobFileOf(options.module) : undefined);
   monitor?.begin(plan, settings.checkpointIntervalMs);
   await adoptSavepoint(run, options);
-  const savepoints = new SavepointDesk(store, checkpoints);
-  const status = await savepoints.attend(settings, (signal) =>
+  const savepoints = new SavepointHandler(store, checkpoints);
+  const status = await savepoints.listenDuring(settings, (signal) =>
     supervise(plan, checkpoints, { ...settings, platform, signal, savepoints, monitor }),
   );
   return reportResult(status, checkpoints.nodes, store, settings.log);

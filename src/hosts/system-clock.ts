@@ -44,7 +44,7 @@ export class SystemClock implements LoopClock {
     return () => clearInterval(timer);
   }
 
-  breathe(): Promise<void> | undefined {
+  yieldIfDue(): Promise<void> | undefined {
     if (performance.now() < this.#sliceEndMs) return undefined;
     return setImmediate().then(() => void (this.#sliceEndMs = performance.now() + WORK_SLICE_MS));
   }

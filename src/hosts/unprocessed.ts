@@ -35,7 +35,7 @@ export async function keepUnprocessed(
       reason,
       record: savable(record),
     });
-    const entries = [...buffer.batches.map(({ news }) => news), { records, deadLetters: bad }].flatMap(
+    const entries = [...buffer.batches.map(({ fetched }) => fetched), { records, deadLetters: bad }].flatMap(
       ({ records, deadLetters = [] }) => [
         ...records.map((record) => entryOf(record)),
         ...deadLetters.map(({ where, reason, raw }) =>

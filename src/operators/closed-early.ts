@@ -13,7 +13,7 @@ export class ClosedEarly {
 
   constructor(step: StatefulOperator) {
     const table = (this.#through = step.store.table({ name: 'closed by the end of input', kind: 'value' }));
-    step.addAgenda({
+    step.addTimerQueue({
       table,
       clock: 'event',
       noun: 'expiry',

@@ -168,7 +168,7 @@ export class ProcessOperator extends StatefulOperator {
       const checkWritable = scope === 'broadcast' ? () => this.#checkBroadcastSide(name) : undefined;
       this.#expiring.push({ name: definition.name, table, ttl });
       if (ttl)
-        this.addAgenda({
+        this.addTimerQueue({
           table,
           clock: ttl.clock,
           noun: 'expiry',
@@ -192,7 +192,7 @@ export class ProcessOperator extends StatefulOperator {
     // Without onTimer the table has another shape, so that saved timers are not passed over.
     const shape = this.plan.onTimer ? 'an onTimer' : 'no onTimer';
     const table = this.store.table<0>({ name: `${clock}-time timers`, kind: 'timer', shape });
-    this.addAgenda({
+    this.addTimerQueue({
       table,
       clock,
       noun: 'timer',

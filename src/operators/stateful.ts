@@ -7,7 +7,7 @@ import { KeyType } from '../state/key-type.ts';
 import type { Key } from '../state/keys.ts';
 import { LOOKAHEAD, Lookahead, NO_KEY } from '../state/lookahead.ts';
 import { StateStore } from '../state/store.ts';
-import { type Agenda, earliest } from './agenda.ts';
+import { type TimerQueue, earliest } from './timer-queue.ts';
 import { type Batch, EMPTY_BATCH, END, LATE_PORT, TRANSACTION_END } from './batch.ts';
 import { delayNeeded, lateRecordError, whyLate } from './lateness.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
@@ -69,7 +69,7 @@ export abstract class StatefulOperator implements Operator {
   #firings = 0;
   /** When this batch first met a stop. */
   #stopSeenAt: number | undefined;
-  readonly #agendas: Record<Clock, Agenda[]> = { event: [], processing: [] };
+  readonly #queues: Record<Clock, TimerQueue[]> = { event: [], processing: [] };
   /** The watermark that a later run starts from. Never `END`. */
   #resumeAt = -Infinity;
   /** The furthest that event time has come, for output that has no time of its own. */
@@ -78,8 +78,8 @@ export abstract class StatefulOperator implements Operator {
   readonly #lookahead = new Lookahead(this.store);
   /** The records up to here have their keys in the lookahead. */
   #aheadUntil = 0;
-  /** The agenda whose entry is being run, and when that was due. */
-  #firing: Agenda | undefined;
+  /** The timer queue whose entry is being run, and when that was due. */
+  #firing: TimerQueue | undefined;
   #dueAt = NaN;
 
   constructor(
@@ -105,7 +105,7 @@ export abstract class StatefulOperator implements Operator {
 
   /** For a checkpoint. */
   saveProgress(): Progress {
-    const waiting = this.#agendas.event.some(
+    const waiting = this.#queues.event.some(
       ({ table, outlivesInput }) => !outlivesInput && table.schedule.nextTime <= END,
     );
     this.#savedWatermark = this.#resumeAt;
@@ -118,7 +118,7 @@ export abstract class StatefulOperator implements Operator {
     };
   }
 
-  get standing(): { watermark: number; late: number; entries: number } {
+  get status(): { watermark: number; late: number; entries: number } {
     const entries = sumOf(this.store.describe(), (table) => table.entries);
     return { watermark: this.watermark, late: this.#late.count, entries };
   }
@@ -151,12 +151,12 @@ export abstract class StatefulOperator implements Operator {
   }
 
   get wakeAt(): number {
-    return earliest(this.#agendas.processing, Infinity)?.table.schedule.nextTime ?? Infinity;
+    return earliest(this.#queues.processing, Infinity)?.table.schedule.nextTime ?? Infinity;
   }
 
   *process(batch: Batch, side: number): Iterable<Batch> {
     const { records, marks } = batch;
-    const { event, processing } = this.#agendas;
+    const { event, processing } = this.#queues;
     this.now = this.context.clock.now();
     this.#index = this.#aheadUntil = 0;
     [this.#batch, this.#stopSeenAt] = [batch, undefined];
@@ -196,9 +196,9 @@ export abstract class StatefulOperator implements Operator {
     yield* this.outputs.takeRest();
   }
 
-  /** At equal times, agendas take turns in the order in which they were added. */
-  addAgenda(agenda: Agenda): void {
-    this.#agendas[agenda.clock].push(agenda);
+  /** At equal times, timer queues take turns in the order in which they were added. */
+  addTimerQueue(queue: TimerQueue): void {
+    this.#queues[queue.clock].push(queue);
   }
 
   /** Says whether a timer may be set, and sees to it that one whose time has come does not wait for the next batch. */
@@ -278,9 +278,9 @@ export abstract class StatefulOperator implements Operator {
     lookahead.preload(until - first);
   }
 
-  *#fire(agendas: readonly Agenda[], through: number): Iterable<Batch> {
-    while (this.#fireSome(agendas, through)) {
-      // Entries that give no output must let the host breathe too.
+  *#fire(queues: readonly TimerQueue[], through: number): Iterable<Batch> {
+    while (this.#fireSome(queues, through)) {
+      // Entries that give no output must let the host yieldIfDue too.
       if (this.outputs.congested) yield* this.outputs.handOn();
       else yield EMPTY_BATCH;
       if (this.context.isStopping()) this.#stopSeenAt ??= this.context.clock.now();
@@ -299,17 +299,17 @@ export abstract class StatefulOperator implements Operator {
   }
 
   /** Returns true if it stopped early. */
-  #fireSome(agendas: readonly Agenda[], through: number): boolean {
-    for (let agenda; (agenda = earliest(agendas, through));) {
+  #fireSome(queues: readonly TimerQueue[], through: number): boolean {
+    for (let queue; (queue = earliest(queues, through));) {
       this.store.makeRoom();
-      const { next: entry, nextTime: time } = agenda.table.schedule;
-      const inEventTime = agenda.clock === 'event' && Number.isFinite(time);
+      const { next: entry, nextTime: time } = queue.table.schedule;
+      const inEventTime = queue.clock === 'event' && Number.isFinite(time);
       this.time = inEventTime ? time : this.#latest;
-      this.#firing = agenda;
+      this.#firing = queue;
       this.#dueAt = time;
-      this.#lookahead.beforeDue(agenda.table);
-      agenda.table.selectKeyOf(entry);
-      agenda.onDue(entry, time);
+      this.#lookahead.beforeDue(queue.table);
+      queue.table.selectKeyOf(entry);
+      queue.onDue(entry, time);
       this.#firings = (this.#firings + 1) % FIRINGS_PER_TURN;
       if (this.outputs.congested || this.#firings === 0) return true;
     }
@@ -318,8 +318,8 @@ export abstract class StatefulOperator implements Operator {
 
   /** Nothing more will come, so whatever waits for either clock fires now. */
   *#finish(): Iterable<Batch> {
-    const ending = (clock: Clock): Agenda[] =>
-      this.#agendas[clock].filter(({ outlivesInput }) => !outlivesInput);
+    const ending = (clock: Clock): TimerQueue[] =>
+      this.#queues[clock].filter(({ outlivesInput }) => !outlivesInput);
     const [event, processing] = [ending('event'), ending('processing')];
     while (earliest([...event, ...processing], END)) {
       this.#finishing = 'event';

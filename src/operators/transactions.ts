@@ -1,13 +1,13 @@
 import { type Batch, BatchBuilder, MAIN_PORT, TRANSACTION_END } from './batch.ts';
-import { piecesOf, type SourceHead, type SplitNews } from './time/source-head.ts';
+import { piecesOf, type SourceHead, type SplitRecords } from './time/source-head.ts';
 
 /** Gives the batches of a source, with a mark at the end of each transaction. */
-export function acceptTransactions(head: SourceHead, news: SplitNews<unknown>): Batch[] {
-  const { transactionEnds = [] } = news;
+export function acceptTransactions(head: SourceHead, fetched: SplitRecords<unknown>): Batch[] {
+  const { transactionEnds = [] } = fetched;
   const main = new BatchBuilder();
   const others: Batch[] = [];
   // Piece by piece, since the head may leave records out.
-  for (const [index, piece] of piecesOf(news, transactionEnds).entries()) {
+  for (const [index, piece] of piecesOf(fetched, transactionEnds).entries()) {
     for (const batch of head.accept(piece)) {
       if (batch.port === MAIN_PORT) main.append(batch);
       else others.push(batch);

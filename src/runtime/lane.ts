@@ -10,11 +10,16 @@ import type { StateStore } from '../state/store.ts';
 import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
 import type { Checkpoint, SetAsideState, SourceState, StepState } from './checkpoints/checkpoint.ts';
 import { SetAsideWriter } from './checkpoints/set-aside.ts';
-import { type AddStateFile, type StateFileReader, StepKeeper, tablesOf } from './checkpoints/step-state.ts';
+import {
+  type AddStateFile,
+  type StateFileReader,
+  StepSnapshotter,
+  tablesOf,
+} from './checkpoints/step-state.ts';
 import type { Closer } from './closer.ts';
 import type { WorkerPool, SinkWriter } from './contracts/sink.ts';
 import type { Outbox } from './exchange/outbox.ts';
-import type { NodeFigures } from './figures.ts';
+import type { NodeMetrics } from './metrics.ts';
 import {
   edgesFrom,
   type GraphNode,
@@ -24,7 +29,7 @@ import {
   type StepNode,
   sourcesWithoutMaxDelay,
 } from './graph.ts';
-import type { Plan, Seat } from './plan.ts';
+import type { Plan, Subtask } from './plan.ts';
 import { SinkInput } from './sink-input.ts';
 import type { InputCut } from './source-input.ts';
 import { Task } from './task.ts';
@@ -48,7 +53,7 @@ export type NodePart =
 export type LaneParts = ReadonlyMap<string, NodePart>;
 
 export interface TaskHost {
-  readonly clock: HostClock & { breathe(): Promise<void> | undefined };
+  readonly clock: HostClock & { yieldIfDue(): Promise<void> | undefined };
   /** Absent where a job has only one task. */
   readonly outbox?: Outbox;
 }
@@ -80,11 +85,11 @@ export class Lane {
   readonly #setAside = new Map<number, SetAsideWriter>();
   readonly #heads = new Map<string, SourceHead>();
   readonly #sinks = new Map<string, SinkInput>();
-  readonly #keepers = new Map<string, StepKeeper>();
+  readonly #snapshotters = new Map<string, StepSnapshotter>();
 
   constructor(
     private readonly plan: Plan,
-    private readonly seat: Seat,
+    private readonly subtask: Subtask,
     private readonly setup: LaneSetup,
     private readonly host: LaneHost,
   ) {
@@ -92,8 +97,8 @@ export class Lane {
   }
 
   async open(): Promise<void> {
-    const { plan, seat } = this;
-    const nodes = plan.nodesAt(seat);
+    const { plan, subtask } = this;
+    const nodes = plan.nodesAt(subtask);
     const stages = new Set(nodes.map(({ id }) => plan.stageOf(id)));
     for (const stage of stages)
       this.#setAside.set(stage, new SetAsideWriter(this.setup.restored.id + 1, this.host.addStateFile));
@@ -109,7 +114,7 @@ export class Lane {
         stage,
         new Task(
           plan,
-          { lane: seat.lane, stage },
+          { lane: subtask.lane, stage },
           { ...parts, ...this.host.taskHost(stage), setAside: this.#setAside.get(stage)! },
         ),
       );
@@ -131,7 +136,7 @@ export class Lane {
       if (head) {
         const input = node.kind === 'source' ? inputOf(node.id) : { positions: new Map() };
         parts.set(node.id, { kind: 'source', ...input, time: head.snapshot() });
-      } else if (node.kind === 'step' && this.#keepers.has(node.id))
+      } else if (node.kind === 'step' && this.#snapshotters.has(node.id))
         parts.set(node.id, await this.#saveStep(node, (file) => this.host.addStateFile(checkpointId, file)));
     }
     const files = await this.#setAside.get(stage)!.take();
@@ -155,28 +160,28 @@ export class Lane {
     );
   }
 
-  figures(): NodeFigures[] {
+  metrics(): NodeMetrics[] {
     return [...this.tasks.values()]
-      .flatMap(({ meter }) => meter.figures())
+      .flatMap(({ meter }) => meter.metrics())
       .map((counted) => {
         const operator = this.operators.get(counted.id);
-        const state = operator instanceof StatefulOperator ? operator.standing : undefined;
-        return { ...counted, time: this.#heads.get(counted.id)?.standing(), state };
+        const state = operator instanceof StatefulOperator ? operator.status : undefined;
+        return { ...counted, time: this.#heads.get(counted.id)?.status(), state };
       });
   }
 
   contextOf(id: string): StepContext {
-    const instance = { index: this.seat.lane, count: this.plan.instancesOf(id) };
+    const instance = { index: this.subtask.lane, count: this.plan.instancesOf(id) };
     return { job: this.plan.graph.name, id, log: this.host.log, instance };
   }
 
   #nodesOf(stage: number): GraphNode[] {
-    return this.plan.nodesAt({ lane: this.seat.lane, stage });
+    return this.plan.nodesAt({ lane: this.subtask.lane, stage });
   }
 
   async #saveStep(node: StepNode, addFile: AddStateFile): Promise<StepState> {
     const progress = (this.operators.get(node.id) as StatefulOperator).saveProgress();
-    const share = await this.#keepers
+    const share = await this.#snapshotters
       .get(node.id)!
       .save(addFile)
       .catch((error: unknown) => Promise.reject(located(labelOf(node), error)));
@@ -192,7 +197,7 @@ export class Lane {
   #openHead(node: SourceNode | StepNode): void {
     const saved = (this.setup.restored.nodes.get(node.id) as SourceState | undefined)?.time;
     // Counts are added up over the instances, so only one goes on from the total.
-    const time = saved && { ...saved, rejected: this.seat.lane === 0 ? saved.rejected : 0 };
+    const time = saved && { ...saved, rejected: this.subtask.lane === 0 ? saved.rejected : 0 };
     const context = this.#operatorContext(node.id);
     if (node.time) this.times.set(node.id, new EventTime(context, labelOf(node), node.time, time));
     const head = this.times.get(node.id) ?? UNTIMED;
@@ -201,15 +206,15 @@ export class Lane {
 
   async #openStep(node: StepNode): Promise<void> {
     const { host } = this;
-    const { lane } = this.seat;
+    const { lane } = this.subtask;
     const operator = node.create(this.#operatorContext(node.id), this.#heads.get(node.id));
     if (operator instanceof StatefulOperator) {
-      const keeper = new StepKeeper(operator.store, this.plan.groupsOf(node.id, lane));
+      const snapshotter = new StepSnapshotter(operator.store, this.plan.groupsOf(node.id, lane));
       const saved = this.setup.restored.nodes.get(node.id) as StepState | undefined;
-      this.#keepers.set(node.id, keeper);
+      this.#snapshotters.set(node.id, snapshotter);
       await host.prepareStore?.(operator.store);
       if (saved) {
-        await keeper.restore(saved, host, (name) => this.#dropsUnclaimed(node, name));
+        await snapshotter.restore(saved, host, (name) => this.#dropsUnclaimed(node, name));
         const { late, keyType } = saved.progress;
         operator.resume({
           ...saved.progress,
@@ -224,7 +229,7 @@ export class Lane {
 
   #dropsUnclaimed(node: StepNode, name: string): boolean {
     const { dropsUnclaimed } = this.setup;
-    if (dropsUnclaimed && this.seat.lane === 0)
+    if (dropsUnclaimed && this.subtask.lane === 0)
       this.host.log.warn(`${labelOf(node)} no longer has its ${name}, which is dropped.`);
     return dropsUnclaimed;
   }

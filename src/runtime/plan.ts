@@ -28,7 +28,7 @@ export interface Route extends Edge {
 export type GroupRange = readonly [from: number, to: number];
 
 /** What one thread or process runs: a lane, or only one of its stages. */
-export interface Seat {
+export interface Subtask {
   readonly lane: number;
   readonly stage?: number;
 }
@@ -53,7 +53,7 @@ export function laneOfGroup(group: number, lanes: number): number {
 export class Plan {
   readonly routes: Route[] = [];
   /** Those that have a part of the job. The leader's is first, and the lanes of a stage are in order. */
-  readonly seats: readonly Seat[];
+  readonly subtasks: readonly Subtask[];
   readonly isDistributed: boolean;
   readonly #spread = new Set<string>();
   readonly #stages = new Map<string, number>();
@@ -76,7 +76,7 @@ export class Plan {
     const tasks = Array.from({ length: stages }, (_, stage) => inLanes.map(({ lane }) => ({ lane, stage })))
       .flat()
       .filter((task) => this.nodesAt(task).length > 0);
-    this.seats = isDistributed
+    this.subtasks = isDistributed
       ? [...(hasLeaderStage ? [{ lane: 0, stage: stages }] : []), ...tasks]
       : inLanes;
   }
@@ -105,7 +105,7 @@ export class Plan {
     return this.#stages.get(id)!;
   }
 
-  nodesAt({ lane, stage }: Seat): GraphNode[] {
+  nodesAt({ lane, stage }: Subtask): GraphNode[] {
     return this.graph.nodes.filter(
       ({ id }) => lane < this.instancesOf(id) && (stage === undefined || this.#stages.get(id) === stage),
     );

@@ -1,4 +1,4 @@
-import type { SplitNews } from '../operators/time/source-head.ts';
+import type { SplitRecords } from '../operators/time/source-head.ts';
 import { copyValue } from '../state/values/copy-value.ts';
 import { roughBytes } from '../state/values/rough-bytes.ts';
 
@@ -7,7 +7,7 @@ export type HeldPosition = Uint8Array | { readonly frozen: unknown };
 
 /** What a read has given. It has no position in the middle of a transaction. */
 export interface ReadBatch {
-  readonly news: SplitNews<unknown>;
+  readonly fetched: SplitRecords<unknown>;
   readonly position: HeldPosition | undefined;
 }
 
@@ -49,11 +49,11 @@ export class ReplayBuffer {
   }
 
   add(batch: ReadBatch): void {
-    const { records, deadLetters = [] } = batch.news;
+    const { records, deadLetters = [] } = batch.fetched;
     const bytes = BATCH_BYTES * (1 + deadLetters.length) + roughBytes(records);
     this.#kept.push({
       copy: copyOf(batch),
-      original: { ...batch, news: { ...batch.news, records: [...records] } },
+      original: { ...batch, fetched: { ...batch.fetched, records: [...records] } },
       bytes,
     });
     this.#bytes += bytes;
@@ -66,6 +66,6 @@ export class ReplayBuffer {
   }
 }
 
-function copyOf({ news, position }: ReadBatch): ReadBatch {
-  return { news: { ...news, records: news.records.map((record) => copyValue(record)) }, position };
+function copyOf({ fetched, position }: ReadBatch): ReadBatch {
+  return { fetched: { ...fetched, records: fetched.records.map((record) => copyValue(record)) }, position };
 }

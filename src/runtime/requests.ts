@@ -13,7 +13,7 @@ const FORMAT = { name: 'request', magic: 'TRRQ', version: 1 };
 const [ANSWER, RESULT] = ['seen', 'result'];
 const keyOf = (id: string, ending: string): string => `${FOLDER}/${id}.${ending}`;
 
-/** How often whoever asked looks for news. */
+/** How often whoever asked looks for notice. */
 export const ASKER_POLL_MS = 250;
 
 /** How often a job looks for requests. S3 charges for each listing. */

@@ -1,6 +1,6 @@
 import { located, TailraceError, within } from '../base/errors.ts';
 import { type BadRecord, type DeadLetter, letterOf, stoppedBy } from '../operators/dead-letters.ts';
-import type { Opened, SplitNews } from '../operators/time/source-head.ts';
+import type { Opened, SplitRecords } from '../operators/time/source-head.ts';
 import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
 import type { SourceState } from './checkpoints/checkpoint.ts';
 import type { Closer } from './closer.ts';
@@ -68,8 +68,8 @@ export class SourceInput {
       const positions = decoded(restored?.positions ?? new Map());
       // The source goes on after what it has given in earlier attempts.
       replay?.dropBefore(restored?.batches ?? 0);
-      for (const { news, position } of replay?.batches ?? [])
-        if (position) positions.set(news.split ?? MAIN_SPLIT, decodeValue(encoded(position, node)));
+      for (const { fetched, position } of replay?.batches ?? [])
+        if (position) positions.set(fetched.split ?? MAIN_SPLIT, decodeValue(encoded(position, node)));
       const letters: DeadLetter[] = [];
       const reject = (bad: BadRecord): void => {
         // With a replay buffer, the job stops only once the good records of the batch are in there.
@@ -112,7 +112,7 @@ export class SourceInput {
   }
 
   /** What has arrived, if anything. Otherwise it starts a read, which calls `wake` when it ends. */
-  poll(wake: () => void): SplitNews<unknown> | 'end' | undefined {
+  poll(wake: () => void): SplitRecords<unknown> | 'end' | undefined {
     const kept = this.#replay?.has(this.#batches) ? this.#replay.give(this.#batches) : undefined;
     const arrived = kept ?? this.#arrived;
     if (!kept && this.#isDraining && (arrived || !this.reader.stop)) {
@@ -195,31 +195,31 @@ export class SourceInput {
     if (!given || !Array.isArray(given.records)) throw breach('returned no batch');
     const batch = this.letters.length > 0 ? { ...given, deadLetters: this.letters.splice(0) } : given;
     if ('midTransaction' in batch && batch.midTransaction)
-      return { news: { ...batch, caughtUp: false }, position: undefined };
+      return { fetched: { ...batch, caughtUp: false }, position: undefined };
     if (!('position' in batch) || batch.position === undefined)
       throw breach('returned a batch without a position');
     const { position, records, transactionEnds = [records.length] } = batch;
     return {
-      news: this.node.source.hasTransactions ? { ...batch, transactionEnds } : batch,
+      fetched: this.node.source.hasTransactions ? { ...batch, transactionEnds } : batch,
       position: Object.isFrozen(position) ? { frozen: position } : encodeValue(position, 'position'),
     };
   }
 
-  #take(arrived: ReadBatch | 'end'): SplitNews<unknown> | 'end' {
+  #take(arrived: ReadBatch | 'end'): SplitRecords<unknown> | 'end' {
     if (arrived === 'end') {
       if (this.#midTransaction) throw breach('ended after a midTransaction batch');
       this.done = this.hasCaughtUp = true;
       return arrived;
     }
-    const { news, position } = arrived;
-    if (news.deadLetters && !this.context.hasDeadLetters) throw stoppedBy(news.deadLetters[0]!);
-    if (position) this.#positions.set(news.split ?? MAIN_SPLIT, position);
+    const { fetched, position } = arrived;
+    if (fetched.deadLetters && !this.context.hasDeadLetters) throw stoppedBy(fetched.deadLetters[0]!);
+    if (position) this.#positions.set(fetched.split ?? MAIN_SPLIT, position);
     this.#batches++;
     this.#midTransaction = !position;
-    this.isKnownBehind = news.caughtUp === false || this.reader.bounded === true;
-    this.hasCaughtUp ||= news.caughtUp === true;
-    this.done = news.caughtUp === true && this.context.untilCaughtUp;
-    return news;
+    this.isKnownBehind = fetched.caughtUp === false || this.reader.bounded === true;
+    this.hasCaughtUp ||= fetched.caughtUp === true;
+    this.done = fetched.caughtUp === true && this.context.untilCaughtUp;
+    return fetched;
   }
 }
 

@@ -1,7 +1,7 @@
 import { sumOf } from '../base/collections.ts';
 import { type Batch, DEAD_LETTER_PORT } from '../operators/batch.ts';
 import type { TaskId } from './exchange/channel.ts';
-import type { NodeFigures } from './figures.ts';
+import type { NodeMetrics } from './metrics.ts';
 import type { GraphNode } from './graph.ts';
 import type { Plan } from './plan.ts';
 
@@ -32,7 +32,7 @@ class NodeMeter implements Account {
 
 /**
  * Counts the records of a task's nodes, and shares out the task's time: each moment goes to one node, to the wait
- * for a channel, or to nothing. The clock is read only once someone has asked for the figures.
+ * for a channel, or to nothing. The clock is read only once someone has asked for the metrics.
  */
 export class TaskMeter {
   readonly channels: Account = { ms: 0 };
@@ -73,7 +73,7 @@ export class TaskMeter {
     this.rest();
   }
 
-  figures(): NodeFigures[] {
+  metrics(): NodeMetrics[] {
     this.#watchedSince ??= this.#turnedAt = performance.now();
     this.turnTo(this.#current);
     const watchedMs = this.#turnedAt - this.#watchedSince;

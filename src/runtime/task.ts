@@ -1,12 +1,12 @@
 import { type Batch, EMPTY_BATCH, MAIN_PORT, oneByOne, REJECTED_PORT } from '../operators/batch.ts';
 import type { Emission, Operator } from '../operators/operator.ts';
 import { type MergedInput, mergedMarks } from '../operators/time/merged-marks.ts';
-import { type Opened, piecesOf, type SourceHead, type SplitNews } from '../operators/time/source-head.ts';
+import { type Opened, piecesOf, type SourceHead, type SplitRecords } from '../operators/time/source-head.ts';
 import { acceptTransactions } from '../operators/transactions.ts';
 import type { Key } from '../state/keys.ts';
 import type { NodeState, StepState } from './checkpoints/checkpoint.ts';
 import type { SetAsideWriter } from './checkpoints/set-aside.ts';
-import type { Parcel, Piece, TaskId } from './exchange/channel.ts';
+import type { ChannelMessage, Piece, TaskId } from './exchange/channel.ts';
 import type { Outbox } from './exchange/outbox.ts';
 import { unpack } from './exchange/packing.ts';
 import { Partitioner } from './exchange/partitioner.ts';
@@ -33,8 +33,8 @@ export interface TaskParts {
   readonly operators: ReadonlyMap<string, Operator>;
   readonly sinks: ReadonlyMap<string, SinkInput>;
   readonly restored: ReadonlyMap<string, NodeState>;
-  /** `breathe` is awaited between batches, so that timers and I/O get a turn during long work. */
-  readonly clock: { breathe(): Promise<void> | undefined };
+  /** `yieldIfDue` is awaited between batches, so that timers and I/O get a turn during long work. */
+  readonly clock: { yieldIfDue(): Promise<void> | undefined };
   readonly outbox?: Outbox;
   readonly setAside: SetAsideWriter;
 }
@@ -94,12 +94,12 @@ export class Task {
     return this.#run(this.#route(sourceId, this.parts.heads.get(sourceId)!.start(opened)));
   }
 
-  async deliver(sourceId: string, news: SplitNews<unknown> | 'end'): Promise<void> {
+  async deliver(sourceId: string, fetched: SplitRecords<unknown> | 'end'): Promise<void> {
     const head = this.parts.heads.get(sourceId)!;
     this.meter.turnTo(this.meter.of(sourceId));
-    if (news === 'end') return this.#run(this.#route(sourceId, head.end()));
-    const isParted = this.#partedSources.has(sourceId) && news.records.length > 1;
-    for (const piece of isParted ? piecesOf(news, [...news.records.keys()]) : [news]) {
+    if (fetched === 'end') return this.#run(this.#route(sourceId, head.end()));
+    const isParted = this.#partedSources.has(sourceId) && fetched.records.length > 1;
+    for (const piece of isParted ? piecesOf(fetched, [...fetched.records.keys()]) : [fetched]) {
       const batches = this.#transactionalSources.has(sourceId)
         ? acceptTransactions(head, piece)
         : head.accept(piece);
@@ -145,11 +145,11 @@ export class Task {
   }
 
   /** Leaves no record within the task, and then tells the later stages that this has come. */
-  async drain(news?: Parcel): Promise<void> {
+  async drain(event?: ChannelMessage): Promise<void> {
     for (const [id, operator] of this.#operators)
       if (operator.drain) await this.#run(this.#route(id, operator.drain()));
     for (const partitioner of this.#partitioners) partitioner.drain();
-    if (news) await this.#run(this.#send(this.parts.outbox?.announce(news)));
+    if (event) await this.#run(this.#send(this.parts.outbox?.announce(event)));
   }
 
   async #run(work: Work): Promise<void> {
@@ -166,10 +166,10 @@ export class Task {
   }
 
   /** Other work gets a turn, which counts for no node. */
-  #breathe(): Promise<void> | undefined {
-    const breath = this.parts.clock.breathe();
-    if (breath) this.meter.turnTo(undefined);
-    return breath;
+  #yieldIfDue(): Promise<void> | undefined {
+    const yielding = this.parts.clock.yieldIfDue();
+    if (yielding) this.meter.turnTo(undefined);
+    return yielding;
   }
 
   *#route(from: string, emissions: Iterable<Emission>): Work {
@@ -189,8 +189,8 @@ export class Task {
           for (const consume of outlet.consumers) yield* consume(batch);
         }
       }
-      const breath = this.#breathe();
-      if (breath) yield breath;
+      const yielding = this.#yieldIfDue();
+      if (yielding) yield yielding;
       meter.turnTo(own);
     }
     if (this.parts.setAside.isFull) yield this.parts.setAside.flush();
@@ -201,8 +201,8 @@ export class Task {
       const unpacked = 'column' in sent ? unpack(sent) : sent;
       const records = isCombined ? this.#recordsOfAccumulators(route, unpacked) : unpacked;
       yield* this.#inlets.get(`${route}/${lane}`)!({ port: MAIN_PORT, records, times, marks });
-      const breath = this.#breathe();
-      if (breath) yield breath;
+      const yielding = this.#yieldIfDue();
+      if (yielding) yield yielding;
     }
   }
 

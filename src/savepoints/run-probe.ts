@@ -1,11 +1,11 @@
 import { pause } from '../base/waiting.ts';
 import { ASKER_POLL_MS, patiencePolls, Request } from '../runtime/requests.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
-import { savepointKind, type SavepointWish } from './desk.ts';
+import { savepointKind, type SavepointRequest } from './request-handler.ts';
 
 /** Asks whether a run is alive. A run answers from its start to its end, also between its attempts. */
 export class RunProbe {
-  #asked: { readonly runId: string; readonly request: Request<SavepointWish> } | undefined;
+  #asked: { readonly runId: string; readonly request: Request<SavepointRequest> } | undefined;
 
   constructor(private readonly state: ObjectStore) {}
 

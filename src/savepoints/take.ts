@@ -5,12 +5,12 @@ import { type Checkpoint, decodeCheckpoint } from '../runtime/checkpoints/checkp
 import { ASKER_POLL_MS, patiencePolls, Request } from '../runtime/requests.ts';
 import { newestCheckpoint } from '../runtime/checkpoints/state-directory.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
-import { savepointKind, type SavepointWish } from './desk.ts';
+import { savepointKind, type SavepointRequest } from './request-handler.ts';
 import { writeSavepoint } from './savepoint.ts';
 
 const PROBE = 'probe';
 
-export interface TakeOptions extends SavepointWish {
+export interface TakeOptions extends SavepointRequest {
   readonly log: Logger;
   readonly signal: AbortSignal;
 }
@@ -33,7 +33,7 @@ export async function takeSavepoint(
   await folder.delete(PROBE);
   for (;;) {
     const { runId } = await requireCheckpoint(state);
-    const request = new Request<SavepointWish>(state, savepointKind(runId));
+    const request = new Request<SavepointRequest>(state, savepointKind(runId));
     try {
       await request.send({ stop: options.stop });
       const checkpoint =
@@ -69,7 +69,7 @@ export async function requireCheckpoint(state: ObjectStore): Promise<Checkpoint>
 
 /** Undefined if the run has gone silent. */
 async function resultOf(
-  request: Request<SavepointWish>,
+  request: Request<SavepointRequest>,
   state: ObjectStore,
   signal: AbortSignal,
 ): Promise<Checkpoint | undefined> {

@@ -1,7 +1,7 @@
 import { within } from '../base/errors.ts';
 import { DEAD_LETTER_PORT } from '../operators/batch.ts';
 import { letterOf, stoppedBy } from '../operators/dead-letters.ts';
-import type { SplitNews } from '../operators/time/source-head.ts';
+import type { SplitRecords } from '../operators/time/source-head.ts';
 import { validatedBatch } from '../runtime/contracts/validated.ts';
 import { edgesFrom, type JobGraph, labelOf, nodeOf, type SourceNode } from '../runtime/graph.ts';
 
@@ -9,16 +9,16 @@ import { edgesFrom, type JobGraph, labelOf, nodeOf, type SourceNode } from '../r
 export function asSourceGives(
   graph: JobGraph,
   id: string,
-  fed: SplitNews<unknown>,
-): Promise<SplitNews<unknown>> {
+  fed: SplitRecords<unknown>,
+): Promise<SplitRecords<unknown>> {
   const node = nodeOf(graph, id) as SourceNode;
   return within(labelOf(node), async () => {
     const deadLetters = [...(fed.deadLetters ?? [])];
-    let news = fed;
+    let fetched = fed;
     for (const schema of node.source.schemas ?? [])
-      news = await validatedBatch(news, schema, (bad) => deadLetters.push(letterOf(id, bad)));
-    if (deadLetters.length === 0) return news;
+      fetched = await validatedBatch(fetched, schema, (bad) => deadLetters.push(letterOf(id, bad)));
+    if (deadLetters.length === 0) return fetched;
     if (!edgesFrom(graph, id).some(({ port }) => port === DEAD_LETTER_PORT)) throw stoppedBy(deadLetters[0]!);
-    return { ...news, deadLetters };
+    return { ...fetched, deadLetters };
   });
 }

@@ -7,10 +7,10 @@ import { show } from '../base/user-code.ts';
 import { letterOf } from '../operators/dead-letters.ts';
 import type { SetAsideRecord } from '../operators/operator.ts';
 import type { StatefulOperator } from '../operators/stateful.ts';
-import type { SplitNews } from '../operators/time/source-head.ts';
+import type { SplitRecords } from '../operators/time/source-head.ts';
 import { millisecondsOf, type Timestamp } from '../operators/time/timestamps.ts';
 import { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
-import { Leader } from '../runtime/checkpoints/leader.ts';
+import { CheckpointCoordinator } from '../runtime/checkpoints/coordinator.ts';
 import { readSetAside, setAsideNames } from '../runtime/checkpoints/set-aside.ts';
 import { Closer } from '../runtime/closer.ts';
 import type { Sink } from '../runtime/contracts/sink.ts';
@@ -51,7 +51,7 @@ export interface FeedOptions {
 type SourceId<Sources> = unknown extends Sources ? string : keyof Sources & string;
 type RecordOf<Sources, Id> = Id extends keyof Sources ? Sources[Id] : unknown;
 
-type Input = readonly [source: string, news: SplitNews<unknown> | 'end'];
+type Input = readonly [source: string, fetched: SplitRecords<unknown> | 'end'];
 
 /** Await each call before the next. After one has failed, `crash` starts the job again. */
 export class JobTest<Sources = unknown> {
@@ -64,7 +64,7 @@ export class JobTest<Sources = unknown> {
   readonly #splits: Map<string, Set<string | undefined>>;
   #now: number;
   #stateFiles = 0;
-  #leader!: Leader;
+  #leader!: CheckpointCoordinator;
   #lane!: Lane;
   #task!: Task;
   /** What a real source would give again after a crash. */
@@ -235,7 +235,7 @@ export class JobTest<Sources = unknown> {
     };
     // A mapAsync retries at once, since nothing would move the clock while a call of the test waits for it.
     const clock: TaskHost['clock'] = {
-      breathe: () => undefined,
+      yieldIfDue: () => undefined,
       now: () => this.#now,
       listening: () => this.#now,
       pause: async () => {},
@@ -256,7 +256,7 @@ export class JobTest<Sources = unknown> {
         return name;
       },
     };
-    this.#leader = new Leader(plan, checkpoints, await checkpoints.claim(), host);
+    this.#leader = new CheckpointCoordinator(plan, checkpoints, await checkpoints.claim(), host);
     this.#lane = new Lane(plan, { lane: 0 }, await this.#leader.open(), host);
     await this.#lane.open();
     this.#task = this.#lane.tasks.get(0)!;
@@ -279,12 +279,12 @@ export class JobTest<Sources = unknown> {
     });
   }
 
-  async #deliver([source, news]: Input): Promise<void> {
-    if (news === 'end') this.#ended.add(source);
-    else this.#splits.set(source, (this.#splits.get(source) ?? new Set()).add(news.split));
+  async #deliver([source, fetched]: Input): Promise<void> {
+    if (fetched === 'end') this.#ended.add(source);
+    else this.#splits.set(source, (this.#splits.get(source) ?? new Set()).add(fetched.split));
     await this.#task.deliver(
       source,
-      news === 'end' ? news : await asSourceGives(this.graph, source, copyValue(news)),
+      fetched === 'end' ? fetched : await asSourceGives(this.graph, source, copyValue(fetched)),
     );
     await this.#runUntil(this.#now);
   }

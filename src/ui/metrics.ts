@@ -1,7 +1,7 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
 import type { Monitor } from '../hosts/monitor.ts';
 import { TABLE_PHASES } from '../runtime/contracts/table-watch.ts';
-import type { NodeFigures } from '../runtime/figures.ts';
+import type { NodeMetrics } from '../runtime/metrics.ts';
 import type { Sampler } from './sampler.ts';
 import type { NodeStatus, RunStatus, TableStatus } from './status.ts';
 import { statusOf } from './summary.ts';
@@ -14,7 +14,7 @@ interface Scrape {
   readonly monitor: Monitor;
   readonly isHealthy: boolean;
   readonly run: RunStatus;
-  readonly instances: readonly NodeFigures[];
+  readonly instances: readonly NodeMetrics[];
 }
 
 /** A name that ends in `_total` is a counter. */
@@ -31,9 +31,9 @@ const ofNodes =
       return figure === false ? [] : [[{ node: node.id }, figure]];
     });
 const ofInstances =
-  (value: (figures: NodeFigures) => number): Metric[2] =>
+  (value: (metrics: NodeMetrics) => number): Metric[2] =>
   ({ instances }) =>
-    instances.map((figures) => [{ node: figures.id, thread: figures.lane }, value(figures)]);
+    instances.map((metrics) => [{ node: metrics.id, thread: metrics.lane }, value(metrics)]);
 const ofTables =
   (value: (table: TableStatus) => number | undefined): Metric[2] =>
   ({ run }) =>
@@ -122,7 +122,7 @@ export function prometheus(monitor: Monitor, sampler: Sampler): () => Promise<st
   return () => {
     const { run, trouble } = statusOf(monitor, sampler);
     if (!run) return ofNode.metrics();
-    const scrape = { monitor, run, isHealthy: !trouble, instances: sampler.latest?.figures ?? [] };
+    const scrape = { monitor, run, isHealthy: !trouble, instances: sampler.latest?.metrics ?? [] };
     const registry = Registry.merge([ofNode]);
     // Prometheus keeps the label `job` for itself.
     registry.setDefaultLabels({ job_name: run.job });

@@ -1,19 +1,19 @@
 import { sumOf } from '../base/collections.ts';
 import { pause } from '../base/waiting.ts';
 import type { Monitor } from '../hosts/monitor.ts';
-import type { NodeFigures } from '../runtime/figures.ts';
+import type { NodeMetrics } from '../runtime/metrics.ts';
 import { nodesOf } from '../runtime/graph.ts';
 
 export interface Sample {
   readonly at: number;
-  readonly figures: readonly NodeFigures[];
+  readonly metrics: readonly NodeMetrics[];
 }
 
 const SAMPLE_MS = 1000;
 const [WINDOW_SAMPLES, HISTORY_SAMPLES] = [6, 120];
 
 /**
- * Asks the job's threads for their figures once a second. Requests are answered from the last sample, so they cost
+ * Asks the job's threads for their metrics once a second. Requests are answered from the last sample, so they cost
  * the job the same however many come, and a thread that is stuck holds none of them up.
  */
 export class Sampler {
@@ -50,23 +50,23 @@ export class Sampler {
   async sample(): Promise<void> {
     const { probe } = this.monitor;
     // A worker that dies gives no answer. The job reports that itself.
-    const figures = await probe?.().catch(() => undefined);
+    const metrics = await probe?.().catch(() => undefined);
     const before = probe === this.#probe ? this.latest : undefined;
-    if (!figures) {
+    if (!metrics) {
       // No rate is left standing while the job waits to retry.
       this.#window = this.#window.slice(-1);
       if (this.latest) this.#record(0);
       return;
     }
-    const sample = { at: Date.now(), figures };
+    const sample = { at: Date.now(), metrics };
     this.#window = [...(before ? this.#window : []), sample].slice(-WINDOW_SAMPLES);
     this.#probe = probe;
     if (before) this.#record(rateOf(this.#readBy(sample) - this.#readBy(before), sample.at - before.at));
   }
 
-  #readBy({ figures }: Sample): number {
+  #readBy({ metrics }: Sample): number {
     const sources = new Set(nodesOf(this.monitor.run!.plan.graph, 'source').map(({ id }) => id));
-    return sumOf(figures, ({ id, recordsOut }) => (sources.has(id) ? recordsOut : 0));
+    return sumOf(metrics, ({ id, recordsOut }) => (sources.has(id) ? recordsOut : 0));
   }
 
   #record(rate: number): void {

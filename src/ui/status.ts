@@ -1,5 +1,5 @@
-import type { CheckpointFigures, Monitor } from '../hosts/monitor.ts';
-import type { TableFigures } from '../runtime/contracts/table-watch.ts';
+import type { CheckpointStats, Monitor } from '../hosts/monitor.ts';
+import type { TableMetrics } from '../runtime/contracts/table-watch.ts';
 
 /** What `/status.json` gives the page. Times are epoch milliseconds, and rates are per second. */
 export interface Status {
@@ -24,7 +24,7 @@ export interface RunStatus {
   readonly throughput: readonly number[];
   readonly nodes: readonly NodeStatus[];
   readonly edges: readonly EdgeStatus[];
-  readonly checkpoints: readonly CheckpointFigures[];
+  readonly checkpoints: readonly CheckpointStats[];
   readonly tables: readonly TableStatus[];
 }
 
@@ -67,7 +67,7 @@ export interface EdgeStatus {
   readonly port: string;
 }
 
-export interface TableStatus extends TableFigures {
+export interface TableStatus extends TableMetrics {
   readonly source: string;
   readonly rate: number;
 }

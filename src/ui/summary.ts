@@ -1,7 +1,7 @@
 import { groupBy, sumOf } from '../base/collections.ts';
 import type { Monitor } from '../hosts/monitor.ts';
 import { stateBytesOf } from '../runtime/checkpoints/checkpoint.ts';
-import type { NodeFigures } from '../runtime/figures.ts';
+import type { NodeMetrics } from '../runtime/metrics.ts';
 import { type GraphNode, isStateful } from '../runtime/graph.ts';
 import { troubleOf } from './health.ts';
 import { rateOf, type Sampler } from './sampler.ts';
@@ -10,8 +10,8 @@ import { timesOf } from './watermarks.ts';
 
 /** The instances of one node, now and at the start of the span over which rates are averaged. */
 interface Span {
-  readonly now: readonly NodeFigures[];
-  readonly before: readonly NodeFigures[];
+  readonly now: readonly NodeMetrics[];
+  readonly before: readonly NodeMetrics[];
   readonly ms: number;
 }
 
@@ -26,14 +26,14 @@ function runStatus(monitor: Monitor, sampler: Sampler, silenceMs: number): RunSt
   if (!run) return undefined;
   const { plan, checkpointIntervalMs } = run;
   const { graph } = plan;
-  const [now, before] = [latest, earliest].map((sample) => groupBy(sample?.figures ?? [], ({ id }) => id));
+  const [now, before] = [latest, earliest].map((sample) => groupBy(sample?.metrics ?? [], ({ id }) => id));
   const ms = (latest?.at ?? 0) - (earliest?.at ?? 0);
   const spanOf = (id: string): Span => ({ now: now!.get(id) ?? [], before: before!.get(id) ?? [], ms });
   const times = timesOf(graph, now!);
   const nodes = graph.nodes.map((node): NodeStatus => {
     const span = spanOf(node.id);
     const state = saved?.nodes.get(node.id);
-    const entries = sumOf(span.now, (figures) => figures.state?.entries ?? 0);
+    const entries = sumOf(span.now, (metrics) => metrics.state?.entries ?? 0);
     return {
       ...countsOf(node, span),
       instances: plan.instancesOf(node.id),

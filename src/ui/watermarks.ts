@@ -1,22 +1,22 @@
-import type { TimeStanding } from '../operators/time/source-head.ts';
-import type { NodeFigures } from '../runtime/figures.ts';
+import type { EventTimeStatus } from '../operators/time/source-head.ts';
+import type { NodeMetrics } from '../runtime/metrics.ts';
 import type { JobGraph } from '../runtime/graph.ts';
 import type { TimeStatus } from './status.ts';
 
 /** One instance of a source with event time. */
-interface Input extends TimeStanding {
+interface Input extends EventTimeStatus {
   readonly source: string;
 }
 
 /** By node, its watermark and the input that holds it back: the lowest active one of those that lead to it. */
 export function timesOf(
   graph: JobGraph,
-  figures: ReadonlyMap<string, readonly NodeFigures[]>,
+  metrics: ReadonlyMap<string, readonly NodeMetrics[]>,
 ): Map<string, TimeStatus> {
   const inputsOf = new Map<string, Input[]>();
   const times = new Map<string, TimeStatus>();
   for (const node of graph.nodes) {
-    const instances = figures.get(node.id) ?? [];
+    const instances = metrics.get(node.id) ?? [];
     const inputs =
       node.kind === 'source'
         ? instances.flatMap(({ time }) => (time ? [{ ...time, source: node.id }] : []))

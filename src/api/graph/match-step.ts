@@ -7,9 +7,9 @@ import { show } from '../../base/user-code.ts';
 import { MAIN_PORT } from '../../operators/batch.ts';
 import { MatchOperator, type MatchPlan, TIMED_OUT_PORT } from '../../operators/cep/match-operator.ts';
 import { isPositive, labelOf, namedParts, type PatternData } from '../../operators/cep/pattern.ts';
-import { Sieve } from '../../operators/cep/sieve.ts';
+import { EventFilter } from '../../operators/cep/event-filter.ts';
 import type { Skip } from '../../operators/cep/skip.ts';
-import { lastOf, Ways } from '../../operators/cep/ways.ts';
+import { lastOf, TransitionTable } from '../../operators/cep/transitions.ts';
 import { addStatefulStep, flowFrom, type KeyedFlow } from './flow.ts';
 import type { MatchOptions } from '../pattern.ts';
 import { buildPattern, badPattern } from '../pattern-builder.ts';
@@ -31,7 +31,7 @@ export function addMatch(
   }
   addStatefulStep([flow], id, 'match', {
     selectors: plan.selectors,
-    createFilter: (restored) => new Sieve(plan, restored),
+    createFilter: (restored) => new EventFilter(plan, restored),
     create: (context) => new MatchOperator(context, plan),
   });
   flow.graph.requireSinks(id, [[MAIN_PORT, TIMED_OUT_PORT]]);
@@ -72,7 +72,7 @@ function checkDeadlines({ parts, withinMs }: PatternData): void {
     throw badPattern(
       `${labelOf(timed)} is an absence that lasts until the next step. Put its within() on that step`,
     );
-  const endless = new Ways(parts).all.find(
+  const endless = new TransitionTable(parts).all.find(
     ({ to, gapMs }) => to === 'deadline' && Math.min(gapMs, withinMs) === Infinity,
   );
   if (endless) {

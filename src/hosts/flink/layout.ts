@@ -1,8 +1,8 @@
 import { nodesOf } from '../../runtime/graph.ts';
-import type { Plan, Seat } from '../../runtime/plan.ts';
+import type { Plan, Subtask } from '../../runtime/plan.ts';
 
-// Each stage of a distributed plan is one Flink operator, and each seat a subtask. If a sink has errands, one more
-// operator follows the leader's, and its subtasks are the crew.
+// Each stage of a distributed plan is one Flink operator, and each subtask a subtask. If a sink has worker calls, one more
+// operator follows the leader's, and its subtasks are the worker pool.
 
 export interface FlinkOperator {
   readonly name: string;
@@ -11,21 +11,21 @@ export interface FlinkOperator {
   readonly inputs: readonly number[];
 }
 
-export const leaderStageOf = (plan: Plan): number => plan.seats[0]!.stage!;
+export const leaderStageOf = (plan: Plan): number => plan.subtasks[0]!.stage!;
 
 /** One number for a subtask of an operator. */
-export const addressOf = ({ stage, lane }: Seat): number => (stage! << 16) | lane;
+export const addressOf = ({ stage, lane }: Subtask): number => (stage! << 16) | lane;
 export const operatorIndexOf = (address: number): number => address >> 16;
 
-/** Every subtask: the leader, the other seats, and then the crew. */
-export function subtasksOf(plan: Plan): Seat[] {
-  const crew = errandSinks(plan).length > 0 ? plan.lanes - 1 : 0;
+/** Every subtask: the leader, the other subtasks, and then the worker pool. */
+export function flinkSubtasksOf(plan: Plan): Subtask[] {
+  const poolSize = workerPoolSinks(plan).length > 0 ? plan.lanes - 1 : 0;
   const stage = leaderStageOf(plan) + 1;
-  return [...plan.seats, ...Array.from({ length: crew }, (_, lane) => ({ lane, stage }))];
+  return [...plan.subtasks, ...Array.from({ length: poolSize }, (_, lane) => ({ lane, stage }))];
 }
 
 export function operatorsOf(plan: Plan): FlinkOperator[] {
-  const subtasks = subtasksOf(plan);
+  const subtasks = flinkSubtasksOf(plan);
   const count = Math.max(...subtasks.map(({ stage }) => stage!)) + 1;
   return Array.from({ length: count }, (_, stage) => ({
     name: nameOf(plan, stage),
@@ -34,12 +34,12 @@ export function operatorsOf(plan: Plan): FlinkOperator[] {
   }));
 }
 
-function errandSinks(plan: Plan): string[] {
+function workerPoolSinks(plan: Plan): string[] {
   return nodesOf(plan.graph, 'sink').flatMap(({ id, sink }) => (sink.usesWorkers ? [id] : []));
 }
 
 function nameOf(plan: Plan, stage: number): string {
-  if (stage > leaderStageOf(plan)) return `Files of ${errandSinks(plan).join(', ')}`;
+  if (stage > leaderStageOf(plan)) return `Files of ${workerPoolSinks(plan).join(', ')}`;
   const ids = plan.nodesAt({ lane: 0, stage }).map(({ id }) => id);
   return ids.length > 0 ? ids.join(', ') : 'Commits';
 }

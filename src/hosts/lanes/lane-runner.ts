@@ -7,20 +7,20 @@ import type { SourceState } from '../../runtime/checkpoints/checkpoint.ts';
 import type { StateFileReader } from '../../runtime/checkpoints/step-state.ts';
 import { Closer } from '../../runtime/closer.ts';
 import type { WorkerPool } from '../../runtime/contracts/sink.ts';
-import type { Network, Parcel, TaskId } from '../../runtime/exchange/channel.ts';
+import type { Network, ChannelMessage, TaskId } from '../../runtime/exchange/channel.ts';
 import { InputGate } from '../../runtime/exchange/input-gate.ts';
 import { Outbox } from '../../runtime/exchange/outbox.ts';
-import type { NodeFigures } from '../../runtime/figures.ts';
+import type { NodeMetrics } from '../../runtime/metrics.ts';
 import { edgesFrom, isStateful, maxRecordsAfter } from '../../runtime/graph.ts';
 import { Lane, type LaneParts, type LaneSetup, type Published } from '../../runtime/lane.ts';
-import { instanceKey, type Plan, type Seat } from '../../runtime/plan.ts';
+import { instanceKey, type Plan, type Subtask } from '../../runtime/plan.ts';
 import type { ReplayBuffer } from '../../runtime/replay-buffer.ts';
 import { type InputCut, SourceInput } from '../../runtime/source-input.ts';
 import type { LoopClock } from '../loop-clock.ts';
 import type { Platform } from '../platform.ts';
 import { type Backend, prepareStores } from './backend.ts';
 import type { Caller } from './peer.ts';
-import { SeatParts } from './seat-parts.ts';
+import { SubtaskParts } from './subtask-parts.ts';
 import { SourceControl, type SourceRequests } from './source-control.ts';
 import { StateFileQueue } from './state-file-queue.ts';
 import { TaskLoop } from './task-loop.ts';
@@ -34,13 +34,13 @@ export interface RunnerSetup extends LaneSetup {
 }
 
 /** What a lane needs from outside. */
-export interface LaneSurroundings extends StateFileReader, SourceRequests {
+export interface LaneEnvironment extends StateFileReader, SourceRequests {
   readonly log: Logger;
   readonly workerPool?: WorkerPool;
   /** By source that cannot rewind. Those run in the leader's lane. */
   readonly replayBuffers?: ReadonlyMap<string, ReplayBuffer>;
   readonly newClock: Platform['newClock'];
-  /** Without it, parcels and barriers go to `laneAt`. */
+  /** Without it, messages and barriers go to `laneAt`. */
   readonly transport?: Transport;
   laneAt(index: number): Caller<LaneExchange>;
   writeStateFile(name: string, bytes: Uint8Array): Promise<void>;
@@ -61,7 +61,7 @@ interface Stage {
   readonly gate: InputGate | undefined;
 }
 
-/** Runs the tasks of one seat, as the leader says. */
+/** Runs the tasks of one subtask, as the leader says. */
 export class LaneRunner implements LaneExchange {
   readonly #stages = new Map<number, Stage>();
   readonly #closer = new Closer();
@@ -82,32 +82,32 @@ export class LaneRunner implements LaneExchange {
   #opening: Promise<void> | undefined;
   #isOpen = false;
   #running: Promise<unknown> | undefined;
-  #parts: SeatParts;
+  #parts: SubtaskParts;
 
   constructor(
     private readonly plan: Plan,
-    private readonly seat: Seat,
-    private readonly surroundings: LaneSurroundings,
+    private readonly subtask: Subtask,
+    private readonly environment: LaneEnvironment,
   ) {
     const { signal } = this.#aborted;
     setMaxListeners(0, signal);
-    const fail = (error: unknown): void => void (signal.aborted || surroundings.fail(error));
+    const fail = (error: unknown): void => void (signal.aborted || environment.fail(error));
     this.#state = { barrier: 0, isHalted: false, signal, fail };
-    const network: Network = surroundings.transport ?? {
-      send: (from, to, parcel) => surroundings.laneAt(to.lane).tell('deliver', from, to.stage, parcel),
-      credit: (from, to) => surroundings.laneAt(from.lane).tell('credit', from.stage, to),
+    const network: Network = environment.transport ?? {
+      send: (from, to, message) => environment.laneAt(to.lane).tell('deliver', from, to.stage, message),
+      credit: (from, to) => environment.laneAt(from.lane).tell('credit', from.stage, to),
     };
-    for (const stage of new Set(plan.nodesAt(seat).map(({ id }) => plan.stageOf(id)))) {
-      const task = { lane: seat.lane, stage };
+    for (const stage of new Set(plan.nodesAt(subtask).map(({ id }) => plan.stageOf(id)))) {
+      const task = { lane: subtask.lane, stage };
       const hasSources = plan.nodesAt(task).some(({ kind }) => kind === 'source');
       const gate = hasSources ? undefined : new InputGate(plan, task, network);
       this.#stages.set(stage, {
-        clock: surroundings.newClock(),
+        clock: environment.newClock(),
         outbox: new Outbox(plan, task, network, signal),
         gate,
       });
     }
-    this.#parts = new SeatParts(this.#stages.size);
+    this.#parts = new SubtaskParts(this.#stages.size);
   }
 
   /** Undefined until it is opened. */
@@ -119,13 +119,13 @@ export class LaneRunner implements LaneExchange {
   async open(setup: RunnerSetup): Promise<string[]> {
     await (this.#opening = this.#open(setup));
     const idle = this.#inputs.filter(({ node, opened }) => !node.time || hasNoSplits(opened));
-    return idle.map(({ node }) => instanceKey(node.id, this.seat.lane));
+    return idle.map(({ node }) => instanceKey(node.id, this.subtask.lane));
   }
 
   /** Resolves when every input is over, and the writers have no work left. */
   run(idleInstances: ReadonlySet<string>): Promise<void> {
     for (const task of this.#lane!.tasks.values()) task.presumeIdle(idleInstances);
-    this.surroundings.transport?.connect(this, this.#restoredId);
+    this.environment.transport?.connect(this, this.#restoredId);
     const settling = [...this.#stages].map(
       ([stage, { clock, gate }]) =>
         new Promise<void>((onSettled) => {
@@ -137,7 +137,7 @@ export class LaneRunner implements LaneExchange {
             input: gate ?? this.#inputsOf(stage),
             control: this.#control!,
             writers: lane.writersOf(stage),
-            lingerMs: this.surroundings.transport?.lingerMs ?? 0,
+            lingerMs: this.environment.transport?.lingerMs ?? 0,
             save,
             onSettled,
           };
@@ -174,7 +174,7 @@ export class LaneRunner implements LaneExchange {
   async checkpoint(id: number): Promise<LaneCut> {
     this.raiseBarrier(id);
     const parts = await this.#parts.whole;
-    this.#parts = new SeatParts(this.#stages.size);
+    this.#parts = new SubtaskParts(this.#stages.size);
     this.#collectedBarrier = id;
     const behind = this.#behind.splice(0);
     const sawRecords = this.#loops.some((loop) => loop.sawRecords);
@@ -195,10 +195,10 @@ export class LaneRunner implements LaneExchange {
     this.#wake();
   }
 
-  figures(): NodeFigures[] {
-    return this.#lane!.figures().map((figures) => ({
-      ...figures,
-      tables: this.#inputs.find(({ node }) => node.id === figures.id)?.tables?.figures(),
+  metrics(): NodeMetrics[] {
+    return this.#lane!.metrics().map((metrics) => ({
+      ...metrics,
+      tables: this.#inputs.find(({ node }) => node.id === metrics.id)?.tables?.metrics(),
     }));
   }
 
@@ -219,15 +219,15 @@ export class LaneRunner implements LaneExchange {
     this.abort();
     await this.#opening?.catch(() => undefined);
     await this.#running;
-    this.surroundings.transport?.disconnect();
+    this.environment.transport?.disconnect();
     await this.#files?.stored().catch(() => undefined);
     this.#ended.abort();
     return this.#closer.closeAll();
   }
 
-  deliver(from: TaskId, stage: number, parcel: Parcel): void {
+  deliver(from: TaskId, stage: number, message: ChannelMessage): void {
     const { gate, clock } = this.#stages.get(stage)!;
-    gate!.add(from, parcel);
+    gate!.add(from, message);
     clock.wake();
   }
 
@@ -238,16 +238,16 @@ export class LaneRunner implements LaneExchange {
   }
 
   async #open(setup: RunnerSetup): Promise<void> {
-    const { plan, seat, surroundings } = this;
-    const nodes = plan.nodesAt(seat);
+    const { plan, subtask, environment } = this;
+    const nodes = plan.nodesAt(subtask);
     this.#restoredId = setup.restored.id;
-    this.#files = new StateFileQueue(`${setup.restored.id}.${plan.seats.indexOf(seat)}`, surroundings);
-    const lane = (this.#lane = new Lane(plan, seat, setup, {
+    this.#files = new StateFileQueue(`${setup.restored.id}.${plan.subtasks.indexOf(subtask)}`, environment);
+    const lane = (this.#lane = new Lane(plan, subtask, setup, {
       closer: this.#closer,
-      log: surroundings.log,
-      workerPool: surroundings.workerPool,
+      log: environment.log,
+      workerPool: environment.workerPool,
       signal: this.#aborted.signal,
-      readStateFile: (name) => surroundings.readStateFile(name),
+      readStateFile: (name) => environment.readStateFile(name),
       taskHost: (stage) => this.#stages.get(stage)!,
       isStopping: () => this.#state.isHalted,
       addStateFile: (checkpointId, file) => this.#files!.add(checkpointId, file),
@@ -255,14 +255,14 @@ export class LaneRunner implements LaneExchange {
         setup.backend,
         nodes.filter(isStateful).length,
         this.#closer,
-        surroundings.log,
+        environment.log,
       ),
     }));
     this.#control = new SourceControl(
       plan.graph,
       lane.times,
-      surroundings,
-      surroundings.log,
+      environment,
+      environment.log,
       setup.untilCaughtUp,
     );
     await lane.open();
@@ -277,7 +277,7 @@ export class LaneRunner implements LaneExchange {
           hasDeadLetters: edgesFrom(plan.graph, node.id).some(({ port }) => port === DEAD_LETTER_PORT),
           signal: this.#ended.signal,
           splits: setup.splits.get(node.id),
-          replay: surroundings.replayBuffers?.get(node.id),
+          replay: environment.replayBuffers?.get(node.id),
         };
         const saved = setup.restored.nodes.get(node.id) as SourceState | undefined;
         this.#control.add(await SourceInput.open(node, context, saved, this.#closer));
@@ -289,7 +289,7 @@ export class LaneRunner implements LaneExchange {
   }
 
   async #save(stage: number, id: number): Promise<void> {
-    this.surroundings.transport?.pass();
+    this.environment.transport?.pass();
     const inputs = this.#inputsOf(stage);
     for (const { node, hasCaughtUp } of inputs) if (!hasCaughtUp) this.#behind.push(node.id);
     const inputOf = (source: string): InputCut => inputs.find(({ node }) => node.id === source)!.cut(id);

@@ -1,8 +1,8 @@
 import { TailraceError } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
 import type { CheckpointLog } from '../../runtime/checkpoints/checkpoint-log.ts';
-import type { WorkerPool, Errand } from '../../runtime/contracts/sink.ts';
-import type { NodeFigures } from '../../runtime/figures.ts';
+import type { WorkerPool, WorkerCall } from '../../runtime/contracts/sink.ts';
+import type { NodeMetrics } from '../../runtime/metrics.ts';
 import type { Plan } from '../../runtime/plan.ts';
 import type { ReplayBuffer } from '../../runtime/replay-buffer.ts';
 import type { Platform, Workers } from '../platform.ts';
@@ -23,16 +23,16 @@ export interface LanesHost {
 
 /** The lanes of one attempt, as its leader reaches them. The first is on the leader's own thread. */
 export class Lanes {
-  /** By seat. */
+  /** By subtask. */
   readonly all: readonly Caller<LaneServices>[];
   /** Undefined without workers. */
   readonly workerPool: WorkerPool | undefined;
   readonly #own: LaneRunner;
   readonly #workers: Workers | undefined;
   readonly #peers: Peer<WorkerServices>[];
-  /** By seat that has a source with `maxDrift`, the lowest watermark of those. */
+  /** By subtask that has a source with `maxDrift`, the lowest watermark of those. */
   readonly #watermarks = new Map<number, number>();
-  #errands = 0;
+  #calls = 0;
 
   constructor(
     private readonly plan: Plan,
@@ -40,8 +40,8 @@ export class Lanes {
     checkpoints: CheckpointLog,
     { log, replayBuffers, fail, requestCheckpoint }: LanesHost,
   ) {
-    for (const [index, seat] of plan.seats.entries())
-      if (plan.nodesAt(seat).some(isAligned)) this.#watermarks.set(index, -Infinity);
+    for (const [index, subtask] of plan.subtasks.entries())
+      if (plan.nodesAt(subtask).some(isAligned)) this.#watermarks.set(index, -Infinity);
     const files = {
       readStateFile: (name: string) => checkpoints.readStateFile(name),
       writeStateFile: (name: string, bytes: Uint8Array) => checkpoints.writeStateFile(name, bytes),
@@ -51,8 +51,8 @@ export class Lanes {
       log: (level, message) => log[level](message),
       fail: (error) => fail(receivedError(error)),
       requestCheckpoint,
-      reportWatermark: (seat, watermark) => this.#align(seat, watermark),
-      deliver: (from, stage, parcel) => this.#own.deliver(from, stage, parcel),
+      reportWatermark: (subtask, watermark) => this.#align(subtask, watermark),
+      deliver: (from, stage, message) => this.#own.deliver(from, stage, message),
       credit: (stage, to) => this.#own.credit(stage, to),
     };
     const onDeath = (lane: number, error: Error): void => {
@@ -61,14 +61,14 @@ export class Lanes {
     };
     this.#workers = plan.lanes > 1 ? platform.startWorkers(plan, onDeath) : undefined;
     this.#peers = (this.#workers?.ports.slice(1) ?? []).map((port) => new Peer(port!, services));
-    const seated = this.#peers.slice(0, plan.seats.length - 1);
-    const hands = plan.isDistributed ? this.#peers.slice(seated.length) : this.#peers;
-    this.workerPool = hands[0] && {
-      size: hands.length,
-      run: (worker, errand, signal) => this.#runErrand(hands[worker % hands.length]!, errand, signal),
+    const subtaskPeers = this.#peers.slice(0, plan.subtasks.length - 1);
+    const poolPeers = plan.isDistributed ? this.#peers.slice(subtaskPeers.length) : this.#peers;
+    this.workerPool = poolPeers[0] && {
+      size: poolPeers.length,
+      run: (worker, call, signal) => this.#runCall(poolPeers[worker % poolPeers.length]!, call, signal),
     };
     const laneAt = (index: number): Caller<LaneExchange> => this.all[index] as Caller<LaneExchange>;
-    this.#own = new LaneRunner(plan, plan.seats[0]!, {
+    this.#own = new LaneRunner(plan, plan.subtasks[0]!, {
       ...files,
       log,
       workerPool: this.workerPool,
@@ -80,7 +80,7 @@ export class Lanes {
       requestCheckpoint,
       reportWatermark: (watermark) => this.#align(0, watermark),
     });
-    this.all = [directly<LaneServices>(() => this.#own), ...(seated as Caller<LaneServices>[])];
+    this.all = [directly<LaneServices>(() => this.#own), ...(subtaskPeers as Caller<LaneServices>[])];
   }
 
   /** Each worker loads the job by itself, and must have got the same one. */
@@ -94,8 +94,8 @@ export class Lanes {
     );
   }
 
-  async figures(): Promise<NodeFigures[]> {
-    return (await Promise.all(this.all.map((lane) => lane.call('figures')))).flat();
+  async metrics(): Promise<NodeMetrics[]> {
+    return (await Promise.all(this.all.map((lane) => lane.call('metrics')))).flat();
   }
 
   tell(order: 'halt' | 'abort'): void {
@@ -117,24 +117,24 @@ export class Lanes {
     await this.#workers?.stop();
   }
 
-  #align(seat: number, watermark: number): void {
+  #align(subtask: number, watermark: number): void {
     const before = Math.min(...this.#watermarks.values());
-    const lowest = Math.min(...this.#watermarks.set(seat, watermark).values());
+    const lowest = Math.min(...this.#watermarks.set(subtask, watermark).values());
     if (lowest !== before)
       for (const aligned of this.#watermarks.keys()) this.all[aligned]!.tell('alignTo', lowest);
   }
 
-  async #runErrand(
+  async #runCall(
     peer: Peer<WorkerServices>,
-    errand: Errand,
+    call: WorkerCall,
     signal: AbortSignal | undefined,
   ): Promise<unknown> {
-    const id = ++this.#errands;
-    const cancel = (): void => peer.tell('cancelErrand', id);
+    const id = ++this.#calls;
+    const cancel = (): void => peer.tell('cancelCall', id);
     signal?.throwIfAborted();
     signal?.addEventListener('abort', cancel);
     try {
-      return await peer.call('runErrand', id, errand);
+      return await peer.call('runCall', id, call);
     } finally {
       signal?.removeEventListener('abort', cancel);
     }

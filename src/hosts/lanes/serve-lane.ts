@@ -1,9 +1,9 @@
 import type { StateFileReader } from '../../runtime/checkpoints/step-state.ts';
-import type { Errand } from '../../runtime/contracts/sink.ts';
+import type { WorkerCall } from '../../runtime/contracts/sink.ts';
 import type { Plan } from '../../runtime/plan.ts';
 import type { Platform, Port } from '../platform.ts';
-import { Errands } from './errands.ts';
-import { LaneRunner, type LaneSurroundings } from './lane-runner.ts';
+import { WorkerCalls } from './worker-calls.ts';
+import { LaneRunner, type LaneEnvironment } from './lane-runner.ts';
 import { type Caller, directly, Peer } from './peer.ts';
 import { type SentError, sentError } from './sent-error.ts';
 import type { LaneExchange } from './transport.ts';
@@ -14,24 +14,24 @@ export interface LeaderServices extends LaneExchange, StateFileReader {
   log(level: 'info' | 'warn', message: string): void;
   fail(error: SentError): void;
   requestCheckpoint(): void;
-  reportWatermark(seat: number, watermark: number): void;
+  reportWatermark(subtask: number, watermark: number): void;
 }
 
 export type LaneServices = Pick<
   LaneRunner,
-  'open' | 'run' | 'checkpoint' | 'complete' | 'alignTo' | 'figures' | 'halt' | 'abort' | keyof LaneExchange
+  'open' | 'run' | 'checkpoint' | 'complete' | 'alignTo' | 'metrics' | 'halt' | 'abort' | keyof LaneExchange
 >;
 
 export interface WorkerServices extends LaneServices {
   /** Resolves when the worker has loaded the job. */
   fingerprint(): string | undefined;
   close(): Promise<SentError[]>;
-  runErrand(id: number, errand: Errand): Promise<unknown>;
-  cancelErrand(id: number): void;
+  runCall(id: number, call: WorkerCall): Promise<unknown>;
+  cancelCall(id: number): void;
 }
 
 export interface WorkerHost extends Partial<
-  Pick<LaneSurroundings, 'transport' | 'readStateFile' | 'writeStateFile'>
+  Pick<LaneEnvironment, 'transport' | 'readStateFile' | 'writeStateFile'>
 > {
   /** By lane. The leader's is first. */
   readonly ports: readonly (Port | undefined)[];
@@ -39,13 +39,13 @@ export interface WorkerHost extends Partial<
   onClosed?(): Promise<unknown>;
 }
 
-/** Answers the leader on a worker. One that is beyond the seats of the plan, or has none, only runs errands. */
+/** Answers the leader on a worker. One that is beyond the subtasks of the plan, or has none, only runs worker calls. */
 export function serveLane(plan: Plan | undefined, index: number, host: WorkerHost): WorkerServices {
   const { ports, onClosed, ...own } = host;
-  const seat = plan?.seats[index];
+  const subtask = plan?.subtasks[index];
   const runner: LaneRunner | undefined =
-    seat &&
-    new LaneRunner(plan, seat, {
+    subtask &&
+    new LaneRunner(plan, subtask, {
       log: {
         info: (message) => leader.tell('log', 'info', message),
         warn: (message) => leader.tell('log', 'warn', message),
@@ -58,7 +58,7 @@ export function serveLane(plan: Plan | undefined, index: number, host: WorkerHos
       reportWatermark: (watermark) => leader.tell('reportWatermark', index, watermark),
       ...own,
     });
-  const errands = new Errands();
+  const calls = new WorkerCalls();
   const services: WorkerServices = {
     fingerprint: () => plan?.fingerprint,
     open: (setup) => runner!.open(setup),
@@ -66,7 +66,7 @@ export function serveLane(plan: Plan | undefined, index: number, host: WorkerHos
     checkpoint: (id) => runner!.checkpoint(id),
     complete: (id, published, behind) => runner!.complete(id, published, behind),
     alignTo: (watermark) => runner!.alignTo(watermark),
-    figures: () => runner!.figures(),
+    metrics: () => runner!.metrics(),
     halt: () => runner?.halt(),
     abort: () => runner?.abort(),
     async close() {
@@ -74,10 +74,10 @@ export function serveLane(plan: Plan | undefined, index: number, host: WorkerHos
       await onClosed?.();
       return failures.map((error) => sentError(error));
     },
-    deliver: (from, stage, parcel) => runner!.deliver(from, stage, parcel),
+    deliver: (from, stage, message) => runner!.deliver(from, stage, message),
     credit: (stage, to) => runner!.credit(stage, to),
-    runErrand: (id, errand) => errands.run(id, errand),
-    cancelErrand: (id) => errands.cancel(id),
+    runCall: (id, call) => calls.run(id, call),
+    cancelCall: (id) => calls.cancel(id),
   };
   const peers = ports.map((port) => port && new Peer<LeaderServices>(port, services));
   const leader = peers[0]!;

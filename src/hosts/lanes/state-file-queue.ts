@@ -8,7 +8,7 @@ export class StateFileQueue {
   #count = 0;
 
   constructor(
-    /** Differs for each seat and attempt on a state, so that none replaces another's file. */
+    /** Differs for each subtask and attempt on a state, so that none replaces another's file. */
     private readonly writer: string,
     private readonly store: { writeStateFile(name: string, bytes: Uint8Array): Promise<void> },
   ) {}

@@ -25,7 +25,7 @@ export interface TaskLoopParts {
   readonly control: SourceControl;
 
   readonly writers: readonly [SinkNode, SinkWriter<unknown>][];
-  /** The least time between two parcels that go only because the input has paused. */
+  /** The least time between two messages that go only because the input has paused. */
   readonly lingerMs: number;
   save(checkpointId: number): Promise<void>;
   /** The input is over, and the writers have no work left. */
@@ -75,11 +75,11 @@ export class TaskLoop {
     if (flowing.length === 0 && (!isOpen || this.#isDone)) return this.#rest();
     let isIdle = true;
     for (const input of flowing) {
-      const news = input.poll(clock.wake);
-      if (!news) continue;
+      const fetched = input.poll(clock.wake);
+      if (!fetched) continue;
       isIdle = false;
-      this.sawRecords ||= news !== 'end' && news.records.length > 0;
-      await clock.busy(() => task.deliver(input.node.id, news));
+      this.sawRecords ||= fetched !== 'end' && fetched.records.length > 0;
+      await clock.busy(() => task.deliver(input.node.id, fetched));
       control.update();
     }
     await this.#keepTime(isIdle);

@@ -18,7 +18,7 @@ export interface JobFile {
 export interface WorkerData {
   readonly tailraceLane: number;
   readonly lanes: number;
-  /** Undefined if the job has nothing for the workers but errands. */
+  /** Undefined if the job has nothing for the workers but worker calls. */
   readonly job: JobFile | undefined;
   readonly ports: readonly (MessagePort | undefined)[];
 }

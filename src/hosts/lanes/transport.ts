@@ -1,9 +1,9 @@
-import type { Network, Parcel, TaskId } from '../../runtime/exchange/channel.ts';
+import type { Network, ChannelMessage, TaskId } from '../../runtime/exchange/channel.ts';
 import type { Lane } from '../../runtime/lane.ts';
 
 /** What a lane asks of the others. */
 export interface LaneExchange {
-  deliver(from: TaskId, stage: number, parcel: Parcel): void;
+  deliver(from: TaskId, stage: number, message: ChannelMessage): void;
   credit(stage: number, to: TaskId): void;
 }
 
@@ -14,13 +14,13 @@ export interface TransportReceiver extends LaneExchange {
   raiseBarrier(id: number): void;
 }
 
-/** How a cluster carries the parcels and barriers of a seat that is a process of its own. */
+/** How a cluster carries the messages and barriers of a subtask that is a process of its own. */
 export interface Transport extends Network {
-  /** How long a parcel that is not full may wait for more. */
+  /** How long a message that is not full may wait for more. */
   readonly lingerMs: number;
-  /** The seat takes parcels and barriers from now on. The next barrier is of the checkpoint after `restoredId`. */
+  /** The subtask takes messages and barriers from now on. The next barrier is of the checkpoint after `restoredId`. */
   connect(runner: TransportReceiver, restoredId: number): void;
-  /** Every parcel that goes before the barrier has been sent. */
+  /** Every message that goes before the barrier has been sent. */
   pass(): void;
   disconnect(): void;
 }

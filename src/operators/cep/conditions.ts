@@ -1,7 +1,7 @@
 import { settled } from '../../base/user-code.ts';
 import type { Condition, Part, Positive } from './pattern.ts';
 import { type Link, linksUpTo, NO_LINK, type Trail } from './trail.ts';
-import type { Step } from './ways.ts';
+import type { Step } from './transitions.ts';
 
 /** A condition of the user's, with its view of the steps and its last answer. */
 export interface Test {

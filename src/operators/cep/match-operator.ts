@@ -67,13 +67,13 @@ export class MatchOperator extends StatefulOperator {
     );
     this.#closedEarly = new ClosedEarly(this);
     // An event that comes exactly at a deadline is too late for it.
-    this.addAgenda({
+    this.addTimerQueue({
       table: this.#matching,
       clock,
       noun: 'deadline',
       onDue: (entry, time) => this.#onDeadline(entry, time),
     });
-    this.addAgenda({
+    this.addTimerQueue({
       table: this.#waiting,
       clock,
       noun: 'event',

@@ -1,14 +1,21 @@
 import { Conditions, type Test } from './conditions.ts';
 import { isPositive, type Part, type PatternData, type Positive } from './pattern.ts';
 import { type Link, NO_LINK, type Trail } from './trail.ts';
-import { type OpenWay, openWaysAfter, type Step, type Way, Ways, withRounds } from './ways.ts';
+import {
+  type OpenTransition,
+  openTransitionsAfter,
+  type Step,
+  type Transition,
+  TransitionTable,
+  withRounds,
+} from './transitions.ts';
 
-/** Some events that fit so far, and every way in which they may still become a match. */
+/** Some events that fit so far, and every transition in which they may still become a match. */
 export interface Partial extends Trail {
   readonly startedAt: number;
   readonly lastAt: number;
   /** In the order of their indexes. Never empty. */
-  readonly ways: OpenWay[];
+  readonly ways: OpenTransition[];
 }
 
 /** What an event or a deadline does to a key, besides changing its partial matches. */
@@ -19,12 +26,12 @@ export interface Effects {
   timeOut(trail: Trail): void;
 }
 
-/** The conditions on one way. */
+/** The conditions on one transition. */
 interface Checks {
   readonly fits: Test | undefined;
   readonly notNext: Test[];
   readonly notFollowedBy: Test[];
-  /** An `until` that closes the way, and one that only keeps the event out of a loop that has not begun. */
+  /** An `until` that closes the transition, and one that only keeps the event out of a loop that has not begun. */
   readonly closes: Test[];
   readonly bars: Test[];
 }
@@ -33,9 +40,9 @@ interface Checks {
 export class Matcher {
   readonly steps: readonly Step[];
   readonly conditions: Conditions;
-  readonly #ways: readonly Way[];
+  readonly #transitions: readonly Transition[];
   readonly #checks: readonly Checks[];
-  readonly #opening: OpenWay[];
+  readonly #opening: OpenTransition[];
   readonly #nothing: Partial;
   /** The links of the current event, by step and previous link. */
   #newLinks: Map<number, number> | undefined;
@@ -48,15 +55,15 @@ export class Matcher {
     private readonly pattern: PatternData,
     private readonly effects: Effects,
   ) {
-    const { steps, all, opening } = new Ways(pattern.parts);
+    const { steps, all, opening } = new TransitionTable(pattern.parts);
     this.steps = steps;
     this.conditions = new Conditions(steps);
-    this.#ways = all;
+    this.#transitions = all;
     this.#checks = this.#prepareChecks();
     this.#ignoresMisfits = steps
       .flatMap(({ onward }) => onward)
       .every(({ link, absences }) => link !== 'next' && absences.every(({ kind }) => kind !== 'notNext'));
-    this.#opening = opening.map((way) => withRounds(way, []));
+    this.#opening = opening.map((transition) => withRounds(transition, []));
     this.#nothing = {
       first: NaN,
       last: NaN,
@@ -94,73 +101,78 @@ export class Matcher {
 
   /** Whether a match can end in an absence, which only a deadline confirms. */
   get completesAtDeadline(): boolean {
-    return this.#ways.some(({ to }) => to === 'deadline');
+    return this.#transitions.some(({ to }) => to === 'deadline');
   }
 
   /** `Infinity` if none has one. */
   nextDeadline(partials: readonly Partial[]): number {
     let earliest = Infinity;
     for (const partial of partials)
-      for (const way of partial.ways) earliest = Math.min(earliest, this.#deadline(partial, way));
+      for (const transition of partial.ways)
+        earliest = Math.min(earliest, this.#deadline(partial, transition));
     return earliest;
   }
 
-  /** Closes the ways whose deadline is `time`. Returns the partial matches that remain. */
+  /** Closes the transitions whose deadline is `time`. Returns the partial matches that remain. */
   expire(partials: readonly Partial[], time: number): Partial[] {
     return partials.flatMap((partial) => {
-      const expired = partial.ways.filter((way) => this.#deadline(partial, way) <= time);
+      const expired = partial.ways.filter((transition) => this.#deadline(partial, transition) <= time);
       if (expired.length === 0) return partial;
-      const waited = expired.filter((way) => this.#ways[way[0]!]!.to === 'deadline');
+      const waited = expired.filter((transition) => this.#transitions[transition[0]!]!.to === 'deadline');
       if (waited.length > 0) this.effects.complete(partial);
       if (waited.length < expired.length) this.effects.timeOut(partial);
-      const ways = partial.ways.filter((way) => !expired.includes(way));
-      return ways.length > 0 ? { ...partial, ways } : [];
+      const transitions = partial.ways.filter((transition) => !expired.includes(transition));
+      return transitions.length > 0 ? { ...partial, ways: transitions } : [];
     });
   }
 
-  #deadline({ startedAt, lastAt }: Partial, way: OpenWay): number {
-    return Math.min(startedAt + this.pattern.withinMs, lastAt + this.#ways[way[0]!]!.gapMs);
+  #deadline({ startedAt, lastAt }: Partial, transition: OpenTransition): number {
+    return Math.min(startedAt + this.pattern.withinMs, lastAt + this.#transitions[transition[0]!]!.gapMs);
   }
 
-  /** Every way takes the event, lets it pass, does both, or closes. */
+  /** Every transition takes the event, lets it pass, does both, or closes. */
   #advance(partial: Partial, record: unknown, remaining: Partial[]): void {
     const { conditions } = this;
-    const { ways } = partial;
+    const transitions = partial.ways;
     const begun = partial !== this.#nothing;
-    let taken: Map<Step, OpenWay[]> | undefined;
+    let taken: Map<Step, OpenTransition[]> | undefined;
     let forbidden = false;
     let waiting = 0;
-    for (let at = 0, greedy: Way | undefined; at < ways.length; at++) {
-      const open = ways[at]!;
-      const way = this.#ways[open[0]!]!;
-      const checks = this.#checks[way.index]!;
-      if (greedy && way !== greedy && way.index < greedy.overrules) continue;
+    for (let at = 0, greedy: Transition | undefined; at < transitions.length; at++) {
+      const open = transitions[at]!;
+      const transition = this.#transitions[open[0]!]!;
+      const checks = this.#checks[transition.index]!;
+      if (greedy && transition !== greedy && transition.index < greedy.overrules) continue;
       if (partial.last === this.#order - 1 && conditions.anyHolds(checks.notNext, partial)) {
         forbidden = true;
         continue;
       }
       forbidden ||= conditions.anyHolds(checks.notFollowedBy, partial);
-      if (typeof way.to === 'string') {
-        if (way.to === 'next') this.effects.complete(partial);
-        else ways[waiting++] = open;
+      if (typeof transition.to === 'string') {
+        if (transition.to === 'next') this.effects.complete(partial);
+        else transitions[waiting++] = open;
         continue;
       }
       if (conditions.anyHolds(checks.closes, partial)) continue;
       const fits = conditions.holds(checks.fits!, partial);
       if (fits && !conditions.anyHolds(checks.bars, partial)) {
         taken ??= new Map();
-        openWaysAfter(way.to, open, taken.get(way.to) ?? taken.set(way.to, []).get(way.to)!);
-        if (way.overrules > way.index) greedy = way;
+        openTransitionsAfter(
+          transition.to,
+          open,
+          taken.get(transition.to) ?? taken.set(transition.to, []).get(transition.to)!,
+        );
+        if (transition.overrules > transition.index) greedy = transition;
       }
-      if (begun && (way.link === 'followedByAny' || (way.link === 'followedBy' && !fits)))
-        ways[waiting++] = open;
+      if (begun && (transition.link === 'followedByAny' || (transition.link === 'followedBy' && !fits)))
+        transitions[waiting++] = open;
     }
     // A forbidden event may still be the last of a match: it does not lie between two of its events.
     if (taken)
       for (const [step, onward] of taken)
         this.#extend(partial, step, record, onward, forbidden ? undefined : remaining);
     if (waiting === 0 || forbidden) return;
-    if (waiting < ways.length) ways.length = waiting;
+    if (waiting < transitions.length) transitions.length = waiting;
     remaining.push(partial);
   }
 
@@ -168,13 +180,13 @@ export class Matcher {
     partial: Partial,
     step: Step,
     record: unknown,
-    onward: OpenWay[],
+    onward: OpenTransition[],
     remaining: Partial[] | undefined,
   ): void {
     const order = this.#order;
     const begun = partial !== this.#nothing;
     const link = this.#linkFor(step, record, partial.lasts[step.index]!);
-    const ways = onward.filter((way) => this.#ways[way[0]!]!.to !== 'now');
+    const transitions = onward.filter((transition) => this.#transitions[transition[0]!]!.to !== 'now');
     const longer: Partial = {
       first: begun ? partial.first : order,
       last: order,
@@ -182,10 +194,10 @@ export class Matcher {
       counts: partial.counts.with(step.index, partial.counts[step.index]! + 1),
       startedAt: begun ? partial.startedAt : this.#time,
       lastAt: this.#time,
-      ways: ways.length > 1 ? ways.sort((a, b) => a[0]! - b[0]!) : ways,
+      ways: transitions.length > 1 ? transitions.sort((a, b) => a[0]! - b[0]!) : transitions,
     };
-    if (ways.length < onward.length) this.effects.complete(longer);
-    if (ways.length > 0) remaining?.push(longer);
+    if (transitions.length < onward.length) this.effects.complete(longer);
+    if (transitions.length > 0) remaining?.push(longer);
     this.conditions.handOver(partial, longer);
   }
 
@@ -214,7 +226,7 @@ export class Matcher {
     };
     prepare(this.pattern.parts, []);
 
-    return this.#ways.map(({ to, absences, repeats, depth }) => {
+    return this.#transitions.map(({ to, absences, repeats, depth }) => {
       const path = typeof to === 'string' ? [] : to.path;
       const testsOf = (tests: Map<Part, Test>, parts: readonly Part[]): Test[] =>
         parts.flatMap((part) => tests.get(part) ?? []);

@@ -1,7 +1,7 @@
 import { IntegerReader, IntegerWriter } from './integer-text.ts';
 import type { Partial } from './matcher.ts';
 import type { Trail } from './trail.ts';
-import type { OpenWay } from './ways.ts';
+import type { OpenTransition } from './transitions.ts';
 
 /** What a key has while any of its events may still be part of a match. */
 export interface Matching {
@@ -31,15 +31,15 @@ export function toStored(matching: Matching, links: number): StoredMatching {
   writer.put(events);
   writer.put(compactAt);
   let startedBefore = 0;
-  for (const { first, last, startedAt, lastAt, lasts, counts, ways } of partials) {
+  for (const { first, last, startedAt, lastAt, lasts, counts, ways: transitions } of partials) {
     writer.put(first);
     writer.put(last);
     writer.putList(lasts);
     writer.putList(counts);
     writer.put(startedAt - startedBefore);
     writer.put(lastAt - startedAt);
-    writer.put(ways.length);
-    for (const way of ways) writer.putList(way);
+    writer.put(transitions.length);
+    for (const transition of transitions) writer.putList(transition);
     startedBefore = startedAt;
   }
   return writer.take() ?? matching;
@@ -59,14 +59,14 @@ export function fromStored(stored: StoredMatching): Matching {
       counts: reader.nextList(),
       startedAt: (startedAt += reader.next()),
       lastAt: startedAt + reader.next(),
-      ways: readWays(reader),
+      ways: readTransitions(reader),
     });
   }
   return { events, partials, held: [], compactAt };
 }
 
-function readWays(reader: IntegerReader): OpenWay[] {
-  const ways = new Array<OpenWay>(reader.next());
-  for (let at = 0; at < ways.length; at++) ways[at] = reader.nextList();
-  return ways;
+function readTransitions(reader: IntegerReader): OpenTransition[] {
+  const transitions = new Array<OpenTransition>(reader.next());
+  for (let at = 0; at < transitions.length; at++) transitions[at] = reader.nextList();
+  return transitions;
 }

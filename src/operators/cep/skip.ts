@@ -1,5 +1,5 @@
 import { type Link, linksUpTo, type Trail } from './trail.ts';
-import type { Step } from './ways.ts';
+import type { Step } from './transitions.ts';
 
 /** After a match, which other matches and partial matches are discarded. */
 export type Skip<Name extends string = string> =

@@ -1,4 +1,4 @@
-import type { Step } from './ways.ts';
+import type { Step } from './transitions.ts';
 
 /**
  * One event, as one step took it. A key's links are in one list, which its partial matches share: each has the

@@ -22,8 +22,8 @@ import {
   MAIN_SPLIT,
   type Opened,
   type SourceHead,
-  type SplitNews,
-  type TimeStanding,
+  type SplitRecords,
+  type EventTimeStatus,
 } from './source-head.ts';
 import { millisecondsOf } from './timestamps.ts';
 import { type GateInput, WatermarkGate } from './watermark-gate.ts';
@@ -125,7 +125,7 @@ export class EventTime implements SourceHead {
     idle,
     caughtUp,
     originOf,
-  }: SplitNews<unknown>): Batch[] {
+  }: SplitRecords<unknown>): Batch[] {
     const split =
       this.#splits.get(name) ?? this.#addSplit(name, -Infinity, this.#gate.idle ? 'idle' : 'active');
     const behind = holdWatermark || caughtUp === false;
@@ -218,9 +218,9 @@ export class EventTime implements SourceHead {
     return { watermark: this.#gate.watermark, rejected: this.#unused.count, splits: new Map(splits) };
   }
 
-  standing(): TimeStanding {
+  status(): EventTimeStatus {
     const { watermark, idle } = this.#gate;
-    let slowest: TimeStanding['slowest'];
+    let slowest: EventTimeStatus['slowest'];
     let lowest = END;
     for (const [split, { input, held }] of this.#splits)
       if (input.status === 'active' && input.watermark < lowest)
@@ -233,7 +233,7 @@ export class EventTime implements SourceHead {
   #stamp(
     records: readonly unknown[],
     split: Split,
-    originOf: SplitNews<unknown>['originOf'],
+    originOf: SplitRecords<unknown>['originOf'],
   ): Pick<Batch, 'records' | 'times'> {
     const { time, readText, maxDelayMs } = this.settings;
     const latestAllowed = this.#latestAllowed();

@@ -6,7 +6,7 @@ import type { GateInput } from './watermark-gate.ts';
 export const MAIN_SPLIT = 'main';
 
 /** Records of one split, and what the source knows of its progress. */
-export interface SplitNews<T> {
+export interface SplitRecords<T> {
   readonly records: readonly T[];
   /** Defaults to `'main'`. */
   readonly split?: string;
@@ -33,13 +33,13 @@ export interface SplitNews<T> {
 }
 
 /** Cuts a batch after each of these counts of records. A last piece has the rest, and what follows the records. */
-export function piecesOf(news: SplitNews<unknown>, cuts: readonly number[]): SplitNews<unknown>[] {
-  const { records, split, caughtUp, holdWatermark, originOf } = news;
-  const ends = new Set(news.transactionEnds);
+export function piecesOf(fetched: SplitRecords<unknown>, cuts: readonly number[]): SplitRecords<unknown>[] {
+  const { records, split, caughtUp, holdWatermark, originOf } = fetched;
+  const ends = new Set(fetched.transactionEnds);
   return [...cuts, records.length].map((to, index) => {
     const from = cuts[index - 1] ?? 0;
     return {
-      ...(index === cuts.length ? news : { split, caughtUp, holdWatermark }),
+      ...(index === cuts.length ? fetched : { split, caughtUp, holdWatermark }),
       records: records.slice(from, to),
       transactionEnds: ends.has(to) ? [to - from] : [],
       originOf: originOf && ((at) => originOf(from + at)),
@@ -69,7 +69,7 @@ export function hasNoSplits({ splits, dealt }: Opened): boolean {
 }
 
 /** Where the event time of a source stands. */
-export interface TimeStanding {
+export interface EventTimeStatus {
   readonly watermark: number;
   readonly status: Exclude<GateInput['status'], 'presumed idle'>;
   /** The active split with the lowest watermark, and whether it holds that on purpose. */
@@ -81,13 +81,13 @@ export interface TimeStanding {
 /** Makes batches of what a source reads. */
 export interface SourceHead {
   start(opened: Opened): Batch[];
-  accept(news: SplitNews<unknown>): Batch[];
+  accept(fetched: SplitRecords<unknown>): Batch[];
   end(): Batch[];
   /** When processing time reaches this, the task calls `tick`. */
   readonly wakeAt: number;
   tick(): Batch[];
   snapshot(): SavedTime | undefined;
-  standing(): TimeStanding | undefined;
+  status(): EventTimeStatus | undefined;
 }
 
 /** A source without event time is idle all along, so it holds no watermark back. */
@@ -98,7 +98,7 @@ export const UNTIMED: SourceHead = {
   wakeAt: Infinity,
   tick: () => [],
   snapshot: () => undefined,
-  standing: () => undefined,
+  status: () => undefined,
 };
 
 /** Adds the stream of dead letters, which has no event time. */
@@ -107,13 +107,16 @@ export function withDeadLetters(head: SourceHead): SourceHead {
     batches.map((batch) => ({ ...batch, port: DEAD_LETTER_PORT }));
   return {
     start: (opened) => [...head.start(opened), ...ofLetters(UNTIMED.start(opened))],
-    accept: (news) => [...(news.deadLetters ? [letterBatch(news.deadLetters)] : []), ...head.accept(news)],
+    accept: (fetched) => [
+      ...(fetched.deadLetters ? [letterBatch(fetched.deadLetters)] : []),
+      ...head.accept(fetched),
+    ],
     end: () => [...head.end(), ...ofLetters(UNTIMED.end())],
     get wakeAt() {
       return head.wakeAt;
     },
     tick: () => head.tick(),
     snapshot: () => head.snapshot(),
-    standing: () => head.standing(),
+    status: () => head.status(),
   };
 }

@@ -48,8 +48,13 @@ export class PaneOperator extends WindowStepOperator {
     this.#firings = this.store.table({ name: 'waiting windows', kind: 'window', shape });
     this.#contents = createPanes(this.store, shape, plan.fold);
     this.#panes = this.#contents.table;
-    this.addAgenda({ table: this.#firings, clock, noun: 'window', onDue: (entry) => this.#onFiring(entry) });
-    this.addAgenda({
+    this.addTimerQueue({
+      table: this.#firings,
+      clock,
+      noun: 'window',
+      onDue: (entry) => this.#onFiring(entry),
+    });
+    this.addTimerQueue({
       table: this.#panes,
       clock,
       noun: 'pane',

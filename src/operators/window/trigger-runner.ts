@@ -159,7 +159,7 @@ export class TriggerRunner implements TriggerContext<unknown> {
       this.#splice(clock, times, 0, 1);
       this.#act(this.#trigger.onTimer?.({ time, clock }, this));
     };
-    step.addAgenda({ table, clock, noun: 'trigger timer', onDue });
+    step.addTimerQueue({ table, clock, noun: 'trigger timer', onDue });
     return table;
   }
 

@@ -61,7 +61,7 @@ export class WindowOperator extends WindowStepOperator {
     if ('gapOf' in layout && clock === 'event') this.#closedEarly = new ClosedEarly(this);
     if (this.#isCustom || (isGrid(layout) && layout.sliding))
       this.#overlapLimit = new OverlapLimit(this.#contents.table, plan.fold !== undefined && !plan.evictor);
-    this.addAgenda({
+    this.addTimerQueue({
       table: this.#plainGrid ? this.#contents.table : this.#ends,
       clock,
       noun: 'window',

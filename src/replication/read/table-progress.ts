@@ -1,4 +1,4 @@
-import type { TableFigures, TableWatch } from '../../runtime/contracts/table-watch.ts';
+import type { TableMetrics, TableWatch } from '../../runtime/contracts/table-watch.ts';
 import { ChangeBatch } from '../../table/change-batch.ts';
 import { displayName, tableId, type TableName } from '../../table/schema.ts';
 import { endsTable, type ChangeEvent, type TableEvent } from '../contracts/table-event.ts';
@@ -8,7 +8,7 @@ import type { ChangeLog } from '../contracts/change-source.ts';
 export interface TableStatus {
   readonly log: Pick<ChangeLog, 'tables' | 'waiting'>;
   /** The copies that are not finished. The first is being read. */
-  readonly copies: readonly (TableName & NonNullable<TableFigures['copy']>)[];
+  readonly copies: readonly (TableName & NonNullable<TableMetrics['copy']>)[];
   /** Changes that were committed since then may be unread. Undefined at the end of the log. */
   readonly unreadSince: number | undefined;
 }
@@ -17,7 +17,7 @@ interface History {
   readonly table: TableName;
   rowsRead: number;
   schemaChanges: number;
-  statements: TableFigures['statements'];
+  statements: TableMetrics['statements'];
   lastKind?: TableEvent['kind'];
 }
 
@@ -59,10 +59,10 @@ export class TableProgress implements TableWatch {
     return () => void this.#unpublished.shift();
   }
 
-  figures(): TableFigures[] {
+  metrics(): TableMetrics[] {
     const { log, copies, unreadSince = Infinity } = this.reader;
     const copyOf = new Map(copies.map((copy) => [this.#historyOf(copy), copy]));
-    const phases = new Map<History, TableFigures['phase']>([
+    const phases = new Map<History, TableMetrics['phase']>([
       ...log.tables.map((table) => [this.#historyOf(table), 'following'] as const),
       ...log.waiting.map(
         ({ name, isPaused }) => [this.#historyOf(name), isPaused ? 'paused' : 'queued'] as const,

@@ -21,7 +21,7 @@ export interface StateFileReader {
 export type AddStateFile = (file: Buffer) => Promise<string>;
 
 /** Restores and saves the state of one instance of a step. */
-export class StepKeeper {
+export class StepSnapshotter {
   /** What the next checkpoint can add its changes to. */
   #last: Share | undefined;
 

@@ -1,11 +1,11 @@
 import type { Readable, Writable } from 'node:stream';
 import { isTransient, messageOf, TailraceError } from '../../base/errors.ts';
-import type { SplitNews } from '../../operators/time/source-head.ts';
+import type { SplitRecords } from '../../operators/time/source-head.ts';
 import type { Source, SourceContext } from './source.ts';
 
 /** The reading of a stream during one attempt. */
 export interface OnceReader<T> {
-  next(): Promise<Pick<SplitNews<T>, 'records' | 'originOf'> | 'end'>;
+  next(): Promise<Pick<SplitRecords<T>, 'records' | 'originOf'> | 'end'>;
   /** See `SourceReader`. */
   stop(): void;
 }

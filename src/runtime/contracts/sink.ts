@@ -42,7 +42,7 @@ export interface SinkContext extends StepContext {
 }
 
 /** A call for a worker to make: `name(input, signal)`. The input and the result are copied by structured clone. */
-export interface Errand {
+export interface WorkerCall {
   /** The `file:` URL of the module that exports `name`. Tailrace's own connectors give a path within its package. */
   readonly module: string;
   readonly name: string;
@@ -53,7 +53,7 @@ export interface Errand {
 export interface WorkerPool {
   readonly size: number;
   /** Makes the call on the worker with the index `worker % size`. Aborting `signal` aborts the signal of the call. */
-  run(worker: number, errand: Errand, signal?: AbortSignal): Promise<unknown>;
+  run(worker: number, call: WorkerCall, signal?: AbortSignal): Promise<unknown>;
 }
 
 export interface WriterContext<Receipt> extends SinkContext {

@@ -1,7 +1,7 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { BadRecord } from '../../operators/dead-letters.ts';
 import type { StepContext } from '../../operators/operator.ts';
-import { type KnownSplit, MAIN_SPLIT, type SplitNews } from '../../operators/time/source-head.ts';
+import { type KnownSplit, MAIN_SPLIT, type SplitRecords } from '../../operators/time/source-head.ts';
 import type { TableWatch } from './table-watch.ts';
 
 /**
@@ -98,7 +98,7 @@ export interface SourceReader<T, Position = unknown> {
   close?(): void | Promise<void>;
 }
 
-export type SourceBatch<T, Position = unknown> = SplitNews<T> &
+export type SourceBatch<T, Position = unknown> = SplitRecords<T> &
   (
     | {
         /** Where the split goes on after these records. It is copied at once, unless it is frozen. */

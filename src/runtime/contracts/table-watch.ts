@@ -1,7 +1,7 @@
 export const TABLE_PHASES = ['queued', 'copying', 'following', 'paused', 'dropped'] as const;
 
 /** How far a source has come with one table of a database. */
-export interface TableFigures {
+export interface TableMetrics {
   readonly name: string;
   readonly phase: (typeof TABLE_PHASES)[number];
   /** Copied rows and changes, in this attempt. */
@@ -21,5 +21,5 @@ export interface TableWatch {
   taken(): void;
   /** A checkpoint is cut. Returns what to call once it is published. */
   cut(): () => void;
-  figures(): TableFigures[];
+  metrics(): TableMetrics[];
 }

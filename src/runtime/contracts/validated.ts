@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { TailraceError } from '../../base/errors.ts';
 import { show, userFailure } from '../../base/user-code.ts';
 import { type BadRecord, type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
-import { MAIN_SPLIT, type KnownSplit, type SplitNews } from '../../operators/time/source-head.ts';
+import { MAIN_SPLIT, type KnownSplit, type SplitRecords } from '../../operators/time/source-head.ts';
 import type { Source, SourceBatch } from './source.ts';
 
 /** Any validator that follows Standard Schema, such as one of zod or valibot. */
@@ -87,11 +87,11 @@ async function validatedSplit<T>(
   return { ...split, first: await first().catch(() => undefined) };
 }
 
-export async function validatedBatch<T, Batch extends SplitNews<unknown>>(
+export async function validatedBatch<T, Batch extends SplitRecords<unknown>>(
   batch: Batch,
   schema: Schema<T>,
   reject: (bad: BadRecord) => void,
-): Promise<Batch & SplitNews<T> & { records: T[] }> {
+): Promise<Batch & SplitRecords<T> & { records: T[] }> {
   const standard = schema['~standard'];
   const originOf = (index: number): RecordOrigin =>
     batch.originOf?.(index) ??

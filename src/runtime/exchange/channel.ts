@@ -16,18 +16,18 @@ export interface Piece extends Pick<Batch, 'times' | 'marks'> {
   readonly isCombined?: boolean;
 }
 
-export type Parcel =
+export type ChannelMessage =
   | { readonly kind: 'data'; readonly pieces: readonly Piece[] }
   | { readonly kind: 'barrier'; readonly id: number }
   /** No more data follows in this attempt. Barriers do. */
   | { readonly kind: 'done' };
 
-/** How many parcels of data may be on their way in one channel. A barrier waits behind no more than these. */
-export const CHANNEL_PARCELS = 3;
+/** How many messages of data may be on their way in one channel. A barrier waits behind no more than these. */
+export const CHANNEL_CREDIT = 3;
 
-/** What carries parcels, and the news that one has been taken. */
+/** What carries messages, and the notice that one has been taken. */
 export interface Network {
-  send(from: TaskId, to: TaskId, parcel: Parcel): void;
+  send(from: TaskId, to: TaskId, message: ChannelMessage): void;
   credit(from: TaskId, to: TaskId): void;
 }
 

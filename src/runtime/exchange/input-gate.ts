@@ -1,13 +1,13 @@
 import type { Plan } from '../plan.ts';
-import { type Network, type Parcel, type TaskId, taskKey } from './channel.ts';
+import { type Network, type ChannelMessage, type TaskId, taskKey } from './channel.ts';
 
 interface Channel {
   readonly from: TaskId;
-  readonly queue: Parcel[];
+  readonly queue: ChannelMessage[];
   isDone: boolean;
 }
 
-export type Arrival = Parcel & { readonly lane: number };
+export type Arrival = ChannelMessage & { readonly lane: number };
 
 /** The channels into one task. One whose barrier has come waits until all have theirs. */
 export class InputGate {
@@ -33,25 +33,25 @@ export class InputGate {
     return this.#order.every(({ isDone }) => isDone);
   }
 
-  add(from: TaskId, parcel: Parcel): void {
-    this.#channels.get(taskKey(from))!.queue.push(parcel);
+  add(from: TaskId, message: ChannelMessage): void {
+    this.#channels.get(taskKey(from))!.queue.push(message);
   }
 
   /** For a barrier that the host has aligned already. */
-  addToAll(parcel: Parcel): void {
-    for (const { queue } of this.#order) queue.push(parcel);
+  addToAll(message: ChannelMessage): void {
+    for (const { queue } of this.#order) queue.push(message);
   }
 
-  /** The next parcel, with the channels taking turns. A barrier is given once, when it has come on all. */
+  /** The next message, with the channels taking turns. A barrier is given once, when it has come on all. */
   take(): Arrival | undefined {
     const index = this.#order.findIndex(({ queue }) => queue.length > 0 && queue[0]!.kind !== 'barrier');
     if (index < 0) return this.#takeBarrier();
     const channel = this.#order[index]!;
     this.#order = [...this.#order.slice(index + 1), ...this.#order.slice(0, index + 1)];
-    const parcel = channel.queue.shift()!;
-    if (parcel.kind === 'done') channel.isDone = true;
+    const message = channel.queue.shift()!;
+    if (message.kind === 'done') channel.isDone = true;
     else this.network.credit(channel.from, this.task);
-    return { ...parcel, lane: channel.from.lane };
+    return { ...message, lane: channel.from.lane };
   }
 
   #takeBarrier(): Arrival | undefined {

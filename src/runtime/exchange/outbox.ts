@@ -2,13 +2,20 @@ import { Bell } from '../../base/waiting.ts';
 import { BATCH_RECORDS, BatchBuilder } from '../../operators/batch.ts';
 import { labelOf } from '../graph.ts';
 import type { Plan, Route } from '../plan.ts';
-import { CHANNEL_PARCELS, type Network, type Parcel, type Piece, type TaskId, taskKey } from './channel.ts';
+import {
+  CHANNEL_CREDIT,
+  type Network,
+  type ChannelMessage,
+  type Piece,
+  type TaskId,
+  taskKey,
+} from './channel.ts';
 import { pack } from './packing.ts';
 
 /** What one task has for one other. */
 export class ChannelWriter {
   credit: number;
-  /** A parcel of this size is sent without waiting for more. */
+  /** A message of this size is sent without waiting for more. */
   readonly fullSize: number;
   readonly #builder = new BatchBuilder();
   #route: Route | undefined;
@@ -23,7 +30,7 @@ export class ChannelWriter {
   ) {
     this.fullSize = Math.min(maxRecords, BATCH_RECORDS);
     // A barrier waits behind all that is on its way to a slow step.
-    this.credit = maxRecords < BATCH_RECORDS ? 1 : CHANNEL_PARCELS;
+    this.credit = maxRecords < BATCH_RECORDS ? 1 : CHANNEL_CREDIT;
   }
 
   /** Records and marks. */
@@ -39,7 +46,7 @@ export class ChannelWriter {
     return this.#builder;
   }
 
-  take(): Parcel {
+  take(): ChannelMessage {
     this.#closePiece();
     const pieces = this.#pieces;
     [this.#pieces, this.#piecesSize] = [[], 0];
@@ -65,7 +72,7 @@ export class ChannelWriter {
   }
 }
 
-/** The channels out of one task. It waits while a receiver has its fill of parcels. */
+/** The channels out of one task. It waits while a receiver has its fill of messages. */
 export class Outbox {
   readonly #writers = new Map<string, ChannelWriter>();
   readonly #bell = new Bell();
@@ -106,7 +113,7 @@ export class Outbox {
     for (const writer of this.#writers.values()) if (writer.size > 0 && writer.credit > 0) this.#send(writer);
   }
 
-  /** Sends the parcels that are full, or everything. Yields whenever it has to wait. */
+  /** Sends the messages that are full, or everything. Yields whenever it has to wait. */
   *flush(everything = false): Iterable<Promise<void>> {
     for (let isWaiting = true; isWaiting;) {
       isWaiting = false;
@@ -122,9 +129,9 @@ export class Outbox {
   }
 
   /** Sends all data, and then this on every channel. */
-  *announce(parcel: Parcel): Iterable<Promise<void>> {
+  *announce(message: ChannelMessage): Iterable<Promise<void>> {
     yield* this.flush(true);
-    for (const { to } of this.#writers.values()) this.network.send(this.task, to, parcel);
+    for (const { to } of this.#writers.values()) this.network.send(this.task, to, message);
   }
 
   credit(to: TaskId): void {

@@ -15,7 +15,7 @@ const TONES: Record<Status['phase'], Tone> = {
   retrying: 'bad',
   stopping: 'warn',
 };
-/** Figures that are older than this are called stale. */
+/** Metrics that are older than this are called stale. */
 const STALE_MS = 10_000;
 
 export function Dashboard({
@@ -70,13 +70,13 @@ export function Dashboard({
 
 function alertsOf(status: Status | undefined, isAnswering: boolean): string[] {
   if (!isAnswering) {
-    const figures = status?.run ? ` These figures are from ${timeOfDay(status.now)}.` : '';
-    return [`The job has ended, or does not answer.${figures}`];
+    const metrics = status?.run ? ` These metrics are from ${timeOfDay(status.now)}.` : '';
+    return [`The job has ended, or does not answer.${metrics}`];
   }
   const { phase, trouble, now, run } = status!;
   if (phase === 'retrying') return [`${trouble}\n${run!.lastFailure!.message}`];
   const silentMs = now - (run?.sampledAt ?? now);
-  const silence = `A thread has not answered for ${formatDuration(silentMs)}, so the figures are that old.`;
+  const silence = `A thread has not answered for ${formatDuration(silentMs)}, so the metrics are that old.`;
   return [...(trouble ? [trouble] : []), ...(silentMs > STALE_MS ? [silence] : [])];
 }
 

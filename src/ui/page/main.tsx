@@ -13,7 +13,7 @@ async function fetchStatus(): Promise<Status> {
   return (await response.json()) as Status;
 }
 
-/** When the job stops answering, its last figures stay, and the page says so. */
+/** When the job stops answering, its last metrics stay, and the page says so. */
 async function refresh(): Promise<void> {
   const answer = await fetchStatus().catch(() => undefined);
   status = answer ?? status;

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Channel, KINDS } from '../../../src/hosts/flink/child/channel.ts';
 import { lengthPrefix, messageSplitter } from '../../../src/hosts/flink/child/length-prefixed.ts';
-import { Post } from '../../../src/hosts/flink/child/post.ts';
+import { Rpc } from '../../../src/hosts/flink/child/rpc.ts';
 import { seeded } from '../../support/scale.ts';
 import { ROOT } from '../../support/workspace.ts';
 
@@ -31,7 +31,7 @@ test("a message that is too large for Flink's RPC goes in pieces", async () => {
     messageSplitter((frame) => sizes.push(frame.length)),
   );
   const channel = new Channel(wire, wire);
-  const port = new Post(channel).portTo(7);
+  const port = new Rpc(channel).portTo(7);
   channel.listen();
   const text = 'x'.repeat(12 * 2 ** 20);
   const received = new Promise((resolve) => port.on('message', resolve));

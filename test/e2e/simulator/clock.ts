@@ -43,7 +43,7 @@ export class VirtualClock implements LoopClock {
   }
 
   /** Now and then a task is interrupted between two batches. */
-  breathe(): Promise<void> | undefined {
+  yieldIfDue(): Promise<void> | undefined {
     const { world } = this.thread;
     return world.chance.oneIn(30) ? this.thread.wait(world.latency()) : undefined;
   }

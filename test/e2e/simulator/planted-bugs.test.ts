@@ -5,7 +5,7 @@ import { CheckpointLog } from '../../../src/runtime/checkpoints/checkpoint-log.t
 import { type TaskId, taskKey } from '../../../src/runtime/exchange/channel.ts';
 import type { Plan } from '../../../src/runtime/plan.ts';
 import { Publisher } from '../../../src/runtime/checkpoints/publisher.ts';
-import { StepKeeper } from '../../../src/runtime/checkpoints/step-state.ts';
+import { StepSnapshotter } from '../../../src/runtime/checkpoints/step-state.ts';
 import { checkSeed } from './check.ts';
 
 // A crashed run closes nothing, so its watch on the real heap would stay for ever.
@@ -40,19 +40,19 @@ const BUGS: Record<string, () => void> = {
       this: LaneRunner,
       from,
       stage,
-      parcel,
+      message,
     ) {
-      if (parcel.kind !== 'barrier') return deliver.call(this, from, stage, parcel);
+      if (message.kind !== 'barrier') return deliver.call(this, from, stage, message);
       if (!arrived.has(this)) arrived.set(this, []);
       const senders = (arrived.get(this)![stage] ??= []);
-      if (senders.push(from) < channelsInto(this['plan'], { lane: this['seat'].lane, stage })) return;
-      for (const sender of senders.splice(0)) deliver.call(this, sender, stage, parcel);
+      if (senders.push(from) < channelsInto(this['plan'], { lane: this['subtask'].lane, stage })) return;
+      for (const sender of senders.splice(0)) deliver.call(this, sender, stage, message);
     });
   },
 
   'leaving timers out of a snapshot'() {
-    const { save } = StepKeeper.prototype;
-    vi.spyOn(StepKeeper.prototype, 'save').mockImplementation(function (this: StepKeeper, addFile) {
+    const { save } = StepSnapshotter.prototype;
+    vi.spyOn(StepSnapshotter.prototype, 'save').mockImplementation(function (this: StepSnapshotter, addFile) {
       const { tables } = this['store'];
       const timers = [...tables].filter(([, { definition }]) => definition.kind === 'timer');
       for (const [name] of timers) tables.delete(name);

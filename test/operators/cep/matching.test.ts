@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { defineJob } from '../../../src/index.ts';
 import type { PatternStart } from '../../../src/api/pattern.ts';
 import { buildPattern } from '../../../src/api/pattern-builder.ts';
-import { Ways } from '../../../src/operators/cep/ways.ts';
+import { TransitionTable } from '../../../src/operators/cep/transitions.ts';
 import { testJob } from '../../../src/testing/index.ts';
 import { failureOf, memorySink, range } from '../../support/engine.ts';
 import { event, jobOf, none, testOf } from '../harness.ts';
@@ -362,7 +362,7 @@ test('random patterns give the same output in any batches and with a restore aft
   expect(matches).toBeGreaterThan(250);
 });
 
-test('the order of the ways never changes, since saved partial matches refer to them by number', () => {
+test('the order of the transitions never changes, since saved partial matches refer to them by number', () => {
   const pattern = buildPattern((p) =>
     (p as PatternStart<unknown>)
       .begin('a')
@@ -371,11 +371,11 @@ test('the order of the ways never changes, since saved partial matches refer to 
       .times(2)
       .notFollowedBy('d'),
   );
-  const ways = new Ways(pattern.parts).all.map(
+  const transitions = new TransitionTable(pattern.parts).all.map(
     ({ to, depth, repeats }) =>
       `${typeof to === 'string' ? to : to.part.name}${repeats ? ` again at ${depth}` : ''}`,
   );
-  expect(ways).toEqual([
+  expect(transitions).toEqual([
     'a',
     'b',
     'b',

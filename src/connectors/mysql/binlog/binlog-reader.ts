@@ -110,7 +110,7 @@ export class BinlogReader {
   }
 
   /**
-   * Reads at most a few megabytes, and waits for at least one event. It ends after DDL or a widening, so that the catalog's news
+   * Reads at most a few megabytes, and waits for at least one event. It ends after DDL or a widening, so that the catalog's updates
    * follows all the changes. False if the feed has ended.
    */
   async read(): Promise<boolean> {

@@ -60,7 +60,7 @@ export class ChangeCollector {
 
   /**
    * Adds the rows of an event. With a commit time, they also get an origin. False if a column had to be widened: the
-   * event is then to be decoded again, once the changes and the catalog's news have been taken.
+   * event is then to be decoded again, once the changes and the catalog's updates have been taken.
    */
   decode(
     decoder: RowDecoder,

@@ -6,7 +6,7 @@ import { readLogStatus, requireVisible } from '../client/server-status.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
 import { isAtOrPast, type LogOffset } from '../wire/log-offset.ts';
 import { accessTo } from './access.ts';
-import type { Catalog, CatalogNews } from './catalog.ts';
+import type { Catalog, CatalogUpdates } from './catalog.ts';
 import { agrees, hasSameZoneExpressions } from './compare-definitions.ts';
 import { NEWLY_SELECTED } from './ddl-follower.ts';
 import type { TableDefinition } from './definition.ts';
@@ -82,7 +82,7 @@ export class CatalogCheck {
   }
 
   /** Forgets what DDL has put in doubt. */
-  follow({ touched }: CatalogNews): void {
+  follow({ touched }: CatalogUpdates): void {
     const answers = this.#round?.answers;
     const isOfAll = this.#questions.length === 0;
     for (const name of touched) {

@@ -30,7 +30,7 @@ export interface SavedCatalog {
 }
 
 /** What has happened to the catalog, in order. */
-export interface CatalogNews {
+export interface CatalogUpdates {
   readonly events: TableEvent[];
   /** Tables and databases that DDL has touched. What was read of them from the server before is in doubt. */
   readonly touched: TableName[];
@@ -43,7 +43,7 @@ export class Catalog implements CatalogEditor {
   revision = 0;
   databases: SavedCatalog['databases'];
   workTables: ReadonlyMap<string, WorkTable>;
-  news: CatalogNews = { events: [], touched: [], databases: [] };
+  updates: CatalogUpdates = { events: [], touched: [], databases: [] };
   readonly unlogged: UnloggedChanges = new UnloggedChanges(this);
   readonly merges: MergeTables = new MergeTables(this, this.unlogged);
   /** For a pipeline with rules, which takes them after each read. */
@@ -121,10 +121,10 @@ export class Catalog implements CatalogEditor {
     return isNear && workTables.some((pattern) => pattern.matches(database, table));
   }
 
-  takeNews(): CatalogNews {
-    const { news } = this;
-    this.news = { events: [], touched: [], databases: [] };
-    return news;
+  takeUpdates(): CatalogUpdates {
+    const { updates } = this;
+    this.updates = { events: [], touched: [], databases: [] };
+    return updates;
   }
 
   /** Call it before a definition is given to any other method. If it fails, nothing has changed. */
@@ -175,7 +175,7 @@ export class Catalog implements CatalogEditor {
     const copy = isTranscoded
       ? { reason: sourceReason(`${column} holds ${value}`), changedColumns: [column] }
       : undefined;
-    this.news.events.push({ kind: 'define', table: table.schema, copy, widenedBy });
+    this.updates.events.push({ kind: 'define', table: table.schema, copy, widenedBy });
   }
 
   put(table: CapturedTable): void {
@@ -206,11 +206,11 @@ export class Catalog implements CatalogEditor {
     if (definition && !fault) {
       const table = this.capture(definition);
       this.put(table);
-      return void this.news.events.push({ kind: 'define', table: table.schema, statement: told, copy });
+      return void this.updates.events.push({ kind: 'define', table: table.schema, statement: told, copy });
     }
     if (fault && !earlier?.definition)
       this.settings.log.warn(`${fault.message} Until then, ${displayName(name)} is not updated.`);
-    if (this.find(name)) this.news.events.push({ kind: 'pause', table: name, statement });
+    if (this.find(name)) this.updates.events.push({ kind: 'pause', table: name, statement });
     this.#forget(name);
     this.#waiting.set(this.idOf(name), { name, definition, copy, statement: told });
   }
@@ -232,7 +232,7 @@ export class Catalog implements CatalogEditor {
       );
     }
     if (table)
-      this.news.events.push({ kind: statement === undefined ? 'missing' : 'drop', table, statement });
+      this.updates.events.push({ kind: statement === undefined ? 'missing' : 'drop', table, statement });
     this.#forget(name);
     this.#noteWidened(name, []);
   }

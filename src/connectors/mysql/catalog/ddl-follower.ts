@@ -38,7 +38,7 @@ export class DdlFollower {
         ...derivations.map((it) => ({ ...it, renamed: renames.get(catalog.idOf(it.to)) })),
       );
     for (const outcome of tables) {
-      catalog.news.touched.push(outcome.name);
+      catalog.updates.touched.push(outcome.name);
       if (catalog.selects(outcome.name)) this.#followTable(outcome, statement);
       else this.#followWorkTable(outcome, renames.get(catalog.idOf(outcome.name))!);
     }
@@ -47,7 +47,7 @@ export class DdlFollower {
     ))
       if (after && rows === 'none' && !isNew) catalog.merges.written(name);
     if (!database) return;
-    catalog.news.databases.push(database.name);
+    catalog.updates.databases.push(database.name);
     if (!catalog.databases) return;
     const databases = new Map(catalog.databases);
     if (database.collation === undefined) databases.delete(database.name);
@@ -167,7 +167,7 @@ export class DdlFollower {
     const reason = isCreated && isUsable ? undefined : ({ kind: 'statement', statement } as const);
     const lostRows = !isCreated && (rows === 'none' || rows === 'fewer');
     catalog.copy({ name, definition, statement, copy: { reason, lostRows } });
-    if (rows === 'none' && isUsable) catalog.news.events.push({ kind: 'copied', table: name });
+    if (rows === 'none' && isUsable) catalog.updates.events.push({ kind: 'copied', table: name });
   }
 
   #alter(before: CapturedTable, after: CapturedTable, outcome: TableOutcome, statement: string): void {
@@ -178,7 +178,7 @@ export class DdlFollower {
     const isSame = isDeepStrictEqual(partsOf(before), partsOf(after)) && keepsColumns !== false;
     if (isSame && (rows === 'kept' || rows === 'none')) {
       catalog.put({ ...before, definition: after.definition });
-      if (rows === 'none') catalog.news.events.push({ kind: 'truncate', table: before.schema, statement });
+      if (rows === 'none') catalog.updates.events.push({ kind: 'truncate', table: before.schema, statement });
       return;
     }
     const cause = reasonToCopy(before, after, outcome, catalog.hasServer);
@@ -193,7 +193,7 @@ export class DdlFollower {
             changedColumns: changedColumns(before, after, outcome),
           };
     catalog.put(after);
-    catalog.news.events.push({ kind: 'define', table: after.schema, formerNames, statement, copy });
+    catalog.updates.events.push({ kind: 'define', table: after.schema, formerNames, statement, copy });
   }
 
   #refuseCopy(name: TableName, statement: string): never {

@@ -5,7 +5,7 @@ import { readLogStatus, requireVisible } from '../client/server-status.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
 import { isAtOrPast, type LogOffset } from '../wire/log-offset.ts';
 import { accessTo } from './access.ts';
-import type { Catalog, CatalogNews } from './catalog.ts';
+import type { Catalog, CatalogUpdates } from './catalog.ts';
 import type { TableDefinition } from './definition.ts';
 import { describeDatabases, listTables, readDefinition } from './describe.ts';
 
@@ -58,7 +58,7 @@ export class Describer {
   }
 
   /** Forgets what DDL has put in doubt. */
-  follow({ touched, databases }: CatalogNews): void {
+  follow({ touched, databases }: CatalogUpdates): void {
     for (const name of touched) this.#description?.tables.delete(this.catalog.idOf(name));
     for (const name of databases) this.#description?.databases.delete(name);
   }

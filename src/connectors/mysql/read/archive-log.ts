@@ -59,7 +59,7 @@ export class ArchiveLog extends MySqlLog {
       this.context.log.warn('The archive has no rows of any table that `tables` selects.');
     return {
       changes: binlog.takeChanges(),
-      events: catalog.takeNews().events,
+      events: catalog.takeUpdates().events,
       derivations: catalog.derivations.splice(0),
       position: binlog.midTransaction ? undefined : positionOf(binlog, catalog),
       caughtUp,

@@ -2,7 +2,7 @@ import { isTransient } from '../../../base/errors.ts';
 import { BinlogReader, OrderChanged } from '../binlog/binlog-reader.ts';
 import { dumpAfter, DumpFailed, serverFiles } from '../binlog/dump.ts';
 import { CatalogCheck } from '../catalog/catalog-check.ts';
-import type { CatalogNews } from '../catalog/catalog.ts';
+import type { CatalogUpdates } from '../catalog/catalog.ts';
 import { Describer } from '../catalog/describer.ts';
 import { Connection } from '../client/connection.ts';
 import { lostConnection } from '../client/server-error.ts';
@@ -57,7 +57,7 @@ export class LiveLog extends MySqlLog {
 
   get isUnsettled(): boolean {
     const hasUnread =
-      this.catalog.news.events.length > 0 || this.#decoded.length > 0 || this.binlog.hasChanges;
+      this.catalog.updates.events.length > 0 || this.#decoded.length > 0 || this.binlog.hasChanges;
     return hasUnread || this.binlog.midTransaction || (this.isStrict && !this.#check.isSettled);
   }
 
@@ -70,7 +70,7 @@ export class LiveLog extends MySqlLog {
 
     // Changes from before a lost connection are given first, and are not waited upon.
     if (this.#decoded.length === 0) this.#decoded = binlog.takeChanges();
-    if (this.#decoded.length === 0 && catalog.news.events.length === 0) {
+    if (this.#decoded.length === 0 && catalog.updates.events.length === 0) {
       if (!binlog.midTransaction) await describer.fetch(control, binlog.gtids!);
       if (!binlog.midTransaction && describer.finished)
         await check.fetch(control, binlog.gtids!, binlog.place);
@@ -80,13 +80,13 @@ export class LiveLog extends MySqlLog {
     }
     await this.zoneColumns.computeLogged(this.#decoded);
     const changes = this.#decoded.splice(0);
-    const news = [this.#takeNews()];
+    const updates = [this.#takeUpdates()];
     if (!binlog.midTransaction) {
       if (isReady(describer)) describer.release();
       if (binlog.ddl.unexplained.length > 0 && binlog.gtids!.contains(this.start.executed))
         binlog.ddl.copyUnexplained();
       if (isReady(check)) check.release();
-      news.push(this.#takeNews());
+      updates.push(this.#takeUpdates());
     }
     const position = binlog.midTransaction
       ? undefined
@@ -95,8 +95,8 @@ export class LiveLog extends MySqlLog {
       !!position && describer.finished && check.isSettled && binlog.gtids!.contains(this.#goal!);
     return {
       changes,
-      events: news.flatMap(({ events }) => events),
-      touched: news.flatMap(({ touched }) => touched),
+      events: updates.flatMap(({ events }) => events),
+      touched: updates.flatMap(({ touched }) => touched),
       derivations: catalog.derivations.splice(0),
       position,
       caughtUp: this.#hasCaughtUp,
@@ -136,11 +136,11 @@ export class LiveLog extends MySqlLog {
     return control;
   }
 
-  #takeNews(): CatalogNews {
-    const news = this.catalog.takeNews();
-    this.#describer.follow(news);
-    this.#check.follow(news);
-    return news;
+  #takeUpdates(): CatalogUpdates {
+    const updates = this.catalog.takeUpdates();
+    this.#describer.follow(updates);
+    this.#check.follow(updates);
+    return updates;
   }
 
   async #checkHistory(control: Connection): Promise<void> {

@@ -56,7 +56,7 @@ export async function* readParquet(
     for (let left = Number(group.num_rows); left > 0;) {
       for (const reader of readers) {
         await reader.fill();
-        await pacer.breathe();
+        await pacer.yieldIfDue();
       }
       const length = Math.min(left, ...readers.map(({ available }) => available));
       const vectors = readers.map((reader) => reader.take(length));

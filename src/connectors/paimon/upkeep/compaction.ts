@@ -174,7 +174,7 @@ class Compaction {
     for await (const block of isOldest ? liveRows(blocks) : blocks) {
       this.signal.throwIfAborted();
       yield block;
-      await pacer.breathe();
+      await pacer.yieldIfDue();
     }
   }
 

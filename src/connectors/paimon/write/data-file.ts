@@ -65,7 +65,7 @@ export class DataFileEncoder {
       const chunk = this.#chunks.encode(vector, selection, nullable);
       if (!nullable && chunk.stats.nullCount > 0) throw this.#nullRefusal(batch, name);
       chunks.push(chunk);
-      await this.#pacer.breathe();
+      await this.#pacer.yieldIfDue();
     }
     const fields = this.#stored(this.#fields, (field) => ({
       ...field,

@@ -26,12 +26,12 @@ export const KINDS = [
   /** To the child: the checkpoint of this number is complete. */
   'complete',
   /** The child asks for a checkpoint. */
-  'hurry',
+  'triggerNow',
   /** Through the JobManager: to the address that is the number, and then from it. */
-  'post',
+  'rpc',
   /** A line for the TaskManager's log. The number is 1 for a warning. */
   'log',
-  /** Lines of figures, for flink/Gauges.java. */
+  /** Lines of metrics, for flink/Gauges.java. */
   'metrics',
 ] as const;
 

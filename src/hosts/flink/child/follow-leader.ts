@@ -6,26 +6,26 @@ import { serveLane } from '../../lanes/serve-lane.ts';
 import { SystemClock } from '../../system-clock.ts';
 import { addressOf } from '../layout.ts';
 import type { Channel } from './channel.ts';
-import { Post } from './post.ts';
+import { Rpc } from './rpc.ts';
 import { FlinkTransport } from './transport.ts';
 
-/** Serves the leader, as a seat or as one of the crew. Returns what closes all that it has opened. */
+/** Serves the leader, as a subtask or as one of the worker pool. Returns what closes all that it has opened. */
 export function followLeader(
   plan: Plan,
   index: number,
   store: ObjectStore,
   channel: Channel,
 ): () => Promise<unknown> {
-  const port = new Post(channel).portTo(addressOf(plan.seats[0]!));
-  const seat = plan.seats[index];
-  const transport = seat && new FlinkTransport(channel, seat.stage!);
+  const port = new Rpc(channel).portTo(addressOf(plan.subtasks[0]!));
+  const subtask = plan.subtasks[index];
+  const transport = subtask && new FlinkTransport(channel, subtask.stage!);
   const services = serveLane(plan, index, {
     ports: [port],
     newClock: () => new SystemClock(),
     transport,
     ...stateFilesIn(store),
   });
-  if (!seat) {
+  if (!subtask) {
     channel.on('data', (_, payload) => {
       channel.send('taken');
       port.emit('message', deserialize(payload));

@@ -4,18 +4,18 @@ import type { Logger } from '../../../base/log.ts';
 import type { Checkpoint } from '../../../runtime/checkpoints/checkpoint.ts';
 import { CheckpointLog } from '../../../runtime/checkpoints/checkpoint-log.ts';
 import type { Plan } from '../../../runtime/plan.ts';
-import { SavepointDesk } from '../../../savepoints/desk.ts';
+import { SavepointHandler } from '../../../savepoints/request-handler.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
 import { Attempt } from '../../attempt.ts';
 import type { Platform, Port } from '../../platform.ts';
 import { startingLine } from '../../supervisor.ts';
 import { SystemClock } from '../../system-clock.ts';
-import { addressOf, leaderStageOf, subtasksOf } from '../layout.ts';
+import { addressOf, leaderStageOf, flinkSubtasksOf } from '../layout.ts';
 import { type LogLine, readReport, ReportWriter } from '../run-report.ts';
 import type { Submission } from '../submission.ts';
 import type { Channel } from './channel.ts';
-import { FlinkPace, restoredCut } from './pace.ts';
-import { Post } from './post.ts';
+import { FlinkCheckpointTrigger, restoredCut } from './checkpoint-trigger.ts';
+import { Rpc } from './rpc.ts';
 import { FlinkTransport } from './transport.ts';
 
 /** Makes one attempt at the job, as the leader's subtask. Resolves when the job is over. */
@@ -26,8 +26,8 @@ export async function lead(
   channel: Channel,
 ): Promise<void> {
   const { runId, dropsUnclaimed } = submission;
-  const [post, pace] = [new Post(channel), new FlinkPace(channel)];
-  const platform = flinkPlatform(plan, channel, post, pace);
+  const [rpc, trigger] = [new Rpc(channel), new FlinkCheckpointTrigger(channel)];
+  const platform = flinkPlatform(plan, channel, rpc, trigger);
   const saved = await new Promise<Buffer>((resolve) => {
     channel.on('start', (_, payload) => resolve(payload));
     channel.listen();
@@ -41,10 +41,10 @@ export async function lead(
     dropsUnclaimed ? () => undefined : undefined,
     runId,
   );
-  const savepoints = new SavepointDesk(store, checkpoints);
+  const savepoints = new SavepointHandler(store, checkpoints);
   const claim = (): Promise<Checkpoint> => checkpoints.claim(restoredCut(saved));
   try {
-    const finished = await savepoints.attend({ signal: undefined, log }, async (signal) => {
+    const finished = await savepoints.listenDuring({ signal: undefined, log }, async (signal) => {
       const restored = await within(`Job "${plan.graph.name}"`, claim);
       log.info(startingLine(restored, checkpoints, submission));
       return new Attempt(plan, checkpoints, restored, {
@@ -60,17 +60,17 @@ export async function lead(
     await report.write().catch(() => undefined);
     throw await explained(error, checkpoints);
   }
-  pace.finish();
-  for (const seat of plan.seats.slice(1)) post.finish(addressOf(seat));
+  trigger.finish();
+  for (const subtask of plan.subtasks.slice(1)) rpc.finish(addressOf(subtask));
   channel.send('finish');
 }
 
-function flinkPlatform(plan: Plan, channel: Channel, post: Post, pace: FlinkPace): Platform {
-  const ports = subtasksOf(plan).map((subtask, index): Port | undefined => {
+function flinkPlatform(plan: Plan, channel: Channel, rpc: Rpc, trigger: FlinkCheckpointTrigger): Platform {
+  const ports = flinkSubtasksOf(plan).map((subtask, index): Port | undefined => {
     if (index === 0) return undefined;
-    const port = post.portTo(addressOf(subtask));
-    // An errand brings megabytes of rows, so it takes the edge to the crew.
-    if (index >= plan.seats.length)
+    const port = rpc.portTo(addressOf(subtask));
+    // An worker call brings megabytes of rows, so it takes the edge to the worker pool.
+    if (index >= plan.subtasks.length)
       port.postMessage = (message) => channel.emit(addressOf(subtask), serialize(message));
     return port;
   });
@@ -83,8 +83,8 @@ function flinkPlatform(plan: Plan, channel: Channel, post: Post, pace: FlinkPace
       return { ports, stop: async () => undefined };
     },
     cluster: {
-      pace,
-      transport: new FlinkTransport(channel, leaderStageOf(plan), pace),
+      trigger,
+      transport: new FlinkTransport(channel, leaderStageOf(plan), trigger),
       cancelled: channel.closed,
     },
   };

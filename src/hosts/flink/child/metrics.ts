@@ -4,7 +4,7 @@ import type { Channel } from './channel.ts';
 
 const INTERVAL_MS = 1000;
 
-/** Sends the figures of a seat's nodes now and then, as flink/Gauges.java reads them. Returns what ends that. */
+/** Sends the metrics of a subtask's nodes now and then, as flink/Gauges.java reads them. Returns what ends that. */
 export function reportMetrics(lane: Lane, channel: Channel): () => void {
   const timer = setInterval(
     () => channel.send('metrics', 0, Buffer.from(linesOf(lane).join('\n'))),
@@ -15,8 +15,8 @@ export function reportMetrics(lane: Lane, channel: Channel): () => void {
 
 function linesOf(lane: Lane): string[] {
   const lines = [`${heapUse().used} heapBytes`];
-  for (const { id, recordsIn, recordsOut, state } of lane.figures()) {
-    const figures = {
+  for (const { id, recordsIn, recordsOut, state } of lane.metrics()) {
+    const metrics = {
       recordsIn,
       recordsOut,
       ...(state && {
@@ -25,7 +25,7 @@ function linesOf(lane: Lane): string[] {
         stateEntries: state.entries,
       }),
     };
-    for (const [name, value] of Object.entries(figures))
+    for (const [name, value] of Object.entries(metrics))
       if (Number.isSafeInteger(value)) lines.push(`${value} ${name} ${id.replaceAll('\n', ' ')}`);
   }
   return lines;

@@ -7,13 +7,13 @@ import type { JobGraph } from '../../../runtime/graph.ts';
 import { Plan } from '../../../runtime/plan.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
 import { failureText } from '../failure-text.ts';
-import { addressOf, operatorIndexOf, operatorsOf, subtasksOf } from '../layout.ts';
+import { addressOf, operatorIndexOf, operatorsOf, flinkSubtasksOf } from '../layout.ts';
 import type { Submission } from '../submission.ts';
 import { Channel } from './channel.ts';
 import { followLeader } from './follow-leader.ts';
 import { lead } from './lead.ts';
 
-export interface Subtask {
+export interface SubtaskInfo {
   readonly address: number;
   /** Of its operator, as Flink has deployed that. */
   readonly parallelism: number;
@@ -31,7 +31,7 @@ const WATCHDOG = `const parent = require('node:worker_threads').workerData;
 /** Does the part of one subtask. Resolves when its operator has closed. */
 export async function serveSubtask(
   submission: Submission,
-  subtask: Subtask,
+  subtask: SubtaskInfo,
   load: () => Promise<LoadedJob>,
 ): Promise<void> {
   new Worker(WATCHDOG, { eval: true, workerData: process.ppid, execArgv: [] }).unref();
@@ -50,7 +50,7 @@ export async function serveSubtask(
     const plan = new Plan(graph, submission.lanes, 'cluster');
     requireAsSubmitted(plan, submission, subtask);
     await requireSharedState(store, submission);
-    const index = subtasksOf(plan).map(addressOf).indexOf(subtask.address);
+    const index = flinkSubtasksOf(plan).map(addressOf).indexOf(subtask.address);
     if (index === 0) await lead(plan, submission, store, channel);
     else await closed.then(followLeader(plan, index, store, channel));
   } catch (error) {
@@ -86,7 +86,7 @@ async function requireSharedState(store: ObjectStore, { runId }: Submission): Pr
 function requireAsSubmitted(
   plan: Plan,
   { fingerprint }: Submission,
-  { address, parallelism }: Subtask,
+  { address, parallelism }: SubtaskInfo,
 ): void {
   if (plan.fingerprint !== fingerprint) {
     throw new TailraceError(

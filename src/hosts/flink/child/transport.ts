@@ -1,25 +1,25 @@
 import { deserialize, serialize } from 'node:v8';
-import type { Parcel, TaskId } from '../../../runtime/exchange/channel.ts';
+import type { ChannelMessage, TaskId } from '../../../runtime/exchange/channel.ts';
 import type { Transport, TransportReceiver } from '../../lanes/transport.ts';
 import { addressOf } from '../layout.ts';
 import type { Channel } from './channel.ts';
 import { reportMetrics } from './metrics.ts';
 
-/** Takes the barriers of the leader's seat, which answers them only when it has the parts of all. */
-export interface BarrierDesk {
+/** Takes the barriers of the leader's subtask, which answers them only when it has the parts of all. */
+export interface BarrierHandler {
   arrive(flinkId: number): void;
 }
 
 /**
- * Carries one seat's parcels along Flink's edges. Barriers are Flink's own. Every seat sees the same ones, or the attempt
+ * Carries one subtask's messages along Flink's edges. Barriers are Flink's own. Every subtask sees the same ones, or the attempt
  * fails, so each can number them by itself.
  */
 export class FlinkTransport implements Transport {
-  /** A parcel wakes four processes, however small it is. */
+  /** A message wakes four processes, however small it is. */
   readonly lingerMs = 100;
   #runner: TransportReceiver | undefined;
   #last = { id: 0, flinkId: 0 };
-  /** Parcels in the gate, which Flink has had no credit for. */
+  /** Messages in the gate, which Flink has had no credit for. */
   #untaken = 0;
   #owesPass = false;
   #stopMetrics: (() => void) | undefined;
@@ -27,7 +27,7 @@ export class FlinkTransport implements Transport {
   constructor(
     private readonly channel: Channel,
     private readonly stage: number,
-    private readonly leader?: BarrierDesk,
+    private readonly leader?: BarrierHandler,
   ) {
     channel.on('data', (_, payload) => this.#receive(payload));
     channel.on('barrier', (flinkId) => this.#takeBarrier(flinkId));
@@ -43,10 +43,14 @@ export class FlinkTransport implements Transport {
     this.channel.send('ready');
   }
 
-  send(from: TaskId, to: TaskId, parcel: Parcel): void {
-    if (parcel.kind === 'barrier') return;
+  send(from: TaskId, to: TaskId, message: ChannelMessage): void {
+    if (message.kind === 'barrier') return;
     const credit = (): void => this.#runner?.credit(from.stage, to);
-    this.channel.emit(addressOf(to), serialize([from, parcel]), parcel.kind === 'data' ? credit : undefined);
+    this.channel.emit(
+      addressOf(to),
+      serialize([from, message]),
+      message.kind === 'data' ? credit : undefined,
+    );
   }
 
   credit(): void {
@@ -68,10 +72,10 @@ export class FlinkTransport implements Transport {
   }
 
   #receive(payload: Buffer): void {
-    const [from, parcel] = deserialize(payload) as [TaskId, Parcel];
+    const [from, message] = deserialize(payload) as [TaskId, ChannelMessage];
     this.#untaken++;
-    this.#runner?.deliver(from, this.stage, parcel);
-    if (!this.#runner || parcel.kind !== 'data') this.credit();
+    this.#runner?.deliver(from, this.stage, message);
+    if (!this.#runner || message.kind !== 'data') this.credit();
   }
 
   #takeBarrier(flinkId: number): void {

@@ -3,7 +3,7 @@ import type { Logger } from '../../../base/log.ts';
 import { formatCount, formatDuration } from '../../../base/format.ts';
 import { pause } from '../../../base/waiting.ts';
 import { Request } from '../../../runtime/requests.ts';
-import { savepointKind, type SavepointWish } from '../../../savepoints/desk.ts';
+import { savepointKind, type SavepointRequest } from '../../../savepoints/request-handler.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
 import { isOnS3 } from '../../../storage/open-store.ts';
 import type { RunResult } from '../../run-result.ts';
@@ -22,7 +22,7 @@ export class Follower {
   readonly #jobId: string;
   #shownLines = 0;
   #shownFailureAt = 0;
-  #stop: Request<SavepointWish> | undefined;
+  #stop: Request<SavepointRequest> | undefined;
 
   constructor(
     private readonly rest: FlinkRest,

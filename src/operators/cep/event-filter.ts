@@ -7,7 +7,7 @@ import { Matcher } from './matcher.ts';
  * Keeps events that cannot matter to a pattern from crossing threads. It lets through any that may be late there: the
  * receiver's watermark cannot pass this sender's, unless that has been idle or the step was restored ahead of it.
  */
-export class Sieve {
+export class EventFilter {
   readonly #matcher: Matcher;
   readonly #inEventTime: boolean;
   #watermark: number;

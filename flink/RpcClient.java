@@ -12,14 +12,14 @@ import org.apache.flink.streaming.api.operators.collect.CollectCoordinationRespo
 import org.apache.flink.util.SerializedValue;
 
 /** One subtask's way to the post office. A call that fails may have lost a frame, so it fails the task. */
-final class PostBox {
+final class RpcClient {
   private final Environment environment;
   private final int address;
   private final Consumer<byte[]> receiver;
   private CompletableFuture<?> lastSent = CompletableFuture.completedFuture(null);
   private volatile boolean isClosed;
 
-  PostBox(Environment environment, int address, Consumer<byte[]> receiver) {
+  RpcClient(Environment environment, int address, Consumer<byte[]> receiver) {
     this.environment = environment;
     this.address = address;
     this.receiver = receiver;
@@ -28,7 +28,7 @@ final class PostBox {
   /** Collects frames until it is closed. */
   void open() {
     if (isClosed) return;
-    visit(null)
+    call(null)
         .thenAcceptAsync(
             answer -> {
               framesOf(answer).forEach(receiver);
@@ -39,7 +39,7 @@ final class PostBox {
 
   /** One after another, so that they keep their order. */
   void send(byte[] frame) {
-    lastSent = lastSent.thenCompose(done -> visit(frame));
+    lastSent = lastSent.thenCompose(done -> call(frame));
     lastSent.exceptionally(this::fail);
   }
 
@@ -47,10 +47,10 @@ final class PostBox {
     isClosed = true;
   }
 
-  private CompletableFuture<CoordinationResponse> visit(byte[] frame) {
+  private CompletableFuture<CoordinationResponse> call(byte[] frame) {
     try {
-      PostOffice.Visit visit = new PostOffice.Visit(environment.getTaskInfo().getAttemptNumber(), address, frame);
-      return environment.getOperatorCoordinatorEventGateway().sendRequestToCoordinator(PostOffice.ID, new SerializedValue<>(visit));
+      RpcCoordinator.Request call = new RpcCoordinator.Request(environment.getTaskInfo().getAttemptNumber(), address, frame);
+      return environment.getOperatorCoordinatorEventGateway().sendRequestToCoordinator(RpcCoordinator.ID, new SerializedValue<>(call));
     } catch (IOException error) {
       return CompletableFuture.failedFuture(error);
     }

@@ -3,7 +3,7 @@ import type { Entry } from '../state/table/entry-trees.ts';
 import type { Table } from '../state/table/table.ts';
 
 /** A table whose entries fall due. */
-export interface Agenda {
+export interface TimerQueue {
   readonly table: Table<unknown>;
   readonly clock: Clock;
   /** What messages call an entry. */
@@ -14,13 +14,13 @@ export interface Agenda {
   onDue(entry: Entry, time: number): void;
 }
 
-/** The agenda with the first entry that is due by `time`. */
-export function earliest(agendas: readonly Agenda[], time: number): Agenda | undefined {
-  let found: Agenda | undefined;
-  for (const agenda of agendas) {
-    const { nextTime } = agenda.table.schedule;
+/** The timer queue with the first entry that is due by `time`. */
+export function earliest(queues: readonly TimerQueue[], time: number): TimerQueue | undefined {
+  let found: TimerQueue | undefined;
+  for (const queue of queues) {
+    const { nextTime } = queue.table.schedule;
     if (nextTime < time || (nextTime === time && !found)) {
-      found = agenda;
+      found = queue;
       time = nextTime;
     }
   }

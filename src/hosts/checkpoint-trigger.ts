@@ -2,20 +2,20 @@ import type { Cut } from '../runtime/checkpoints/checkpoint.ts';
 import type { LoopClock } from './loop-clock.ts';
 
 /** Says when a checkpoint is cut, and when it counts. */
-export interface Pace {
+export interface CheckpointTrigger {
   readonly isDue: boolean;
   /** How many checkpoints may have begun at the sources before one is due here. */
   readonly maxUnderWay: number;
   /** `wake` is called when one becomes due. Returns a function that ends it. */
   start(wake: () => void): () => void;
   /** Makes one due as soon as can be. */
-  hurry(): void;
+  triggerNow(): void;
   /** Takes the cut that was due. Resolves when that may be stored and published. */
   confirm(cut: Cut): Promise<void>;
 }
 
-/** The pace of a job that has no cluster to ask. */
-export class TimedPace implements Pace {
+/** The trigger of a job that has no cluster to ask. */
+export class PeriodicTrigger implements CheckpointTrigger {
   isDue = false;
   readonly maxUnderWay = 0;
 
@@ -31,7 +31,7 @@ export class TimedPace implements Pace {
     });
   }
 
-  hurry(): void {
+  triggerNow(): void {
     this.isDue = true;
   }
 

@@ -1,7 +1,7 @@
 import type { LaneParts, NodePart } from '../../runtime/lane.ts';
 
-/** The parts of one checkpoint, from the tasks of a seat. Some can come before the leader asks. */
-export class SeatParts {
+/** The parts of one checkpoint, from the tasks of a subtask. Some can come before the leader asks. */
+export class SubtaskParts {
   readonly whole: Promise<LaneParts>;
   readonly #parts = new Map<string, NodePart>();
   #resolve!: (parts: LaneParts) => void;

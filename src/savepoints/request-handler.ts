@@ -5,7 +5,7 @@ import { type Checkpoint, encodeCheckpoint } from '../runtime/checkpoints/checkp
 import { giveResult, type OpenRequest, watchRequests } from '../runtime/requests.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 
-export interface SavepointWish {
+export interface SavepointRequest {
   readonly stop: boolean;
   /** Nothing will be copied: it is how a run on a cluster is asked to stop. */
   readonly isOnlyStop?: boolean;
@@ -17,10 +17,10 @@ export interface SavepointWish {
 export const savepointKind = (runId: string): string => `savepoint-${runId}`;
 
 /** Where a running job takes requests for savepoints. It names a checkpoint, and keeps its files while they are copied. */
-export class SavepointDesk {
+export class SavepointHandler {
   /** Called when a checkpoint is wanted. */
   onRequest = (): void => undefined;
-  #open: readonly OpenRequest<SavepointWish>[] = [];
+  #open: readonly OpenRequest<SavepointRequest>[] = [];
 
   constructor(
     private readonly state: ObjectStore,
@@ -35,7 +35,7 @@ export class SavepointDesk {
   }
 
   /** Takes requests while `run` runs. The signal that it gets is also aborted by a request to stop. */
-  async attend<Result>(
+  async listenDuring<Result>(
     { signal, log }: { readonly signal: AbortSignal | undefined; readonly log: Logger },
     run: (signal: AbortSignal) => Promise<Result>,
   ): Promise<Result> {
@@ -76,9 +76,9 @@ export class SavepointDesk {
   }
 
   /** Resolves when the signal is aborted. */
-  #watch(stop: (wish: SavepointWish) => void, signal: AbortSignal): Promise<void> {
+  #watch(stop: (request: SavepointRequest) => void, signal: AbortSignal): Promise<void> {
     const { kept, runId } = this.checkpoints;
-    const take = (requests: readonly OpenRequest<SavepointWish>[]): void => {
+    const take = (requests: readonly OpenRequest<SavepointRequest>[]): void => {
       const open = (this.#open = requests.filter(({ body }) => !body.isOnlyProbe));
       for (const id of kept.keys()) if (!open.some((request) => request.id === id)) kept.delete(id);
       const stopping = open.find(({ body }) => body.stop);

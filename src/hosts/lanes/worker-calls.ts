@@ -1,17 +1,17 @@
 import { ownFile } from '../../base/own-files.ts';
-import type { Errand } from '../../runtime/contracts/sink.ts';
+import type { WorkerCall } from '../../runtime/contracts/sink.ts';
 
 type Handler = (input: unknown, signal: AbortSignal) => Promise<unknown>;
 
-/** The errands that one thread is running for a sink. */
-export class Errands {
+/** The worker calls that one thread is running for a sink. */
+export class WorkerCalls {
   readonly #running = new Map<number, AbortController>();
 
-  async run(id: number, { module, name, input }: Errand): Promise<unknown> {
+  async run(id: number, { module, name, input }: WorkerCall): Promise<unknown> {
     const stop = new AbortController();
     this.#running.set(id, stop);
     try {
-      const { href } = ownFile(module);
+      const href = module.startsWith('file:') ? module : ownFile(module).href;
       return await ((await import(href)) as Record<string, Handler>)[name]!(input, stop.signal);
     } finally {
       this.#running.delete(id);

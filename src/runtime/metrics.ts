@@ -1,8 +1,8 @@
-import type { TimeStanding } from '../operators/time/source-head.ts';
-import type { TableFigures } from './contracts/table-watch.ts';
+import type { EventTimeStatus } from '../operators/time/source-head.ts';
+import type { TableMetrics } from './contracts/table-watch.ts';
 
 /** What one instance of a node has done in this attempt. It is plain data, as it may come from another thread. */
-export interface NodeFigures {
+export interface NodeMetrics {
   readonly id: string;
   readonly lane: number;
   /** Records that were combined on their way count as one. */
@@ -16,8 +16,8 @@ export interface NodeFigures {
   /** Waiting for the nodes behind it. */
   readonly backpressuredMs: number;
   /** For a source with event time. */
-  readonly time?: TimeStanding;
+  readonly time?: EventTimeStatus;
   /** For a stateful step. `late` counts from when the state was new. */
   readonly state?: { readonly watermark: number; readonly late: number; readonly entries: number };
-  readonly tables?: readonly TableFigures[];
+  readonly tables?: readonly TableMetrics[];
 }

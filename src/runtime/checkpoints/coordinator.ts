@@ -21,14 +21,14 @@ import { Publisher } from './publisher.ts';
 import { publishSetAside } from './set-aside.ts';
 import { joinProgress } from './step-state.ts';
 
-export interface LeaderHost {
+export interface CoordinatorHost {
   readonly closer: Closer;
   readonly log: Logger;
   readonly workerPool?: WorkerPool;
 }
 
 /** Makes checkpoints of what the lanes save, stores them and publishes. When to take one is up to the host. */
-export class Leader {
+export class CheckpointCoordinator {
   readonly #publishers = new Map<string, Publisher>();
   #last: Cut;
 
@@ -36,7 +36,7 @@ export class Leader {
     private readonly plan: Plan,
     private readonly checkpoints: CheckpointLog,
     private readonly restored: Checkpoint,
-    private readonly host: LeaderHost,
+    private readonly host: CoordinatorHost,
   ) {
     this.#last = restored;
   }
@@ -81,10 +81,10 @@ export class Leader {
     return { id: this.#last.id, nodes };
   }
 
-  /** `collect` has a barrier sent through each seat, and gives what they save. The checkpoint before must be complete. */
+  /** `collect` has a barrier sent through each subtask, and gives what they save. The checkpoint before must be complete. */
   async cut(collect: (id: number) => readonly Promise<LaneParts>[]): Promise<Cut> {
     const id = this.#last.id + 1;
-    const parts = (await Promise.all(collect(id))).flatMap((ofSeat) => [...ofSeat]);
+    const parts = (await Promise.all(collect(id))).flatMap((ofSubtask) => [...ofSubtask]);
     const nodes = new Map<string, NodeState>();
     for (const [node, entries] of groupBy(parts, ([node]) => node)) {
       const ofNode = entries.map(([, part]) => part);

@@ -1,8 +1,8 @@
 import type { Cut } from '../../../runtime/checkpoints/checkpoint.ts';
 import { seal, unseal } from '../../../state/values/sealed-file.ts';
-import type { Pace } from '../../pace.ts';
+import type { CheckpointTrigger } from '../../checkpoint-trigger.ts';
 import type { Channel } from './channel.ts';
-import type { BarrierDesk } from './transport.ts';
+import type { BarrierHandler } from './transport.ts';
 
 const FORMAT = { name: 'cut', magic: 'TRCT', version: 2 };
 /** After this long without the notice that a checkpoint is complete, the next is asked for. */
@@ -18,7 +18,7 @@ export function restoredCut(saved: Buffer): Cut | undefined {
  * late, the next barrier confirms it: Flink runs one checkpoint at a time, and a restart resumes from the later of its
  * cut and the state directory. So a sink never has two commits pending.
  */
-export class FlinkPace implements Pace, BarrierDesk {
+export class FlinkCheckpointTrigger implements CheckpointTrigger, BarrierHandler {
   isDue = false;
   readonly maxUnderWay = 1;
   #flinkId = 0;
@@ -36,8 +36,8 @@ export class FlinkPace implements Pace, BarrierDesk {
     return () => (this.#onDue = undefined);
   }
 
-  hurry(): void {
-    if (!this.isDue) this.channel.send('hurry');
+  triggerNow(): void {
+    if (!this.isDue) this.channel.send('triggerNow');
   }
 
   arrive(flinkId: number): void {
@@ -49,7 +49,7 @@ export class FlinkPace implements Pace, BarrierDesk {
   async confirm(cut: Cut): Promise<void> {
     this.isDue = false;
     this.channel.send('passed', 0, seal(FORMAT, cut));
-    const reminder = setTimeout(() => this.hurry(), NOTICE_PATIENCE_MS);
+    const reminder = setTimeout(() => this.triggerNow(), NOTICE_PATIENCE_MS);
     await new Promise<void>((resolve) => (this.#onConfirmed = resolve));
     clearTimeout(reminder);
   }

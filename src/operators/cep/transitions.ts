@@ -14,15 +14,15 @@ export interface Step {
   readonly part: StepPart;
   /** The groups around it, outermost first, and then itself. A partial match counts the rounds of each. */
   readonly path: readonly Positive[];
-  readonly onward: Way[];
+  readonly onward: Transition[];
 }
 
 /** When a match that needs no more events is complete: at once, once one more has come, or at its deadline. */
 export type Ending = 'now' | 'next' | 'deadline';
 
-/** One way for a partial match to go on. */
-export interface Way {
-  /** Its place among all ways. Saved state refers to it, so their order must never change. */
+/** One transition for a partial match to go on. */
+export interface Transition {
+  /** Its place among all transitions. Saved state refers to it, so their order must never change. */
   readonly index: number;
   readonly to: Step | Ending;
   readonly link: Contiguity;
@@ -32,15 +32,15 @@ export interface Way {
   readonly repeats: boolean;
   /** The absences that it passes. */
   readonly absences: readonly AbsencePart[];
-  /** If it takes an event, the ways after it and before this index give up: that is all there is to greed. */
+  /** If it takes an event, the transitions after it and before this index give up: that is all there is to greed. */
   overrules: number;
 }
 
-/** A pattern as a table of ways. Loops are not unrolled, so its size does not depend on their counts. */
-export class Ways {
+/** A pattern as a table of transitions. Loops are not unrolled, so its size does not depend on their counts. */
+export class TransitionTable {
   readonly steps: Step[] = [];
-  readonly all: Way[] = [];
-  readonly opening: Way[];
+  readonly all: Transition[] = [];
+  readonly opening: Transition[];
 
   constructor(private readonly parts: readonly Part[]) {
     this.#collectSteps(parts, []);
@@ -63,7 +63,7 @@ export class Ways {
     }
   }
 
-  /** Adds the ways on from the end of a round of the path's last part. */
+  /** Adds the transitions on from the end of a round of the path's last part. */
   #leave(path: readonly Positive[], passed: readonly AbsencePart[]): void {
     const depth = path.length - 1;
     const part = path[depth]!;
@@ -83,7 +83,7 @@ export class Ways {
     else if (absences) this.#addEnding(absences);
   }
 
-  /** Adds the ways into the parts from `start` on. If they can all be skipped, returns the absences passed by then. */
+  /** Adds the transitions into the parts from `start` on. If they can all be skipped, returns the absences passed by then. */
   #enterFrom(
     parts: readonly Part[],
     start: number,
@@ -105,7 +105,7 @@ export class Ways {
     const first = this.all.length;
     if (part.kind === 'group') {
       this.#enterFrom(part.parts, 0, route, entry);
-      // A step's greed concerns the ways past it, not those around its group.
+      // A step's greed concerns the transitions past it, not those around its group.
       if (route.repeats || !part.parts.every(isSkippable)) this.#closeGreed(first);
       return;
     }
@@ -146,12 +146,13 @@ export class Ways {
   }
 
   #closeGreed(first: number): void {
-    for (const way of this.all.slice(first)) way.overrules = Math.min(way.overrules, this.all.length);
+    for (const transition of this.all.slice(first))
+      transition.overrules = Math.min(transition.overrules, this.all.length);
   }
 }
 
-type Route = Pick<Way, 'depth' | 'repeats' | 'absences'>;
-type Entry = Pick<Way, 'link' | 'gapMs'>;
+type Route = Pick<Transition, 'depth' | 'repeats' | 'absences'>;
+type Entry = Pick<Transition, 'link' | 'gapMs'>;
 
 /** A part that opens its group, because those before it are skipped, is linked as the group is. */
 function entryOf(part: Positive, entry: Entry | undefined): Entry {
@@ -168,32 +169,36 @@ export function lastOf(parts: readonly Part[]): StepPart | AbsencePart {
   return last.kind === 'group' ? lastOf(last.parts) : last;
 }
 
-/** A way that is open to a partial match: its index, then the rounds that the match will have begun once it takes it. */
-export type OpenWay = readonly number[];
+/** A transition that is open to a partial match: its index, then the rounds that the match will have begun once it takes it. */
+export type OpenTransition = readonly number[];
 
-/** Adds the ways that are open after a step has taken an event, by the way `taken`. */
-export function openWaysAfter(step: Step, taken: OpenWay, into: OpenWay[]): void {
+/** Adds the transitions that are open after a step has taken an event, by the transition `taken`. */
+export function openTransitionsAfter(step: Step, taken: OpenTransition, into: OpenTransition[]): void {
   const { path } = step;
-  for (const way of step.onward) {
-    let allowed = !way.repeats || taken[way.depth + 1]! < path[way.depth]!.loop!.max;
-    for (let depth = way.repeats ? way.depth + 1 : way.depth; allowed && depth < path.length; depth++) {
+  for (const transition of step.onward) {
+    let allowed = !transition.repeats || taken[transition.depth + 1]! < path[transition.depth]!.loop!.max;
+    for (
+      let depth = transition.repeats ? transition.depth + 1 : transition.depth;
+      allowed && depth < path.length;
+      depth++
+    ) {
       allowed = taken[depth + 1]! >= (path[depth]!.loop?.min ?? 1);
     }
     if (!allowed) continue;
-    const open = withRounds(way, taken);
+    const open = withRounds(transition, taken);
     if (!into.some((other) => other.every((item, at) => item === open[at]))) into.push(open);
   }
 }
 
-export function withRounds(way: Way, before: OpenWay): OpenWay {
-  const open = [way.index];
-  if (typeof way.to === 'string') return open;
-  const { path } = way.to;
+export function withRounds(transition: Transition, before: OpenTransition): OpenTransition {
+  const open = [transition.index];
+  if (typeof transition.to === 'string') return open;
+  const { path } = transition.to;
   for (let depth = 0; depth < path.length; depth++) {
     const { loop } = path[depth]!;
-    if (depth < way.depth) open.push(before[depth + 1]!);
-    else if (depth > way.depth || !way.repeats) open.push(1);
-    // Past its minimum, an endless loop need not count. Ways that differ only in that become one.
+    if (depth < transition.depth) open.push(before[depth + 1]!);
+    else if (depth > transition.depth || !transition.repeats) open.push(1);
+    // Past its minimum, an endless loop need not count. TransitionTable that differ only in that become one.
     else open.push(Math.min(before[depth + 1]! + 1, loop!.max === Infinity ? loop!.min : Infinity));
   }
   return open;

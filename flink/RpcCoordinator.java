@@ -23,7 +23,7 @@ import org.apache.flink.streaming.api.operators.collect.CollectCoordinationRespo
 import tailrace.flink.Frame.Kind;
 
 /** Runs in the JobManager, and carries frames between children where no edge leads, such as against the flow. */
-final class PostOffice implements OperatorCoordinator, CoordinationRequestHandler {
+final class RpcCoordinator implements OperatorCoordinator, CoordinationRequestHandler {
   static final String UID = "leader";
   static final OperatorID ID = new OperatorID(StreamGraphHasherV2.generateUserSpecifiedHash(UID));
   /** These two keep an answer well within the limits of Flink's RPC. */
@@ -33,27 +33,27 @@ final class PostOffice implements OperatorCoordinator, CoordinationRequestHandle
 
   private final Context context;
   /** By address. All subtasks restart together, so they have one attempt number. */
-  private final Map<Integer, Pigeonhole> holes = new HashMap<>();
+  private final Map<Integer, Inbox> inboxes = new HashMap<>();
   private int attempt;
 
-  private PostOffice(Context context) {
+  private RpcCoordinator(Context context) {
     this.context = context;
   }
 
   /** Hands a frame in. Without one, it asks for those that have come. */
-  static final class Visit implements CoordinationRequest {
+  static final class Request implements CoordinationRequest {
     final int attempt;
     final int address;
     final byte[] frame;
 
-    Visit(int attempt, int address, byte[] frame) {
+    Request(int attempt, int address, byte[] frame) {
       this.attempt = attempt;
       this.address = address;
       this.frame = frame;
     }
   }
 
-  static final class Opener implements Provider {
+  static final class Factory implements Provider {
     @Override
     public OperatorID getOperatorId() {
       return ID;
@@ -61,29 +61,29 @@ final class PostOffice implements OperatorCoordinator, CoordinationRequestHandle
 
     @Override
     public OperatorCoordinator create(Context context) {
-      return new PostOffice(context);
+      return new RpcCoordinator(context);
     }
   }
 
-  private static final class Pigeonhole {
+  private static final class Inbox {
     final Queue<byte[]> frames = new ArrayDeque<>();
-    CompletableFuture<Void> bell = new CompletableFuture<>();
+    CompletableFuture<Void> arrival = new CompletableFuture<>();
 
     void put(byte[] frame) {
       frames.add(frame);
-      bell.complete(null);
+      arrival.complete(null);
     }
   }
 
   @Override
   public synchronized CompletableFuture<CoordinationResponse> handleCoordinationRequest(CoordinationRequest request) {
-    Visit visit = (Visit) request;
-    if (visit.attempt < attempt) return CompletableFuture.failedFuture(new Exception("The job has restarted."));
-    if (visit.attempt > attempt) holes.clear();
-    attempt = visit.attempt;
-    if (visit.frame == null) return collect(holeOf(visit.address));
-    if (Frame.kind(visit.frame) == Kind.HURRY) triggerCheckpoint(attempt);
-    else holeOf(Frame.number(visit.frame)).put(Frame.of(Kind.POST, visit.address, Frame.payload(visit.frame)));
+    Request call = (Request) request;
+    if (call.attempt < attempt) return CompletableFuture.failedFuture(new Exception("The job has restarted."));
+    if (call.attempt > attempt) inboxes.clear();
+    attempt = call.attempt;
+    if (call.frame == null) return collect(inboxOf(call.address));
+    if (Frame.kind(call.frame) == Kind.TRIGGER_NOW) triggerCheckpoint(attempt);
+    else inboxOf(Frame.number(call.frame)).put(Frame.of(Kind.RPC, call.address, Frame.payload(call.frame)));
     return completedFuture(answer(List.of()));
   }
 
@@ -97,7 +97,7 @@ final class PostOffice implements OperatorCoordinator, CoordinationRequestHandle
       return;
     }
     synchronized (this) {
-      for (Pigeonhole hole : holes.values()) hole.put(Frame.of(Kind.COMING, checkpointId));
+      for (Inbox inbox : inboxes.values()) inbox.put(Frame.of(Kind.COMING, checkpointId));
     }
     result.complete(new byte[0]);
   }
@@ -107,21 +107,21 @@ final class PostOffice implements OperatorCoordinator, CoordinationRequestHandle
     attempt = Integer.MAX_VALUE;
   }
 
-  private Pigeonhole holeOf(int address) {
-    return holes.computeIfAbsent(address, unused -> new Pigeonhole());
+  private Inbox inboxOf(int address) {
+    return inboxes.computeIfAbsent(address, unused -> new Inbox());
   }
 
-  private CompletableFuture<CoordinationResponse> collect(Pigeonhole hole) {
-    if (!hole.frames.isEmpty()) return completedFuture(takeFrom(hole));
-    hole.bell = new CompletableFuture<Void>().completeOnTimeout(null, WAIT_MS, MILLISECONDS);
-    return hole.bell.thenApply(rung -> takeFrom(hole));
+  private CompletableFuture<CoordinationResponse> collect(Inbox inbox) {
+    if (!inbox.frames.isEmpty()) return completedFuture(takeFrom(inbox));
+    inbox.arrival = new CompletableFuture<Void>().completeOnTimeout(null, WAIT_MS, MILLISECONDS);
+    return inbox.arrival.thenApply(unused -> takeFrom(inbox));
   }
 
-  private synchronized CoordinationResponse takeFrom(Pigeonhole hole) {
+  private synchronized CoordinationResponse takeFrom(Inbox inbox) {
     List<byte[]> frames = new ArrayList<>();
-    for (int bytes = 0; bytes < ANSWER_BYTES && !hole.frames.isEmpty(); ) {
-      bytes += hole.frames.element().length;
-      frames.add(hole.frames.remove());
+    for (int bytes = 0; bytes < ANSWER_BYTES && !inbox.frames.isEmpty(); ) {
+      bytes += inbox.frames.element().length;
+      frames.add(inbox.frames.remove());
     }
     return answer(frames);
   }

@@ -5,15 +5,15 @@ import type { Channel } from './channel.ts';
 import { lengthPrefix, messageSplitter } from './length-prefixed.ts';
 
 /** Flink's RPC refuses a message of over 10 MB. */
-const LETTER_BYTES = 2 ** 20;
+const RPC_CHUNK_BYTES = 2 ** 20;
 const FINISH = 'finish';
 
 /** The ports to other children, whose messages go through the JobManager. */
-export class Post {
+export class Rpc {
   readonly #inboxes = new Map<number, (piece: Buffer) => void>();
 
   constructor(private readonly channel: Channel) {
-    channel.on('post', (from, piece) => this.#inboxes.get(from)!(piece));
+    channel.on('rpc', (from, piece) => this.#inboxes.get(from)!(piece));
   }
 
   /** Call it before the channel listens. */
@@ -38,7 +38,7 @@ export class Post {
   #send(address: number, message: unknown): void {
     const body = serialize(message);
     const bytes = Buffer.concat([lengthPrefix(body.length), body]);
-    for (let at = 0; at < bytes.length; at += LETTER_BYTES)
-      this.channel.send('post', address, bytes.subarray(at, at + LETTER_BYTES));
+    for (let at = 0; at < bytes.length; at += RPC_CHUNK_BYTES)
+      this.channel.send('rpc', address, bytes.subarray(at, at + RPC_CHUNK_BYTES));
   }
 }
