@@ -63,7 +63,7 @@ final class Child {
     run("frames out", () -> read(receiver));
   }
 
-  /** Never waits. Credit bounds how much can gather. */
+  /** Queues a frame without blocking. Credit-based flow control limits the size of the queue. */
   void send(byte[] frame) {
     unsent.add(frame);
   }
@@ -71,7 +71,7 @@ final class Child {
   /** Returns when the process is gone, also if the task is interrupted. */
   void close() {
     isOver = true;
-    // Once the child has gone, they are no longer its descendants.
+    // The child's own subprocesses are listed first, because they stop being its descendants when it exits.
     List<ProcessHandle> started = process.descendants().collect(Collectors.toList());
     unsent.add(NO_MORE);
     process.onExit().completeOnTimeout(process, SECONDS_TO_EXIT, SECONDS).join();
@@ -104,7 +104,7 @@ final class Child {
         if (unsent.isEmpty()) out.flush();
       }
     } catch (IOException died) {
-      // The reader says so, with the exit code.
+      // The reader thread reports the child's exit, with the exit code.
     }
   }
 

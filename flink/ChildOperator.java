@@ -24,13 +24,13 @@ import tailrace.flink.Frame.Kind;
 /** Hands frames and checkpoint barriers to a Node child, and emits the frames that it gives back. */
 final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements OneInputStreamOperator<In, byte[]> {
   private static final Logger JOB_LOG = LoggerFactory.getLogger("tailrace.job");
-  /** How many frames the child may have and not yet have taken up. */
+  /** The most data frames that the child may have received and not yet acknowledged. */
   private static final int MAX_UNTAKEN = 8;
 
   private final int index;
   private final MailboxExecutor mailbox;
   private final Map<Integer, OutputTag<byte[]>> outputs = new HashMap<>();
-  /** What the child gave with its last barrier. */
+  /** The state that the child returned for its last barrier. */
   private ListState<byte[]> saved;
   private Child child;
   private RpcClient rpc;
@@ -101,11 +101,11 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
     while (!condition.getAsBoolean()) mailbox.yield();
   }
 
-  /** On the child's thread. What has no place among the data must not wait for a task that is held up. */
+  /** Runs on the reader thread. Control frames are handled here, so that a backpressured task does not delay them. */
   private void receive(byte[] frame) {
     switch (Frame.kind(frame)) {
       case RPC:
-      case TRIGGER_NOW:
+      case TRIGGER:
         rpc.send(frame);
         break;
       case LOG:

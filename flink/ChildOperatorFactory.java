@@ -28,7 +28,7 @@ class ChildOperatorFactory<In> extends AbstractStreamOperatorFactory<byte[]>
     return ChildOperator.class;
   }
 
-  /** The operator that has the post office as its coordinator. */
+  /** The factory of the leader's operator, which has the RpcCoordinator. */
   static final class Leading<In> extends ChildOperatorFactory<In> implements CoordinatedOperatorFactory<byte[]> {
     Leading(int index) {
       super(index);

@@ -14,7 +14,10 @@ final class Gauges {
     group = operator.addGroup("tailrace");
   }
 
-  /** Each line is a value, a metric and, unless that is of the whole process, a step. Spaces part them. */
+  /**
+   * Each line holds a value, a metric name and a step id, separated by spaces. A metric of the whole process has no
+   * step id.
+   */
   void update(String lines) {
     for (String line : lines.split("\n")) {
       String[] words = line.split(" ", 3);

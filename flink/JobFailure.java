@@ -2,7 +2,7 @@ package tailrace.flink;
 
 import org.apache.flink.runtime.execution.SuppressRestartsException;
 
-/** Carries the words that the user is to read. It has no Java stack, so they are the end of what Flink reports. */
+/** Carries the message for the user. It has no Java stack trace, so Flink's report ends with that message. */
 final class JobFailure extends Exception {
   private JobFailure(String message) {
     super(message, null, false, false);

@@ -26,7 +26,7 @@ public final class LocalFlink {
     settings.setString("rest.bind-port", "0");
     settings.setString("rest.server.max-content-length", String.valueOf(Integer.MAX_VALUE));
     settings.setString("execution.checkpointing.dir", new File(temp, "checkpoints").toURI().toString());
-    // The command follows the job through answers that Flink keeps for this long.
+    // Flink caches its REST answers for this long, and the command follows the job through them.
     settings.setString("web.refresh-interval", "250");
     MiniClusterConfiguration cluster =
         new MiniClusterConfiguration.Builder()

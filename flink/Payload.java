@@ -32,7 +32,7 @@ final class Payload {
         try (InputStream content = jar.getInputStream(entry)) {
           Files.copy(content, file);
         }
-        // A package may bring a program, and a jar has lost which file that is.
+        // A package may contain a program, and a jar does not keep the executable bit.
         file.toFile().setExecutable(true);
       }
     }

@@ -11,7 +11,7 @@ import org.apache.flink.runtime.operators.coordination.CoordinationResponse;
 import org.apache.flink.streaming.api.operators.collect.CollectCoordinationResponse;
 import org.apache.flink.util.SerializedValue;
 
-/** One subtask's way to the post office. A call that fails may have lost a frame, so it fails the task. */
+/** Connects one subtask to the RpcCoordinator. A failed call may have lost a frame, so it fails the task. */
 final class RpcClient {
   private final Environment environment;
   private final int address;
@@ -37,7 +37,7 @@ final class RpcClient {
         .exceptionally(this::fail);
   }
 
-  /** One after another, so that they keep their order. */
+  /** Sends a frame after the previous one is acknowledged, so that frames keep their order. */
   void send(byte[] frame) {
     lastSent = lastSent.thenCompose(done -> call(frame));
     lastSent.exceptionally(this::fail);

@@ -32,7 +32,7 @@ final class RpcCoordinator implements OperatorCoordinator, CoordinationRequestHa
   private static final int RETRY_MS = 100;
 
   private final Context context;
-  /** By address. All subtasks restart together, so they have one attempt number. */
+  /** The inbox of each address. All subtasks restart together, so they have one attempt number. */
   private final Map<Integer, Inbox> inboxes = new HashMap<>();
   private int attempt;
 
@@ -40,7 +40,7 @@ final class RpcCoordinator implements OperatorCoordinator, CoordinationRequestHa
     this.context = context;
   }
 
-  /** Hands a frame in. Without one, it asks for those that have come. */
+  /** Delivers a frame. A request without a frame polls the subtask's inbox. */
   static final class Request implements CoordinationRequest {
     final int attempt;
     final int address;
@@ -82,7 +82,7 @@ final class RpcCoordinator implements OperatorCoordinator, CoordinationRequestHa
     if (call.attempt > attempt) inboxes.clear();
     attempt = call.attempt;
     if (call.frame == null) return collect(inboxOf(call.address));
-    if (Frame.kind(call.frame) == Kind.TRIGGER_NOW) triggerCheckpoint(attempt);
+    if (Frame.kind(call.frame) == Kind.TRIGGER) triggerCheckpoint(attempt);
     else inboxOf(Frame.number(call.frame)).put(Frame.of(Kind.RPC, call.address, Frame.payload(call.frame)));
     return completedFuture(answer(List.of()));
   }
@@ -126,7 +126,7 @@ final class RpcCoordinator implements OperatorCoordinator, CoordinationRequestHa
     return answer(frames);
   }
 
-  /** An answer is read without the job's classes, so it has to be of one of Flink's. */
+  /** Flink deserializes an answer without the job's class loader, so the answer must be one of Flink's classes. */
   private static CoordinationResponse answer(List<byte[]> frames) {
     List<byte[]> serialized = new ArrayList<>();
     for (byte[] frame : frames)
@@ -134,7 +134,7 @@ final class RpcCoordinator implements OperatorCoordinator, CoordinationRequestHa
     return new CollectCoordinationResponse("", 0, serialized);
   }
 
-  /** It is refused until the JobManager has heard that every subtask runs. */
+  /** Retries, because Flink refuses a checkpoint until the JobManager knows that every subtask is running. */
   private void triggerCheckpoint(int ofAttempt) {
     context
         .getCheckpointCoordinator()

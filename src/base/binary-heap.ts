@@ -1,4 +1,4 @@
-/** Puts an item in the place of a binary heap's first, and restores the order. A sorted array is a heap. */
+/** Replaces the first item of a binary heap, and restores the heap order. A sorted array is a valid heap. */
 export function replaceFirst<T>(heap: T[], item: T, compare: (a: T, b: T) => number): void {
   let at = 0;
   for (let child = 1; child < heap.length; at = child, child = 2 * at + 1) {

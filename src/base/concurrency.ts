@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import pLimit, { type LimitFunction } from 'p-limit';
 
-/** Enough to hide the wait for a disk or an object store. */
+/** This much concurrency hides the latency of a disk or an object store. */
 const AT_ONCE = 8;
 
 /** Works on several items at once. After a failure no more are begun, and it is thrown once the others are over. */
@@ -18,7 +18,10 @@ export async function mapConcurrently<T, Result>(
   return results as Result[];
 }
 
-/** Runs work when the limit lets it. An abort ends the wait at once, and is left to the work once that has begun. */
+/**
+ * Runs `work` when the limit allows. An abort ends the wait at once. Once the work has started, it must handle the
+ * abort.
+ */
 export function inTurn<T>(limit: LimitFunction, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
@@ -33,7 +36,7 @@ export function inTurn<T>(limit: LimitFunction, signal: AbortSignal, work: () =>
 
 const TURN_MS = 10;
 
-/** Lets long work share the thread, without giving it up after every small piece. */
+/** Lets long work yield to the event loop once in each time slice. */
 export class Pacer {
   #turnStart = performance.now();
 

@@ -70,7 +70,7 @@ const MAX_CAUSES = 5;
 export function isTransient(error: unknown): boolean {
   for (const link of causeChain(error)) {
     if (link instanceof TailraceError) return link.kind === 'transient';
-    // The name is that of `AbortSignal.timeout`.
+    // `AbortSignal.timeout` gives its error the name TimeoutError.
     if (PASSING_CODES.has(codeOf(link) ?? '') || (link as Error | null)?.name === 'TimeoutError') return true;
   }
   return false;
@@ -84,7 +84,7 @@ function causeChain(error: unknown): unknown[] {
   return chain;
 }
 
-/** Its message, and that of its last cause if it adds something, as it does to "fetch failed". */
+/** Returns an error's message, with that of its root cause if that adds something, as it does to "fetch failed". */
 export function messageWithCause(error: unknown): string {
   const [message, root] = [messageOf(error), messageOf(causeChain(error).at(-1))];
   return error instanceof TailraceError || message.includes(root) ? message : `${message} (${root})`;
@@ -99,13 +99,13 @@ const REMEDIES: Record<string, string> = {
   ENOTDIR: 'A part of that path is a file, where a folder is needed. Move it away, or use another path.',
 };
 
-/** Its message, and what to do if the system has refused a path. */
+/** Returns an error's message, with a remedy if the system has refused a path. */
 function withRemedy(error: unknown): string {
   const remedy = error instanceof Error && 'path' in error ? REMEDIES[codeOf(error) ?? ''] : undefined;
   return remedy ? `${messageOf(error)}. ${remedy}` : messageWithCause(error);
 }
 
-/** Says where an error from a step, source or sink arose, and keeps what the caller should do about it. */
+/** Prefixes an error from a step, source or sink with where it arose, and keeps its kind. */
 export function located(where: string, error: unknown): TailraceError {
   const message = `${where}: ${withRemedy(error)}`;
   if (error instanceof TailraceError) return new TailraceError(error.kind, message, { cause: error.cause });
@@ -123,7 +123,7 @@ export async function within<T>(where: string, work: () => T | Promise<T>): Prom
   }
 }
 
-/** What the user is told of a failure. A stack is shown only for their own code, or for a fault in ours. */
+/** Formats a failure for the user. It includes a stack only for the user's own code, or for a bug in Tailrace. */
 export function explain(error: unknown): string {
   const isExpected = error instanceof TailraceError || (error instanceof Error && 'syscall' in error);
   const lines = [isExpected ? withRemedy(error) : inspect(error)];

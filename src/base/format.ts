@@ -1,9 +1,9 @@
-// Figures as people read them. The dashboard's page uses these too, so nothing here may need Node.
+// These functions format numbers and times for people. The dashboard's page uses them too, so none may need Node.
 
 /** The range of a `Date`, within which sums of times and durations stay exact. */
 export const MAX_TIME_MS = 8.64e15;
 
-/** As a date, unless it is so near to zero that it is surely none. */
+/** Formats a time as a date, unless it is too near zero to be one. */
 export function formatTime(ms: number): string {
   return Math.abs(ms) > 1e11 && Math.abs(ms) <= MAX_TIME_MS ? new Date(ms).toISOString() : String(ms);
 }

@@ -12,7 +12,7 @@ export const ALWAYS_SAFE_CHARS = 2 * MAX_DEPTH;
 const [QUOTE, BACKSLASH, COMMA, COLON] = [0x22, 0x5c, 0x2c, 0x3a];
 const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
 
-/** The text may be JSON, but is not parsed. The message lacks a subject: "is nested …". */
+/** The text exceeds a limit, so it was not parsed. The caller adds the message's subject, as in "is nested …". */
 export class JsonLimitError extends Error {}
 
 /** Throws for JSON that would overflow the stack or the heap. V8 ends the process for the latter, so this comes first. */

@@ -10,7 +10,7 @@ export type LogFormat = (typeof LOG_FORMATS)[number];
 
 let format: LogFormat = 'text';
 
-/** For the whole process, as there is one standard error. */
+/** Sets the format for the whole process, which has one standard error. */
 export function setLogFormat(chosen: LogFormat): void {
   format = chosen;
 }

@@ -18,7 +18,7 @@ export function isNear(word: string, candidate: string): boolean {
   return slipsBetween(word, candidate) <= MAX_SLIPS;
 }
 
-/** Giving only a part, such as host for hostname, counts as little more than one slip. */
+/** Returns an edit distance in which a part of a name, such as host for hostname, counts as little more than one typo. */
 function slipsBetween(word: string, candidate: string): number {
   const [typed, known] = [word.slice(0, MAX_COMPARED_CHARS).toLowerCase(), candidate.toLowerCase()];
   const edits = distance(typed, known);

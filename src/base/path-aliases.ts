@@ -5,7 +5,7 @@ import { messageOf } from './errors.ts';
 /** What `paths` and `baseUrl` say in the tsconfig.json nearest to a file, with those that it extends. */
 export interface PathAliases {
   readonly tsconfig: string;
-  /** Why the file cannot be read. That stops no job by itself: a base that it extends is often a development dependency. */
+  /** Why tsconfig.json cannot be read. That alone stops no job, since its base is often a development dependency. */
   readonly problem?: string;
   /** The paths to try for an import, in order, before any package. */
   targetsOf(specifier: string): string[];

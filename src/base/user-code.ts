@@ -27,21 +27,21 @@ export function userFailure(where: string, error: unknown): TailraceError {
   return new TailraceError('user', `${where}: ${messageWithCause(error)}`, { cause: error });
 }
 
-/** What a user's function returned, unless it is a promise. */
+/** Returns the result of a user's function, and throws if it is a promise. */
 export function settled<T>(result: T): T {
   if (
     typeof result === 'object' &&
     result !== null &&
     typeof (result as { then?: unknown }).then === 'function'
   ) {
-    // The job is stopping for this very reason; its rejection must not also end the process.
+    // The job is about to fail because of this promise, so its rejection must not also end the process.
     if (result instanceof Promise) result.catch(() => undefined);
     throw asynchronous('a promise');
   }
   return result;
 }
 
-/** What a user's function returned, which must be its output records. */
+/** Returns the result of a user's function as output records, and throws if it is not iterable. */
 export function iterable(result: unknown): Iterable<unknown> {
   // A string is iterable, but one record for each character is never what was meant.
   if (typeof result === 'object' && result !== null) {

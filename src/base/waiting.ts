@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 
-/** Lets one loop sleep until something happens. A ring while it is awake is kept for its next wait. */
+/** Lets one loop sleep until it is notified by `ring`. A notification while it is awake ends its next wait at once. */
 export class Bell {
   #rung = false;
   #wake: (() => void) | undefined;
@@ -22,7 +22,7 @@ export async function pause(ms: number, signal: AbortSignal | undefined): Promis
   await setTimeout(ms, undefined, { signal }).catch(() => undefined);
 }
 
-/** The wait after the given failure in a row: 200 ms, doubling up to 30 s. */
+/** Returns the backoff after this many consecutive failures: 200 ms, doubling up to 30 s. */
 export function backoffMs(failures: number): number {
   return Math.min(100 * 2 ** failures, 30_000);
 }

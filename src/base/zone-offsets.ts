@@ -16,9 +16,9 @@ export function zoneOffsets(zone: string): (time: number) => number {
 
 const REMEMBERED_DAYS = 100_000;
 
-/** The same answers, looked up once for each day on which the clocks do not change. */
+/** Caches `lookUp` for each day on which the offset does not change. */
 export function rememberedOffsets(lookUp: (time: number) => number): (time: number) => number {
-  /** NaN for a day on which they do. */
+  /** The cached offset is NaN for a day on which it changes. */
   const byDay = new Map<number, number>();
   return (time) => {
     const day = Math.floor(time / MILLIS_PER_DAY);
@@ -32,7 +32,7 @@ export function rememberedOffsets(lookUp: (time: number) => number): (time: numb
   };
 }
 
-/** The offset of a local time, written as if it were UTC. One that the clocks skip has the offset from before. */
+/** Returns the offset of a local time that is written as if it were UTC. A skipped time gets the earlier offset. */
 export function offsetOfLocal(
   offsetAt: (time: number) => number,
   local: number,

@@ -14,7 +14,7 @@ const POLL_MS = 250;
 
 export interface FollowRequest {
   readonly folder: TableFolder;
-  /** The newest one. */
+  /** The table's newest schema. */
   readonly schema: SchemaFile;
   /** Where to begin. Defaults to the newest snapshot's rows, or to the oldest one's changes. */
   readonly chosen: Snapshot | undefined;

@@ -32,7 +32,7 @@ export async function loadModule(file: string): Promise<JobModule> {
   } catch (thrown) {
     if (thrown instanceof ImportError) throw located(`Loading ${thrown.place}`, thrown);
     const error = located(`Loading ${file}${lineOf(thrown, path.resolve(file))}`, thrown);
-    // Nothing has run yet, so it is the file that must change.
+    // Nothing has run yet, so this is a configuration error.
     throw error.kind === 'user' ? new TailraceError('config', explain(error)) : error;
   } finally {
     stopIgnoring();
@@ -50,7 +50,7 @@ function ignoreRepeatedFailure(): () => void {
   return () => void process.off('unhandledRejection', onUnhandled).off('rejectionHandled', onHandled);
 }
 
-/** Such as `:7`, for a call that we have refused. The stack of our own errors is not shown. */
+/** Returns the line, such as `:7`, of the user's call that Tailrace refused. The stack of such an error is not shown. */
 function lineOf(error: unknown, file: string): string {
   const stack = error instanceof TailraceError ? (error.stack ?? '') : '';
   const [, rest = ''] = stack.replaceAll(pathToFileURL(file).href, () => file).split(file);

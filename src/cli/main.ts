@@ -35,7 +35,7 @@ const program = new Command('tailrace')
   .showHelpAfterError('Run with --help for the usage.')
   .addHelpText('after', '\nExample:\n  tailrace init && tailrace run job.ts');
 
-// At once, so that a flag that is refused after it is reported in that format too.
+// The format is set at once, so that an error in a later flag is reported in that format too.
 program.on('option:log-format', (format: LogFormat) => setLogFormat(format));
 
 program
@@ -187,7 +187,7 @@ program
   .addHelpText('after', '\nExample:\n  tailrace compact warehouse/shop.db/orders')
   .action(async (folder: string) => (await import('./commands/compact.ts')).compact(folder));
 
-/** Those of flink-cdc.sh. */
+/** These flags of flink-cdc.sh are refused. */
 const REFUSED_FLAGS = {
   '--flink-home': 'Tailrace needs no Flink. With --flink, it finds one by FLINK_HOME.',
   '--global-config': "Put those settings into the file's pipeline block.",

@@ -30,7 +30,7 @@ export class PrintedReport implements VerifyReport {
   /** By `tableId`. */
   readonly results = new Map<string, TableResult>();
   readonly #later = { uncompared: [] as string[], withheld: [] as string[] };
-  /** Of the table under way. */
+  /** The counts of the table that is being compared. */
   #counts = new Map<MismatchKind, { rows: number; all: number }>();
 
   constructor(private readonly print: (line: string) => void) {}

@@ -14,7 +14,7 @@ export interface Comparison {
 export interface Occasion {
   readonly names: Names;
   readonly isAfterRepair: boolean;
-  /** No run is there to copy the `loggedRows`. */
+  /** Whether the pipeline is stopped, so that nothing will copy the `loggedRows`. */
   readonly isStopped: boolean;
 }
 

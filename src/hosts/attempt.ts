@@ -24,13 +24,13 @@ export interface AttemptSettings {
   readonly platform: Platform;
   readonly savepoints?: SavepointHandler;
   readonly monitor?: Monitor;
-  /** By source that cannot rewind. */
+  /** The replay buffer of each source that cannot rewind, by source id. */
   readonly replayBuffers?: ReadonlyMap<string, ReplayBuffer>;
 }
 
 /** Leads a job from a claimed checkpoint until it ends, is stopped or fails. */
 export class Attempt {
-  /** Whether new records got through a checkpoint and its commit. Failures before that count as in a row. */
+  /** Whether new records were checkpointed and committed. That resets the count of consecutive failures. */
   madeProgress = false;
   readonly #closer = new Closer();
   readonly #clock: LoopClock;
@@ -138,7 +138,7 @@ export class Attempt {
       );
   }
 
-  /** Resolves to the instances that hold no watermark back at the start. */
+  /** Opens the committers and the lanes. Resolves to the instances that start out idle. */
   async #open(): Promise<Set<string>> {
     const { untilCaughtUp, backend } = this.settings;
     await this.#outcomeOf(this.#lanes.requireSameJob());
@@ -157,7 +157,7 @@ export class Attempt {
     return this.plan.idleInstances((await this.#outcomeOf(Promise.all(opening)))!.flat());
   }
 
-  /** Listed once, so that the lanes agree on who reads what. */
+  /** The splits are listed once, here, so that all lanes agree on their assignment. */
   async #listSplits(): Promise<Map<string, readonly string[]>> {
     const splits = new Map<string, readonly string[]>();
     for (const node of nodesOf(this.plan.graph, 'source'))
@@ -175,7 +175,7 @@ export class Attempt {
     return finished;
   }
 
-  /** Goes on through a checkpoint that has all that was read before this call. Resolves as that one does. */
+  /** Takes checkpoints until one covers all that was read before this call. Resolves to whether that one published. */
   async #checkpointNow(): Promise<boolean> {
     for (let older = this.#trigger.maxUnderWay; ; older--) {
       this.#trigger.triggerNow();
@@ -185,7 +185,7 @@ export class Attempt {
     }
   }
 
-  /** Records flow on meanwhile. Resolves to whether anything was published. */
+  /** Takes one checkpoint while records keep flowing. Resolves to whether anything was published. */
   async #checkpoint(): Promise<boolean> {
     const { all } = this.#lanes;
     const { monitor } = this.settings;
@@ -212,7 +212,7 @@ export class Attempt {
     return published;
   }
 
-  /** Waits for work that may never end once the attempt has failed. Undefined if `givesUp` came first. */
+  /** Waits for `work`, but throws as soon as the attempt fails. Resolves to undefined if `givesUp` returns true first. */
   async #outcomeOf<T>(work: Promise<T>, givesUp = (): boolean => false): Promise<T | undefined> {
     let outcome: { result: T } | undefined;
     void work.then((result) => (outcome = { result }), this.#fail).finally(this.#clock.wake);

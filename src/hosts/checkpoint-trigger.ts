@@ -1,20 +1,20 @@
 import type { Cut } from '../runtime/checkpoints/checkpoint.ts';
 import type { LoopClock } from './loop-clock.ts';
 
-/** Says when a checkpoint is cut, and when it counts. */
+/** Decides when a checkpoint starts, and when it may be stored. */
 export interface CheckpointTrigger {
   readonly isDue: boolean;
-  /** How many checkpoints may have begun at the sources before one is due here. */
+  /** The number of checkpoints that may already have started at the sources when none is due here yet. */
   readonly maxUnderWay: number;
-  /** `wake` is called when one becomes due. Returns a function that ends it. */
+  /** Starts the trigger, which calls `wake` whenever a checkpoint is due. Returns a function that stops it. */
   start(wake: () => void): () => void;
-  /** Makes one due as soon as can be. */
+  /** Makes a checkpoint due as soon as possible. */
   triggerNow(): void;
-  /** Takes the cut that was due. Resolves when that may be stored and published. */
+  /** Receives the checkpoint that was due. Resolves when it may be stored and published. */
   confirm(cut: Cut): Promise<void>;
 }
 
-/** The trigger of a job that has no cluster to ask. */
+/** Triggers a checkpoint at a fixed interval, for a job that does not run on a cluster. */
 export class PeriodicTrigger implements CheckpointTrigger {
   isDue = false;
   readonly maxUnderWay = 0;
@@ -35,7 +35,7 @@ export class PeriodicTrigger implements CheckpointTrigger {
     this.isDue = true;
   }
 
-  /** Cleared only now, so that records flow between checkpoints that take longer than their interval. */
+  /** `isDue` is cleared only here, so that records flow between checkpoints that take longer than their interval. */
   async confirm(): Promise<void> {
     this.isDue = false;
   }

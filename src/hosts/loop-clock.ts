@@ -1,13 +1,13 @@
 import type { HostClock } from '../operators/operator.ts';
 
-/** The time of one loop, and its waiting. */
+/** The clock of one task loop, with the means to sleep and to yield. */
 export interface LoopClock extends HostClock {
-  /** Runs work during which no source is read. */
+  /** Runs work during which no source is read. That time does not count towards idle timeouts. */
   busy<T>(work: () => Promise<T>): Promise<T>;
   /** Waits for `wake`, or until the given time. */
   sleepUntil(time: number): Promise<void>;
-  /** Returns a function that ends it. Until then the process stays alive. */
+  /** Starts an interval timer that keeps the process alive. Returns a function that stops it. */
   every(intervalMs: number, tick: () => void): () => void;
-  /** Gives other work a turn, if this loop has had a long one. */
+  /** Yields to the event loop if this loop has used up its time slice. */
   yieldIfDue(): Promise<void> | undefined;
 }

@@ -8,9 +8,9 @@ export interface CheckpointStats {
   readonly id: number;
   readonly startedAt: number;
   outcome: 'running' | 'completed' | 'failed';
-  /** From the barrier to the end of its commits. */
+  /** The time from the barrier to the end of the checkpoint's commits. */
   durationMs?: number;
-  /** All that a restore would read, and the part of it that this checkpoint wrote. */
+  /** `bytes` is what a restore would read, and `writtenBytes` is the part of it that this checkpoint wrote. */
   bytes?: number;
   writtenBytes?: number;
   published?: boolean;
@@ -18,7 +18,7 @@ export interface CheckpointStats {
 
 const KEPT_CHECKPOINTS = 60;
 
-/** What a run tells of itself, for whoever watches it. */
+/** Collects the status of a run for the dashboard, the metrics and the health check. */
 export class Monitor {
   run: { readonly plan: Plan; readonly checkpointIntervalMs: number; readonly at: number } | undefined;
   restarts = 0;
@@ -29,7 +29,7 @@ export class Monitor {
   lastCompleted: CheckpointStats | undefined;
   /** The newest checkpoint, restored or taken. */
   saved: Checkpoint | undefined;
-  /** Asks the lanes of the current attempt. Undefined while there is none. */
+  /** Fetches the metrics of the current attempt's lanes. It is undefined between attempts. */
   probe: (() => Promise<NodeMetrics[]>) | undefined;
   /** When the attempt opened, or its last checkpoint ended. */
   advancedAt = 0;

@@ -10,7 +10,7 @@ export interface Port {
 }
 
 export interface Workers {
-  /** By subtask, with none for the leader's. Workers that only run worker calls follow. */
+  /** A port to each subtask except the leader's, followed by the ports of the workers that only serve the pool. */
   readonly ports: readonly (Port | undefined)[];
   stop(): Promise<void>;
 }
@@ -20,7 +20,7 @@ export interface Platform {
   newClock(): LoopClock;
   /** Starts the workers, each of which runs `serveLane`. */
   startWorkers(plan: Plan, onDeath: (lane: number, error: Error) => void): Workers;
-  /** For a distributed plan. */
+  /** Only a distributed plan has this. */
   readonly cluster?: {
     readonly trigger: CheckpointTrigger;
     readonly transport: Transport;

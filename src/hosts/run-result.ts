@@ -13,7 +13,7 @@ export interface RunResult {
   readonly rejected?: Readonly<Record<string, number>>;
 }
 
-/** Tells what a run's last checkpoint says about it. */
+/** Builds a run's result from its last checkpoint, and logs what the user should know of it. */
 export async function reportResult(
   status: RunResult['status'],
   nodes: ReadonlyMap<string, NodeState>,
@@ -22,7 +22,7 @@ export async function reportResult(
 ): Promise<RunResult> {
   if (status === 'finished') reportWaiting(nodes, log);
   const counts = reportStrays(nodes, log);
-  // The run has ended well, whether or not this can be found out.
+  // The run has succeeded, so a failure to list these records is ignored.
   if (await hasSetAside(store).catch(() => false))
     log.warn(
       `Records are set aside in ${store.locate(SET_ASIDE_FOLDER)}. Print them with tailrace set-aside, and remove them with its --clear.`,

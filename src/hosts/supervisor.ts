@@ -13,7 +13,7 @@ export interface RunSettings extends AttemptSettings {
   readonly retries: number;
 }
 
-/** An attempt that lasts this long ends a row of failures, also if its input was quiet. */
+/** An attempt that lasts this long resets the count of consecutive failures, even if it had no input. */
 const HEALTHY_MS = 15 * 60_000;
 
 const NO_NEW_INPUT =
@@ -60,7 +60,7 @@ async function makeAttempts(
     } catch (thrown) {
       const error = (await checkpoints.takeover()) ?? thrown;
       if (!isTransient(error)) throw error;
-      // The stop could as well have come a moment later, in the wait for a retry, so it ends in the same way.
+      // A failure during a stop is treated like a stop during the wait for a retry.
       if (signal?.aborted) {
         log.warn(
           `${messageOf(error)}\nThe next run goes on from the last checkpoint, and publishes what is left.`,
@@ -79,7 +79,7 @@ async function makeAttempts(
       settings.monitor?.retrying(error);
       await clock.pause(waitMs, signal);
       if (signal?.aborted) return 'stopped';
-      // A job that keeps failing takes no new checkpoint, and whoever asked for a savepoint would wait until it gives up.
+      // A job that keeps failing takes no new checkpoint, so savepoint requests are served from the last stored one.
       await settings.savepoints?.serveStored(false).catch((second: unknown) => log.warn(messageOf(second)));
     }
   }

@@ -24,7 +24,7 @@ export class SystemClock implements LoopClock {
     return Math.floor(performance.now() - this.#stalledMs);
   }
 
-  /** A brief spell counts as listening, or a busy job would never listen. */
+  /** Only the time beyond one slice is counted as stalled. Otherwise no source of a busy job could ever time out as idle. */
   async busy<T>(work: () => Promise<T>): Promise<T> {
     const startMs = performance.now();
     const result = await work();

@@ -15,7 +15,7 @@ import { encodeValue } from '../state/values/value-codec.ts';
 
 const REASON = 'the run ended before a checkpoint covered it, and its source cannot give it again.';
 
-/** At the end of a run, sets aside the records that only its memory has. */
+/** At the end of a run, sets aside the records that cannot be read again and that no checkpoint covers. */
 export async function keepUnprocessed(
   graph: JobGraph,
   buffers: ReadonlyMap<string, ReplayBuffer>,
@@ -56,7 +56,7 @@ export async function keepUnprocessed(
   }
 }
 
-/** No job is left to stop, so a record that state cannot hold is kept as text. */
+/** Turns a record that cannot be encoded into text, because the run is over and an error would lose it. */
 function savable(record: unknown): unknown {
   try {
     if (typeof record === 'object' || typeof record === 'function' || typeof record === 'symbol')

@@ -12,7 +12,7 @@ export interface Batch {
   readonly marks: ArrayLike<number>;
 }
 
-/** Until its next watermark, this stream holds no other back. Test for it with `Number.isNaN`. */
+/** The mark of an idle stream, which holds no other back until its next watermark. Test for it with `Number.isNaN`. */
 export const IDLE = NaN;
 /** The final watermark. */
 export const END = Infinity;
@@ -44,7 +44,7 @@ export class BatchBuilder {
     return this.#records.length === 0 && this.#marks.length === 0;
   }
 
-  /** Records and marks. */
+  /** The number of records and marks. */
   get size(): number {
     return this.#records.length + this.#marks.length / 2;
   }
@@ -92,7 +92,7 @@ export class BatchBuilder {
   }
 }
 
-/** The records at the first `count` of these ascending places, and all marks. */
+/** Returns a batch of the records at the first `count` of these ascending indexes, with all marks. */
 export function select({ records, times, marks }: Batch, places: Int32Array, count: number): Batch {
   const kept = new Array<unknown>(count);
   for (let at = 0; at < count; at++) kept[at] = records[places[at]!];

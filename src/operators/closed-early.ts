@@ -5,8 +5,8 @@ import type { StatefulOperator } from './stateful.ts';
 const ONLY = 0;
 
 /**
- * The end of input gives results that the watermark has not reached, and a later run may bring a record that belongs in
- * one. This keeps for each key how far those results reach, until the watermark gets there.
+ * The end of input fires results that the watermark has not reached, and a later run may bring a record for one of
+ * them. This class stores each key's latest such time until the watermark passes it.
  */
 export class ClosedEarly {
   readonly #through: Table<number>;
@@ -22,7 +22,7 @@ export class ClosedEarly {
     });
   }
 
-  /** For the current key. */
+  /** Records that the current key's results have fired up to this time. */
   closeThrough(time: number): void {
     if (!this.covers(time)) this.#through.setDue(this.#through.put(ONLY, time), time);
   }

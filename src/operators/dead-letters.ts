@@ -2,7 +2,7 @@ import { TailraceError } from '../base/errors.ts';
 import { fullText } from '../base/full-text.ts';
 import { type Batch, DEAD_LETTER_PORT, EMPTY_BATCH } from './batch.ts';
 
-/** Where a record came from, and how it stood there. */
+/** Where a record came from, and its raw bytes. */
 export interface RecordOrigin {
   /** Such as `in/1.csv, line 7`. */
   readonly where: string;
@@ -20,7 +20,7 @@ export interface DeadLetter extends BadRecord {
   readonly source: string;
 }
 
-/** For a job that has no stream for it. */
+/** Returns the error for a bad record in a job that has no stream of dead letters. */
 export function stoppedBy({ where, reason }: BadRecord): TailraceError {
   return new TailraceError(
     'data',
@@ -33,7 +33,7 @@ export function letterOf(source: string, { where, reason, raw }: BadRecord): Dea
   return { source, where, reason, raw: Buffer.from(raw) };
 }
 
-/** For a source that does not say where its records come from. */
+/** Makes up an origin for a record whose source gives none. */
 export function unknownOrigin(record: unknown, where: string): RecordOrigin {
   if (record instanceof Uint8Array) return { where, raw: record };
   return { where, raw: Buffer.from(typeof record === 'string' ? record : textOf(record)) };

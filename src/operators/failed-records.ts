@@ -13,7 +13,7 @@ export interface FailedRecord<T> {
   readonly record: T;
 }
 
-/** Whether an error would come again for this record alone. An outage or a mistake in the job would fail every record. */
+/** Whether an error is specific to this record. An outage or a bug in the job would fail every record. */
 export function isRecordsFault(error: unknown): boolean {
   return error instanceof TailraceError
     ? error.kind === 'data' || error.kind === 'user'

@@ -14,7 +14,7 @@ export interface Interval {
  * wide as the interval, so a record looks into two of the other side's, however many are waiting.
  */
 export class IntervalJoinOperator extends StatefulOperator {
-  /** For each side, by the start of the bucket: a time, then its record, and so on. */
+  /** The buckets of each side, by their start. A bucket lists times and records alternately. */
   readonly #buckets: Table<unknown[]>[];
 
   constructor(

@@ -30,12 +30,12 @@ export function delayNeeded({ records, times, marks }: Batch, first: number, wat
 }
 
 export interface MissedResult extends LateArrival {
-  /** The subject and verb of a sentence on what lacks the record. */
+  /** The start of the error's sentence, which names the result that lacks the record. */
   readonly result: string;
-  /** That of the step's last checkpoint. */
+  /** The watermark in the step's last checkpoint. */
   readonly savedWatermark: number;
   readonly delayMs: number;
-  /** Those that have no `maxDelay`. */
+  /** The ids of the sources that have no `maxDelay`. */
   readonly sources: readonly string[];
   readonly hasLateStream: boolean;
 }
@@ -72,7 +72,7 @@ const UNITS = [
   ['s', 1000],
 ] as const;
 
-/** As a `Duration`. */
+/** Rounds a span of time up, and formats it as a `Duration`. */
 function roundedUp(ms: number): string {
   const [name, unitMs] = UNITS.find(([, size]) => ms >= 2 * size) ?? ['ms', 1];
   return `${Math.ceil(ms / unitMs)}${name}`;

@@ -24,13 +24,13 @@ export interface AsyncPlan {
   readonly retryDelayMs: number;
   readonly retryIf: ((error: unknown) => boolean) | undefined;
   readonly onError: ((error: unknown, record: unknown) => unknown) | 'deadLetters' | undefined;
-  /** Otherwise a result leaves as soon as it is there. */
+  /** Whether results keep the order of their records. Otherwise each is emitted as soon as it is ready. */
   readonly isOrdered: boolean;
   /** Calls for records of one key wait for each other. */
   readonly keyOf: ((record: unknown) => Key) | undefined;
 }
 
-/** A record on its way, and the marks that came between it and the next one that still is. */
+/** A record in flight, and the marks between it and the next record in flight. */
 interface Call {
   readonly record: unknown;
   readonly time: number;
@@ -51,9 +51,9 @@ export class MapAsyncOperator implements Operator {
   #first: Call | undefined;
   #last: Call | undefined;
   #count = 0;
-  /** Without order, those that have their outcome. */
+  /** The finished calls that have not been emitted, in unordered mode. */
   #finished: Call[] = [];
-  /** By key, the end of its last call. */
+  /** The promise of the last call for each key. */
   readonly #lastOfKey = new Map<KeyId, Promise<void>>();
   readonly #outputs: StepOutputs;
   readonly #failed: FailedRecords;
@@ -61,7 +61,7 @@ export class MapAsyncOperator implements Operator {
   readonly #tries = new Set<AbortController>();
   #failure: TailraceError | undefined;
   /** Called when a call has ended. */
-  #onNews: (() => void) | undefined;
+  #onCallEnded: (() => void) | undefined;
   #retried = 0;
 
   constructor(
@@ -130,7 +130,7 @@ export class MapAsyncOperator implements Operator {
     }
   }
 
-  /** Hands on the results whose turn has come, and waits for more until at most `count` calls remain. */
+  /** Emits the results that may leave, and waits for more until at most `count` calls remain. */
   *#shrinkTo(count: number): Iterable<Emission> {
     for (;;) {
       if (this.#failure) throw this.#failure;
@@ -140,9 +140,9 @@ export class MapAsyncOperator implements Operator {
       // What is ready must not wait for a slow call.
       const ready = this.plan.isOrdered ? [] : this.#outputs.takeRest();
       if (ready.length > 0) yield* ready;
-      else yield new Promise<void>((resolve) => (this.#onNews = resolve));
+      else yield new Promise<void>((resolve) => (this.#onCallEnded = resolve));
     }
-    // While more of its input is waiting, small batches would only make work for the consumers.
+    // While more input is waiting, only full batches are emitted, since small ones make more work downstream.
     yield* count === 0 || count === Infinity ? this.#outputs.takeRest() : this.#outputs.handOn();
   }
 
@@ -172,7 +172,7 @@ export class MapAsyncOperator implements Operator {
     } catch (error) {
       this.#failure ??= error as TailraceError;
     }
-    this.#onNews?.();
+    this.#onCallEnded?.();
     this.context.clock.wake();
   }
 
@@ -213,11 +213,12 @@ export class MapAsyncOperator implements Operator {
     return new Promise((resolve, reject) => {
       const late = (): Error =>
         new TailraceError(
-          // Otherwise one slow record would have the job retried for ever.
+          // With dead letters, a timeout counts as the record's fault. Otherwise one slow record would restart the job
+          // for ever.
           this.plan.onError === 'deadLetters' ? 'data' : 'transient',
           `it gave no result within ${formatDuration(timeoutMs)}. Raise its timeout option if that is too short.`,
         );
-      // If the thread was busy, the answer may have come meanwhile. It gets one turn of I/O.
+      // If the thread was busy, the answer may already have arrived, so one turn of I/O runs before the timeout counts.
       timer = setTimeout(
         () => setImmediate(() => this.#tries.has(running) && running.abort(late())),
         timeoutMs,
@@ -230,7 +231,7 @@ export class MapAsyncOperator implements Operator {
     });
   }
 
-  /** Of the 1st, 10th, 100th... record that needs one. */
+  /** Warns for the 1st, 10th, 100th... record that needs a retry. */
   #warnOfRetry(error: unknown): void {
     if (!/^10*$/.test(String(++this.#retried))) return;
     const { id, log } = this.context.step;

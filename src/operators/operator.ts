@@ -22,7 +22,7 @@ export interface Lifecycle {
 export interface HostClock {
   /** Processing time. It never goes back. */
   now(): number;
-  /** Milliseconds in which the job was ready for input. A slow sink must not make a source look quiet. */
+  /** The milliseconds that the job has spent ready for input. Idle timeouts use it, so a slow sink makes no source idle. */
   listening(): number;
   pause(ms: number, signal: AbortSignal | undefined): Promise<void>;
   /** Makes the host look at `wakeAt` again. */
@@ -36,7 +36,7 @@ export interface OperatorContext {
   readonly ports: ReadonlySet<string>;
   /** The sources of its event time for which the user has chosen no `maxDelay`. */
   readonly sourcesWithoutMaxDelay: readonly string[];
-  /** What it is about to restore. */
+  /** The state tables that the operator is about to restore. */
   readonly savedTables: readonly SavedTable[];
   /** Whether the job waits for this step in order to stop. */
   isStopping(): boolean;
@@ -68,7 +68,7 @@ export type Emission = Batch | Promise<void>;
  */
 export interface Operator {
   open(): void | Promise<void>;
-  /** `side` tells the inputs of a step with two apart. Marks are those of all inputs together. */
+  /** `side` is the index of the input, for a step with two. The marks are already merged from all inputs. */
   process(batch: Batch, side: number): Iterable<Emission>;
   /** When processing time reaches this, the task calls `process` with an empty batch. */
   readonly wakeAt?: number;

@@ -75,7 +75,7 @@ export class ProcessOperator extends StatefulOperator {
       const now = ttl?.clock === 'event' ? this.timeOrLatest : this.context.clock.now();
       const due = ttl && now > -Infinity ? now + ttl.ms : undefined;
       this.store.forEach(table, (entry) => {
-        // Older checkpoints do not say whether a table has one, and an entry that is due then keeps its time.
+        // A version 3 checkpoint may not say whether a table has a ttl. An entry that has a due time then keeps it.
         const isAsSaved =
           saved === undefined && ttl?.clock === 'processing' && table.schedule.timeOf(entry) !== undefined;
         if (!isAsSaved && table.schedule.timeOf(entry) !== due) table.setDue(entry, due);
@@ -146,7 +146,7 @@ export class ProcessOperator extends StatefulOperator {
         'config',
         'it called forEachKey outside onBroadcast. Only that can reach every key.',
       );
-    // Sorted, since the order of the slots does not survive a restore.
+    // The keys are sorted because the order of their slots does not survive a restore.
     for (const key of this.store.allKeys().sort((a, b) => (precedes(keyId(a), keyId(b)) ? -1 : 1))) {
       this.store.makeRoom();
       keys.select(key);
@@ -189,7 +189,7 @@ export class ProcessOperator extends StatefulOperator {
   }
 
   #timerTable(clock: Clock): Table<0> {
-    // Without onTimer the table has another shape, so that saved timers are not passed over.
+    // The table's shape records whether there is an onTimer, so that a restore cannot silently ignore saved timers.
     const shape = this.plan.onTimer ? 'an onTimer' : 'no onTimer';
     const table = this.store.table<0>({ name: `${clock}-time timers`, kind: 'timer', shape });
     this.addTimerQueue({

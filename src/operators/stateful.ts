@@ -17,7 +17,7 @@ import { UnusedRecords } from './unused-records.ts';
 /** For each side of a step, what gives a record's key. Undefined for a side that has none. */
 export type KeySelectors = readonly (((record: never) => Key) | undefined)[];
 
-/** A record of a step with two inputs, where it must say which it came from. */
+/** Wraps a record of a step with two inputs as `{ left }` or `{ right }`. */
 export function sided(record: unknown, side: number): object {
   return side === 0 ? { left: record } : { right: record };
 }
@@ -27,24 +27,24 @@ export interface Progress {
   readonly watermark: number;
   readonly latest: number;
   readonly late: number;
-  /** Whether anything waits for the watermark. Only for telling the user. */
+  /** Whether anything waits for the watermark. It is used only for a log message. */
   readonly waiting: boolean;
   /** See `KeyType`. */
   readonly keyType?: string;
-  /** For windows. */
+  /** Only window steps save this and the following fields. */
   readonly nextSequence?: number;
   readonly closedThrough?: number;
   readonly closedEarly?: readonly number[];
 }
 
-/** So many entries fall due between two turns of the host. */
+/** This many timers fire before the operator yields to the host. */
 const FIRINGS_PER_TURN = 256;
-/** A stop waits this long for the entries that one batch makes due. */
+/** A stop waits this long for the timers that one batch fires. */
 const STOP_PATIENCE_MS = 3000;
 
 /**
- * A step with state. This class owns the order of things: records, watermarks and due entries, each under
- * its key, with output handed on in bounded batches. A subclass declares tables and says what a record does.
+ * The base of every stateful operator. It orders records, watermarks and timers, selects the key for each, and emits
+ * bounded batches. A subclass declares its tables and handles records.
  */
 export abstract class StatefulOperator implements Operator {
   readonly store = new StateStore();
@@ -55,7 +55,7 @@ export abstract class StatefulOperator implements Operator {
   time = NaN;
   /** False between batches, when no callback of the user's can be running. */
   running = false;
-  /** The end of input is making entries due on this clock. */
+  /** The clock whose timers the end of input is firing, if any. */
   #finishing: Clock | undefined;
   protected readonly outputs: StepOutputs;
   /** Whether a result that lacks a late record stops the job. */
@@ -63,11 +63,11 @@ export abstract class StatefulOperator implements Operator {
   protected readonly hasLateStream: boolean = true;
   readonly #late: UnusedRecords;
   readonly #keyType = new KeyType();
-  /** That of the last checkpoint. */
+  /** The watermark in the last checkpoint. */
   #savedWatermark = -Infinity;
   #batch = EMPTY_BATCH;
   #firings = 0;
-  /** When this batch first met a stop. */
+  /** When the operator first noticed, in this batch, that the job is stopping. */
   #stopSeenAt: number | undefined;
   readonly #queues: Record<Clock, TimerQueue[]> = { event: [], processing: [] };
   /** The watermark that a later run starts from. Never `END`. */
@@ -78,7 +78,7 @@ export abstract class StatefulOperator implements Operator {
   readonly #lookahead = new Lookahead(this.store);
   /** The records up to here have their keys in the lookahead. */
   #aheadUntil = 0;
-  /** The timer queue whose entry is being run, and when that was due. */
+  /** The queue of the timer that is firing, and that timer's time. */
   #firing: TimerQueue | undefined;
   #dueAt = NaN;
 
@@ -103,7 +103,7 @@ export abstract class StatefulOperator implements Operator {
     return this.lifecycle.close?.();
   }
 
-  /** For a checkpoint. */
+  /** Returns what a checkpoint saves beside the tables. */
   saveProgress(): Progress {
     const waiting = this.#queues.event.some(
       ({ table, outlivesInput }) => !outlivesInput && table.schedule.nextTime <= END,
@@ -136,7 +136,7 @@ export abstract class StatefulOperator implements Operator {
     this.#keyType.require(keyType ?? this.#keyType.name);
   }
 
-  /** `time`, for the user's code. */
+  /** Returns `time` for the user's code. */
   get eventTime(): number {
     if (Number.isFinite(this.time)) return this.time;
     throw new TailraceError(
@@ -145,7 +145,7 @@ export abstract class StatefulOperator implements Operator {
     );
   }
 
-  /** `time`, or where there is none the furthest that event time has come. */
+  /** Returns `time`, or the latest event time so far if there is no current one. */
   get timeOrLatest(): number {
     return this.#orLatest(this.time);
   }
@@ -201,10 +201,10 @@ export abstract class StatefulOperator implements Operator {
     this.#queues[queue.clock].push(queue);
   }
 
-  /** Says whether a timer may be set, and sees to it that one whose time has come does not wait for the next batch. */
+  /** Returns whether a timer may be set. A timer that is already due fires without waiting for the next batch. */
   admitTimer(time: number, clock: Clock): boolean {
     if (clock === 'processing' && time <= this.now) this.outputs.congested = true;
-    // A heartbeat would never let the job finish.
+    // At the end of input, a timer that sets itself again would never let the job finish.
     return !(clock === 'processing' && this.#finishing === 'processing');
   }
 
@@ -230,7 +230,7 @@ export abstract class StatefulOperator implements Operator {
     this.#late.add(record, () => whyLate(this));
   }
 
-  /** The current record is too late for a result of its key. Call it if `stopsIfLate`. */
+  /** Returns the error for a record that is too late for a result of its key. Call it only if `stopsIfLate`. */
   protected missedResult(result: string, verb = 'lacks'): TailraceError {
     const { time, watermark } = this;
     return lateRecordError({
@@ -280,7 +280,7 @@ export abstract class StatefulOperator implements Operator {
 
   *#fire(queues: readonly TimerQueue[], through: number): Iterable<Batch> {
     while (this.#fireSome(queues, through)) {
-      // Entries that give no output must let the host yieldIfDue too.
+      // The operator yields to the host even if its timers emit nothing.
       if (this.outputs.congested) yield* this.outputs.handOn();
       else yield EMPTY_BATCH;
       if (this.context.isStopping()) this.#stopSeenAt ??= this.context.clock.now();
@@ -330,7 +330,7 @@ export abstract class StatefulOperator implements Operator {
     this.#finishing = undefined;
   }
 
-  /** What failed, for the message. */
+  /** Describes the record or timer that failed, for an error message. */
   protected subject(records: readonly unknown[]): string {
     if (!this.#firing) return `the record ${show(records[this.#index])}`;
     return `the ${this.#firing.noun} of the key ${show(this.store.keys.key)} that is due at ${formatTime(this.#dueAt)}`;

@@ -54,7 +54,7 @@ class FilterOperator extends StatelessOperator {
     let count = 0;
     let index = 0;
     try {
-      // Without a branch on the answer, which the processor could not predict.
+      // The loop does not branch on the result, because the processor could not predict it.
       for (; index < records.length; index++) {
         places[count] = index;
         count += +Boolean(settled(apply(records[index])));
@@ -86,14 +86,14 @@ class FlatMapOperator extends StatelessOperator {
   }
 }
 
-/** What a record becomes under each of the three, given what the user's function returned. */
+/** Turns the result of the user's function into output records, for map, filter and flatMap. */
 const OUTPUT_OF = {
   map: (result: unknown): Iterable<unknown> => [result],
   filter: (result: unknown, record: unknown): Iterable<unknown> => (settled(result) ? [record] : []),
   flatMap: iterable,
 };
 
-/** Any of the three, with dead letters. It is a class apart so that their loops stay tight. */
+/** Runs map, filter or flatMap with dead letters. It is a separate class so that the plain loops stay fast. */
 export class DeadLetteringOperator extends StatelessOperator {
   readonly #outputs: StepOutputs;
   readonly #failed: FailedRecords;

@@ -5,9 +5,9 @@ import { type Batch, BatchBuilder, MAIN_PORT } from './batch.ts';
 
 /** Gathers what a stateful step emits into batches of bounded size, one series for each consumed port. */
 export class StepOutputs {
-  /** `handOn` must be run before the step goes on. */
+  /** Whether `handOn` must run before the step continues. */
   congested = false;
-  /** Whether the user's records may be objects from state, which go on changing. */
+  /** Whether emitted records are copied, because they may be objects in state that change later. */
   copies = false;
   readonly #ports: Map<string, BatchBuilder>;
   readonly #builders: BatchBuilder[];

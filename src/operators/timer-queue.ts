@@ -2,11 +2,11 @@ import type { Clock } from '../base/clock.ts';
 import type { Entry } from '../state/table/entry-trees.ts';
 import type { Table } from '../state/table/table.ts';
 
-/** A table whose entries fall due. */
+/** A state table whose entries have due times, with the callback that fires them. */
 export interface TimerQueue {
   readonly table: Table<unknown>;
   readonly clock: Clock;
-  /** What messages call an entry. */
+  /** The word for an entry in error messages. */
   readonly noun: string;
   /** The end of input makes every entry due, unless this is set. */
   readonly outlivesInput?: boolean;

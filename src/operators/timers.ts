@@ -9,7 +9,7 @@ export interface Timer {
   readonly clock: Clock;
 }
 
-/** How many timers may be set after the end of input: this many, and 100 for each entry that the step then had. */
+/** The number of timers that may be set after the end of input, plus 100 for each entry that the step had then. */
 const TIMERS_AFTER_END = 1_000_000;
 
 /** Checks the timers that a user's code sets. */
@@ -21,7 +21,7 @@ export class TimerGuard {
     private readonly hasEventTime: boolean,
   ) {}
 
-  /** False for a timer that is not to be set. `unbounded` is for one that no window's end will clear. */
+  /** Returns false for a timer that must not be set. `unbounded` means that no window's end will clear the timer. */
   admit(time: number, clock: Clock, unbounded: boolean): boolean {
     checkTimer(time, clock);
     if (clock === 'event' && !this.hasEventTime && time !== END) {

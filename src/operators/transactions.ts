@@ -6,7 +6,7 @@ export function acceptTransactions(head: SourceHead, fetched: SplitRecords<unkno
   const { transactionEnds = [] } = fetched;
   const main = new BatchBuilder();
   const others: Batch[] = [];
-  // Piece by piece, since the head may leave records out.
+  // Each transaction is stamped separately, since the head may drop records and so shift the indexes.
   for (const [index, piece] of piecesOf(fetched, transactionEnds).entries()) {
     for (const batch of head.accept(piece)) {
       if (batch.port === MAIN_PORT) main.append(batch);

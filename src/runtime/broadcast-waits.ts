@@ -22,7 +22,7 @@ export function awaitedSources(graph: JobGraph): Map<string, Set<string>> {
   return awaited;
 }
 
-/** A source that would wait, by way of others, for itself. */
+/** Returns a source that would wait for itself through other sources, if there is one. */
 export function deadlockedSource(graph: JobGraph): string | undefined {
   const awaited = awaitedSources(graph);
   return [...awaited.keys()].find((source) => {

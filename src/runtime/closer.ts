@@ -1,6 +1,6 @@
 import { located, type TailraceError } from '../base/errors.ts';
 
-/** Closes all that an attempt has opened: once each, newest first, and whatever else fails. */
+/** Closes all that an attempt has opened, once each and newest first, even if some fail to close. */
 export class Closer {
   readonly #open: [label: string, resource: { close?(): void | Promise<void> }][] = [];
 

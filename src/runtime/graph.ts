@@ -28,7 +28,7 @@ export interface Edge {
   readonly port: string;
   /** Which input it is, for a step with two. */
   readonly side: number;
-  /** Its records may be dealt out to the instances in turn. */
+  /** Whether the records are distributed over the instances round-robin. */
   readonly isRebalanced?: boolean;
 }
 
@@ -41,7 +41,7 @@ export interface StepNode {
   readonly kind: 'step';
   readonly id: string;
   readonly inputs: readonly Edge[];
-  /** What sort of step it is. One sort's state is refused by another. */
+  /** The kind of operator. A restore refuses state that another kind has saved. */
   readonly operator: 'map' | 'filter' | 'flatMap' | 'mapAsync' | 'assignTime' | StatefulSort;
   /** Set for a step that gives its records new times. Its state is that of a source. */
   readonly time?: TimeSettings;
@@ -51,19 +51,19 @@ export interface StepNode {
   readonly selectors?: KeySelectors;
   /** The side whose records every instance gets. */
   readonly broadcastSide?: number;
-  /** It takes no other record until its broadcast side has caught up. */
+  /** Whether the step waits for its broadcast side to catch up before it takes other records. */
   readonly awaitsBroadcast?: boolean;
-  /** Its keys may be of several types. */
+  /** Whether the step's keys may be of several types. */
   readonly hasMixedKeys?: boolean;
-  /** The user has said how late its records may be. */
+  /** Whether the user has set `allowedLateness`. */
   readonly allowsLateness?: boolean;
-  /** It has state that belongs to no key, and so one instance. */
+  /** Whether the step has operator state, and so only one instance. */
   readonly isSingle?: boolean;
-  /** For a step whose records can be folded on their way to it. */
+  /** A step has this if senders may pre-aggregate its records. */
   readonly localAggregation?: LocalAggregation;
-  /** For a step that need not be sent every record. */
+  /** A step has this if senders may drop some of its records. */
   createFilter?(restored: Progress | undefined): SenderFilter;
-  /** A step with `time` gets the head that is made of it. */
+  /** Creates the operator. A step with `time` gets the `SourceHead` that assigns its timestamps. */
   create(context: OperatorContext, head?: SourceHead): Operator;
 }
 
@@ -119,7 +119,7 @@ export function sourcesBefore(
   return nodes.filter((node): node is SourceNode => node.kind === 'source' && reached.has(node.id));
 }
 
-/** Where a node's event time comes from without the user having said how late a record may be. */
+/** Returns the ids of the sources of a node's event time for which the user has allowed no delay or lateness. */
 export function sourcesWithoutMaxDelay(graph: JobGraph, id: string): string[] {
   const node = nodeOf(graph, id);
   if (node.kind === 'sink' || node.kind === 'source' || node.time)
@@ -153,7 +153,7 @@ export function takesTransactions(graph: JobGraph, node: SinkNode): boolean {
   return node.sink.keepsTransactions === true && transactionalInputs(graph, node).length > 0;
 }
 
-/** The smallest `maxRecords` of the steps behind a node. */
+/** Returns the smallest `maxRecords` of the steps downstream of a node. */
 export function maxRecordsAfter(graph: JobGraph, id: string): number {
   const limits = edgesFrom(graph, id).map(({ to }) =>
     to.kind === 'step' ? Math.min(to.maxRecords ?? Infinity, maxRecordsAfter(graph, to.id)) : Infinity,

@@ -37,17 +37,17 @@ import { Task } from './task.ts';
 /** What a lane starts from. It is plain data, as it may go to another thread. */
 export interface LaneSetup {
   readonly restored: Checkpoint;
-  /** By sink, what its last commit returned, encoded. */
+  /** The encoded result of each sink's last commit, by sink id. */
   readonly receipts: ReadonlyMap<string, Uint8Array | undefined>;
   readonly published: Published;
-  /** State that the job no longer has is dropped, and not refused. */
+  /** Whether state that the job no longer has is dropped. Otherwise it is refused. */
   readonly dropsUnclaimed: boolean;
 }
 
-/** By sink, the id of the checkpoint that it last published. */
+/** The id of the checkpoint that each sink last published, by sink id. */
 export type Published = ReadonlyMap<string, number>;
 
-/** What one instance of a node has for a checkpoint. */
+/** The snapshot of one instance of a node. */
 export type NodePart =
   SourceState | StepState | SetAsideState | { readonly kind: 'sink'; readonly staged: readonly Uint8Array[] };
 export type LaneParts = ReadonlyMap<string, NodePart>;
@@ -67,7 +67,7 @@ export interface LaneHost extends StateFileReader {
   taskHost(stage: number): TaskHost;
   /** Whether the job has been asked to stop. */
   isStopping(): boolean;
-  /** Gives the file's name. It need not be stored yet. */
+  /** Queues a state file for storing, and returns its name. */
   addStateFile(checkpointId: number, file: Buffer): Promise<string>;
   /** Called for each store before it is restored. It may move the store to disk. */
   prepareStore?(store: StateStore): Promise<void>;
@@ -129,7 +129,7 @@ export class Lane {
     const parts = new Map<string, NodePart>();
     const nodes = this.#nodesOf(stage);
     const { meter } = this.tasks.get(stage)!;
-    // Sinks come last, so that nothing is staged for a checkpoint that state fails.
+    // Sinks come last, so that they stage nothing if saving the state fails.
     for (const node of nodes) {
       meter.turnTo(meter.of(node.id));
       const head = this.#heads.get(node.id);
@@ -140,7 +140,7 @@ export class Lane {
         parts.set(node.id, await this.#saveStep(node, (file) => this.host.addStateFile(checkpointId, file)));
     }
     const files = await this.#setAside.get(stage)!.take();
-    // A node's name cannot be blank.
+    // A blank id is used because no node can have one.
     if (files.length > 0) parts.set(' '.repeat(stage + 1), { kind: 'setAside', files });
     for (const node of nodes.filter((it) => it.kind === 'sink')) {
       meter.turnTo(meter.of(node.id));
@@ -196,7 +196,7 @@ export class Lane {
 
   #openHead(node: SourceNode | StepNode): void {
     const saved = (this.setup.restored.nodes.get(node.id) as SourceState | undefined)?.time;
-    // Counts are added up over the instances, so only one goes on from the total.
+    // The counts of all instances are summed, so only the first instance restores the total.
     const time = saved && { ...saved, rejected: this.subtask.lane === 0 ? saved.rejected : 0 };
     const context = this.#operatorContext(node.id);
     if (node.time) this.times.set(node.id, new EventTime(context, labelOf(node), node.time, time));

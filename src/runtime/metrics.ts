@@ -9,11 +9,11 @@ export interface NodeMetrics {
   readonly recordsIn: number;
   readonly recordsOut: number;
   readonly deadLetters: number;
-  /** How long the node has been watched. The next two are parts of it. */
+  /** How long the node has been measured. `busyMs` and `backpressuredMs` are parts of that time. */
   readonly watchedMs: number;
-  /** In the node's own work and waits. A source's reading is not in it. */
+  /** The time spent in the node's own work and waits, excluding a source's reads. */
   readonly busyMs: number;
-  /** Waiting for the nodes behind it. */
+  /** The time spent waiting for the nodes downstream. */
   readonly backpressuredMs: number;
   /** For a source with event time. */
   readonly time?: EventTimeStatus;

@@ -24,10 +24,10 @@ export interface Route extends Edge {
   readonly isChained: boolean;
 }
 
-/** From the first up to, but without, the second. */
+/** A range of key groups, which includes `from` and excludes `to`. */
 export type GroupRange = readonly [from: number, to: number];
 
-/** What one thread or process runs: a lane, or only one of its stages. */
+/** The part of a job that one thread or process runs: a whole lane on threads, and one stage of a lane on Flink. */
 export interface Subtask {
   readonly lane: number;
   readonly stage?: number;
@@ -52,7 +52,7 @@ export function laneOfGroup(group: number, lanes: number): number {
  */
 export class Plan {
   readonly routes: Route[] = [];
-  /** Those that have a part of the job. The leader's is first, and the lanes of a stage are in order. */
+  /** The subtasks that have nodes to run. The leader's is first, and those of a stage are in the order of their lanes. */
   readonly subtasks: readonly Subtask[];
   readonly isDistributed: boolean;
   readonly #spread = new Set<string>();
@@ -86,7 +86,7 @@ export class Plan {
     return this.#spread.size > 0;
   }
 
-  /** Equal for two plans exactly when their lanes can work together. */
+  /** Two plans have the same fingerprint exactly when their lanes can work together. */
   get fingerprint(): string {
     const routes = this.routes.map(({ from, port, side, to, how }) => [from, port, side, to.id, how]);
     const nodes = this.graph.nodes.map((node) => [
@@ -134,7 +134,7 @@ export class Plan {
     return Math.min(...steps.map((node) => (node.kind === 'step' && node.maxRecords) || Infinity));
   }
 
-  /** Given the instances of sources that bring no watermark, adds those of steps that have no other input. */
+  /** Given the source instances that emit no watermark, returns them and the step instances that only they feed. */
   idleInstances(sources: readonly string[]): Set<string> {
     const idle = new Set(sources);
     for (const step of nodesOf(this.graph, 'step').filter(({ time }) => !time)) {
@@ -149,7 +149,7 @@ export class Plan {
     return idle;
   }
 
-  /** A task waits for its slow steps at each barrier. Behind a channel, they keep no other sink waiting. */
+  /** Whether a slow step must not be chained. Its task waits for it at each barrier, which would delay other sinks. */
   #wouldStallOthers(node: GraphNode): boolean {
     if (this.host !== 'threads' || node.kind !== 'step' || node.maxRecords === undefined) return false;
     return sinksAfter(this.graph, node.id).length < nodesOf(this.graph, 'sink').length;
@@ -205,7 +205,7 @@ export class Plan {
 /** Names one instance of a node. */
 export const instanceKey = (id: string, lane: number): string => `${lane}/${id}`;
 
-/** What keeps a node on one thread, which could otherwise be spread. */
+/** Returns why a node that could run in parallel must stay on one thread, or undefined. */
 export function whySingle(graph: JobGraph, node: GraphNode): string | undefined {
   if (node.kind === 'sink' || (node.kind === 'source' && !node.source.listSplits)) return undefined;
   if (node.kind === 'step' && node.isSingle) return 'has operatorState';

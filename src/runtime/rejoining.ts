@@ -9,7 +9,7 @@ export function rejoins(graph: JobGraph, id: string, port?: string): boolean {
   const reached = new Set<string>();
   const leadsToState = (from: string): boolean =>
     edgesOn(from).some(({ to }) => isStateful(to) || leadsToState(to.id));
-  // What has waited in a mapAsync arrives when it arrives.
+  // A path through mapAsync does not count, since the timing of its results is not deterministic anyway.
   const edgesOn = (from: string): ReturnType<typeof edgesFrom> =>
     edgesFrom(graph, from).filter(({ to }) => to.kind === 'step' && to.operator !== 'mapAsync');
   const ahead = edgesOn(id).filter((edge) => port === undefined || edge.port === port);

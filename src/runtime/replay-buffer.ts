@@ -5,7 +5,7 @@ import { roughBytes } from '../state/values/rough-bytes.ts';
 /** Encoded bytes, or a frozen position, which can wait for the checkpoint to be encoded. */
 export type HeldPosition = Uint8Array | { readonly frozen: unknown };
 
-/** What a read has given. It has no position in the middle of a transaction. */
+/** The result of one read. It has no position in the middle of a transaction. */
 export interface ReadBatch {
   readonly fetched: SplitRecords<unknown>;
   readonly position: HeldPosition | undefined;
@@ -17,7 +17,7 @@ const BATCH_BYTES = 512;
 
 /** Keeps what a source that cannot rewind has given, until a checkpoint covers it. It lasts through all attempts of a run. */
 export class ReplayBuffer {
-  /** Batches are numbered from the start of the state. */
+  /** The number of the first kept batch. Batches are numbered from the creation of the state. */
   #first = 0;
   #kept: { readonly copy: ReadBatch; original: ReadBatch | undefined; readonly bytes: number }[] = [];
   #bytes = 0;
@@ -40,7 +40,7 @@ export class ReplayBuffer {
     return this.#bytes >= 2 * CHECKPOINT_BYTES && !this.has(next);
   }
 
-  /** Each call gives other objects, since a step may have changed those that it got. */
+  /** Returns a kept batch. Each call returns new objects, since a step may have changed the earlier ones. */
   give(number: number): ReadBatch {
     const kept = this.#kept[number - this.#first]!;
     const batch = kept.original ?? copyOf(kept.copy);
@@ -59,7 +59,7 @@ export class ReplayBuffer {
     this.#bytes += bytes;
   }
 
-  /** A checkpoint covers this many batches. */
+  /** Drops the batches before `number`, which a checkpoint now covers. */
   dropBefore(number: number): void {
     for (const { bytes } of this.#kept.splice(0, number - this.#first)) this.#bytes -= bytes;
     this.#first = Math.max(this.#first, number);

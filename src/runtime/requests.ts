@@ -5,21 +5,21 @@ import type { ObjectStore } from '../storage/object-store.ts';
 import { isOnS3 } from '../storage/open-store.ts';
 import { seal, unseal } from '../state/values/sealed-file.ts';
 
-// Another command asks a running job for something by a file in its state directory. The job answers with a second
-// file, again and again, to show that it is alive. If there is a result, that is a third.
+// A command sends a request to a running job as a file in the state directory. The job keeps writing a second file as a
+// heartbeat, and writes the result, if there is one, as a third.
 
 const FOLDER = 'requests';
 const FORMAT = { name: 'request', magic: 'TRRQ', version: 1 };
 const [ANSWER, RESULT] = ['seen', 'result'];
 const keyOf = (id: string, ending: string): string => `${FOLDER}/${id}.${ending}`;
 
-/** How often whoever asked looks for notice. */
+/** How often the requesting command polls for an answer. */
 export const ASKER_POLL_MS = 250;
 
 /** How often a job looks for requests. S3 charges for each listing. */
 const pollMs = (state: ObjectStore): number => (isOnS3(state.locate()) ? 2500 : 250);
 
-/** After this many polls without an answer, no job is taken to run. */
+/** After this many polls without an answer, the command assumes that no job is running. */
 export const patiencePolls = (state: ObjectStore): number =>
   Math.max(20, (4 * pollMs(state)) / ASKER_POLL_MS);
 
@@ -69,14 +69,14 @@ export async function watchRequests<Body>(
 ): Promise<void> {
   const waitMs = pollMs(state);
   for (await pause(waitMs, signal); !signal.aborted; await pause(waitMs, signal)) {
-    // Whoever asked sees that no answer comes, and a state directory that fails stops the next checkpoint.
+    // A failure is ignored: the requester times out, and broken storage fails the next checkpoint anyway.
     await answerRequests<Body>(state, kind).then(report, () => undefined);
   }
 }
 
 export async function answerRequests<Body>(state: ObjectStore, kind: string): Promise<OpenRequest<Body>[]> {
   const names = await state.list(FOLDER);
-  // An answer can cross with the withdrawal of its request.
+  // An answer may be written just after its request is withdrawn, so answers without a request are deleted.
   for (const name of names.filter((it) => it.endsWith(`.${ANSWER}`))) {
     const id = name.slice(0, -ANSWER.length);
     if (!names.some((other) => other !== name && other.startsWith(id)))
@@ -88,7 +88,7 @@ export async function answerRequests<Body>(state: ObjectStore, kind: string): Pr
   return open;
 }
 
-/** The open requests of a kind, which it does not answer. `names` is a listing of their folder. */
+/** Reads the open requests of a kind without answering them. `names` is a listing of their folder. */
 export async function readRequests<Body>(
   state: ObjectStore,
   kind: string,

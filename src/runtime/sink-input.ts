@@ -3,7 +3,7 @@ import { type Batch, BATCH_RECORDS, TRANSACTION_END } from '../operators/batch.t
 import type { SinkWriter, WriterContext, WriterTime } from './contracts/sink.ts';
 import { type JobGraph, labelOf, type SinkNode, takesMarks, takesTransactions } from './graph.ts';
 
-/** Gives batches to one writer, and tells it what their marks say. */
+/** Passes batches to one sink writer, and tracks the watermark and the transaction ends in their marks. */
 export class SinkInput {
   writer!: SinkWriter<unknown>;
   #time: WriterTime = { watermark: -Infinity, isIdle: false };

@@ -15,7 +15,7 @@ type InputContext = Omit<SourceContext<unknown>, 'positions' | 'reject'> & {
   readonly replay: ReplayBuffer | undefined;
 };
 
-/** What a checkpoint saves of a source, but for its event time. */
+/** What a checkpoint saves of a source, apart from its event time. */
 export type InputCut = Pick<SourceState, 'positions' | 'batches'>;
 
 /**
@@ -27,19 +27,22 @@ export class SourceInput {
   done = false;
   /** All that the input held when it was opened has been taken. */
   hasCaughtUp = false;
-  /** It has said that it has more, or that it will end. */
+  /** Whether the source has said that it has a backlog, or that it is bounded. */
   isKnownBehind: boolean;
-  /** The records taken so far end at no position. */
+  /** Whether the last batch ended inside a transaction, and so has no position. */
   #midTransaction = false;
-  /** The job is stopping, and first takes what it could not read again. */
+  /** Whether the job is stopping, and first takes the records that it could not read again. */
   #isDraining = false;
-  /** Of the splits that have moved. */
+  /** The positions of the splits that have advanced in this attempt. */
   readonly #positions = new Map<string, HeldPosition>();
   /** How many batches have been taken since the state was new. It is kept only for a source that cannot rewind. */
   #batches: number;
-  /** By checkpoint. A cluster can have the next one cut before it is known that the last is published. */
+  /**
+   * The positions by checkpoint id. On a cluster, the next checkpoint can start before the last is known to be
+   * published.
+   */
   readonly #cuts = new Map<number, InputCut & { onPublished?: () => void }>();
-  /** Undefined once the attempt is over, since the next one opens the source at what this holds. */
+  /** This is cleared when the attempt ends, so that a late read cannot add to what the next attempt starts from. */
   #replay: ReplayBuffer | undefined;
   #reading: Promise<void> | undefined;
   #arrived: ReadBatch | 'end' | { error: unknown } | undefined;
@@ -49,7 +52,7 @@ export class SourceInput {
     private readonly reader: SourceReader<unknown>,
     private readonly context: InputContext,
     private readonly restored: SourceState | undefined,
-    /** They go with the next batch. */
+    /** The rejected records, which are emitted with the next batch. */
     private readonly letters: DeadLetter[],
   ) {
     this.#replay = context.replay;
@@ -96,27 +99,27 @@ export class SourceInput {
     return this.reader.tableWatch;
   }
 
-  /** Whether its replay buffer has grown large. */
+  /** Whether the replay buffer is large enough to trigger a checkpoint. */
   get needsCheckpoint(): boolean {
     return this.#replay?.needsCheckpoint(this.#batches) ?? false;
   }
 
-  /** Whether it must wait for that checkpoint. */
+  /** Whether the replay buffer is full, so that reading must wait for a checkpoint. */
   get isFull(): boolean {
     return this.#replay?.isFull(this.#batches) ?? false;
   }
 
-  /** A barrier must wait until more of it is taken. */
+  /** Whether a barrier must wait for more batches of this source. */
   get holdsBarrier(): boolean {
     return this.#midTransaction || this.#isDraining;
   }
 
-  /** What has arrived, if anything. Otherwise it starts a read, which calls `wake` when it ends. */
+  /** Returns the batch that has arrived, if any. Otherwise it starts a read, which calls `wake` when it ends. */
   poll(wake: () => void): SplitRecords<unknown> | 'end' | undefined {
     const kept = this.#replay?.has(this.#batches) ? this.#replay.give(this.#batches) : undefined;
     const arrived = kept ?? this.#arrived;
     if (!kept && this.#isDraining && (arrived || !this.reader.stop)) {
-      // An end that answers the stop is no end of the input, and must fire nothing.
+      // An 'end' that answers `stop()` is not the end of the input, so it must not fire windows or timers.
       this.#isDraining = false;
       return void wake();
     }
@@ -134,7 +137,7 @@ export class SourceInput {
     }
   }
 
-  /** The job is stopping. */
+  /** Tells a source that cannot rewind that the job is stopping. */
   stop(): void {
     if (!this.#replay || this.done) return;
     this.#isDraining = true;
@@ -145,7 +148,7 @@ export class SourceInput {
     this.reader.pause?.(splits);
   }
 
-  /** For a checkpoint. It has the positions that have moved in this attempt. */
+  /** Returns the positions that have advanced in this attempt, for a checkpoint. */
   cut(checkpointId: number): InputCut {
     const positions = new Map([...this.#positions].map(([split, at]) => [split, encoded(at, this.node)]));
     const cut = { positions, ...(this.#replay && { batches: this.#batches }) };
@@ -177,7 +180,7 @@ export class SourceInput {
     return (this.#reading = read().then(() => (this.#reading = undefined)));
   }
 
-  /** At the end of an attempt, what the reader has in hand goes into the replay buffer. */
+  /** At the end of an attempt, moves the records that the reader still holds into the replay buffer. */
   async #readRest(): Promise<void> {
     if (this.reader.stop && !this.done) {
       this.reader.stop();

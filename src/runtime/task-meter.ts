@@ -38,7 +38,7 @@ export class TaskMeter {
   readonly channels: Account = { ms: 0 };
   readonly #nodes: ReadonlyMap<string, NodeMeter>;
   #current: Account | undefined;
-  /** The sink that keeps the task from taking input. */
+  /** The sink that applies backpressure, if any. */
   #holder: Account | undefined;
   #watchedSince: number | undefined;
   #turnedAt = 0;
@@ -67,7 +67,7 @@ export class TaskMeter {
     this.turnTo(this.#holder);
   }
 
-  /** From now on, the task rests because this sink has fallen behind, or for want of input. */
+  /** Charges the task's idle time to this sink from now on, or to nothing if `sinkId` is undefined. */
   restFor(sinkId: string | undefined): void {
     this.#holder = sinkId === undefined ? undefined : this.of(sinkId);
     this.rest();

@@ -16,7 +16,7 @@ import { rejoins } from './rejoining.ts';
 import type { SinkInput } from './sink-input.ts';
 import { TaskMeter } from './task-meter.ts';
 
-/** Work that stops only to have something awaited, so that a batch costs no promise unless it must wait. */
+/** Synchronous work that yields a promise only when it must wait, so that most batches cost no promise. */
 type Work = Iterable<Promise<void>>;
 
 /** Where one output of a node goes. */
@@ -47,16 +47,16 @@ export class Task {
   readonly meter: TaskMeter;
   /** By node id and port. */
   readonly #outlets = new Map<string, Map<string, Outlet>>();
-  /** Whether small batches are gathered for each sink, so that delivery one by one does not reach it. */
+  /** Whether batches are merged before each sink, so that record-by-record delivery does not reach the writers. */
   #gathers = false;
   readonly #sinks: SinkInput[];
-  /** The sources whose rejected records meet their others again. */
+  /** The sources whose rejected records and main records meet again downstream. */
   readonly #partedSources = new Set<string>();
   /** The sources whose transactions a sink wants whole. */
   readonly #transactionalSources: ReadonlySet<string>;
-  /** By route and sending lane, where the batches from a channel go. */
+  /** The consumer of each input channel, by route and sending lane. */
   readonly #inlets = new Map<string, Consumer>();
-  /** Each with the instances that it stands for. */
+  /** The inputs whose watermarks are merged, each with the instances that send to it. */
   readonly #mergedInputs: { senders: string[]; input: MergedInput }[] = [];
   readonly #partitioners: Partitioner[] = [];
   readonly #heads: [string, SourceHead][];
@@ -112,7 +112,10 @@ export class Task {
     return this.#run(this.#enter(lane, pieces));
   }
 
-  /** These instances bring no watermark. If the task waited until they say so, results would depend on how soon they do. */
+  /**
+   * Marks the inputs from these instances idle at once. Waiting for their idle marks would make results depend on
+   * timing.
+   */
   presumeIdle(instances: ReadonlySet<string>): void {
     for (const { senders, input } of this.#mergedInputs)
       if (senders.every((sender) => instances.has(sender))) input.presumeIdle();
@@ -122,7 +125,7 @@ export class Task {
     return this.parts.outbox?.canSend ?? false;
   }
 
-  /** Sends what has gathered for other tasks, however little, if they have room. */
+  /** Flushes the buffered output, full or not, to the tasks that have given credit. */
   send(): void {
     this.parts.outbox?.sendWithoutWaiting();
   }
@@ -144,7 +147,7 @@ export class Task {
     }
   }
 
-  /** Leaves no record within the task, and then tells the later stages that this has come. */
+  /** Flushes every record out of the task, and then sends `event` to the later stages. */
   async drain(event?: ChannelMessage): Promise<void> {
     for (const [id, operator] of this.#operators)
       if (operator.drain) await this.#run(this.#route(id, operator.drain()));
@@ -165,7 +168,7 @@ export class Task {
     }
   }
 
-  /** Other work gets a turn, which counts for no node. */
+  /** Yields to the event loop if that is due. The time is charged to no node. */
   #yieldIfDue(): Promise<void> | undefined {
     const yielding = this.parts.clock.yieldIfDue();
     if (yielding) this.meter.turnTo(undefined);

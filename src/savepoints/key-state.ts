@@ -10,7 +10,7 @@ export interface KeyEntry {
   readonly due: number | undefined;
 }
 
-/** What a step has saved for one key. It needs none of the job's code, and holds one key group in memory. */
+/** Reads a step's saved state for one key. It needs none of the job's code, and holds one key group in memory. */
 export async function savedEntries(
   { shares }: StepState,
   key: Key,

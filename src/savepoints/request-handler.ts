@@ -7,16 +7,16 @@ import type { ObjectStore } from '../storage/object-store.ts';
 
 export interface SavepointRequest {
   readonly stop: boolean;
-  /** Nothing will be copied: it is how a run on a cluster is asked to stop. */
+  /** The request only stops the run, and nothing is copied. A run on a cluster is stopped this way. */
   readonly isOnlyStop?: boolean;
-  /** Nothing is asked for but the answer, which shows that the run is alive. */
+  /** The request only asks for a heartbeat, which shows that the run is alive. */
   readonly isOnlyProbe?: boolean;
 }
 
 /** A request names its run, so one that is left behind never stops a later run. */
 export const savepointKind = (runId: string): string => `savepoint-${runId}`;
 
-/** Where a running job takes requests for savepoints. It names a checkpoint, and keeps its files while they are copied. */
+/** Handles savepoint requests in a running job. It answers with a checkpoint, and keeps its files while they are copied. */
 export class SavepointHandler {
   /** Called when a checkpoint is wanted. */
   onRequest = (): void => undefined;
@@ -27,7 +27,10 @@ export class SavepointHandler {
     private readonly checkpoints: CheckpointLog,
   ) {}
 
-  /** The requests that a checkpoint begun now would serve. Only a run's last one serves a stop. */
+  /**
+   * Returns the requests that a checkpoint started now would serve. Only a run's last checkpoint serves a request to
+   * stop.
+   */
   waiting(isLast: boolean): string[] {
     return this.#open
       .filter(({ id, body }) => (isLast || !body.stop) && !this.checkpoints.kept.has(id))
@@ -46,7 +49,7 @@ export class SavepointHandler {
       if (!stopper.signal.aborted && !isOnlyStop) log.info('Stopping with a savepoint.');
       stopper.abort();
     }, ended.signal);
-    // A stop during a restore, between attempts or in one that fails takes no checkpoint of its own.
+    // A stop during a restore, between attempts or in a failing attempt takes no checkpoint, so the stored one is used.
     const serveLast = (): Promise<void> => this.serveStored(true);
     try {
       const result = await run(stopper.signal).catch(async (error: unknown) => {
@@ -67,7 +70,7 @@ export class SavepointHandler {
       await within('The savepoint', () => this.serve(this.waiting(isLast), this.checkpoints.nodes));
   }
 
-  /** Call it before the next checkpoint is stored. */
+  /** Answers the requests with these nodes. Call it before the next checkpoint is stored, which could delete their files. */
   async serve(ids: readonly string[], nodes: Checkpoint['nodes']): Promise<void> {
     for (const id of ids) {
       await giveResult(this.state, id, encodeCheckpoint({ ...this.checkpoints.last!, nodes }));

@@ -7,7 +7,7 @@ import { createCheckpoint } from '../runtime/checkpoints/state-directory.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isRunAlive } from './run-probe.ts';
 
-/** By source or step that has event time, the highest watermark that it has saved. */
+/** Returns the highest saved watermark of each source or step that has event time. */
 export function watermarksOf({ nodes }: Pick<Checkpoint, 'nodes'>): Map<string, number> {
   const watermarks = new Map<string, number>();
   for (const [id, node] of nodes) {

@@ -24,7 +24,7 @@ export class RunProbe {
   }
 }
 
-/** Takes some seconds to say no. */
+/** Resolves to whether a run answers. It waits several seconds before it resolves to false. */
 export async function isRunAlive(state: ObjectStore, runId: string): Promise<boolean> {
   const probe = new RunProbe(state);
   try {

@@ -28,7 +28,7 @@ export async function takeSavepoint(
     );
   if ((await folder.list('')).length > 0)
     throw new TailraceError('config', `${folder.locate()} is not empty. Give each savepoint a new folder.`);
-  // Found out now, and not when the job has stopped for it.
+  // A test write finds an unwritable folder before the job has stopped for the savepoint.
   await folder.write(PROBE, Buffer.alloc(0));
   await folder.delete(PROBE);
   for (;;) {
@@ -67,7 +67,7 @@ export async function requireCheckpoint(state: ObjectStore): Promise<Checkpoint>
   );
 }
 
-/** Undefined if the run has gone silent. */
+/** Waits for the job's checkpoint. Resolves to undefined if the run stops answering. */
 async function resultOf(
   request: Request<SavepointRequest>,
   state: ObjectStore,
@@ -83,7 +83,7 @@ async function resultOf(
   return undefined;
 }
 
-/** What a silent run has left. Undefined if another has begun, which is then to be asked. */
+/** Returns the last checkpoint of a run that does not answer, or undefined if a new run has started and must be asked. */
 async function lastOf(
   runId: string,
   state: ObjectStore,

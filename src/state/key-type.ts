@@ -2,7 +2,7 @@ import { TailraceError } from '../base/errors.ts';
 import { show } from '../base/user-code.ts';
 import type { Key } from './keys.ts';
 
-/** The type of a step that has had keys of several. */
+/** The key type of a step that has had keys of several types. */
 export const MIXED_KEYS = 'mixed';
 
 /**
@@ -13,7 +13,7 @@ export class KeyType {
   /** Undefined before the first key. */
   name: string | undefined;
   #isSaved = false;
-  /** The last key that had this type. Comparing with it spares making a name for each. */
+  /** The last key of this type. Comparing with it avoids building a type name for each key. */
   #sample: Key | undefined;
 
   /** From now on, a key of another type is refused. */
@@ -37,7 +37,7 @@ export class KeyType {
   }
 }
 
-/** That of several instances of a step together. */
+/** Merges the key types of a step's instances. */
 export function joinKeyTypes(names: readonly (string | undefined)[]): string | undefined {
   const known = new Set(names.filter((name) => name !== undefined));
   return known.size > 1 ? MIXED_KEYS : [...known][0];

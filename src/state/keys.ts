@@ -6,7 +6,7 @@ type KeyPart = string | number | bigint | boolean;
 /** What state is kept by. `1` and `1n` are the same key; `'1'` and `[1]` are two others. */
 export type Key = KeyPart | readonly KeyPart[];
 
-/** A key in its one spelling, so that equal keys are `===`. */
+/** The canonical form of a key, in which equal keys are `===`. */
 export type KeyId = KeyPart;
 
 export const KEY_GROUPS = 128;
@@ -38,7 +38,7 @@ function textOf(part: KeyPart): string {
   return typeof part === 'string' ? JSON.stringify(part) : String(part);
 }
 
-/** A key that stays as it is, whatever the user does with their array. */
+/** Returns a key that is safe to keep, even if the user changes their array later. */
 export function keptKey<K extends Key>(key: K): K {
   return typeof key === 'object' ? (Object.freeze([...key]) as Key as K) : key;
 }

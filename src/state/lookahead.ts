@@ -14,7 +14,7 @@ export const NO_KEY = Symbol('no key');
  * state in its cache. The same goes for entries that are about to fall due.
  */
 export class Lookahead {
-  /** Means nothing, and keeps the reads alive. */
+  /** This sum is never used. It keeps the compiler from removing the prefetching reads. */
   sum = 0;
   readonly #keys: (Key | typeof NO_KEY)[] = [];
   readonly #ids: KeyId[] = [];
@@ -24,7 +24,7 @@ export class Lookahead {
 
   constructor(private readonly store: StateStore) {}
 
-  /** The key of one of the next records. */
+  /** Sets the key of one of the next records. */
   set(place: number, key: Key | typeof NO_KEY): void {
     this.#ids[place] = key === NO_KEY ? 0 : keyId(key);
     this.#keys[place] = key;

@@ -29,7 +29,7 @@ interface Declared extends TableHooks {
   readonly table: Table<unknown>;
 }
 
-/** Beyond this, the changes of what has left the cache are let go, and the next snapshot is of everything. */
+/** Beyond this size, the changes of evicted keys are discarded, and the next snapshot is a full one. */
 const MAX_SPOOLED_BYTES = 256 * 2 ** 20;
 
 /** All the state of one step. */
@@ -60,12 +60,12 @@ export class StateStore {
     return table;
   }
 
-  /** From now on only about so many keyed entries are in memory. Call it while there are none. */
+  /** Moves the store to disk, with a cache of about `cacheEntries` entries. Call it while the store has no keyed entries. */
   moveTo(disk: Disk, cacheEntries: number): void {
     this.#cache = new WriteBack(this.keys, this.keyedTables, disk, cacheEntries);
   }
 
-  /** Called between callbacks, since it ends the life of every keyed `Entry`. */
+  /** Flushes a full cache. It invalidates every keyed `Entry`, so call it only between callbacks. */
   makeRoom(): void {
     if (this.#cache?.isFull) this.#flush();
   }
@@ -90,17 +90,17 @@ export class StateStore {
     return this.#cache ? parts.flat() : this.keys.all();
   }
 
-  /** Whether a snapshot can be of the changes alone. */
+  /** Whether the next snapshot can be incremental. */
   get knowsChanges(): boolean {
     return this.#spool !== undefined;
   }
 
-  /** How many removals the next snapshot of changes must hold. */
+  /** The number of removals that the next incremental snapshot must hold. */
   get removals(): number {
     return sumOf([...this.tables.values()], ({ table }) => table.removals) + (this.#spool?.removals ?? 0);
   }
 
-  /** What has changed since the last snapshot, or everything. Nothing may change until it has been read to its end. */
+  /** Yields an incremental or a full snapshot. The state must not change until the last part has been read. */
   *snapshot(everything: boolean, withKeyless = true): Iterable<StatePart> {
     const spooled = everything ? [] : this.#spool!.parts;
     this.#spool = emptySpool();
@@ -120,8 +120,8 @@ export class StateStore {
   }
 
   /**
-   * Refuses saved tables that these ones would misread or leave behind, unless `drops` lets one go. Returns whether
-   * all will be as it was saved.
+   * Starts a restore. It refuses saved tables that the declared ones would misread or lose, unless `drops` allows it.
+   * It returns whether the state will be exactly as it was saved.
    */
   beginReplay(saved: readonly SavedTable[], drops: (name: string) => boolean = () => false): boolean {
     [this.saved, this.#spool] = [saved, undefined];
@@ -232,7 +232,7 @@ function encodePart(part: number, tables: Map<string, Changes>): Uint8Array {
   try {
     return encodeValue(tables, 'state');
   } catch (error) {
-    // Once more value by value, for a message that names the key.
+    // Encoding each value alone gives an error that names the key.
     for (const [name, { written }] of tables) {
       for (const [key, , value] of rowsOf<Write>(written)) {
         encodeValue(value, `in its ${name}${part < 0 ? '' : ` of the key ${show(key)}`}, value`);

@@ -112,7 +112,7 @@ export class LocalStore implements ObjectStore {
     const isWhole = content instanceof Uint8Array;
     const start = async (): Promise<true> => {
       await makeFolder(folder);
-      // Pieces can be read only once, so the file is there before the first is taken.
+      // A stream of pieces can be read only once, so the file is created before the first piece is read.
       await fs.writeFile(temporary, isWhole ? content : '', { flush: isWhole });
       return true;
     };

@@ -14,7 +14,7 @@ export function contractContext(instance = { index: 0, count: 1 }): StepContext 
   };
 }
 
-/** At most `count` of them, evenly apart, with the first and the last. */
+/** Picks at most `count` evenly spaced items, including the first and the last. */
 export function spread<T>(items: readonly T[], count: number): readonly T[] {
   if (items.length <= count) return items;
   return Array.from(
@@ -23,7 +23,7 @@ export function spread<T>(items: readonly T[], count: number): readonly T[] {
   );
 }
 
-/** The order does not count. `doer` begins the message. */
+/** Compares records in any order. `doer` is the subject of the error message. */
 export function assertSameRecords(
   actual: readonly unknown[],
   expected: readonly unknown[],

@@ -36,7 +36,7 @@ interface Saved {
   readonly pending: readonly { readonly checkpointId: number; readonly staged: Uint8Array }[];
 }
 
-/** A process is killed, and nothing is closed; or an attempt fails, and all is. */
+/** A crash is either a killed process, which closes nothing, or a failed attempt, which closes everything. */
 interface Crash {
   readonly afterSteps: number;
   readonly closes: boolean;
@@ -101,7 +101,7 @@ class Scenario<T> {
       }
       return steps;
     } finally {
-      // Only to free what they hold. A killed process would not have got here.
+      // They are closed only to free their resources. A killed process would not have closed them.
       await Promise.allSettled([...killed, ...this.#open].map(async (part) => part.close?.()));
     }
   }

@@ -33,7 +33,7 @@ export function parseAddress(text: string, names: readonly string[]): UiAddress 
   return { host, port: Number(port), names: ownNames };
 }
 
-/** A web page can point a name of its own at this machine, and then read the answers. It cannot do that with an IP address. */
+/** Guards against DNS rebinding: a web page can point its own host name at this machine, but not an IP address. */
 export function isOwnHost(header: string | undefined, { names }: UiAddress): boolean {
   const [, inBrackets, name] = /^(?:\[([^\]]+)\]|([^:]+?)\.?)(?::\d+)?$/.exec(header ?? '') ?? [];
   const host = (inBrackets ?? name)?.toLowerCase();

@@ -4,7 +4,7 @@ import type { Monitor } from '../hosts/monitor.ts';
 /** A checkpoint passes through every step and sink, so one that takes this long means that something is stuck. */
 const STUCK_MS = 10 * 60_000;
 
-/** Undefined for a job that is healthy. */
+/** Returns why a job is not healthy, or undefined. */
 export function troubleOf({ phase, checkpoints, run, advancedAt }: Monitor, now: number): string | undefined {
   if (phase === 'retrying') return 'The job has failed, and has taken no checkpoint since.';
   const last = checkpoints.at(-1);

@@ -115,7 +115,7 @@ const METRICS: Metric[] = [
 export const METRIC_NAMES = METRICS.map(([name]) => name);
 export const METRICS_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
 
-/** Returns what renders the job's metrics and Node's own, in Prometheus's text format. */
+/** Returns a function that renders the job's metrics and Node's own, in Prometheus's text format. */
 export function prometheus(monitor: Monitor, sampler: Sampler): () => Promise<string> {
   const ofNode = new Registry();
   collectDefaultMetrics({ register: ofNode });

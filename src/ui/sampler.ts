@@ -19,7 +19,7 @@ const [WINDOW_SAMPLES, HISTORY_SAMPLES] = [6, 120];
 export class Sampler {
   /** The rate of all sources together, at each of the last samples. */
   readonly throughput: number[] = [];
-  /** The last few, oldest first. They are of one attempt, since a retry counts from zero. */
+  /** The most recent samples, oldest first. They are from one attempt, since a retry resets the counters. */
   #window: Sample[] = [];
   #probe: Monitor['probe'];
 
@@ -34,7 +34,10 @@ export class Sampler {
     return this.#window[0];
   }
 
-  /** The age of the latest sample once answers are missing, as in a retry or with a thread that is stuck. Else 0. */
+  /**
+   * Returns the age of the latest sample if answers are overdue, as during a retry or with a stuck thread, and
+   * otherwise 0.
+   */
   silenceMs(now: number): number {
     const ageMs = now - (this.latest?.at ?? now);
     return ageMs > 3 * SAMPLE_MS ? ageMs : 0;
@@ -53,7 +56,7 @@ export class Sampler {
     const metrics = await probe?.().catch(() => undefined);
     const before = probe === this.#probe ? this.latest : undefined;
     if (!metrics) {
-      // No rate is left standing while the job waits to retry.
+      // The rates are cleared while the job waits to retry.
       this.#window = this.#window.slice(-1);
       if (this.latest) this.#record(0);
       return;

@@ -108,7 +108,7 @@ async function listen(server: http.Server, { host, port }: UiAddress, log: Logge
       `The dashboard cannot listen on port ${port} of ${host}: ${why}. Give --ui another, or 0 for any free port.`,
     );
   });
-  // Such as too many open files. The job matters more than its dashboard.
+  // An error such as too many open files is only logged, because the job matters more than its dashboard.
   server.on('error', (error) => log.warn(`The dashboard could not take a connection: ${messageOf(error)}`));
   const bound = server.address() as AddressInfo;
   log.info(

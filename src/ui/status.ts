@@ -52,7 +52,7 @@ export interface NodeStatus {
 }
 
 export interface TimeStatus {
-  /** Undefined before the first. */
+  /** The watermark, or undefined before the first one. */
   readonly watermark: number | undefined;
   readonly status: 'active' | 'idle' | 'ended';
   /** The input that the watermark waits for. One that `isHeld` gives none until it has read its backlog. */

@@ -8,7 +8,7 @@ interface Input extends EventTimeStatus {
   readonly source: string;
 }
 
-/** By node, its watermark and the input that holds it back: the lowest active one of those that lead to it. */
+/** Returns each node's watermark, and the input that holds it back: the lowest active one upstream. */
 export function timesOf(
   graph: JobGraph,
   metrics: ReadonlyMap<string, readonly NodeMetrics[]>,

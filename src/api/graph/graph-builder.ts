@@ -12,11 +12,11 @@ import {
   sourcesBefore,
 } from '../../runtime/graph.ts';
 
-/** What is behind a stream: just the outputs that feed it, so a union needs no node of its own. */
+/** The outputs that feed a stream. A stream is nothing more, so a union needs no node of its own. */
 export interface Flow {
   readonly graph: GraphBuilder;
   readonly outputs: readonly Omit<Edge, 'side'>[];
-  /** Why its records have no event time, and what to do about it. Undefined if they have. */
+  /** Why the records have no event time, and what to do about it. It is undefined if they have one. */
   readonly untimed: string | undefined;
   /** Options of `keyBy` and `broadcast`, for the step that follows. */
   readonly hasMixedKeys?: boolean;
@@ -25,7 +25,7 @@ export interface Flow {
 
 export class GraphBuilder {
   readonly #nodes: GraphNode[] = [];
-  /** By node, its outputs that must lead to a sink: one of each list. The default is the main one. */
+  /** Lists of ports by node id. One port of each list must lead to a sink, and the default is the main port. */
   readonly #required = new Map<string, readonly (readonly string[])[]>();
   #finished = false;
 
@@ -53,7 +53,7 @@ export class GraphBuilder {
     this.#required.set(id, choices);
   }
 
-  /** The name of a source of changes whose records reach a node through steps without state. */
+  /** Returns the id of a source of changes whose records reach this node through stateless steps only. */
   orderedSourceOf(id: string): string | undefined {
     const node = this.#nodes.find((it) => it.id === id)!;
     if (node.kind === 'source') return node.source.ordered ? id : undefined;

@@ -20,7 +20,7 @@ import { addStatefulStep, type KeyedFlow, untimedOf } from './flow.ts';
 import type { Flow } from './graph-builder.ts';
 import { withLate } from './side-outputs.ts';
 
-/** Windows over one input or two, checked, and waiting to be told what to compute. */
+/** Holds the validated windows over one or two inputs, until a method says what to compute. */
 export class WindowStep {
   readonly #flows: Flow[];
   readonly #allowsLateness: boolean;

@@ -35,7 +35,7 @@ export function addProcess(
     ...['operatorState', 'outputs', 'onError', 'open', 'close'],
   ];
   const parts = step as Record<string, unknown>;
-  // A step may have fields of its own. Only those that look like ours can be mistakes.
+  // A step may have properties of its own, so only those that resemble an option are checked for misspelling.
   const ours = (name: string): boolean =>
     /^on[A-Z]|^(\w*states?|outputs?)$/.test(name) || /State$/.test(name);
   const given =
@@ -108,7 +108,10 @@ export function addProcess(
   }) as never;
 }
 
-/** A source cannot wait for itself. That is harmless if its order is the user's, but a snapshot has its tables in any order. */
+/**
+ * Refuses a source of changes that feeds both sides. It cannot wait for itself, and its snapshot orders tables
+ * arbitrarily.
+ */
 function refuseSharedChanges(id: string, [main, broadcast]: readonly Flow[]): void {
   const { graph } = main!;
   const shared = graph

@@ -17,7 +17,7 @@ import type { RunFlags, Runner } from './run-flags.ts';
 export async function runPipeline(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {
   const pipeline = await loadPipeline(file);
   const state = pipelineState(pipeline, flags.state);
-  // Before the check, which asks less of a pipeline that has run.
+  // The savepoint is adopted before the check, which requires less of a pipeline that already has state.
   if (flags.fromSavepoint !== undefined)
     await startFromSavepoint(
       openStore(flags.fromSavepoint, pipeline.sink.s3),

@@ -23,7 +23,7 @@ export async function setAside(target: string, flags: SetAsideFlags): Promise<vo
   const newest = await inState(() => requireCheckpoint(state));
   for (const name of await inState(() => setAsideNames(state))) {
     const entries = await inState(() => readSetAside(state, name));
-    // A reader that has left, such as head, has not got them, so they stay.
+    // If the reader of the output, such as head, has exited, it has not seen these records, so they are not cleared.
     if (!(await print(entries.map((entry) => `${lineOf(entry)}\n`).join('')))) {
       if (flags.clear)
         log.warn(
@@ -54,7 +54,7 @@ function lineOf(entry: SetAsideRecord): string {
   try {
     return formatLine(entry);
   } catch {
-    // JSON cannot hold it, as with a Map or a cycle.
+    // JSON cannot represent this record, which may hold a Map or a cycle.
     return formatLine({ ...entry, record: undefined, text: literal(withEncodedData(entry.record)) });
   }
 }

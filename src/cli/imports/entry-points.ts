@@ -6,7 +6,7 @@ import { ownFile } from '../../base/own-files.ts';
 export async function ownEntryPoints(): Promise<Record<string, object>> {
   return {
     tailrace: await import('../../index.ts'),
-    // Getters, so that a job loads only the connectors that it imports.
+    // These are getters, so that a job loads only the connectors that it imports.
     get 'tailrace/mysql'(): object {
       return load('mysql.js');
     },

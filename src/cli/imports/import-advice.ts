@@ -54,7 +54,7 @@ function likely(word: string, candidates: readonly string[]): string | undefined
   return best !== undefined && best !== word && isNear(word, best) ? best : undefined;
 }
 
-/** `specifier`, with the first part of its `target` that does not exist spelt as something that does. */
+/** Returns `specifier` with the first missing part of its `target` replaced by a similar name that exists. */
 function likelyPath(specifier: string, target: string): string | undefined {
   let missing = target;
   while (!fs.existsSync(path.dirname(missing))) missing = path.dirname(missing);
@@ -86,7 +86,7 @@ function namesIn(folder: string): string[] {
   try {
     return fs.readdirSync(folder).filter((name) => !name.startsWith('.'));
   } catch {
-    // What cannot be listed has nothing to suggest.
+    // A folder that cannot be listed gives no suggestions.
     return [];
   }
 }

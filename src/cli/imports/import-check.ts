@@ -2,7 +2,7 @@ import path from 'node:path';
 import { codeOf, messageOf, TailraceError } from '../../base/errors.ts';
 import type { ImportListener, ImportNote, NameNote } from './import-notes.ts';
 
-/** An import that leads nowhere. */
+/** An import of a module or a name that does not exist. */
 export type BadImport = { readonly file: string; readonly line: number; readonly specifier: string } & (
   | { readonly kind: 'module' }
   | { readonly kind: 'name'; readonly name: string; readonly exported: readonly string[] }
@@ -31,7 +31,7 @@ export function isNotFound(error: unknown): boolean {
   );
 }
 
-/** Collects what files import. It judges once loading has ended, since modules in a cycle get their exports late. */
+/** Collects the imports of each file, and checks them after loading, since modules in a cycle get their exports late. */
 export class ImportCheck implements ImportListener {
   readonly #imports = new Map<string, readonly ImportNote[]>();
   readonly #names: (NameNote & { file: string; specifier: string; module: object })[] = [];
@@ -64,7 +64,7 @@ export class ImportCheck implements ImportListener {
     for (const { file, line, specifier, module, name } of this.#names) {
       if (has(module, name, specifier)) continue;
       const target = this.modules.resolve(specifier, file) ?? '';
-      // Another error has cut that module short.
+      // Another error has interrupted the loading of that module.
       if (this.#imports.has(target) && !this.modules.hasLoaded(target)) continue;
       const exported = [module, defaultOf(module)].flatMap((it) => Object.keys(it));
       return { kind: 'name', file, line, specifier, name, exported };

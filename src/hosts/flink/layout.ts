@@ -1,8 +1,8 @@
 import { nodesOf } from '../../runtime/graph.ts';
 import type { Plan, Subtask } from '../../runtime/plan.ts';
 
-// Each stage of a distributed plan is one Flink operator, and each subtask a subtask. If a sink has worker calls, one more
-// operator follows the leader's, and its subtasks are the worker pool.
+// Each stage of a distributed plan is one Flink operator. If a sink uses the worker pool, one more operator follows the
+// leader's, and its subtasks are the workers.
 
 export interface FlinkOperator {
   readonly name: string;
@@ -13,11 +13,11 @@ export interface FlinkOperator {
 
 export const leaderStageOf = (plan: Plan): number => plan.subtasks[0]!.stage!;
 
-/** One number for a subtask of an operator. */
+/** Encodes an operator's index and a subtask's index as one number. */
 export const addressOf = ({ stage, lane }: Subtask): number => (stage! << 16) | lane;
 export const operatorIndexOf = (address: number): number => address >> 16;
 
-/** Every subtask: the leader, the other subtasks, and then the worker pool. */
+/** Returns the plan's subtasks, with the leader first, followed by those of the worker pool. */
 export function flinkSubtasksOf(plan: Plan): Subtask[] {
   const poolSize = workerPoolSinks(plan).length > 0 ? plan.lanes - 1 : 0;
   const stage = leaderStageOf(plan) + 1;
@@ -46,7 +46,7 @@ function nameOf(plan: Plan, stage: number): string {
 
 function inputsOf(plan: Plan, stage: number): number[] {
   if (stage > leaderStageOf(plan)) return [leaderStageOf(plan)];
-  // So the leader gets each barrier last, and Flink restarts all subtasks together.
+  // Every operator feeds the leader, so that it gets each barrier last and Flink restarts all subtasks together.
   if (stage === leaderStageOf(plan)) return Array.from({ length: stage }, (_, earlier) => earlier);
   const routes = plan.routes.filter(({ to, isChained }) => !isChained && plan.stageOf(to.id) === stage);
   return [...new Set(routes.map(({ from }) => plan.stageOf(from)))];

@@ -2,7 +2,7 @@ import { seal, unseal } from '../../state/values/sealed-file.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import type { RunResult } from '../run-result.ts';
 
-// A run on Flink tells the command that follows it how it is doing through a file in its state directory.
+// A run on Flink writes its log and its outcome to a file in the state directory, where the command reads them.
 
 const FOLDER = 'flink';
 const FORMAT = { name: 'run report', magic: 'TRRR', version: 1 };
@@ -26,13 +26,13 @@ export async function readReport(state: ObjectStore, runId: string): Promise<Run
   return (file && (unseal(FORMAT, file, state.locate(key)) as RunReport)) ?? { logged: 0, lines: [] };
 }
 
-/** Replaces the reports of earlier runs with an empty one of this. */
+/** Deletes the reports of earlier runs, and writes an empty one for this run. */
 export async function beginReport(state: ObjectStore, runId: string): Promise<void> {
   await state.write(`${FOLDER}/${runId}`, seal(FORMAT, { logged: 0, lines: [] }));
   for (const name of await state.list(FOLDER)) if (name !== runId) await state.delete(`${FOLDER}/${name}`);
 }
 
-/** For a run that was cancelled, and so could not report its own end. */
+/** Records the end of a cancelled run, which could not do so itself. */
 export async function endReport(state: ObjectStore, runId: string): Promise<void> {
   const report = await readReport(state, runId);
   if (!report.status) await new ReportWriter(state, runId, report).write('stopped');
@@ -43,7 +43,7 @@ export async function mayRunOnFlink(state: ObjectStore, runId: string): Promise<
   return (await state.stat(`${FOLDER}/${runId}`)) !== undefined && !(await readReport(state, runId)).status;
 }
 
-/** Goes on with the report of an earlier attempt. Lines that come during a write share the next one. */
+/** Continues the report of an earlier attempt. Lines that are logged during a write go into the next write. */
 export class ReportWriter {
   #writing: Promise<void> = Promise.resolve();
   #written: RunReport;
@@ -59,7 +59,7 @@ export class ReportWriter {
   add(line: LogLine): void {
     const { logged, lines } = this.report;
     this.report = { logged: logged + 1, lines: [...lines, line].slice(-LINES_KEPT) };
-    // The next write has this line too, and a state directory that fails stops the next checkpoint.
+    // A failed write is ignored: the next write repeats the line, and broken storage fails the next checkpoint anyway.
     this.write().catch(() => undefined);
   }
 

@@ -13,13 +13,13 @@ export interface SentPipeline {
   readonly modules: readonly string[];
 }
 
-/** What every child is told. It can hold passwords, so it is in no argument and no setting of Flink's. */
+/** The settings that every child reads. They can hold passwords, so they are kept out of arguments and Flink's settings. */
 export interface Submission extends Pick<
   AttemptSettings,
   'checkpointIntervalMs' | 'untilCaughtUp' | 'backend'
 > {
   readonly runId: string;
-  /** Where the command ran, which is what the job's relative paths start from. */
+  /** The command's working directory. The job's relative paths start there. */
   readonly folder: string;
   readonly variables: Readonly<Record<string, string>>;
   readonly state: string | undefined;
@@ -30,5 +30,5 @@ export interface Submission extends Pick<
   readonly pipeline: SentPipeline | undefined;
 }
 
-/** A state names the run that holds it, and so the Flink job. */
+/** The Flink job's id is derived from the run's id, so a state directory identifies its Flink job. */
 export const flinkJobId = (runId: string): string => runId.replaceAll('-', '');

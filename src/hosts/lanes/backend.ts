@@ -16,7 +16,7 @@ export const DISK_ADVICE =
 const HEAP_BYTES_PER_CACHED_ENTRY = 4096;
 const ALARMING_HEAP_SHARE = 0.6;
 
-/** What a lane does with each of its `count` stores before it restores them. */
+/** Returns a function that puts each of a lane's `count` state stores on the backend, before the store is restored. */
 export function prepareStores(
   backend: Backend,
   count: number,

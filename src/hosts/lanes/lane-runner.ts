@@ -29,7 +29,7 @@ import type { LaneExchange, Transport } from './transport.ts';
 export interface RunnerSetup extends LaneSetup {
   readonly untilCaughtUp: boolean;
   readonly backend: Backend;
-  /** By source that is spread, the splits of this lane. */
+  /** The splits assigned to this lane, by the id of each parallel source. */
   readonly splits: ReadonlyMap<string, readonly string[]>;
 }
 
@@ -37,21 +37,21 @@ export interface RunnerSetup extends LaneSetup {
 export interface LaneEnvironment extends StateFileReader, SourceRequests {
   readonly log: Logger;
   readonly workerPool?: WorkerPool;
-  /** By source that cannot rewind. Those run in the leader's lane. */
+  /** The replay buffer of each source that cannot rewind. Such sources run in the leader's lane. */
   readonly replayBuffers?: ReadonlyMap<string, ReplayBuffer>;
   readonly newClock: Platform['newClock'];
-  /** Without it, messages and barriers go to `laneAt`. */
+  /** Carries messages and barriers on a cluster. Without it, they go to the lanes that `laneAt` returns. */
   readonly transport?: Transport;
   laneAt(index: number): Caller<LaneExchange>;
   writeStateFile(name: string, bytes: Uint8Array): Promise<void>;
   fail(error: unknown): void;
 }
 
-/** What a lane has for a checkpoint. */
+/** A lane's acknowledgement of a checkpoint. */
 export interface LaneCut {
   readonly parts: LaneParts;
   readonly sawRecords: boolean;
-  /** Its sources that had not caught up at the barrier. */
+  /** The lane's sources that had not caught up at the barrier. */
   readonly behind: readonly string[];
 }
 
@@ -61,16 +61,16 @@ interface Stage {
   readonly gate: InputGate | undefined;
 }
 
-/** Runs the tasks of one subtask, as the leader says. */
+/** Runs the tasks of one subtask under the leader's control. */
 export class LaneRunner implements LaneExchange {
   readonly #stages = new Map<number, Stage>();
   readonly #closer = new Closer();
-  /** Ends the loops. */
+  /** Aborting this ends the task loops. */
   readonly #aborted = new AbortController();
-  /** Ends the sources' waits. */
+  /** Aborting this interrupts the sources' waits. */
   readonly #ended = new AbortController();
   #control: SourceControl | undefined;
-  /** Of the checkpoint under way. */
+  /** The sources that had not caught up at the barrier of the current checkpoint. */
   #behind: string[] = [];
   readonly #loops: TaskLoop[] = [];
   readonly #state;
@@ -115,7 +115,7 @@ export class LaneRunner implements LaneExchange {
     return this.#lane;
   }
 
-  /** Resolves to the instances of sources that bring no watermark. A halt cuts the opening short, and is no failure. */
+  /** Resolves to the source instances that emit no watermark. A halt interrupts the opening without failing it. */
   async open(setup: RunnerSetup): Promise<string[]> {
     await (this.#opening = this.#open(setup));
     const idle = this.#inputs.filter(({ node, opened }) => !node.time || hasNoSplits(opened));
@@ -148,11 +148,11 @@ export class LaneRunner implements LaneExchange {
     return Promise.all(settling).then(() => undefined);
   }
 
-  /** Sends a barrier in at the sources. In a distributed plan it has come on every channel of a later stage. */
+  /** Injects a barrier at the sources. On a cluster, Flink has aligned it already, so it is added to every input channel. */
   raiseBarrier(id: number): void {
     if (id <= this.#raisedBarrier) return;
     if (this.plan.isDistributed) {
-      // What the sinks staged for it would be lost.
+      // The previous barrier was never collected, so what the sinks staged for it would be lost.
       if (this.#collectedBarrier < this.#raisedBarrier)
         return this.#state.fail(
           new TailraceError('transient', `The cluster has given up checkpoint ${id - 1}.`),
@@ -163,7 +163,7 @@ export class LaneRunner implements LaneExchange {
     this.#wake();
   }
 
-  /** A barrier is on its way, behind data that must now be taken even if a sink is behind. */
+  /** Announces a barrier. The tasks then read the data ahead of it even if a sink applies backpressure. */
   expectBarrier(id: number): void {
     if (this.#stages.has(0)) return;
     this.#state.barrier = id;
@@ -189,7 +189,7 @@ export class LaneRunner implements LaneExchange {
     this.#wake();
   }
 
-  /** The lowest watermark of all sources that have `maxDrift`. */
+  /** Receives the lowest watermark of all the job's sources that have `maxDrift`. */
   alignTo(watermark: number): void {
     this.#control?.alignTo(watermark);
     this.#wake();
@@ -214,7 +214,7 @@ export class LaneRunner implements LaneExchange {
     this.halt();
   }
 
-  /** Returns the failures. */
+  /** Closes the lane, and returns the errors of whatever failed to close. */
   async close(): Promise<Error[]> {
     this.abort();
     await this.#opening?.catch(() => undefined);

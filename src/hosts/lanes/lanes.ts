@@ -23,14 +23,14 @@ export interface LanesHost {
 
 /** The lanes of one attempt, as its leader reaches them. The first is on the leader's own thread. */
 export class Lanes {
-  /** By subtask. */
+  /** One caller for each subtask. */
   readonly all: readonly Caller<LaneServices>[];
-  /** Undefined without workers. */
+  /** The pool is a view of the same workers that run the lanes. On Flink it has processes of its own. */
   readonly workerPool: WorkerPool | undefined;
   readonly #own: LaneRunner;
   readonly #workers: Workers | undefined;
   readonly #peers: Peer<WorkerServices>[];
-  /** By subtask that has a source with `maxDrift`, the lowest watermark of those. */
+  /** The lowest watermark of each subtask's sources that have `maxDrift`. */
   readonly #watermarks = new Map<number, number>();
   #calls = 0;
 
@@ -102,7 +102,7 @@ export class Lanes {
     for (const lane of this.all) lane.tell(order);
   }
 
-  /** Returns the failures. A worker that has died has none. */
+  /** Closes all lanes, and returns their errors. A worker that has died reports none. */
   async close(): Promise<Error[]> {
     const ofWorkers = this.#peers.map((peer) =>
       peer.call('close').then(

@@ -11,7 +11,7 @@ export interface Caller<Remote> {
     name: Name,
     ...args: Args<Remote[Name]>
   ): Promise<Result<Remote[Name]>>;
-  /** For a method that cannot fail, and has no result. */
+  /** Calls a method without waiting for an answer. The method must not fail or return a result. */
   tell<Name extends keyof Remote & string>(name: Name, ...args: Args<Remote[Name]>): void;
 }
 
@@ -19,7 +19,7 @@ type Message =
   | { readonly name: string; readonly args: unknown[]; readonly id?: number }
   | { readonly id: number; readonly result?: unknown; readonly error?: SentError };
 
-/** The other end of a port. Calls arrive in the order in which they were made. */
+/** Makes and answers remote calls over a port. Calls arrive in the order in which they were made. */
 export class Peer<Remote> implements Caller<Remote> {
   readonly #open = new Map<number, { resolve(result: never): void; reject(error: Error): void }>();
   #calls = 0;
@@ -47,7 +47,7 @@ export class Peer<Remote> implements Caller<Remote> {
     this.port.postMessage({ name, args });
   }
 
-  /** No answer will come any more. */
+  /** Fails all pending and future calls, because the other side has died. */
   lose(error: Error): void {
     this.#lost = error;
     for (const { reject } of this.#open.values()) reject(error);
@@ -72,7 +72,7 @@ export class Peer<Remote> implements Caller<Remote> {
   }
 }
 
-/** An object on this thread. Nothing is copied. */
+/** Returns a caller for an object on this thread. Arguments and results are not copied. */
 export function directly<Local extends Methods<Local>>(local: () => Local): Caller<Local> {
   return {
     call: async (name, ...args) => (await invoke(local(), name, args)) as never,

@@ -1,6 +1,6 @@
 import { codeOf, type ErrorKind, messageOf, TailraceError } from '../../base/errors.ts';
 
-/** A clone would lose the kind and the code. */
+/** An error as plain data. A structured clone of the error would lose its kind and its code. */
 export interface SentError {
   readonly kind: ErrorKind | undefined;
   readonly message: string;

@@ -33,13 +33,13 @@ export interface WorkerServices extends LaneServices {
 export interface WorkerHost extends Partial<
   Pick<LaneEnvironment, 'transport' | 'readStateFile' | 'writeStateFile'>
 > {
-  /** By lane. The leader's is first. */
+  /** A port to each lane, starting with the leader's. */
   readonly ports: readonly (Port | undefined)[];
   readonly newClock: Platform['newClock'];
   onClosed?(): Promise<unknown>;
 }
 
-/** Answers the leader on a worker. One that is beyond the subtasks of the plan, or has none, only runs worker calls. */
+/** Answers the leader's calls on a worker. A worker that has no subtask only serves the worker pool. */
 export function serveLane(plan: Plan | undefined, index: number, host: WorkerHost): WorkerServices {
   const { ports, onClosed, ...own } = host;
   const subtask = plan?.subtasks[index];

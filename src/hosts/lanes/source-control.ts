@@ -23,7 +23,7 @@ interface Controlled {
   hasRequestedCheckpoint: boolean;
 }
 
-/** After this long, a source that is waited for and does not say how it stands is named in a warning. */
+/** After this long, a broadcast source that has not said whether it has caught up is named in a warning. */
 const WARN_AFTER_MS = 9000;
 
 /**
@@ -38,7 +38,7 @@ export class SourceControl {
 
   constructor(
     private readonly graph: JobGraph,
-    /** By source or step. */
+    /** The event time of each source or step that has one. */
     private readonly times: ReadonlyMap<string, EventTime>,
     private readonly leader: SourceRequests,
     private readonly log: Logger,
@@ -102,7 +102,7 @@ export class SourceControl {
     this.#align();
   }
 
-  /** The job is stopping. A source that waits for a broadcast side gives nothing even now. */
+  /** Stops the sources, except those that wait for a broadcast side: they must emit nothing even now. */
   stop(): void {
     for (const { input, awaits } of this.#sources.values()) if (awaits.length === 0) input.stop();
   }
@@ -111,7 +111,7 @@ export class SourceControl {
     this.#alignment.update((input) => !input.done && this.#sources.get(input)!.awaits.length === 0);
   }
 
-  /** The time in which a source waits is no silence, neither for it nor for a step that assigns times behind it. */
+  /** Pauses the idle timeouts of waiting sources, and of the `assignTime` steps after them. */
   #pauseTimes(): void {
     const waiting = [...this.#sources.values()].filter(({ awaits }) => awaits.length > 0);
     const paused = new Set(

@@ -1,4 +1,4 @@
-/** Files that may be on their way before a step has to wait, which bounds the memory of a large checkpoint. */
+/** A step waits while more than this is queued, which bounds the memory of a large checkpoint. */
 const MAX_UNSTORED_BYTES = 128 * 2 ** 20;
 
 /** Stores the state files of one lane, one after another, while its tasks go on. */
@@ -8,7 +8,7 @@ export class StateFileQueue {
   #count = 0;
 
   constructor(
-    /** Differs for each subtask and attempt on a state, so that none replaces another's file. */
+    /** A part of each file's name. It differs for each subtask and attempt, so that none overwrites another's file. */
     private readonly writer: string,
     private readonly store: { writeStateFile(name: string, bytes: Uint8Array): Promise<void> },
   ) {}

@@ -1,6 +1,6 @@
 import type { LaneParts, NodePart } from '../../runtime/lane.ts';
 
-/** The parts of one checkpoint, from the tasks of a subtask. Some can come before the leader asks. */
+/** Collects the snapshots of a subtask's tasks for one checkpoint. Some can arrive before the leader asks. */
 export class SubtaskParts {
   readonly whole: Promise<LaneParts>;
   readonly #parts = new Map<string, NodePart>();

@@ -25,19 +25,19 @@ export interface TaskLoopParts {
   readonly control: SourceControl;
 
   readonly writers: readonly [SinkNode, SinkWriter<unknown>][];
-  /** The least time between two messages that go only because the input has paused. */
+  /** The least time between two flushes of messages that are not full. */
   readonly lingerMs: number;
   save(checkpointId: number): Promise<void>;
-  /** The input is over, and the writers have no work left. */
+  /** The loop calls this when its input has ended and the writers have no work left. */
   onSettled(): void;
 }
 
-/** Feeds one task: with records, with the passing of time, and with barriers. */
+/** Drives one task, by giving it records, timer ticks and barriers. */
 export class TaskLoop {
   sawRecords = false;
   #passedBarrier: number;
   #isDone = false;
-  /** Whether a sink has fallen behind. */
+  /** Whether a sink applies backpressure. */
   #isHeld = false;
   #sendAt = -Infinity;
 
@@ -67,7 +67,7 @@ export class TaskLoop {
   async #readFrom(inputs: readonly SourceInput[]): Promise<void> {
     const { task, clock, control } = this.parts;
     const isOpen = !this.#awaitsBarrier && !this.lane.isHalted && !this.#holds();
-    // A barrier holds back every input that stands at a position, until the others reach one too.
+    // While a barrier is pending, only the sources that are inside a transaction are read.
     const flowing = inputs.filter(
       (input) => !input.done && ((isOpen && !control.isPaused(input)) || input.holdsBarrier),
     );
@@ -87,7 +87,7 @@ export class TaskLoop {
 
   async #takeFrom(gate: InputGate): Promise<void> {
     const { task } = this.parts;
-    // The data ahead of a barrier is taken also while a sink is behind.
+    // The task reads the data ahead of a barrier even while a sink applies backpressure.
     if (!this.#awaitsBarrier && this.#holds()) return this.#rest();
     const arrival = gate.take();
     if (arrival?.kind === 'barrier') return this.#pass(arrival.id);
@@ -111,7 +111,7 @@ export class TaskLoop {
     }
   }
 
-  /** Waits without keeping time. */
+  /** Sleeps until it is woken, without firing timers. */
   #rest(): Promise<void> {
     const { task, clock } = this.parts;
     task.send();

@@ -18,7 +18,7 @@ export interface JobFile {
 export interface WorkerData {
   readonly tailraceLane: number;
   readonly lanes: number;
-  /** Undefined if the job has nothing for the workers but worker calls. */
+  /** The job's module. It is undefined if the workers only serve the worker pool. */
   readonly job: JobFile | undefined;
   readonly ports: readonly (MessagePort | undefined)[];
 }

@@ -18,9 +18,9 @@ export interface TransportReceiver extends LaneExchange {
 export interface Transport extends Network {
   /** How long a message that is not full may wait for more. */
   readonly lingerMs: number;
-  /** The subtask takes messages and barriers from now on. The next barrier is of the checkpoint after `restoredId`. */
+  /** Starts delivering messages and barriers to `runner`. The next barrier belongs to the checkpoint after `restoredId`. */
   connect(runner: TransportReceiver, restoredId: number): void;
-  /** Every message that goes before the barrier has been sent. */
+  /** Acknowledges the barrier. Every message that precedes it has been sent. */
   pass(): void;
   disconnect(): void;
 }

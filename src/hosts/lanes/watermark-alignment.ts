@@ -5,14 +5,14 @@ import type { SourceInput } from '../../runtime/source-input.ts';
 
 // Each lane reports the lowest watermark of its aligned sources to the leader, which tells all of them the lowest of those.
 
-/** Whether it takes part in watermark alignment. */
+/** Whether a node takes part in watermark alignment. */
 export function isAligned(node: GraphNode): boolean {
   return node.kind === 'source' && (node.time?.maxDriftMs ?? Infinity) < Infinity;
 }
 
 /** Pauses the splits of one lane that are too far ahead. */
 export class WatermarkAlignment {
-  /** That of the whole job. */
+  /** The lowest watermark of the whole job. */
   lowest = -Infinity;
   #reported = -Infinity;
   readonly #sources = new Map<
@@ -33,13 +33,13 @@ export class WatermarkAlignment {
     return this.#sources.get(input)?.isAllPaused ?? false;
   }
 
-  /** A source that is not being read holds no other up. */
+  /** Pauses and resumes splits. A source that is not being read does not hold the others back. */
   update(isRead: (input: SourceInput) => boolean): void {
     if (this.#sources.size === 0) return;
     let own = Infinity;
     for (const [input, source] of this.#sources) {
       if (!isRead(input)) continue;
-      // A split that has caught up would otherwise keep the others from ever doing so.
+      // With `untilCaughtUp`, a split that has caught up is left out, or the others could never catch up.
       own = Math.min(own, source.time.lowestWatermark(this.untilCaughtUp));
       const { paused, isAllPaused } = source.time.alignTo(this.lowest);
       if (!isDeepStrictEqual(paused, source.paused)) input.pauseSplits(paused);

@@ -3,7 +3,7 @@ import type { WorkerCall } from '../../runtime/contracts/sink.ts';
 
 type Handler = (input: unknown, signal: AbortSignal) => Promise<unknown>;
 
-/** The worker calls that one thread is running for a sink. */
+/** Runs a sink's calls to the worker pool on one worker. */
 export class WorkerCalls {
   readonly #running = new Map<number, AbortController>();
 

@@ -3,16 +3,16 @@ import type { Condition, Part, Positive } from './pattern.ts';
 import { type Link, linksUpTo, NO_LINK, type Trail } from './trail.ts';
 import type { Step } from './transitions.ts';
 
-/** A condition of the user's, with its view of the steps and its last answer. */
+/** One of the user's conditions, with its view of the matched steps and its cached result. */
 export interface Test {
   readonly condition: Condition;
   readonly matched: object;
-  /** The event for which `answer` holds, whatever the partial match. */
+  /** The event for which `answer` is cached. The cache is used only if the result does not depend on the partial match. */
   answered: number;
   answer: boolean;
 }
 
-/** Asks the user's conditions. One that does not look at the steps so far is asked once for each event. */
+/** Evaluates the user's conditions. One that does not read the matched steps is evaluated once for each event. */
 export class Conditions {
   /** The part whose condition is running. */
   asking: Part | undefined;
@@ -29,7 +29,7 @@ export class Conditions {
 
   constructor(private readonly steps: readonly Step[]) {}
 
-  /** `groups` are those around the part. Inside a group that repeats, its steps look as they do in one round. */
+  /** `groups` are the groups that enclose the part. Inside a repeating group, a condition sees the steps of one round. */
   prepare(part: Part, condition: Condition | undefined, groups: readonly Positive[]): Test {
     const matched = {};
     for (const step of this.steps) {
@@ -72,7 +72,7 @@ export class Conditions {
     return false;
   }
 
-  /** Asks every condition ahead of the event's turn, with a trail that has no events. One that looks at it may hold later. */
+  /** Evaluates every condition early, against an empty match. A condition that reads the match may still hold later. */
   mayAnyHold(record: unknown, emptyTrail: Trail): boolean {
     if (!this.#canAskEarly) return true;
     this.#trail = emptyTrail;
@@ -82,13 +82,13 @@ export class Conditions {
         if (settled(test.condition(record, test.matched)) || this.#looked) return true;
       return false;
     } catch {
-      // It may count on the steps before it. If it is at fault, it throws again in its turn.
+      // The condition may rely on earlier steps. If it has a real bug, it throws again when the event is matched.
       this.#canAskEarly = false;
       return true;
     }
   }
 
-  /** A longer partial match takes over the arrays of the one that it came from, and only adds to them. */
+  /** Lets an extended partial match reuse the arrays of its predecessor, to which it only appends. */
   handOver(from: Trail, to: Trail): void {
     const arrays = this.#arrays.get(from);
     if (!arrays) return;

@@ -4,8 +4,8 @@ import type { MatchPlan } from './match-operator.ts';
 import { Matcher } from './matcher.ts';
 
 /**
- * Keeps events that cannot matter to a pattern from crossing threads. It lets through any that may be late there: the
- * receiver's watermark cannot pass this sender's, unless that has been idle or the step was restored ahead of it.
+ * Drops events that cannot affect a pattern before they cross threads. It keeps any event that may be late at the
+ * receiver, whose watermark can only be ahead of this sender's after idleness or a restore.
  */
 export class EventFilter {
   readonly #matcher: Matcher;
@@ -13,7 +13,7 @@ export class EventFilter {
   #watermark: number;
 
   constructor({ pattern, clock }: MatchPlan, restored: Progress | undefined) {
-    // It is offered no event, so nothing has an effect.
+    // This matcher only evaluates conditions, so its callbacks are never called.
     this.#matcher = new Matcher(pattern, { addLink: () => 0, complete() {}, timeOut() {} });
     this.#inEventTime = clock === 'event';
     this.#watermark = restored?.watermark ?? -Infinity;

@@ -26,7 +26,7 @@ export class IntegerWriter {
     for (let at = 0; at < integers.length; at++) this.put(integers[at]!);
   }
 
-  /** Starts anew. Undefined if a number was no integer, or too large. */
+  /** Returns the text and resets the writer. It returns undefined if a number was not an integer, or was too large. */
   take(): string | undefined {
     const text = this.#isExact ? this.#bytes.toString('latin1', 0, this.#length) : undefined;
     this.#length = 0;

@@ -32,13 +32,13 @@ const ONLY = 0;
 /** Finds a pattern in each key's events, which it first puts in order of time. */
 export class MatchOperator extends StatefulOperator {
   readonly #matcher: Matcher;
-  /** Due at the key's next deadline. */
+  /** Each key's partial matches, with a timer at their next deadline. */
   readonly #matching: Table<StoredMatching>;
   readonly #links: Table<Link[]>;
-  /** By time, the events that the watermark has not reached. */
+  /** The events that the watermark has not reached, by time. */
   readonly #waiting: Table<unknown[]>;
   readonly #closedEarly: ClosedEarly;
-  /** Since the current event or deadline began. */
+  /** The matches that the current event or deadline has completed. */
   readonly #completed: Trail[] = [];
   #offered: { record: unknown } | undefined;
   #patternChanged = false;
@@ -124,7 +124,7 @@ export class MatchOperator extends StatefulOperator {
     this.#closeIfEnding(time);
   }
 
-  /** The key's matching has reached this time. If only the end of input made it so, an earlier event of a later run is late. */
+  /** Records that the end of input has advanced the key to this time, so that an earlier event of a later run is late. */
   #closeIfEnding(time: number): void {
     if (this.watermark === END && this.plan.clock === 'event') this.#closedEarly.closeThrough(time - 1);
   }
@@ -177,7 +177,7 @@ export class MatchOperator extends StatefulOperator {
     );
   }
 
-  /** Emits the matches whose turn has come, and discards what they skip. */
+  /** Emits the matches that no earlier partial match can skip any more, and discards what they skip. */
   #release(matching: Matching, atEnd: boolean): void {
     if (this.#completed.length === 0 && matching.held.length === 0) return;
     const { skip } = this.plan;
@@ -204,7 +204,7 @@ export class MatchOperator extends StatefulOperator {
     partials.splice(0, nextPartial);
   }
 
-  /** Stores what a key has, with its next deadline, or removes it if that is nothing. */
+  /** Stores a key's matching state with its next deadline, or removes the state if it is empty. */
   #keep(entry: Entry, matching: Matching): void {
     const { partials, held } = matching;
     const linksEntry = this.#links.only();
@@ -218,7 +218,7 @@ export class MatchOperator extends StatefulOperator {
       matching.compactAt = Math.max(FIRST_COMPACTION, 2 * links.length);
     }
     entry = this.#matching.put(ONLY, toStored(matching, this.#links.peek(linksEntry).length));
-    // Without a skip, matches are held only if an earlier run had one.
+    // Without a skip strategy, matches are held only if an earlier run had such a strategy.
     const overdue = held.length > 0 && this.plan.skip === 'none';
     const soon = this.plan.clock === 'event' ? this.watermark + 1 : this.now;
     const deadline = Math.min(this.#matcher.nextDeadline(partials), overdue ? soon : Infinity);

@@ -10,11 +10,11 @@ import {
   withRounds,
 } from './transitions.ts';
 
-/** Some events that fit so far, and every transition in which they may still become a match. */
+/** The events that match so far, and the transitions by which they may still become a match. */
 export interface Partial extends Trail {
   readonly startedAt: number;
   readonly lastAt: number;
-  /** In the order of their indexes. Never empty. */
+  /** The open transitions by ascending index, at least one. The field keeps this name because checkpoints store it. */
   readonly ways: OpenTransition[];
 }
 
@@ -31,7 +31,10 @@ interface Checks {
   readonly fits: Test | undefined;
   readonly notNext: Test[];
   readonly notFollowedBy: Test[];
-  /** An `until` that closes the transition, and one that only keeps the event out of a loop that has not begun. */
+  /**
+   * `until` conditions: one that closes the transition, and one that only keeps the event out of a loop that has not
+   * begun.
+   */
   readonly closes: Test[];
   readonly bars: Test[];
 }
@@ -75,7 +78,7 @@ export class Matcher {
     };
   }
 
-  /** False only for an event that can change nothing, whatever partial matches it will meet. It need not be offered. */
+  /** Returns false only for an event that cannot affect any partial match, and so need not be offered. */
   mayMatter(record: unknown): boolean {
     return !this.#ignoresMisfits || this.conditions.mayAnyHold(record, this.#nothing);
   }
@@ -104,7 +107,7 @@ export class Matcher {
     return this.#transitions.some(({ to }) => to === 'deadline');
   }
 
-  /** `Infinity` if none has one. */
+  /** Returns the earliest deadline of these partial matches, or `Infinity`. */
   nextDeadline(partials: readonly Partial[]): number {
     let earliest = Infinity;
     for (const partial of partials)
@@ -130,7 +133,7 @@ export class Matcher {
     return Math.min(startedAt + this.pattern.withinMs, lastAt + this.#transitions[transition[0]!]!.gapMs);
   }
 
-  /** Every transition takes the event, lets it pass, does both, or closes. */
+  /** Advances a partial match by one event. Each transition takes the event, ignores it, does both, or closes. */
   #advance(partial: Partial, record: unknown, remaining: Partial[]): void {
     const { conditions } = this;
     const transitions = partial.ways;
@@ -201,7 +204,7 @@ export class Matcher {
     this.conditions.handOver(partial, longer);
   }
 
-  /** Partial matches that take an event after the same link share the new one. One that begins the step can use any. */
+  /** Partial matches that take an event after the same link share the new link. A step's first event can share any. */
   #linkFor(step: Step, record: unknown, previous: number): number {
     const keyOf = (after: number): number => after * this.steps.length + step.index;
     const newLinks = (this.#newLinks ??= new Map<number, number>());

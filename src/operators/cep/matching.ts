@@ -3,24 +3,27 @@ import type { Partial } from './matcher.ts';
 import type { Trail } from './trail.ts';
 import type { OpenTransition } from './transitions.ts';
 
-/** What a key has while any of its events may still be part of a match. */
+/** The matching state of one key. It exists while any of the key's events may still be part of a match. */
 export interface Matching {
-  /** How many events it has seen since then. */
+  /** The number of events that the key has had since this state was created. */
   events: number;
   partials: Partial[];
-  /** Matches that wait for a partial one that began earlier, since that might skip them. In order of their first events. */
+  /** Complete matches that wait because an earlier partial match might skip them, in the order of their first events. */
   held: Trail[];
-  /** The number of links at which those that nothing reaches are dropped. */
+  /** When the key has this many links, the unreachable ones are dropped. */
   compactAt: number;
 }
 
 /**
- * A small matching is stored as one short text. As a dozen objects for each partial match, many keys keep the garbage
- * collector and the checkpoints busier than the matching does.
+ * Small matching state is stored as one short string. With a dozen objects for each partial match, garbage collection
+ * and checkpoints would cost more than the matching.
  */
 export type StoredMatching = Matching | string;
 
-/** Reading the text costs time for each partial match, and ends the life of the arrays that conditions were shown. */
+/**
+ * Larger state stays as objects, since parsing costs time for each partial match and discards the conditions' cached
+ * arrays.
+ */
 const [MAX_PARTIALS_AS_TEXT, MAX_LINKS_AS_TEXT] = [32, 64];
 
 const writer = new IntegerWriter();

@@ -1,9 +1,9 @@
-/** What may come before an event: nothing, events that do not fit, or any. */
+/** Which events may be skipped before a step's event: none, those that do not match, or any. */
 export type Contiguity = 'next' | 'followedBy' | 'followedByAny';
 
 export type Condition = (record: unknown, matched: object) => unknown;
 
-/** A step or a group, with all that was said about it. Limits that are off are `Infinity`. */
+/** A step or a group with its quantifiers and limits. A limit that is not set is `Infinity`. */
 interface Quantified {
   readonly link: Contiguity;
   /** The longest wait since the event before. */
@@ -15,7 +15,7 @@ interface Quantified {
 export interface Loop {
   readonly min: number;
   readonly max: number;
-  /** Between one round and the next, like `gapMs`. */
+  /** The contiguity between two rounds of the loop. `gapMs` also applies between rounds. */
   readonly link: Contiguity;
   readonly gapMs: number;
   readonly greedy: boolean;
@@ -52,7 +52,7 @@ export function isPositive(part: Part): part is Positive {
   return part.kind === 'step' || part.kind === 'group';
 }
 
-/** Whether a match can do without it. */
+/** Whether a match can leave this part out. */
 export function isSkippable(part: Part): boolean {
   return !isPositive(part) || part.optional || (part.kind === 'group' && part.parts.every(isSkippable));
 }
@@ -68,7 +68,7 @@ export function labelOf(part: Part): string {
     : `the step "${part.name}"`;
 }
 
-/** All that saved partial matches depend on. Conditions and durations are not in it. */
+/** Describes the structure that saved partial matches depend on. It leaves out conditions and durations. */
 export function shapeOf(parts: readonly Part[]): string {
   const shapes = parts.map((part, index) => {
     if (!isPositive(part)) return `${part.kind}(${JSON.stringify(part.name)})`;

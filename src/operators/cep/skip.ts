@@ -5,7 +5,7 @@ import type { Step } from './transitions.ts';
 export type Skip<Name extends string = string> =
   'none' | 'to-next' | 'past-last' | { readonly toFirst: Name } | { readonly toLast: Name };
 
-/** Whatever began with an earlier event than this one is discarded. */
+/** Returns the number of the event at which matching resumes. Whatever began earlier is discarded. */
 export function resumeOrder(
   skip: Exclude<Skip, 'none'>,
   match: Trail,

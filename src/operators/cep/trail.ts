@@ -25,14 +25,14 @@ export interface Trail {
   readonly counts: readonly number[];
 }
 
-/** So many links up to the last one, oldest first. */
+/** Returns the `count` links that end at `last`, oldest first. */
 export function linksUpTo(links: readonly Link[], last: number, count: number): Link[] {
   const found: Link[] = [];
   for (let at = last; found.length < count; at = links[at]!.previous) found.push(links[at]!);
   return found.reverse();
 }
 
-/** What the user gets: an array for a step that repeats, else its event if it has one. */
+/** Builds the match that the user sees. A repeating step gives an array, and any other step its event if it has one. */
 export function matchOf(steps: readonly Step[], links: readonly Link[], { lasts, counts }: Trail): object {
   const match: Record<string, unknown> = {};
   for (const { index, part, path } of steps) {
@@ -44,9 +44,10 @@ export function matchOf(steps: readonly Step[], links: readonly Link[], { lasts,
   return match;
 }
 
-/** The links that these trails still reach. The trails are changed to point into the new list. */
+/** Returns the links that these trails still reach, and updates the trails to point into the new list. */
 export function compact(links: readonly Link[], trails: readonly Trail[]): Link[] {
-  // By link, how many are needed from it backwards. A link comes after the one that it points at.
+  // This holds, for each link, how many links back from it are needed. A link always comes after the one that it points
+  // at.
   const needed = new Int32Array(links.length);
   const need = (at: number, count: number): void =>
     void (count > 0 && (needed[at] = Math.max(needed[at]!, count)));

@@ -12,7 +12,7 @@ import {
 export interface Step {
   readonly index: number;
   readonly part: StepPart;
-  /** The groups around it, outermost first, and then itself. A partial match counts the rounds of each. */
+  /** The enclosing groups, outermost first, followed by the step itself. A partial match counts the rounds of each. */
   readonly path: readonly Positive[];
   readonly onward: Transition[];
 }
@@ -20,19 +20,19 @@ export interface Step {
 /** When a match that needs no more events is complete: at once, once one more has come, or at its deadline. */
 export type Ending = 'now' | 'next' | 'deadline';
 
-/** One transition for a partial match to go on. */
+/** An edge of the pattern's automaton, along which a partial match can advance. */
 export interface Transition {
-  /** Its place among all transitions. Saved state refers to it, so their order must never change. */
+  /** The transition's index in the table. Saved state refers to it, so the order of transitions must never change. */
   readonly index: number;
   readonly to: Step | Ending;
   readonly link: Contiguity;
   readonly gapMs: number;
-  /** The place in the last step's path that goes round again, or else is left. All deeper ones are left. */
+  /** The index, in the previous step's `path`, of the part that repeats or is left. All deeper parts are left. */
   readonly depth: number;
   readonly repeats: boolean;
-  /** The absences that it passes. */
+  /** The `notNext` and `notFollowedBy` parts that the transition passes. */
   readonly absences: readonly AbsencePart[];
-  /** If it takes an event, the transitions after it and before this index give up: that is all there is to greed. */
+  /** This implements `greedy`: if the transition takes an event, the later ones below this index are closed. */
   overrules: number;
 }
 
@@ -63,7 +63,7 @@ export class TransitionTable {
     }
   }
 
-  /** Adds the transitions on from the end of a round of the path's last part. */
+  /** Adds the transitions that leave the last part of `path` at the end of a round. */
   #leave(path: readonly Positive[], passed: readonly AbsencePart[]): void {
     const depth = path.length - 1;
     const part = path[depth]!;
@@ -105,7 +105,7 @@ export class TransitionTable {
     const first = this.all.length;
     if (part.kind === 'group') {
       this.#enterFrom(part.parts, 0, route, entry);
-      // A step's greed concerns the transitions past it, not those around its group.
+      // A greedy step overrules the transitions that skip the step, but not those that skip its group.
       if (route.repeats || !part.parts.every(isSkippable)) this.#closeGreed(first);
       return;
     }
@@ -154,7 +154,7 @@ export class TransitionTable {
 type Route = Pick<Transition, 'depth' | 'repeats' | 'absences'>;
 type Entry = Pick<Transition, 'link' | 'gapMs'>;
 
-/** A part that opens its group, because those before it are skipped, is linked as the group is. */
+/** A part that comes first in its group, because those before it are skipped, takes the group's contiguity. */
 function entryOf(part: Positive, entry: Entry | undefined): Entry {
   return { link: (entry ?? part).link, gapMs: Math.min(part.gapMs, entry?.gapMs ?? Infinity) };
 }
@@ -169,7 +169,7 @@ export function lastOf(parts: readonly Part[]): StepPart | AbsencePart {
   return last.kind === 'group' ? lastOf(last.parts) : last;
 }
 
-/** A transition that is open to a partial match: its index, then the rounds that the match will have begun once it takes it. */
+/** A transition that a partial match can take: its index, followed by the round counts that taking it would give. */
 export type OpenTransition = readonly number[];
 
 /** Adds the transitions that are open after a step has taken an event, by the transition `taken`. */
@@ -198,7 +198,7 @@ export function withRounds(transition: Transition, before: OpenTransition): Open
     const { loop } = path[depth]!;
     if (depth < transition.depth) open.push(before[depth + 1]!);
     else if (depth > transition.depth || !transition.repeats) open.push(1);
-    // Past its minimum, an endless loop need not count. TransitionTable that differ only in that become one.
+    // An unbounded loop stops counting at its minimum, so transitions that differ only in a higher count are merged.
     else open.push(Math.min(before[depth + 1]! + 1, loop!.max === Infinity ? loop!.min : Infinity));
   }
   return open;

@@ -2,9 +2,9 @@ import { type Batch, END } from '../batch.ts';
 import type { Operator } from '../operator.ts';
 import type { SourceHead } from './source-head.ts';
 
-/** Gives records new times, as if they came from a source with one split. Of its input's marks only the end passes. */
+/** Assigns new timestamps, as if the records came from a source with one split. It drops all input marks except `END`. */
 export class AssignTimeOperator implements Operator {
-  /** What has to go before the first batch. */
+  /** The batches to emit before the first input. */
   #first: Batch[] = [];
 
   /** The task ticks and saves the head, as it does those of sources. */

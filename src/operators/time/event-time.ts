@@ -44,12 +44,12 @@ export interface TimeSettings {
 
 interface Split {
   readonly input: GateInput;
-  /** The watermark that its records allow. The gate has less while it is held. */
+  /** The watermark that the split's records allow. The gate has a lower one while the split holds its watermark. */
   earned: number;
   held: boolean;
-  /** The listening time of its last record. Infinity while it is known to have more, so it is not silent. */
+  /** The `listening()` time of the split's last record. It is Infinity during a backlog, so the split cannot become idle. */
   heardAt: number;
-  /** Watermark alignment has paused it, so it is not silent either. */
+  /** Whether watermark alignment has paused the split, which then cannot become idle. */
   isAhead: boolean;
 }
 
@@ -63,7 +63,7 @@ export function latestPlausibleTime(): number {
 
 /** Gives a source's records their times, and derives the watermark from them, split by split. */
 export class EventTime implements SourceHead {
-  /** The marks of the batch in the making, and how many records it has. */
+  /** The marks of the batch that is being built, and its number of records. */
   #marks: number[] = [];
   #position = 0;
   readonly #rejected: BatchBuilder | undefined;
@@ -113,7 +113,8 @@ export class EventTime implements SourceHead {
     this.#gate.raise(this.restored?.watermark ?? -Infinity);
     if (this.#splits.size > 0 || hasNone) this.#gate.settle();
     const batches = this.#take();
-    // It may not say that it is idle, so any watermark of its would hold the other instances back.
+    // A bounded source never reports idleness, so an instance without splits emits nothing that could hold the others
+    // back.
     return hasNone && isBounded ? [] : batches;
   }
 
@@ -177,7 +178,7 @@ export class EventTime implements SourceHead {
     return this.#take();
   }
 
-  /** Time in which the job does not read is no silence. */
+  /** Time during which the source is paused does not count towards its idle timeout. */
   setPaused(isPaused: boolean): void {
     if (this.#isPaused && !isPaused) {
       this.#startedAt = this.context.clock.listening();
@@ -186,7 +187,7 @@ export class EventTime implements SourceHead {
     this.#isPaused = isPaused;
   }
 
-  /** The lowest watermark of the splits that others have to wait for. With `onlyBehind`, those are known to have more. */
+  /** Returns the lowest watermark of the active splits. With `onlyBehind`, only splits with a backlog count. */
   lowestWatermark(onlyBehind: boolean): number {
     let lowest = this.#splits.size === 0 && !this.#gate.idle && !onlyBehind ? -Infinity : END;
     for (const { input, heardAt } of this.#splits.values())
@@ -229,7 +230,7 @@ export class EventTime implements SourceHead {
     return { watermark, status, slowest, rejected: this.#unused.count };
   }
 
-  /** The records go on in their own array, unless one is rejected. */
+  /** Assigns timestamps. The array of records is reused unless one of them is rejected. */
   #stamp(
     records: readonly unknown[],
     split: Split,
@@ -268,7 +269,7 @@ export class EventTime implements SourceHead {
     if (!split.held) this.#gate.accept(split.input, split.earned);
   }
 
-  /** For a record without a time, in a job that has no stream of rejected ones. */
+  /** Handles a record without a valid time in a job that has no stream of rejected records. */
   #refuse(timestamp: unknown, origin: RecordOrigin): void {
     const why = typeof timestamp === 'string' && this.settings.readText(timestamp);
     const remedy =
@@ -299,7 +300,7 @@ export class EventTime implements SourceHead {
     });
   }
 
-  /** The default goes by the real clock too, since that of a test starts in 1970. */
+  /** The default limit also uses the real clock, because a test's virtual clock starts in 1970. */
   #latestAllowed(): number {
     const [now, { maxAheadMs }] = [this.context.clock.now(), this.settings];
     return maxAheadMs === undefined
@@ -317,7 +318,7 @@ export class EventTime implements SourceHead {
     );
   }
 
-  /** The watermark that a split will have after its first record, so nothing in it can be later for this. */
+  /** Returns the watermark that a split will have after its first record. Starting there makes none of its records later. */
   #watermarkBefore(first: unknown): number {
     const { time, readText, maxDelayMs } = this.settings;
     try {
@@ -354,7 +355,7 @@ export class EventTime implements SourceHead {
   }
 
   #mark(mark: number): void {
-    // Were it idle just before its end, other sources could overtake the windows and timers that the end fires.
+    // A bounded source never goes idle, or other sources could overtake the windows and timers that its end fires.
     if (this.#isBounded && Number.isNaN(mark)) return;
     this.#marks.push(this.#position, mark);
     this.#rejected?.mark(mark);

@@ -5,15 +5,15 @@ import { WatermarkGate } from './watermark-gate.ts';
 export interface MergedInput {
   /** Replaces a batch's marks with those of all inputs together. */
   merge(batch: Batch): Batch;
-  /** It is known to bring no watermark, so none waits until it says so. Call it before any batch. */
+  /** Marks an input that will emit no watermark as idle, so that the others do not wait for it. Call it before any batch. */
   presumeIdle(): void;
 }
 
 const ONLY_INPUT: MergedInput = { merge: (batch) => batch, presumeIdle() {} };
 
 /**
- * Returns a function that makes each of the inputs. `areOneStream` if they are the threads of one stream. The end of a
- * transaction passes only for an input that `ownsTransactions`, since another input may be in the middle of one.
+ * Returns a factory for the inputs. `areOneStream` means that they are parallel instances of one stream. Only an input
+ * that `ownsTransactions` passes transaction ends on, since another may be inside a transaction.
  */
 export function mergedMarks(
   inputs: number,

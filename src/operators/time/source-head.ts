@@ -32,7 +32,7 @@ export interface SplitRecords<T> {
   readonly deadLetters?: readonly DeadLetter[];
 }
 
-/** Cuts a batch after each of these counts of records. A last piece has the rest, and what follows the records. */
+/** Splits a batch at these record counts. The last piece has the remaining records and the batch's other fields. */
 export function piecesOf(fetched: SplitRecords<unknown>, cuts: readonly number[]): SplitRecords<unknown>[] {
   const { records, split, caughtUp, holdWatermark, originOf } = fetched;
   const ends = new Set(fetched.transactionEnds);
@@ -49,7 +49,7 @@ export function piecesOf(fetched: SplitRecords<unknown>, cuts: readonly number[]
 
 export interface KnownSplit<T> {
   readonly name: string;
-  /** False if it is known to have records waiting, as in a batch. */
+  /** This is false if the split is known to have a backlog. */
   readonly caughtUp?: boolean;
   /** The first record of a split from which nothing has been read. It tells how far back the split reaches. */
   readonly first?: T;
@@ -58,7 +58,7 @@ export interface KnownSplit<T> {
 /** What is known of an instance of a source once it is open. */
 export interface Opened {
   readonly splits?: readonly KnownSplit<unknown>[];
-  /** The splits that it was dealt, if other instances have the rest. */
+  /** The splits assigned to this instance, if the source has several instances. */
   readonly dealt?: readonly string[];
   readonly isBounded?: boolean;
 }
@@ -72,13 +72,13 @@ export function hasNoSplits({ splits, dealt }: Opened): boolean {
 export interface EventTimeStatus {
   readonly watermark: number;
   readonly status: Exclude<GateInput['status'], 'presumed idle'>;
-  /** The active split with the lowest watermark, and whether it holds that on purpose. */
+  /** The active split with the lowest watermark, and whether it has asked for `holdWatermark`. */
   readonly slowest: { readonly split: string; readonly isHeld: boolean } | undefined;
-  /** Since the state was new. */
+  /** The number of records that were rejected since the state was created. */
   readonly rejected: number;
 }
 
-/** Makes batches of what a source reads. */
+/** Turns what a source reads into batches, with timestamps and watermarks. */
 export interface SourceHead {
   start(opened: Opened): Batch[];
   accept(fetched: SplitRecords<unknown>): Batch[];

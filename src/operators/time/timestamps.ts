@@ -18,7 +18,7 @@ function convert(timestamp: unknown, readText: TimeReader | undefined): number {
   if (typeof timestamp === 'bigint' || timestamp instanceof Date) return Number(timestamp);
   if (typeof timestamp !== 'string') return NaN;
   const parts = ISO_WITH_ZONE.exec(timestamp);
-  // A sentence gives NaN.
+  // `readText` returns a message for invalid text, which `Number` turns into NaN.
   if (!parts) return Number(readText?.(timestamp));
   // `Date.parse` takes 30 February for a day in March.
   const day = Number(parts[3]);

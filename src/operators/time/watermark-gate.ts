@@ -1,21 +1,21 @@
 import { END, IDLE } from '../batch.ts';
 
 export interface GateInput {
-  /** The highest that it has sent, short of `END`. */
+  /** The highest watermark that the input has sent, not counting `END`. */
   watermark: number;
   /** An input that is presumed idle has sent nothing, and its first mark is expected to be `IDLE` or `END`. It holds no watermark back. */
   status: 'active' | 'idle' | 'ended' | 'presumed idle';
 }
 
 /**
- * One watermark for several inputs, be they the splits of a source or the streams into a step: the lowest
- * of the active ones. With none active it is the highest, so the order in which they fell idle does not matter.
+ * Merges the watermarks of several splits or streams into the lowest of the active ones. If none is active it takes the
+ * highest, so the order in which they went idle does not matter.
  */
 export class WatermarkGate {
   watermark = -Infinity;
   idle = false;
   readonly #inputs: GateInput[] = [];
-  /** Marks come in runs from one input, so what the others allow is worked out once for each run. */
+  /** Marks tend to come in runs from one input, so the minimum of the others is computed once for each run. */
   #focus: GateInput | undefined;
   #lowestOther = END;
 
@@ -43,7 +43,7 @@ export class WatermarkGate {
     this.#publish(Math.min(input.watermark, this.#lowestOther), false);
   }
 
-  /** Sends whatever the inputs allow as they stand. */
+  /** Recomputes the merged watermark, and emits any change. */
   settle(): void {
     this.#focus = undefined;
     const inputs = this.#inputs;

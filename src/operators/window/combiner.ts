@@ -6,7 +6,7 @@ import type { Progress } from '../stateful.ts';
 import { type Grid, isGrid } from './assigners.ts';
 import type { WindowPlan } from './window-step.ts';
 
-/** Some records of one key and pane, folded by the thread that had them. */
+/** The accumulator of some records of one key and pane, which the sending thread has pre-aggregated. */
 export class Combined {
   constructor(
     readonly key: Key,
@@ -24,14 +24,14 @@ interface Pane {
 
 const MAX_CELLS = 2 ** 18;
 
-/** Whether only the fold of a pane matters to these windows, and not its single records. */
+/** Whether these windows can be pre-aggregated, because they need only a pane's accumulator and not its records. */
 export function combines({ windows, fold, trigger, evictor, selectors }: WindowPlan): boolean {
   const isEventTimeGrid = windows.bounded && windows.clock === 'event' && isGrid(windows.layout);
 
   return isEventTimeGrid && isMergeable(fold) && !trigger && !evictor && selectors.length === 1;
 }
 
-/** The plan of a step that takes what combiners give, beside records. */
+/** Returns a plan that accepts `Combined` accumulators as well as records. */
 export function takingCombined(plan: WindowPlan): WindowPlan {
   const [fold, keyOf] = [plan.fold!, plan.selectors[0]!];
   return {
@@ -53,13 +53,13 @@ export function takingCombined(plan: WindowPlan): WindowPlan {
  */
 export class Combiner {
   size = 0;
-  /** By their start. The times in a pane have the same windows. */
+  /** The panes by their start. All times in a pane belong to the same windows. */
   readonly #panes = new Map<number, Pane>();
   readonly #grid: Grid;
   readonly #fold: Fold;
-  /** A pane's first window must fire after this. */
+  /** A pane is pre-aggregated only if its first window fires after this watermark. */
   #floor: number;
-  /** The least watermark that fires a window with one of the cells. */
+  /** The lowest watermark that fires a window with one of the held accumulators. */
   #dueAt = END;
   #last: { from: number; to: number; pane: Pane } | undefined;
 
@@ -77,7 +77,7 @@ export class Combiner {
     return this.size >= MAX_CELLS;
   }
 
-  /** Whether the cells must go before this mark. */
+  /** Whether the accumulators must be sent before this mark. */
   isDueAt(mark: number): boolean {
     return this.size > 0 && !(mark < this.#dueAt);
   }
@@ -113,7 +113,7 @@ export class Combiner {
     [this.size, this.#dueAt, this.#last] = [0, END, undefined];
   }
 
-  /** Undefined between two windows, and if one of the pane's may have fired. */
+  /** Returns undefined for a time between two windows, or if one of the pane's windows may have fired. */
   #paneAt(time: number): Pane | undefined {
     if (!Number.isFinite(time)) return undefined;
     const grid = this.#grid;

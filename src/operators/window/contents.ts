@@ -11,12 +11,12 @@ import type { Evictor, TimedRecord } from './evictors.ts';
 /** What the windows of a step hold, each under its namespace. A window that is empty has no entry. */
 export interface Contents {
   readonly table: Table<unknown>;
-  /** `entry` is what the table has for the window. Returns what it has now. */
+  /** Adds a record. `entry` is the window's current entry in the table, and the result is its new one. */
   add(entry: Entry, window: KeyId, record: unknown, time: number): Entry;
   merge(earlier: unknown, later: unknown): unknown;
   /**
-   * The result of the fold, or without one the records. Unless this is the `last` time, it shares nothing
-   * that the window will change. `NOTHING` if there is no result.
+   * Returns the fold's result, the records if there is no fold, or `NOTHING`. Unless this is the `last` firing, the
+   * value shares nothing that the window will change.
    */
   fire(entry: Entry, last: boolean): unknown;
 }

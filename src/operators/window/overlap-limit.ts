@@ -7,14 +7,14 @@ import { roughBytes } from '../../state/values/rough-bytes.ts';
 /** About what the heap holds for a window, and for each record that it lists. */
 const [WINDOW_BYTES, RECORD_BYTES] = [128, 12];
 
-/** Overlapping windows multiply each record, so a little input can fill the heap. This refuses them at half of it. */
+/** Stops the job when overlapping windows fill half the heap. They multiply each record, so little input can do that. */
 export class OverlapLimit {
   readonly #limitBytes = heapUse().limit / 2;
-  /** So many more additions cannot go far past the limit. */
+  /** The number of additions that are safe before the next check. */
   #allowance = 0;
   #additions = 0;
 
-  /** Lists of records share them, whereas each accumulator has its own copies. */
+  /** Lists of records share their records between windows, whereas each accumulator has its own copies. */
   constructor(
     private readonly contents: Table<unknown>,
     private readonly hasAccumulators: boolean,

@@ -34,9 +34,9 @@ export class PaneOperator extends WindowStepOperator {
   readonly #slideMs: number;
   readonly #contents: Panes;
   #nextSequence = 0;
-  /** By their end, windows that are waiting to fire. One that fires puts the next in, if they share a pane. */
+  /** The windows that wait to fire, by their end. A window that fires schedules the next one if they share a pane. */
   readonly #firings: Table<0>;
-  /** By their start, each due when its last window closes. */
+  /** The panes by their start. Each is due when its last window closes. */
   readonly #panes: Table<unknown>;
 
   constructor(context: OperatorContext, plan: WindowPlan) {
@@ -117,7 +117,7 @@ export class PaneOperator extends WindowStepOperator {
   #onFiring(entry: Entry): void {
     const end = this.#firings.namespaceOf(entry) as number;
     this.#firings.remove(entry);
-    // A window that an earlier run closed still passes the turn on.
+    // A window that an earlier run closed does not fire again, but it still schedules the next one.
     if (!this.isClosedEarly(end)) this.#fire(end);
     const lastPane = this.#panes.namespaceOf(this.#panes.floor(end - 1)) as number;
     if (lastPane >= end - this.#sizeMs + this.#slideMs) this.#await(end + this.#slideMs);

@@ -7,9 +7,9 @@ import { copyValue } from '../../state/values/copy-value.ts';
 /** What the panes of sliding windows hold, each under its start. */
 export interface Panes {
   readonly table: Table<unknown>;
-  /** `entry` is what the table has for the start. `sequence` rises with each record. Returns what it has now. */
+  /** Adds a record, and returns the pane's new entry. `entry` is its current one, and `sequence` rises with each record. */
   add(entry: Entry, start: number, record: unknown, sequence: number): Entry;
-  /** What the window of these panes gives: the result of the fold, or without one its records. */
+  /** Returns the result of the window that these panes make up: that of the fold, or the records if there is no fold. */
   merge(entries: readonly Entry[]): unknown;
 }
 
@@ -31,7 +31,7 @@ function foldedPanes(store: StateStore, windows: string, fold: Fold): Panes {
     table,
     add: (entry, start, record) => foldInto(table, entry, start, fold, record),
     merge(entries) {
-      // `merge` may change or keep either argument, and the panes live on.
+      // The accumulators are copied, because `merge` may change or keep either argument and the panes are used again.
       let merged = copyValue(table.peek(entries[0]!));
       for (let index = 1; index < entries.length; index++)
         merged = fold.merge!(merged, copyValue(table.peek(entries[index]!)));
@@ -40,7 +40,7 @@ function foldedPanes(store: StateStore, windows: string, fold: Fold): Panes {
   };
 }
 
-/** A pane lists a sequence number, then its record, and so on. That lets a window give them in their order of arrival. */
+/** Each pane lists sequence numbers and records alternately, so that a window can restore the order of arrival. */
 function recordPanes(store: StateStore, windows: string): Panes {
   const table = store.table<unknown[]>({ name: 'panes', kind: 'list', shape: windows });
   return {

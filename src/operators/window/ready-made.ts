@@ -63,7 +63,7 @@ function plus(a: Amount, b: Amount): Amount {
   );
 }
 
-/** Adding undefined or text would give a wrong result without a word. */
+/** Checks each amount, because adding undefined or text would silently give a wrong result. */
 function checked(name: string, select: AmountOf): (record: unknown) => Amount {
   checkFunction(select, `The second argument of ${name}()`);
   return (record) => {

@@ -9,7 +9,7 @@ import { checkTimer, TimerGuard } from '../timers.ts';
 import type { WindowBounds } from './assigners.ts';
 import type { Trigger, TriggerAction, TriggerContext } from './triggers.ts';
 
-/** What a trigger needs from the step whose windows it rules. */
+/** What a trigger needs from its window operator. */
 export interface TriggerOwner {
   readonly step: StatefulOperator;
   readonly clock: Clock;
@@ -105,7 +105,7 @@ export class TriggerRunner implements TriggerContext<unknown> {
     this.#act(this.#trigger.onRecord(record, this));
   }
 
-  /** The window's last moment. */
+  /** Calls the trigger at the window's last moment. */
   onClose(time: number, start: number, end: number): void {
     this.start = start;
     this.end = end;

@@ -94,7 +94,7 @@ function continuous<T>(interval: Duration, options: { readonly clock?: Clock } =
     onTimer(timer, ctx) {
       if (isEnd(timer, ctx)) return 'fire';
       if (timer.clock !== clockOf(ctx) || timer.time !== ctx.state) return;
-      // Event time has no more to pass in an endless window once the input has ended.
+      // After the end of input, event time cannot advance any further in a global window.
       if (ctx.watermark === Infinity && (ctx.end === Infinity || timer.clock === 'processing'))
         ctx.state = undefined;
       else scheduleAfter(timer.time, ctx);

@@ -24,7 +24,7 @@ export class WindowOperator extends WindowStepOperator {
   readonly #trigger: TriggerRunner | undefined;
   /** The end of each open window, due when the window fires or closes. A global window has none. */
   readonly #ends: Table<number>;
-  /** Set if the start of a window gives its end, and it is never empty. Then the contents are due, and `#ends` is unused. */
+  /** This is set if a window's start gives its end and it is never empty. Its contents then hold the timer, not `#ends`. */
   readonly #plainGrid: Grid | undefined;
   /** For windows that may overlap. */
   readonly #overlapLimit: OverlapLimit | undefined;
@@ -72,7 +72,7 @@ export class WindowOperator extends WindowStepOperator {
   override open(): void {
     const { store } = this;
     const { table } = this.#contents;
-    // The ends tell whether there was a trigger, even if the contents were due in their place.
+    // The shape of the saved ends table records whether there was a trigger, even if that table is empty.
     const saved = store.saved.find(({ name }) => name === ENDS);
     if (saved && table.size > 0)
       checkRestorable({ ...saved, entries: table.size }, store.tables.get(ENDS), () => false);
@@ -144,7 +144,7 @@ export class WindowOperator extends WindowStepOperator {
     return this.#isCustom ? `${start} ${end}` : start;
   }
 
-  /** Sessions that touch become one, so those of a key lie apart, in the order of their starts. */
+  /** Sessions that touch are merged, so a key's sessions never overlap and are ordered by their starts. */
   #addToSession(record: unknown, time: number, ownEnd: number): boolean {
     if (this.#closedEarly?.covers(time)) {
       if (this.stopsIfLate) throw this.missedResult('A session', 'may lack');

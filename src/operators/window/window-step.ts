@@ -21,13 +21,13 @@ export interface WindowPlan {
 }
 
 /**
- * Knows which windows take no more records. Mostly the watermark says. But a window that has been emptied must
- * not open again for a later run with more input, or with a longer lateness: its result would be wrong.
+ * Tracks which windows are closed. Usually the watermark decides. But a purged window must not reopen in a later run
+ * with more input or a longer lateness, since its result would be wrong.
  */
 export abstract class WindowStepOperator extends StatefulOperator {
   /** The highest end of a window that the watermark has closed. */
   #closedThrough = -Infinity;
-  /** The ends of those that the end of input has closed. */
+  /** The ends of the windows that the end of input has closed. */
   #closedEarly = new Set<number>();
 
   constructor(
@@ -53,7 +53,7 @@ export abstract class WindowStepOperator extends StatefulOperator {
     this.#closedEarly = new Set(progress.closedEarly);
   }
 
-  /** On the processing clock a record's windows are always ahead. */
+  /** On the processing clock a record is never late. */
   protected hasPassed(time: number): boolean {
     return time <= this.watermark && this.plan.windows.clock === 'event';
   }
@@ -73,7 +73,7 @@ export abstract class WindowStepOperator extends StatefulOperator {
     return time <= this.#closedThrough;
   }
 
-  /** The current record belongs in a window that is closed. */
+  /** Handles a record that belongs in a closed window. */
   protected checkMissed(start: number, end: number): void {
     if (this.stopsIfLate)
       throw this.missedResult(`The window from ${formatTime(start)} to ${formatTime(end)}`);

@@ -26,7 +26,7 @@ import type { StateFileReader } from './step-state.ts';
  */
 export class CheckpointLog {
   readonly runId: string;
-  /** By whoever copies them, earlier checkpoints whose state files have to stay. */
+  /** The checkpoints that savepoints are copying, by request id. Their state files must not be deleted. */
   readonly kept = new Map<string, Checkpoint['nodes']>();
   #last: Checkpoint | undefined;
   /** The state files that this run may delete: its own, and those that were there before it took over. */
@@ -35,9 +35,9 @@ export class CheckpointLog {
   constructor(
     readonly store: SmallStore,
     private readonly graph: JobGraph,
-    /** If it is given, state that the job does not claim is dropped and named to it. */
+    /** If this is given, state that the job does not claim is dropped and reported to it. */
     private readonly onDrop?: (what: string) => void,
-    /** For a run that another process has begun, with a claim of its own. */
+    /** The id of a run that another process has started and claimed the state for. */
     private readonly joinedRunId?: string,
   ) {
     this.runId = joinedRunId ?? randomUUID();
@@ -61,8 +61,8 @@ export class CheckpointLog {
   }
 
   /**
-   * Starts an attempt: repeats the newest checkpoint under the next number, and returns that. If that number was
-   * meant for `unstored`, which a cluster has kept, that takes the newest one's place.
+   * Starts an attempt by copying the newest checkpoint to the next number, and returns the copy. `unstored` is a
+   * checkpoint that only the cluster has. If it has that next number, it is used in place of the newest.
    */
   async claim(unstored?: Cut): Promise<Checkpoint> {
     for (;;) {
@@ -94,7 +94,7 @@ export class CheckpointLog {
     return stateFilesIn(this.store).writeStateFile(name, bytes);
   }
 
-  /** Its state files must be stored. When this returns, the checkpoint is durable and its output may be published. */
+  /** Writes a checkpoint whose state files are already stored. On return it is durable, and its output may be published. */
   async append(id: number, nodes: ReadonlyMap<string, NodeState>): Promise<void> {
     if (id !== (this.#last?.id ?? NaN) + 1) throw new Error(`Checkpoint ${id} is out of order`);
     if (!(await this.#tryAppend({ ...this.#last!, id, nodes }))) throw this.#fenced();

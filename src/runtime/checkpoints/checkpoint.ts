@@ -16,7 +16,7 @@ export interface Checkpoint {
   readonly runId: string;
   /** Names the savepoint that this state was last started from. */
   readonly origin?: string;
-  /** By node id. What tasks have set aside is under ids that no node can have. */
+  /** The state of each node, by id. Records that were set aside are under blank ids, which no node can have. */
   readonly nodes: ReadonlyMap<string, NodeState>;
 }
 
@@ -30,7 +30,7 @@ export interface SourceState {
   /** An encoded position for each split. */
   readonly positions: ReadonlyMap<string, Uint8Array>;
   readonly time?: SavedTime;
-  /** For a source that cannot rewind, how many batches the job has taken from it. */
+  /** The number of batches that the job has taken from a source that cannot rewind. */
   readonly batches?: number;
 }
 
@@ -44,16 +44,16 @@ export interface StepState {
   readonly kind: 'step';
   readonly operator: string;
   readonly progress: Progress;
-  /** One from each instance, in the order of their key groups. */
+  /** The state of each parallel instance, in the order of their key groups. */
   readonly shares: readonly Share[];
 }
 
 export interface Share {
   readonly groups: GroupRange;
   readonly tables: readonly SavedTable[];
-  /** The files of a whole snapshot, then those of what has changed since, oldest first. */
+  /** The files of a full snapshot, followed by the incremental ones, oldest first. */
   readonly files: readonly StateFile[];
-  /** How many of the files the whole snapshot has, and how many entries. */
+  /** The number of files and of entries in the full snapshot. */
   readonly base: { readonly files: number; readonly entries: number };
 }
 
@@ -65,7 +65,7 @@ export interface StateFile {
 
 export interface SinkState {
   readonly kind: 'sink';
-  /** Encoded: what the last commit before `pending` returned. */
+  /** The encoded result of the last commit before `pending`. */
   readonly receipt: Uint8Array | undefined;
   /** Oldest first. */
   readonly pending: readonly PendingCommit[];
@@ -73,11 +73,11 @@ export interface SinkState {
 
 export interface PendingCommit {
   readonly checkpointId: number;
-  /** Encoded, one from each writer. */
+  /** What each writer staged, encoded. */
   readonly staged: readonly Uint8Array[];
 }
 
-// Version 3 has no types of keys, and nothing set aside.
+// Version 3 lacks the types of keys and the records that were set aside.
 const FORMAT = { name: 'checkpoint', magic: 'TRCK', version: 4, oldestVersion: 3 };
 
 export function encodeCheckpoint(checkpoint: Checkpoint): Buffer {
@@ -99,7 +99,7 @@ export function setAsideFilesOf(nodes: Checkpoint['nodes']): StateFile[] {
   return [...nodes.values()].flatMap((node) => (node.kind === 'setAside' ? node.files : []));
 }
 
-/** The bytes of its file and of its state files. */
+/** Returns the size of a checkpoint's file and state files, in bytes. */
 export function sizeOf(checkpoint: Checkpoint): number {
   return encodeCheckpoint(checkpoint).length + sumOf(stateFilesOf(checkpoint.nodes), ({ bytes }) => bytes);
 }
@@ -121,7 +121,7 @@ function savedKindOf(node: GraphNode): NodeState['kind'] | undefined {
   return node.time ? 'source' : undefined;
 }
 
-/** The state that the job claims. Anything else is refused, unless `drops` lets it go. */
+/** Returns the saved state of the nodes that the job still has. Other state is refused, unless `drops` returns true. */
 export function claimedNodes(
   checkpoint: Checkpoint,
   graph: JobGraph,

@@ -27,7 +27,10 @@ export interface CoordinatorHost {
   readonly workerPool?: WorkerPool;
 }
 
-/** Makes checkpoints of what the lanes save, stores them and publishes. When to take one is up to the host. */
+/**
+ * Assembles checkpoints from the subtasks' snapshots, stores them, and commits the sinks. Only one checkpoint runs at a
+ * time, and a failed one ends the attempt. The host decides when to take one.
+ */
 export class CheckpointCoordinator {
   readonly #publishers = new Map<string, Publisher>();
   #last: Cut;
@@ -74,14 +77,17 @@ export class CheckpointCoordinator {
     return new Map([...this.#publishers].map(([id, { published }]) => [id, published]));
   }
 
-  /** The last checkpoint with nothing pending, once that is complete. */
+  /** The last checkpoint without its pending commits. It is valid once that checkpoint is complete. */
   get settled(): Cut {
     const nodes = new Map([...this.#last.nodes].filter(([, { kind }]) => kind !== 'setAside'));
     for (const [id, publisher] of this.#publishers) nodes.set(id, publisher.stage(this.#last.id, []));
     return { id: this.#last.id, nodes };
   }
 
-  /** `collect` has a barrier sent through each subtask, and gives what they save. The checkpoint before must be complete. */
+  /**
+   * Takes the next checkpoint, once the last is complete. `collect` sends each subtask a barrier and returns its
+   * snapshot.
+   */
   async cut(collect: (id: number) => readonly Promise<LaneParts>[]): Promise<Cut> {
     const id = this.#last.id + 1;
     const parts = (await Promise.all(collect(id))).flatMap((ofSubtask) => [...ofSubtask]);
@@ -134,7 +140,7 @@ export class CheckpointCoordinator {
   }
 }
 
-/** Each instance has every restored split, and only the one that reads a split moves it on. */
+/** Merges the event time of a source's instances. Each has every restored split, but only its reader has advanced it. */
 function joinTimes(times: readonly SavedTime[]): SavedTime {
   const splits = new Map(times[0]!.splits);
   for (const [name, split] of times.slice(1).flatMap((time) => [...time.splits]))

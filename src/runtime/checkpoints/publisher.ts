@@ -32,7 +32,7 @@ export class Publisher {
     return new Publisher(node, committer, restored);
   }
 
-  /** Encoded. */
+  /** The encoded result of the last commit. */
   get receipt(): Uint8Array | undefined {
     return this.#receipt;
   }

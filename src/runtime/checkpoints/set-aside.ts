@@ -49,7 +49,7 @@ function encode(entries: readonly SetAsideRecord[]): Buffer {
   try {
     return seal(FORMAT, entries);
   } catch (error) {
-    // Once more record by record, for a message that names the step and the field.
+    // Encoding each record alone finds the one at fault, so that the error can name its step and field.
     for (const { from, kind, record } of entries) {
       try {
         encodeValue(record, 'record');
@@ -64,7 +64,7 @@ function encode(entries: readonly SetAsideRecord[]): Buffer {
   }
 }
 
-/** Can be repeated. Resolves to whether the checkpoint has any. */
+/** Publishes the records that a checkpoint has set aside, and resolves to whether it has any. It is idempotent. */
 export async function publishSetAside(store: SmallStore, nodes: Checkpoint['nodes']): Promise<boolean> {
   const files = setAsideFilesOf(nodes);
   for (const { name } of files) {
@@ -75,7 +75,7 @@ export async function publishSetAside(store: SmallStore, nodes: Checkpoint['node
   return files.length > 0;
 }
 
-/** For records that no checkpoint will cover, at the end of a run. */
+/** Sets records aside without a checkpoint, at the end of a run. */
 export function setAsideNow(
   store: SmallStore,
   name: string,

@@ -39,7 +39,7 @@ export function stateFilesIn(store: SmallStore): StateFiles {
   };
 }
 
-/** A run would delete its files. */
+/** Refuses a savepoint's folder as a state directory, because a run would delete its files. */
 export async function refuseSavepointAsState(store: SmallStore): Promise<void> {
   if (!(await store.read(SAVEPOINT_KEY))) return;
   throw new TailraceError(
@@ -48,7 +48,7 @@ export async function refuseSavepointAsState(store: SmallStore): Promise<void> {
   );
 }
 
-/** False if its number is taken. */
+/** Writes a checkpoint's file. Resolves to false if its number is taken. */
 export function createCheckpoint(store: SmallStore, checkpoint: Checkpoint): Promise<boolean> {
   return store.create(keyOf(checkpoint.id), encodeCheckpoint(checkpoint));
 }
@@ -62,7 +62,7 @@ export async function retainedCheckpoints(store: SmallStore): Promise<Checkpoint
   return older ? [decodeCheckpoint(older, store.locate(key)), newest] : [newest];
 }
 
-/** Undefined if there is none. It can be called while a job runs. */
+/** Reads the newest checkpoint, if there is one. It is safe to call while a job runs. */
 export async function newestCheckpoint(store: SmallStore): Promise<Checkpoint | undefined> {
   for (let missing: number | undefined; ;) {
     const id = (await checkpointIds(store)).at(-1);

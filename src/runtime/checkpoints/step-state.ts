@@ -8,21 +8,21 @@ import { damaged, type Share, type StateFile, type StepState } from './checkpoin
 import { checksumOf, isWhole, seal, unseal } from '../../state/values/sealed-file.ts';
 
 const FORMAT = { name: 'state file', magic: 'TRST', version: 3, oldestVersion: 3 };
-/** A file is closed at the first part that takes it past this. */
+/** A state file is closed once it has reached this size. */
 const FILE_BYTES = 64 * 2 ** 20;
-/** These bound the reads of a restore, and the list of files in each checkpoint. Folding large state takes long, so it may have more. */
+/** These limit the incremental files after a full snapshot. Large state gets more, since its full snapshot takes long. */
 const [FEW_FILES, MANY_FILES, BASE_BYTES_PER_FILE] = [256, 4096, 2 ** 16];
 
 export interface StateFileReader {
   readStateFile(name: string): Promise<{ bytes: Uint8Array | undefined; location: string }>;
 }
 
-/** Takes a state file and gives its name. It need not be stored yet. */
+/** Queues a state file for storing, and returns its name. */
 export type AddStateFile = (file: Buffer) => Promise<string>;
 
 /** Restores and saves the state of one instance of a step. */
 export class StepSnapshotter {
-  /** What the next checkpoint can add its changes to. */
+  /** The last snapshot, on which the next incremental one can build. */
   #last: Share | undefined;
 
   constructor(
@@ -57,7 +57,7 @@ export class StepSnapshotter {
     this.#last = isAsSaved ? own : undefined;
   }
 
-  /** Adds what has changed since the last time, or folds it all into a new base. */
+  /** Takes an incremental snapshot, or a full one if that is due. */
   async save(addFile: AddStateFile): Promise<Share> {
     const { store, groups } = this;
     const tables = this.#tables();
@@ -107,7 +107,7 @@ export async function readWhole(
   throw damaged(`the newest checkpoint needs ${location}, which is ${file ? 'damaged' : 'missing'}`);
 }
 
-/** What every instance resumes from. No window that one of them has closed opens again. */
+/** Merges the progress of a step's instances, so that no window that one of them has closed opens again. */
 export function joinProgress(all: readonly Progress[]): Progress {
   const highest = (of: (progress: Progress) => number): number => Math.max(...all.map(of));
   return {
@@ -132,7 +132,7 @@ function checkCounts(restored: readonly SavedTable[], saved: readonly SavedTable
   }
 }
 
-/** Folding once the changes outweigh the base keeps the bytes written within a small multiple of those changed. */
+/** A full snapshot is due once the changes outweigh the last one. That bounds the write amplification. */
 function isWorthFolding({ files, base }: Share, entries: number, removals: number): boolean {
   const [baseBytes, changeBytes] = [files.slice(0, base.files), files.slice(base.files)].map((some) =>
     sumOf(some, ({ bytes }) => bytes),

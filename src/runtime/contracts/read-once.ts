@@ -10,7 +10,7 @@ export interface OnceReader<T> {
   stop(): void;
 }
 
-/** It has no place to go back to. */
+/** The position is constant, because the input cannot rewind. */
 const POSITION = Object.freeze({ version: 1 });
 
 /** A source whose input can be read only once, such as a stream. Each attempt goes on where the input stands. */
@@ -40,13 +40,13 @@ export function closeStream(stream: Readable & Partial<Pick<Writable, 'writableL
     return stream.readableObjectMode ? 1 : (item as Buffer | string).length;
   };
   for (let buffered = stream.readableLength + (stream.writableLength ?? 0); buffered > 0;) buffered -= take();
-  // Reading has made it fetch more.
+  // The reads above have made the stream fetch more, so it is drained again after it is destroyed.
   stream.destroy();
   while (take() < Infinity);
   return items;
 }
 
-/** A retry cannot mend an input that is broken off. */
+/** Makes a transient error permanent, because a retry cannot read the input again. */
 function failForGood(error: unknown): never {
   throw isTransient(error)
     ? new TailraceError('data', `${messageOf(error)}, and it cannot be read again.`)

@@ -86,11 +86,11 @@ export interface SinkWriter<T, Staged = unknown> {
   /** Makes all that was written since the last call durable. Returns undefined if there is nothing to publish. */
   prepare?(checkpointId: number): Staged | undefined | Promise<Staged | undefined>;
   /**
-   * Asked between batches. While a returned promise is open the job reads no input, and checkpoints go on. It is
-   * for a writer whose work behind the records has fallen too far behind.
+   * The engine calls this between batches. A writer whose background work has fallen behind returns a promise, and the
+   * job reads no input until that resolves. Checkpoints go on meanwhile.
    */
   catchUp?(): Promise<void> | undefined;
-  /** Resolves when work that the writer does behind the records is done. A job whose inputs are over waits for it. */
+  /** Resolves when the writer's background work is done. A job whose inputs have ended waits for it. */
   settle?(): Promise<void>;
   /** Called once. It may discard what is not prepared, but never what is: a later run may publish that. */
   close?(): void | Promise<void>;
@@ -100,7 +100,10 @@ export interface SinkWriter<T, Staged = unknown> {
 export interface SinkCommitter<Staged = unknown, Receipt = unknown> {
   /** Can be called again for the same checkpoint after a failure, so first look whether the target has it. */
   commit(commit: Commit<Staged, Receipt>): Receipt | Promise<Receipt>;
-  /** Resolves when work that goes on behind the commits is done. A job that has read all waits for it after the last. */
+  /**
+   * Resolves when the committer's background work is done. A job whose inputs have ended waits for it after the last
+   * commit.
+   */
   settle?(): Promise<void>;
   close?(): void | Promise<void>;
 }

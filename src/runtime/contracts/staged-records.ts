@@ -1,6 +1,6 @@
 import type { SinkWriter } from './sink.ts';
 
-/** About this much is held for one checkpoint. */
+/** A writer holds about this much for one checkpoint before it applies backpressure. */
 const MAX_STAGED_BYTES = 64 * 2 ** 20;
 
 /**

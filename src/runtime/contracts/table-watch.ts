@@ -4,22 +4,22 @@ export const TABLE_PHASES = ['queued', 'copying', 'following', 'paused', 'droppe
 export interface TableMetrics {
   readonly name: string;
   readonly phase: (typeof TABLE_PHASES)[number];
-  /** Copied rows and changes, in this attempt. */
+  /** The number of copied rows and changes that this attempt has read. */
   readonly rowsRead: number;
-  /** While a copy is under way. The estimate is the server's, and only known for the copies that were due at the start. */
+  /** The progress of a running copy. The estimate is the server's, and only copies that were due at the start have one. */
   readonly copy?: { readonly rows: number; readonly estimatedRows: number | undefined };
   /** The age of the oldest change that may not be published yet. */
   readonly lagMs: number;
   readonly schemaChanges: number;
-  /** The last few, oldest first. */
+  /** The most recent DDL statements, oldest first. */
   readonly statements: readonly { readonly at: number; readonly text: string }[];
 }
 
-/** Follows the tables of a source through reads and checkpoints. */
+/** Lets a reader report the progress and the lag of each of its tables. The engine tells it which batches are published. */
 export interface TableWatch {
-  /** The last batch that was read belongs to the next checkpoint. */
+  /** The engine calls this when it has taken the last batch that was read, which then belongs to the next checkpoint. */
   taken(): void;
-  /** A checkpoint is cut. Returns what to call once it is published. */
+  /** The engine calls this at a checkpoint's barrier, and calls the returned function once that checkpoint is published. */
   cut(): () => void;
   metrics(): TableMetrics[];
 }

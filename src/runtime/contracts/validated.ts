@@ -25,7 +25,7 @@ export function validated<T, Position>(
     );
   const validate = (value: unknown): Result<T> | Promise<Result<T>> => standard.validate(value);
   const { ordered, hasTransactions, canRewind } = source;
-  /** A batch that cannot be read again, from its read until its schema has answered. A retry begins with it. */
+  /** A batch that cannot be read again is kept here while it is validated, so that a retry can start with it. */
   let unchecked: SourceBatch<unknown, Position> | undefined;
   return {
     ordered,

@@ -19,13 +19,13 @@ export interface Piece extends Pick<Batch, 'times' | 'marks'> {
 export type ChannelMessage =
   | { readonly kind: 'data'; readonly pieces: readonly Piece[] }
   | { readonly kind: 'barrier'; readonly id: number }
-  /** No more data follows in this attempt. Barriers do. */
+  /** The sender has no more data in this attempt, but barriers still follow. */
   | { readonly kind: 'done' };
 
-/** How many messages of data may be on their way in one channel. A barrier waits behind no more than these. */
+/** The most data messages that may be in flight in one channel. It bounds how long a barrier waits. */
 export const CHANNEL_CREDIT = 3;
 
-/** What carries messages, and the notice that one has been taken. */
+/** Carries messages to the receiving task, and credit back to the sender. */
 export interface Network {
   send(from: TaskId, to: TaskId, message: ChannelMessage): void;
   credit(from: TaskId, to: TaskId): void;

@@ -9,7 +9,7 @@ interface Channel {
 
 export type Arrival = ChannelMessage & { readonly lane: number };
 
-/** The channels into one task. One whose barrier has come waits until all have theirs. */
+/** Reads the channels into one task, and aligns barriers: a channel that has delivered one is blocked until all have. */
 export class InputGate {
   readonly #channels = new Map<string, Channel>();
   #order: Channel[];
@@ -37,12 +37,15 @@ export class InputGate {
     this.#channels.get(taskKey(from))!.queue.push(message);
   }
 
-  /** For a barrier that the host has aligned already. */
+  /** Adds a barrier that the host has already aligned to every channel. */
   addToAll(message: ChannelMessage): void {
     for (const { queue } of this.#order) queue.push(message);
   }
 
-  /** The next message, with the channels taking turns. A barrier is given once, when it has come on all. */
+  /**
+   * Returns the next message, taking the channels in turn. It returns a barrier once, when every channel has delivered
+   * it.
+   */
   take(): Arrival | undefined {
     const index = this.#order.findIndex(({ queue }) => queue.length > 0 && queue[0]!.kind !== 'barrier');
     if (index < 0) return this.#takeBarrier();

@@ -12,7 +12,7 @@ import {
 } from './channel.ts';
 import { pack } from './packing.ts';
 
-/** What one task has for one other. */
+/** Buffers what one task sends to one other task. */
 export class ChannelWriter {
   credit: number;
   /** A message of this size is sent without waiting for more. */
@@ -29,16 +29,16 @@ export class ChannelWriter {
     maxRecords: number,
   ) {
     this.fullSize = Math.min(maxRecords, BATCH_RECORDS);
-    // A barrier waits behind all that is on its way to a slow step.
+    // A channel to a slow step gets one credit, because a barrier waits behind everything that is in flight.
     this.credit = maxRecords < BATCH_RECORDS ? 1 : CHANNEL_CREDIT;
   }
 
-  /** Records and marks. */
+  /** The number of buffered records and marks. */
   get size(): number {
     return this.#piecesSize + this.#builder.size;
   }
 
-  /** Where the next records and marks of a route go. It is good until the next call. */
+  /** Returns the builder for the next records and marks of a route. It is valid until the next call. */
   builderFor(route: Route, isCombined = false): BatchBuilder {
     if (route !== this.#route || isCombined !== this.#isCombined) this.#closePiece();
     this.#route = route;
@@ -72,7 +72,7 @@ export class ChannelWriter {
   }
 }
 
-/** The channels out of one task. It waits while a receiver has its fill of messages. */
+/** Holds the channels out of one task, and makes the task wait while a receiver has given no credit. */
 export class Outbox {
   readonly #writers = new Map<string, ChannelWriter>();
   readonly #bell = new Bell();
@@ -108,7 +108,7 @@ export class Outbox {
     });
   }
 
-  /** Sends however little there is, to the receivers that have room. */
+  /** Flushes the buffers, full or not, of the channels that have credit. */
   sendWithoutWaiting(): void {
     for (const writer of this.#writers.values()) if (writer.size > 0 && writer.credit > 0) this.#send(writer);
   }
@@ -128,7 +128,7 @@ export class Outbox {
     }
   }
 
-  /** Sends all data, and then this on every channel. */
+  /** Flushes all data, and then sends `message` on every channel. */
   *announce(message: ChannelMessage): Iterable<Promise<void>> {
     yield* this.flush(true);
     for (const { to } of this.#writers.values()) this.network.send(this.task, to, message);

@@ -27,7 +27,7 @@ function encode(records: readonly unknown[]): Uint8Array {
   try {
     return encodeValue(columnOf(records, 'nested records'), 'a record', 0, 'exchange');
   } catch (error) {
-    // Once more record by record, for the path within the record.
+    // Encoding each record alone gives an error with the path within the record.
     for (const record of records) encodeValue(record, 'a record', 0, 'exchange');
     throw error;
   }

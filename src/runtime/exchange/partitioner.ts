@@ -6,7 +6,7 @@ import { laneOfGroup, type Route } from '../plan.ts';
 import type { LocalAggregator, SenderFilter } from './before-shuffle.ts';
 import type { ChannelWriter } from './outbox.ts';
 
-/** Deals the batches of one route out to its channels. Each channel gets every mark, in its place among the records. */
+/** Distributes the batches of one route over its channels. Each channel gets every mark, in its place among the records. */
 export class Partitioner {
   #turn = 0;
 
@@ -44,7 +44,7 @@ export class Partitioner {
     }
   }
 
-  /** Hands on what the aggregator holds. */
+  /** Moves the aggregator's accumulators into the channels' buffers. */
   drain(): BatchBuilder[] {
     if (this.aggregator?.size) {
       const builders = this.#builders(true);

@@ -3,7 +3,7 @@ import type { Disk, DiskKey, Due } from './disk.ts';
 
 const READ_AHEAD = 1024;
 
-/** Tells one table's schedule of the first due time among the keys on disk, and loads that key when its turn comes. */
+/** Gives a table's schedule the earliest due time among the keys on disk, and loads that key when it is due. */
 export class ColdDues {
   #ahead: Due[] = [];
   #next = 0;
@@ -15,7 +15,7 @@ export class ColdDues {
     private readonly cache: { has(key: DiskKey): boolean; load(key: DiskKey): void },
   ) {}
 
-  /** The disk has changed. */
+  /** Starts reading from the beginning again, because the disk has changed. */
   restart(): void {
     this.#read(undefined);
     this.advance();

@@ -21,7 +21,10 @@ const NOTHING = Buffer.alloc(0);
 /** A transaction copies each page that it touches. A large one holds them all in memory, and makes free pages slow to find. */
 const ITEMS_PER_TRANSACTION = 1000;
 
-/** The keys of one step that are not in its cache. It is no copy of record: a run fills it anew from its checkpoint. */
+/**
+ * Stores the keys of one step that are not in its cache. It need not be durable, since each run refills it from a
+ * checkpoint.
+ */
 export class Disk {
   readonly #root: RootDatabase;
   readonly #records: Database<Buffer, DiskKey>;
@@ -32,11 +35,11 @@ export class Disk {
     this.#root = explained(() => open({ path: this.#folder, noSync: true, overlappingSync: false }));
     this.#records = this.#root.openDB({ name: 'records', encoding: 'binary' });
     this.#dues = this.#root.openDB({ name: 'dues', encoding: 'binary' });
-    // Its files stay open without their names, so a crash leaves nothing. Windows does not allow that.
+    // The open files are unlinked, so that a crash leaves nothing behind. Windows does not allow that.
     if (process.platform !== 'win32') this.#remove();
   }
 
-  /** The bytes are good until the next call. */
+  /** Returns a key's record. The bytes are valid until the next call. */
   get(key: DiskKey): Buffer | undefined {
     const bytes = this.#records.getBinaryFast(key);
     return bytes?.subarray(0, bytes.length);

@@ -25,7 +25,7 @@ export function encodeRecord(record: KeyRecord): Buffer {
   try {
     return encodeValue(record, 'state');
   } catch (error) {
-    // Once more value by value, for a message that names the key.
+    // Encoding each value alone gives an error that names the key.
     for (const value of record) encodeValue(value, `in the state of the key ${show(record[0])}, value`);
     throw error;
   }
@@ -35,7 +35,7 @@ export function decodeRecord(bytes: Buffer): KeyRecord {
   return (bytes[0] === JSON_START ? JSON.parse(bytes.toString()) : decodeValue(bytes)) as KeyRecord;
 }
 
-/** Only flat values, in which nothing can be there twice. */
+/** Accepts only flat values, since JSON would duplicate an object that is referenced twice. */
 function isJson(value: unknown): boolean {
   if (typeof value !== 'object' || value === null) return isJsonScalar(value);
   if (Array.isArray(value) && Object.getPrototypeOf(value) === Array.prototype)

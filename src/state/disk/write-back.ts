@@ -9,21 +9,21 @@ import { decodeRecord, diskKeyOf, encodeRecord, ENTRY_FIELDS, type KeyRecord } f
 /** About what a small entry takes on disk. A larger record counts as more entries. */
 const ENTRY_BYTES = 64;
 const PAGE_KEYS = 1024;
-/** Values can be of any size, so the heap has a say too. Looking at it takes a while. */
+/** Values can be of any size, so a full heap also flushes the cache. Measuring the heap is slow, so it is done rarely. */
 const [FULL_HEAP_SHARE, GROWTH_PER_LOOK] = [0.5, 64];
 /** An emptied cache stays on the heap until it is collected, so a full heap counts only once it has grown again. */
 const REGROWN_HEAP_SHARE = 0.1;
 
 /** What the disk has of a key that is in the cache. */
 interface Stored {
-  /** As Latin-1, which is lighter than a buffer. */
+  /** The record's bytes as a Latin-1 string, which takes less memory than a buffer. */
   readonly bytes: string;
   readonly dues: readonly Due[];
 }
 
 /**
- * Makes the tables of a step a cache of its disk. A key is loaded whole when it is selected. A full cache is written
- * back and emptied at once: that needs no order of use, and the disk takes its keys in one sorted pass.
+ * Makes a step's tables a write-back cache of its disk. A key is loaded whole when it is selected. A full cache is
+ * flushed all at once, which needs no LRU order and writes the keys in one sorted pass.
  */
 export class WriteBack {
   readonly #loaded = new Map<DiskKey, Stored>();
@@ -134,7 +134,7 @@ export class WriteBack {
 
 const NO_DUES: readonly Due[] = [];
 
-/** The first of each table that has any. A table's entries follow each other. */
+/** Returns the earliest due entry of each table in a record, where the entries of a table are adjacent. */
 function duesOf(record: KeyRecord, key: DiskKey): readonly Due[] {
   let dues: Due[] | undefined;
   for (let at = 1; at < record.length; at += ENTRY_FIELDS) {

@@ -50,7 +50,7 @@ export function aggregateFold<In, Accumulator, Out>(aggregate: Aggregate<In, Acc
   };
 }
 
-/** Whether its records can be folded in parts. A reducer need not be associative, so that takes a `merge`. */
+/** Whether partial accumulators can be merged. A reducer need not be associative, so this requires a `merge`. */
 export function isMergeable(fold: Fold | undefined): boolean {
   return fold?.kind === 'aggregating' && fold.merge !== undefined;
 }

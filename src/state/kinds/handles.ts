@@ -86,11 +86,11 @@ abstract class Handle<Value> {
   protected renew(entry: Entry): void {
     if (!this.backing.ttl) return;
     const [due, expiry] = [this.table.schedule.timeOf(entry), this.expiry];
-    // A record that is out of order does not shorten a life.
+    // An out-of-order record does not bring the expiry forward.
     if (due !== expiry && !(this.#inEventTime && due! > expiry)) this.table.setDue(entry, expiry);
   }
 
-  /** When what is written now expires. Only for a state with a time to live. */
+  /** The expiry time of what is written now, for a state with a time to live. */
   protected get expiry(): number {
     const { ttl, step } = this.backing;
     return (this.#inEventTime ? step.timeOrLatest : step.now) + ttl!.ms;
@@ -125,7 +125,7 @@ export class ValueHandle<T> extends Handle<T> implements ValueState<T> {
   get(): T | undefined {
     const entry = this.live(this.table.only());
     if (entry !== NO_ENTRY) {
-      // An object from `init` is there to be changed in place, which is a write that nobody announces.
+      // The user may change an object from `init` in place without calling `set`, so the read counts as a write.
       if (this.init && typeof this.table.peek(entry) === 'object') this.renew(entry);
       return this.read(entry);
     }
@@ -152,7 +152,7 @@ export class ListHandle<T> extends Handle<T[]> implements ListState<T> {
 
   get(): readonly T[] {
     const runs = this.liveEntries().map((entry) => this.read(entry));
-    // A copy is frozen, since a change to it would be lost without a word.
+    // A copy is frozen, since a change to it would be silently lost.
     return runs.length === 1 ? runs[0]! : Object.freeze(runs.flat());
   }
 

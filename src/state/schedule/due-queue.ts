@@ -3,11 +3,11 @@ import { Ranked } from './ranked.ts';
 
 const LEAST_PLACES = 16;
 
-/** Takes entries in the order in which they fall due, at a constant cost. It is a ring, with gaps where entries have left. */
+/** Holds entries that arrive in due order, at constant cost. It is a ring buffer, with gaps where entries were removed. */
 export class DueQueue extends Ranked {
   #size = 0;
   #head = 0;
-  /** The places from the first entry to the last. */
+  /** The number of places from the first entry to the last, including gaps. */
   #span = 0;
 
   get first(): number {

@@ -1,7 +1,7 @@
 import type { Entry } from '../table/entry-trees.ts';
 import { withRoom } from '../table/grow.ts';
 
-/** Entries in numbered places, each with its due time and its turn. */
+/** Holds entries in numbered places, each with its due time and its turn, a sequence number that breaks ties. */
 export abstract class Ranked {
   /** A time and a turn for each place. */
   protected ranks = new Float64Array(0);
@@ -29,7 +29,7 @@ export abstract class Ranked {
     return this.ranks[2 * place + 1]!;
   }
 
-  /** For those of the entries that are here. */
+  /** Copies the times and turns of those of the entries that this structure holds. */
   copyRanks(entries: Int32Array, times: Float64Array, turns: Float64Array): void {
     const { ranks, places } = this;
     for (let row = 0; row < entries.length; row++) {

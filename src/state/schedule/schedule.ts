@@ -18,14 +18,14 @@ export interface ColdEntry {
 export class Schedule {
   /** NaN if nothing is due, so that no time reaches it, not even the end of input. */
   nextTime = NaN;
-  /** What is due then. */
+  /** The entry that is due at `nextTime`. */
   #next: Entry | ColdEntry | undefined;
   #nextTurn = 0;
   #queue = new DueQueue();
   #heap = new DueHeap();
   #cold: ColdEntry | undefined;
 
-  /** It may select another key. */
+  /** Returns the entry that is due next. Loading it from disk may select another key. */
   get next(): Entry {
     while (typeof this.#next === 'object') this.#next.load();
     return this.#next!;
@@ -85,13 +85,16 @@ export class Schedule {
     this.#refresh();
   }
 
-  /** Forgets the entries that are in memory. Turns go on from where they are. */
+  /** Forgets the entries that are in memory, without resetting the count of turns. */
   forget(): void {
     [this.#queue, this.#heap] = [new DueQueue(), new DueHeap()];
     this.#refresh();
   }
 
-  /** Otherwise one entry in the far future would close the queue to all others. */
+  /**
+   * Moves the queue's last entry to the heap. Otherwise one entry in the far future would keep all others out of the
+   * queue.
+   */
   #demoteLast(): void {
     const queue = this.#queue;
     const { last } = queue;

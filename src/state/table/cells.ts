@@ -9,7 +9,7 @@ export class Cells<Value> {
   /** A namespace is NaN here if it is among the `#names`. */
   #numbers = new Float64Array(2);
   readonly #names: KeyId[] = [];
-  /** Has all values, from the first one on that is no number. */
+  /** This holds all values, once the table has had a value that is not a number. */
   #values: unknown[] | undefined;
   /** One more than the highest entry there has been. */
   limit = 1;

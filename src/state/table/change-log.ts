@@ -6,7 +6,7 @@ import type { KeySlots } from './key-slots.ts';
 import type { Key, KeyId } from '../keys.ts';
 import type { Schedule } from '../schedule/schedule.ts';
 
-// An entry's status. An entry that is in no snapshot is NEW whatever happens to it, and its removal need not be saved.
+// The status of an entry. One that is in no snapshot yet stays NEW, and its removal need not be saved.
 const SAVED = 0;
 const GROWN = 1;
 const CHANGED = 3;
@@ -29,7 +29,7 @@ export class ChangeLog {
 
   constructor(private readonly splitting: Splitting) {}
 
-  /** How many removals the next snapshot of changes must hold. */
+  /** The number of removals that the next incremental snapshot must hold. */
   get removals(): number {
     return this.#removedKeys.length;
   }
@@ -43,7 +43,7 @@ export class ChangeLog {
     this.#status[entry]! |= CHANGED;
   }
 
-  /** Its list, which has so many items, is about to get another. */
+  /** Records that an entry's list, which has `items` items, is about to get another. */
   grows(entry: Entry, items: number): void {
     if (this.#status[entry] === SAVED) (this.#savedItems = withRoom(this.#savedItems, entry))[entry] = items;
     this.#status[entry]! |= GROWN;
@@ -79,7 +79,7 @@ export class ChangeLog {
     return (group) => ({ removed: removed.of(group), written: written.of(group) });
   }
 
-  /** Column by column, since the reads of a short loop overlap. */
+  /** Gathers the writes column by column, since the processor overlaps the memory reads of a short loop. */
   #writesOf({ keys, trees, schedule }: Contents, everything: boolean): GroupedRows {
     const { cells } = trees;
     const entries = this.#entriesToWrite(trees, everything);

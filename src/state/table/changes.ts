@@ -15,9 +15,12 @@ export interface SavedRows {
 
 /** What changed in one table and key group. */
 export interface Changes {
-  /** Key, namespace. */
+  /** The columns are the key and the namespace. */
   readonly removed: SavedRows | undefined;
-  /** Key, namespace, value, how many items of a list are saved already, due time or NaN, turn. */
+  /**
+   * The columns are the key, the namespace, the value, the number of list items already saved, the due time or NaN, and
+   * the turn.
+   */
   readonly written: SavedRows | undefined;
 }
 
@@ -30,9 +33,9 @@ export type Values = unknown[] | Float64Array | number;
 /** Rows, each with a key, whose columns are sorted by key group. The keys are the first column. */
 export class GroupedRows {
   readonly #columns: ((start: number, end: number) => Column)[] = [];
-  /** By group, where its rows start. */
+  /** The first row of each key group. */
   readonly #starts = new Int32Array(KEY_GROUPS + 1);
-  /** By row, where it goes. */
+  /** The sorted position of each row. */
   readonly #places: Int32Array;
 
   constructor(keys: Key[]) {

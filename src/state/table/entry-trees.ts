@@ -23,7 +23,7 @@ export class EntryTrees<Value> {
   #nodes = new Int32Array(4);
   readonly #free: Entry[] = [];
 
-  /** That of the entry's key, or 0 if the entry is free. */
+  /** Returns the slot of the entry's key, or 0 if the entry is free. */
   slotOf(entry: Entry): number {
     return this.#nodes[4 * entry + SLOT]!;
   }

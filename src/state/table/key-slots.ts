@@ -2,7 +2,7 @@ import { TailraceError } from '../../base/errors.ts';
 import { keptKey, type Key, keyId, type KeyId } from '../keys.ts';
 import { SlotIndex } from './slot-index.ts';
 
-/** More would take gigabytes of heap, and checkpoints that stop the job for many seconds. */
+/** More keys would take gigabytes of heap, and their checkpoints would stop the job for many seconds. */
 const MAX_KEYS = 16_000_000;
 const FIRST_SWEEP = 1024;
 
@@ -19,7 +19,7 @@ interface Holder {
 export class KeySlots {
   /** The current key. Undefined between callbacks. */
   key: Key | undefined;
-  /** That of the current key. Slot 0 stands for any key that has none. */
+  /** The slot of the current key, or 0 if it has none. */
   slot = 0;
   /** Entries and items that were added since `clear`. */
   growth = 0;
@@ -33,10 +33,10 @@ export class KeySlots {
   #sweepAt = FIRST_SWEEP;
   /** Whether slots have been freed since `slotsOf`. */
   #isSwept = false;
-  /** Whether a key has come that equals one of another spelling, as `1n` does. */
+  /** Whether any key has differed from its canonical form, as `1n` does. */
   #hasSpellings = false;
 
-  /** With those that have no entry left. */
+  /** The number of keys, including those that have no entry left. */
   get size(): number {
     return this.#index.size;
   }
@@ -110,7 +110,7 @@ export class KeySlots {
     if (key === undefined) throw outsideCallback();
     this.#hasSpellings ||= typeof key === 'object' || !Object.is(keyId(key), key);
     if (slot === 0) return (this.slot = this.#add(key));
-    // A key is spelled as the record that gave it its state, whether or not a sweep has come between.
+    // A key keeps the form that it had in the record that created its state, whether or not a sweep has run since.
     if (this.#hasSpellings && !this.#isHeld(slot)) this.#keys[slot] = keptKey(key);
     return slot;
   }
@@ -144,7 +144,7 @@ export class KeySlots {
         `it holds state for ${MAX_KEYS / 1e6} million keys, the limit of one step on the heap. Clear state, give it a ttl, or run with --state-backend disk.`,
       );
     }
-    // A sweep goes over all slots, so the next one must wait for a share of them.
+    // A sweep visits all slots, so the next one waits until the keys have grown in proportion.
     this.#sweepAt = Math.max(FIRST_SWEEP, size + Math.ceil(keys.length / 16), Math.min(1.5 * size, MAX_KEYS));
   }
 }

@@ -9,13 +9,13 @@ type DirectId = number & { readonly isDirect: true };
  */
 export class SlotIndex {
   size = 0;
-  /** Means nothing, and keeps the reads alive. */
+  /** This sum is never used. It keeps the compiler from removing the prefetching reads. */
   sum = 0;
-  /** Ids that count up from 0 index this directly, and take a fifth of the processor's cache. It is as long as `#pairs`. */
+  /** Small ids from 0 up index this array directly, which takes a fifth of the CPU cache. It is as long as `#pairs`. */
   #direct = new Int32Array(32);
   /** A 32-bit integer and its slot, or the hash of another key and its slot negated. At most half of the pairs are in use. */
   #pairs = new Int32Array(32);
-  /** By slot, the keys that are no such integers. */
+  /** The keys that are not 32-bit integers, by slot. */
   readonly #others: KeyId[] = [];
 
   get(id: KeyId): number {
@@ -29,7 +29,7 @@ export class SlotIndex {
     }
   }
 
-  /** Looks up many keys. Each loop that waits for memory does little else. `tags` is room to work in. */
+  /** Looks up many keys in short loops, so that their memory reads overlap. `tags` is scratch space. */
   getMany(ids: readonly KeyId[], count: number, slots: Int32Array, tags: Int32Array): void {
     const direct = this.#direct;
     let leading = 0;
@@ -82,7 +82,7 @@ export class SlotIndex {
     if (signs < 0) this.#confirm(ids, count, slots);
   }
 
-  /** Turns the slots of keys with the right hash into those of the right keys. */
+  /** Checks the slots that were found by hash against the keys themselves, and corrects collisions. */
   #confirm(ids: readonly KeyId[], count: number, slots: Int32Array): void {
     const others = this.#others;
     let sum = 0;
@@ -134,7 +134,7 @@ function tagOf(id: KeyId): number {
   return isInteger(id) ? id : hashOf(id);
 }
 
-// Differs from run to run, so that no input can be made to pile up in one place.
+// The hash is salted for each run, so that no input can be crafted to collide.
 const SALT = (Math.random() * 2 ** 30) | 0;
 
 const DOUBLE = new Float64Array(1);

@@ -14,7 +14,7 @@ export interface TableDefinition {
   readonly scope?: Scope;
   /** What else the entries depend on, such as the size of a window. It may change while there are none. */
   readonly shape?: string;
-  /** Of the user's values. It is 1 if it is absent. */
+  /** The version of the user's values. Defaults to 1. */
   readonly version?: number;
   /** Whether the entries have a time to live: `true` for one in processing time. Unknown if it is absent. */
   readonly expires?: boolean | 'event';

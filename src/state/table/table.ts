@@ -7,7 +7,7 @@ import { type KeySlots, outsideCallback } from './key-slots.ts';
 import type { Key, KeyId } from '../keys.ts';
 import { Schedule } from '../schedule/schedule.ts';
 
-/** So few stay in the processor's cache anyway. */
+/** A table with this few entries stays in the CPU cache, and needs no prefetching. */
 export const CACHED_ENTRIES = 2000;
 
 /**
@@ -16,17 +16,20 @@ export const CACHED_ENTRIES = 2000;
  * act on the current key of `keys`, and the table remembers what they change until the next snapshot.
  */
 export class Table<Value> {
-  /** With those that are on disk. */
+  /** The number of entries, including those on disk. */
   size = 0;
-  /** How many more due entries `Lookahead` has seen to. */
+  /** The number of upcoming due entries that `Lookahead` has already prefetched. */
   preloadedDues = 0;
   readonly schedule = new Schedule();
   readonly #log: ChangeLog;
-  /** By slot. */
+  /** The root of each key's tree, by slot. */
   #roots = new Int32Array(1);
   #trees = new EntryTrees<Value>();
   #cells = this.#trees.cells;
-  /** Since the last look ahead: how often a key's only entry was asked for, a namespace, and a due time was set. */
+  /**
+   * These count, since the last prefetch, the lookups of a key's only entry, the lookups by namespace, and the timers
+   * set.
+   */
   #visits = 0;
   #searches = 0;
   #reschedulings = 0;
@@ -91,12 +94,12 @@ export class Table<Value> {
     return this.#cells.namespaceOf(entry);
   }
 
-  /** For a value that the caller will not change. */
+  /** Reads a value that the caller will not change. */
   peek(entry: Entry): Value {
     return this.#cells.valueAt(entry);
   }
 
-  /** An object may be changed in place, so it is saved again. */
+  /** Reads a value. The caller may change an object in place, so an object is marked as changed. */
   read(entry: Entry): Value {
     const value = this.#cells.valueAt(entry);
     if (typeof value === 'object') this.#log.changed(entry);
@@ -176,7 +179,7 @@ export class Table<Value> {
     this.#log.changed(entry);
   }
 
-  /** Reads as much for the keys in these slots as most records have lately needed. See `Lookahead`. */
+  /** Prefetches, for the keys in these slots, as much as most recent records have needed. See `Lookahead`. */
   preloadForRecords(slots: Int32Array, count: number, roots: Int32Array): number {
     const often = count / 4;
     const isSearched = this.#searches > often;
@@ -189,7 +192,7 @@ export class Table<Value> {
     return isRescheduled ? sum + this.schedule.preload(roots, count) : sum;
   }
 
-  /** Reads all that it takes to remove the last entry of the keys in these slots. */
+  /** Prefetches all that is needed to remove the last entry of the keys in these slots. */
   preloadAll(slots: Int32Array, count: number, roots: Int32Array): number {
     if (this.size < CACHED_ENTRIES) return 0;
     for (let at = 0; at < count; at++) roots[at] = this.#rootAt(slots[at]!);
@@ -218,7 +221,7 @@ export class Table<Value> {
     }
   }
 
-  /** How many removals the next snapshot of changes must hold. */
+  /** The number of removals that the next incremental snapshot must hold. */
   get removals(): number {
     return this.#log.removals;
   }

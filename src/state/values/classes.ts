@@ -14,7 +14,7 @@ export interface ClassCodec<Instance, Data> {
 
 type Class<Instance> = abstract new (...args: never[]) => Instance;
 
-/** Saved as they are, so an encoder would never be asked. */
+/** These classes are saved natively, so an encoder for one would never be called. */
 const BUILT_IN: readonly unknown[] = [Object, Array, Map, Set, Date, Buffer, Uint8Array];
 
 const byName = new Map<string, Registration>();

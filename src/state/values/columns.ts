@@ -4,9 +4,9 @@ import { isPlain } from './classes.ts';
 
 /** Many values, as plain data for the codec. */
 export type Column =
-  /** As they are. */
+  /** The values as they are. */
   | readonly unknown[]
-  /** The same in all rows. */
+  /** One number that all rows have. */
   | number
   | { readonly ints: Uint8Array }
   | { readonly doubles: Uint8Array }
@@ -32,7 +32,7 @@ export function columnOf(values: readonly unknown[], splitting: Splitting): Colu
   return split(values, splitting === 'flat records' ? 0 : MAX_DEPTH - 1);
 }
 
-/** In the fewest bytes. */
+/** Encodes numbers in the most compact kind of column. */
 export function numberColumn(doubles: Float64Array): Column {
   if (isConstant(doubles)) return doubles[0]!;
   const ints = new Int32Array(doubles.length);

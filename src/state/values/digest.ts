@@ -131,7 +131,7 @@ function bytesOf({ buffer, byteOffset, byteLength }: ArrayBufferView): Content {
   ];
 }
 
-/** What an instance says of itself, which is all that can be known of #private members, as those of a URL. */
+/** Returns an instance's toJSON or toString, which is the only view of #private members, such as those of a URL. */
 function ownText(value: { toJSON?: unknown; toString?: unknown }): unknown {
   const tell = value.toJSON ?? (value.toString === Object.prototype.toString ? undefined : value.toString);
   try {

@@ -75,7 +75,7 @@ export class Inspection {
   }
 }
 
-/** Most state is, and this finds out without making a list of the fields. */
+/** Most state is flat records, and this checks for one without allocating a list of fields. */
 function isFlatRecord(value: object): boolean {
   if (Object.getPrototypeOf(value) !== Object.prototype) return false;
   for (const name in value) {

@@ -10,7 +10,7 @@ type StandIn = [data: unknown];
 
 /** Copies a value with stand-ins in place of its encoded instances. The value itself is not changed. */
 export class Substitution {
-  /** The names of their classes. */
+  /** The class name of each stand-in. */
   readonly standIns = new Map<StandIn, string>();
   hasCycle = false;
   readonly #copies = new Map<object, object>();

@@ -6,9 +6,9 @@ import { type PendingInstance, revive, Substitution } from './stand-ins.ts';
 
 /** V8's serialisation of the value. */
 const PLAIN_VERSION = 1;
-/** The same of `[value, instances]`. V8 keeps identity, so the instances are those inside the value. */
+/** V8's serialisation of `[value, instances]`. V8 keeps identity, so the instances are those inside the value. */
 const CLASSES_VERSION = 2;
-/** The same of `[value, instances, stand-ins]`, for a value in which a class has an encoder. */
+/** V8's serialisation of `[value, instances, stand-ins]`, for a value in which a class has an encoder. */
 const ENCODERS_VERSION = 3;
 
 const REFUSALS = { checkpoint: 'a checkpoint cannot hold', exchange: 'cannot be sent to another thread' };
@@ -62,7 +62,7 @@ function encodeWithStandIns(value: unknown, inspection: Inspection, headerBytes:
 }
 
 function serialize(version: number, content: unknown, headerBytes: number): Buffer {
-  // Written in one go, since a copy of a large value costs as much again.
+  // The header and the value go into one buffer, since copying a large value would double the cost.
   const serializer = new v8.DefaultSerializer();
   serializer.writeRawBytes(Buffer.alloc(headerBytes));
   serializer.writeRawBytes(Buffer.of(version));

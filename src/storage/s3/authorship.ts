@@ -9,7 +9,10 @@ export interface Address {
   readonly Key: string;
 }
 
-/** Marks the object of one call, so that the call knows it after a lost reply. Equal bytes would prove nothing. */
+/**
+ * Tags an upload, so that after a lost reply the caller can tell whether the object is its own. Equal bytes prove
+ * nothing.
+ */
 export class Authorship {
   readonly metadata = { [TOKEN]: randomUUID() };
 

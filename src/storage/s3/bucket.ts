@@ -84,7 +84,7 @@ export class Bucket {
   }
 }
 
-/** The result has its memory to itself, as that of a file has, so typed arrays can be laid over it. */
+/** Reads a body into a buffer with its own memory, so that typed arrays can be laid over it. */
 async function collect(body: AsyncIterable<Buffer>, expected: number | undefined): Promise<Buffer> {
   const chunks: Buffer[] = [];
   for await (const chunk of body) chunks.push(chunk);

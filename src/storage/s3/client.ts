@@ -41,7 +41,7 @@ export async function makeClient(settings: S3Settings): Promise<Client> {
   const regionOfHost = isAws
     ? /\bs3[.-](?:.*\.)?([a-z]{2}(?:-[a-z]+)+-\d+)\./.exec(url?.host ?? '')?.[1]
     : undefined;
-  // The SDK looks in the profile and then asks EC2, and neither knows of a store that the options spell out.
+  // The SDK would look for a region in the profile and then ask EC2, and neither knows a custom endpoint.
   const region = settings.region ?? regionOfHost ?? (await usualRegion(isAws || !accessKey));
   return { sdk: newClient({ ...config, region }), server: url?.origin ?? `AWS in ${region}`, isAws };
 }

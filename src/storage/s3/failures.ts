@@ -20,13 +20,13 @@ export function statusOf(error: unknown): number | undefined {
 
 const PASSING_NAMES = new Set([
   ...['TimeoutError', 'RequestTimeout', 'IncompleteBody', 'BadDigest', 'XAmzContentSHA256Mismatch'],
-  // Another request is at the same key.
+  // Another request is writing the same key.
   ...['ConditionalRequestConflict', 'OperationAborted'],
   // The SDK corrects its clock from this reply.
   'RequestTimeTooSkewed',
 ]);
 
-/** `hasWorked` tells a name server or a source of credentials that is down from one that was never right. */
+/** Whether an error is transient. `hasWorked` tells an outage of DNS or credentials from a wrong setting. */
 export function canPass(error: unknown, hasWorked: boolean): boolean {
   const [status, name, code = ''] = [statusOf(error), nameOf(error), codeOf(error)];
   if (PASSING_NAMES.has(name) || isTransient(error) || code === 'ERR_STREAM_PREMATURE_CLOSE') return true;

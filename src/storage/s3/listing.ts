@@ -10,7 +10,7 @@ export interface ListedObject extends ObjectInfo {
 
 export interface Listing {
   readonly objects: ListedObject[];
-  /** With a delimiter: the prefixes that stand for the keys with one more of it. */
+  /** The common prefixes of a listing with a delimiter. */
   readonly folders: string[];
 }
 
@@ -42,13 +42,13 @@ export async function listAll(requester: Requester, prefix: string, delimiter?: 
   return listing;
 }
 
-/** Any other page that is served with status 200 would pass for an empty folder, and so for a job without state. */
+/** Refuses a page that is not a real listing. With status 200 it would look like an empty folder, and so like no state. */
 function requireWhole(page: ListObjectsV2Output): ListObjectsV2Output {
   if (page.IsTruncated === false || page.NextContinuationToken) return page;
   throw new TailraceError('transient', 'the reply is not an S3 listing');
 }
 
-/** A key as a page gives it. Not every store encodes when asked to. */
+/** Decodes a key of a page. Not every store encodes keys when asked to. */
 export function keyIn(page: { readonly EncodingType?: string }, key = ''): string {
   return page.EncodingType === 'url' ? decodeURIComponent(key.replaceAll('+', ' ')) : key;
 }

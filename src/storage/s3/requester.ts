@@ -28,7 +28,7 @@ export class Requester {
     readonly bucket: string,
     readonly settings: S3Settings,
   ) {
-    // Waiting here, and not in the HTTP agent, does not count towards the timeout.
+    // Requests queue here, because time in the HTTP agent's queue would count towards the timeout.
     this.#limit = pLimit(settings.maxConnections);
   }
 

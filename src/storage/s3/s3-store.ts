@@ -16,7 +16,7 @@ export class S3Store implements ObjectStore {
     /** Empty, or it ends with a slash. */
     private readonly prefix: string,
     private readonly bucket: () => Promise<Bucket>,
-    /** A function, so that printing the store shows no credentials. */
+    /** This is a function so that printing the store shows no credentials. */
     private readonly options: () => S3Options,
   ) {}
 

@@ -93,7 +93,7 @@ class MultipartUpload {
       const reply = sdk.send(new UploadPartCommand({ ...target, PartNumber, Body }));
       return { PartNumber, ETag: (await reply.catch((error: unknown) => this.#fail(error))).ETag };
     });
-    // Its failure is met by a later `add`, or by `complete`.
+    // A later `add`, or `complete`, reports this part's failure.
     part.catch(() => undefined);
     this.#parts.push(part);
   }
@@ -104,13 +104,13 @@ class MultipartUpload {
       try {
         await sdk.send(new CompleteMultipartUploadCommand({ ...this.target, MultipartUpload }));
       } catch (error) {
-        // An attempt whose reply was lost has ended the upload.
+        // An earlier attempt whose reply was lost may have completed the upload.
         if (!isRepeat || !(await this.authorship.isMine(sdk))) this.#fail(error);
       }
     });
   }
 
-  /** The failure that led here matters more than one of its own, and `abortUploads` can make up for it. */
+  /** Ignores its own failure, since the original error matters more and `abortUploads` cleans up later. */
   async abort(): Promise<void> {
     await Promise.allSettled(this.#parts);
     await abortUpload(this.requester, this.target.Key, this.target.UploadId).catch(() => undefined);

@@ -18,18 +18,18 @@ const READ_BYTES = 2 ** 20;
 
 interface Transaction {
   readonly gtid: Gtid;
-  /** In epoch milliseconds, if changes need their origins. The rows of an XA transaction get that of its commit. */
+  /** The commit time in epoch milliseconds, if changes need their origins. XA rows get the time of the XA COMMIT. */
   readonly committedAt: number | undefined;
-  /** Its original commit time, or 0 if servers may not agree on that. */
+  /** The original commit time, or 0 if servers may disagree about it. */
   micros: number;
   /** A transaction without BEGIN is a single statement. */
   begun: boolean;
   /** Row events of captured tables so far. The DDL of a CREATE TABLE ... SELECT counts as one. */
   rowEvents: number;
   savepoints?: Map<string, number>;
-  /** A statement that is read, and not yet followed. */
+  /** A DDL statement that has been read, and not yet applied to the catalog. */
   ddl?: Extract<Statement, { kind: 'ddl' }>;
-  /** Events to apply before any other, the next one last: those of an XA transaction, or one that is decoded again. */
+  /** A stack of events to apply before any other: those of an XA transaction, or one that must be decoded again. */
   pending?: Omit<BinlogEvent, 'time'>[];
   xa?: XaRecorder;
   /** The events of the XA transaction that this one commits. */
@@ -40,7 +40,7 @@ interface Transaction {
 export class BinlogReader {
   /** The commit time of the last transaction, in epoch milliseconds but whole seconds; undefined while waiting for the next. */
   readingAt: number | undefined;
-  /** The last transaction by which a server can be checked for the same history. */
+  /** The last transaction that can be used to check that a server has the same history. */
   lastCommit: Commit | undefined;
   readonly ddl: DdlFollower;
   readonly #changes: ChangeCollector;
@@ -48,19 +48,19 @@ export class BinlogReader {
   #transaction: Transaction | undefined;
   /** A transaction that a lost connection cut short, and how many of its row events were already decoded. */
   #interrupted: { gtid: Gtid; rowEvents: number } | undefined;
-  /** Passing over a transaction that is in `gtids` already. */
+  /** Whether the reader is skipping a transaction that `gtids` already has. */
   #skipping = false;
   #hasWidened = false;
   /** The feed has begun a file, and has not sent the event that closes it. */
   #isInFile = false;
-  /** A wait for the feed. It can outlast the read that began it. */
+  /** The pending wait for the feed, which can outlast the read that started it. */
   #arrival: Promise<boolean> | undefined;
   #interrupt: (() => void) | undefined;
 
   constructor(
     private readonly catalog: Catalog,
     private readonly files: BinlogFiles,
-    /** The transactions read to their end. If undefined, the first file says what came before it. */
+    /** The transactions that have been read completely. If this is undefined, the first file's header supplies it. */
     public gtids: GtidSet | undefined,
     public prepared: Prepared,
   ) {
@@ -110,8 +110,8 @@ export class BinlogReader {
   }
 
   /**
-   * Reads at most a few megabytes, and waits for at least one event. It ends after DDL or a widening, so that the catalog's updates
-   * follows all the changes. False if the feed has ended.
+   * Reads at most a few megabytes, and waits for at least one event. It returns after DDL or a widening, so that the
+   * catalog's updates follow all the changes. Resolves to false if the feed has ended.
    */
   async read(): Promise<boolean> {
     const stream = this.#stream!;
@@ -177,7 +177,7 @@ export class BinlogReader {
     const transaction = this.#transaction;
     if (event.type === EVENT.gtid || event.type === EVENT.taggedGtid) this.#begin(event);
     else if (event.type === EVENT.previousGtids) this.#startFile(GtidSet.decode(event.body));
-    // A dump also makes up a rotation, without a time, ahead of each file.
+    // The server also sends an artificial rotate event, without a time, before each file.
     else if (event.type === EVENT.stop || (event.type === EVENT.rotate && event.time > 0))
       this.#isInFile = false;
     else if (event.type === EVENT.anonymousGtid)
@@ -330,7 +330,7 @@ export class BinlogReader {
   }
 }
 
-/** Reconnecting cannot mend this: the job must go back to its checkpoint. */
+/** Reconnecting cannot fix this error, so the job must restart from its checkpoint. */
 export class OrderChanged extends TailraceError {}
 
 function stop(cause: string, remedy: string): TailraceError {

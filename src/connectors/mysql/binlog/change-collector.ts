@@ -14,14 +14,14 @@ const MAX_REMEMBERED_MAPS = 10_000;
 
 /** Turns table maps and row events into a batch for each captured table. */
 export class ChangeCollector {
-  /** A transaction that a lost connection cuts short has not ended, so all its rows get one number. */
+  /** A transaction that a lost connection interrupts has not ended, so all its rows get the same number. */
   endedTransactions = 0;
   /** By table id. There is no decoder for a table that is not captured. */
   readonly #maps = new Map<
     number,
     { bytes: Buffer; revision: number; decoder: RowDecoder | undefined; name: TableName }
   >();
-  /** Those that this transaction has written. */
+  /** The MERGE tables that this transaction has written to. */
   readonly #merges = new Set<TableName>();
   #batches = new Map<CapturedTable, ChangeBatch>();
   #lastTaken = this.#batches;

@@ -11,7 +11,7 @@ import type { BinlogFiles, EventFeed } from './event-stream.ts';
 const [COM_BINLOG_DUMP, COM_BINLOG_DUMP_GTID] = [0x12, 0x1e];
 const DO_NOT_WAIT = 1;
 
-/** Every transaction outside `gtids`, and then each new one. Takes over the connection. */
+/** Streams every transaction that is not in `gtids`, and then each new one. It takes over the connection. */
 export function dumpAfter(connection: Connection, gtids: GtidSet): Promise<EventFeed> {
   return dumpOutside(connection, gtids, connection.server.serverId, 0);
 }
@@ -28,7 +28,7 @@ function dumpOutside(
   flags: number,
 ): Promise<EventFeed> {
   const set = gtids.encode();
-  // Command, flags, server id, an empty file name, an offset, the size of the set.
+  // The packet has the command, flags, the server id, an empty file name, an offset and the size of the GTID set.
   const request = Buffer.alloc(23);
   request[0] = COM_BINLOG_DUMP_GTID;
   request.writeUInt16LE(flags, 1);
@@ -38,9 +38,9 @@ function dumpOutside(
   return startDump(connection, request, set);
 }
 
-/** From the start of a file, or of the oldest if it is `''`, to the end of the log. Takes over the connection. */
+/** Streams from the start of a file, or of the oldest for `''`, to the end of the log. It takes over the connection. */
 export function dumpFile(connection: Connection, file: string): Promise<EventFeed> {
-  // Command, offset, flags, and server id 0, which throws no other reader off.
+  // The packet has the command, an offset, flags and server id 0, which disconnects no other replica.
   const request = Buffer.alloc(11);
   request[0] = COM_BINLOG_DUMP;
   request.writeUInt32LE(FIRST_EVENT_OFFSET, 1);

@@ -10,7 +10,7 @@ import { type BinlogEvent, EVENT, HEADER_BYTES } from './events.ts';
 export interface EventFeed {
   /** The file being read, if the events themselves do not say. */
   readonly file?: string;
-  /** The next event with its header, if it is here. Its bytes last until `more`. */
+  /** Returns the next event with its header, if it has arrived. Its bytes are valid until `more` is called. */
   next(): Cursor | undefined;
   /** Waits for more. False if there will be none. */
   more(): Promise<boolean>;
@@ -29,7 +29,7 @@ const CHECKSUM_BYTES = 4;
 const FLAGS_AT = 17;
 const FILE_IN_USE = 1;
 const [END_OF_FIELDS, COMPRESSION_FIELD, ZSTD] = [0, 2, 0];
-/** What zstd's highest level uses. */
+/** This is the window size of zstd's highest level. */
 const MAX_WINDOW_BYTES = 2 ** 27;
 
 /** Checks checksums, unpacks compressed transactions, and knows its place in the log. */
@@ -37,7 +37,7 @@ export class EventStream implements LogOffset {
   /** Where the last event ended. It wraps at 4 GB, but a file that large is closed at once, so order is kept. */
   offset = 0;
   #file = '';
-  /** Until a file's description says otherwise: a dump asks for them. */
+  /** A dump requests checksums, so they are expected until a file's format description says otherwise. */
   #checksums = true;
   #unpacked: Iterator<Cursor> | undefined;
 
@@ -47,7 +47,7 @@ export class EventStream implements LogOffset {
     return this.feed.file ?? this.#file;
   }
 
-  /** The next event, if it is here. Its bytes last until the next call. */
+  /** Returns the next event, if it has arrived. Its bytes are valid until the next call. */
   next(): BinlogEvent | undefined {
     if (this.#unpacked) {
       const inner = this.#unpacked.next();
@@ -102,7 +102,7 @@ export class EventSplitter {
     return this.#buffer.length - this.#consumed;
   }
 
-  /** Ends the life of the events given so far. */
+  /** Adds bytes, which invalidates the events that were returned so far. */
   add(bytes: Uint8Array): void {
     const buffer = this.#buffer;
     if (this.#consumed > 0) buffer.length = buffer.bytes.copy(buffer.bytes, 0, this.#consumed, buffer.length);

@@ -27,21 +27,21 @@ export interface Commit {
 }
 
 export interface CommitMicros {
-  /** On the server that wrote this binlog. */
+  /** The commit time on the server that wrote this binlog. */
   readonly here: number;
-  /** On the server that first ran the transaction. It is 0 if that server was too old to tell. */
+  /** The commit time on the server that first ran the transaction, or 0 if that server was too old to record it. */
   readonly original: number;
 }
 
-/** In epoch milliseconds. The time in an event's header will not do: it is when a statement began, in seconds. */
+/** Returns the commit time in epoch milliseconds. An event's header has only the statement's start, in seconds. */
 export function commitTimeOf({ here, original }: CommitMicros): number {
   return Math.floor((original || here) / 1000);
 }
 
-/** It goes on where `readGtid` ended. The event leaves the original time out if the two are the same. */
+/** Continues where `readGtid` stopped. The event omits the original time if it equals the local one. */
 export function readCommitMicros({ type, body }: BinlogEvent): CommitMicros {
   if (type === EVENT.taggedGtid) return readTaggedCommitMicros(body);
-  // A type and two numbers, by which replicas schedule the transaction.
+  // This skips a type and the two logical timestamps by which replicas schedule the transaction.
   body.skip(17);
   const low = body.uint(4);
   const high = body.uint(3);

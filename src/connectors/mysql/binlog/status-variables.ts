@@ -13,7 +13,7 @@ const VARIABLE = {
   explicitDefaults: 16,
   utf8mb4Collation: 18,
 };
-/** The bytes of each other variable, by its code. */
+/** The length in bytes of each status variable that is skipped, by its code. */
 const SKIPPED_BYTES: Record<number, number> = {
   0: 4,
   3: 4,
@@ -60,7 +60,7 @@ export function readSession(status: Cursor, database: string): Session {
         for (let names = status.u8() % TOO_MANY_DATABASES; names > 0;) if (status.u8() === 0) names--;
         break;
       default:
-        // A variable does not tell its length, but newer ones come after all that are known here.
+        // A variable does not carry its length. Unknown ones come after all known ones, so the rest can be skipped.
         status.skip(SKIPPED_BYTES[code] ?? status.remaining);
     }
   }

@@ -9,7 +9,7 @@ import { readStatement } from './statement.ts';
 
 // The rows of an XA transaction are logged when it is prepared, and count only once it commits.
 
-/** An event that outlives its stream. */
+/** A copy of an event, which stays valid after its stream has moved on. */
 export interface HeldEvent {
   readonly type: number;
   readonly flags: number;
@@ -19,7 +19,7 @@ export interface HeldEvent {
 /** The events of prepared transactions, by XA id. */
 export type Prepared = ReadonlyMap<string, readonly HeldEvent[]>;
 
-/** What is held in memory and in checkpoints, in all. The rest stays in the binlog and is read again. */
+/** The most XA data that is held in memory and in checkpoints. The rest is read from the binlog again. */
 const MAX_HELD_BYTES = 8 * 2 ** 20;
 const REREAD_BATCH_BYTES = 2 ** 20;
 

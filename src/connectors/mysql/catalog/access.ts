@@ -8,7 +8,7 @@ const DENIED_ERRNOS = [1044, 1142, 1143];
 /** There is no such database or table. */
 const ABSENT_ERRNOS = [1049, 1146];
 
-/** Whether this user may read all of a table. The server says `absent` only to one who might. */
+/** Whether this user may read all of a table. The server reveals that a table is absent only to a user with access. */
 export async function accessTo(
   connection: Connection,
   name: TableName,

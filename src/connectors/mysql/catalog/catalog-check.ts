@@ -15,13 +15,13 @@ import { unloggedEngine } from './engines.ts';
 
 const MIN_INTERVAL_MS = 5000;
 const MAX_INTERVAL_MS = 600_000;
-/** Between those two, the pause is this many times as long as the server took, which bounds the load on it. */
+/** Within the limits above, the pause is this multiple of the time that the server took, which bounds the load on it. */
 const PAUSE_FACTOR = 100;
 
 /** A table to ask about again. */
 interface Question {
   readonly name: TableName;
-  /** It has differed once. Otherwise DDL came between the marks. */
+  /** Whether the table has differed once. Otherwise it is asked about again because DDL came between the marks. */
   readonly isSuspect: boolean;
 }
 
@@ -81,7 +81,7 @@ export class CatalogCheck {
     this.#round = { answers, high: await readLogStatus(connection) };
   }
 
-  /** Forgets what DDL has put in doubt. */
+  /** Discards the answers that later DDL may have made stale. */
   follow({ touched }: CatalogUpdates): void {
     const answers = this.#round?.answers;
     const isOfAll = this.#questions.length === 0;
@@ -111,7 +111,7 @@ export class CatalogCheck {
     this.#hasCompared ||= this.#questions.length === 0;
   }
 
-  /** The high mark means nothing on another server, whose tables may also be others. */
+  /** Discards pending answers, because their high mark and their tables may not apply to the next server. */
   disconnect(): void {
     clearInterval(this.#timer);
     this.#round = this.#timer = undefined;
@@ -178,7 +178,7 @@ export class CatalogCheck {
     return false;
   }
 
-  /** Returns what mends the table, if it differs. */
+  /** Compares a table with the server's, and returns a function that repairs the catalog if they differ. */
   #compare(name: TableName, found: Found): (() => void) | undefined {
     const { catalog } = this;
     const waiting = catalog.findWaiting(name);
@@ -194,7 +194,7 @@ export class CatalogCheck {
     return () => this.#takeZoneExpressions(name, found);
   }
 
-  /** A position before version 3 has none, and its rows were computed in UTC or in the zone of each writer. */
+  /** A position before version 3 has no zone expressions. Its rows were computed in UTC or in the zone of each writer. */
   #takeZoneExpressions(name: TableName, server: TableDefinition): void {
     const { catalog } = this;
     if (!catalog.settings.capture.forObjects)

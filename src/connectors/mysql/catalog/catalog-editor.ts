@@ -17,7 +17,7 @@ export interface CatalogSettings {
   readonly ignoresCase: boolean;
 }
 
-/** A table whose changes are passed over, until it can be copied: its definition is not known, or will not do. */
+/** A table whose changes are skipped until it can be copied, because its definition is unknown or unsupported. */
 export interface WaitingTable {
   readonly name: TableName;
   readonly definition?: TableDefinition;

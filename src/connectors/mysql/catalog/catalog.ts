@@ -13,7 +13,7 @@ import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
 
 export interface WorkTable {
   readonly definition: TableDefinition;
-  /** By its name now, the name that each renamed column had when the table was created. */
+  /** The original name of each renamed column, by its current name. */
   readonly renamed: ReadonlyMap<string, string>;
 }
 
@@ -25,14 +25,14 @@ export interface SavedCatalog {
   readonly databases: ReadonlyMap<string, string> | undefined;
   /** By table, the columns that have met a value which their usual type cannot hold. */
   readonly widened?: ReadonlyMap<string, readonly string[]>;
-  /** The work tables whose definition the binlog has told. So the changes after their swap can be read at once. */
+  /** The work tables whose definitions are known from the binlog, so that changes after their swap can be read at once. */
   readonly workTables?: ReadonlyMap<string, WorkTable>;
 }
 
 /** What has happened to the catalog, in order. */
 export interface CatalogUpdates {
   readonly events: TableEvent[];
-  /** Tables and databases that DDL has touched. What was read of them from the server before is in doubt. */
+  /** The tables and databases that DDL has touched. Earlier descriptions of them from the server may be stale. */
   readonly touched: TableName[];
   readonly databases: string[];
 }
@@ -46,7 +46,7 @@ export class Catalog implements CatalogEditor {
   updates: CatalogUpdates = { events: [], touched: [], databases: [] };
   readonly unlogged: UnloggedChanges = new UnloggedChanges(this);
   readonly merges: MergeTables = new MergeTables(this, this.unlogged);
-  /** For a pipeline with rules, which takes them after each read. */
+  /** The tables that DDL has derived from others. A pipeline with rules takes them after each read. */
   readonly derivations: Derivation[] = [];
   readonly #tables = new Map<string, CapturedTable>();
   readonly #bySchema = new WeakMap<TableSchema, CapturedTable>();
@@ -65,7 +65,7 @@ export class Catalog implements CatalogEditor {
     this.databases = databases;
   }
 
-  /** Without one, as in an archive, a table is defined by its first table map and cannot be copied. */
+  /** Without a server, as for an archive, a table is defined by its first table map and cannot be copied. */
   get hasServer(): boolean {
     return this.settings.learnCharset !== undefined;
   }
@@ -188,12 +188,12 @@ export class Catalog implements CatalogEditor {
     );
   }
 
-  /** Begins to copy a table, or lets it wait if its definition is not known or will not do. */
+  /** Starts copying a table, or makes it wait if its definition is unknown or unsupported. */
   copy(next: WaitingTable): void {
     const earlier = this.findWaiting(next.name);
     const { name, definition } = next;
     const statement = earlier?.statement ?? next.statement;
-    // A table that waits for its first copy has nothing to explain.
+    // A table that waits for its first copy keeps that cause, so no reason is reported for it.
     const copy = earlier
       ? {
           ...earlier.copy,
@@ -222,7 +222,7 @@ export class Catalog implements CatalogEditor {
     this.#waiting.set(this.idOf(name), { name, ...earlier, copy: { ...copy, ...earlier?.copy } });
   }
 
-  /** Without a statement, the server merely lacks the table. */
+  /** Drops a table. `statement` is undefined if the table is simply missing on the server. */
   drop(name: TableName, statement: string | undefined): void {
     const table = this.nameOf(name);
     const since = this.findWaiting(name)?.statement;

@@ -3,7 +3,7 @@ import type { ColumnDefinition, TableDefinition } from './definition.ts';
 
 /** Whether the server describes a table as the catalog has it, as far as both can tell and it bears on the rows. */
 export function agrees(ours: TableDefinition, server: TableDefinition): boolean {
-  // A table map tells no collations, display widths or directions, and version 1 of the position no `filledBy`.
+  // A table map has no collations, display widths or directions. A definition without a collation has no `filledBy`.
   const isFromMap = ours.columns.some(({ collation }) => collation === '');
   const marksGenerated = !isFromMap && ours.collation !== undefined;
   const partsOf = (column: ColumnDefinition): unknown[] => [
@@ -31,7 +31,7 @@ export function agrees(ours: TableDefinition, server: TableDefinition): boolean 
   );
 }
 
-/** A label that the server would not tell may be any. */
+/** A label that the server could not report matches any label. */
 function hasSameLabels(ours: ColumnDefinition, server: ColumnDefinition): boolean {
   return ours.members.every((label, number) => {
     const other = server.members[number];

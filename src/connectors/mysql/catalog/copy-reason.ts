@@ -5,7 +5,7 @@ import type { TableOutcome } from '../ddl/outcome.ts';
 import type { CapturedTable, ColumnTarget } from './captured-table.ts';
 import { hasText } from './definition.ts';
 
-/** Why the rows that a sink has of `before` will not do for `after`. Undefined if they will. */
+/** Returns why a table must be copied again when it changes from `before` to `after`, or undefined if it need not be. */
 export function reasonToCopy(
   before: CapturedTable,
   after: CapturedTable,
@@ -72,7 +72,7 @@ function keyOf({ definition, targets }: CapturedTable): { column: number; part: 
   });
 }
 
-/** Whether a value that MySQL has kept is also the same in the sink. */
+/** Whether a value that is unchanged in MySQL is also unchanged in the sink. */
 function readsTheSame(before: ColumnTarget, after: ColumnTarget, canCopy: boolean): boolean {
   const [old, now] = [before.column, after.column];
   // Without a copy, a field that cannot be widened keeps its type and takes the values.

@@ -19,9 +19,12 @@ import { hasText, shapeOf, type TableDefinition } from './definition.ts';
 import { faultsOf } from './selection.ts';
 import { sourceReason } from '../../../replication/contracts/copy-reason.js';
 
-/** Moves a catalog on by the DDL in the binlog. */
+/** Applies the DDL in the binlog to a catalog. */
 export class DdlFollower {
-  /** Tables that the server had at the start and the catalog had not: either they are created ahead, or newly selected. */
+  /**
+   * The tables that the server had at the start and the catalog lacked. Either later DDL creates them, or they are
+   * newly selected.
+   */
   unexplained: readonly TableName[] = [];
 
   constructor(private readonly catalog: Catalog) {}
@@ -69,7 +72,8 @@ export class DdlFollower {
     } catch (error) {
       if (!(error instanceof TailraceError)) throw error;
       if (tracksWorkTables) {
-        // The server can describe a work table after its swap, so one is no reason to stop.
+        // The server can describe a work table after its swap, so DDL on one that cannot be parsed need not stop the
+        // run.
         const outcome = this.#parse(sql, session, false);
         this.catalog.workTables = new Map();
         return outcome;
@@ -80,7 +84,7 @@ export class DdlFollower {
     }
   }
 
-  /** The server has run a statement that does not fit the catalog, so it must describe those tables. False if there are none. */
+  /** Has the server describe the tables of a statement that contradicts the catalog. Returns false if there are none. */
   #forgetContradicted(sql: string, session: Session): boolean {
     const { catalog } = this;
     if (!catalog.hasServer) return false;

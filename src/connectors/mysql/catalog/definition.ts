@@ -48,13 +48,13 @@ export interface TableDefinition extends TableName {
   readonly columns: readonly ColumnDefinition[];
   /** Empty if there is no primary key. */
   readonly key: readonly KeyPart[];
-  /** The default for new columns. A table map does not tell it, and version 1 of the position did not keep it. */
+  /** The default collation for new columns. A table map does not include it. */
   readonly collation?: string;
   /** Present if the table has an engine whose rows the binlog does not show. */
   readonly engine?: UnloggedEngine;
   /** The statement that adds a primary key, if the server has described a table without one. */
   readonly keyFix?: string;
-  /** Like that of a column. */
+  /** The table's comment. It is empty if there is none, and undefined if it is not known. */
   readonly comment?: string;
 }
 

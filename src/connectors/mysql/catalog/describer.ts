@@ -9,7 +9,7 @@ import type { Catalog, CatalogUpdates } from './catalog.ts';
 import type { TableDefinition } from './definition.ts';
 import { describeDatabases, listTables, readDefinition } from './describe.ts';
 
-/** A definition; undefined if there is no such table; or why it could not be read. DDL ahead would explain that. */
+/** A definition, undefined if there is no such table, or an error that DDL later in the binlog may explain. */
 type Answer = { readonly definition: TableDefinition | undefined } | { readonly error: unknown };
 
 interface Description {
@@ -57,7 +57,7 @@ export class Describer {
     this.#description = { tables, databases, high: await readLogStatus(connection) };
   }
 
-  /** Forgets what DDL has put in doubt. */
+  /** Discards the descriptions that later DDL may have made stale. */
   follow({ touched, databases }: CatalogUpdates): void {
     for (const name of touched) this.#description?.tables.delete(this.catalog.idOf(name));
     for (const name of databases) this.#description?.databases.delete(name);
@@ -81,7 +81,7 @@ export class Describer {
     }
   }
 
-  /** The high mark means nothing on another server. */
+  /** Discards the pending description, because its high mark does not apply to another server. */
   disconnect(): void {
     this.#description = undefined;
   }

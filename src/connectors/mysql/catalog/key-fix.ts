@@ -28,11 +28,12 @@ export async function readKeyFix(
   const unique = indexes.find((parts) => parts.every((part) => part.isUnique && fitsKey(part, definition)));
   if (unique) return alter(addKey(unique.map(spell)));
 
-  // The server wants these in every unique key.
+  // MySQL requires the partitioning columns in every unique key.
   const partitionedBy = (await readPartitionColumns(connection, definition)).map(quoteName);
   const counter = definition.columns.find(({ filledBy }) => filledBy === 'counter');
   if (counter) {
-    // A table can have only one counter. If no index begins with it, MyISAM counts within the columns before it.
+    // A table can have only one AUTO_INCREMENT column. If no index starts with it, MyISAM counts within the columns
+    // before it.
     const [parts = []] = indexes
       .map((parts) => parts.slice(0, parts.findIndex(({ name }) => name === counter.name) + 1))
       .filter(({ length }) => length > 0)

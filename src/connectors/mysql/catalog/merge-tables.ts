@@ -29,7 +29,7 @@ export class MergeTables {
     for (const merge of merges) members.set(catalog.idOf(merge), await readMembers(connection, merge));
     const earlier = this.#members;
     this.#members = members;
-    // A job would have to stop on a mere suspicion.
+    // Only a pipeline resyncs here. A job cannot, and should not stop for a write that may never have happened.
     if (!earlier || catalog.settings.capture.forObjects) return;
     for (const merge of merges) {
       const known = earlier.get(catalog.idOf(merge))?.map((name) => catalog.idOf(name)) ?? [];

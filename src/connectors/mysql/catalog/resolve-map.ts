@@ -36,7 +36,7 @@ export function resolveMap(catalog: Catalog, map: TableMap): CapturedTable | und
   );
 }
 
-/** Without a server, the map defines a new table, and has the last word on the character sets of a known one. */
+/** Without a server, the table map defines a new table, and overrides the character sets of a known one. */
 function learnFromMap(catalog: Catalog, map: TableMap): CapturedTable {
   const known = catalog.find(map);
   if (known) {

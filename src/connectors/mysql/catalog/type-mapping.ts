@@ -4,9 +4,9 @@ import { type ColumnDefinition, hasText } from './definition.ts';
 
 export interface MappingChoice {
   readonly key: boolean;
-  /** Named by the option that keeps a column whole. */
+  /** Whether the option for lossless columns names this column. */
   readonly lossless: boolean;
-  /** It has met a value that its usual type cannot hold. */
+  /** Whether the column has had a value that its usual type cannot hold. */
   readonly widened: boolean;
   readonly tinyint1AsBoolean: boolean;
   readonly forObjects: boolean;

@@ -8,10 +8,10 @@ import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
 
 const UNLOGGED_DDL = 'DDL that is not in the binlog, as under sql_log_bin = 0';
 
-/** A definition that is contradicted this often in a row is one that no resync mends. */
+/** After this many consecutive contradictions of one definition, another resync would not help. */
 const MAX_CONTRADICTIONS = 5;
 
-/** Mends tables that have changed in a way that the binlog does not show. A job cannot do that, so it stops. */
+/** Resyncs tables that have changed in a way that the binlog does not show. A job cannot resync, so it stops. */
 export class UnloggedChanges {
   /** By table: its definition at the last contradiction, and how often in a row it was that one. */
   readonly #contradicted = new Map<string, { definition: TableDefinition | undefined; count: number }>();

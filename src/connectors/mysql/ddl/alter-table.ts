@@ -24,7 +24,7 @@ interface Slot {
   readonly declared?: DeclaredColumn;
 }
 
-/** A name without a definition may still be a table, which our user cannot see. */
+/** A table without a known definition may still exist, hidden from this user. */
 export function alterTable(before: TableState, alteration: Alteration, session: Session): TableChange {
   const change =
     typeof before === 'object' ? unlessUnsure(() => redefine(before, alteration, session)) : undefined;
@@ -48,7 +48,7 @@ function redefine(before: TableDefinition, alteration: Alteration, session: Sess
     slots.map((slot) => columnIn(slot, context)),
     keyAfter(before, slots, alteration),
   );
-  // A definition without a collation lacks `filledBy` too. Giving it one would pass it off as complete.
+  // A definition without a collation also lacks `filledBy`. Adding a collation would make it look complete.
   const marksGenerated = before.collation !== undefined;
   if (!marksGenerated && collation !== undefined) throw new Unsure();
   const histories = slots.map((slot, index): ColumnHistory => ({ ...slot, after: columns[index]! }));
@@ -143,6 +143,6 @@ function keyAfter(
     return slot ? [{ name: slot.name, descending }] : [];
   });
   if (!addedKey || kept.length === 0) return addedKey ?? kept;
-  // A table map, which tells no collation, passes a unique key off as the primary one.
+  // A table map, which has no collation, may report a unique key as the primary key.
   throw before.collation === undefined ? new Unsure() : contradiction('The table has a primary key already');
 }

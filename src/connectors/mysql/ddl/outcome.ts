@@ -33,7 +33,7 @@ export interface TableOutcome {
   readonly rows: RowEffect;
   /** The table is created, or comes from another name. */
   readonly isNew?: true;
-  /** For one from another name: that name, and its `formerNames` if the same statement has altered it. */
+  /** For a renamed table: its old name, and its `formerNames` if the same statement has altered it. */
   readonly moved?: { readonly from: TableName; readonly formerNames?: readonly (string | undefined)[] };
   /** The clauses, if the table is altered. */
   readonly alteration?: Alteration;
@@ -42,7 +42,7 @@ export interface TableOutcome {
 export interface DdlOutcome {
   /** One for each tracked name that the statement touches, even if it changes nothing there. */
   readonly tables: readonly TableOutcome[];
-  /** In order, also among tables that are not tracked. */
+  /** The derivations in order, including those among tables that are not tracked. */
   readonly derivations?: readonly Derivation[];
   /** The database that it creates, alters or drops, with its default collation from now on if that is known. */
   readonly database?: { readonly name: string; readonly collation: string | undefined };

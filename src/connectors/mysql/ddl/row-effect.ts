@@ -63,7 +63,7 @@ function keepsValues(
   if (before.nullable && !after.nullable && !refusesNull) return false;
   if (!declared && before.collation === after.collation) return true;
   if (declared?.filledBy === 'expression') return false;
-  // A new counter numbers the rows that hold 0 or NULL. An old one leaves a 0 alone.
+  // A new AUTO_INCREMENT numbers the rows that hold 0 or NULL. An existing one leaves a 0 alone.
   if (declared?.filledBy === 'counter' && (before.filledBy !== 'counter' || before.nullable)) return false;
   // FLOAT(m, d) rounds, and a definition does not say to how many digits it did before.
   if ((after.kind === 'float' || after.kind === 'double') && declared?.type.numbers.length === 2)

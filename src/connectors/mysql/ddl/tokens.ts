@@ -6,7 +6,7 @@ import { folded } from './fold.ts';
 import { Lexer, type Token } from './lexer.ts';
 import type { Session } from './session.ts';
 
-/** A place in a statement, with the steps that all of its grammar is made of. None of them recurses. */
+/** A cursor over a statement's tokens, with the primitives of the DDL parsers. None of them recurses. */
 export class Tokens {
   readonly #lexer: Lexer;
   readonly #ahead: Token[] = [];

@@ -1,17 +1,17 @@
 import type { Readable, Writable } from 'node:stream';
 import { lengthPrefix, messageSplitter } from './length-prefixed.ts';
 
-/** In the order of flink/Frame.java. A frame is its kind, one number and a payload. */
+/** The kinds of frame, in the same order as in flink/Frame.java. A frame has a kind, one number and a payload. */
 export const KINDS = [
-  /** To the child, first of all: what it gave with the barrier that Flink has restored. */
+  /** The first frame to the child. Its payload is the child's state in the checkpoint that Flink has restored. */
   'start',
   /** The child can take data and barriers. */
   'ready',
   /** The job is over. */
   'finish',
-  /** The words for the user. The number is 1 if a restart may help. */
+  /** The child has failed, and the payload is the message. The number is 1 if a restart may help. */
   'fail',
-  /** Both ways: for the subtask whose address is the number. */
+  /** Records, in either direction. The number is the address of the receiving subtask. */
   'data',
   /** The child has room for one more frame of data. */
   'taken',
@@ -21,13 +21,13 @@ export const KINDS = [
   'coming',
   /** To the child: that checkpoint's barrier has come on all inputs. */
   'barrier',
-  /** The answer to a barrier, after all data that goes before it. Flink keeps the payload in the checkpoint. */
+  /** The child acknowledges a barrier, after all data that precedes it. Flink keeps the payload in the checkpoint. */
   'passed',
   /** To the child: the checkpoint of this number is complete. */
   'complete',
   /** The child asks for a checkpoint. */
-  'triggerNow',
-  /** Through the JobManager: to the address that is the number, and then from it. */
+  'trigger',
+  /** A message relayed by the JobManager. The number is the receiver's address when sent, and the sender's on arrival. */
   'rpc',
   /** A line for the TaskManager's log. The number is 1 for a warning. */
   'log',
@@ -46,7 +46,7 @@ export class Channel {
   /** Aborted when the operator has closed, or its process has died. */
   readonly closed: AbortSignal;
   readonly #listeners = new Map<FrameKind, Listener>();
-  /** For each frame of data that Flink has not accepted yet, what to do then. */
+  /** One callback for each data frame that Flink has not accepted yet. */
   readonly #unemitted: ((() => void) | undefined)[] = [];
 
   constructor(
@@ -64,7 +64,7 @@ export class Channel {
     this.#listeners.set(kind, listener);
   }
 
-  /** Call it when the listeners are there. A frame that has none is of no concern to this child. */
+  /** Starts reading, so register the listeners first. A frame without a listener is ignored. */
   listen(): void {
     const dispatch = (frame: Buffer): void =>
       this.#listeners.get(KINDS[frame[0]!]!)?.(frame.readInt32BE(1), frame.subarray(HEADER_BYTES));

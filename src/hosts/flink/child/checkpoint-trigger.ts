@@ -5,7 +5,7 @@ import type { Channel } from './channel.ts';
 import type { BarrierHandler } from './transport.ts';
 
 const FORMAT = { name: 'cut', magic: 'TRCT', version: 2 };
-/** After this long without the notice that a checkpoint is complete, the next is asked for. */
+/** If Flink has not reported a checkpoint complete after this long, the leader triggers the next one. */
 const NOTICE_PATIENCE_MS = 5000;
 
 /** The cut in the checkpoint that Flink has restored, if any. */
@@ -37,7 +37,7 @@ export class FlinkCheckpointTrigger implements CheckpointTrigger, BarrierHandler
   }
 
   triggerNow(): void {
-    if (!this.isDue) this.channel.send('triggerNow');
+    if (!this.isDue) this.channel.send('trigger');
   }
 
   arrive(flinkId: number): void {
@@ -54,7 +54,7 @@ export class FlinkCheckpointTrigger implements CheckpointTrigger, BarrierHandler
     clearTimeout(reminder);
   }
 
-  /** The state directory has everything, so the checkpoints that come before the job ends hold nothing. */
+  /** Acknowledges further barriers with no state, because the state directory already has everything. */
   finish(): void {
     this.#onDue = () => this.channel.send('passed');
     if (this.isDue) this.#onDue();

@@ -9,7 +9,7 @@ import type { Channel } from './channel.ts';
 import { Rpc } from './rpc.ts';
 import { FlinkTransport } from './transport.ts';
 
-/** Serves the leader, as a subtask or as one of the worker pool. Returns what closes all that it has opened. */
+/** Runs a subtask or a pool worker under the leader's control. Returns a function that closes it. */
 export function followLeader(
   plan: Plan,
   index: number,

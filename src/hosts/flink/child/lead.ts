@@ -34,7 +34,7 @@ export async function lead(
   });
   const report = new ReportWriter(store, runId, await readReport(store, runId));
   const log = reportingLogger(report, channel);
-  // The command has dropped such nodes with its claim, and said so.
+  // The command has already dropped unclaimed state and warned of it, so nothing is logged here.
   const checkpoints = new CheckpointLog(
     store,
     plan.graph,
@@ -69,7 +69,7 @@ function flinkPlatform(plan: Plan, channel: Channel, rpc: Rpc, trigger: FlinkChe
   const ports = flinkSubtasksOf(plan).map((subtask, index): Port | undefined => {
     if (index === 0) return undefined;
     const port = rpc.portTo(addressOf(subtask));
-    // An worker call brings megabytes of rows, so it takes the edge to the worker pool.
+    // A worker call carries megabytes of rows, so it goes over a Flink edge and not through the JobManager.
     if (index >= plan.subtasks.length)
       port.postMessage = (message) => channel.emit(addressOf(subtask), serialize(message));
     return port;

@@ -4,7 +4,7 @@ import type { Channel } from './channel.ts';
 
 const INTERVAL_MS = 1000;
 
-/** Sends the metrics of a subtask's nodes now and then, as flink/Gauges.java reads them. Returns what ends that. */
+/** Sends a subtask's metrics periodically, in the format of flink/Gauges.java. Returns a function that stops that. */
 export function reportMetrics(lane: Lane, channel: Channel): () => void {
   const timer = setInterval(
     () => channel.send('metrics', 0, Buffer.from(linesOf(lane).join('\n'))),

@@ -8,7 +8,7 @@ import { lengthPrefix, messageSplitter } from './length-prefixed.ts';
 const RPC_CHUNK_BYTES = 2 ** 20;
 const FINISH = 'finish';
 
-/** The ports to other children, whose messages go through the JobManager. */
+/** Provides ports to the other children. The JobManager relays their messages. */
 export class Rpc {
   readonly #inboxes = new Map<number, (piece: Buffer) => void>();
 

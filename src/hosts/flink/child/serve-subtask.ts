@@ -15,7 +15,7 @@ import { lead } from './lead.ts';
 
 export interface SubtaskInfo {
   readonly address: number;
-  /** Of its operator, as Flink has deployed that. */
+  /** The parallelism at which Flink has deployed the subtask's operator. */
   readonly parallelism: number;
 }
 
@@ -24,11 +24,11 @@ export interface LoadedJob {
   readonly store: ObjectStore;
 }
 
-/** It has a thread of its own, since the job's code may never let this one go. */
+/** Kills this process when its parent dies. It runs on its own thread, since the job's code may block the main one. */
 const WATCHDOG = `const parent = require('node:worker_threads').workerData;
   setInterval(() => process.ppid === parent || process.kill(process.pid, 'SIGKILL'), 500);`;
 
-/** Does the part of one subtask. Resolves when its operator has closed. */
+/** Runs one subtask in this process. Resolves when its operator has closed. */
 export async function serveSubtask(
   submission: Submission,
   subtask: SubtaskInfo,
@@ -72,7 +72,7 @@ function enter(folder: string): void {
   }
 }
 
-/** The command has left a checkpoint there. State files that went anywhere else would be missed only by a restore. */
+/** Checks that this TaskManager sees the command's checkpoint. Otherwise only a restore would reveal unshared storage. */
 async function requireSharedState(store: ObjectStore, { runId }: Submission): Promise<void> {
   const newest = await within('The state', () => newestCheckpoint(store));
   if (newest?.runId === runId) return;

@@ -5,7 +5,7 @@ import { addressOf } from '../layout.ts';
 import type { Channel } from './channel.ts';
 import { reportMetrics } from './metrics.ts';
 
-/** Takes the barriers of the leader's subtask, which answers them only when it has the parts of all. */
+/** Receives the barriers of the leader's subtask, which acknowledges one only when every subtask has saved its state. */
 export interface BarrierHandler {
   arrive(flinkId: number): void;
 }
@@ -15,11 +15,11 @@ export interface BarrierHandler {
  * fails, so each can number them by itself.
  */
 export class FlinkTransport implements Transport {
-  /** A message wakes four processes, however small it is. */
+  /** Messages are batched for this long, because each one wakes four processes, however small it is. */
   readonly lingerMs = 100;
   #runner: TransportReceiver | undefined;
   #last = { id: 0, flinkId: 0 };
-  /** Messages in the gate, which Flink has had no credit for. */
+  /** The number of messages in the input gate for which Flink has not been given credit yet. */
   #untaken = 0;
   #owesPass = false;
   #stopMetrics: (() => void) | undefined;
@@ -63,7 +63,7 @@ export class FlinkTransport implements Transport {
     this.#owesPass = false;
   }
 
-  /** What still comes is after the last checkpoint, and must not hold up the end of the job. */
+  /** Discards further input. It comes after the last checkpoint, and must not delay the end of the job. */
   disconnect(): void {
     this.#runner = undefined;
     this.#stopMetrics?.();

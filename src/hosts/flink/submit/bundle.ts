@@ -77,7 +77,7 @@ async function bundle(files: readonly string[], input: string, plugins: readonly
   }
 }
 
-/** A file that asks where it lies is told where it lay, so a path beside it means the same as without Flink. */
+/** Gives each bundled file its original location, so that paths relative to it mean the same as without Flink. */
 const ownPaths: Plugin = {
   name: 'own-paths',
   transform(code, id) {

@@ -8,7 +8,7 @@ import { type FlinkHome, requireSameFlink } from './flink-home.ts';
 import { type FlinkRest, hasEnded } from './rest.ts';
 
 const POLL_MS = 100;
-/** Flink cannot see progress, so a row of failures ends when the job has had this long and two checkpoints without one. */
+/** Flink resets its count of failures when the job has run for this long, plus two checkpoints, without one. */
 const HEALTHY_MS = 120_000;
 const DEFAULT_UPLOAD_BYTES = 100 * 2 ** 20;
 
@@ -48,7 +48,7 @@ export async function requireFitCluster(
         'Raise its rest.server.max-content-length.',
     );
   }
-  // These start TaskManagers as they are needed.
+  // Kubernetes and YARN start TaskManagers on demand, so their free slots need no check.
   if (!/kubernetes|yarn/.test(setting('execution.target') ?? ''))
     await requireSlots(rest, slotsOf(plan), replacedId);
 }
@@ -89,7 +89,7 @@ export async function launch(rest: FlinkRest, { jobId, plan, jar, settings }: La
       flinkConfiguration: flinkSettings(plan, settings),
     });
   } finally {
-    // The job has its own copy. This one would let anyone start it again.
+    // The uploaded jar is deleted: the job has its own copy, and anyone could start the job again from this one.
     await rest.send('DELETE', path).catch((error: unknown) => {
       settings.log.warn(`${messageOf(error)} Delete tailrace.jar under Submit New Job in its web UI.`);
     });
@@ -111,7 +111,7 @@ async function isRunning(rest: FlinkRest, jobId: string): Promise<boolean> {
   return state !== undefined && !hasEnded(state);
 }
 
-/** What the bridge relies on, whatever the cluster's defaults are. */
+/** Returns the Flink settings that the bridge relies on, which override the cluster's defaults. */
 function flinkSettings(
   plan: Plan,
   { checkpointIntervalMs, retries }: Launch['settings'],

@@ -16,7 +16,7 @@ export function variablesNamed(names: readonly string[]): Record<string, string>
   return Object.fromEntries(names.map((name, index) => [name, valueOf(name, index)]));
 }
 
-/** The job would quietly do something else on the cluster than here. */
+/** Warns of variables that the job reads and --env does not send, since the job would behave differently on the cluster. */
 export function warnOfUnsent(code: string, sent: readonly string[], log: Logger): void {
   const words = new Set(/\benv\b/.test(code) ? code.replace(/^\/\/#.*/gm, '').match(/\w{2,}/g) : []);
   const unsent = Object.keys(process.env).filter((name) => words.has(name) && !sent.includes(name));

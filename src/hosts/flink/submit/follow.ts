@@ -58,7 +58,7 @@ export class Follower {
     }
   }
 
-  /** Undefined while the job runs. */
+  /** Polls Flink once. Resolves to undefined while the job runs. */
   async #poll(): Promise<RunResult['status'] | TailraceError | undefined> {
     const state = await this.rest.stateOf(this.#jobId);
     const report = await readReport(this.state, this.runId);
@@ -73,7 +73,8 @@ export class Follower {
       return new TailraceError('fenced', `The job was cancelled, or another run has replaced it. ${RESUME}`);
     const job = await this.rest.job(this.#jobId);
     const failures = await this.rest.failuresOf(this.#jobId);
-    // These answers can be older than the state, and the newest failure of a job that is ending is no restart.
+    // Flink caches these answers, so the state is read again. The last failure of a job that is ending causes no
+    // restart.
     const isEnding = [job?.state, await this.rest.stateOf(this.#jobId)].some(
       (it) => !it || it === 'FAILING' || hasEnded(it),
     );
@@ -81,7 +82,7 @@ export class Follower {
     const shownAt = this.#shownFailureAt;
     for (const failure of isEnding ? failures.slice(0, -1) : failures) this.#showRestart(failure);
     if (hasFailed) return finalFailure(failures.at(-1)!);
-    // An attempt that keeps failing would never get to the request.
+    // A job that keeps restarting would never see the stop request, so it is cancelled.
     const isRestarting = state === 'RESTARTING' || this.#shownFailureAt > shownAt;
     return this.#stop && isRestarting && (await cancelJob(this.rest, this.#jobId)) ? 'stopped' : undefined;
   }

@@ -7,7 +7,7 @@ import { packageFiles } from './packages.ts';
 
 const ONLY_FOR_COMMANDS = ['commander', 'fflate', 'jiti', 'rolldown'];
 
-/** The bridge's classes, and under payload/ what the children run. It is never written to this machine's disk. */
+/** Builds the jar in memory, from the bridge's classes and, under payload/, the code that the children run. */
 export function buildJar(classes: string, submission: Submission, bundle: Bundle | undefined): Uint8Array {
   const entries: Record<string, Uint8Array> = {
     'META-INF/MANIFEST.MF': Buffer.from('Manifest-Version: 1.0\nMain-Class: tailrace.flink.Bridge\n'),
@@ -26,7 +26,7 @@ export function buildJar(classes: string, submission: Submission, bundle: Bundle
   return zipSync(entries, { level: 1 });
 }
 
-/** A package that the job imports could do so too. */
+/** Any imported package might use Kafka, so a job with packages counts as using it. */
 function mayUseKafka({ code, packages }: Bundle): boolean {
   return code.includes('tailrace/kafka') || packages.size > 0;
 }

@@ -7,7 +7,7 @@ import { TailraceError } from '../../../base/errors.ts';
 import { BRIDGE_SOURCES } from './bridge.ts';
 import { type FlinkHome, jdkTool, missingJdk } from './flink-home.ts';
 
-/** Flink looks into these by reflection. */
+/** Flink uses reflection on these JDK packages. */
 const OPENED_PACKAGES = [
   'java.lang',
   'java.nio',

@@ -6,7 +6,7 @@ import { DECLARATION_FILE } from '../../../base/path-aliases.ts';
 import { findPackage, OWN_PACKAGE } from './packages.ts';
 
 const OWN_CODE = path.join(OWN_PACKAGE, 'dist', path.sep);
-/** The starts of the ids of modules that stand for a CommonJS file. Its path beside the bundle follows. */
+/** These prefixes mark the ids of modules that stand in for a CommonJS file. The file's path follows the prefix. */
 const [AS_IT_IS, AS_FOR_TYPESCRIPT, AS_FOR_NODE] = ['\0required:', '\0typescript:', '\0node:'];
 
 /** Leaves installed packages out of a bundle, and notes them. One that is linked from a workspace counts as the user's own files. */

@@ -29,7 +29,7 @@ export function packageFiles(
   imported: ReadonlyMap<string, string>,
   unneeded: readonly string[],
 ): Map<string, string> {
-  /** Folders by their places. It grows while it is walked, so nearer dependencies get the places at the top. */
+  /** This maps each path in node_modules to its folder. The walk is breadth-first, so direct dependencies are hoisted. */
   const placed = new Map(
     [['tailrace', OWN_PACKAGE], ...imported].map(([name, folder]) => [`node_modules/${name}`, folder!]),
   );
@@ -39,7 +39,7 @@ export function packageFiles(
     for (const name of dependenciesOf(folder)) {
       if (name === 'tailrace' || (isOwn && unneeded.includes(name))) continue;
       const [wanted, seen] = [findPackage(name, folder), seenFrom(place, name, placed)];
-      // One that is not installed is optional.
+      // A dependency that is not installed must be optional, and is skipped.
       if (wanted && seen !== wanted) placed.set(`${seen ? `${place}/` : ''}node_modules/${name}`, wanted);
     }
     for (const file of filesIn(folder, isOwn ? ownNames() : fs.readdirSync(folder)))

@@ -18,13 +18,13 @@ export const hasEnded = (state: string): boolean => ENDED_STATES.includes(state)
 
 /** The REST API of a Flink cluster. */
 export class FlinkRest {
-  /** Without a user and a password. */
+  /** The cluster's address, without user name and password. */
   readonly url: string;
   readonly #headers: Record<string, string> = {};
 
   constructor(address: string) {
     const url = URL.canParse(address) ? new URL(address) : undefined;
-    // It is not quoted, as it may hold a password.
+    // The message does not quote the address, which may hold a password.
     if (!url || !/^https?:$/.test(url.protocol))
       throw new TailraceError(
         'config',
@@ -53,7 +53,7 @@ export class FlinkRest {
     return this.#request('GET', `/jobs/${id}`);
   }
 
-  /** Unlike `job`, it is never an answer that Flink has kept. */
+  /** Returns the job's current state. Flink caches the answer of `job`, but not this one. */
   async stateOf(id: string): Promise<string | undefined> {
     return (await this.#request<{ status: string }>('GET', `/jobs/${id}/status`))?.status;
   }

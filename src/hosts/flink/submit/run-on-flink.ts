@@ -26,7 +26,7 @@ export interface FlinkOptions {
   readonly pipeline: SentPipeline | undefined;
 }
 
-/** Submits a job and follows it. Undefined if it is left to run. */
+/** Submits a job and follows it. Resolves to undefined if the job is detached. */
 export async function runOnFlink(
   job: Job,
   options: RunOptions,
