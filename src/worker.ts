@@ -1,6 +1,6 @@
 import { parentPort, workerData } from 'node:worker_threads';
 import { graphOf } from './api/job.ts';
-import { TailraceError } from './base/errors.ts';
+import { refusal } from './base/errors.ts';
 import { loadJob } from './cli/load-job.ts';
 import { sentError } from './hosts/lanes/sent-error.ts';
 import { serveLane } from './hosts/lanes/serve-lane.ts';
@@ -14,10 +14,7 @@ const { tailraceLane, lanes, job, ports } = workerData as WorkerData;
 
 async function planOf({ path, digest }: JobFile): Promise<Plan> {
   if (jobFileAt(path).digest === digest) return new Plan(graphOf(await loadJob(path)), lanes);
-  throw new TailraceError(
-    'config',
-    `${path} has changed since this run began, so its threads would differ. Run again.`,
-  );
+  throw refusal(`${path} has changed since this run began, so its threads would differ. Run again.`);
 }
 
 /** What a worker prints goes through the first thread, and would be lost when that ends the worker. */

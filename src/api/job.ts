@@ -1,4 +1,4 @@
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { checkName } from '../base/names.ts';
 import { DEAD_LETTER_PORT, REJECTED_PORT } from '../operators/batch.ts';
 import type { DeadLetter } from '../operators/dead-letters.ts';
@@ -75,6 +75,6 @@ export function isJob(value: unknown): value is Job {
 }
 
 export function graphOf(job: Job): JobGraph {
-  if (!isJob(job)) throw new TailraceError('config', 'This is not a job. Pass what defineJob() returns.');
+  if (!isJob(job)) throw refusal('This is not a job. Pass what defineJob() returns.');
   return (job as Job & { [GRAPH]: JobGraph })[GRAPH];
 }

@@ -1,4 +1,4 @@
-import { TailraceError } from '../base/errors.ts';
+import { refusal, TailraceError } from '../base/errors.ts';
 import { checkName } from '../base/names.ts';
 import { checkFunction, checkOptions } from '../base/options.ts';
 import { type Duration, parseDuration, parseInteger } from '../base/units.ts';
@@ -231,5 +231,5 @@ function named(
 }
 
 export function badPattern(what: string): TailraceError {
-  return new TailraceError('config', `${what}.`);
+  return refusal(`${what}.`);
 }

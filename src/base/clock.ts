@@ -1,4 +1,4 @@
-import { TailraceError } from './errors.ts';
+import { refusal } from './errors.ts';
 import { show } from './user-code.ts';
 
 /** Event time moves with the watermark, and processing time with the host's clock. */
@@ -6,5 +6,5 @@ export type Clock = 'event' | 'processing';
 
 export function checkClock(clock: unknown): Clock {
   if (clock === 'event' || clock === 'processing') return clock;
-  throw new TailraceError('config', `The clock is ${show(clock)}. Give 'event' or 'processing'.`);
+  throw refusal(`The clock is ${show(clock)}. Give 'event' or 'processing'.`);
 }

@@ -1,4 +1,4 @@
-import { TailraceError } from './errors.ts';
+import { refusal } from './errors.ts';
 
 /** Leaves room, within the 255 bytes of a file name, for what is added around a name. */
 const MAX_SEGMENT_BYTES = 180;
@@ -12,11 +12,10 @@ export function pathSegment(name: string): string {
 
 export function checkName(name: unknown, what: string): asserts name is string {
   if (typeof name !== 'string' || name.trim() === '') {
-    throw new TailraceError('config', `${what} needs a name as its first argument. Give it non-empty text.`);
+    throw refusal(`${what} needs a name as its first argument. Give it non-empty text.`);
   }
   if (Buffer.byteLength(pathSegment(name)) > MAX_SEGMENT_BYTES) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `${what} has a name of over ${MAX_SEGMENT_BYTES} bytes ("${name.slice(0, 30)}..."). Shorten it.`,
     );
   }

@@ -1,4 +1,4 @@
-import { TailraceError } from './errors.ts';
+import { refusal } from './errors.ts';
 import { MILLIS_PER_DAY } from './time-units.ts';
 
 /** Text such as `'500ms'`, `'5s'`, `'1m'`, `'2h'` or `'1d'`, or a number of milliseconds. */
@@ -50,10 +50,7 @@ const MAX_INTERVAL_MS = 2 ** 31 - 1;
 export function parseInterval(duration: Duration, name: string): number {
   const ms = parseQuantity(String(duration), DURATION_UNITS);
   if (ms >= 1 && ms <= MAX_INTERVAL_MS) return ms;
-  throw new TailraceError(
-    'config',
-    `${name} is "${duration}". Give a duration between 1ms and 24d, such as 500ms, 5s or 1m.`,
-  );
+  throw refusal(`${name} is "${duration}". Give a duration between 1ms and 24d, such as 500ms, 5s or 1m.`);
 }
 
 const MAX_DURATION_MS = 365_000 * MILLIS_PER_DAY;
@@ -65,8 +62,7 @@ export function parseDuration(duration: Duration, name: string, least: number = 
   const whole = Math.round(ms);
   if (whole >= least && Math.abs(whole) <= MAX_DURATION_MS && Math.abs(ms - whole) < 1e-6) return whole;
   const range = least === -Infinity ? 'within 1,000 years' : `from ${least}ms to 1,000 years`;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `${name} is "${duration}". Give a duration in whole milliseconds ${range}, such as 500ms, 5s, 1m, 2h or 1d.`,
   );
 }
@@ -74,11 +70,11 @@ export function parseDuration(duration: Duration, name: string, least: number = 
 export function parseSize(size: string, name: string): number {
   const bytes = Math.round(parseQuantity(size, SIZE_UNITS));
   if (bytes >= 1) return bytes;
-  throw new TailraceError('config', `${name} is "${size}". Give a size such as 512 kb or 64 mb.`);
+  throw refusal(`${name} is "${size}". Give a size such as 512 kb or 64 mb.`);
 }
 
 export function parseInteger(text: string | number, name: string, min: number, max: number): number {
   const value = /^[-+]?\d+$/.test(String(text).trim()) ? Number(text) : NaN;
   if (value >= min && value <= max) return value;
-  throw new TailraceError('config', `${name} is "${text}". Give a whole number from ${min} to ${max}.`);
+  throw refusal(`${name} is "${text}". Give a whole number from ${min} to ${max}.`);
 }

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { isTransient, located, messageWithCause, TailraceError } from './errors.ts';
+import { isTransient, located, messageWithCause, refusal, TailraceError } from './errors.ts';
 
 /** A user's value on one line, cut short. */
 export function show(value: unknown): string {
@@ -48,15 +48,13 @@ export function iterable(result: unknown): Iterable<unknown> {
     if (Symbol.iterator in result) return result as Iterable<unknown>;
     if (Symbol.asyncIterator in result) throw asynchronous('an async iterable');
   }
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `its function returned ${inspect(settled(result), { depth: 0, maxStringLength: 40 })}. Return an array or another synchronous iterable; [] gives no record.`,
   );
 }
 
 function asynchronous(what: string): TailraceError {
-  return new TailraceError(
-    'config',
+  return refusal(
     `its function returned ${what}. Only mapAsync waits: do the waiting in a mapAsync step, and remove \`async\` here.`,
   );
 }

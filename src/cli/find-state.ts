@@ -1,5 +1,5 @@
 import { graphOf } from '../api/job.ts';
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { stateStore } from '../hosts/plan-run.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { openStore, type S3Options } from '../storage/open-store.ts';
@@ -16,8 +16,5 @@ export async function findState(
   }
   if (JOB_FILE.test(target)) return { state: stateStore(graphOf(await loadJob(target)).name, folder) };
   if (folder === undefined) return { state: openStore(target) };
-  throw new TailraceError(
-    'config',
-    `${target} is taken as the state directory, and so is --state. Give only one.`,
-  );
+  throw refusal(`${target} is taken as the state directory, and so is --state. Give only one.`);
 }

@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { isJob, type Job } from '../api/job.ts';
-import { explain, located, messageOf, TailraceError } from '../base/errors.ts';
+import { explain, located, messageOf, refusal, TailraceError } from '../base/errors.ts';
 import { ImportError, isNotFound } from './imports/import-check.ts';
 
 export const [JOB_FILE, PIPELINE_FILE] = [/\.[cm]?[jt]s$/, /\.ya?ml$/i];
@@ -16,15 +16,12 @@ export async function loadJob(file: string): Promise<Job> {
   // `export default` that was compiled to CommonJS lies one level deeper.
   const job = [exported, (exported as JobModule | undefined)?.default].find(isJob);
   if (job) return job;
-  throw new TailraceError(
-    'config',
-    `${file} exports no job. End it with: export default defineJob(name, (job) => ...)`,
-  );
+  throw refusal(`${file} exports no job. End it with: export default defineJob(name, (job) => ...)`);
 }
 
 export async function loadModule(file: string): Promise<JobModule> {
   await fs.access(file).catch((error: unknown) => {
-    throw new TailraceError('config', `Cannot open ${file} (${messageOf(error)}). Check the path.`);
+    throw refusal(`Cannot open ${file} (${messageOf(error)}). Check the path.`);
   });
   const stopIgnoring = ignoreRepeatedFailure();
   try {
@@ -33,7 +30,7 @@ export async function loadModule(file: string): Promise<JobModule> {
     if (thrown instanceof ImportError) throw located(`Loading ${thrown.place}`, thrown);
     const error = located(`Loading ${file}${lineOf(thrown, path.resolve(file))}`, thrown);
     // Nothing has run yet, so this is a configuration error.
-    throw error.kind === 'user' ? new TailraceError('config', explain(error)) : error;
+    throw error.kind === 'user' ? refusal(explain(error)) : error;
   } finally {
     stopIgnoring();
   }
@@ -79,5 +76,5 @@ function explainSyntaxError(file: string, { message }: SyntaxError): void {
   // Node prints where a module fails to parse, but does not put that in the error.
   const { stderr } = spawnSync(process.execPath, ['--check', file], { encoding: 'utf8' });
   const end = stderr?.indexOf(`SyntaxError: ${message}`);
-  if (end > 0) throw new TailraceError('config', `${message}\n${stderr.slice(0, end).trimEnd()}`);
+  if (end > 0) throw refusal(`${message}\n${stderr.slice(0, end).trimEnd()}`);
 }

@@ -1,4 +1,4 @@
-import { codeOf, TailraceError } from '../base/errors.ts';
+import { codeOf, refusal } from '../base/errors.ts';
 import type { SchemaFile, Snapshot } from '../connectors/paimon/format/metadata.ts';
 import { DATABASE_SUFFIX, TableFolder } from '../connectors/paimon/format/table-folder.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
@@ -18,7 +18,7 @@ export async function openTable(
     tables.length > 0
       ? `Give one of the tables in it:${tables.join('')}`
       : `Give <warehouse>/<database>${DATABASE_SUFFIX}/<table>. A new table appears with the first checkpoint.`;
-  throw new TailraceError('config', `There is no Paimon table at ${folder.store.locate()}. ${remedy}`);
+  throw refusal(`There is no Paimon table at ${folder.store.locate()}. ${remedy}`);
 }
 
 function ifNoFolder(error: unknown): undefined {

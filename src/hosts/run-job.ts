@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { graphOf, isJob, type Job } from '../api/job.ts';
-import { messageOf, TailraceError } from '../base/errors.ts';
+import { messageOf, refusal } from '../base/errors.ts';
 import { SavepointHandler } from '../savepoints/request-handler.ts';
 import { type JobFile, jobFileAt, systemPlatform } from './lanes/threads.ts';
 import type { Monitor } from './monitor.ts';
@@ -51,11 +51,10 @@ async function runHere(job: Job, options: RunOptions, monitor: Monitor | undefin
 function jobFileOf(module: RunOptions['module']): JobFile {
   const remedy =
     "Give runJob the file that exports the job as its default: module: new URL('./job.js', import.meta.url).";
-  if (module === undefined)
-    throw new TailraceError('config', `Each worker thread has to import the job. ${remedy}`);
+  if (module === undefined) throw refusal(`Each worker thread has to import the job. ${remedy}`);
   try {
     return jobFileAt(/^file:/.test(String(module)) ? fileURLToPath(module) : path.resolve(module as string));
   } catch (error) {
-    throw new TailraceError('config', `Cannot open the module of the job (${messageOf(error)}). ${remedy}`);
+    throw refusal(`Cannot open the module of the job (${messageOf(error)}). ${remedy}`);
   }
 }

@@ -1,5 +1,5 @@
 import { workerData } from 'node:worker_threads';
-import { TailraceError, unsupported } from '../base/errors.ts';
+import { refusal, unsupported } from '../base/errors.ts';
 import { type Logger, stderrLogger } from '../base/log.ts';
 import { type Duration, parseInteger, parseInterval } from '../base/units.ts';
 import { show } from '../base/user-code.ts';
@@ -40,16 +40,14 @@ const OPTIONS =
 
 export function checkRunOptions(options: RunOptions): void {
   if ((workerData as Partial<WorkerData> | null)?.tailraceLane !== undefined) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       'it calls runJob, and each worker thread imports it. Keep the job in a file of its own, and call runJob from another.',
     );
   }
   const unknown = Object.keys(options).find((name) => !OPTIONS.includes(name));
   if (unknown) throw unsupported(`The option ${unknown} of runJob`, `Its options are ${OPTIONS.join(', ')}.`);
   if (options.s3 !== undefined && ![options.state, options.fromSavepoint].some((it) => isOnS3(it ?? ''))) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       'runJob has the option s3, but its state is not on S3. Give state as s3://bucket/folder, or leave s3 out.',
     );
   }
@@ -58,7 +56,7 @@ export function checkRunOptions(options: RunOptions): void {
 export function settingsOf(options: RunOptions): Omit<RunSettings, 'platform'> {
   const { stateBackend: kind = 'heap' } = options;
   if (kind !== 'heap' && kind !== 'disk')
-    throw new TailraceError('config', `The state backend is ${show(kind)}. Give heap or disk.`);
+    throw refusal(`The state backend is ${show(kind)}. Give heap or disk.`);
   return {
     checkpointIntervalMs: parseInterval(options.checkpointInterval ?? '5s', 'The checkpoint interval'),
     untilCaughtUp: options.untilCaughtUp ?? false,

@@ -1,5 +1,5 @@
 import type { Clock } from '../base/clock.ts';
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { iterable, settled, show } from '../base/user-code.ts';
 import { type Key, keyId, precedes } from '../state/keys.ts';
 import type { StateDeclaration } from '../state/kinds/declarations.ts';
@@ -116,7 +116,7 @@ export class ProcessOperator extends StatefulOperator {
   }
 
   setTimer(time: number, clock: Clock): void {
-    if (!this.plan.onTimer) throw new TailraceError('config', 'it set a timer and has no onTimer. Add one.');
+    if (!this.plan.onTimer) throw refusal('it set a timer and has no onTimer. Add one.');
     if (!this.#guard.admit(time, clock, true)) return;
     const table = this.#timers[clock];
     if (table.find(time) === NO_ENTRY) table.setDue(table.insert(time, 0), time);
@@ -131,10 +131,7 @@ export class ProcessOperator extends StatefulOperator {
   emitSide(output: string, record: unknown): void {
     if (!this.running) throw outsideCallback();
     if (!this.plan.outputs.includes(output)) {
-      throw new TailraceError(
-        'config',
-        `it has no side output ${show(output)}. Declare it under outputs, with sideOutput().`,
-      );
+      throw refusal(`it has no side output ${show(output)}. Declare it under outputs, with sideOutput().`);
     }
     this.emitTo(output, this.outputs.fromUser(record));
   }
@@ -142,10 +139,7 @@ export class ProcessOperator extends StatefulOperator {
   forEachKey(visit: (context: ProcessContext) => void): void {
     const { keys } = this.store;
     if (!this.#onBroadcastSide)
-      throw new TailraceError(
-        'config',
-        'it called forEachKey outside onBroadcast. Only that can reach every key.',
-      );
+      throw refusal('it called forEachKey outside onBroadcast. Only that can reach every key.');
     // The keys are sorted because the order of their slots does not survive a restore.
     for (const key of this.store.allKeys().sort((a, b) => (precedes(keyId(a), keyId(b)) ? -1 : 1))) {
       this.store.makeRoom();
@@ -182,8 +176,7 @@ export class ProcessOperator extends StatefulOperator {
 
   #checkBroadcastSide(name: string): void {
     if (this.#onBroadcastSide) return;
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `it changed broadcastState.${name} outside onBroadcast. Use state or operatorState for that.`,
     );
   }

@@ -1,6 +1,6 @@
 import type { Clock } from '../base/clock.ts';
 import { sumOf } from '../base/collections.ts';
-import { TailraceError } from '../base/errors.ts';
+import { refusal, TailraceError } from '../base/errors.ts';
 import { formatTime } from '../base/format.ts';
 import { show, userFailure } from '../base/user-code.ts';
 import { KeyType } from '../state/key-type.ts';
@@ -139,8 +139,7 @@ export abstract class StatefulOperator implements Operator {
   /** Returns `time` for the user's code. */
   get eventTime(): number {
     if (Number.isFinite(this.time)) return this.time;
-    throw new TailraceError(
-      'config',
+    throw refusal(
       'it read ctx.time, and there is no event time. Give the source a time option, or use ctx.now.',
     );
   }

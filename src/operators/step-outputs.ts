@@ -1,4 +1,4 @@
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { iterable, settled } from '../base/user-code.ts';
 import { copyValue } from '../state/values/copy-value.ts';
 import { type Batch, BatchBuilder, MAIN_PORT } from './batch.ts';
@@ -22,10 +22,7 @@ export class StepOutputs {
 
   add(record: unknown, time: number): void {
     if (!this.#main) {
-      throw new TailraceError(
-        'config',
-        'it returned a record, and its main output leads to no sink. Add .to(name, sink).',
-      );
+      throw refusal('it returned a record, and its main output leads to no sink. Add .to(name, sink).');
     }
     if (this.#main.add(record, time)) this.congested = true;
   }

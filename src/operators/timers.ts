@@ -1,5 +1,5 @@
 import { checkClock, type Clock } from '../base/clock.ts';
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { show } from '../base/user-code.ts';
 import { END } from './batch.ts';
 import type { StatefulOperator } from './stateful.ts';
@@ -25,8 +25,7 @@ export class TimerGuard {
   admit(time: number, clock: Clock, unbounded: boolean): boolean {
     checkTimer(time, clock);
     if (clock === 'event' && !this.hasEventTime && time !== END) {
-      throw new TailraceError(
-        'config',
+      throw refusal(
         "it set an event-time timer, and its input has no event time. Give the source a time option, or set the timer on the 'processing' clock.",
       );
     }
@@ -39,8 +38,7 @@ export class TimerGuard {
       .describe()
       .reduce((sum, { entries }) => sum + 100 * entries, TIMERS_AFTER_END);
     if (this.#allowance-- > 0) return;
-    throw new TailraceError(
-      'config',
+    throw refusal(
       'its timers keep setting new ones after the end of input, so the job would never finish. Set none when ctx.watermark is Infinity.',
     );
   }
@@ -49,5 +47,5 @@ export class TimerGuard {
 export function checkTimer(time: number, clock: Clock): void {
   checkClock(clock);
   if (typeof time === 'number' && !Number.isNaN(time)) return;
-  throw new TailraceError('config', `a timer's time is ${show(time)}. Give milliseconds since 1970.`);
+  throw refusal(`a timer's time is ${show(time)}. Give milliseconds since 1970.`);
 }

@@ -17,7 +17,7 @@ const keyOf = (id: string, ending: string): string => `${FOLDER}/${id}.${ending}
 export const ASKER_POLL_MS = 250;
 
 /** How often a job looks for requests. S3 charges for each listing. */
-const pollMs = (state: ObjectStore): number => (isOnS3(state.locate()) ? 2500 : 250);
+export const pollMs = (state: ObjectStore): number => (isOnS3(state.locate()) ? 2500 : 250);
 
 /** After this many polls without an answer, the command assumes that no job is running. */
 export const patiencePolls = (state: ObjectStore): number =>

@@ -1,4 +1,4 @@
-import { located, TailraceError, within } from '../base/errors.ts';
+import { located, refusal, TailraceError, within } from '../base/errors.ts';
 import { type BadRecord, type DeadLetter, letterOf, stoppedBy } from '../operators/dead-letters.ts';
 import type { Opened, SplitRecords } from '../operators/time/source-head.ts';
 import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
@@ -235,8 +235,7 @@ function decoded(positions: SourceState['positions']): Map<string, unknown> {
 }
 
 function breach(what: string): TailraceError {
-  return new TailraceError(
-    'config',
+  return refusal(
     `read() ${what}. Return { records, position }, with no records if the input is quiet, and 'end' when it is over.`,
   );
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { latestPlausibleTime } from '../operators/time/event-time.ts';
 import { highestWatermark } from '../operators/time/saved-time.ts';
 import type { Checkpoint, NodeState } from '../runtime/checkpoints/checkpoint.ts';
@@ -26,7 +26,7 @@ export async function resetWatermarks(
   const nodes = new Map([...newest.nodes].map(([id, node]) => [id, movedBack(node, time)]));
   const next = { ...newest, id: newest.id + 1, runId: randomUUID(), nodes };
   if (!(await isRunAlive(state, newest.runId)) && (await createCheckpoint(state, next))) return next;
-  throw new TailraceError('config', `A job is running on ${state.locate()}. Stop it first.`);
+  throw refusal(`A job is running on ${state.locate()}. Stop it first.`);
 }
 
 function movedBack(node: NodeState, time: number): NodeState {

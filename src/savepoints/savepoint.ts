@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { TailraceError } from '../base/errors.ts';
+import { refusal, TailraceError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import {
   type Checkpoint,
@@ -46,10 +46,7 @@ export async function writeSavepoint(
 ): Promise<void> {
   await copyStateFiles(checkpoint, state, folder);
   if (await folder.create(SAVEPOINT_KEY, seal(FORMAT, { checkpoint: encodeCheckpoint(checkpoint) }))) return;
-  throw new TailraceError(
-    'config',
-    `${folder.locate()} has got another savepoint meanwhile. Give a new folder.`,
-  );
+  throw refusal(`${folder.locate()} has got another savepoint meanwhile. Give a new folder.`);
 }
 
 /** Makes a savepoint the newest checkpoint of a state directory, once: a restart with the same flags does not rewind. */
@@ -62,8 +59,7 @@ export async function startFromSavepoint(
   const [from, to] = [folder.locate(), state.locate()];
   const saved = await readSavepoint(folder);
   if (!saved)
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `${from} holds no savepoint. Give a folder that tailrace savepoint has written; or, to resume a state, leave out --from-savepoint.`,
     );
   if (saved.job !== job)

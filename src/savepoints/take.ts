@@ -1,4 +1,4 @@
-import { TailraceError } from '../base/errors.ts';
+import { refusal, TailraceError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { pause } from '../base/waiting.ts';
 import { type Checkpoint, decodeCheckpoint } from '../runtime/checkpoints/checkpoint.ts';
@@ -22,12 +22,9 @@ export async function takeSavepoint(
   options: TakeOptions,
 ): Promise<Checkpoint> {
   if (`${folder.locate()}/`.startsWith(`${state.locate().replace(/\/$/, '')}/`))
-    throw new TailraceError(
-      'config',
-      `${folder.locate()} is inside the state directory. Give a folder outside it.`,
-    );
+    throw refusal(`${folder.locate()} is inside the state directory. Give a folder outside it.`);
   if ((await folder.list('')).length > 0)
-    throw new TailraceError('config', `${folder.locate()} is not empty. Give each savepoint a new folder.`);
+    throw refusal(`${folder.locate()} is not empty. Give each savepoint a new folder.`);
   // A test write finds an unwritable folder before the job has stopped for the savepoint.
   await folder.write(PROBE, Buffer.alloc(0));
   await folder.delete(PROBE);
@@ -61,8 +58,7 @@ function warnOfPending({ nodes }: Checkpoint, log: Logger): void {
 export async function requireCheckpoint(state: ObjectStore): Promise<Checkpoint> {
   const newest = await newestCheckpoint(state);
   if (newest) return newest;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `${state.locate()} holds no checkpoint. Run this where the job runs, or give the job's --state.`,
   );
 }
@@ -92,8 +88,7 @@ async function lastOf(
   const newest = await requireCheckpoint(state);
   if (newest.runId !== runId) return undefined;
   if (stop) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `No job answers on ${state.locate()}, so no savepoint is written. If it is not running, leave out --stop.`,
     );
   }

@@ -1,5 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import { TailraceError, unsupported } from '../base/errors.ts';
+import { refusal, unsupported } from '../base/errors.ts';
 import { LocalStore } from './local-store.ts';
 import type { ObjectStore, StoreAddress } from './object-store.ts';
 import type { S3Options } from './s3/options.ts';
@@ -13,7 +13,7 @@ export type { S3Options };
  */
 export function openStore(location: string, s3?: S3Options): ObjectStore {
   if (location.trim() === '')
-    throw new TailraceError('config', 'The location is empty. Give a local folder, or s3://bucket/folder.');
+    throw refusal('The location is empty. Give a local folder, or s3://bucket/folder.');
   if (isOnS3(location)) return S3Store.open(location, s3 ?? {});
   if (/^file:\//i.test(location)) return new LocalStore(pathOfUrl(location));
   const scheme = schemeOf(location);
@@ -44,8 +44,7 @@ function pathOfUrl(url: string): string {
   try {
     return fileURLToPath(url);
   } catch {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       'A file: address must name a folder on this machine. Write file:///folder, with %25 for a percent sign.',
     );
   }

@@ -1,6 +1,6 @@
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { messageOf, TailraceError } from '../base/errors.ts';
+import { messageOf, refusal } from '../base/errors.ts';
 import { ifPresent } from './disk.ts';
 import type { ObjectStore } from './object-store.ts';
 import { isOnS3 } from './open-store.ts';
@@ -16,8 +16,7 @@ export async function requireWritableFolder(folder: string, role: string): Promi
     if (!(await fs.stat(nearest)).isDirectory()) throw new Error(`${nearest} is a file`);
     await fs.access(nearest, fs.constants.W_OK | fs.constants.X_OK);
   } catch (error) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `${folder} is not a writable folder (${messageOf(error)}). Mend its permissions, or choose another ${role}.`,
     );
   }

@@ -1,4 +1,4 @@
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { STATE_PROPERTIES } from '../operators/process.ts';
 import { copyValue } from '../state/values/copy-value.ts';
 import { type Key, keyId, precedes } from '../state/keys.ts';
@@ -47,10 +47,7 @@ export function declaredState(store: StateStore, key: Key | undefined): Record<s
   );
   const declared = [...store.tables].filter(([name]) => properties.includes(name.split('.')[0]!));
   if (declared.length === 0) {
-    throw new TailraceError(
-      'config',
-      `The step declares no ${properties.join(' or ')}. entries() shows all that it holds.`,
-    );
+    throw refusal(`The step declares no ${properties.join(' or ')}. entries() shows all that it holds.`);
   }
   return Object.fromEntries(
     declared.map(([name, { definition }]) => {

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { fullText } from '../base/full-text.ts';
 import { checkOptions } from '../base/options.ts';
 import { show } from '../base/user-code.ts';
@@ -52,12 +52,9 @@ export async function checkSink<T>(contract: SinkContract<T>): Promise<{ crashes
   const { records, guarantee } = contract;
   checkOptions(contract, ['target', 'records', 'stored', 'guarantee', 'maxCrashes'], 'checkSink()');
   if (guarantee !== 'exactly-once' && guarantee !== 'at-least-once')
-    throw new TailraceError(
-      'config',
-      `The guarantee is ${show(guarantee)}. Give 'exactly-once' or 'at-least-once'.`,
-    );
+    throw refusal(`The guarantee is ${show(guarantee)}. Give 'exactly-once' or 'at-least-once'.`);
   if (records.length < 2 * CHECKPOINTS || new Set(records.map(fullText)).size < records.length)
-    throw new TailraceError('config', 'checkSink() needs at least six records, and all different.');
+    throw refusal('checkSink() needs at least six records, and all different.');
   const steps = await new Scenario(contract, await contract.target()).play([]);
   const plans = Array.from({ length: steps }, (_, index) => index + 1).flatMap((afterSteps): Crash[][] => [
     [{ afterSteps, closes: true }],

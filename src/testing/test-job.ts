@@ -1,5 +1,5 @@
 import { graphOf, type Job } from '../api/job.ts';
-import { TailraceError } from '../base/errors.ts';
+import { refusal, TailraceError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { checkOptions } from '../base/options.ts';
 import { type Duration, parseDuration } from '../base/units.ts';
@@ -64,7 +64,7 @@ export class JobTest<Sources = unknown> {
   readonly #splits: Map<string, Set<string | undefined>>;
   #now: number;
   #stateFiles = 0;
-  #leader!: CheckpointCoordinator;
+  #coordinator!: CheckpointCoordinator;
   #lane!: Lane;
   #task!: Task;
   /** What a real source would give again after a crash. */
@@ -155,8 +155,8 @@ export class JobTest<Sources = unknown> {
   /** Takes a checkpoint, which publishes the output so far. */
   checkpoint(): Promise<void> {
     return this.#act(async () => {
-      await this.#leader.complete(await this.#leader.cut((id) => [this.#save(id)]));
-      this.#lane.published = this.#leader.published;
+      await this.#coordinator.complete(await this.#coordinator.cut((id) => [this.#save(id)]));
+      this.#lane.published = this.#coordinator.published;
       // A source that has ended says so again after a restart, unless the whole job has finished.
       const finished = this.#ended.size === nodesOf(this.graph, 'source').length;
       this.#sinceCheckpoint = finished ? [] : Array.from(this.#ended, (id) => [id, 'end']);
@@ -247,17 +247,17 @@ export class JobTest<Sources = unknown> {
       closer: this.#closer,
       log,
       taskHost: () => ({ clock }),
-      readStateFile: (name: string) => checkpoints.readStateFile(name),
+      readStateFile: (name: string) => checkpoints.files.readStateFile(name),
       signal: new AbortController().signal,
       isStopping: () => false,
       addStateFile: async (checkpointId: number, file: Buffer) => {
         const name = `${checkpointId}-${this.#stateFiles++}`;
-        await checkpoints.writeStateFile(name, file);
+        await checkpoints.files.writeStateFile(name, file);
         return name;
       },
     };
-    this.#leader = new CheckpointCoordinator(plan, checkpoints, await checkpoints.claim(), host);
-    this.#lane = new Lane(plan, { lane: 0 }, await this.#leader.open(), host);
+    this.#coordinator = new CheckpointCoordinator(plan, checkpoints, await checkpoints.claim(), host);
+    this.#lane = new Lane(plan, { lane: 0 }, await this.#coordinator.open(), host);
     await this.#lane.open();
     this.#task = this.#lane.tasks.get(0)!;
     this.#ended = new Set();
@@ -342,5 +342,5 @@ function checkedTime(time: Timestamp, name: string): number {
 }
 
 function misuse(message: string): TailraceError {
-  return new TailraceError('config', message);
+  return refusal(message);
 }

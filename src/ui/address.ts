@@ -1,6 +1,6 @@
 import { BlockList, isIP } from 'node:net';
 import { domainToASCII } from 'node:url';
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 
 export interface UiAddress {
   readonly host: string;
@@ -18,16 +18,12 @@ LOOPBACK.addAddress('::1', 'ipv6');
 export function parseAddress(text: string, names: readonly string[]): UiAddress {
   const [, inBrackets, name, port] = /^(?:(?:\[([\da-f:.]+)\]|([\w.-]+)):)?(\d{1,5})$/i.exec(text) ?? [];
   if (!(Number(port) <= 65535))
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `--ui is "${text}". Give a port, such as 8080, or an address and a port, such as 0.0.0.0:8080.`,
     );
   const unfit = names.find((it) => !/^[\w.-]+$/.test(domainToASCII(it)));
   if (unfit !== undefined)
-    throw new TailraceError(
-      'config',
-      `--ui-host is "${unfit}". Give a host name without a port, such as jobs.example.com.`,
-    );
+    throw refusal(`--ui-host is "${unfit}". Give a host name without a port, such as jobs.example.com.`);
   const host = inBrackets ?? name ?? '127.0.0.1';
   const ownNames = ['localhost', host, ...names].map((it) => domainToASCII(it).replace(/\.$/, ''));
   return { host, port: Number(port), names: ownNames };

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import fs from 'node:fs/promises';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { codeOf, messageOf, TailraceError } from '../base/errors.ts';
+import { codeOf, messageOf, refusal } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { ownFile } from '../base/own-files.ts';
 import { Monitor } from '../hosts/monitor.ts';
@@ -103,8 +103,7 @@ async function answer(
 async function listen(server: http.Server, { host, port }: UiAddress, log: Logger): Promise<void> {
   await once(server.listen(port, host), 'listening').catch((error: unknown) => {
     const why = codeOf(error) === 'EADDRINUSE' ? 'another program has that port' : messageOf(error);
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `The dashboard cannot listen on port ${port} of ${host}: ${why}. Give --ui another, or 0 for any free port.`,
     );
   });

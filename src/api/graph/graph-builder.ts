@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal, TailraceError } from '../../base/errors.ts';
 import { MAIN_PORT } from '../../operators/batch.ts';
 import { deadlockedSource } from '../../runtime/broadcast-waits.ts';
 import {
@@ -95,6 +95,6 @@ export class GraphBuilder {
   }
 
   misuse(message: string): TailraceError {
-    return new TailraceError('config', `Job "${this.name}": ${message}`);
+    return refusal(`Job "${this.name}": ${message}`);
   }
 }

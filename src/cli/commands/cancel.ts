@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { stderrLogger as log } from '../../base/log.ts';
 import { endReport } from '../../hosts/flink/run-report.ts';
 import { flinkJobId } from '../../hosts/flink/submission.ts';
@@ -20,8 +20,7 @@ export async function cancel(target: string, flags: CancelFlags): Promise<void> 
     await endReport(state, runId);
     return log.info(`Cancelled "${job}". Run it again to resume.`);
   }
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `${rest.url} does not run "${job}" with its state in ${state.locate()}. It has ended, or runs elsewhere.`,
   );
 }

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { printable } from '../../base/log.ts';
 import { ownFile } from '../../base/own-files.ts';
 import { JOB_STARTER, pipelineStarter } from '../starters.ts';
@@ -15,7 +15,7 @@ export async function init(folder: string, { pipeline }: InitFlags): Promise<voi
   const { files, nextSteps } = pipeline ? pipelineStarter(schemaFrom(folder)) : JOB_STARTER;
   const placed = Object.entries(files).map(([name, text]) => ({ file: path.join(folder, name), text }));
   const taken = placed.find(({ file }) => existsSync(file));
-  if (taken) throw new TailraceError('config', `${taken.file} exists. Move it away, or give another folder.`);
+  if (taken) throw refusal(`${taken.file} exists. Move it away, or give another folder.`);
   for (const { file, text } of placed) {
     await fs.mkdir(path.dirname(file), { recursive: true });
     await fs.writeFile(file, text, { flag: 'wx' });

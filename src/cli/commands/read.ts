@@ -1,5 +1,5 @@
 import { pipeline } from 'node:stream/promises';
-import { codeOf, TailraceError } from '../../base/errors.ts';
+import { codeOf, refusal } from '../../base/errors.ts';
 import { formatTime, MAX_TIME_MS } from '../../base/format.ts';
 import { stderrLogger } from '../../base/log.ts';
 import { parseInteger } from '../../base/units.ts';
@@ -73,10 +73,7 @@ async function* tagRows(folder: TableFolder): AsyncGenerator<Cell[][]> {
 async function requireTag(folder: TableFolder, name: string): Promise<Snapshot> {
   const tag = (await tagsOf(folder)).find((it) => it.name === name);
   if (tag) return tag.snapshot;
-  throw new TailraceError(
-    'config',
-    `The table at ${folder.store.locate()} has no tag ${name}. List its tags with --tags.`,
-  );
+  throw refusal(`The table at ${folder.store.locate()} has no tag ${name}. List its tags with --tags.`);
 }
 
 /** A closed pipe shows only after a write, when the wait for the next snapshot may have begun. */

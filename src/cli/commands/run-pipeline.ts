@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { stderrLogger } from '../../base/log.ts';
 import { tableId, type TableName } from '../../table/schema.ts';
 import { variablesIn } from '../../pipeline/variables.ts';
@@ -45,7 +45,7 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): R
     ({ faults }) => faults,
   );
   if (lines.length === 0) return result;
-  throw new TailraceError('config', `${lines.join('\n')}\nThe other tables are published.`);
+  throw refusal(`${lines.join('\n')}\nThe other tables are published.`);
 }
 
 /** A name may be that of the source or of the sink. A merged table is read again from all of its sources. */
@@ -55,8 +55,7 @@ function tablesToResync(
   names: readonly string[],
 ): TableName[] {
   if (!saved)
-    throw new TailraceError(
-      'config',
+    throw refusal(
       '--table keeps the position of a state, and there is none. Give --state, or leave --table out.',
     );
   const { log } = saved.position;

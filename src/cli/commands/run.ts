@@ -1,4 +1,4 @@
-import { TailraceError, unsupported } from '../../base/errors.ts';
+import { refusal, unsupported } from '../../base/errors.ts';
 import { stderrLogger as log } from '../../base/log.ts';
 import { parseInteger } from '../../base/units.ts';
 import type { Monitor } from '../../hosts/monitor.ts';
@@ -24,15 +24,12 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
 }
 
 function checkFlags({ flink, detach, env, ui, uiHost, resync, table }: RunFlags): void {
-  if (table && !resync)
-    throw new TailraceError('config', '--table chooses the tables of a resync. Add --resync.');
+  if (table && !resync) throw refusal('--table chooses the tables of a resync. Add --resync.');
   if (flink === undefined && (detach || env))
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `${detach ? '--detach' : '--env'} is for a job on a cluster. Add --flink with its address.`,
     );
-  if (ui === undefined && uiHost)
-    throw new TailraceError('config', '--ui-host is for the dashboard. Add --ui with a port.');
+  if (ui === undefined && uiHost) throw refusal('--ui-host is for the dashboard. Add --ui with a port.');
   if (ui !== undefined && flink !== undefined)
     throw unsupported('--ui with --flink', "Flink's web UI shows the job, with Tailrace's metrics.");
 }
@@ -74,10 +71,7 @@ async function runToEnd(file: string, flags: RunFlags, monitor: Monitor | undefi
 async function runFile(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {
   if (PIPELINE_FILE.test(file)) return (await import('./run-pipeline.ts')).runPipeline(file, flags, run);
   if (!JOB_FILE.test(file))
-    throw new TailraceError(
-      'config',
-      `Cannot run ${file}. Give a job (.ts, .mjs, .js) or a pipeline (.yaml).`,
-    );
+    throw refusal(`Cannot run ${file}. Give a job (.ts, .mjs, .js) or a pipeline (.yaml).`);
   if (flags.resync)
     throw unsupported('--resync for a job', 'It reads the tables of a pipeline again; leave it out.');
   return run(await loadJob(file), { state: flags.state, module: file, fromSavepoint: flags.fromSavepoint });

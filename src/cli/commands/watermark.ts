@@ -1,4 +1,4 @@
-import { TailraceError, within } from '../../base/errors.ts';
+import { refusal, within } from '../../base/errors.ts';
 import { formatTime } from '../../base/format.ts';
 import { stderrLogger as log } from '../../base/log.ts';
 import { millisecondsOf } from '../../operators/time/timestamps.ts';
@@ -33,8 +33,7 @@ export async function watermark(target: string, { state: folder, reset }: Waterm
 function timeOf(reset: string | true): number {
   const time = reset === true ? -Infinity : millisecondsOf(/^-?\d+$/.test(reset) ? Number(reset) : reset);
   if (!Number.isNaN(time)) return time;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `--reset is "${reset}". Give a time such as 2026-03-01T09:00:00Z, milliseconds since 1970, or nothing.`,
   );
 }

@@ -4,7 +4,7 @@ import type { Logger } from '../../base/log.ts';
 import { DEAD_LETTER_PORT } from '../../operators/batch.ts';
 import { hasNoSplits } from '../../operators/time/source-head.ts';
 import type { SourceState } from '../../runtime/checkpoints/checkpoint.ts';
-import type { StateFileReader } from '../../runtime/checkpoints/step-state.ts';
+import type { StateFiles } from '../../runtime/checkpoints/state-directory.ts';
 import { Closer } from '../../runtime/closer.ts';
 import type { WorkerPool } from '../../runtime/contracts/sink.ts';
 import type { Network, ChannelMessage, TaskId } from '../../runtime/exchange/channel.ts';
@@ -34,7 +34,7 @@ export interface RunnerSetup extends LaneSetup {
 }
 
 /** What a lane needs from outside. */
-export interface LaneEnvironment extends StateFileReader, SourceRequests {
+export interface LaneEnvironment extends StateFiles, SourceRequests {
   readonly log: Logger;
   readonly workerPool?: WorkerPool;
   /** The replay buffer of each source that cannot rewind. Such sources run in the leader's lane. */
@@ -43,7 +43,6 @@ export interface LaneEnvironment extends StateFileReader, SourceRequests {
   /** Carries messages and barriers on a cluster. Without it, they go to the lanes that `laneAt` returns. */
   readonly transport?: Transport;
   laneAt(index: number): Caller<LaneExchange>;
-  writeStateFile(name: string, bytes: Uint8Array): Promise<void>;
   fail(error: unknown): void;
 }
 

@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
 import type { CheckpointLog } from '../../runtime/checkpoints/checkpoint-log.ts';
 import type { WorkerPool, WorkerCall } from '../../runtime/contracts/sink.ts';
@@ -42,12 +42,8 @@ export class Lanes {
   ) {
     for (const [index, subtask] of plan.subtasks.entries())
       if (plan.nodesAt(subtask).some(isAligned)) this.#watermarks.set(index, -Infinity);
-    const files = {
-      readStateFile: (name: string) => checkpoints.readStateFile(name),
-      writeStateFile: (name: string, bytes: Uint8Array) => checkpoints.writeStateFile(name, bytes),
-    };
     const services: LeaderServices = {
-      ...files,
+      ...checkpoints.files,
       log: (level, message) => log[level](message),
       fail: (error) => fail(receivedError(error)),
       requestCheckpoint,
@@ -69,7 +65,7 @@ export class Lanes {
     };
     const laneAt = (index: number): Caller<LaneExchange> => this.all[index] as Caller<LaneExchange>;
     this.#own = new LaneRunner(plan, plan.subtasks[0]!, {
-      ...files,
+      ...checkpoints.files,
       log,
       workerPool: this.workerPool,
       newClock: () => platform.newClock(),
@@ -87,8 +83,7 @@ export class Lanes {
   async requireSameJob(): Promise<void> {
     const fingerprints = await Promise.all(this.#peers.map((peer) => peer.call('fingerprint')));
     if (fingerprints.slice(0, this.all.length - 1).every((it) => it === this.plan.fingerprint)) return;
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `A worker has loaded another graph of "${this.plan.graph.name}" than this thread. Make the job's module define ` +
         'the same steps every time, without regard to the clock or to chance.',
     );

@@ -1,4 +1,4 @@
-import type { StateFileReader } from '../../runtime/checkpoints/step-state.ts';
+import type { StateFiles } from '../../runtime/checkpoints/state-directory.ts';
 import type { WorkerCall } from '../../runtime/contracts/sink.ts';
 import type { Plan } from '../../runtime/plan.ts';
 import type { Platform, Port } from '../platform.ts';
@@ -9,8 +9,7 @@ import { type SentError, sentError } from './sent-error.ts';
 import type { LaneExchange } from './transport.ts';
 
 /** What the leader does for a worker. */
-export interface LeaderServices extends LaneExchange, StateFileReader {
-  writeStateFile(name: string, bytes: Uint8Array): Promise<void>;
+export interface LeaderServices extends LaneExchange, StateFiles {
   log(level: 'info' | 'warn', message: string): void;
   fail(error: SentError): void;
   requestCheckpoint(): void;

@@ -1,3 +1,5 @@
+import type { StateFiles } from '../../runtime/checkpoints/state-directory.ts';
+
 /** A step waits while more than this is queued, which bounds the memory of a large checkpoint. */
 const MAX_UNSTORED_BYTES = 128 * 2 ** 20;
 
@@ -10,7 +12,7 @@ export class StateFileQueue {
   constructor(
     /** A part of each file's name. It differs for each subtask and attempt, so that none overwrites another's file. */
     private readonly writer: string,
-    private readonly store: { writeStateFile(name: string, bytes: Uint8Array): Promise<void> },
+    private readonly store: StateFiles,
   ) {}
 
   /** Returns the file's name. */

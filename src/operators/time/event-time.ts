@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal, TailraceError } from '../../base/errors.ts';
 import { formatTime } from '../../base/format.ts';
 import type { TimeReader } from '../../base/time-text.ts';
 import { MILLIS_PER_DAY } from '../../base/time-units.ts';
@@ -373,8 +373,5 @@ export class EventTime implements SourceHead {
 function checkedWatermark(watermark: number, label: string): number {
   const ms = millisecondsOf(watermark);
   if (!Number.isNaN(ms)) return ms;
-  throw new TailraceError(
-    'config',
-    `${label} gave the watermark ${show(watermark)}. Give milliseconds since 1970.`,
-  );
+  throw refusal(`${label} gave the watermark ${show(watermark)}. Give milliseconds since 1970.`);
 }

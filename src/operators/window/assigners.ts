@@ -1,5 +1,5 @@
 import { checkClock, type Clock } from '../../base/clock.ts';
-import { refusal, TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { checkName } from '../../base/names.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
 import { type CheckedDuration, type Duration, parseDuration, parseInteger } from '../../base/units.ts';
@@ -83,8 +83,7 @@ export function sliding<const Size extends Duration, const Slide extends Duratio
   const sizeMs = parseDuration(size, 'The size of sliding()');
   const slideMs = parseDuration(slide, 'The slide of sliding()');
   if (sizeMs / slideMs > MAX_OVERLAP) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `sliding(${size}, ${slide}) puts each record in over a million windows. Give a longer slide.`,
     );
   }

@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { MILLIS_PER_DAY } from '../../base/time-units.ts';
 import { show } from '../../base/user-code.ts';
 import { zoneOffsets } from '../../base/zone-offsets.ts';
@@ -19,8 +19,7 @@ export class Calendar {
       // Undefined would stand for the machine's own zone.
       this.#offsetAt = zoneOffsets(zone ?? '');
     } catch {
-      throw new TailraceError(
-        'config',
+      throw refusal(
         `calendarDays() knows no time zone ${show(zone)}. Give a name such as Europe/Berlin or UTC.`,
       );
     }

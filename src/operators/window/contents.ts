@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { settled, show } from '../../base/user-code.ts';
 import type { KeyId } from '../../state/keys.ts';
 import { type Fold, foldInto } from '../../state/kinds/fold.ts';
@@ -102,7 +102,7 @@ class EvictedRecords implements Contents {
     const all = table.peek(entry) as TimedRecord<unknown>[];
     const kept = settled(evictor.keep(all.slice()));
     if (!Array.isArray(kept))
-      throw new TailraceError('config', `its evictor returned ${show(kept)}. Return the records that stay.`);
+      throw refusal(`its evictor returned ${show(kept)}. Return the records that stay.`);
     if (kept.length === 0) table.remove(entry);
     else table.write(entry, kept.slice());
 

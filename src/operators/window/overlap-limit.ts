@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { formatCount, formatSize } from '../../base/format.ts';
 import { heapUse } from '../../state/heap-use.ts';
 import type { Table } from '../../state/table/table.ts';
@@ -36,8 +36,7 @@ export class OverlapLimit {
     // An addition to an accumulator can be of any size, so the checks grow apart only slowly.
     this.#allowance = Math.min(room / WINDOW_BYTES, Math.max(windows, this.#additions / 4));
     if (bytes <= this.#limitBytes) return;
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `its windows overlap, and ${formatCount(windows, 'window')} with contents of their own take over ${formatSize(this.#limitBytes)}, which is half of the heap. ` +
         'Let fewer overlap, as a longer slide does, or raise NODE_OPTIONS=--max-old-space-size. Sliding windows hold a record only once if ' +
         'they have no trigger or evictor, and use process, a ready-made function or an aggregate with merge.',

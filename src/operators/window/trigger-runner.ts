@@ -1,5 +1,5 @@
 import type { Clock } from '../../base/clock.ts';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { settled, show } from '../../base/user-code.ts';
 import type { Key, KeyId } from '../../state/keys.ts';
 import { type Entry, NO_ENTRY } from '../../state/table/entry-trees.ts';
@@ -81,8 +81,7 @@ export class TriggerRunner implements TriggerContext<unknown> {
   }
 
   readonly setTimer = (time: number, clock: Clock = this.clock): void => {
-    if (!this.#trigger.onTimer)
-      throw new TailraceError('config', 'its trigger set a timer and has no onTimer. Add one.');
+    if (!this.#trigger.onTimer) throw refusal('its trigger set a timer and has no onTimer. Add one.');
     const endless = this.end === Infinity;
     if (!this.#guard.admit(time, clock, endless)) return;
     // The trigger is called at the window's last moment anyway, and never after it.
@@ -143,8 +142,7 @@ export class TriggerRunner implements TriggerContext<unknown> {
 
   #act(action: TriggerAction): void {
     if (ACTIONS.includes(settled(action))) return this.#owner.act(action, this.start, this.end);
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `its trigger returned ${show(action)}. Return 'fire', 'purge', 'fire-and-purge' or nothing.`,
     );
   }

@@ -1,5 +1,5 @@
 import { checkClock, type Clock } from '../../base/clock.ts';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
 import { type Duration, parseDuration, parseInteger } from '../../base/units.ts';
 import { settled, show } from '../../base/user-code.ts';
@@ -139,7 +139,7 @@ function purging<T, State>(trigger: Trigger<T, State>): Trigger<T, State> {
 
 function checkNumber(value: unknown, subject: string): number {
   if (typeof value === 'number' && !Number.isNaN(value)) return value;
-  throw new TailraceError('config', `${subject} ${show(value)}. Give a number.`);
+  throw refusal(`${subject} ${show(value)}. Give a number.`);
 }
 
 export const triggers = {

@@ -11,9 +11,9 @@ import {
   newestCheckpoint,
   refuseSavepointAsState,
   STATE_FOLDER,
+  type StateFiles,
   stateFilesIn,
 } from './state-directory.ts';
-import type { StateFileReader } from './step-state.ts';
 
 /**
  * One run's hold on a state directory. Checkpoints are numbered files, each created only if absent,
@@ -31,6 +31,15 @@ export class CheckpointLog {
   #last: Checkpoint | undefined;
   /** The state files that this run may delete: its own, and those that were there before it took over. */
   #stateFiles = new Set<string>();
+
+  /** Reads and writes state files. It notes those that it writes, so that `append` can delete them later. */
+  readonly files: StateFiles = {
+    readStateFile: (name) => stateFilesIn(this.store).readStateFile(name),
+    writeStateFile: (name, bytes) => {
+      this.#stateFiles.add(name);
+      return stateFilesIn(this.store).writeStateFile(name, bytes);
+    },
+  };
 
   constructor(
     readonly store: SmallStore,
@@ -89,11 +98,6 @@ export class CheckpointLog {
     }
   }
 
-  writeStateFile(name: string, bytes: Uint8Array): Promise<void> {
-    this.#stateFiles.add(name);
-    return stateFilesIn(this.store).writeStateFile(name, bytes);
-  }
-
   /** Writes a checkpoint whose state files are already stored. On return it is durable, and its output may be published. */
   async append(id: number, nodes: ReadonlyMap<string, NodeState>): Promise<void> {
     if (id !== (this.#last?.id ?? NaN) + 1) throw new Error(`Checkpoint ${id} is out of order`);
@@ -105,10 +109,6 @@ export class CheckpointLog {
       this.#stateFiles.delete(name);
     }
     for (const name of needed) this.#stateFiles.add(name);
-  }
-
-  readStateFile(name: string): ReturnType<StateFileReader['readStateFile']> {
-    return stateFilesIn(this.store).readStateFile(name);
   }
 
   /** The error to report if another run has taken over, which explains any other failure of this one. */

@@ -1,4 +1,4 @@
-import { TailraceError, within } from '../../base/errors.ts';
+import { refusal, within } from '../../base/errors.ts';
 import { decodeValue, encodeValue } from '../../state/values/value-codec.ts';
 import type { PendingCommit, SinkState } from './checkpoint.ts';
 import type { Closer } from '../closer.ts';
@@ -53,10 +53,7 @@ export class Publisher {
       const due = this.#pending.filter(({ checkpointId }) => checkpointId <= completedId);
       for (const { checkpointId, staged } of due) {
         if (!this.committer) {
-          throw new TailraceError(
-            'config',
-            'it has staged output but no openCommitter() to publish it. Add one.',
-          );
+          throw refusal('it has staged output but no openCommitter() to publish it. Add one.');
         }
         const commit = {
           checkpointId,

@@ -1,4 +1,4 @@
-import { messageOf, TailraceError } from '../../base/errors.ts';
+import { messageOf, refusal, TailraceError } from '../../base/errors.ts';
 import { BATCH_RECORDS } from '../../operators/batch.ts';
 import type { SetAsideRecord } from '../../operators/operator.ts';
 import { encodeValue } from '../../state/values/value-codec.ts';
@@ -54,10 +54,7 @@ function encode(entries: readonly SetAsideRecord[]): Buffer {
       try {
         encodeValue(record, 'record');
       } catch (fault) {
-        throw new TailraceError(
-          'config',
-          `"${from}" cannot set its ${kind} record aside: ${messageOf(fault)}`,
-        );
+        throw refusal(`"${from}" cannot set its ${kind} record aside: ${messageOf(fault)}`);
       }
     }
     throw error;

@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal, TailraceError } from '../../base/errors.ts';
 import { listNumbered, type SmallStore } from '../../storage/object-store.ts';
 import { type Checkpoint, decodeCheckpoint, encodeCheckpoint } from './checkpoint.ts';
 import type { StateFileReader } from './step-state.ts';
@@ -42,8 +42,7 @@ export function stateFilesIn(store: SmallStore): StateFiles {
 /** Refuses a savepoint's folder as a state directory, because a run would delete its files. */
 export async function refuseSavepointAsState(store: SmallStore): Promise<void> {
   if (!(await store.read(SAVEPOINT_KEY))) return;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `${store.locate()} is a savepoint, and no state directory. Start from it with --from-savepoint.`,
   );
 }

@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { show, userFailure } from '../../base/user-code.ts';
 import { type BadRecord, type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
 import { MAIN_SPLIT, type KnownSplit, type SplitRecords } from '../../operators/time/source-head.ts';
@@ -19,10 +19,7 @@ export function validated<T, Position>(
 ): Source<T, Position> {
   const standard = (schema as Partial<Schema<T>> | undefined)?.['~standard'];
   if (typeof standard?.validate !== 'function')
-    throw new TailraceError(
-      'config',
-      `The schema is ${show(schema)}. Give a Standard Schema, such as one of zod or valibot.`,
-    );
+    throw refusal(`The schema is ${show(schema)}. Give a Standard Schema, such as one of zod or valibot.`);
   const validate = (value: unknown): Result<T> | Promise<Result<T>> => standard.validate(value);
   const { ordered, hasTransactions, canRewind } = source;
   /** A batch that cannot be read again is kept here while it is validated, so that a retry can start with it. */

@@ -1,4 +1,4 @@
-import { messageOf, TailraceError } from '../../base/errors.ts';
+import { messageOf, refusal } from '../../base/errors.ts';
 import { type Column, columnOf, valuesOf } from '../../state/values/columns.ts';
 import { decodeValue, encodeValue } from '../../state/values/value-codec.ts';
 
@@ -14,7 +14,7 @@ export function pack(records: readonly unknown[], destination: string): PackedRe
   try {
     return { count: records.length, column: encode(records) };
   } catch (error) {
-    throw new TailraceError('config', `${destination}: ${messageOf(error)}`);
+    throw refusal(`${destination}: ${messageOf(error)}`);
   }
 }
 

@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { checkFunction } from '../../base/options.ts';
 import { settled } from '../../base/user-code.ts';
 import type { KeyId } from '../keys.ts';
@@ -97,8 +97,7 @@ function returned(accumulator: unknown, name: string): unknown {
 
 function checked(accumulator: unknown, name: string): unknown {
   if (accumulator !== undefined) return settled(accumulator);
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `its ${name} function returned undefined. Return the value, also after changing it in place.`,
   );
 }

@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { checkFunction } from '../../base/options.ts';
 import { parseInteger } from '../../base/units.ts';
 import { settled } from '../../base/user-code.ts';
@@ -18,15 +18,11 @@ export function migrationOf(given: Versioned<unknown>, kind: TableKind, owner: s
   const version = parseInteger(given.version ?? 1, `The version of ${owner}`, 1, Number.MAX_SAFE_INTEGER);
   if (given.migrate === undefined) return { version };
   checkFunction(given.migrate, `The migrate of ${owner}`);
-  if (version === 1)
-    throw new TailraceError(
-      'config',
-      `${owner} has migrate, which would never run. Give it a version above 1.`,
-    );
+  if (version === 1) throw refusal(`${owner} has migrate, which would never run. Give it a version above 1.`);
   const one = (saved: unknown, from: number): unknown => {
     const value = settled(given.migrate!(saved, from));
     if (value === undefined && saved !== undefined)
-      throw new TailraceError('config', 'it returned undefined. Return the new value.');
+      throw refusal('it returned undefined. Return the new value.');
     return value;
   };
   if (kind === 'list')

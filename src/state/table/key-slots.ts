@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal, TailraceError } from '../../base/errors.ts';
 import { keptKey, type Key, keyId, type KeyId } from '../keys.ts';
 import { SlotIndex } from './slot-index.ts';
 
@@ -139,8 +139,7 @@ export class KeySlots {
     }
     const { size } = this.#index;
     if (size >= MAX_KEYS) {
-      throw new TailraceError(
-        'config',
+      throw refusal(
         `it holds state for ${MAX_KEYS / 1e6} million keys, the limit of one step on the heap. Clear state, give it a ttl, or run with --state-backend disk.`,
       );
     }
@@ -150,8 +149,7 @@ export class KeySlots {
 }
 
 export function outsideCallback(): TailraceError {
-  return new TailraceError(
-    'config',
+  return refusal(
     'state or a context was used outside the callback that it was given to. Use it before the callback returns.',
   );
 }

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { childrenOf, isObject, replaceChildren, shallowCopy } from './children.ts';
 import { encoderOf, type Registration } from './classes.ts';
 
@@ -71,8 +71,7 @@ export function revive(value: unknown, pending: ReadonlyMap<object, PendingInsta
   forEachObject(whole, (object) => {
     const left = pending.get(object);
     if (!left) return;
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `An instance of the class "${left.name}" is in a cycle that its decode cannot rebuild. ` +
         'Leave the reference back to it out of what encode returns.',
     );

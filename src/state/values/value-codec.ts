@@ -1,5 +1,5 @@
 import v8 from 'node:v8';
-import { newerFormat, TailraceError } from '../../base/errors.ts';
+import { newerFormat, refusal } from '../../base/errors.ts';
 import { registrationNamed } from './classes.ts';
 import { Inspection, type Instances, MAX_DEPTH } from './inspection.ts';
 import { type PendingInstance, revive, Substitution } from './stand-ins.ts';
@@ -33,8 +33,7 @@ export function encodeValue(
   const fault = inspection.faultIn(value, 1);
   if (fault) {
     const path = [name, ...fault.path.reverse().slice(0, fault.path.length < MAX_DEPTH ? undefined : 2)];
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `${path.join('.')} is ${fault.what}, which ${REFUSALS[purpose]}. ` +
         'Use plain objects, arrays, Date, Map, Set, bigint, bytes, or a class given to registerClass(). ' +
         'If its fields are not all such values, or are #private, call registerClass(name, Class, { encode, decode }).',

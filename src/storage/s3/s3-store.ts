@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal, TailraceError } from '../../base/errors.ts';
 import type { ByteRange, Content, ObjectInfo, ObjectStore, StoreAddress } from '../object-store.ts';
 import { isTemporary } from '../temporary.ts';
 import type { Bucket } from './bucket.ts';
@@ -26,8 +26,7 @@ export class S3Store implements ObjectStore {
     const parts = folder.split('/').filter((part) => part !== '');
     // The address is not quoted, since it may be refused for the keys in it.
     if (!name || parts.some((part) => part === '.' || part === '..')) {
-      throw new TailraceError(
-        'config',
+      throw refusal(
         'An S3 address must be s3://bucket/folder, without "." or ".." as a folder. Give the endpoint and the ' +
           'credentials as s3 options, or in the AWS environment variables.',
       );

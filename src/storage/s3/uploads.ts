@@ -8,7 +8,7 @@ import {
   PutObjectCommand,
   UploadPartCommand,
 } from '@aws-sdk/client-s3';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal, TailraceError } from '../../base/errors.ts';
 import type { Content } from '../object-store.ts';
 import { type Address, Authorship } from './authorship.ts';
 import { nameOf } from './failures.ts';
@@ -84,10 +84,7 @@ class MultipartUpload {
     const { requester, target } = this;
     const PartNumber = this.#parts.length + 1;
     if (PartNumber > MAX_PARTS)
-      throw new TailraceError(
-        'config',
-        `${this.#location} needs over ${MAX_PARTS} parts. Raise s3.multipart.size.`,
-      );
+      throw refusal(`${this.#location} needs over ${MAX_PARTS} parts. Raise s3.multipart.size.`);
     await this.#parts.at(-PARTS_IN_FLIGHT);
     const part = requester.run('write', target.Key, async (sdk) => {
       const reply = sdk.send(new UploadPartCommand({ ...target, PartNumber, Body }));

@@ -1,6 +1,6 @@
 import fs, { type FileHandle } from 'node:fs/promises';
 import path from 'node:path';
-import { TailraceError } from '../../../base/errors.ts';
+import { refusal, TailraceError } from '../../../base/errors.ts';
 import { pause } from '../../../base/waiting.ts';
 import { ifPresent } from '../../../storage/disk.ts';
 import type { Cursor } from '../wire/cursor.ts';
@@ -21,8 +21,7 @@ export class BinlogArchive implements BinlogFiles {
     );
     const stems = new Set(files.map((name) => path.parse(name).name));
     if (stems.size === 1) return files.sort(compareFiles);
-    throw new TailraceError(
-      'config',
+    throw refusal(
       stems.size === 0
         ? `${this.folder} holds no binlog file. Give a folder of files named like binlog.000001.`
         : `${this.folder} holds the files of several logs (${[...stems].join(', ')}). Keep one log in a folder.`,

@@ -1,4 +1,4 @@
-import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { messageOf, refusal, TailraceError } from '../../../base/errors.ts';
 import { Connection } from '../client/connection.ts';
 import { isEnd, type PacketStream } from '../client/packet-stream.ts';
 import { addressOf, ERRNO, errnoOf } from '../client/server-error.ts';
@@ -118,8 +118,7 @@ class DumpFeed implements EventFeed {
       );
     }
     if (/same server_uuid\/server_id/i.test(message)) {
-      return new TailraceError(
-        'config',
+      return refusal(
         `Another reader of ${addressOf(this.server)} took ${this.server.names.serverId} ${this.server.serverId}. Give each its own.`,
       );
     }

@@ -1,4 +1,4 @@
-import { isTransient, TailraceError } from '../../../base/errors.ts';
+import { isTransient, refusal } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../table/schema.ts';
 import type { Connection } from '../client/connection.ts';
 import { readLogStatus, requireVisible } from '../client/server-status.ts';
@@ -91,8 +91,7 @@ export class Describer {
 async function requireAbsent(connection: Connection, name: TableName): Promise<undefined> {
   if ((await accessTo(connection, name)) !== 'denied') return;
   const { username, names } = connection.server;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `${displayName(name)} is selected, and ${username} may not read it. Grant SELECT on it, or name it in ${names.exclude}.`,
   );
 }

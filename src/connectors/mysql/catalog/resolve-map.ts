@@ -1,4 +1,4 @@
-import { TailraceError } from '../../../base/errors.ts';
+import { refusal, TailraceError } from '../../../base/errors.ts';
 import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
 import { displayName } from '../../../table/schema.ts';
 import type { TableMap } from '../binlog/table-map.ts';
@@ -49,13 +49,11 @@ function learnFromMap(catalog: Catalog, map: TableMap): CapturedTable {
     if (columns.some((column, index) => column !== definition.columns[index]))
       catalog.put({ ...catalog.capture({ ...definition, columns }), schema: known.schema });
   } else if (!map.definition) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `The binlog has no column names for ${displayName(map)}. An archive must be written with binlog_row_metadata = FULL.`,
     );
   } else if (map.definition.key.length === 0) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `${displayName(map)} has no primary key. Name it in ${catalog.settings.capture.names.exclude}.`,
     );
   } else catalog.put(catalog.capture(map.definition));

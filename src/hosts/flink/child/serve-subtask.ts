@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { Worker } from 'node:worker_threads';
-import { isTransient, located, messageOf, TailraceError, within } from '../../../base/errors.ts';
+import { isTransient, located, messageOf, refusal, within } from '../../../base/errors.ts';
 import { newestCheckpoint } from '../../../runtime/checkpoints/state-directory.ts';
 import type { JobGraph } from '../../../runtime/graph.ts';
 import { Plan } from '../../../runtime/plan.ts';
@@ -64,8 +64,7 @@ function enter(folder: string): void {
   try {
     process.chdir(folder);
   } catch (error) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `A TaskManager cannot enter ${folder} (${messageOf(error)}), where the job's relative paths start. ` +
         'Run the command in a folder that every TaskManager has too.',
     );
@@ -76,8 +75,7 @@ function enter(folder: string): void {
 async function requireSharedState(store: ObjectStore, { runId }: Submission): Promise<void> {
   const newest = await within('The state', () => newestCheckpoint(store));
   if (newest?.runId === runId) return;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `A TaskManager finds no checkpoint of this run in ${store.locate()}. ${newest ? 'Unless another run has taken over, give' : 'Give'} ` +
       '--state a folder that every TaskManager shares with the machine that submits, or s3://bucket/folder.',
   );
@@ -89,16 +87,14 @@ function requireAsSubmitted(
   { address, parallelism }: SubtaskInfo,
 ): void {
   if (plan.fingerprint !== fingerprint) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `A TaskManager has loaded another graph of "${plan.graph.name}" than the command. Make the job's module define ` +
         'the same steps everywhere, without regard to the clock or to chance, and send its environment variables with --env.',
     );
   }
   const { name, parallelism: planned } = operatorsOf(plan)[operatorIndexOf(address)]!;
   if (parallelism === planned) return;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `Flink runs "${name}" at parallelism ${parallelism}, and the job was submitted for ${planned}. ` +
       'To rescale it, run the command again with another --parallelism.',
   );

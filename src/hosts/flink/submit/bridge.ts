@@ -5,7 +5,7 @@ import os from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { codeOf, messageOf, TailraceError } from '../../../base/errors.ts';
+import { codeOf, messageOf, refusal, TailraceError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
 import { ownFile } from '../../../base/own-files.ts';
 import { ifPresent } from '../../../storage/disk.ts';
@@ -50,8 +50,7 @@ async function compile(
       if (codeOf(error) === 'ENOENT') throw missingJdk('javac');
       if (error.signal || error.code === INTERRUPTED)
         throw new TailraceError('transient', 'Interrupted, so nothing is submitted.');
-      throw new TailraceError(
-        'config',
+      throw refusal(
         `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/flink.md names.\n${error.stderr || messageOf(error)}`,
       );
     },

@@ -3,7 +3,7 @@ import { pathToFileURL } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
 import { type Plugin, rolldown } from 'rolldown';
 import { transformSync } from 'rolldown/utils';
-import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { messageOf, refusal } from '../../../base/errors.ts';
 import { pathAliasesFor } from '../../../base/path-aliases.ts';
 import { aliasedPaths } from './aliased-paths.ts';
 import { packagesApart } from './packages-apart.ts';
@@ -70,10 +70,7 @@ async function bundle(files: readonly string[], input: string, plugins: readonly
     return { code, packages };
   } catch (error) {
     const why = stripVTControlCharacters(messageOf(error)).replace(/\n +at .*/g, '');
-    throw new TailraceError(
-      'config',
-      `Cannot bundle ${files.join(', ')}, which must have all that it imports at hand.\n${why}`,
-    );
+    throw refusal(`Cannot bundle ${files.join(', ')}, which must have all that it imports at hand.\n${why}`);
   }
 }
 

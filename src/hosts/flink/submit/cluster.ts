@@ -1,4 +1,4 @@
-import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { messageOf, refusal } from '../../../base/errors.ts';
 import { formatCount, formatSize } from '../../../base/format.ts';
 import { backoffMs, pause } from '../../../base/waiting.ts';
 import { MAX_LANES, type Plan } from '../../../runtime/plan.ts';
@@ -31,19 +31,15 @@ export async function requireFitCluster(
 ): Promise<void> {
   const about = await rest.get<{ 'flink-version'?: string; features?: Record<string, boolean> }>('/config');
   if (!about['flink-version'])
-    throw new TailraceError('config', `${rest.url} is no Flink. Give --flink the address of Flink's web UI.`);
+    throw refusal(`${rest.url} is no Flink. Give --flink the address of Flink's web UI.`);
   requireSameFlink(home, about['flink-version']);
   if (!about.features?.['web-submit'])
-    throw new TailraceError(
-      'config',
-      `${rest.url} takes no jobs. Use a session cluster with web.submit.enable: true.`,
-    );
+    throw refusal(`${rest.url} takes no jobs. Use a session cluster with web.submit.enable: true.`);
   const settings = await rest.get<{ key: string; value: string }[]>('/jobmanager/config');
   const setting = (name: string): string | undefined => settings.find(({ key }) => key === name)?.value;
   const uploadBytes = Number(setting('rest.server.max-content-length') ?? DEFAULT_UPLOAD_BYTES);
   if (jar.length > uploadBytes) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `The job and its packages take ${formatSize(jar.length)}, and ${rest.url} accepts ${formatSize(uploadBytes)}. ` +
         'Raise its rest.server.max-content-length.',
     );
@@ -62,8 +58,7 @@ async function requireSlots(rest: FlinkRest, needed: number, replacedId: string 
   const isAlone = overview['jobs-running'] <= (replaced ? 1 : 0);
   const free = isAlone ? overview['slots-total'] : overview['slots-available'] + freed;
   if (free >= needed) return;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `The job needs ${formatCount(needed, 'slot')}, and ${rest.url} has ${free} free. Add TaskManagers, or lower --parallelism.`,
   );
 }

@@ -1,4 +1,4 @@
-import { TailraceError } from '../../../base/errors.ts';
+import { refusal } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
 
 // A child has its TaskManager's environment, and on top of that the variables that the user has named.
@@ -8,10 +8,7 @@ export function variablesNamed(names: readonly string[]): Record<string, string>
     if (Object.hasOwn(process.env, name)) return process.env[name]!;
     // What follows an equals sign may be a password.
     const which = name.includes('=') ? `number ${index + 1}` : name;
-    throw new TailraceError(
-      'config',
-      `--env ${which} is no variable that is set here. Set it, and give only its name.`,
-    );
+    throw refusal(`--env ${which} is no variable that is set here. Set it, and give only its name.`);
   };
   return Object.fromEntries(names.map((name, index) => [name, valueOf(name, index)]));
 }

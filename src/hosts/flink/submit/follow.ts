@@ -2,10 +2,9 @@ import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
 import { formatCount, formatDuration } from '../../../base/format.ts';
 import { pause } from '../../../base/waiting.ts';
-import { Request } from '../../../runtime/requests.ts';
+import { pollMs, Request } from '../../../runtime/requests.ts';
 import { savepointKind, type SavepointRequest } from '../../../savepoints/request-handler.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
-import { isOnS3 } from '../../../storage/open-store.ts';
 import type { RunResult } from '../../run-result.ts';
 import { readFailure } from '../failure-text.ts';
 import { readReport, type RunReport } from '../run-report.ts';
@@ -35,8 +34,7 @@ export class Follower {
 
   /** Aborting `signal` asks the job to stop. `lost` is aborted, with an error, once Flink is known to be gone. */
   async follow(signal: AbortSignal | undefined, lost?: AbortSignal): Promise<RunResult['status']> {
-    const pollMs = isOnS3(this.state.locate()) ? 2500 : 250;
-    for (let silentSince: number | undefined; ; await pause(pollMs, undefined)) {
+    for (let silentSince: number | undefined; ; await pause(pollMs(this.state), undefined)) {
       lost?.throwIfAborted();
       if (signal?.aborted && !this.#stop) {
         this.#stop = new Request(this.state, savepointKind(this.runId));

@@ -3,7 +3,7 @@ import fs from 'node:fs/promises';
 import os from 'node:os';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
-import { TailraceError } from '../../../base/errors.ts';
+import { refusal, TailraceError } from '../../../base/errors.ts';
 import { BRIDGE_SOURCES } from './bridge.ts';
 import { type FlinkHome, jdkTool, missingJdk } from './flink-home.ts';
 
@@ -47,10 +47,7 @@ export async function startLocalFlink(home: FlinkHome, classes: string, slots: n
               'transient',
               `The local Flink has ended with ${signal}. Run the command again to resume.`,
             )
-          : new TailraceError(
-              'config',
-              `The local Flink has ended with code ${code}. Flink 2 needs Java 11, 17 or 21.`,
-            ),
+          : refusal(`The local Flink has ended with code ${code}. Flink 2 needs Java 11, 17 or 21.`),
       );
     });
   });

@@ -1,4 +1,4 @@
-import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { messageOf, refusal, TailraceError } from '../../../base/errors.ts';
 
 const ANSWER_TIMEOUT_MS = 60_000;
 const UPLOAD_TIMEOUT_MS = 15 * 60_000;
@@ -26,10 +26,7 @@ export class FlinkRest {
     const url = URL.canParse(address) ? new URL(address) : undefined;
     // The message does not quote the address, which may hold a password.
     if (!url || !/^https?:$/.test(url.protocol))
-      throw new TailraceError(
-        'config',
-        "--flink needs the address of Flink's web UI, such as http://host:8081.",
-      );
+      throw refusal("--flink needs the address of Flink's web UI, such as http://host:8081.");
     const login = [url.username, url.password].map(unescaped).join(':');
     if (login !== ':') this.#headers.authorization = `Basic ${Buffer.from(login).toString('base64')}`;
     this.url = url.origin + url.pathname.replace(/\/+$/, '');
@@ -42,10 +39,7 @@ export class FlinkRest {
   async send<Answer>(method: string, path: string, body?: object): Promise<Answer> {
     const answer = await this.#request<Answer>(method, path, body);
     if (answer) return answer;
-    throw new TailraceError(
-      'config',
-      `${this.url} has no ${path}. Give --flink the address of Flink's web UI.`,
-    );
+    throw refusal(`${this.url} has no ${path}. Give --flink the address of Flink's web UI.`);
   }
 
   /** Undefined if Flink does not know it. */

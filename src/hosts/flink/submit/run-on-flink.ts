@@ -1,5 +1,5 @@
 import type { Job } from '../../../api/job.ts';
-import { TailraceError, within } from '../../../base/errors.ts';
+import { refusal, within } from '../../../base/errors.ts';
 import { newestCheckpoint } from '../../../runtime/checkpoints/state-directory.ts';
 import { adoptSavepoint, type PlannedRun, planRun } from '../../plan-run.ts';
 import type { RunOptions } from '../../run-options.ts';
@@ -33,10 +33,7 @@ export async function runOnFlink(
   { flink, detach, env, pipeline }: FlinkOptions,
 ): Promise<RunResult | undefined> {
   if (flink === 'local' && detach)
-    throw new TailraceError(
-      'config',
-      '--flink local ends with the command. Leave out --detach, or give a cluster.',
-    );
+    throw refusal('--flink local ends with the command. Leave out --detach, or give a cluster.');
   const given = flink === 'local' ? undefined : new FlinkRest(flink);
   const run = planRun(job, options, true);
   const { plan, settings, store, checkpoints } = run;
