@@ -34,15 +34,15 @@ export function inTurn<T>(limit: LimitFunction, signal: AbortSignal, work: () =>
   });
 }
 
-/** Work may run for this long before timers and I/O get a turn. */
-export const TIME_SLICE_MS = 10;
+const TURN_MS = 10;
 
 /** Lets long work yield to the event loop once in each time slice. */
 export class Pacer {
-  #sliceEndMs = performance.now() + TIME_SLICE_MS;
+  #turnStart = performance.now();
 
-  yieldIfDue(): Promise<void> | undefined {
-    if (performance.now() < this.#sliceEndMs) return undefined;
-    return setImmediate().then(() => void (this.#sliceEndMs = performance.now() + TIME_SLICE_MS));
+  async yieldIfDue(): Promise<void> {
+    if (performance.now() - this.#turnStart < TURN_MS) return;
+    await setImmediate();
+    this.#turnStart = performance.now();
   }
 }

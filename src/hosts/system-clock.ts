@@ -1,14 +1,17 @@
-import { Pacer, TIME_SLICE_MS } from '../base/concurrency.ts';
+import { setImmediate } from 'node:timers/promises';
 import { Bell, pause } from '../base/waiting.ts';
 import type { LoopClock } from './loop-clock.ts';
 
+/** How long work may go on before timers and I/O get a turn. */
+const WORK_SLICE_MS = 10;
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** Real time for one loop. */
-export class SystemClock extends Pacer implements LoopClock {
+export class SystemClock implements LoopClock {
   readonly #bell = new Bell();
   #now = -Infinity;
   #stalledMs = 0;
+  #sliceEndMs = 0;
 
   readonly wake = this.#bell.ring;
   readonly pause = pause;
@@ -25,7 +28,7 @@ export class SystemClock extends Pacer implements LoopClock {
   async busy<T>(work: () => Promise<T>): Promise<T> {
     const startMs = performance.now();
     const result = await work();
-    this.#stalledMs += Math.max(0, performance.now() - startMs - TIME_SLICE_MS);
+    this.#stalledMs += Math.max(0, performance.now() - startMs - WORK_SLICE_MS);
     return result;
   }
 
@@ -39,5 +42,10 @@ export class SystemClock extends Pacer implements LoopClock {
   every(intervalMs: number, tick: () => void): () => void {
     const timer = setInterval(tick, intervalMs);
     return () => clearInterval(timer);
+  }
+
+  yieldIfDue(): Promise<void> | undefined {
+    if (performance.now() < this.#sliceEndMs) return undefined;
+    return setImmediate().then(() => void (this.#sliceEndMs = performance.now() + WORK_SLICE_MS));
   }
 }

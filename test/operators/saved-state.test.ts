@@ -7,6 +7,8 @@ import {
   encodeCheckpoint,
   type StepState,
 } from '../../src/runtime/checkpoints/checkpoint.ts';
+import { seal } from '../../src/state/values/sealed-file.ts';
+import { decodeValue } from '../../src/state/values/value-codec.ts';
 import { metFault, runCli } from '../support/cli.ts';
 import { scaled } from '../support/scale.ts';
 import { tempFolder } from '../support/workspace.ts';
@@ -192,17 +194,16 @@ test.each([tumbling(10), sliding(10, 5)])(
   },
 );
 
-test('a checkpoint of format version 1 resumes, under a job that has gained state', async () => {
+test('a checkpoint without steps resumes under a job that has gained state, but not in format version 1', async () => {
   const folder = tempFolder();
   fs.mkdirSync(path.join(folder, 'checkpoints'));
   // Its source "in" stands at position 2.
-  fs.writeFileSync(
-    path.join(folder, 'checkpoints/checkpoint-3'),
-    Buffer.from(
-      'VFJDS3lRodABAAAAAf8PbyICaWRJBiIDam9iIgFqIgdzdGF0ZUlkIiRlNmQyMzJiNS0wMmIxLTQ2ZDctOGU3NS1jYTJlM2Q4NWQ4NjQiBXJ1bklkIiQ0NDMxNWRiZS1kYzBmLTQ5NmQtODNiZC1lZTY0YWRjY2Q0YzgiBW5vZGVzOyICaW5vIgRraW5kIgZzb3VyY2UiCXBvc2l0aW9uczsiBG1haW5cCgUB/w9JBDoCewIiA291dG8iBGtpbmQiBHNpbmsiB3JlY2VpcHRcCgUB/w9JBCIHcGVuZGluZ0EAJAAAewM6BHsF',
-      'base64',
-    ),
+  const saved = Buffer.from(
+    'VFJDS3lRodABAAAAAf8PbyICaWRJBiIDam9iIgFqIgdzdGF0ZUlkIiRlNmQyMzJiNS0wMmIxLTQ2ZDctOGU3NS1jYTJlM2Q4NWQ4NjQiBXJ1bklkIiQ0NDMxNWRiZS1kYzBmLTQ5NmQtODNiZC1lZTY0YWRjY2Q0YzgiBW5vZGVzOyICaW5vIgRraW5kIgZzb3VyY2UiCXBvc2l0aW9uczsiBG1haW5cCgUB/w9JBDoCewIiA291dG8iBGtpbmQiBHNpbmsiB3JlY2VpcHRcCgUB/w9JBCIHcGVuZGluZ0EAJAAAewM6BHsF',
+    'base64',
   );
+  const file = path.join(folder, 'checkpoints/checkpoint-3');
+  fs.writeFileSync(file, saved);
   const sink = memorySink();
   const job = defineJob('j', (job) =>
     job
@@ -210,6 +211,13 @@ test('a checkpoint of format version 1 resumes, under a job that has gained stat
       .keyBy(() => 0)
       .reduce('sum', (a, b) => a + b)
       .to('out', sink),
+  );
+  expect((await failureOf(run(job, { state: folder }))).message).toMatch(
+    /format version 1, which no release/,
+  );
+  fs.writeFileSync(
+    file,
+    seal({ name: 'checkpoint', magic: 'TRCK', version: 3 }, decodeValue(saved.subarray(12))),
   );
   await run(job, { state: folder });
   expect(sink.published()).toEqual([3, 7]);
