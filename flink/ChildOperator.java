@@ -24,16 +24,16 @@ import tailrace.flink.Frame.Kind;
 /** Hands frames and checkpoint barriers to a Node child, and emits the frames that it gives back. */
 final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements OneInputStreamOperator<In, byte[]> {
   private static final Logger JOB_LOG = LoggerFactory.getLogger("tailrace.job");
-  /** How many frames the child may have and not yet have taken up. */
+  /** The most data frames that the child may have received and not yet acknowledged. */
   private static final int MAX_UNTAKEN = 8;
 
   private final int index;
   private final MailboxExecutor mailbox;
   private final Map<Integer, OutputTag<byte[]>> outputs = new HashMap<>();
-  /** What the child gave with its last barrier. */
+  /** The state that the child returned for its last barrier. */
   private ListState<byte[]> saved;
   private Child child;
-  private PostBox post;
+  private RpcClient rpc;
   private Gauges gauges;
   private boolean isReady;
   private boolean isFinished;
@@ -59,12 +59,12 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
     int address = Frame.address(index, task.getIndexOfThisSubtask());
     gauges = new Gauges(getMetricGroup());
     child = new Child(Payload.folder(getRuntimeContext(), environment), address, task, environment::failExternally);
-    post = new PostBox(environment, address, child::send);
+    rpc = new RpcClient(environment, address, child::send);
     byte[] restored = new byte[0];
     for (byte[] bytes : saved.get()) restored = bytes;
     child.send(Frame.of(Kind.START, 0, restored));
     child.listen(this::receive);
-    post.open();
+    rpc.open();
     waitUntil(() -> isReady || isFinished);
   }
 
@@ -92,7 +92,7 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
 
   @Override
   public void close() throws Exception {
-    if (post != null) post.close();
+    if (rpc != null) rpc.close();
     if (child != null) child.close();
     super.close();
   }
@@ -101,12 +101,12 @@ final class ChildOperator<In> extends AbstractStreamOperator<byte[]> implements 
     while (!condition.getAsBoolean()) mailbox.yield();
   }
 
-  /** On the child's thread. What has no place among the data must not wait for a task that is held up. */
+  /** Runs on the reader thread. Control frames are handled here, so that a backpressured task does not delay them. */
   private void receive(byte[] frame) {
     switch (Frame.kind(frame)) {
-      case POST:
-      case HURRY:
-        post.send(frame);
+      case RPC:
+      case TRIGGER:
+        rpc.send(frame);
         break;
       case LOG:
         if (Frame.number(frame) == 0) JOB_LOG.info("{}", Frame.text(frame));

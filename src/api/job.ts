@@ -1,4 +1,4 @@
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { checkName } from '../base/names.ts';
 import { DEAD_LETTER_PORT, REJECTED_PORT } from '../operators/batch.ts';
 import type { DeadLetter } from '../operators/dead-letters.ts';
@@ -42,7 +42,7 @@ export function defineJob<Sources = AnySources>(
   build: (job: JobBuilder<Sources>) => void,
 ): Job<NoInfer<Sources>> {
   checkName(name, 'defineJob()');
-  const graph = new GraphBuilder(name);
+  const graph = new GraphBuilder(name, (flow) => new GraphStream(flow));
   const result: unknown = build({
     from(id: string, source: Source<unknown>, options?: TimeOptions<never>): never {
       checkName(id, 'from()');
@@ -75,6 +75,6 @@ export function isJob(value: unknown): value is Job {
 }
 
 export function graphOf(job: Job): JobGraph {
-  if (!isJob(job)) throw new TailraceError('config', 'This is not a job. Pass what defineJob() returns.');
+  if (!isJob(job)) throw refusal('This is not a job. Pass what defineJob() returns.');
   return (job as Job & { [GRAPH]: JobGraph })[GRAPH];
 }

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { isTransient, located, messageWithCause, TailraceError } from './errors.ts';
+import { isTransient, located, messageWithCause, refusal, TailraceError } from './errors.ts';
 
 /** A user's value on one line, cut short. */
 export function show(value: unknown): string {
@@ -27,36 +27,34 @@ export function userFailure(where: string, error: unknown): TailraceError {
   return new TailraceError('user', `${where}: ${messageWithCause(error)}`, { cause: error });
 }
 
-/** What a user's function returned, unless it is a promise. */
+/** Returns the result of a user's function, and throws if it is a promise. */
 export function settled<T>(result: T): T {
   if (
     typeof result === 'object' &&
     result !== null &&
     typeof (result as { then?: unknown }).then === 'function'
   ) {
-    // The job is stopping for this very reason; its rejection must not also end the process.
+    // The job is about to fail because of this promise, so its rejection must not also end the process.
     if (result instanceof Promise) result.catch(() => undefined);
     throw asynchronous('a promise');
   }
   return result;
 }
 
-/** What a user's function returned, which must be its output records. */
+/** Returns the result of a user's function as output records, and throws if it is not iterable. */
 export function iterable(result: unknown): Iterable<unknown> {
   // A string is iterable, but one record for each character is never what was meant.
   if (typeof result === 'object' && result !== null) {
     if (Symbol.iterator in result) return result as Iterable<unknown>;
     if (Symbol.asyncIterator in result) throw asynchronous('an async iterable');
   }
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `its function returned ${inspect(settled(result), { depth: 0, maxStringLength: 40 })}. Return an array or another synchronous iterable; [] gives no record.`,
   );
 }
 
 function asynchronous(what: string): TailraceError {
-  return new TailraceError(
-    'config',
+  return refusal(
     `its function returned ${what}. Only mapAsync waits: do the waiting in a mapAsync step, and remove \`async\` here.`,
   );
 }

@@ -1,16 +1,16 @@
 import { sumOf } from '../base/collections.ts';
 import { messageOf } from '../base/errors.ts';
 import { type Checkpoint, sizeOf, stateFilesOf } from '../runtime/checkpoints/checkpoint.ts';
-import type { NodeFigures } from '../runtime/figures.ts';
+import type { NodeMetrics } from '../runtime/metrics.ts';
 import type { Plan } from '../runtime/plan.ts';
 
-export interface CheckpointFigures {
+export interface CheckpointStats {
   readonly id: number;
   readonly startedAt: number;
   outcome: 'running' | 'completed' | 'failed';
-  /** From the barrier to the end of its commits. */
+  /** The time from the barrier to the end of the checkpoint's commits. */
   durationMs?: number;
-  /** All that a restore would read, and the part of it that this checkpoint wrote. */
+  /** `bytes` is what a restore would read, and `writtenBytes` is the part of it that this checkpoint wrote. */
   bytes?: number;
   writtenBytes?: number;
   published?: boolean;
@@ -18,19 +18,19 @@ export interface CheckpointFigures {
 
 const KEPT_CHECKPOINTS = 60;
 
-/** What a run tells of itself, for whoever watches it. */
+/** Collects the status of a run for the dashboard, the metrics and the health check. */
 export class Monitor {
   run: { readonly plan: Plan; readonly checkpointIntervalMs: number; readonly at: number } | undefined;
   restarts = 0;
   lastFailure: { readonly at: number; readonly message: string } | undefined;
   /** Oldest first. */
-  readonly checkpoints: CheckpointFigures[] = [];
+  readonly checkpoints: CheckpointStats[] = [];
   readonly totals = { completed: 0, failed: 0 };
-  lastCompleted: CheckpointFigures | undefined;
+  lastCompleted: CheckpointStats | undefined;
   /** The newest checkpoint, restored or taken. */
   saved: Checkpoint | undefined;
-  /** Asks the lanes of the current attempt. Undefined while there is none. */
-  probe: (() => Promise<NodeFigures[]>) | undefined;
+  /** Fetches the metrics of the current attempt's lanes. It is undefined between attempts. */
+  probe: (() => Promise<NodeMetrics[]>) | undefined;
   /** When the attempt opened, or its last checkpoint ended. */
   advancedAt = 0;
   #stage: 'starting' | 'running' | 'stopping' = 'starting';
@@ -45,7 +45,7 @@ export class Monitor {
     this.run = { plan, checkpointIntervalMs, at: Date.now() };
   }
 
-  opened(restored: Checkpoint, probe: () => Promise<NodeFigures[]>): void {
+  opened(restored: Checkpoint, probe: () => Promise<NodeMetrics[]>): void {
     [this.saved, this.probe] = [restored, probe];
     this.advancedAt = Date.now();
     this.#stage = 'running';
@@ -79,7 +79,7 @@ export class Monitor {
     this.probe = undefined;
   }
 
-  #endCheckpoint(outcome: 'completed' | 'failed'): CheckpointFigures {
+  #endCheckpoint(outcome: 'completed' | 'failed'): CheckpointStats {
     const last = this.checkpoints.at(-1)!;
     this.totals[outcome]++;
     return Object.assign(last, { outcome, durationMs: Date.now() - last.startedAt });

@@ -1,8 +1,8 @@
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { graphOf, isJob, type Job } from '../api/job.ts';
-import { messageOf, TailraceError } from '../base/errors.ts';
-import { SavepointDesk } from '../savepoints/desk.ts';
+import { messageOf, refusal } from '../base/errors.ts';
+import { SavepointHandler } from '../savepoints/request-handler.ts';
 import { type JobFile, jobFileAt, systemPlatform } from './lanes/threads.ts';
 import type { Monitor } from './monitor.ts';
 import { adoptSavepoint, planRun } from './plan-run.ts';
@@ -41,8 +41,8 @@ async function runHere(job: Job, options: RunOptions, monitor: Monitor | undefin
   const platform = systemPlatform(plan.isSpread ? jobFileOf(options.module) : undefined);
   monitor?.begin(plan, settings.checkpointIntervalMs);
   await adoptSavepoint(run, options);
-  const savepoints = new SavepointDesk(store, checkpoints);
-  const status = await savepoints.attend(settings, (signal) =>
+  const savepoints = new SavepointHandler(store, checkpoints);
+  const status = await savepoints.listenDuring(settings, (signal) =>
     supervise(plan, checkpoints, { ...settings, platform, signal, savepoints, monitor }),
   );
   return reportResult(status, checkpoints.nodes, store, settings.log);
@@ -51,11 +51,10 @@ async function runHere(job: Job, options: RunOptions, monitor: Monitor | undefin
 function jobFileOf(module: RunOptions['module']): JobFile {
   const remedy =
     "Give runJob the file that exports the job as its default: module: new URL('./job.js', import.meta.url).";
-  if (module === undefined)
-    throw new TailraceError('config', `Each worker thread has to import the job. ${remedy}`);
+  if (module === undefined) throw refusal(`Each worker thread has to import the job. ${remedy}`);
   try {
     return jobFileAt(/^file:/.test(String(module)) ? fileURLToPath(module) : path.resolve(module as string));
   } catch (error) {
-    throw new TailraceError('config', `Cannot open the module of the job (${messageOf(error)}). ${remedy}`);
+    throw refusal(`Cannot open the module of the job (${messageOf(error)}). ${remedy}`);
   }
 }

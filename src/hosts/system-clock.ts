@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { Bell, pause } from '../base/waiting.ts';
-import type { LoopClock } from './platform.ts';
+import type { LoopClock } from './loop-clock.ts';
 
 /** How long work may go on before timers and I/O get a turn. */
 const WORK_SLICE_MS = 10;
@@ -24,7 +24,7 @@ export class SystemClock implements LoopClock {
     return Math.floor(performance.now() - this.#stalledMs);
   }
 
-  /** A brief spell counts as listening, or a busy job would never listen. */
+  /** Only the time beyond one slice is counted as stalled. Otherwise no source of a busy job could ever time out as idle. */
   async busy<T>(work: () => Promise<T>): Promise<T> {
     const startMs = performance.now();
     const result = await work();
@@ -44,7 +44,7 @@ export class SystemClock implements LoopClock {
     return () => clearInterval(timer);
   }
 
-  breathe(): Promise<void> | undefined {
+  yieldIfDue(): Promise<void> | undefined {
     if (performance.now() < this.#sliceEndMs) return undefined;
     return setImmediate().then(() => void (this.#sliceEndMs = performance.now() + WORK_SLICE_MS));
   }

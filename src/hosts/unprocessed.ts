@@ -15,7 +15,7 @@ import { encodeValue } from '../state/values/value-codec.ts';
 
 const REASON = 'the run ended before a checkpoint covered it, and its source cannot give it again.';
 
-/** At the end of a run, sets aside the records that only its memory has. */
+/** At the end of a run, sets aside the records that cannot be read again and that no checkpoint covers. */
 export async function keepUnprocessed(
   graph: JobGraph,
   buffers: ReadonlyMap<string, ReplayBuffer>,
@@ -35,7 +35,7 @@ export async function keepUnprocessed(
       reason,
       record: savable(record),
     });
-    const entries = [...buffer.batches.map(({ news }) => news), { records, deadLetters: bad }].flatMap(
+    const entries = [...buffer.batches.map(({ fetched }) => fetched), { records, deadLetters: bad }].flatMap(
       ({ records, deadLetters = [] }) => [
         ...records.map((record) => entryOf(record)),
         ...deadLetters.map(({ where, reason, raw }) =>
@@ -56,7 +56,7 @@ export async function keepUnprocessed(
   }
 }
 
-/** No job is left to stop, so a record that state cannot hold is kept as text. */
+/** Turns a record that cannot be encoded into text, because the run is over and an error would lose it. */
 function savable(record: unknown): unknown {
   try {
     if (typeof record === 'object' || typeof record === 'function' || typeof record === 'symbol')

@@ -1,9 +1,8 @@
 import { TailraceError } from '../base/errors.ts';
 import { fullText } from '../base/full-text.ts';
 import { type Batch, DEAD_LETTER_PORT, EMPTY_BATCH } from './batch.ts';
-import { type SourceHead, UNTIMED } from './time/source-head.ts';
 
-/** Where a record came from, and how it stood there. */
+/** Where a record came from, and its raw bytes. */
 export interface RecordOrigin {
   /** Such as `in/1.csv, line 7`. */
   readonly where: string;
@@ -21,7 +20,7 @@ export interface DeadLetter extends BadRecord {
   readonly source: string;
 }
 
-/** For a job that has no stream for it. */
+/** Returns the error for a bad record in a job that has no stream of dead letters. */
 export function stoppedBy({ where, reason }: BadRecord): TailraceError {
   return new TailraceError(
     'data',
@@ -34,7 +33,7 @@ export function letterOf(source: string, { where, reason, raw }: BadRecord): Dea
   return { source, where, reason, raw: Buffer.from(raw) };
 }
 
-/** For a source that does not say where its records come from. */
+/** Makes up an origin for a record whose source gives none. */
 export function unknownOrigin(record: unknown, where: string): RecordOrigin {
   if (record instanceof Uint8Array) return { where, raw: record };
   return { where, raw: Buffer.from(typeof record === 'string' ? record : textOf(record)) };
@@ -50,21 +49,4 @@ function textOf(record: unknown): string {
 
 export function letterBatch(records: readonly DeadLetter[]): Batch {
   return { ...EMPTY_BATCH, port: DEAD_LETTER_PORT, records };
-}
-
-/** Adds the stream of dead letters, which has no event time. */
-export function withDeadLetters(head: SourceHead): SourceHead {
-  const ofLetters = (batches: Batch[]): Batch[] =>
-    batches.map((batch) => ({ ...batch, port: DEAD_LETTER_PORT }));
-  return {
-    start: (opened) => [...head.start(opened), ...ofLetters(UNTIMED.start(opened))],
-    accept: (news) => [...(news.deadLetters ? [letterBatch(news.deadLetters)] : []), ...head.accept(news)],
-    end: () => [...head.end(), ...ofLetters(UNTIMED.end())],
-    get wakeAt() {
-      return head.wakeAt;
-    },
-    tick: () => head.tick(),
-    snapshot: () => head.snapshot(),
-    standing: () => head.standing(),
-  };
 }

@@ -14,7 +14,7 @@ export interface Interval {
  * wide as the interval, so a record looks into two of the other side's, however many are waiting.
  */
 export class IntervalJoinOperator extends StatefulOperator {
-  /** For each side, by the start of the bucket: a time, then its record, and so on. */
+  /** The buckets of each side, by their start. A bucket lists times and records alternately. */
   readonly #buckets: Table<unknown[]>[];
 
   constructor(
@@ -27,7 +27,7 @@ export class IntervalJoinOperator extends StatefulOperator {
     this.#buckets = ['left', 'right'].map((side) => {
       const table = this.store.table<unknown[]>({ name: `${side} records`, kind: 'list', shape });
       // A later run with more input may still bring partners.
-      this.addAgenda({
+      this.addTimerQueue({
         table,
         clock: 'event',
         noun: 'clean-up',

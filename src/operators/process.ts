@@ -1,5 +1,5 @@
 import type { Clock } from '../base/clock.ts';
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { iterable, settled, show } from '../base/user-code.ts';
 import { type Key, keyId, precedes } from '../state/keys.ts';
 import type { StateDeclaration } from '../state/kinds/declarations.ts';
@@ -75,7 +75,7 @@ export class ProcessOperator extends StatefulOperator {
       const now = ttl?.clock === 'event' ? this.timeOrLatest : this.context.clock.now();
       const due = ttl && now > -Infinity ? now + ttl.ms : undefined;
       this.store.forEach(table, (entry) => {
-        // Older checkpoints do not say whether a table has one, and an entry that is due then keeps its time.
+        // A version 3 checkpoint may not say whether a table has a ttl. An entry that has a due time then keeps it.
         const isAsSaved =
           saved === undefined && ttl?.clock === 'processing' && table.schedule.timeOf(entry) !== undefined;
         if (!isAsSaved && table.schedule.timeOf(entry) !== due) table.setDue(entry, due);
@@ -116,7 +116,7 @@ export class ProcessOperator extends StatefulOperator {
   }
 
   setTimer(time: number, clock: Clock): void {
-    if (!this.plan.onTimer) throw new TailraceError('config', 'it set a timer and has no onTimer. Add one.');
+    if (!this.plan.onTimer) throw refusal('it set a timer and has no onTimer. Add one.');
     if (!this.#guard.admit(time, clock, true)) return;
     const table = this.#timers[clock];
     if (table.find(time) === NO_ENTRY) table.setDue(table.insert(time, 0), time);
@@ -131,10 +131,7 @@ export class ProcessOperator extends StatefulOperator {
   emitSide(output: string, record: unknown): void {
     if (!this.running) throw outsideCallback();
     if (!this.plan.outputs.includes(output)) {
-      throw new TailraceError(
-        'config',
-        `it has no side output ${show(output)}. Declare it under outputs, with sideOutput().`,
-      );
+      throw refusal(`it has no side output ${show(output)}. Declare it under outputs, with sideOutput().`);
     }
     this.emitTo(output, this.outputs.fromUser(record));
   }
@@ -142,11 +139,8 @@ export class ProcessOperator extends StatefulOperator {
   forEachKey(visit: (context: ProcessContext) => void): void {
     const { keys } = this.store;
     if (!this.#onBroadcastSide)
-      throw new TailraceError(
-        'config',
-        'it called forEachKey outside onBroadcast. Only that can reach every key.',
-      );
-    // Sorted, since the order of the slots does not survive a restore.
+      throw refusal('it called forEachKey outside onBroadcast. Only that can reach every key.');
+    // The keys are sorted because the order of their slots does not survive a restore.
     for (const key of this.store.allKeys().sort((a, b) => (precedes(keyId(a), keyId(b)) ? -1 : 1))) {
       this.store.makeRoom();
       keys.select(key);
@@ -168,7 +162,7 @@ export class ProcessOperator extends StatefulOperator {
       const checkWritable = scope === 'broadcast' ? () => this.#checkBroadcastSide(name) : undefined;
       this.#expiring.push({ name: definition.name, table, ttl });
       if (ttl)
-        this.addAgenda({
+        this.addTimerQueue({
           table,
           clock: ttl.clock,
           noun: 'expiry',
@@ -182,17 +176,16 @@ export class ProcessOperator extends StatefulOperator {
 
   #checkBroadcastSide(name: string): void {
     if (this.#onBroadcastSide) return;
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `it changed broadcastState.${name} outside onBroadcast. Use state or operatorState for that.`,
     );
   }
 
   #timerTable(clock: Clock): Table<0> {
-    // Without onTimer the table has another shape, so that saved timers are not passed over.
+    // The table's shape records whether there is an onTimer, so that a restore cannot silently ignore saved timers.
     const shape = this.plan.onTimer ? 'an onTimer' : 'no onTimer';
     const table = this.store.table<0>({ name: `${clock}-time timers`, kind: 'timer', shape });
-    this.addAgenda({
+    this.addTimerQueue({
       table,
       clock,
       noun: 'timer',

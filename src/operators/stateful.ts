@@ -1,13 +1,13 @@
 import type { Clock } from '../base/clock.ts';
 import { sumOf } from '../base/collections.ts';
-import { TailraceError } from '../base/errors.ts';
+import { refusal, TailraceError } from '../base/errors.ts';
 import { formatTime } from '../base/format.ts';
 import { show, userFailure } from '../base/user-code.ts';
 import { KeyType } from '../state/key-type.ts';
 import type { Key } from '../state/keys.ts';
 import { LOOKAHEAD, Lookahead, NO_KEY } from '../state/lookahead.ts';
 import { StateStore } from '../state/store.ts';
-import { type Agenda, earliest } from './agenda.ts';
+import { type TimerQueue, earliest } from './timer-queue.ts';
 import { type Batch, EMPTY_BATCH, END, LATE_PORT, TRANSACTION_END } from './batch.ts';
 import { delayNeeded, lateRecordError, whyLate } from './lateness.ts';
 import type { Lifecycle, Operator, OperatorContext } from './operator.ts';
@@ -17,7 +17,7 @@ import { UnusedRecords } from './unused-records.ts';
 /** For each side of a step, what gives a record's key. Undefined for a side that has none. */
 export type KeySelectors = readonly (((record: never) => Key) | undefined)[];
 
-/** A record of a step with two inputs, where it must say which it came from. */
+/** Wraps a record of a step with two inputs as `{ left }` or `{ right }`. */
 export function sided(record: unknown, side: number): object {
   return side === 0 ? { left: record } : { right: record };
 }
@@ -27,24 +27,24 @@ export interface Progress {
   readonly watermark: number;
   readonly latest: number;
   readonly late: number;
-  /** Whether anything waits for the watermark. Only for telling the user. */
+  /** Whether anything waits for the watermark. It is used only for a log message. */
   readonly waiting: boolean;
   /** See `KeyType`. */
   readonly keyType?: string;
-  /** For windows. */
+  /** Only window steps save this and the following fields. */
   readonly nextSequence?: number;
   readonly closedThrough?: number;
   readonly closedEarly?: readonly number[];
 }
 
-/** So many entries fall due between two turns of the host. */
+/** This many timers fire before the operator yields to the host. */
 const FIRINGS_PER_TURN = 256;
-/** A stop waits this long for the entries that one batch makes due. */
+/** A stop waits this long for the timers that one batch fires. */
 const STOP_PATIENCE_MS = 3000;
 
 /**
- * A step with state. This class owns the order of things: records, watermarks and due entries, each under
- * its key, with output handed on in bounded batches. A subclass declares tables and says what a record does.
+ * The base of every stateful operator. It orders records, watermarks and timers, selects the key for each, and emits
+ * bounded batches. A subclass declares its tables and handles records.
  */
 export abstract class StatefulOperator implements Operator {
   readonly store = new StateStore();
@@ -55,7 +55,7 @@ export abstract class StatefulOperator implements Operator {
   time = NaN;
   /** False between batches, when no callback of the user's can be running. */
   running = false;
-  /** The end of input is making entries due on this clock. */
+  /** The clock whose timers the end of input is firing, if any. */
   #finishing: Clock | undefined;
   protected readonly outputs: StepOutputs;
   /** Whether a result that lacks a late record stops the job. */
@@ -63,13 +63,13 @@ export abstract class StatefulOperator implements Operator {
   protected readonly hasLateStream: boolean = true;
   readonly #late: UnusedRecords;
   readonly #keyType = new KeyType();
-  /** That of the last checkpoint. */
+  /** The watermark in the last checkpoint. */
   #savedWatermark = -Infinity;
   #batch = EMPTY_BATCH;
   #firings = 0;
-  /** When this batch first met a stop. */
+  /** When the operator first noticed, in this batch, that the job is stopping. */
   #stopSeenAt: number | undefined;
-  readonly #agendas: Record<Clock, Agenda[]> = { event: [], processing: [] };
+  readonly #queues: Record<Clock, TimerQueue[]> = { event: [], processing: [] };
   /** The watermark that a later run starts from. Never `END`. */
   #resumeAt = -Infinity;
   /** The furthest that event time has come, for output that has no time of its own. */
@@ -78,8 +78,8 @@ export abstract class StatefulOperator implements Operator {
   readonly #lookahead = new Lookahead(this.store);
   /** The records up to here have their keys in the lookahead. */
   #aheadUntil = 0;
-  /** The agenda whose entry is being run, and when that was due. */
-  #firing: Agenda | undefined;
+  /** The queue of the timer that is firing, and that timer's time. */
+  #firing: TimerQueue | undefined;
   #dueAt = NaN;
 
   constructor(
@@ -103,9 +103,9 @@ export abstract class StatefulOperator implements Operator {
     return this.lifecycle.close?.();
   }
 
-  /** For a checkpoint. */
+  /** Returns what a checkpoint saves beside the tables. */
   saveProgress(): Progress {
-    const waiting = this.#agendas.event.some(
+    const waiting = this.#queues.event.some(
       ({ table, outlivesInput }) => !outlivesInput && table.schedule.nextTime <= END,
     );
     this.#savedWatermark = this.#resumeAt;
@@ -118,7 +118,7 @@ export abstract class StatefulOperator implements Operator {
     };
   }
 
-  get standing(): { watermark: number; late: number; entries: number } {
+  get status(): { watermark: number; late: number; entries: number } {
     const entries = sumOf(this.store.describe(), (table) => table.entries);
     return { watermark: this.watermark, late: this.#late.count, entries };
   }
@@ -136,27 +136,26 @@ export abstract class StatefulOperator implements Operator {
     this.#keyType.require(keyType ?? this.#keyType.name);
   }
 
-  /** `time`, for the user's code. */
+  /** Returns `time` for the user's code. */
   get eventTime(): number {
     if (Number.isFinite(this.time)) return this.time;
-    throw new TailraceError(
-      'config',
+    throw refusal(
       'it read ctx.time, and there is no event time. Give the source a time option, or use ctx.now.',
     );
   }
 
-  /** `time`, or where there is none the furthest that event time has come. */
+  /** Returns `time`, or the latest event time so far if there is no current one. */
   get timeOrLatest(): number {
     return this.#orLatest(this.time);
   }
 
   get wakeAt(): number {
-    return earliest(this.#agendas.processing, Infinity)?.table.schedule.nextTime ?? Infinity;
+    return earliest(this.#queues.processing, Infinity)?.table.schedule.nextTime ?? Infinity;
   }
 
   *process(batch: Batch, side: number): Iterable<Batch> {
     const { records, marks } = batch;
-    const { event, processing } = this.#agendas;
+    const { event, processing } = this.#queues;
     this.now = this.context.clock.now();
     this.#index = this.#aheadUntil = 0;
     [this.#batch, this.#stopSeenAt] = [batch, undefined];
@@ -196,15 +195,15 @@ export abstract class StatefulOperator implements Operator {
     yield* this.outputs.takeRest();
   }
 
-  /** At equal times, agendas take turns in the order in which they were added. */
-  addAgenda(agenda: Agenda): void {
-    this.#agendas[agenda.clock].push(agenda);
+  /** At equal times, timer queues take turns in the order in which they were added. */
+  addTimerQueue(queue: TimerQueue): void {
+    this.#queues[queue.clock].push(queue);
   }
 
-  /** Says whether a timer may be set, and sees to it that one whose time has come does not wait for the next batch. */
+  /** Returns whether a timer may be set. A timer that is already due fires without waiting for the next batch. */
   admitTimer(time: number, clock: Clock): boolean {
     if (clock === 'processing' && time <= this.now) this.outputs.congested = true;
-    // A heartbeat would never let the job finish.
+    // At the end of input, a timer that sets itself again would never let the job finish.
     return !(clock === 'processing' && this.#finishing === 'processing');
   }
 
@@ -230,7 +229,7 @@ export abstract class StatefulOperator implements Operator {
     this.#late.add(record, () => whyLate(this));
   }
 
-  /** The current record is too late for a result of its key. Call it if `stopsIfLate`. */
+  /** Returns the error for a record that is too late for a result of its key. Call it only if `stopsIfLate`. */
   protected missedResult(result: string, verb = 'lacks'): TailraceError {
     const { time, watermark } = this;
     return lateRecordError({
@@ -278,9 +277,9 @@ export abstract class StatefulOperator implements Operator {
     lookahead.preload(until - first);
   }
 
-  *#fire(agendas: readonly Agenda[], through: number): Iterable<Batch> {
-    while (this.#fireSome(agendas, through)) {
-      // Entries that give no output must let the host breathe too.
+  *#fire(queues: readonly TimerQueue[], through: number): Iterable<Batch> {
+    while (this.#fireSome(queues, through)) {
+      // The operator yields to the host even if its timers emit nothing.
       if (this.outputs.congested) yield* this.outputs.handOn();
       else yield EMPTY_BATCH;
       if (this.context.isStopping()) this.#stopSeenAt ??= this.context.clock.now();
@@ -299,17 +298,17 @@ export abstract class StatefulOperator implements Operator {
   }
 
   /** Returns true if it stopped early. */
-  #fireSome(agendas: readonly Agenda[], through: number): boolean {
-    for (let agenda; (agenda = earliest(agendas, through));) {
+  #fireSome(queues: readonly TimerQueue[], through: number): boolean {
+    for (let queue; (queue = earliest(queues, through));) {
       this.store.makeRoom();
-      const { next: entry, nextTime: time } = agenda.table.schedule;
-      const inEventTime = agenda.clock === 'event' && Number.isFinite(time);
+      const { next: entry, nextTime: time } = queue.table.schedule;
+      const inEventTime = queue.clock === 'event' && Number.isFinite(time);
       this.time = inEventTime ? time : this.#latest;
-      this.#firing = agenda;
+      this.#firing = queue;
       this.#dueAt = time;
-      this.#lookahead.beforeDue(agenda.table);
-      agenda.table.selectKeyOf(entry);
-      agenda.onDue(entry, time);
+      this.#lookahead.beforeDue(queue.table);
+      queue.table.selectKeyOf(entry);
+      queue.onDue(entry, time);
       this.#firings = (this.#firings + 1) % FIRINGS_PER_TURN;
       if (this.outputs.congested || this.#firings === 0) return true;
     }
@@ -318,8 +317,8 @@ export abstract class StatefulOperator implements Operator {
 
   /** Nothing more will come, so whatever waits for either clock fires now. */
   *#finish(): Iterable<Batch> {
-    const ending = (clock: Clock): Agenda[] =>
-      this.#agendas[clock].filter(({ outlivesInput }) => !outlivesInput);
+    const ending = (clock: Clock): TimerQueue[] =>
+      this.#queues[clock].filter(({ outlivesInput }) => !outlivesInput);
     const [event, processing] = [ending('event'), ending('processing')];
     while (earliest([...event, ...processing], END)) {
       this.#finishing = 'event';
@@ -330,7 +329,7 @@ export abstract class StatefulOperator implements Operator {
     this.#finishing = undefined;
   }
 
-  /** What failed, for the message. */
+  /** Describes the record or timer that failed, for an error message. */
   protected subject(records: readonly unknown[]): string {
     if (!this.#firing) return `the record ${show(records[this.#index])}`;
     return `the ${this.#firing.noun} of the key ${show(this.store.keys.key)} that is due at ${formatTime(this.#dueAt)}`;

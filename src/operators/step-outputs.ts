@@ -1,13 +1,13 @@
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { iterable, settled } from '../base/user-code.ts';
 import { copyValue } from '../state/values/copy-value.ts';
 import { type Batch, BatchBuilder, MAIN_PORT } from './batch.ts';
 
 /** Gathers what a stateful step emits into batches of bounded size, one series for each consumed port. */
 export class StepOutputs {
-  /** `handOn` must be run before the step goes on. */
+  /** Whether `handOn` must run before the step continues. */
   congested = false;
-  /** Whether the user's records may be objects from state, which go on changing. */
+  /** Whether emitted records are copied, because they may be objects in state that change later. */
   copies = false;
   readonly #ports: Map<string, BatchBuilder>;
   readonly #builders: BatchBuilder[];
@@ -22,10 +22,7 @@ export class StepOutputs {
 
   add(record: unknown, time: number): void {
     if (!this.#main) {
-      throw new TailraceError(
-        'config',
-        'it returned a record, and its main output leads to no sink. Add .to(name, sink).',
-      );
+      throw refusal('it returned a record, and its main output leads to no sink. Add .to(name, sink).');
     }
     if (this.#main.add(record, time)) this.congested = true;
   }

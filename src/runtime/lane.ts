@@ -1,21 +1,25 @@
 import { located, within } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { DEAD_LETTER_PORT } from '../operators/batch.ts';
-import { withDeadLetters } from '../operators/dead-letters.ts';
 import type { HostClock, Operator, OperatorContext, StepContext } from '../operators/operator.ts';
 import { StatefulOperator } from '../operators/stateful.ts';
 import { EventTime } from '../operators/time/event-time.ts';
-import { type SourceHead, UNTIMED } from '../operators/time/source-head.ts';
+import { type SourceHead, UNTIMED, withDeadLetters } from '../operators/time/source-head.ts';
 import { MIXED_KEYS } from '../state/key-type.ts';
 import type { StateStore } from '../state/store.ts';
 import { decodeValue, encodeValue } from '../state/values/value-codec.ts';
 import type { Checkpoint, SetAsideState, SourceState, StepState } from './checkpoints/checkpoint.ts';
 import { SetAsideWriter } from './checkpoints/set-aside.ts';
-import { type AddStateFile, type StateFileReader, StepKeeper, tablesOf } from './checkpoints/step-state.ts';
+import {
+  type AddStateFile,
+  type StateFileReader,
+  StepSnapshotter,
+  tablesOf,
+} from './checkpoints/step-state.ts';
 import type { Closer } from './closer.ts';
 import type { WorkerPool, SinkWriter } from './contracts/sink.ts';
 import type { Outbox } from './exchange/outbox.ts';
-import type { NodeFigures } from './figures.ts';
+import type { NodeMetrics } from './metrics.ts';
 import {
   edgesFrom,
   type GraphNode,
@@ -25,7 +29,7 @@ import {
   type StepNode,
   sourcesWithoutMaxDelay,
 } from './graph.ts';
-import type { Plan, Seat } from './plan.ts';
+import type { Plan, Subtask } from './plan.ts';
 import { SinkInput } from './sink-input.ts';
 import type { InputCut } from './source-input.ts';
 import { Task } from './task.ts';
@@ -33,23 +37,23 @@ import { Task } from './task.ts';
 /** What a lane starts from. It is plain data, as it may go to another thread. */
 export interface LaneSetup {
   readonly restored: Checkpoint;
-  /** By sink, what its last commit returned, encoded. */
+  /** The encoded result of each sink's last commit, by sink id. */
   readonly receipts: ReadonlyMap<string, Uint8Array | undefined>;
   readonly published: Published;
-  /** State that the job no longer has is dropped, and not refused. */
+  /** Whether state that the job no longer has is dropped. Otherwise it is refused. */
   readonly dropsUnclaimed: boolean;
 }
 
-/** By sink, the id of the checkpoint that it last published. */
+/** The id of the checkpoint that each sink last published, by sink id. */
 export type Published = ReadonlyMap<string, number>;
 
-/** What one instance of a node has for a checkpoint. */
+/** The snapshot of one instance of a node. */
 export type NodePart =
   SourceState | StepState | SetAsideState | { readonly kind: 'sink'; readonly staged: readonly Uint8Array[] };
 export type LaneParts = ReadonlyMap<string, NodePart>;
 
 export interface TaskHost {
-  readonly clock: HostClock & { breathe(): Promise<void> | undefined };
+  readonly clock: HostClock & { yieldIfDue(): Promise<void> | undefined };
   /** Absent where a job has only one task. */
   readonly outbox?: Outbox;
 }
@@ -63,7 +67,7 @@ export interface LaneHost extends StateFileReader {
   taskHost(stage: number): TaskHost;
   /** Whether the job has been asked to stop. */
   isStopping(): boolean;
-  /** Gives the file's name. It need not be stored yet. */
+  /** Queues a state file for storing, and returns its name. */
   addStateFile(checkpointId: number, file: Buffer): Promise<string>;
   /** Called for each store before it is restored. It may move the store to disk. */
   prepareStore?(store: StateStore): Promise<void>;
@@ -81,11 +85,11 @@ export class Lane {
   readonly #setAside = new Map<number, SetAsideWriter>();
   readonly #heads = new Map<string, SourceHead>();
   readonly #sinks = new Map<string, SinkInput>();
-  readonly #keepers = new Map<string, StepKeeper>();
+  readonly #snapshotters = new Map<string, StepSnapshotter>();
 
   constructor(
     private readonly plan: Plan,
-    private readonly seat: Seat,
+    private readonly subtask: Subtask,
     private readonly setup: LaneSetup,
     private readonly host: LaneHost,
   ) {
@@ -93,8 +97,8 @@ export class Lane {
   }
 
   async open(): Promise<void> {
-    const { plan, seat } = this;
-    const nodes = plan.nodesAt(seat);
+    const { plan, subtask } = this;
+    const nodes = plan.nodesAt(subtask);
     const stages = new Set(nodes.map(({ id }) => plan.stageOf(id)));
     for (const stage of stages)
       this.#setAside.set(stage, new SetAsideWriter(this.setup.restored.id + 1, this.host.addStateFile));
@@ -110,7 +114,7 @@ export class Lane {
         stage,
         new Task(
           plan,
-          { lane: seat.lane, stage },
+          { lane: subtask.lane, stage },
           { ...parts, ...this.host.taskHost(stage), setAside: this.#setAside.get(stage)! },
         ),
       );
@@ -125,18 +129,18 @@ export class Lane {
     const parts = new Map<string, NodePart>();
     const nodes = this.#nodesOf(stage);
     const { meter } = this.tasks.get(stage)!;
-    // Sinks come last, so that nothing is staged for a checkpoint that state fails.
+    // Sinks come last, so that they stage nothing if saving the state fails.
     for (const node of nodes) {
       meter.turnTo(meter.of(node.id));
       const head = this.#heads.get(node.id);
       if (head) {
         const input = node.kind === 'source' ? inputOf(node.id) : { positions: new Map() };
         parts.set(node.id, { kind: 'source', ...input, time: head.snapshot() });
-      } else if (node.kind === 'step' && this.#keepers.has(node.id))
+      } else if (node.kind === 'step' && this.#snapshotters.has(node.id))
         parts.set(node.id, await this.#saveStep(node, (file) => this.host.addStateFile(checkpointId, file)));
     }
     const files = await this.#setAside.get(stage)!.take();
-    // A node's name cannot be blank.
+    // A blank id is used because no node can have one.
     if (files.length > 0) parts.set(' '.repeat(stage + 1), { kind: 'setAside', files });
     for (const node of nodes.filter((it) => it.kind === 'sink')) {
       meter.turnTo(meter.of(node.id));
@@ -156,28 +160,28 @@ export class Lane {
     );
   }
 
-  figures(): NodeFigures[] {
+  metrics(): NodeMetrics[] {
     return [...this.tasks.values()]
-      .flatMap(({ meter }) => meter.figures())
+      .flatMap(({ meter }) => meter.metrics())
       .map((counted) => {
         const operator = this.operators.get(counted.id);
-        const state = operator instanceof StatefulOperator ? operator.standing : undefined;
-        return { ...counted, time: this.#heads.get(counted.id)?.standing(), state };
+        const state = operator instanceof StatefulOperator ? operator.status : undefined;
+        return { ...counted, time: this.#heads.get(counted.id)?.status(), state };
       });
   }
 
   contextOf(id: string): StepContext {
-    const instance = { index: this.seat.lane, count: this.plan.instancesOf(id) };
+    const instance = { index: this.subtask.lane, count: this.plan.instancesOf(id) };
     return { job: this.plan.graph.name, id, log: this.host.log, instance };
   }
 
   #nodesOf(stage: number): GraphNode[] {
-    return this.plan.nodesAt({ lane: this.seat.lane, stage });
+    return this.plan.nodesAt({ lane: this.subtask.lane, stage });
   }
 
   async #saveStep(node: StepNode, addFile: AddStateFile): Promise<StepState> {
     const progress = (this.operators.get(node.id) as StatefulOperator).saveProgress();
-    const share = await this.#keepers
+    const share = await this.#snapshotters
       .get(node.id)!
       .save(addFile)
       .catch((error: unknown) => Promise.reject(located(labelOf(node), error)));
@@ -192,8 +196,8 @@ export class Lane {
 
   #openHead(node: SourceNode | StepNode): void {
     const saved = (this.setup.restored.nodes.get(node.id) as SourceState | undefined)?.time;
-    // Counts are added up over the instances, so only one goes on from the total.
-    const time = saved && { ...saved, rejected: this.seat.lane === 0 ? saved.rejected : 0 };
+    // The counts of all instances are summed, so only the first instance restores the total.
+    const time = saved && { ...saved, rejected: this.subtask.lane === 0 ? saved.rejected : 0 };
     const context = this.#operatorContext(node.id);
     if (node.time) this.times.set(node.id, new EventTime(context, labelOf(node), node.time, time));
     const head = this.times.get(node.id) ?? UNTIMED;
@@ -202,15 +206,15 @@ export class Lane {
 
   async #openStep(node: StepNode): Promise<void> {
     const { host } = this;
-    const { lane } = this.seat;
+    const { lane } = this.subtask;
     const operator = node.create(this.#operatorContext(node.id), this.#heads.get(node.id));
     if (operator instanceof StatefulOperator) {
-      const keeper = new StepKeeper(operator.store, this.plan.groupsOf(node.id, lane));
+      const snapshotter = new StepSnapshotter(operator.store, this.plan.groupsOf(node.id, lane));
       const saved = this.setup.restored.nodes.get(node.id) as StepState | undefined;
-      this.#keepers.set(node.id, keeper);
+      this.#snapshotters.set(node.id, snapshotter);
       await host.prepareStore?.(operator.store);
       if (saved) {
-        await keeper.restore(saved, host, (name) => this.#dropsUnclaimed(node, name));
+        await snapshotter.restore(saved, host, (name) => this.#dropsUnclaimed(node, name));
         const { late, keyType } = saved.progress;
         operator.resume({
           ...saved.progress,
@@ -225,7 +229,7 @@ export class Lane {
 
   #dropsUnclaimed(node: StepNode, name: string): boolean {
     const { dropsUnclaimed } = this.setup;
-    if (dropsUnclaimed && this.seat.lane === 0)
+    if (dropsUnclaimed && this.subtask.lane === 0)
       this.host.log.warn(`${labelOf(node)} no longer has its ${name}, which is dropped.`);
     return dropsUnclaimed;
   }

@@ -1,13 +1,13 @@
-import type { SplitNews } from '../operators/time/source-head.ts';
+import type { SplitRecords } from '../operators/time/source-head.ts';
 import { copyValue } from '../state/values/copy-value.ts';
 import { roughBytes } from '../state/values/rough-bytes.ts';
 
 /** Encoded bytes, or a frozen position, which can wait for the checkpoint to be encoded. */
 export type HeldPosition = Uint8Array | { readonly frozen: unknown };
 
-/** What a read has given. It has no position in the middle of a transaction. */
+/** The result of one read. It has no position in the middle of a transaction. */
 export interface ReadBatch {
-  readonly news: SplitNews<unknown>;
+  readonly fetched: SplitRecords<unknown>;
   readonly position: HeldPosition | undefined;
 }
 
@@ -17,7 +17,7 @@ const BATCH_BYTES = 512;
 
 /** Keeps what a source that cannot rewind has given, until a checkpoint covers it. It lasts through all attempts of a run. */
 export class ReplayBuffer {
-  /** Batches are numbered from the start of the state. */
+  /** The number of the first kept batch. Batches are numbered from the creation of the state. */
   #first = 0;
   #kept: { readonly copy: ReadBatch; original: ReadBatch | undefined; readonly bytes: number }[] = [];
   #bytes = 0;
@@ -40,7 +40,7 @@ export class ReplayBuffer {
     return this.#bytes >= 2 * CHECKPOINT_BYTES && !this.has(next);
   }
 
-  /** Each call gives other objects, since a step may have changed those that it got. */
+  /** Returns a kept batch. Each call returns new objects, since a step may have changed the earlier ones. */
   give(number: number): ReadBatch {
     const kept = this.#kept[number - this.#first]!;
     const batch = kept.original ?? copyOf(kept.copy);
@@ -49,23 +49,23 @@ export class ReplayBuffer {
   }
 
   add(batch: ReadBatch): void {
-    const { records, deadLetters = [] } = batch.news;
+    const { records, deadLetters = [] } = batch.fetched;
     const bytes = BATCH_BYTES * (1 + deadLetters.length) + roughBytes(records);
     this.#kept.push({
       copy: copyOf(batch),
-      original: { ...batch, news: { ...batch.news, records: [...records] } },
+      original: { ...batch, fetched: { ...batch.fetched, records: [...records] } },
       bytes,
     });
     this.#bytes += bytes;
   }
 
-  /** A checkpoint covers this many batches. */
+  /** Drops the batches before `number`, which a checkpoint now covers. */
   dropBefore(number: number): void {
     for (const { bytes } of this.#kept.splice(0, number - this.#first)) this.#bytes -= bytes;
     this.#first = Math.max(this.#first, number);
   }
 }
 
-function copyOf({ news, position }: ReadBatch): ReadBatch {
-  return { news: { ...news, records: news.records.map((record) => copyValue(record)) }, position };
+function copyOf({ fetched, position }: ReadBatch): ReadBatch {
+  return { fetched: { ...fetched, records: fetched.records.map((record) => copyValue(record)) }, position };
 }

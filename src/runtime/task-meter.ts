@@ -1,7 +1,7 @@
 import { sumOf } from '../base/collections.ts';
 import { type Batch, DEAD_LETTER_PORT } from '../operators/batch.ts';
 import type { TaskId } from './exchange/channel.ts';
-import type { NodeFigures } from './figures.ts';
+import type { NodeMetrics } from './metrics.ts';
 import type { GraphNode } from './graph.ts';
 import type { Plan } from './plan.ts';
 
@@ -32,13 +32,13 @@ class NodeMeter implements Account {
 
 /**
  * Counts the records of a task's nodes, and shares out the task's time: each moment goes to one node, to the wait
- * for a channel, or to nothing. The clock is read only once someone has asked for the figures.
+ * for a channel, or to nothing. The clock is read only once someone has asked for the metrics.
  */
 export class TaskMeter {
   readonly channels: Account = { ms: 0 };
   readonly #nodes: ReadonlyMap<string, NodeMeter>;
   #current: Account | undefined;
-  /** The sink that keeps the task from taking input. */
+  /** The sink that applies backpressure, if any. */
   #holder: Account | undefined;
   #watchedSince: number | undefined;
   #turnedAt = 0;
@@ -67,13 +67,13 @@ export class TaskMeter {
     this.turnTo(this.#holder);
   }
 
-  /** From now on, the task rests because this sink has fallen behind, or for want of input. */
+  /** Charges the task's idle time to this sink from now on, or to nothing if `sinkId` is undefined. */
   restFor(sinkId: string | undefined): void {
     this.#holder = sinkId === undefined ? undefined : this.of(sinkId);
     this.rest();
   }
 
-  figures(): NodeFigures[] {
+  metrics(): NodeMetrics[] {
     this.#watchedSince ??= this.#turnedAt = performance.now();
     this.turnTo(this.#current);
     const watchedMs = this.#turnedAt - this.#watchedSince;

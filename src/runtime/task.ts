@@ -1,12 +1,12 @@
 import { type Batch, EMPTY_BATCH, MAIN_PORT, oneByOne, REJECTED_PORT } from '../operators/batch.ts';
 import type { Emission, Operator } from '../operators/operator.ts';
 import { type MergedInput, mergedMarks } from '../operators/time/merged-marks.ts';
-import { type Opened, piecesOf, type SourceHead, type SplitNews } from '../operators/time/source-head.ts';
+import { type Opened, piecesOf, type SourceHead, type SplitRecords } from '../operators/time/source-head.ts';
 import { acceptTransactions } from '../operators/transactions.ts';
-import { Combined } from '../operators/window/combiner.ts';
+import type { Key } from '../state/keys.ts';
 import type { NodeState, StepState } from './checkpoints/checkpoint.ts';
 import type { SetAsideWriter } from './checkpoints/set-aside.ts';
-import type { Parcel, Piece, TaskId } from './exchange/channel.ts';
+import type { ChannelMessage, Piece, TaskId } from './exchange/channel.ts';
 import type { Outbox } from './exchange/outbox.ts';
 import { unpack } from './exchange/packing.ts';
 import { Partitioner } from './exchange/partitioner.ts';
@@ -16,7 +16,7 @@ import { rejoins } from './rejoining.ts';
 import type { SinkInput } from './sink-input.ts';
 import { TaskMeter } from './task-meter.ts';
 
-/** Work that stops only to have something awaited, so that a batch costs no promise unless it must wait. */
+/** Synchronous work that yields a promise only when it must wait, so that most batches cost no promise. */
 type Work = Iterable<Promise<void>>;
 
 /** Where one output of a node goes. */
@@ -33,8 +33,8 @@ export interface TaskParts {
   readonly operators: ReadonlyMap<string, Operator>;
   readonly sinks: ReadonlyMap<string, SinkInput>;
   readonly restored: ReadonlyMap<string, NodeState>;
-  /** `breathe` is awaited between batches, so that timers and I/O get a turn during long work. */
-  readonly clock: { breathe(): Promise<void> | undefined };
+  /** `yieldIfDue` is awaited between batches, so that timers and I/O get a turn during long work. */
+  readonly clock: { yieldIfDue(): Promise<void> | undefined };
   readonly outbox?: Outbox;
   readonly setAside: SetAsideWriter;
 }
@@ -47,16 +47,16 @@ export class Task {
   readonly meter: TaskMeter;
   /** By node id and port. */
   readonly #outlets = new Map<string, Map<string, Outlet>>();
-  /** Whether small batches are gathered for each sink, so that delivery one by one does not reach it. */
+  /** Whether batches are merged before each sink, so that record-by-record delivery does not reach the writers. */
   #gathers = false;
   readonly #sinks: SinkInput[];
-  /** The sources whose rejected records meet their others again. */
+  /** The sources whose rejected records and main records meet again downstream. */
   readonly #partedSources = new Set<string>();
   /** The sources whose transactions a sink wants whole. */
   readonly #transactionalSources: ReadonlySet<string>;
-  /** By route and sending lane, where the batches from a channel go. */
+  /** The consumer of each input channel, by route and sending lane. */
   readonly #inlets = new Map<string, Consumer>();
-  /** Each with the instances that it stands for. */
+  /** The inputs whose watermarks are merged, each with the instances that send to it. */
   readonly #mergedInputs: { senders: string[]; input: MergedInput }[] = [];
   readonly #partitioners: Partitioner[] = [];
   readonly #heads: [string, SourceHead][];
@@ -94,12 +94,12 @@ export class Task {
     return this.#run(this.#route(sourceId, this.parts.heads.get(sourceId)!.start(opened)));
   }
 
-  async deliver(sourceId: string, news: SplitNews<unknown> | 'end'): Promise<void> {
+  async deliver(sourceId: string, fetched: SplitRecords<unknown> | 'end'): Promise<void> {
     const head = this.parts.heads.get(sourceId)!;
     this.meter.turnTo(this.meter.of(sourceId));
-    if (news === 'end') return this.#run(this.#route(sourceId, head.end()));
-    const isParted = this.#partedSources.has(sourceId) && news.records.length > 1;
-    for (const piece of isParted ? piecesOf(news, [...news.records.keys()]) : [news]) {
+    if (fetched === 'end') return this.#run(this.#route(sourceId, head.end()));
+    const isParted = this.#partedSources.has(sourceId) && fetched.records.length > 1;
+    for (const piece of isParted ? piecesOf(fetched, [...fetched.records.keys()]) : [fetched]) {
       const batches = this.#transactionalSources.has(sourceId)
         ? acceptTransactions(head, piece)
         : head.accept(piece);
@@ -112,7 +112,10 @@ export class Task {
     return this.#run(this.#enter(lane, pieces));
   }
 
-  /** These instances bring no watermark. If the task waited until they say so, results would depend on how soon they do. */
+  /**
+   * Marks the inputs from these instances idle at once. Waiting for their idle marks would make results depend on
+   * timing.
+   */
   presumeIdle(instances: ReadonlySet<string>): void {
     for (const { senders, input } of this.#mergedInputs)
       if (senders.every((sender) => instances.has(sender))) input.presumeIdle();
@@ -122,7 +125,7 @@ export class Task {
     return this.parts.outbox?.canSend ?? false;
   }
 
-  /** Sends what has gathered for other tasks, however little, if they have room. */
+  /** Flushes the buffered output, full or not, to the tasks that have given credit. */
   send(): void {
     this.parts.outbox?.sendWithoutWaiting();
   }
@@ -144,12 +147,12 @@ export class Task {
     }
   }
 
-  /** Leaves no record within the task, and then tells the later stages that this has come. */
-  async drain(news?: Parcel): Promise<void> {
+  /** Flushes every record out of the task, and then sends `event` to the later stages. */
+  async drain(event?: ChannelMessage): Promise<void> {
     for (const [id, operator] of this.#operators)
       if (operator.drain) await this.#run(this.#route(id, operator.drain()));
     for (const partitioner of this.#partitioners) partitioner.drain();
-    if (news) await this.#run(this.#send(this.parts.outbox?.announce(news)));
+    if (event) await this.#run(this.#send(this.parts.outbox?.announce(event)));
   }
 
   async #run(work: Work): Promise<void> {
@@ -165,11 +168,11 @@ export class Task {
     }
   }
 
-  /** Other work gets a turn, which counts for no node. */
-  #breathe(): Promise<void> | undefined {
-    const breath = this.parts.clock.breathe();
-    if (breath) this.meter.turnTo(undefined);
-    return breath;
+  /** Yields to the event loop if that is due. The time is charged to no node. */
+  #yieldIfDue(): Promise<void> | undefined {
+    const yielding = this.parts.clock.yieldIfDue();
+    if (yielding) this.meter.turnTo(undefined);
+    return yielding;
   }
 
   *#route(from: string, emissions: Iterable<Emission>): Work {
@@ -189,8 +192,8 @@ export class Task {
           for (const consume of outlet.consumers) yield* consume(batch);
         }
       }
-      const breath = this.#breathe();
-      if (breath) yield breath;
+      const yielding = this.#yieldIfDue();
+      if (yielding) yield yielding;
       meter.turnTo(own);
     }
     if (this.parts.setAside.isFull) yield this.parts.setAside.flush();
@@ -199,13 +202,18 @@ export class Task {
   *#enter(lane: number, pieces: readonly Piece[]): Work {
     for (const { route, records: sent, times, marks, isCombined } of pieces) {
       const unpacked = 'column' in sent ? unpack(sent) : sent;
-      const records = isCombined
-        ? (unpacked as Combined[]).map(({ key, accumulator }) => new Combined(key, accumulator))
-        : unpacked;
+      const records = isCombined ? this.#recordsOfAccumulators(route, unpacked) : unpacked;
       yield* this.#inlets.get(`${route}/${lane}`)!({ port: MAIN_PORT, records, times, marks });
-      const breath = this.#breathe();
-      if (breath) yield breath;
+      const yielding = this.#yieldIfDue();
+      if (yielding) yield yielding;
     }
+  }
+
+  #recordsOfAccumulators(route: number, sent: readonly unknown[]): unknown[] {
+    const aggregation = (this.plan.routes[route]!.to as StepNode).localAggregation!;
+    return (sent as { key: Key; accumulator: unknown }[]).map(({ key, accumulator }) =>
+      aggregation.recordOf(key, accumulator),
+    );
   }
 
   #connect(node: StepNode | SinkNode): void {
@@ -248,13 +256,12 @@ export class Task {
     const outbox = this.parts.outbox!;
     const restored = this.parts.restored.get(to.id) as StepState | undefined;
     const keyed = to.kind === 'step' && how === 'hash' ? to : undefined;
-    const [combiner, sieve] = [keyed?.combiner?.(restored?.progress), keyed?.sieve?.(restored?.progress)];
     const partitioner = new Partitioner(
       route,
       outbox.writersOf(route),
       takesMarks(this.plan.graph, to),
-      combiner,
-      sieve,
+      keyed?.localAggregation?.create(restored?.progress),
+      keyed?.createFilter?.(restored?.progress),
     );
     this.#partitioners.push(partitioner);
     const sender = this.meter.of(from);

@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { TailraceError } from '../base/errors.ts';
-import { highestWatermark, latestPlausibleTime } from '../operators/time/event-time.ts';
+import { refusal } from '../base/errors.ts';
+import { latestPlausibleTime } from '../operators/time/event-time.ts';
+import { highestWatermark } from '../operators/time/saved-time.ts';
 import type { Checkpoint, NodeState } from '../runtime/checkpoints/checkpoint.ts';
 import { createCheckpoint } from '../runtime/checkpoints/state-directory.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { isRunAlive } from './run-probe.ts';
 
-/** By source or step that has event time, the highest watermark that it has saved. */
+/** Returns the highest saved watermark of each source or step that has event time. */
 export function watermarksOf({ nodes }: Pick<Checkpoint, 'nodes'>): Map<string, number> {
   const watermarks = new Map<string, number>();
   for (const [id, node] of nodes) {
@@ -25,7 +26,7 @@ export async function resetWatermarks(
   const nodes = new Map([...newest.nodes].map(([id, node]) => [id, movedBack(node, time)]));
   const next = { ...newest, id: newest.id + 1, runId: randomUUID(), nodes };
   if (!(await isRunAlive(state, newest.runId)) && (await createCheckpoint(state, next))) return next;
-  throw new TailraceError('config', `A job is running on ${state.locate()}. Stop it first.`);
+  throw refusal(`A job is running on ${state.locate()}. Stop it first.`);
 }
 
 function movedBack(node: NodeState, time: number): NodeState {

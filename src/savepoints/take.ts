@@ -1,16 +1,16 @@
-import { TailraceError } from '../base/errors.ts';
+import { refusal, TailraceError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { pause } from '../base/waiting.ts';
 import { type Checkpoint, decodeCheckpoint } from '../runtime/checkpoints/checkpoint.ts';
 import { ASKER_POLL_MS, patiencePolls, Request } from '../runtime/requests.ts';
 import { newestCheckpoint } from '../runtime/checkpoints/state-directory.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
-import { savepointKind, type SavepointWish } from './desk.ts';
+import { savepointKind, type SavepointRequest } from './request-handler.ts';
 import { writeSavepoint } from './savepoint.ts';
 
 const PROBE = 'probe';
 
-export interface TakeOptions extends SavepointWish {
+export interface TakeOptions extends SavepointRequest {
   readonly log: Logger;
   readonly signal: AbortSignal;
 }
@@ -22,18 +22,15 @@ export async function takeSavepoint(
   options: TakeOptions,
 ): Promise<Checkpoint> {
   if (`${folder.locate()}/`.startsWith(`${state.locate().replace(/\/$/, '')}/`))
-    throw new TailraceError(
-      'config',
-      `${folder.locate()} is inside the state directory. Give a folder outside it.`,
-    );
+    throw refusal(`${folder.locate()} is inside the state directory. Give a folder outside it.`);
   if ((await folder.list('')).length > 0)
-    throw new TailraceError('config', `${folder.locate()} is not empty. Give each savepoint a new folder.`);
-  // Found out now, and not when the job has stopped for it.
+    throw refusal(`${folder.locate()} is not empty. Give each savepoint a new folder.`);
+  // A test write finds an unwritable folder before the job has stopped for the savepoint.
   await folder.write(PROBE, Buffer.alloc(0));
   await folder.delete(PROBE);
   for (;;) {
     const { runId } = await requireCheckpoint(state);
-    const request = new Request<SavepointWish>(state, savepointKind(runId));
+    const request = new Request<SavepointRequest>(state, savepointKind(runId));
     try {
       await request.send({ stop: options.stop });
       const checkpoint =
@@ -61,15 +58,14 @@ function warnOfPending({ nodes }: Checkpoint, log: Logger): void {
 export async function requireCheckpoint(state: ObjectStore): Promise<Checkpoint> {
   const newest = await newestCheckpoint(state);
   if (newest) return newest;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `${state.locate()} holds no checkpoint. Run this where the job runs, or give the job's --state.`,
   );
 }
 
-/** Undefined if the run has gone silent. */
+/** Waits for the job's checkpoint. Resolves to undefined if the run stops answering. */
 async function resultOf(
-  request: Request<SavepointWish>,
+  request: Request<SavepointRequest>,
   state: ObjectStore,
   signal: AbortSignal,
 ): Promise<Checkpoint | undefined> {
@@ -83,7 +79,7 @@ async function resultOf(
   return undefined;
 }
 
-/** What a silent run has left. Undefined if another has begun, which is then to be asked. */
+/** Returns the last checkpoint of a run that does not answer, or undefined if a new run has started and must be asked. */
 async function lastOf(
   runId: string,
   state: ObjectStore,
@@ -92,8 +88,7 @@ async function lastOf(
   const newest = await requireCheckpoint(state);
   if (newest.runId !== runId) return undefined;
   if (stop) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `No job answers on ${state.locate()}, so no savepoint is written. If it is not running, leave out --stop.`,
     );
   }

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { TailraceError } from '../base/errors.ts';
+import { refusal } from '../base/errors.ts';
 import { fullText } from '../base/full-text.ts';
 import { checkOptions } from '../base/options.ts';
 import { show } from '../base/user-code.ts';
@@ -36,7 +36,7 @@ interface Saved {
   readonly pending: readonly { readonly checkpointId: number; readonly staged: Uint8Array }[];
 }
 
-/** A process is killed, and nothing is closed; or an attempt fails, and all is. */
+/** A crash is either a killed process, which closes nothing, or a failed attempt, which closes everything. */
 interface Crash {
   readonly afterSteps: number;
   readonly closes: boolean;
@@ -52,12 +52,9 @@ export async function checkSink<T>(contract: SinkContract<T>): Promise<{ crashes
   const { records, guarantee } = contract;
   checkOptions(contract, ['target', 'records', 'stored', 'guarantee', 'maxCrashes'], 'checkSink()');
   if (guarantee !== 'exactly-once' && guarantee !== 'at-least-once')
-    throw new TailraceError(
-      'config',
-      `The guarantee is ${show(guarantee)}. Give 'exactly-once' or 'at-least-once'.`,
-    );
+    throw refusal(`The guarantee is ${show(guarantee)}. Give 'exactly-once' or 'at-least-once'.`);
   if (records.length < 2 * CHECKPOINTS || new Set(records.map(fullText)).size < records.length)
-    throw new TailraceError('config', 'checkSink() needs at least six records, and all different.');
+    throw refusal('checkSink() needs at least six records, and all different.');
   const steps = await new Scenario(contract, await contract.target()).play([]);
   const plans = Array.from({ length: steps }, (_, index) => index + 1).flatMap((afterSteps): Crash[][] => [
     [{ afterSteps, closes: true }],
@@ -101,7 +98,7 @@ class Scenario<T> {
       }
       return steps;
     } finally {
-      // Only to free what they hold. A killed process would not have got here.
+      // They are closed only to free their resources. A killed process would not have closed them.
       await Promise.allSettled([...killed, ...this.#open].map(async (part) => part.close?.()));
     }
   }

@@ -1,5 +1,5 @@
 import { graphOf, type Job } from '../api/job.ts';
-import { TailraceError } from '../base/errors.ts';
+import { refusal, TailraceError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { checkOptions } from '../base/options.ts';
 import { type Duration, parseDuration } from '../base/units.ts';
@@ -7,10 +7,10 @@ import { show } from '../base/user-code.ts';
 import { letterOf } from '../operators/dead-letters.ts';
 import type { SetAsideRecord } from '../operators/operator.ts';
 import type { StatefulOperator } from '../operators/stateful.ts';
-import type { SplitNews } from '../operators/time/source-head.ts';
+import type { SplitRecords } from '../operators/time/source-head.ts';
 import { millisecondsOf, type Timestamp } from '../operators/time/timestamps.ts';
 import { CheckpointLog } from '../runtime/checkpoints/checkpoint-log.ts';
-import { Leader } from '../runtime/checkpoints/leader.ts';
+import { CheckpointCoordinator } from '../runtime/checkpoints/coordinator.ts';
 import { readSetAside, setAsideNames } from '../runtime/checkpoints/set-aside.ts';
 import { Closer } from '../runtime/closer.ts';
 import type { Sink } from '../runtime/contracts/sink.ts';
@@ -51,7 +51,7 @@ export interface FeedOptions {
 type SourceId<Sources> = unknown extends Sources ? string : keyof Sources & string;
 type RecordOf<Sources, Id> = Id extends keyof Sources ? Sources[Id] : unknown;
 
-type Input = readonly [source: string, news: SplitNews<unknown> | 'end'];
+type Input = readonly [source: string, fetched: SplitRecords<unknown> | 'end'];
 
 /** Await each call before the next. After one has failed, `crash` starts the job again. */
 export class JobTest<Sources = unknown> {
@@ -64,7 +64,7 @@ export class JobTest<Sources = unknown> {
   readonly #splits: Map<string, Set<string | undefined>>;
   #now: number;
   #stateFiles = 0;
-  #leader!: Leader;
+  #coordinator!: CheckpointCoordinator;
   #lane!: Lane;
   #task!: Task;
   /** What a real source would give again after a crash. */
@@ -155,8 +155,8 @@ export class JobTest<Sources = unknown> {
   /** Takes a checkpoint, which publishes the output so far. */
   checkpoint(): Promise<void> {
     return this.#act(async () => {
-      await this.#leader.complete(await this.#leader.cut((id) => [this.#save(id)]));
-      this.#lane.published = this.#leader.published;
+      await this.#coordinator.complete(await this.#coordinator.cut((id) => [this.#save(id)]));
+      this.#lane.published = this.#coordinator.published;
       // A source that has ended says so again after a restart, unless the whole job has finished.
       const finished = this.#ended.size === nodesOf(this.graph, 'source').length;
       this.#sinceCheckpoint = finished ? [] : Array.from(this.#ended, (id) => [id, 'end']);
@@ -235,7 +235,7 @@ export class JobTest<Sources = unknown> {
     };
     // A mapAsync retries at once, since nothing would move the clock while a call of the test waits for it.
     const clock: TaskHost['clock'] = {
-      breathe: () => undefined,
+      yieldIfDue: () => undefined,
       now: () => this.#now,
       listening: () => this.#now,
       pause: async () => {},
@@ -247,17 +247,17 @@ export class JobTest<Sources = unknown> {
       closer: this.#closer,
       log,
       taskHost: () => ({ clock }),
-      readStateFile: (name: string) => checkpoints.readStateFile(name),
+      readStateFile: (name: string) => checkpoints.files.readStateFile(name),
       signal: new AbortController().signal,
       isStopping: () => false,
       addStateFile: async (checkpointId: number, file: Buffer) => {
         const name = `${checkpointId}-${this.#stateFiles++}`;
-        await checkpoints.writeStateFile(name, file);
+        await checkpoints.files.writeStateFile(name, file);
         return name;
       },
     };
-    this.#leader = new Leader(plan, checkpoints, await checkpoints.claim(), host);
-    this.#lane = new Lane(plan, { lane: 0 }, await this.#leader.open(), host);
+    this.#coordinator = new CheckpointCoordinator(plan, checkpoints, await checkpoints.claim(), host);
+    this.#lane = new Lane(plan, { lane: 0 }, await this.#coordinator.open(), host);
     await this.#lane.open();
     this.#task = this.#lane.tasks.get(0)!;
     this.#ended = new Set();
@@ -279,12 +279,12 @@ export class JobTest<Sources = unknown> {
     });
   }
 
-  async #deliver([source, news]: Input): Promise<void> {
-    if (news === 'end') this.#ended.add(source);
-    else this.#splits.set(source, (this.#splits.get(source) ?? new Set()).add(news.split));
+  async #deliver([source, fetched]: Input): Promise<void> {
+    if (fetched === 'end') this.#ended.add(source);
+    else this.#splits.set(source, (this.#splits.get(source) ?? new Set()).add(fetched.split));
     await this.#task.deliver(
       source,
-      news === 'end' ? news : await asSourceGives(this.graph, source, copyValue(news)),
+      fetched === 'end' ? fetched : await asSourceGives(this.graph, source, copyValue(fetched)),
     );
     await this.#runUntil(this.#now);
   }
@@ -342,5 +342,5 @@ function checkedTime(time: Timestamp, name: string): number {
 }
 
 function misuse(message: string): TailraceError {
-  return new TailraceError('config', message);
+  return refusal(message);
 }

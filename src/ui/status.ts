@@ -1,5 +1,5 @@
-import type { CheckpointFigures, Monitor } from '../hosts/monitor.ts';
-import type { TableFigures } from '../runtime/figures.ts';
+import type { CheckpointStats, Monitor } from '../hosts/monitor.ts';
+import type { TableMetrics } from '../runtime/contracts/table-watch.ts';
 
 /** What `/status.json` gives the page. Times are epoch milliseconds, and rates are per second. */
 export interface Status {
@@ -24,7 +24,7 @@ export interface RunStatus {
   readonly throughput: readonly number[];
   readonly nodes: readonly NodeStatus[];
   readonly edges: readonly EdgeStatus[];
-  readonly checkpoints: readonly CheckpointFigures[];
+  readonly checkpoints: readonly CheckpointStats[];
   readonly tables: readonly TableStatus[];
 }
 
@@ -52,7 +52,7 @@ export interface NodeStatus {
 }
 
 export interface TimeStatus {
-  /** Undefined before the first. */
+  /** The watermark, or undefined before the first one. */
   readonly watermark: number | undefined;
   readonly status: 'active' | 'idle' | 'ended';
   /** The input that the watermark waits for. One that `isHeld` gives none until it has read its backlog. */
@@ -67,7 +67,7 @@ export interface EdgeStatus {
   readonly port: string;
 }
 
-export interface TableStatus extends TableFigures {
+export interface TableStatus extends TableMetrics {
   readonly source: string;
   readonly rate: number;
 }

@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal, TailraceError } from '../../base/errors.ts';
 import { MAIN_PORT } from '../../operators/batch.ts';
 import { deadlockedSource } from '../../runtime/broadcast-waits.ts';
 import {
@@ -12,13 +12,28 @@ import {
   sourcesBefore,
 } from '../../runtime/graph.ts';
 
+/** The outputs that feed a stream. A stream is nothing more, so a union needs no node of its own. */
+export interface Flow {
+  readonly graph: GraphBuilder;
+  readonly outputs: readonly Omit<Edge, 'side'>[];
+  /** Why the records have no event time, and what to do about it. It is undefined if they have one. */
+  readonly untimed: string | undefined;
+  /** Options of `keyBy` and `broadcast`, for the step that follows. */
+  readonly hasMixedKeys?: boolean;
+  readonly isAwaited?: boolean;
+}
+
 export class GraphBuilder {
   readonly #nodes: GraphNode[] = [];
-  /** By node, its outputs that must lead to a sink: one of each list. The default is the main one. */
+  /** Lists of ports by node id. One port of each list must lead to a sink, and the default is the main port. */
   readonly #required = new Map<string, readonly (readonly string[])[]>();
   #finished = false;
 
-  constructor(readonly name: string) {}
+  constructor(
+    readonly name: string,
+    /** Wraps a flow as a stream. Steps get it from here because the stream's class imports them. */
+    readonly streamOf: (flow: Flow) => object,
+  ) {}
 
   add(node: GraphNode): void {
     if (this.#finished) {
@@ -38,7 +53,7 @@ export class GraphBuilder {
     this.#required.set(id, choices);
   }
 
-  /** The name of a source of changes whose records reach a node through steps without state. */
+  /** Returns the id of a source of changes whose records reach this node through stateless steps only. */
   orderedSourceOf(id: string): string | undefined {
     const node = this.#nodes.find((it) => it.id === id)!;
     if (node.kind === 'source') return node.source.ordered ? id : undefined;
@@ -80,6 +95,6 @@ export class GraphBuilder {
   }
 
   misuse(message: string): TailraceError {
-    return new TailraceError('config', `Job "${this.name}": ${message}`);
+    return refusal(`Job "${this.name}": ${message}`);
   }
 }

@@ -9,8 +9,9 @@ import {
 } from '../../operators/process.ts';
 import type { KeySelectors } from '../../operators/stateful.ts';
 import type { SideOutput } from '../process.ts';
-import { addStatefulStep, type Flow, flowFrom, untimedOf } from './flow.ts';
-import { GraphStream, wantsDeadLetters, withDeadLetters } from './graph-stream.ts';
+import { addStatefulStep, flowFrom, untimedOf } from './flow.ts';
+import type { Flow } from './graph-builder.ts';
+import { wantsDeadLetters, withDeadLetters } from './side-outputs.ts';
 
 type Callback = ProcessPlan['callbacks'][number];
 
@@ -34,7 +35,7 @@ export function addProcess(
     ...['operatorState', 'outputs', 'onError', 'open', 'close'],
   ];
   const parts = step as Record<string, unknown>;
-  // A step may have fields of its own. Only those that look like ours can be mistakes.
+  // A step may have properties of its own, so only those that resemble an option are checked for misspelling.
   const ours = (name: string): boolean =>
     /^on[A-Z]|^(\w*states?|outputs?)$/.test(name) || /State$/.test(name);
   const given =
@@ -100,14 +101,17 @@ export function addProcess(
       id,
       outputs.map((name) => [name]),
     );
-  const streams = outputs.map((name) => [name, new GraphStream(flowFrom(graph, id, untimed, name))]);
+  const streams = outputs.map((name) => [name, graph.streamOf(flowFrom(graph, id, untimed, name))]);
   // The interfaces that call this give the types.
   return Object.assign(withDeadLetters(flowFrom(graph, id, untimed), hasDeadLetters), {
     outputs: Object.fromEntries(streams) as object,
   }) as never;
 }
 
-/** A source cannot wait for itself. That is harmless if its order is the user's, but a snapshot has its tables in any order. */
+/**
+ * Refuses a source of changes that feeds both sides. It cannot wait for itself, and its snapshot orders tables
+ * arbitrarily.
+ */
 function refuseSharedChanges(id: string, [main, broadcast]: readonly Flow[]): void {
   const { graph } = main!;
   const shared = graph

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { stderrLogger } from '../../base/log.ts';
 import { tableId, type TableName } from '../../table/schema.ts';
 import { variablesIn } from '../../pipeline/variables.ts';
@@ -10,14 +10,14 @@ import { startFromSavepoint } from '../../savepoints/savepoint.ts';
 import { openStore } from '../../storage/open-store.ts';
 import { loadPipeline } from '../load-pipeline.ts';
 import { requireFit } from './check.ts';
-import type { RunFlags, Runner } from './run.ts';
 import type { Pipeline } from '../../replication/run/pipeline.ts';
+import type { RunFlags, Runner } from './run-flags.ts';
 
 /** Runs the job of a pipeline file, once it has passed the check. */
 export async function runPipeline(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {
   const pipeline = await loadPipeline(file);
   const state = pipelineState(pipeline, flags.state);
-  // Before the check, which asks less of a pipeline that has run.
+  // The savepoint is adopted before the check, which requires less of a pipeline that already has state.
   if (flags.fromSavepoint !== undefined)
     await startFromSavepoint(
       openStore(flags.fromSavepoint, pipeline.sink.s3),
@@ -45,7 +45,7 @@ export async function runPipeline(file: string, flags: RunFlags, run: Runner): R
     ({ faults }) => faults,
   );
   if (lines.length === 0) return result;
-  throw new TailraceError('config', `${lines.join('\n')}\nThe other tables are published.`);
+  throw refusal(`${lines.join('\n')}\nThe other tables are published.`);
 }
 
 /** A name may be that of the source or of the sink. A merged table is read again from all of its sources. */
@@ -55,8 +55,7 @@ function tablesToResync(
   names: readonly string[],
 ): TableName[] {
   if (!saved)
-    throw new TailraceError(
-      'config',
+    throw refusal(
       '--table keeps the position of a state, and there is none. Give --state, or leave --table out.',
     );
   const { log } = saved.position;

@@ -1,42 +1,13 @@
-import type { Job } from '../../api/job.ts';
-import { TailraceError, unsupported } from '../../base/errors.ts';
+import { refusal, unsupported } from '../../base/errors.ts';
 import { stderrLogger as log } from '../../base/log.ts';
 import { parseInteger } from '../../base/units.ts';
-import type { SentPipeline } from '../../hosts/flink/submission.ts';
 import type { Monitor } from '../../hosts/monitor.ts';
 import { runMonitored } from '../../hosts/run-job.ts';
-import type { RunOptions } from '../../hosts/run-options.ts';
-import type { RunResult } from '../../hosts/run-result.ts';
 import { MAX_LANES } from '../../runtime/plan.ts';
 import { parseAddress } from '../../ui/address.ts';
 import { JOB_FILE, loadJob, PIPELINE_FILE } from '../load-job.ts';
 import { stopSignal } from '../stop-signal.ts';
-
-export interface RunFlags {
-  readonly state?: string;
-  readonly checkpointInterval?: string;
-  readonly untilCaughtUp?: boolean;
-  readonly retries?: string;
-  readonly parallelism?: string;
-  readonly stateBackend?: RunOptions['stateBackend'];
-  readonly dropUnclaimedState?: boolean;
-  readonly fromSavepoint?: string;
-  readonly resync?: boolean;
-  readonly table?: readonly string[];
-  readonly ui?: string;
-  readonly uiHost?: readonly string[];
-  readonly flink?: string;
-  readonly detach?: boolean;
-  readonly env?: readonly string[];
-}
-
-/** Resolves to undefined if the job is left to run. */
-export type Runner = (
-  job: Job,
-  where: Pick<RunOptions, 'state' | 's3' | 'module' | 'parallelism' | 'fromSavepoint' | 'untilCaughtUp'>,
-  pipeline?: SentPipeline,
-  variables?: readonly string[],
-) => Promise<RunResult | undefined>;
+import type { RunFlags, Runner } from './run-flags.ts';
 
 const ENDINGS = {
   finished: 'Finished: everything is published.',
@@ -53,15 +24,12 @@ export async function run(file: string, flags: RunFlags): Promise<void> {
 }
 
 function checkFlags({ flink, detach, env, ui, uiHost, resync, table }: RunFlags): void {
-  if (table && !resync)
-    throw new TailraceError('config', '--table chooses the tables of a resync. Add --resync.');
+  if (table && !resync) throw refusal('--table chooses the tables of a resync. Add --resync.');
   if (flink === undefined && (detach || env))
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `${detach ? '--detach' : '--env'} is for a job on a cluster. Add --flink with its address.`,
     );
-  if (ui === undefined && uiHost)
-    throw new TailraceError('config', '--ui-host is for the dashboard. Add --ui with a port.');
+  if (ui === undefined && uiHost) throw refusal('--ui-host is for the dashboard. Add --ui with a port.');
   if (ui !== undefined && flink !== undefined)
     throw unsupported('--ui with --flink', "Flink's web UI shows the job, with Tailrace's metrics.");
 }
@@ -103,10 +71,7 @@ async function runToEnd(file: string, flags: RunFlags, monitor: Monitor | undefi
 async function runFile(file: string, flags: RunFlags, run: Runner): ReturnType<Runner> {
   if (PIPELINE_FILE.test(file)) return (await import('./run-pipeline.ts')).runPipeline(file, flags, run);
   if (!JOB_FILE.test(file))
-    throw new TailraceError(
-      'config',
-      `Cannot run ${file}. Give a job (.ts, .mjs, .js) or a pipeline (.yaml).`,
-    );
+    throw refusal(`Cannot run ${file}. Give a job (.ts, .mjs, .js) or a pipeline (.yaml).`);
   if (flags.resync)
     throw unsupported('--resync for a job', 'It reads the tables of a pipeline again; leave it out.');
   return run(await loadJob(file), { state: flags.state, module: file, fromSavepoint: flags.fromSavepoint });

@@ -1,15 +1,16 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import type { Logger } from '../../base/log.ts';
 import type { CheckpointLog } from '../../runtime/checkpoints/checkpoint-log.ts';
-import type { WorkerPool, Errand } from '../../runtime/contracts/sink.ts';
-import type { NodeFigures } from '../../runtime/figures.ts';
+import type { WorkerPool, WorkerCall } from '../../runtime/contracts/sink.ts';
+import type { NodeMetrics } from '../../runtime/metrics.ts';
 import type { Plan } from '../../runtime/plan.ts';
 import type { ReplayBuffer } from '../../runtime/replay-buffer.ts';
 import type { Platform, Workers } from '../platform.ts';
-import { type LaneExchange, LaneRunner } from './lane-runner.ts';
+import { LaneRunner } from './lane-runner.ts';
 import { type Caller, directly, Peer } from './peer.ts';
 import { receivedError } from './sent-error.ts';
 import type { LaneServices, LeaderServices, WorkerServices } from './serve-lane.ts';
+import type { LaneExchange } from './transport.ts';
 import { isAligned } from './watermark-alignment.ts';
 
 /** What the lanes need of their attempt. */
@@ -22,16 +23,16 @@ export interface LanesHost {
 
 /** The lanes of one attempt, as its leader reaches them. The first is on the leader's own thread. */
 export class Lanes {
-  /** By seat. */
+  /** One caller for each subtask. */
   readonly all: readonly Caller<LaneServices>[];
-  /** Undefined without workers. */
+  /** The pool is a view of the same workers that run the lanes. On Flink it has processes of its own. */
   readonly workerPool: WorkerPool | undefined;
   readonly #own: LaneRunner;
   readonly #workers: Workers | undefined;
   readonly #peers: Peer<WorkerServices>[];
-  /** By seat that has a source with `maxDrift`, the lowest watermark of those. */
+  /** The lowest watermark of each subtask's sources that have `maxDrift`. */
   readonly #watermarks = new Map<number, number>();
-  #errands = 0;
+  #calls = 0;
 
   constructor(
     private readonly plan: Plan,
@@ -39,19 +40,15 @@ export class Lanes {
     checkpoints: CheckpointLog,
     { log, replayBuffers, fail, requestCheckpoint }: LanesHost,
   ) {
-    for (const [index, seat] of plan.seats.entries())
-      if (plan.nodesAt(seat).some(isAligned)) this.#watermarks.set(index, -Infinity);
-    const files = {
-      readStateFile: (name: string) => checkpoints.readStateFile(name),
-      writeStateFile: (name: string, bytes: Uint8Array) => checkpoints.writeStateFile(name, bytes),
-    };
+    for (const [index, subtask] of plan.subtasks.entries())
+      if (plan.nodesAt(subtask).some(isAligned)) this.#watermarks.set(index, -Infinity);
     const services: LeaderServices = {
-      ...files,
+      ...checkpoints.files,
       log: (level, message) => log[level](message),
       fail: (error) => fail(receivedError(error)),
       requestCheckpoint,
-      reportWatermark: (seat, watermark) => this.#align(seat, watermark),
-      deliver: (from, stage, parcel) => this.#own.deliver(from, stage, parcel),
+      reportWatermark: (subtask, watermark) => this.#align(subtask, watermark),
+      deliver: (from, stage, message) => this.#own.deliver(from, stage, message),
       credit: (stage, to) => this.#own.credit(stage, to),
     };
     const onDeath = (lane: number, error: Error): void => {
@@ -60,15 +57,15 @@ export class Lanes {
     };
     this.#workers = plan.lanes > 1 ? platform.startWorkers(plan, onDeath) : undefined;
     this.#peers = (this.#workers?.ports.slice(1) ?? []).map((port) => new Peer(port!, services));
-    const seated = this.#peers.slice(0, plan.seats.length - 1);
-    const hands = plan.isDistributed ? this.#peers.slice(seated.length) : this.#peers;
-    this.workerPool = hands[0] && {
-      size: hands.length,
-      run: (worker, errand, signal) => this.#runErrand(hands[worker % hands.length]!, errand, signal),
+    const subtaskPeers = this.#peers.slice(0, plan.subtasks.length - 1);
+    const poolPeers = plan.isDistributed ? this.#peers.slice(subtaskPeers.length) : this.#peers;
+    this.workerPool = poolPeers[0] && {
+      size: poolPeers.length,
+      run: (worker, call, signal) => this.#runCall(poolPeers[worker % poolPeers.length]!, call, signal),
     };
     const laneAt = (index: number): Caller<LaneExchange> => this.all[index] as Caller<LaneExchange>;
-    this.#own = new LaneRunner(plan, plan.seats[0]!, {
-      ...files,
+    this.#own = new LaneRunner(plan, plan.subtasks[0]!, {
+      ...checkpoints.files,
       log,
       workerPool: this.workerPool,
       newClock: () => platform.newClock(),
@@ -79,29 +76,28 @@ export class Lanes {
       requestCheckpoint,
       reportWatermark: (watermark) => this.#align(0, watermark),
     });
-    this.all = [directly<LaneServices>(() => this.#own), ...(seated as Caller<LaneServices>[])];
+    this.all = [directly<LaneServices>(() => this.#own), ...(subtaskPeers as Caller<LaneServices>[])];
   }
 
   /** Each worker loads the job by itself, and must have got the same one. */
   async requireSameJob(): Promise<void> {
     const fingerprints = await Promise.all(this.#peers.map((peer) => peer.call('fingerprint')));
     if (fingerprints.slice(0, this.all.length - 1).every((it) => it === this.plan.fingerprint)) return;
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `A worker has loaded another graph of "${this.plan.graph.name}" than this thread. Make the job's module define ` +
         'the same steps every time, without regard to the clock or to chance.',
     );
   }
 
-  async figures(): Promise<NodeFigures[]> {
-    return (await Promise.all(this.all.map((lane) => lane.call('figures')))).flat();
+  async metrics(): Promise<NodeMetrics[]> {
+    return (await Promise.all(this.all.map((lane) => lane.call('metrics')))).flat();
   }
 
   tell(order: 'halt' | 'abort'): void {
     for (const lane of this.all) lane.tell(order);
   }
 
-  /** Returns the failures. A worker that has died has none. */
+  /** Closes all lanes, and returns their errors. A worker that has died reports none. */
   async close(): Promise<Error[]> {
     const ofWorkers = this.#peers.map((peer) =>
       peer.call('close').then(
@@ -116,24 +112,24 @@ export class Lanes {
     await this.#workers?.stop();
   }
 
-  #align(seat: number, watermark: number): void {
+  #align(subtask: number, watermark: number): void {
     const before = Math.min(...this.#watermarks.values());
-    const lowest = Math.min(...this.#watermarks.set(seat, watermark).values());
+    const lowest = Math.min(...this.#watermarks.set(subtask, watermark).values());
     if (lowest !== before)
       for (const aligned of this.#watermarks.keys()) this.all[aligned]!.tell('alignTo', lowest);
   }
 
-  async #runErrand(
+  async #runCall(
     peer: Peer<WorkerServices>,
-    errand: Errand,
+    call: WorkerCall,
     signal: AbortSignal | undefined,
   ): Promise<unknown> {
-    const id = ++this.#errands;
-    const cancel = (): void => peer.tell('cancelErrand', id);
+    const id = ++this.#calls;
+    const cancel = (): void => peer.tell('cancelCall', id);
     signal?.throwIfAborted();
     signal?.addEventListener('abort', cancel);
     try {
-      return await peer.call('runErrand', id, errand);
+      return await peer.call('runCall', id, call);
     } finally {
       signal?.removeEventListener('abort', cancel);
     }

@@ -4,7 +4,7 @@ import type { InputGate } from '../../runtime/exchange/input-gate.ts';
 import { labelOf, type SinkNode } from '../../runtime/graph.ts';
 import type { SourceInput } from '../../runtime/source-input.ts';
 import type { Task } from '../../runtime/task.ts';
-import type { LoopClock } from '../platform.ts';
+import type { LoopClock } from '../loop-clock.ts';
 import type { SourceControl } from './source-control.ts';
 
 /** What the tasks of a lane share. */
@@ -25,19 +25,19 @@ export interface TaskLoopParts {
   readonly control: SourceControl;
 
   readonly writers: readonly [SinkNode, SinkWriter<unknown>][];
-  /** The least time between two parcels that go only because the input has paused. */
+  /** The least time between two flushes of messages that are not full. */
   readonly lingerMs: number;
   save(checkpointId: number): Promise<void>;
-  /** The input is over, and the writers have no work left. */
+  /** The loop calls this when its input has ended and the writers have no work left. */
   onSettled(): void;
 }
 
-/** Feeds one task: with records, with the passing of time, and with barriers. */
+/** Drives one task, by giving it records, timer ticks and barriers. */
 export class TaskLoop {
   sawRecords = false;
   #passedBarrier: number;
   #isDone = false;
-  /** Whether a sink has fallen behind. */
+  /** Whether a sink applies backpressure. */
   #isHeld = false;
   #sendAt = -Infinity;
 
@@ -67,7 +67,7 @@ export class TaskLoop {
   async #readFrom(inputs: readonly SourceInput[]): Promise<void> {
     const { task, clock, control } = this.parts;
     const isOpen = !this.#awaitsBarrier && !this.lane.isHalted && !this.#holds();
-    // A barrier holds back every input that stands at a position, until the others reach one too.
+    // While a barrier is pending, only the sources that are inside a transaction are read.
     const flowing = inputs.filter(
       (input) => !input.done && ((isOpen && !control.isPaused(input)) || input.holdsBarrier),
     );
@@ -75,11 +75,11 @@ export class TaskLoop {
     if (flowing.length === 0 && (!isOpen || this.#isDone)) return this.#rest();
     let isIdle = true;
     for (const input of flowing) {
-      const news = input.poll(clock.wake);
-      if (!news) continue;
+      const fetched = input.poll(clock.wake);
+      if (!fetched) continue;
       isIdle = false;
-      this.sawRecords ||= news !== 'end' && news.records.length > 0;
-      await clock.busy(() => task.deliver(input.node.id, news));
+      this.sawRecords ||= fetched !== 'end' && fetched.records.length > 0;
+      await clock.busy(() => task.deliver(input.node.id, fetched));
       control.update();
     }
     await this.#keepTime(isIdle);
@@ -87,7 +87,7 @@ export class TaskLoop {
 
   async #takeFrom(gate: InputGate): Promise<void> {
     const { task } = this.parts;
-    // The data ahead of a barrier is taken also while a sink is behind.
+    // The task reads the data ahead of a barrier even while a sink applies backpressure.
     if (!this.#awaitsBarrier && this.#holds()) return this.#rest();
     const arrival = gate.take();
     if (arrival?.kind === 'barrier') return this.#pass(arrival.id);
@@ -111,7 +111,7 @@ export class TaskLoop {
     }
   }
 
-  /** Waits without keeping time. */
+  /** Sleeps until it is woken, without firing timers. */
   #rest(): Promise<void> {
     const { task, clock } = this.parts;
     task.send();

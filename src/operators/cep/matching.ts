@@ -1,26 +1,29 @@
 import { IntegerReader, IntegerWriter } from './integer-text.ts';
 import type { Partial } from './matcher.ts';
 import type { Trail } from './trail.ts';
-import type { OpenWay } from './ways.ts';
+import type { OpenTransition } from './transitions.ts';
 
-/** What a key has while any of its events may still be part of a match. */
+/** The matching state of one key. It exists while any of the key's events may still be part of a match. */
 export interface Matching {
-  /** How many events it has seen since then. */
+  /** The number of events that the key has had since this state was created. */
   events: number;
   partials: Partial[];
-  /** Matches that wait for a partial one that began earlier, since that might skip them. In order of their first events. */
+  /** Complete matches that wait because an earlier partial match might skip them, in the order of their first events. */
   held: Trail[];
-  /** The number of links at which those that nothing reaches are dropped. */
+  /** When the key has this many links, the unreachable ones are dropped. */
   compactAt: number;
 }
 
 /**
- * A small matching is stored as one short text. As a dozen objects for each partial match, many keys keep the garbage
- * collector and the checkpoints busier than the matching does.
+ * Small matching state is stored as one short string. With a dozen objects for each partial match, garbage collection
+ * and checkpoints would cost more than the matching.
  */
 export type StoredMatching = Matching | string;
 
-/** Reading the text costs time for each partial match, and ends the life of the arrays that conditions were shown. */
+/**
+ * Larger state stays as objects, since parsing costs time for each partial match and discards the conditions' cached
+ * arrays.
+ */
 const [MAX_PARTIALS_AS_TEXT, MAX_LINKS_AS_TEXT] = [32, 64];
 
 const writer = new IntegerWriter();
@@ -31,15 +34,15 @@ export function toStored(matching: Matching, links: number): StoredMatching {
   writer.put(events);
   writer.put(compactAt);
   let startedBefore = 0;
-  for (const { first, last, startedAt, lastAt, lasts, counts, ways } of partials) {
+  for (const { first, last, startedAt, lastAt, lasts, counts, ways: transitions } of partials) {
     writer.put(first);
     writer.put(last);
     writer.putList(lasts);
     writer.putList(counts);
     writer.put(startedAt - startedBefore);
     writer.put(lastAt - startedAt);
-    writer.put(ways.length);
-    for (const way of ways) writer.putList(way);
+    writer.put(transitions.length);
+    for (const transition of transitions) writer.putList(transition);
     startedBefore = startedAt;
   }
   return writer.take() ?? matching;
@@ -59,14 +62,14 @@ export function fromStored(stored: StoredMatching): Matching {
       counts: reader.nextList(),
       startedAt: (startedAt += reader.next()),
       lastAt: startedAt + reader.next(),
-      ways: readWays(reader),
+      ways: readTransitions(reader),
     });
   }
   return { events, partials, held: [], compactAt };
 }
 
-function readWays(reader: IntegerReader): OpenWay[] {
-  const ways = new Array<OpenWay>(reader.next());
-  for (let at = 0; at < ways.length; at++) ways[at] = reader.nextList();
-  return ways;
+function readTransitions(reader: IntegerReader): OpenTransition[] {
+  const transitions = new Array<OpenTransition>(reader.next());
+  for (let at = 0; at < transitions.length; at++) transitions[at] = reader.nextList();
+  return transitions;
 }

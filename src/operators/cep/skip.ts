@@ -1,11 +1,11 @@
 import { type Link, linksUpTo, type Trail } from './trail.ts';
-import type { Step } from './ways.ts';
+import type { Step } from './transitions.ts';
 
 /** After a match, which other matches and partial matches are discarded. */
 export type Skip<Name extends string = string> =
   'none' | 'to-next' | 'past-last' | { readonly toFirst: Name } | { readonly toLast: Name };
 
-/** Whatever began with an earlier event than this one is discarded. */
+/** Returns the number of the event at which matching resumes. Whatever began earlier is discarded. */
 export function resumeOrder(
   skip: Exclude<Skip, 'none'>,
   match: Trail,

@@ -1,12 +1,12 @@
-import { type Batch, EMPTY_BATCH, END, IDLE } from '../batch.ts';
-import type { DeadLetter, RecordOrigin } from '../dead-letters.ts';
-import type { SavedTime } from './event-time.ts';
+import { type Batch, DEAD_LETTER_PORT, EMPTY_BATCH, END, IDLE } from '../batch.ts';
+import { type DeadLetter, letterBatch, type RecordOrigin } from '../dead-letters.ts';
+import type { SavedTime } from './saved-time.ts';
 import type { GateInput } from './watermark-gate.ts';
 
 export const MAIN_SPLIT = 'main';
 
 /** Records of one split, and what the source knows of its progress. */
-export interface SplitNews<T> {
+export interface SplitRecords<T> {
   readonly records: readonly T[];
   /** Defaults to `'main'`. */
   readonly split?: string;
@@ -32,14 +32,14 @@ export interface SplitNews<T> {
   readonly deadLetters?: readonly DeadLetter[];
 }
 
-/** Cuts a batch after each of these counts of records. A last piece has the rest, and what follows the records. */
-export function piecesOf(news: SplitNews<unknown>, cuts: readonly number[]): SplitNews<unknown>[] {
-  const { records, split, caughtUp, holdWatermark, originOf } = news;
-  const ends = new Set(news.transactionEnds);
+/** Splits a batch at these record counts. The last piece has the remaining records and the batch's other fields. */
+export function piecesOf(fetched: SplitRecords<unknown>, cuts: readonly number[]): SplitRecords<unknown>[] {
+  const { records, split, caughtUp, holdWatermark, originOf } = fetched;
+  const ends = new Set(fetched.transactionEnds);
   return [...cuts, records.length].map((to, index) => {
     const from = cuts[index - 1] ?? 0;
     return {
-      ...(index === cuts.length ? news : { split, caughtUp, holdWatermark }),
+      ...(index === cuts.length ? fetched : { split, caughtUp, holdWatermark }),
       records: records.slice(from, to),
       transactionEnds: ends.has(to) ? [to - from] : [],
       originOf: originOf && ((at) => originOf(from + at)),
@@ -49,7 +49,7 @@ export function piecesOf(news: SplitNews<unknown>, cuts: readonly number[]): Spl
 
 export interface KnownSplit<T> {
   readonly name: string;
-  /** False if it is known to have records waiting, as in a batch. */
+  /** This is false if the split is known to have a backlog. */
   readonly caughtUp?: boolean;
   /** The first record of a split from which nothing has been read. It tells how far back the split reaches. */
   readonly first?: T;
@@ -58,7 +58,7 @@ export interface KnownSplit<T> {
 /** What is known of an instance of a source once it is open. */
 export interface Opened {
   readonly splits?: readonly KnownSplit<unknown>[];
-  /** The splits that it was dealt, if other instances have the rest. */
+  /** The splits assigned to this instance, if the source has several instances. */
   readonly dealt?: readonly string[];
   readonly isBounded?: boolean;
 }
@@ -69,25 +69,25 @@ export function hasNoSplits({ splits, dealt }: Opened): boolean {
 }
 
 /** Where the event time of a source stands. */
-export interface TimeStanding {
+export interface EventTimeStatus {
   readonly watermark: number;
   readonly status: Exclude<GateInput['status'], 'presumed idle'>;
-  /** The active split with the lowest watermark, and whether it holds that on purpose. */
+  /** The active split with the lowest watermark, and whether it has asked for `holdWatermark`. */
   readonly slowest: { readonly split: string; readonly isHeld: boolean } | undefined;
-  /** Since the state was new. */
+  /** The number of records that were rejected since the state was created. */
   readonly rejected: number;
 }
 
-/** Makes batches of what a source reads. */
+/** Turns what a source reads into batches, with timestamps and watermarks. */
 export interface SourceHead {
   start(opened: Opened): Batch[];
-  accept(news: SplitNews<unknown>): Batch[];
+  accept(fetched: SplitRecords<unknown>): Batch[];
   end(): Batch[];
   /** When processing time reaches this, the task calls `tick`. */
   readonly wakeAt: number;
   tick(): Batch[];
   snapshot(): SavedTime | undefined;
-  standing(): TimeStanding | undefined;
+  status(): EventTimeStatus | undefined;
 }
 
 /** A source without event time is idle all along, so it holds no watermark back. */
@@ -98,5 +98,25 @@ export const UNTIMED: SourceHead = {
   wakeAt: Infinity,
   tick: () => [],
   snapshot: () => undefined,
-  standing: () => undefined,
+  status: () => undefined,
 };
+
+/** Adds the stream of dead letters, which has no event time. */
+export function withDeadLetters(head: SourceHead): SourceHead {
+  const ofLetters = (batches: Batch[]): Batch[] =>
+    batches.map((batch) => ({ ...batch, port: DEAD_LETTER_PORT }));
+  return {
+    start: (opened) => [...head.start(opened), ...ofLetters(UNTIMED.start(opened))],
+    accept: (fetched) => [
+      ...(fetched.deadLetters ? [letterBatch(fetched.deadLetters)] : []),
+      ...head.accept(fetched),
+    ],
+    end: () => [...head.end(), ...ofLetters(UNTIMED.end())],
+    get wakeAt() {
+      return head.wakeAt;
+    },
+    tick: () => head.tick(),
+    snapshot: () => head.snapshot(),
+    status: () => head.status(),
+  };
+}

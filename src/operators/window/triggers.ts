@@ -1,5 +1,5 @@
 import { checkClock, type Clock } from '../../base/clock.ts';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { checkFunction, checkOptions } from '../../base/options.ts';
 import { type Duration, parseDuration, parseInteger } from '../../base/units.ts';
 import { settled, show } from '../../base/user-code.ts';
@@ -94,7 +94,7 @@ function continuous<T>(interval: Duration, options: { readonly clock?: Clock } =
     onTimer(timer, ctx) {
       if (isEnd(timer, ctx)) return 'fire';
       if (timer.clock !== clockOf(ctx) || timer.time !== ctx.state) return;
-      // Event time has no more to pass in an endless window once the input has ended.
+      // After the end of input, event time cannot advance any further in a global window.
       if (ctx.watermark === Infinity && (ctx.end === Infinity || timer.clock === 'processing'))
         ctx.state = undefined;
       else scheduleAfter(timer.time, ctx);
@@ -139,7 +139,7 @@ function purging<T, State>(trigger: Trigger<T, State>): Trigger<T, State> {
 
 function checkNumber(value: unknown, subject: string): number {
   if (typeof value === 'number' && !Number.isNaN(value)) return value;
-  throw new TailraceError('config', `${subject} ${show(value)}. Give a number.`);
+  throw refusal(`${subject} ${show(value)}. Give a number.`);
 }
 
 export const triggers = {

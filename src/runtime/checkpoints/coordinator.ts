@@ -1,42 +1,151 @@
+import { groupBy, sumOf } from '../../base/collections.ts';
+import { within } from '../../base/errors.ts';
+import type { Logger } from '../../base/log.ts';
+import type { SavedTime } from '../../operators/time/saved-time.ts';
+import type { Closer } from '../closer.ts';
+import type { WorkerPool } from '../contracts/sink.ts';
+import { nodesOf } from '../graph.ts';
+import type { LaneParts, LaneSetup, NodePart, Published } from '../lane.ts';
+import type { Plan } from '../plan.ts';
+import type { CheckpointLog } from './checkpoint-log.ts';
+import type {
+  Checkpoint,
+  Cut,
+  NodeState,
+  SetAsideState,
+  SinkState,
+  SourceState,
+  StepState,
+} from './checkpoint.ts';
+import { Publisher } from './publisher.ts';
+import { publishSetAside } from './set-aside.ts';
+import { joinProgress } from './step-state.ts';
+
+export interface CoordinatorHost {
+  readonly closer: Closer;
+  readonly log: Logger;
+  readonly workerPool?: WorkerPool;
+}
+
 /**
- * Decides the fate of checkpoints. It does no I/O and has no clock: a host tells it what happened
- * and acts on the answer. Messages may come late, twice or in any order, and none of them changes
- * a checkpoint that is completed or aborted.
+ * Assembles checkpoints from the subtasks' snapshots, stores them, and commits the sinks. Only one checkpoint runs at a
+ * time, and a failed one ends the attempt. The host decides when to take one.
  */
-export class Coordinator<Part> {
-  #newestId = -Infinity;
-  /** What each running checkpoint has gathered, by participant. */
-  readonly #running = new Map<number, Map<string, Part>>();
+export class CheckpointCoordinator {
+  readonly #publishers = new Map<string, Publisher>();
+  #last: Cut;
 
-  constructor(private readonly participants: ReadonlySet<string>) {}
-
-  /** Ids must rise, so that one that is settled can never run again. */
-  begin(id: number): void {
-    if (id <= this.#newestId) throw new Error(`Checkpoint ${id} does not come after ${this.#newestId}`);
-    this.#newestId = id;
-    this.#running.set(id, new Map());
+  constructor(
+    private readonly plan: Plan,
+    private readonly checkpoints: CheckpointLog,
+    private readonly restored: Checkpoint,
+    private readonly host: CoordinatorHost,
+  ) {
+    this.#last = restored;
   }
 
-  /** Returns all the parts, exactly once, when the last one arrives. The host then stores them. */
-  acknowledge(id: number, participant: string, part: Part): ReadonlyMap<string, Part> | undefined {
-    const parts = this.#running.get(id);
-    if (!parts || parts.has(participant) || !this.participants.has(participant)) return undefined;
-    parts.set(participant, part);
-    return parts.size === this.participants.size ? parts : undefined;
+  /** Publishes what is pending, and returns what the lanes start from. */
+  async open(): Promise<LaneSetup> {
+    const { restored, host, plan } = this;
+    await within(`Checkpoint ${restored.id}`, () => publishSetAside(this.checkpoints.store, restored.nodes));
+    for (const node of nodesOf(plan.graph, 'sink')) {
+      const { stateId, id: attempt } = restored;
+      const instance = { index: 0, count: 1 };
+      const context = {
+        job: plan.graph.name,
+        id: node.id,
+        log: host.log,
+        instance,
+        stateId,
+        attempt,
+        workerPool: host.workerPool,
+      };
+      const publisher = await Publisher.open(
+        node,
+        context,
+        restored.nodes.get(node.id) as SinkState | undefined,
+        host.closer,
+      );
+      this.#publishers.set(node.id, publisher);
+      await publisher.publishThrough(restored.id);
+    }
+    const receipts = new Map([...this.#publishers].map(([id, { receipt }]) => [id, receipt]));
+    return { restored, receipts, published: this.published, dropsUnclaimed: this.checkpoints.dropsUnclaimed };
+  }
+
+  get published(): Published {
+    return new Map([...this.#publishers].map(([id, { published }]) => [id, published]));
+  }
+
+  /** The last checkpoint without its pending commits. It is valid once that checkpoint is complete. */
+  get settled(): Cut {
+    const nodes = new Map([...this.#last.nodes].filter(([, { kind }]) => kind !== 'setAside'));
+    for (const [id, publisher] of this.#publishers) nodes.set(id, publisher.stage(this.#last.id, []));
+    return { id: this.#last.id, nodes };
   }
 
   /**
-   * The host has stored the checkpoint. True, exactly once, if that completes it: everything up to it
-   * may now be published. Older checkpoints that are still running are overtaken, and so aborted.
+   * Takes the next checkpoint, once the last is complete. `collect` sends each subtask a barrier and returns its
+   * snapshot.
    */
-  complete(id: number): boolean {
-    if (this.#running.get(id)?.size !== this.participants.size) return false;
-    for (const running of this.#running.keys()) if (running <= id) this.#running.delete(running);
-    return true;
+  async cut(collect: (id: number) => readonly Promise<LaneParts>[]): Promise<Cut> {
+    const id = this.#last.id + 1;
+    const parts = (await Promise.all(collect(id))).flatMap((ofSubtask) => [...ofSubtask]);
+    const nodes = new Map<string, NodeState>();
+    for (const [node, entries] of groupBy(parts, ([node]) => node)) {
+      const ofNode = entries.map(([, part]) => part);
+      nodes.set(node, this.#join(node, id, ofNode));
+    }
+    return (this.#last = { id, nodes });
   }
 
-  /** True if the checkpoint was running. This attempt publishes nothing on account of it. */
-  abort(id: number): boolean {
-    return this.#running.delete(id);
+  /** Stores a checkpoint and publishes, while records flow on. Resolves to whether anything was published. */
+  async complete({ id, nodes }: Cut): Promise<boolean> {
+    await within(`Checkpoint ${id}`, () => this.checkpoints.append(id, nodes));
+    let published = await within(`Checkpoint ${id}`, () => publishSetAside(this.checkpoints.store, nodes));
+    for (const publisher of this.#publishers.values())
+      if (await publisher.publishThrough(id)) published = true;
+    return published;
   }
+
+  /** Resolves when no committer has work left of its own. */
+  async settle(): Promise<void> {
+    for (const publisher of this.#publishers.values()) await publisher.settle();
+  }
+
+  #join(node: string, checkpointId: number, parts: readonly NodePart[]): NodeState {
+    const first = parts[0]!;
+    if (first.kind === 'sink')
+      return this.#publishers.get(node)!.stage(
+        checkpointId,
+        (parts as (typeof first)[]).flatMap(({ staged }) => staged),
+      );
+    if (first.kind === 'setAside')
+      return { ...first, files: (parts as SetAsideState[]).flatMap(({ files }) => files) };
+    if (first.kind === 'step') {
+      const steps = parts as StepState[];
+      return {
+        ...first,
+        progress: joinProgress(steps.map(({ progress }) => progress)),
+        shares: steps.flatMap(({ shares }) => shares),
+      };
+    }
+    const sources = [this.restored.nodes.get(node), ...parts] as (SourceState | undefined)[];
+    const positions = new Map(sources.flatMap((source) => [...(source?.positions ?? [])]));
+    return {
+      ...first,
+      positions,
+      time: first.time && joinTimes((parts as SourceState[]).map(({ time }) => time!)),
+    };
+  }
+}
+
+/** Merges the event time of a source's instances. Each has every restored split, but only its reader has advanced it. */
+function joinTimes(times: readonly SavedTime[]): SavedTime {
+  const splits = new Map(times[0]!.splits);
+  for (const [name, split] of times.slice(1).flatMap((time) => [...time.splits]))
+    if (!splits.has(name) || split.earned > splits.get(name)!.earned) splits.set(name, split);
+  const reading = times.filter((time) => time.splits.size > 0);
+  const watermark = Math.min(...(reading.length > 0 ? reading : times).map((time) => time.watermark));
+  return { watermark, rejected: sumOf(times, ({ rejected }) => rejected), splits };
 }

@@ -20,11 +20,11 @@ export interface Sink<T, Staged = unknown, Receipt = unknown> {
   readonly keepsTransactions?: boolean;
   /** True if its writers ask their context for `eventTime`. */
   readonly usesEventTime?: boolean;
-  /** @internal Called when `runJob` is over, with its failure if it had one. */
+  /** `runJob` calls this once, after its last attempt, with its failure if it had one. A run on Flink does not call it. */
   ended?(failure: { error: unknown } | undefined): void;
-  /** @internal Whether it has work for a workerPool. A cluster starts none otherwise. */
+  /** Set this if the sink uses the `workerPool` of its context. On Flink, the pool is started only for such a sink. */
   readonly usesWorkers?: boolean;
-  /** @internal For the figures, if one record holds many rows. */
+  /** Returns the number of rows in these records, for the metrics. By default each record counts as one. */
   readonly countOf?: (records: readonly unknown[]) => number;
   /** Without a committer, whatever `write` does is repeated after a failure: the sink is at-least-once. */
   openCommitter?(
@@ -37,13 +37,13 @@ export interface SinkContext extends StepContext {
   readonly stateId: string;
   /** Higher than that of every earlier attempt on this state. */
   readonly attempt: number;
-  /** @internal Absent on a worker, and in a job without workers. */
+  /** The job's other threads. It is absent at a parallelism of 1, and for a writer that itself runs on a worker. */
   readonly workerPool?: WorkerPool;
 }
 
-/** A call of an exported function, with a copy of its input and an abort signal. */
-export interface Errand {
-  /** A path within the built package, which lies elsewhere on each machine. */
+/** A call for a worker to make: `name(input, signal)`. The input and the result are copied by structured clone. */
+export interface WorkerCall {
+  /** The `file:` URL of the module that exports `name`. Tailrace's own connectors give a path within its package. */
   readonly module: string;
   readonly name: string;
   readonly input: unknown;
@@ -52,8 +52,8 @@ export interface Errand {
 /** The job's workers, for a sink that has one writer and heavy work that needs no order. */
 export interface WorkerPool {
   readonly size: number;
-  /** `worker` is taken modulo the size. */
-  run(worker: number, errand: Errand, signal?: AbortSignal): Promise<unknown>;
+  /** Makes the call on the worker with the index `worker % size`. Aborting `signal` aborts the signal of the call. */
+  run(worker: number, call: WorkerCall, signal?: AbortSignal): Promise<unknown>;
 }
 
 export interface WriterContext<Receipt> extends SinkContext {
@@ -86,11 +86,11 @@ export interface SinkWriter<T, Staged = unknown> {
   /** Makes all that was written since the last call durable. Returns undefined if there is nothing to publish. */
   prepare?(checkpointId: number): Staged | undefined | Promise<Staged | undefined>;
   /**
-   * Asked between batches. While a returned promise is open the job reads no input, and checkpoints go on. It is
-   * for a writer whose work behind the records has fallen too far behind.
+   * The engine calls this between batches. A writer whose background work has fallen behind returns a promise, and the
+   * job reads no input until that resolves. Checkpoints go on meanwhile.
    */
   catchUp?(): Promise<void> | undefined;
-  /** Resolves when work that the writer does behind the records is done. A job whose inputs are over waits for it. */
+  /** Resolves when the writer's background work is done. A job whose inputs have ended waits for it. */
   settle?(): Promise<void>;
   /** Called once. It may discard what is not prepared, but never what is: a later run may publish that. */
   close?(): void | Promise<void>;
@@ -100,7 +100,10 @@ export interface SinkWriter<T, Staged = unknown> {
 export interface SinkCommitter<Staged = unknown, Receipt = unknown> {
   /** Can be called again for the same checkpoint after a failure, so first look whether the target has it. */
   commit(commit: Commit<Staged, Receipt>): Receipt | Promise<Receipt>;
-  /** Resolves when work that goes on behind the commits is done. A job that has read all waits for it after the last. */
+  /**
+   * Resolves when the committer's background work is done. A job whose inputs have ended waits for it after the last
+   * commit.
+   */
   settle?(): Promise<void>;
   close?(): void | Promise<void>;
 }

@@ -1,8 +1,8 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { show, userFailure } from '../../base/user-code.ts';
 import { type BadRecord, type RecordOrigin, unknownOrigin } from '../../operators/dead-letters.ts';
-import { MAIN_SPLIT, type KnownSplit, type SplitNews } from '../../operators/time/source-head.ts';
+import { MAIN_SPLIT, type KnownSplit, type SplitRecords } from '../../operators/time/source-head.ts';
 import type { Source, SourceBatch } from './source.ts';
 
 /** Any validator that follows Standard Schema, such as one of zod or valibot. */
@@ -19,13 +19,10 @@ export function validated<T, Position>(
 ): Source<T, Position> {
   const standard = (schema as Partial<Schema<T>> | undefined)?.['~standard'];
   if (typeof standard?.validate !== 'function')
-    throw new TailraceError(
-      'config',
-      `The schema is ${show(schema)}. Give a Standard Schema, such as one of zod or valibot.`,
-    );
+    throw refusal(`The schema is ${show(schema)}. Give a Standard Schema, such as one of zod or valibot.`);
   const validate = (value: unknown): Result<T> | Promise<Result<T>> => standard.validate(value);
   const { ordered, hasTransactions, canRewind } = source;
-  /** A batch that cannot be read again, from its read until its schema has answered. A retry begins with it. */
+  /** A batch that cannot be read again is kept here while it is validated, so that a retry can start with it. */
   let unchecked: SourceBatch<unknown, Position> | undefined;
   return {
     ordered,
@@ -87,11 +84,11 @@ async function validatedSplit<T>(
   return { ...split, first: await first().catch(() => undefined) };
 }
 
-export async function validatedBatch<T, Batch extends SplitNews<unknown>>(
+export async function validatedBatch<T, Batch extends SplitRecords<unknown>>(
   batch: Batch,
   schema: Schema<T>,
   reject: (bad: BadRecord) => void,
-): Promise<Batch & SplitNews<T> & { records: T[] }> {
+): Promise<Batch & SplitRecords<T> & { records: T[] }> {
   const standard = schema['~standard'];
   const originOf = (index: number): RecordOrigin =>
     batch.originOf?.(index) ??

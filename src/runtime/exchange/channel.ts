@@ -16,18 +16,18 @@ export interface Piece extends Pick<Batch, 'times' | 'marks'> {
   readonly isCombined?: boolean;
 }
 
-export type Parcel =
+export type ChannelMessage =
   | { readonly kind: 'data'; readonly pieces: readonly Piece[] }
   | { readonly kind: 'barrier'; readonly id: number }
-  /** No more data follows in this attempt. Barriers do. */
+  /** The sender has no more data in this attempt, but barriers still follow. */
   | { readonly kind: 'done' };
 
-/** How many parcels of data may be on their way in one channel. A barrier waits behind no more than these. */
-export const CHANNEL_PARCELS = 3;
+/** The most data messages that may be in flight in one channel. It bounds how long a barrier waits. */
+export const CHANNEL_CREDIT = 3;
 
-/** What carries parcels, and the news that one has been taken. */
+/** Carries messages to the receiving task, and credit back to the sender. */
 export interface Network {
-  send(from: TaskId, to: TaskId, parcel: Parcel): void;
+  send(from: TaskId, to: TaskId, message: ChannelMessage): void;
   credit(from: TaskId, to: TaskId): void;
 }
 

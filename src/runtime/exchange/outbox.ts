@@ -2,13 +2,20 @@ import { Bell } from '../../base/waiting.ts';
 import { BATCH_RECORDS, BatchBuilder } from '../../operators/batch.ts';
 import { labelOf } from '../graph.ts';
 import type { Plan, Route } from '../plan.ts';
-import { CHANNEL_PARCELS, type Network, type Parcel, type Piece, type TaskId, taskKey } from './channel.ts';
+import {
+  CHANNEL_CREDIT,
+  type Network,
+  type ChannelMessage,
+  type Piece,
+  type TaskId,
+  taskKey,
+} from './channel.ts';
 import { pack } from './packing.ts';
 
-/** What one task has for one other. */
+/** Buffers what one task sends to one other task. */
 export class ChannelWriter {
   credit: number;
-  /** A parcel of this size is sent without waiting for more. */
+  /** A message of this size is sent without waiting for more. */
   readonly fullSize: number;
   readonly #builder = new BatchBuilder();
   #route: Route | undefined;
@@ -22,16 +29,16 @@ export class ChannelWriter {
     maxRecords: number,
   ) {
     this.fullSize = Math.min(maxRecords, BATCH_RECORDS);
-    // A barrier waits behind all that is on its way to a slow step.
-    this.credit = maxRecords < BATCH_RECORDS ? 1 : CHANNEL_PARCELS;
+    // A channel to a slow step gets one credit, because a barrier waits behind everything that is in flight.
+    this.credit = maxRecords < BATCH_RECORDS ? 1 : CHANNEL_CREDIT;
   }
 
-  /** Records and marks. */
+  /** The number of buffered records and marks. */
   get size(): number {
     return this.#piecesSize + this.#builder.size;
   }
 
-  /** Where the next records and marks of a route go. It is good until the next call. */
+  /** Returns the builder for the next records and marks of a route. It is valid until the next call. */
   builderFor(route: Route, isCombined = false): BatchBuilder {
     if (route !== this.#route || isCombined !== this.#isCombined) this.#closePiece();
     this.#route = route;
@@ -39,7 +46,7 @@ export class ChannelWriter {
     return this.#builder;
   }
 
-  take(): Parcel {
+  take(): ChannelMessage {
     this.#closePiece();
     const pieces = this.#pieces;
     [this.#pieces, this.#piecesSize] = [[], 0];
@@ -65,7 +72,7 @@ export class ChannelWriter {
   }
 }
 
-/** The channels out of one task. It waits while a receiver has its fill of parcels. */
+/** Holds the channels out of one task, and makes the task wait while a receiver has given no credit. */
 export class Outbox {
   readonly #writers = new Map<string, ChannelWriter>();
   readonly #bell = new Bell();
@@ -101,12 +108,12 @@ export class Outbox {
     });
   }
 
-  /** Sends however little there is, to the receivers that have room. */
+  /** Flushes the buffers, full or not, of the channels that have credit. */
   sendWithoutWaiting(): void {
     for (const writer of this.#writers.values()) if (writer.size > 0 && writer.credit > 0) this.#send(writer);
   }
 
-  /** Sends the parcels that are full, or everything. Yields whenever it has to wait. */
+  /** Sends the messages that are full, or everything. Yields whenever it has to wait. */
   *flush(everything = false): Iterable<Promise<void>> {
     for (let isWaiting = true; isWaiting;) {
       isWaiting = false;
@@ -121,10 +128,10 @@ export class Outbox {
     }
   }
 
-  /** Sends all data, and then this on every channel. */
-  *announce(parcel: Parcel): Iterable<Promise<void>> {
+  /** Flushes all data, and then sends `message` on every channel. */
+  *announce(message: ChannelMessage): Iterable<Promise<void>> {
     yield* this.flush(true);
-    for (const { to } of this.#writers.values()) this.network.send(this.task, to, parcel);
+    for (const { to } of this.#writers.values()) this.network.send(this.task, to, message);
   }
 
   credit(to: TaskId): void {

@@ -1,4 +1,4 @@
-import { TailraceError } from '../../base/errors.ts';
+import { refusal } from '../../base/errors.ts';
 import { checkFunction } from '../../base/options.ts';
 import { settled } from '../../base/user-code.ts';
 import type { KeyId } from '../keys.ts';
@@ -50,7 +50,7 @@ export function aggregateFold<In, Accumulator, Out>(aggregate: Aggregate<In, Acc
   };
 }
 
-/** Whether its records can be folded in parts. A reducer need not be associative, so that takes a `merge`. */
+/** Whether partial accumulators can be merged. A reducer need not be associative, so this requires a `merge`. */
 export function isMergeable(fold: Fold | undefined): boolean {
   return fold?.kind === 'aggregating' && fold.merge !== undefined;
 }
@@ -97,8 +97,7 @@ function returned(accumulator: unknown, name: string): unknown {
 
 function checked(accumulator: unknown, name: string): unknown {
   if (accumulator !== undefined) return settled(accumulator);
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `its ${name} function returned undefined. Return the value, also after changing it in place.`,
   );
 }

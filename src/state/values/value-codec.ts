@@ -1,15 +1,20 @@
 import v8 from 'node:v8';
-import { newerFormat, TailraceError } from '../../base/errors.ts';
+import { newerFormat, refusal } from '../../base/errors.ts';
 import { registrationNamed } from './classes.ts';
 import { Inspection, type Instances, MAX_DEPTH } from './inspection.ts';
 import { type PendingInstance, revive, Substitution } from './stand-ins.ts';
 
 /** V8's serialisation of the value. */
 const PLAIN_VERSION = 1;
-/** The same of `[value, instances]`. V8 keeps identity, so the instances are those inside the value. */
+/** V8's serialisation of `[value, instances]`. V8 keeps identity, so the instances are those inside the value. */
 const CLASSES_VERSION = 2;
-/** The same of `[value, instances, stand-ins]`, for a value in which a class has an encoder. */
+/** V8's serialisation of `[value, instances, stand-ins]`, for a value in which a class has an encoder. */
 const ENCODERS_VERSION = 3;
+
+const REFUSALS = { checkpoint: 'a checkpoint cannot hold', exchange: 'cannot be sent to another thread' };
+
+/** What a value is encoded for. It decides only the wording of a refusal. */
+type Purpose = keyof typeof REFUSALS;
 
 type Saved = [value: unknown, instances: Instances, standIns?: Map<[data: unknown], string>];
 
@@ -18,14 +23,18 @@ type Saved = [value: unknown, instances: Instances, standIns?: Map<[data: unknow
  * by its field name, because V8 would bring an instance of a class back without its methods.
  * `headerBytes` are left free at the start.
  */
-export function encodeValue(value: unknown, name: string, headerBytes = 0): Buffer {
+export function encodeValue(
+  value: unknown,
+  name: string,
+  headerBytes = 0,
+  purpose: Purpose = 'checkpoint',
+): Buffer {
   const inspection = new Inspection();
   const fault = inspection.faultIn(value, 1);
   if (fault) {
     const path = [name, ...fault.path.reverse().slice(0, fault.path.length < MAX_DEPTH ? undefined : 2)];
-    throw new TailraceError(
-      'config',
-      `${path.join('.')} is ${fault.what}, which a checkpoint cannot hold. ` +
+    throw refusal(
+      `${path.join('.')} is ${fault.what}, which ${REFUSALS[purpose]}. ` +
         'Use plain objects, arrays, Date, Map, Set, bigint, bytes, or a class given to registerClass(). ' +
         'If its fields are not all such values, or are #private, call registerClass(name, Class, { encode, decode }).',
     );
@@ -52,7 +61,7 @@ function encodeWithStandIns(value: unknown, inspection: Inspection, headerBytes:
 }
 
 function serialize(version: number, content: unknown, headerBytes: number): Buffer {
-  // Written in one go, since a copy of a large value costs as much again.
+  // The header and the value go into one buffer, since copying a large value would double the cost.
   const serializer = new v8.DefaultSerializer();
   serializer.writeRawBytes(Buffer.alloc(headerBytes));
   serializer.writeRawBytes(Buffer.of(version));

@@ -8,7 +8,7 @@ import {
   PutObjectCommand,
   UploadPartCommand,
 } from '@aws-sdk/client-s3';
-import { TailraceError } from '../../base/errors.ts';
+import { refusal, TailraceError } from '../../base/errors.ts';
 import type { Content } from '../object-store.ts';
 import { type Address, Authorship } from './authorship.ts';
 import { nameOf } from './failures.ts';
@@ -84,16 +84,13 @@ class MultipartUpload {
     const { requester, target } = this;
     const PartNumber = this.#parts.length + 1;
     if (PartNumber > MAX_PARTS)
-      throw new TailraceError(
-        'config',
-        `${this.#location} needs over ${MAX_PARTS} parts. Raise s3.multipart.size.`,
-      );
+      throw refusal(`${this.#location} needs over ${MAX_PARTS} parts. Raise s3.multipart.size.`);
     await this.#parts.at(-PARTS_IN_FLIGHT);
     const part = requester.run('write', target.Key, async (sdk) => {
       const reply = sdk.send(new UploadPartCommand({ ...target, PartNumber, Body }));
       return { PartNumber, ETag: (await reply.catch((error: unknown) => this.#fail(error))).ETag };
     });
-    // Its failure is met by a later `add`, or by `complete`.
+    // A later `add`, or `complete`, reports this part's failure.
     part.catch(() => undefined);
     this.#parts.push(part);
   }
@@ -104,13 +101,13 @@ class MultipartUpload {
       try {
         await sdk.send(new CompleteMultipartUploadCommand({ ...this.target, MultipartUpload }));
       } catch (error) {
-        // An attempt whose reply was lost has ended the upload.
+        // An earlier attempt whose reply was lost may have completed the upload.
         if (!isRepeat || !(await this.authorship.isMine(sdk))) this.#fail(error);
       }
     });
   }
 
-  /** The failure that led here matters more than one of its own, and `abortUploads` can make up for it. */
+  /** Ignores its own failure, since the original error matters more and `abortUploads` cleans up later. */
   async abort(): Promise<void> {
     await Promise.allSettled(this.#parts);
     await abortUpload(this.requester, this.target.Key, this.target.UploadId).catch(() => undefined);

@@ -1,5 +1,5 @@
 import { Bell } from '../../../src/base/waiting.ts';
-import type { LoopClock } from '../../../src/hosts/platform.ts';
+import type { LoopClock } from '../../../src/hosts/loop-clock.ts';
 import type { Thread } from './thread.ts';
 
 export class VirtualClock implements LoopClock {
@@ -43,7 +43,7 @@ export class VirtualClock implements LoopClock {
   }
 
   /** Now and then a task is interrupted between two batches. */
-  breathe(): Promise<void> | undefined {
+  yieldIfDue(): Promise<void> | undefined {
     const { world } = this.thread;
     return world.chance.oneIn(30) ? this.thread.wait(world.latency()) : undefined;
   }

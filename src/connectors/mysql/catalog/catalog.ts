@@ -1,41 +1,19 @@
 import { TailraceError } from '../../../base/errors.ts';
-import type { Logger } from '../../../base/log.ts';
 import { displayName, tableId, type TableName, type TableSchema } from '../../../table/schema.ts';
 import type { CopyCause, Derivation, TableEvent } from '../../../replication/contracts/table-event.ts';
 import { folded } from '../ddl/fold.ts';
-import type { CaptureOptions } from '../options.ts';
-import type { Charsets } from '../values/charsets.ts';
 import type { UnfitValue } from '../values/unfit-value.ts';
 import { type CapturedTable, captureTable } from './captured-table.ts';
+import type { CatalogEditor, CatalogSettings, WaitingTable } from './catalog-editor.ts';
 import { hasText, type TableDefinition } from './definition.ts';
 import { MergeTables } from './merge-tables.ts';
 import { faultsOf, isSelected } from './selection.ts';
 import { UnloggedChanges } from './unlogged-changes.ts';
 import { sourceReason } from '../../../replication/contracts/copy-reason.ts';
 
-export interface CatalogSettings {
-  readonly capture: CaptureOptions;
-  readonly charsets: Charsets;
-
-  readonly log: Logger;
-  /** Fetches what decoding a character set needs. Undefined if there is no server to ask. */
-  readonly learnCharset: ((charset: string) => Promise<void>) | undefined;
-  /** The server's lower_case_table_names is not 0. */
-  readonly ignoresCase: boolean;
-}
-
-/** A table whose changes are passed over, until it can be copied: its definition is not known, or will not do. */
-export interface WaitingTable {
-  readonly name: TableName;
-  readonly definition?: TableDefinition;
-  /** What the sink will be told when the copy begins. */
-  readonly copy: CopyCause;
-  readonly statement?: string;
-}
-
 export interface WorkTable {
   readonly definition: TableDefinition;
-  /** By its name now, the name that each renamed column had when the table was created. */
+  /** The original name of each renamed column, by its current name. */
   readonly renamed: ReadonlyMap<string, string>;
 }
 
@@ -47,28 +25,28 @@ export interface SavedCatalog {
   readonly databases: ReadonlyMap<string, string> | undefined;
   /** By table, the columns that have met a value which their usual type cannot hold. */
   readonly widened?: ReadonlyMap<string, readonly string[]>;
-  /** The work tables whose definition the binlog has told. So the changes after their swap can be read at once. */
+  /** The work tables whose definitions are known from the binlog, so that changes after their swap can be read at once. */
   readonly workTables?: ReadonlyMap<string, WorkTable>;
 }
 
 /** What has happened to the catalog, in order. */
-export interface CatalogNews {
+export interface CatalogUpdates {
   readonly events: TableEvent[];
-  /** Tables and databases that DDL has touched. What was read of them from the server before is in doubt. */
+  /** The tables and databases that DDL has touched. Earlier descriptions of them from the server may be stale. */
   readonly touched: TableName[];
   readonly databases: string[];
 }
 
 /** The selected tables, as they are defined at the reader's place in the binlog. */
-export class Catalog {
+export class Catalog implements CatalogEditor {
   /** Rises with every change to a table. */
   revision = 0;
   databases: SavedCatalog['databases'];
   workTables: ReadonlyMap<string, WorkTable>;
-  news: CatalogNews = { events: [], touched: [], databases: [] };
+  updates: CatalogUpdates = { events: [], touched: [], databases: [] };
   readonly unlogged: UnloggedChanges = new UnloggedChanges(this);
-  readonly merges: MergeTables = new MergeTables(this);
-  /** For a pipeline with rules, which takes them after each read. */
+  readonly merges: MergeTables = new MergeTables(this, this.unlogged);
+  /** The tables that DDL has derived from others. A pipeline with rules takes them after each read. */
   readonly derivations: Derivation[] = [];
   readonly #tables = new Map<string, CapturedTable>();
   readonly #bySchema = new WeakMap<TableSchema, CapturedTable>();
@@ -87,7 +65,7 @@ export class Catalog {
     this.databases = databases;
   }
 
-  /** Without one, as in an archive, a table is defined by its first table map and cannot be copied. */
+  /** Without a server, as for an archive, a table is defined by its first table map and cannot be copied. */
   get hasServer(): boolean {
     return this.settings.learnCharset !== undefined;
   }
@@ -143,10 +121,10 @@ export class Catalog {
     return isNear && workTables.some((pattern) => pattern.matches(database, table));
   }
 
-  takeNews(): CatalogNews {
-    const { news } = this;
-    this.news = { events: [], touched: [], databases: [] };
-    return news;
+  takeUpdates(): CatalogUpdates {
+    const { updates } = this;
+    this.updates = { events: [], touched: [], databases: [] };
+    return updates;
   }
 
   /** Call it before a definition is given to any other method. If it fails, nothing has changed. */
@@ -197,7 +175,7 @@ export class Catalog {
     const copy = isTranscoded
       ? { reason: sourceReason(`${column} holds ${value}`), changedColumns: [column] }
       : undefined;
-    this.news.events.push({ kind: 'define', table: table.schema, copy, widenedBy });
+    this.updates.events.push({ kind: 'define', table: table.schema, copy, widenedBy });
   }
 
   put(table: CapturedTable): void {
@@ -210,12 +188,12 @@ export class Catalog {
     );
   }
 
-  /** Begins to copy a table, or lets it wait if its definition is not known or will not do. */
+  /** Starts copying a table, or makes it wait if its definition is unknown or unsupported. */
   copy(next: WaitingTable): void {
     const earlier = this.findWaiting(next.name);
     const { name, definition } = next;
     const statement = earlier?.statement ?? next.statement;
-    // A table that waits for its first copy has nothing to explain.
+    // A table that waits for its first copy keeps that cause, so no reason is reported for it.
     const copy = earlier
       ? {
           ...earlier.copy,
@@ -228,11 +206,11 @@ export class Catalog {
     if (definition && !fault) {
       const table = this.capture(definition);
       this.put(table);
-      return void this.news.events.push({ kind: 'define', table: table.schema, statement: told, copy });
+      return void this.updates.events.push({ kind: 'define', table: table.schema, statement: told, copy });
     }
     if (fault && !earlier?.definition)
       this.settings.log.warn(`${fault.message} Until then, ${displayName(name)} is not updated.`);
-    if (this.find(name)) this.news.events.push({ kind: 'pause', table: name, statement });
+    if (this.find(name)) this.updates.events.push({ kind: 'pause', table: name, statement });
     this.#forget(name);
     this.#waiting.set(this.idOf(name), { name, definition, copy, statement: told });
   }
@@ -244,7 +222,7 @@ export class Catalog {
     this.#waiting.set(this.idOf(name), { name, ...earlier, copy: { ...copy, ...earlier?.copy } });
   }
 
-  /** Without a statement, the server merely lacks the table. */
+  /** Drops a table. `statement` is undefined if the table is simply missing on the server. */
   drop(name: TableName, statement: string | undefined): void {
     const table = this.nameOf(name);
     const since = this.findWaiting(name)?.statement;
@@ -254,7 +232,7 @@ export class Catalog {
       );
     }
     if (table)
-      this.news.events.push({ kind: statement === undefined ? 'missing' : 'drop', table, statement });
+      this.updates.events.push({ kind: statement === undefined ? 'missing' : 'drop', table, statement });
     this.#forget(name);
     this.#noteWidened(name, []);
   }

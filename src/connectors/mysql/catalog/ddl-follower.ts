@@ -19,9 +19,12 @@ import { hasText, shapeOf, type TableDefinition } from './definition.ts';
 import { faultsOf } from './selection.ts';
 import { sourceReason } from '../../../replication/contracts/copy-reason.js';
 
-/** Moves a catalog on by the DDL in the binlog. */
+/** Applies the DDL in the binlog to a catalog. */
 export class DdlFollower {
-  /** Tables that the server had at the start and the catalog had not: either they are created ahead, or newly selected. */
+  /**
+   * The tables that the server had at the start and the catalog lacked. Either later DDL creates them, or they are
+   * newly selected.
+   */
   unexplained: readonly TableName[] = [];
 
   constructor(private readonly catalog: Catalog) {}
@@ -38,7 +41,7 @@ export class DdlFollower {
         ...derivations.map((it) => ({ ...it, renamed: renames.get(catalog.idOf(it.to)) })),
       );
     for (const outcome of tables) {
-      catalog.news.touched.push(outcome.name);
+      catalog.updates.touched.push(outcome.name);
       if (catalog.selects(outcome.name)) this.#followTable(outcome, statement);
       else this.#followWorkTable(outcome, renames.get(catalog.idOf(outcome.name))!);
     }
@@ -47,7 +50,7 @@ export class DdlFollower {
     ))
       if (after && rows === 'none' && !isNew) catalog.merges.written(name);
     if (!database) return;
-    catalog.news.databases.push(database.name);
+    catalog.updates.databases.push(database.name);
     if (!catalog.databases) return;
     const databases = new Map(catalog.databases);
     if (database.collation === undefined) databases.delete(database.name);
@@ -69,7 +72,8 @@ export class DdlFollower {
     } catch (error) {
       if (!(error instanceof TailraceError)) throw error;
       if (tracksWorkTables) {
-        // The server can describe a work table after its swap, so one is no reason to stop.
+        // The server can describe a work table after its swap, so DDL on one that cannot be parsed need not stop the
+        // run.
         const outcome = this.#parse(sql, session, false);
         this.catalog.workTables = new Map();
         return outcome;
@@ -80,7 +84,7 @@ export class DdlFollower {
     }
   }
 
-  /** The server has run a statement that does not fit the catalog, so it must describe those tables. False if there are none. */
+  /** Has the server describe the tables of a statement that contradicts the catalog. Returns false if there are none. */
   #forgetContradicted(sql: string, session: Session): boolean {
     const { catalog } = this;
     if (!catalog.hasServer) return false;
@@ -167,7 +171,7 @@ export class DdlFollower {
     const reason = isCreated && isUsable ? undefined : ({ kind: 'statement', statement } as const);
     const lostRows = !isCreated && (rows === 'none' || rows === 'fewer');
     catalog.copy({ name, definition, statement, copy: { reason, lostRows } });
-    if (rows === 'none' && isUsable) catalog.news.events.push({ kind: 'copied', table: name });
+    if (rows === 'none' && isUsable) catalog.updates.events.push({ kind: 'copied', table: name });
   }
 
   #alter(before: CapturedTable, after: CapturedTable, outcome: TableOutcome, statement: string): void {
@@ -178,7 +182,7 @@ export class DdlFollower {
     const isSame = isDeepStrictEqual(partsOf(before), partsOf(after)) && keepsColumns !== false;
     if (isSame && (rows === 'kept' || rows === 'none')) {
       catalog.put({ ...before, definition: after.definition });
-      if (rows === 'none') catalog.news.events.push({ kind: 'truncate', table: before.schema, statement });
+      if (rows === 'none') catalog.updates.events.push({ kind: 'truncate', table: before.schema, statement });
       return;
     }
     const cause = reasonToCopy(before, after, outcome, catalog.hasServer);
@@ -193,7 +197,7 @@ export class DdlFollower {
             changedColumns: changedColumns(before, after, outcome),
           };
     catalog.put(after);
-    catalog.news.events.push({ kind: 'define', table: after.schema, formerNames, statement, copy });
+    catalog.updates.events.push({ kind: 'define', table: after.schema, formerNames, statement, copy });
   }
 
   #refuseCopy(name: TableName, statement: string): never {

@@ -1,15 +1,15 @@
-import { isTransient, TailraceError } from '../../../base/errors.ts';
+import { isTransient, refusal } from '../../../base/errors.ts';
 import { displayName, type TableName } from '../../../table/schema.ts';
 import type { Connection } from '../client/connection.ts';
 import { readLogStatus, requireVisible } from '../client/server-status.ts';
 import type { GtidSet } from '../wire/gtid-set.ts';
 import { isAtOrPast, type LogOffset } from '../wire/log-offset.ts';
 import { accessTo } from './access.ts';
-import type { Catalog, CatalogNews } from './catalog.ts';
+import type { Catalog, CatalogUpdates } from './catalog.ts';
 import type { TableDefinition } from './definition.ts';
 import { describeDatabases, listTables, readDefinition } from './describe.ts';
 
-/** A definition; undefined if there is no such table; or why it could not be read. DDL ahead would explain that. */
+/** A definition, undefined if there is no such table, or an error that DDL later in the binlog may explain. */
 type Answer = { readonly definition: TableDefinition | undefined } | { readonly error: unknown };
 
 interface Description {
@@ -57,8 +57,8 @@ export class Describer {
     this.#description = { tables, databases, high: await readLogStatus(connection) };
   }
 
-  /** Forgets what DDL has put in doubt. */
-  follow({ touched, databases }: CatalogNews): void {
+  /** Discards the descriptions that later DDL may have made stale. */
+  follow({ touched, databases }: CatalogUpdates): void {
     for (const name of touched) this.#description?.tables.delete(this.catalog.idOf(name));
     for (const name of databases) this.#description?.databases.delete(name);
   }
@@ -81,7 +81,7 @@ export class Describer {
     }
   }
 
-  /** The high mark means nothing on another server. */
+  /** Discards the pending description, because its high mark does not apply to another server. */
   disconnect(): void {
     this.#description = undefined;
   }
@@ -91,8 +91,7 @@ export class Describer {
 async function requireAbsent(connection: Connection, name: TableName): Promise<undefined> {
   if ((await accessTo(connection, name)) !== 'denied') return;
   const { username, names } = connection.server;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `${displayName(name)} is selected, and ${username} may not read it. Grant SELECT on it, or name it in ${names.exclude}.`,
   );
 }

@@ -1,7 +1,7 @@
 import type { TableName } from '../../../table/schema.ts';
 import type { Derivation } from '../../../replication/contracts/table-event.ts';
 import type { TableDefinition } from '../catalog/definition.ts';
-import type { Alteration } from './alter-syntax.ts';
+import type { Alteration, RowEffect } from './alter-syntax.ts';
 
 /** A table that may exist, and whose definition does not follow from the binlog. The server has to describe it. */
 export const UNKNOWN = 'unknown';
@@ -22,15 +22,6 @@ export interface Knowledge {
   defaultCollation(database: string): string | undefined;
 }
 
-/**
- * What a statement does to a table's rows, none of which the binlog shows.
- * - `kept`: every value is surely the same as before, and a new column is NULL everywhere.
- * - `none`: the table has no rows. It was created, truncated or dropped.
- * - `fewer`: some may be gone, as with a dropped partition. Others may have changed too.
- * - `changed`: they may differ in any other way.
- */
-export type RowEffect = 'kept' | 'none' | 'fewer' | 'changed';
-
 export interface TableOutcome {
   readonly name: TableName;
   readonly after: TableState;
@@ -42,7 +33,7 @@ export interface TableOutcome {
   readonly rows: RowEffect;
   /** The table is created, or comes from another name. */
   readonly isNew?: true;
-  /** For one from another name: that name, and its `formerNames` if the same statement has altered it. */
+  /** For a renamed table: its old name, and its `formerNames` if the same statement has altered it. */
   readonly moved?: { readonly from: TableName; readonly formerNames?: readonly (string | undefined)[] };
   /** The clauses, if the table is altered. */
   readonly alteration?: Alteration;
@@ -51,7 +42,7 @@ export interface TableOutcome {
 export interface DdlOutcome {
   /** One for each tracked name that the statement touches, even if it changes nothing there. */
   readonly tables: readonly TableOutcome[];
-  /** In order, also among tables that are not tracked. */
+  /** The derivations in order, including those among tables that are not tracked. */
   readonly derivations?: readonly Derivation[];
   /** The database that it creates, alters or drops, with its default collation from now on if that is known. */
   readonly database?: { readonly name: string; readonly collation: string | undefined };

@@ -1,9 +1,8 @@
 import { type ColumnDefinition, hasText } from '../catalog/definition.ts';
-import type { Alteration } from './alter-syntax.ts';
+import type { Alteration, RowEffect } from './alter-syntax.ts';
 import type { DeclaredColumn } from './column-syntax.ts';
 import { blobCapacity, keepsBytes } from './define-column.ts';
 import { folded } from './fold.ts';
-import type { RowEffect } from './outcome.ts';
 import { hasMode, type Session } from './session.ts';
 
 /** A column after an ALTER TABLE, with what it was before and what the statement says of it. */
@@ -64,7 +63,7 @@ function keepsValues(
   if (before.nullable && !after.nullable && !refusesNull) return false;
   if (!declared && before.collation === after.collation) return true;
   if (declared?.filledBy === 'expression') return false;
-  // A new counter numbers the rows that hold 0 or NULL. An old one leaves a 0 alone.
+  // A new AUTO_INCREMENT numbers the rows that hold 0 or NULL. An existing one leaves a 0 alone.
   if (declared?.filledBy === 'counter' && (before.filledBy !== 'counter' || before.nullable)) return false;
   // FLOAT(m, d) rounds, and a definition does not say to how many digits it did before.
   if ((after.kind === 'float' || after.kind === 'double') && declared?.type.numbers.length === 2)

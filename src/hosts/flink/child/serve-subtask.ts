@@ -1,21 +1,21 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { Worker } from 'node:worker_threads';
-import { isTransient, located, messageOf, TailraceError, within } from '../../../base/errors.ts';
+import { isTransient, located, messageOf, refusal, within } from '../../../base/errors.ts';
 import { newestCheckpoint } from '../../../runtime/checkpoints/state-directory.ts';
 import type { JobGraph } from '../../../runtime/graph.ts';
 import { Plan } from '../../../runtime/plan.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
 import { failureText } from '../failure-text.ts';
-import { addressOf, operatorIndexOf, operatorsOf, subtasksOf } from '../layout.ts';
+import { addressOf, operatorIndexOf, operatorsOf, flinkSubtasksOf } from '../layout.ts';
 import type { Submission } from '../submission.ts';
 import { Channel } from './channel.ts';
 import { followLeader } from './follow-leader.ts';
 import { lead } from './lead.ts';
 
-export interface Subtask {
+export interface SubtaskInfo {
   readonly address: number;
-  /** Of its operator, as Flink has deployed that. */
+  /** The parallelism at which Flink has deployed the subtask's operator. */
   readonly parallelism: number;
 }
 
@@ -24,14 +24,14 @@ export interface LoadedJob {
   readonly store: ObjectStore;
 }
 
-/** It has a thread of its own, since the job's code may never let this one go. */
+/** Kills this process when its parent dies. It runs on its own thread, since the job's code may block the main one. */
 const WATCHDOG = `const parent = require('node:worker_threads').workerData;
   setInterval(() => process.ppid === parent || process.kill(process.pid, 'SIGKILL'), 500);`;
 
-/** Does the part of one subtask. Resolves when its operator has closed. */
+/** Runs one subtask in this process. Resolves when its operator has closed. */
 export async function serveSubtask(
   submission: Submission,
-  subtask: Subtask,
+  subtask: SubtaskInfo,
   load: () => Promise<LoadedJob>,
 ): Promise<void> {
   new Worker(WATCHDOG, { eval: true, workerData: process.ppid, execArgv: [] }).unref();
@@ -50,7 +50,7 @@ export async function serveSubtask(
     const plan = new Plan(graph, submission.lanes, 'cluster');
     requireAsSubmitted(plan, submission, subtask);
     await requireSharedState(store, submission);
-    const index = subtasksOf(plan).map(addressOf).indexOf(subtask.address);
+    const index = flinkSubtasksOf(plan).map(addressOf).indexOf(subtask.address);
     if (index === 0) await lead(plan, submission, store, channel);
     else await closed.then(followLeader(plan, index, store, channel));
   } catch (error) {
@@ -64,20 +64,18 @@ function enter(folder: string): void {
   try {
     process.chdir(folder);
   } catch (error) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `A TaskManager cannot enter ${folder} (${messageOf(error)}), where the job's relative paths start. ` +
         'Run the command in a folder that every TaskManager has too.',
     );
   }
 }
 
-/** The command has left a checkpoint there. State files that went anywhere else would be missed only by a restore. */
+/** Checks that this TaskManager sees the command's checkpoint. Otherwise only a restore would reveal unshared storage. */
 async function requireSharedState(store: ObjectStore, { runId }: Submission): Promise<void> {
   const newest = await within('The state', () => newestCheckpoint(store));
   if (newest?.runId === runId) return;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `A TaskManager finds no checkpoint of this run in ${store.locate()}. ${newest ? 'Unless another run has taken over, give' : 'Give'} ` +
       '--state a folder that every TaskManager shares with the machine that submits, or s3://bucket/folder.',
   );
@@ -86,19 +84,17 @@ async function requireSharedState(store: ObjectStore, { runId }: Submission): Pr
 function requireAsSubmitted(
   plan: Plan,
   { fingerprint }: Submission,
-  { address, parallelism }: Subtask,
+  { address, parallelism }: SubtaskInfo,
 ): void {
   if (plan.fingerprint !== fingerprint) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `A TaskManager has loaded another graph of "${plan.graph.name}" than the command. Make the job's module define ` +
         'the same steps everywhere, without regard to the clock or to chance, and send its environment variables with --env.',
     );
   }
   const { name, parallelism: planned } = operatorsOf(plan)[operatorIndexOf(address)]!;
   if (parallelism === planned) return;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `Flink runs "${name}" at parallelism ${parallelism}, and the job was submitted for ${planned}. ` +
       'To rescale it, run the command again with another --parallelism.',
   );

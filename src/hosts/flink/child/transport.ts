@@ -1,26 +1,25 @@
 import { deserialize, serialize } from 'node:v8';
-import type { Parcel, TaskId } from '../../../runtime/exchange/channel.ts';
-import type { LaneRunner } from '../../lanes/lane-runner.ts';
-import type { Transport } from '../../platform.ts';
+import type { ChannelMessage, TaskId } from '../../../runtime/exchange/channel.ts';
+import type { Transport, TransportReceiver } from '../../lanes/transport.ts';
 import { addressOf } from '../layout.ts';
 import type { Channel } from './channel.ts';
 import { reportMetrics } from './metrics.ts';
 
-/** Takes the barriers of the leader's seat, which answers them only when it has the parts of all. */
-export interface BarrierDesk {
+/** Receives the barriers of the leader's subtask, which acknowledges one only when every subtask has saved its state. */
+export interface BarrierHandler {
   arrive(flinkId: number): void;
 }
 
 /**
- * Carries one seat's parcels along Flink's edges. Barriers are Flink's own. Every seat sees the same ones, or the attempt
+ * Carries one subtask's messages along Flink's edges. Barriers are Flink's own. Every subtask sees the same ones, or the attempt
  * fails, so each can number them by itself.
  */
 export class FlinkTransport implements Transport {
-  /** A parcel wakes four processes, however small it is. */
+  /** Messages are batched for this long, because each one wakes four processes, however small it is. */
   readonly lingerMs = 100;
-  #runner: LaneRunner | undefined;
+  #runner: TransportReceiver | undefined;
   #last = { id: 0, flinkId: 0 };
-  /** Parcels in the gate, which Flink has had no credit for. */
+  /** The number of messages in the input gate for which Flink has not been given credit yet. */
   #untaken = 0;
   #owesPass = false;
   #stopMetrics: (() => void) | undefined;
@@ -28,7 +27,7 @@ export class FlinkTransport implements Transport {
   constructor(
     private readonly channel: Channel,
     private readonly stage: number,
-    private readonly leader?: BarrierDesk,
+    private readonly leader?: BarrierHandler,
   ) {
     channel.on('data', (_, payload) => this.#receive(payload));
     channel.on('barrier', (flinkId) => this.#takeBarrier(flinkId));
@@ -37,17 +36,21 @@ export class FlinkTransport implements Transport {
     });
   }
 
-  connect(runner: LaneRunner, restoredId: number): void {
+  connect(runner: TransportReceiver, restoredId: number): void {
     this.#runner = runner;
     this.#last = { id: restoredId, flinkId: 0 };
     this.#stopMetrics = reportMetrics(runner.lane!, this.channel);
     this.channel.send('ready');
   }
 
-  send(from: TaskId, to: TaskId, parcel: Parcel): void {
-    if (parcel.kind === 'barrier') return;
+  send(from: TaskId, to: TaskId, message: ChannelMessage): void {
+    if (message.kind === 'barrier') return;
     const credit = (): void => this.#runner?.credit(from.stage, to);
-    this.channel.emit(addressOf(to), serialize([from, parcel]), parcel.kind === 'data' ? credit : undefined);
+    this.channel.emit(
+      addressOf(to),
+      serialize([from, message]),
+      message.kind === 'data' ? credit : undefined,
+    );
   }
 
   credit(): void {
@@ -60,7 +63,7 @@ export class FlinkTransport implements Transport {
     this.#owesPass = false;
   }
 
-  /** What still comes is after the last checkpoint, and must not hold up the end of the job. */
+  /** Discards further input. It comes after the last checkpoint, and must not delay the end of the job. */
   disconnect(): void {
     this.#runner = undefined;
     this.#stopMetrics?.();
@@ -69,10 +72,10 @@ export class FlinkTransport implements Transport {
   }
 
   #receive(payload: Buffer): void {
-    const [from, parcel] = deserialize(payload) as [TaskId, Parcel];
+    const [from, message] = deserialize(payload) as [TaskId, ChannelMessage];
     this.#untaken++;
-    this.#runner?.deliver(from, this.stage, parcel);
-    if (!this.#runner || parcel.kind !== 'data') this.credit();
+    this.#runner?.deliver(from, this.stage, message);
+    if (!this.#runner || message.kind !== 'data') this.credit();
   }
 
   #takeBarrier(flinkId: number): void {

@@ -1,4 +1,4 @@
-import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { messageOf, refusal } from '../../../base/errors.ts';
 import { formatCount, formatSize } from '../../../base/format.ts';
 import { backoffMs, pause } from '../../../base/waiting.ts';
 import { MAX_LANES, type Plan } from '../../../runtime/plan.ts';
@@ -8,7 +8,7 @@ import { type FlinkHome, requireSameFlink } from './flink-home.ts';
 import { type FlinkRest, hasEnded } from './rest.ts';
 
 const POLL_MS = 100;
-/** Flink cannot see progress, so a row of failures ends when the job has had this long and two checkpoints without one. */
+/** Flink resets its count of failures when the job has run for this long, plus two checkpoints, without one. */
 const HEALTHY_MS = 120_000;
 const DEFAULT_UPLOAD_BYTES = 100 * 2 ** 20;
 
@@ -31,24 +31,20 @@ export async function requireFitCluster(
 ): Promise<void> {
   const about = await rest.get<{ 'flink-version'?: string; features?: Record<string, boolean> }>('/config');
   if (!about['flink-version'])
-    throw new TailraceError('config', `${rest.url} is no Flink. Give --flink the address of Flink's web UI.`);
+    throw refusal(`${rest.url} is no Flink. Give --flink the address of Flink's web UI.`);
   requireSameFlink(home, about['flink-version']);
   if (!about.features?.['web-submit'])
-    throw new TailraceError(
-      'config',
-      `${rest.url} takes no jobs. Use a session cluster with web.submit.enable: true.`,
-    );
+    throw refusal(`${rest.url} takes no jobs. Use a session cluster with web.submit.enable: true.`);
   const settings = await rest.get<{ key: string; value: string }[]>('/jobmanager/config');
   const setting = (name: string): string | undefined => settings.find(({ key }) => key === name)?.value;
   const uploadBytes = Number(setting('rest.server.max-content-length') ?? DEFAULT_UPLOAD_BYTES);
   if (jar.length > uploadBytes) {
-    throw new TailraceError(
-      'config',
+    throw refusal(
       `The job and its packages take ${formatSize(jar.length)}, and ${rest.url} accepts ${formatSize(uploadBytes)}. ` +
         'Raise its rest.server.max-content-length.',
     );
   }
-  // These start TaskManagers as they are needed.
+  // Kubernetes and YARN start TaskManagers on demand, so their free slots need no check.
   if (!/kubernetes|yarn/.test(setting('execution.target') ?? ''))
     await requireSlots(rest, slotsOf(plan), replacedId);
 }
@@ -62,8 +58,7 @@ async function requireSlots(rest: FlinkRest, needed: number, replacedId: string 
   const isAlone = overview['jobs-running'] <= (replaced ? 1 : 0);
   const free = isAlone ? overview['slots-total'] : overview['slots-available'] + freed;
   if (free >= needed) return;
-  throw new TailraceError(
-    'config',
+  throw refusal(
     `The job needs ${formatCount(needed, 'slot')}, and ${rest.url} has ${free} free. Add TaskManagers, or lower --parallelism.`,
   );
 }
@@ -89,7 +84,7 @@ export async function launch(rest: FlinkRest, { jobId, plan, jar, settings }: La
       flinkConfiguration: flinkSettings(plan, settings),
     });
   } finally {
-    // The job has its own copy. This one would let anyone start it again.
+    // The uploaded jar is deleted: the job has its own copy, and anyone could start the job again from this one.
     await rest.send('DELETE', path).catch((error: unknown) => {
       settings.log.warn(`${messageOf(error)} Delete tailrace.jar under Submit New Job in its web UI.`);
     });
@@ -111,7 +106,7 @@ async function isRunning(rest: FlinkRest, jobId: string): Promise<boolean> {
   return state !== undefined && !hasEnded(state);
 }
 
-/** What the bridge relies on, whatever the cluster's defaults are. */
+/** Returns the Flink settings that the bridge relies on, which override the cluster's defaults. */
 function flinkSettings(
   plan: Plan,
   { checkpointIntervalMs, retries }: Launch['settings'],

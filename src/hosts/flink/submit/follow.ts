@@ -2,10 +2,9 @@ import { isTransient, messageOf, TailraceError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
 import { formatCount, formatDuration } from '../../../base/format.ts';
 import { pause } from '../../../base/waiting.ts';
-import { Request } from '../../../runtime/requests.ts';
-import { savepointKind, type SavepointWish } from '../../../savepoints/desk.ts';
+import { pollMs, Request } from '../../../runtime/requests.ts';
+import { savepointKind, type SavepointRequest } from '../../../savepoints/request-handler.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
-import { isOnS3 } from '../../../storage/open-store.ts';
 import type { RunResult } from '../../run-result.ts';
 import { readFailure } from '../failure-text.ts';
 import { readReport, type RunReport } from '../run-report.ts';
@@ -22,7 +21,7 @@ export class Follower {
   readonly #jobId: string;
   #shownLines = 0;
   #shownFailureAt = 0;
-  #stop: Request<SavepointWish> | undefined;
+  #stop: Request<SavepointRequest> | undefined;
 
   constructor(
     private readonly rest: FlinkRest,
@@ -35,8 +34,7 @@ export class Follower {
 
   /** Aborting `signal` asks the job to stop. `lost` is aborted, with an error, once Flink is known to be gone. */
   async follow(signal: AbortSignal | undefined, lost?: AbortSignal): Promise<RunResult['status']> {
-    const pollMs = isOnS3(this.state.locate()) ? 2500 : 250;
-    for (let silentSince: number | undefined; ; await pause(pollMs, undefined)) {
+    for (let silentSince: number | undefined; ; await pause(pollMs(this.state), undefined)) {
       lost?.throwIfAborted();
       if (signal?.aborted && !this.#stop) {
         this.#stop = new Request(this.state, savepointKind(this.runId));
@@ -58,7 +56,7 @@ export class Follower {
     }
   }
 
-  /** Undefined while the job runs. */
+  /** Polls Flink once. Resolves to undefined while the job runs. */
   async #poll(): Promise<RunResult['status'] | TailraceError | undefined> {
     const state = await this.rest.stateOf(this.#jobId);
     const report = await readReport(this.state, this.runId);
@@ -73,7 +71,8 @@ export class Follower {
       return new TailraceError('fenced', `The job was cancelled, or another run has replaced it. ${RESUME}`);
     const job = await this.rest.job(this.#jobId);
     const failures = await this.rest.failuresOf(this.#jobId);
-    // These answers can be older than the state, and the newest failure of a job that is ending is no restart.
+    // Flink caches these answers, so the state is read again. The last failure of a job that is ending causes no
+    // restart.
     const isEnding = [job?.state, await this.rest.stateOf(this.#jobId)].some(
       (it) => !it || it === 'FAILING' || hasEnded(it),
     );
@@ -81,7 +80,7 @@ export class Follower {
     const shownAt = this.#shownFailureAt;
     for (const failure of isEnding ? failures.slice(0, -1) : failures) this.#showRestart(failure);
     if (hasFailed) return finalFailure(failures.at(-1)!);
-    // An attempt that keeps failing would never get to the request.
+    // A job that keeps restarting would never see the stop request, so it is cancelled.
     const isRestarting = state === 'RESTARTING' || this.#shownFailureAt > shownAt;
     return this.#stop && isRestarting && (await cancelJob(this.rest, this.#jobId)) ? 'stopped' : undefined;
   }

@@ -1,4 +1,4 @@
-import { messageOf, TailraceError } from '../../../base/errors.ts';
+import { messageOf, refusal, TailraceError } from '../../../base/errors.ts';
 
 const ANSWER_TIMEOUT_MS = 60_000;
 const UPLOAD_TIMEOUT_MS = 15 * 60_000;
@@ -18,18 +18,15 @@ export const hasEnded = (state: string): boolean => ENDED_STATES.includes(state)
 
 /** The REST API of a Flink cluster. */
 export class FlinkRest {
-  /** Without a user and a password. */
+  /** The cluster's address, without user name and password. */
   readonly url: string;
   readonly #headers: Record<string, string> = {};
 
   constructor(address: string) {
     const url = URL.canParse(address) ? new URL(address) : undefined;
-    // It is not quoted, as it may hold a password.
+    // The message does not quote the address, which may hold a password.
     if (!url || !/^https?:$/.test(url.protocol))
-      throw new TailraceError(
-        'config',
-        "--flink needs the address of Flink's web UI, such as http://host:8081.",
-      );
+      throw refusal("--flink needs the address of Flink's web UI, such as http://host:8081.");
     const login = [url.username, url.password].map(unescaped).join(':');
     if (login !== ':') this.#headers.authorization = `Basic ${Buffer.from(login).toString('base64')}`;
     this.url = url.origin + url.pathname.replace(/\/+$/, '');
@@ -42,10 +39,7 @@ export class FlinkRest {
   async send<Answer>(method: string, path: string, body?: object): Promise<Answer> {
     const answer = await this.#request<Answer>(method, path, body);
     if (answer) return answer;
-    throw new TailraceError(
-      'config',
-      `${this.url} has no ${path}. Give --flink the address of Flink's web UI.`,
-    );
+    throw refusal(`${this.url} has no ${path}. Give --flink the address of Flink's web UI.`);
   }
 
   /** Undefined if Flink does not know it. */
@@ -53,7 +47,7 @@ export class FlinkRest {
     return this.#request('GET', `/jobs/${id}`);
   }
 
-  /** Unlike `job`, it is never an answer that Flink has kept. */
+  /** Returns the job's current state. Flink caches the answer of `job`, but not this one. */
   async stateOf(id: string): Promise<string | undefined> {
     return (await this.#request<{ status: string }>('GET', `/jobs/${id}/status`))?.status;
   }
