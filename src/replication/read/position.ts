@@ -1,4 +1,4 @@
-import { newerFormat } from '../../base/errors.ts';
+import { newerFormat, unreleasedFormat } from '../../base/errors.ts';
 import type { TableName } from '../../table/schema.ts';
 import type { Key, LogPosition } from '../contracts/change-source.ts';
 
@@ -32,6 +32,7 @@ export interface SavedCopy extends TableName {
 /** A saved position, in the form of today's version. */
 export function upgradePosition<Saved extends ReaderPosition>(saved: Saved): Saved {
   if (saved.version > POSITION_VERSION) throw newerFormat('its position', saved.version, POSITION_VERSION);
+  if (saved.version < 2) throw unreleasedFormat('its position', saved.version, 2);
   // Version 2 has the fields of the log's position beside its own.
   return saved.version === POSITION_VERSION ? saved : { ...saved, version: POSITION_VERSION, log: saved };
 }

@@ -51,7 +51,7 @@ async function compile(
       if (error.signal || error.code === INTERRUPTED)
         throw new TailraceError('transient', 'Interrupted, so nothing is submitted.');
       throw refusal(
-        `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/flink.md names.\n${error.stderr || messageOf(error)}`,
+        `The bridge does not compile against Flink ${version}. Use a JDK 17, and a Flink version that docs/operations/flink.md names.\n${error.stderr || messageOf(error)}`,
       );
     },
   );
