@@ -43,7 +43,7 @@ export type {
 export type { WindowOptions, WindowedPair, WindowedStream } from './api/windowed-stream.ts';
 export type { Clock } from './base/clock.ts';
 export type { CheckedDuration } from './base/units.ts';
-export type { AnyTables, Change as RowChange, RowTypes } from './table/change.ts';
+export type { AnyTables, ChangeOp, RowChange, RowTypes, TableChange } from './table/change.ts';
 export type { RowPair, SinkChange, TaggedChange, UntypedRow } from './table/input-change.ts';
 export type { BatchOptions } from './connectors/callbacks/batch-sink.ts';
 export type { Page, PagedOptions } from './connectors/callbacks/paged-source.ts';
@@ -52,13 +52,13 @@ export type {
   CellValues as CsvCellValues,
   Columns as CsvColumns,
   RecordOf as CsvRecordOf,
-} from './connectors/files/read/csv/columns.ts';
-export type { DecimalMark } from './connectors/files/read/csv/numbers.ts';
+} from './formats/csv/columns.ts';
+export type { DecimalMark } from './formats/csv/numbers.ts';
 export type { Format as FileFormat, WatchOptions } from './connectors/files/read/options.ts';
 export type { readFiles } from './connectors/files/read/read-files.ts';
 export type { Partition as FilePartition } from './connectors/files/write/folder/partitions.ts';
 export type { LateRecords as FileLateRecords } from './connectors/files/write/options.ts';
-export type { ParquetType } from './connectors/files/write/formats/parquet-types.ts';
+export type { ParquetType } from './formats/parquet/record-types.ts';
 export type {
   CsvOptions as CsvWriteOptions,
   JsonLinesOptions as JsonLinesWriteOptions,

@@ -1,5 +1,7 @@
+import { constants } from 'node:buffer';
 import zlib from 'node:zlib';
-import { Decompress } from 'fzstd';
+import { decompress, Decompress } from 'fzstd';
+import { codeOf } from './errors.ts';
 
 export type Compress = (bytes: Uint8Array, level: number) => Uint8Array;
 /** `size` is that of the result. */
@@ -8,8 +10,15 @@ export type Unpack = (packed: Uint8Array, size: number) => Uint8Array;
 /** What Node 22.15 and later add to zlib. */
 interface NativeZstd {
   zstdCompressSync?: (bytes: Uint8Array, options: { params: Record<number, number> }) => Buffer;
-  zstdDecompressSync?: (packed: Uint8Array, options: { maxOutputLength: number }) => Buffer;
+  zstdDecompressSync?: {
+    (
+      packed: Uint8Array,
+      options: { maxOutputLength: number; info: true },
+    ): { buffer: Buffer; engine: zlib.Zlib };
+    (packed: Uint8Array, options: { maxOutputLength: number }): Buffer;
+  };
 }
+const { zstdCompressSync, zstdDecompressSync } = zlib as NativeZstd;
 const ZSTD_C_COMPRESSION_LEVEL = 100;
 
 let codec: Promise<{ compress: Compress; unpack: Unpack }> | undefined;
@@ -19,7 +28,6 @@ export function loadZstd(): NonNullable<typeof codec> {
 }
 
 async function load(): NonNullable<typeof codec> {
-  const { zstdCompressSync, zstdDecompressSync } = zlib as NativeZstd;
   if (zstdCompressSync && zstdDecompressSync) {
     return {
       compress: (bytes, level) => zstdCompressSync(bytes, { params: { [ZSTD_C_COMPRESSION_LEVEL]: level } }),
@@ -34,14 +42,40 @@ async function load(): NonNullable<typeof codec> {
   };
 }
 
-// Several times slower than `unpack`, but it needs no size, which Java and MySQL leave out of their frames.
-export { decompress as unzstd } from 'fzstd';
+/** Unlike `unpack`, it needs no size, which Java and MySQL leave out of their frames. */
+export function unzstd(packed: Uint8Array): Uint8Array {
+  return zstdDecompressSync ? unpackNatively(packed, constants.MAX_LENGTH) : decompress(packed);
+}
 
+/** Node stops after the first frame, and takes one that is cut short for whole. */
+function unpackNatively(packed: Uint8Array, maxOutputLength: number): Buffer {
+  // Only a frame that is cut short reads the added byte.
+  const padded = Buffer.concat([packed], packed.length + 1);
+  const frames: Buffer[] = [];
+  for (let at = 0, room = maxOutputLength; at < packed.length;) {
+    const options = { maxOutputLength: Math.max(room, 1), info: true } as const;
+    const { buffer, engine } = zstdDecompressSync!(padded.subarray(at), options);
+    at += engine.bytesWritten;
+    if (at > packed.length) throw new Error('a zstd frame is cut short');
+    room -= buffer.length;
+    frames.push(buffer);
+  }
+  return frames.length === 1 ? frames[0]! : Buffer.concat(frames);
+}
+
+/** Content up to this size is unpacked at once. */
+const MAX_PIECE_BYTES = 16 * 2 ** 20;
 /** Small enough that even the most repetitive slice unpacks to some tens of megabytes. */
 const SLICE_BYTES = 1024;
 
 /** Unpacks piece by piece, for frames whose content need not fit in memory. */
 export function* unzstdPieces(compressed: Uint8Array): Generator<Uint8Array> {
+  try {
+    if (zstdDecompressSync) return yield unpackNatively(compressed, MAX_PIECE_BYTES);
+  } catch (error) {
+    // Node has no synchronous stream, so larger content is left to fzstd.
+    if (codeOf(error) !== 'ERR_BUFFER_TOO_LARGE') throw error;
+  }
   const pieces: Uint8Array[] = [];
   const stream = new Decompress((piece) => pieces.push(piece));
   for (let at = 0; at < compressed.length; at += SLICE_BYTES) {

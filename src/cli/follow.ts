@@ -4,7 +4,7 @@ import { INSERT } from '../table/change-batch.ts';
 import type { Column } from '../table/schema.ts';
 import type { SchemaFile, Snapshot } from '../connectors/paimon/format/metadata.ts';
 import type { TableFolder } from '../connectors/paimon/format/table-folder.ts';
-import { type Change, displayRows } from '../connectors/paimon/read/display.ts';
+import { type ShownChange, displayRows } from '../connectors/paimon/read/display.ts';
 import { Follower, type Piece, requireFollowable, type Rows } from '../connectors/paimon/read/follower.ts';
 import { positionAt } from '../connectors/paimon/read/position.ts';
 import { TableReader } from '../connectors/paimon/read/table-reader.ts';
@@ -29,7 +29,7 @@ export async function* followedText(request: FollowRequest, signal: AbortSignal)
   let columns = new TableReader(folder, schema).columns;
   /** The first rows with other columns than those that are being printed. */
   let changed: Rows | undefined;
-  async function* whileColumnsStay(): AsyncGenerator<Change[]> {
+  async function* whileColumnsStay(): AsyncGenerator<ShownChange[]> {
     if (changed) yield changesOf(changed);
     changed = undefined;
     for (let piece; !changed && (piece = (await pieces.next()).value);) {
@@ -69,7 +69,7 @@ async function* piecesOf(
   }
 }
 
-function changesOf({ batch, snapshot, position }: Rows): Change[] {
+function changesOf({ batch, snapshot, position }: Rows): ShownChange[] {
   return displayRows(batch).map((row, index) => ({
     snapshot: snapshot.id,
     kind: position.phase === 'rows' ? INSERT : batch.kinds.words[index]!,

@@ -2,7 +2,7 @@ import { stringify } from 'csv-stringify/sync';
 import { KIND_NAMES } from '../table/change-batch.ts';
 import type { Column } from '../table/schema.ts';
 import { isText } from '../table/types.ts';
-import type { Cell, Change } from '../connectors/paimon/read/display.ts';
+import type { Cell, ShownChange } from '../connectors/paimon/read/display.ts';
 import { alignedTable } from './aligned-table.ts';
 
 export type Format = 'table' | 'jsonl' | 'csv';
@@ -25,10 +25,10 @@ export function formatRows(format: Format, columns: readonly Column[], rows: Bat
 export function formatChanges(
   format: Format,
   columns: readonly Column[],
-  changes: AsyncIterable<readonly Change[]>,
+  changes: AsyncIterable<readonly ShownChange[]>,
 ): AsyncIterable<string> {
   if (format !== 'jsonl') {
-    const cells = ({ snapshot, kind, row }: Change): Cell[] => [snapshot, KIND_NAMES[kind]!, ...row];
+    const cells = ({ snapshot, kind, row }: ShownChange): Cell[] => [snapshot, KIND_NAMES[kind]!, ...row];
     return formatGrid(
       format,
       CHANGE_COLUMNS,
@@ -37,7 +37,7 @@ export function formatChanges(
     );
   }
   const object = jsonObject(columns);
-  const line = ({ snapshot, kind, row }: Change): string =>
+  const line = ({ snapshot, kind, row }: ShownChange): string =>
     `{"snapshot":${snapshot},"kind":"${KIND_NAMES[kind]}","row":${object(row)}}\n`;
   return mapBatches(changes, (batch) => batch.map(line).join(''));
 }

@@ -1,6 +1,7 @@
 import { NANOS_PER_DAY } from '../base/time-units.ts';
 import type { ChangeBatch } from './change-batch.ts';
 import { type ColumnVector, layoutOf, type RawValue } from './column-vector.ts';
+import { Decimal } from './decimal.ts';
 import type { Column, ColumnType } from './schema.ts';
 import {
   fitsInteger,
@@ -21,7 +22,7 @@ type Cast = (value: NonNullable<RawValue>) => RawValue;
 export type Feeds = readonly number[];
 
 /** The limits on digits keep the numbers small. No type holds a number beyond them. */
-const NUMBER = /^\s*([+-]?\d{1,80})(?:\.(\d{0,80}))?(?:e([+-]?\d{1,3}))?\s*$/i;
+const NUMBER = /^\s*[+-]?\d{1,80}(?:\.\d{0,80})?(?:e[+-]?\d{1,3})?\s*$/i;
 
 /** Adds rows of another shape. A column that nothing feeds gets NULL, and so does a value that does not fit. */
 export function appendReshaped(
@@ -103,19 +104,14 @@ function nanosIn(type: ColumnType): bigint | undefined {
 }
 
 function exactNumber(text: string, to: ColumnType): RawValue {
-  const [, whole, fraction = '', exponent = '0'] = NUMBER.exec(text) ?? [];
-  if (whole === undefined) return null;
-  const shift = (to.name === 'DECIMAL' ? to.scale : 0) + Number(exponent) - fraction.length;
-  const [digits, factor] = [BigInt(whole + fraction), 10n ** BigInt(Math.abs(shift))];
-  if (shift < 0 && digits % factor !== 0n) return null;
-  const unscaled = shift < 0 ? digits / factor : digits * factor;
-  return fits(unscaled, to) ? inLayout(unscaled, to) : null;
+  const decimal = NUMBER.test(text) ? Decimal.parse(text.trim()) : null;
+  const scaled = decimal?.withScale(to.name === 'DECIMAL' ? to.scale : 0);
+  return scaled && fits(scaled, to) ? inLayout(scaled.unscaled, to) : null;
 }
 
-function fits(unscaled: bigint, type: ColumnType): boolean {
-  if (type.name === 'BOOLEAN') return unscaled === 0n || unscaled === 1n;
-  if (type.name !== 'DECIMAL') return fitsInteger(unscaled, type);
-  return (unscaled < 0n ? -unscaled : unscaled) < 10n ** BigInt(type.precision);
+function fits(number: Decimal, type: ColumnType): boolean {
+  if (type.name === 'BOOLEAN') return number.unscaled === 0n || number.unscaled === 1n;
+  return type.name === 'DECIMAL' ? number.fits(type.precision) : fitsInteger(number.unscaled, type);
 }
 
 function inLayout(value: bigint, type: ColumnType): RawValue {

@@ -111,6 +111,13 @@ export class ColumnVector {
     if (value < 0 && this.width === 4) words[at + 2] = words[at + 3] = -1;
   }
 
+  /** For `int64` and `int128`. Most values fit a number, which is much quicker to split into words. */
+  pushBigint(value: bigint): void {
+    const number = Number(value);
+    if (Number.isSafeInteger(number)) this.pushInteger(number);
+    else this.push(value);
+  }
+
   pushBytes(from: Uint8Array, start: number, end: number): void {
     this.data.append(from, start, end);
     this.endBytes();
@@ -118,6 +125,15 @@ export class ColumnVector {
 
   pushText(text: string): void {
     this.data.text(text);
+    this.endBytes();
+  }
+
+  /** For `ARRAY<STRING>`. */
+  pushArray(elements: readonly (string | null)[]): void {
+    for (const element of elements) {
+      this.data.int32(element === null ? NULL_ELEMENT : Buffer.byteLength(element));
+      if (element !== null) this.data.text(element);
+    }
     this.endBytes();
   }
 

@@ -1,7 +1,7 @@
 import { TailraceError, unsupported } from '../../base/errors.ts';
 import { parseInteger, parseSize } from '../../base/units.ts';
 import type { TableSchema } from '../../table/schema.ts';
-import { UPKEEP_OPTIONS, upkeepSettings } from './upkeep/settings.ts';
+import { UPKEEP_OPTIONS, upkeepSettings } from './upkeep-settings.ts';
 
 export type Options = ReadonlyMap<string, string>;
 

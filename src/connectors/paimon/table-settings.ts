@@ -12,7 +12,7 @@ import {
   type WriteSettings,
   writeSettings,
 } from './options.ts';
-import { type UpkeepSettings, upkeepSettings } from './upkeep/settings.ts';
+import { type UpkeepSettings, upkeepSettings } from './upkeep-settings.ts';
 
 // Holds the options that a table has stored against those that the user gave.
 

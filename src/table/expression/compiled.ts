@@ -1,6 +1,6 @@
 import type { ColumnVector } from '../column-vector.ts';
 import type { ColumnType } from '../schema.ts';
-import type { Decimal } from './values/decimal.ts';
+import type { Decimal } from '../decimal.ts';
 
 export interface Row {
   columns: readonly ColumnVector[];

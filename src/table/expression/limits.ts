@@ -6,8 +6,6 @@ export const MAX_SOURCE_LENGTH = 1_000_000;
 export const MAX_DEPTH = 200;
 /** Of a regular expression, a LIKE pattern or a date pattern, in characters. */
 export const MAX_PATTERN_LENGTH = 10_000;
-/** Of a decimal on its way to a result. */
-export const MAX_WORKING_DIGITS = 1000;
 /** Of text that a function builds, in characters. */
 const MAX_RESULT_LENGTH = 2 ** 26;
 

@@ -28,7 +28,7 @@ test.each<[string, Record<string, string | Buffer>, ReadOptions?]>([
     { schema: z.object({ note: z.string(), n: z.number() }) } as ReadOptions,
   ],
   ['Windows-1252', { 'in/a.csv': Buffer.from(CSV, 'latin1') }, { encoding: 'cp1252' }],
-  ['UTF-16', { 'in/a.csv': Buffer.from(`\ufeff${CSV}`, 'utf16le'), 'in/b.jsonl': utf16be(JSONL) }],
+  ['UTF-16', { 'in/a.csv': Buffer.from(`\ufeff${CSV}`, 'utf16le'), 'in/b.jsonl': utf16be(`\ufeff${JSONL}`) }],
   ['gzip', { 'in/a.csv.gz': members(CSV), 'in/b.jsonl.gz': members(JSONL) }],
   ['a glob of several formats', MIXED],
   ['a watched glob', MIXED, { watch: true }],

@@ -16,7 +16,6 @@ test.each([
   ['blank lines', '\n{"a":1}\n \t\n\r\n"é"\n\n'],
   ['lone carriage returns', '{"a":1}\r"é"\r'],
   ['UTF-16', Buffer.from('\ufeff{"a":1}\r\n"é"', 'utf16le')],
-  ['UTF-16 without a mark', Buffer.from('{"a":1}\n"é"\n', 'utf16le')],
   ['big-endian UTF-16', utf16be('\ufeff{"a":1}\n"é"\n')],
   ['gzip under another name', gzipSync('{"a":1}\n"é"')],
   [
@@ -118,7 +117,9 @@ test.each([
   ['in.zip', '1\n', /Reading \.zip files.* is not supported/],
   ['utf32.jsonl', Buffer.from('fffe000031000000', 'hex'), /UTF-32.* is not supported/],
   ['latin1.jsonl', Buffer.from('1\n"é"\n', 'latin1'), /line 2: it is not UTF-8.*encoding: 'windows-1252'/],
-  ['half-a-unit.jsonl', Buffer.from('31000a0032', 'hex'), /line 2: it is not UTF-16/],
+  ['half-a-unit.jsonl', Buffer.from('fffe31000a0032', 'hex'), /line 2: it is not UTF-16/],
+  ['unmarked.jsonl', Buffer.from('1\n', 'utf16le'), /without a byte order mark.*encoding: 'utf-16le'/],
+  ['unmarked-be.jsonl', utf16be('1\n'), /without a byte order mark.*encoding: 'utf-16be'/],
   ['pretty.jsonl', '[\n  {},\n  {}\n]\n', /line 1: .*format: 'json'/],
   ['object.json', '{\n  "a": [\n    1\n  ]\n}\n', /line 1: it begins an object of many lines.*jq -c/],
   ['table.txt', 'a,b\n1,2\n', /line 1: it is not JSON.*format: 'csv'/],
@@ -148,9 +149,9 @@ test.each([
   });
 });
 
-test('a position of version 1 resumes, and still notices a change', async () => {
+test('a position of version 2 resumes, and still notices a change', async () => {
   const { at, read } = inputs({ 'in.jsonl': '1\n2\n3\nx\n' });
-  const position = { version: 1, offset: 4, lines: 2, crc: crc32('1\n2\n') };
+  const position = { version: 2, format: 'jsonl', offset: 4, lines: 2, crc: crc32('1\n2\n') };
   const batches = [{ records: [], split: at('in.jsonl'), position }];
   const released = { open: () => ({ read: () => batches.pop() ?? ('end' as const) }) };
   await run(
@@ -199,7 +200,7 @@ test('bad records are set aside with their bytes as in the file, and reading goe
     '{"n":9007199254740993}',
     '{"n":2}',
   ];
-  const { at } = inputs({ 'in.jsonl.gz': gzipSync(Buffer.from(lines.join('\r\n'), 'utf16le')) });
+  const { at } = inputs({ 'in.jsonl.gz': gzipSync(Buffer.from(`\ufeff${lines.join('\r\n')}`, 'utf16le')) });
   const source = files.read(at('in.jsonl.gz'), { schema: z.object({ n: z.number() }), maxRecordSize: 100 });
   const [good, bad] = [memorySink(), memorySink<{ where: string; raw: Uint8Array; reason: string }>()];
   await run(

@@ -5,7 +5,7 @@ import { parquetMetadata } from 'hyparquet';
 import { parquetHeader } from 'hyparquet/src/column.js';
 import { describe, expect, test } from 'vitest';
 import type { WriteOptions } from '../../../src/connectors/files/write/options.ts';
-import type { ParquetType } from '../../../src/connectors/files/write/formats/parquet-types.ts';
+import type { ParquetType } from '../../../src/formats/parquet/record-types.ts';
 import { files } from '../../../src/index.ts';
 import { contractContext } from '../../../src/testing/contract-support.ts';
 import { failureOf, range } from '../../support/engine.ts';

@@ -8,7 +8,7 @@ import { ByteWriter } from 'hyparquet-writer';
 import { writeMetadata } from 'hyparquet-writer/src/metadata.js';
 import { expect, test } from 'vitest';
 import { BadFile, TableFolder } from '../../../src/connectors/paimon/format/table-folder.ts';
-import { readFooter } from '../../../src/connectors/paimon/parquet/footer.ts';
+import { readFooter } from '../../../src/formats/parquet/footer.ts';
 import { TableFiles } from '../../../src/connectors/paimon/read/table-files.ts';
 import { compactTable } from '../../../src/connectors/paimon/upkeep/compact-table.ts';
 import { LocalStore } from '../../../src/storage/local-store.ts';

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { compile, type Compiled, type Value } from '../../../src/table/expression/compile.ts';
-import { Decimal } from '../../../src/table/expression/values/decimal.ts';
+import { Decimal } from '../../../src/table/decimal.ts';
 import { FUNCTIONS } from '../../../src/table/expression/functions/catalog.ts';
 import { parseExpression, parseProjection } from '../../../src/table/expression/parsing/parse.ts';
 import { scaled, seeded } from '../../support/scale.ts';

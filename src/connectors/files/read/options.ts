@@ -1,14 +1,15 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { checkOptions } from '../../../base/options.ts';
-import { type TimeReader, timeReader, type TimeTextOptions } from '../../../base/time-text.ts';
+import { timeReader, type TimeTextOptions } from '../../../base/time-text.ts';
 import { type Duration, parseDuration, parseInterval, parseSize } from '../../../base/units.ts';
 import { show } from '../../../base/user-code.ts';
+import type { CsvSettings } from '../../../formats/csv/settings.ts';
 import type { Schema } from '../../../runtime/contracts/validated.ts';
 import type { S3Options } from '../../../storage/open-store.ts';
-import { type Columns, type Shape, shapeOfColumns } from './csv/columns.ts';
-import type { DialectOptions } from './csv/dialect.ts';
-import type { DecimalMark } from './csv/numbers.ts';
-import { shapeOfSchema } from './csv/schema-shape.ts';
+import { type Columns, type Shape, shapeOfColumns } from '../../../formats/csv/columns.ts';
+import type { DialectOptions } from '../../../formats/csv/dialect.ts';
+import type { DecimalMark } from '../../../formats/csv/numbers.ts';
+import { shapeOfSchema } from '../../../formats/csv/schema-shape.ts';
 
 const FORMATS = ['jsonl', 'json', 'csv', 'tsv'] as const;
 export type Format = (typeof FORMATS)[number];
@@ -38,11 +39,6 @@ export interface ReadOptions extends TimeTextOptions, DialectOptions {
   readonly decimal?: DecimalMark;
   /** CSV: the line of the header, from 1, or false if there is none. By default it is looked for. */
   readonly header?: number | false;
-}
-
-export interface CsvSettings extends DialectOptions, Pick<ReadOptions, 'delimiter' | 'decimal' | 'header'> {
-  readonly shape: Shape;
-  readonly readTime: TimeReader;
 }
 
 export interface WatchSettings {

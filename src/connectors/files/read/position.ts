@@ -1,33 +1,8 @@
 import { TailraceError } from '../../../base/errors.ts';
-import type { DecimalMark } from './csv/numbers.ts';
+import type { CsvLayout } from '../../../formats/csv/layout.ts';
+import type { ArrayProgress } from '../../../formats/json/json-array.ts';
 import type { Format } from './options.ts';
-import type { MarkedEncoding } from './text/encoding.ts';
-
-/** What the cells of a column have shown so far. */
-export interface ColumnFacts {
-  /** A filler is text such as `n/a`, which may stand in for a value of any type. */
-  type?: 'string' | 'number' | 'boolean' | 'filler';
-  /** The filler that the column has shown. One that is no well-known filler comes first. */
-  filler?: string;
-  decimal?: DecimalMark;
-}
-
-export interface CsvLayout {
-  readonly delimiter: string;
-  /** Its cells as they are written. */
-  readonly header: readonly string[];
-  /** How many cells the first record has, with empty ones at its end. */
-  readonly width?: number;
-  /** The first row has no quotes, so the file's writer does not quote every text. */
-  readonly isBare?: boolean;
-  readonly columns: readonly ColumnFacts[];
-}
-
-/** How far a JSON array has been read. */
-export interface ArrayProgress {
-  readonly expects: 'opening' | 'item' | 'comma' | 'nothing';
-  readonly items: number;
-}
+import type { MarkedEncoding } from '../../../formats/text/encoding.ts';
 
 /** How far one file has been read, and all that was detected on the way. Offsets count bytes after gunzip. */
 export interface FilePosition {
@@ -50,19 +25,16 @@ export interface FilePosition {
   readonly finished?: { readonly size: number; readonly etag?: string };
 }
 
-type Version1 = Pick<FilePosition, 'offset' | 'lines' | 'crc'> & { readonly version: 1 };
-
-/** It knows no arrays, and fewer facts of a CSV file. */
+/** Version 2 has no JSON arrays, and fewer facts about a CSV file. */
 type Version2 = Omit<FilePosition, 'version' | 'array' | 'fileId'> & { readonly version: 2 };
 
-export type SavedPosition = FilePosition | Version2 | Version1;
+export type SavedPosition = FilePosition | Version2;
 
 export const START: FilePosition = Object.freeze({ version: 3, offset: 0, lines: 0, crc: 0 });
 
 export function upgraded(saved: SavedPosition): FilePosition {
   if (saved.version === 3) return saved;
   if (saved.version === 2) return { ...saved, version: 3 };
-  if (saved.version === 1) return { ...saved, version: 3, format: 'jsonl', finished: { size: saved.offset } };
   throw new TailraceError(
     'state',
     'its saved position is from a newer Tailrace, or from another kind of source. Upgrade, or give the source a new id.',

@@ -3,7 +3,7 @@ import { TailraceError, unsupported } from '../../../base/errors.ts';
 import type { Source } from '../../../runtime/contracts/source.ts';
 import { maybeValidated, type Schema } from '../../../runtime/contracts/validated.ts';
 import { isOnS3, schemeOf } from '../../../storage/open-store.ts';
-import type { Columns, RecordOf } from './csv/columns.ts';
+import type { Columns, RecordOf } from '../../../formats/csv/columns.ts';
 import { type ReadOptions, readSettings } from './options.ts';
 import { localPlace } from './places/local-place.ts';
 import type { Place } from './places/place.ts';

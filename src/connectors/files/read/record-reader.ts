@@ -3,16 +3,22 @@ import { TailraceError } from '../../../base/errors.ts';
 import { formatSize } from '../../../base/format.ts';
 import type { Logger } from '../../../base/log.ts';
 import type { BadRecord, RecordOrigin } from '../../../operators/dead-letters.ts';
-import { csvParser } from './csv/csv-parser.ts';
+import { csvParser } from '../../../formats/csv/csv-parser.ts';
 import { formatOf, isTable } from './format.ts';
-import { beginsArray, readItems } from './json-array.ts';
-import { jsonParser } from './json-parser.ts';
+import { beginsArray, readItems } from '../../../formats/json/json-array.ts';
+import { jsonParser } from '../../../formats/json/json-lines.ts';
 import type { Format, ReadSettings } from './options.ts';
-import { type Parser, RAW_BYTES_OF_OVERSIZED, type Span } from './parser.ts';
+import { type Parser, RAW_BYTES_OF_OVERSIZED, type Span } from '../../../formats/text/parser.ts';
 import { changed, type FilePosition } from './position.ts';
 import type { Backlog } from './text/backlog.ts';
-import { type Encoding, MARKED, markedEncoding, namedEncoding } from './text/encoding.ts';
-import { CR, firstBreak, isBreak, LF, Lines, wholeLines } from './text/lines.ts';
+import {
+  type Encoding,
+  MARKED,
+  markedEncoding,
+  namedEncoding,
+  refuseUnmarkedUtf16,
+} from '../../../formats/text/encoding.ts';
+import { CR, firstBreak, isBreak, LF, Lines, wholeLines } from '../../../formats/text/lines.ts';
 
 export interface Input {
   readonly name: string;
@@ -99,6 +105,7 @@ export class RecordReader {
     if (this.#position.offset === 0) {
       if (bytes.length < SEAM_BYTES && !isEnd) return undefined;
       this.#position = { ...this.#position, encoding: markedEncoding(bytes, name) };
+      if (!this.#position.encoding && this.unmarked.unitBytes === 1) refuseUnmarkedUtf16(bytes, name);
     }
     const { offset, lines: linesBefore, encoding: marked, isInLongLine } = this.#position;
     const encoding = marked ? MARKED[marked] : this.unmarked;

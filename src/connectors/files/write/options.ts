@@ -4,8 +4,8 @@ import { type Duration, parseDuration, parseSize } from '../../../base/units.ts'
 import { show } from '../../../base/user-code.ts';
 import type { S3Options } from '../../../storage/open-store.ts';
 import type { Partition } from './folder/partitions.ts';
-import type { Column, Layout } from './formats/encoding.ts';
-import { cellMakerOf, type ParquetType, TYPE_NAMES } from './formats/parquet-types.ts';
+import type { Column, Layout } from '../../../formats/record-encoding.ts';
+import { cellMakerOf, type ParquetType, TYPE_NAMES } from '../../../formats/parquet/record-types.ts';
 
 /** A local folder, `s3://bucket/folder`, `'-'` for standard output, or a stream. */
 export type WriteTarget = string | NodeJS.WritableStream;

@@ -1,6 +1,7 @@
 import { codeOf, messageOf, TailraceError } from '../../../base/errors.ts';
+import { openEncoding, withColumns } from '../../../formats/open-encoding.ts';
 import type { Sink } from '../../../runtime/contracts/sink.ts';
-import { type Encoding, type Layout, openEncoding, withColumns } from './formats/encoding.ts';
+import { type Encoding, type Layout } from '../../../formats/record-encoding.ts';
 
 /** One writer, which waits until the stream has taken each batch. The stream is its owner's, and is never ended. */
 export function streamSink<T>(stream: NodeJS.WritableStream, name: string, layout: Layout): Sink<T> {

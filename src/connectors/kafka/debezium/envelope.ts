@@ -1,23 +1,15 @@
 import { messageOf } from '../../../base/errors.ts';
 import { show } from '../../../base/user-code.ts';
-import type { AnyTables, Change, RowTypes } from '../../../table/change.ts';
+import type { AnyTables, RowTypes, TableChange } from '../../../table/change.ts';
 import { badMessage, parseJson } from '../read/formats.ts';
 import { isPlaceholder } from './placeholders.ts';
 import { type ConnectSchema, typedValue } from './values.ts';
 
-/** An update of which the database has not logged the old values, as PostgreSQL by default does not. */
-type Upsert<Tables> = {
-  [Name in keyof Tables & string]: {
-    readonly table: Name;
-    readonly op: 'upsert';
-    readonly before: null;
-    readonly after: Tables[Name];
-    readonly committedAt: number;
-  };
-}[keyof Tables & string];
-
-/** A change as `mysql.changes` gives it, or an `upsert`. It narrows by `table` and by `op`. */
-export type DebeziumChange<Tables extends RowTypes<Tables> = AnyTables> = Change<Tables> | Upsert<Tables>;
+/**
+ * A change as `mysql.changes` gives it, or an `upsert`: an update of which the database has not logged the old values,
+ * as PostgreSQL by default does not. It narrows by `table` and by `op`.
+ */
+export type DebeziumChange<Tables extends RowTypes<Tables> = AnyTables> = TableChange<Tables>;
 
 /** A table has lost all its rows. */
 export interface Truncation<Table = string> {

@@ -1,78 +1,42 @@
-import type { ColumnVector } from '../../../table/column-vector.ts';
-import { shortestFloat } from '../../../table/shortest-float.ts';
-import { decimalText, elementsOf } from '../../../table/value-text.ts';
+import type { ReadValue } from '../../../table/values/conversion.ts';
+import { readText, valueReader } from '../../../table/values/value-reader.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 
-/** A value as a job sees it. docs/mysql-jobs.md has the table of types. */
-type Cell = boolean | number | bigint | string | Buffer | string[];
-
-/** Reads a value that is not null. The result shares no memory with the vector. */
-export type ReadCell = (vector: ColumnVector, row: number) => Cell;
-
-/** The type of the result depends on the column's definition alone, never on the value or on being in the key. */
-export function cellReader(target: ColumnTarget): ReadCell {
-  const { column, type } = target;
+/**
+ * Reads a column as docs/mysql-jobs.md lists. The type of the result depends on MySQL's definition alone, so the cases here
+ * are those in which the vector's own type would give another.
+ */
+export function cellReader({ column, type }: ColumnTarget): ReadValue {
   switch (column.kind) {
     case 'integer':
-      if (column.size === 8) return raw;
-      return type.name === 'BIGINT' ? ({ words }, row) => words[2 * row]! >>> 0 : word;
-    case 'year':
-      return word;
+      if (column.size === 8) return valueReader({ name: 'BIGINT' });
+      // An INT UNSIGNED is held as a BIGINT.
+      return type.name === 'BIGINT' ? ({ words }, row) => words[2 * row]! >>> 0 : valueReader(type);
     case 'float':
-      return (vector, row) => shortestFloat(vector.get(row) as number);
-    case 'double':
-      return raw;
-    case 'decimal':
-      if (type.name === 'STRING') return text;
-      return (vector, row) => decimalText(vector.get(row) as bigint, column.scale);
+      // A FLOAT(M, D) is held as a DOUBLE.
+      return valueReader({ name: 'FLOAT' });
     case 'bit':
-      if (column.size === 1) return ({ words }, row) => words[row] === 1;
-      return column.size > 32 ? bits : (vector, row) => Number(bits(vector, row));
+      if (column.size === 1) return valueReader(type);
+      return column.size > 32 ? readBits : (vector, row) => Number(readBits(vector, row));
     case 'datetime':
-      return isoDateTime;
+      return readDateTime;
     case 'timestamp':
-      return (vector, row) => `${isoDateTime(vector, row)}Z`;
+      return (vector, row) => `${readDateTime(vector, row)}Z`;
     case 'set':
-      return type.name === 'STRING' ? keyLabels : labels;
-    case 'char':
-    case 'varchar':
-    case 'blob':
-      return /BINARY|BYTES/.test(type.name) ? (vector, row) => Buffer.from(bytes(vector, row)) : text;
-    case 'date':
-    case 'time':
-    case 'enum':
-    case 'json':
-    case 'geometry':
-      return text;
+      return type.name === 'STRING' ? readKeyLabels : valueReader(type);
+    default:
+      return valueReader(type);
   }
 }
 
-const word: ReadCell = ({ words }, row) => words[row]!;
-const raw: ReadCell = (vector, row) => vector.get(row)!;
-
-function bytes(vector: ColumnVector, row: number): Buffer {
-  return vector.get(row) as Buffer;
-}
-
-function text(vector: ColumnVector, row: number): string {
-  return vector.data.bytes.toString('utf8', vector.start(row), vector.words[row]);
-}
-
-function isoDateTime(vector: ColumnVector, row: number): string {
-  return text(vector, row).replace(' ', 'T');
-}
+const readDateTime: ReadValue<string> = (vector, row) => readText(vector, row).replace(' ', 'T');
 
 /** The low byte comes first. */
-function bits(vector: ColumnVector, row: number): bigint {
-  return bytes(vector, row).reduceRight((sum, byte) => (sum << 8n) | BigInt(byte), 0n);
-}
-
-function labels(vector: ColumnVector, row: number): string[] {
-  return elementsOf(bytes(vector, row)) as string[];
-}
+const readBits: ReadValue<bigint> = (vector, row) =>
+  (vector.get(row) as Buffer).reduceRight((sum, byte) => (sum << 8n) | BigInt(byte), 0n);
 
 /** In a key, a SET is held as MySQL's own text. */
-function keyLabels(vector: ColumnVector, row: number): string[] {
-  const joined = text(vector, row);
+const readKeyLabels: ReadValue<string[]> = (vector, row) => {
+  const joined = readText(vector, row);
   return joined === '' ? [] : joined.split(',');
-}
+};

@@ -1,9 +1,10 @@
 import { type ChangeBatch, DELETE, type Origin, UPDATE_BEFORE } from '../../../table/change-batch.ts';
 import type { Change } from '../../../table/change.ts';
 import { displayName, type TableSchema } from '../../../table/schema.ts';
+import { RowReader } from '../../../table/values/row-reader.ts';
 import type { CapturedTable } from '../catalog/captured-table.ts';
 import type { Catalog } from '../catalog/catalog.ts';
-import { cellReader, type ReadCell } from './cells.ts';
+import { cellReader } from './cells.ts';
 
 /** Objects take many times the memory of their columns, so only this many are made at once. */
 const PIECE_CHANGES = 4096;
@@ -99,45 +100,35 @@ function runsOf(batch: ChangeBatch): Run[] {
   return runs;
 }
 
-type Row = Record<string, unknown>;
-
 /** Makes the objects of one table. */
 class TableObjects {
   readonly #table: string;
-  readonly #names: string[];
-  readonly #readers: ReadCell[];
-  /** Copying it gives every row one shape, and makes even a column named `__proto__` an ordinary field. */
-  readonly #nullRow: Row;
+  readonly #rows: RowReader;
 
   constructor({ schema, targets }: CapturedTable) {
     this.#table = displayName(schema);
-    this.#names = schema.columns.map(({ name }) => name);
-    this.#readers = targets.map(cellReader);
-    this.#nullRow = Object.fromEntries(this.#names.map((name) => [name, null]));
+    this.#rows = new RowReader(schema.columns, targets.map(cellReader));
   }
 
   /** An update takes this row and the next. */
   changeAt(batch: ChangeBatch, index: number, origin: Origin | undefined): Change {
     const table = this.#table;
-    const row = this.#rowAt(batch, index);
+    const row = this.#rows.read(batch.columns, index);
     if (!origin) return { table, op: 'snapshot', before: null, after: row, committedAt: null };
     const { committedAt } = origin;
     switch (batch.kinds.words[index]) {
       case UPDATE_BEFORE:
-        return { table, op: 'update', before: row, after: this.#rowAt(batch, index + 1), committedAt };
+        return {
+          table,
+          op: 'update',
+          before: row,
+          after: this.#rows.read(batch.columns, index + 1),
+          committedAt,
+        };
       case DELETE:
         return { table, op: 'delete', before: row, after: null, committedAt };
       default:
         return { table, op: 'insert', before: null, after: row, committedAt };
     }
-  }
-
-  #rowAt({ columns }: ChangeBatch, index: number): Row {
-    const row = { ...this.#nullRow };
-    for (let column = 0; column < columns.length; column++) {
-      const vector = columns[column]!;
-      if (vector.nulls[index] === 0) row[this.#names[column]!] = this.#readers[column]!(vector, index);
-    }
-    return row;
   }
 }

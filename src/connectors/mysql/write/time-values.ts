@@ -1,6 +1,6 @@
 import { timeReader } from '../../../base/time-text.ts';
 import type { ColumnDefinition } from '../catalog/definition.ts';
-import type { Misfit } from './values.ts';
+import type { Misfit } from './misfit.ts';
 
 const MOMENT = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d)?(\.\d+)? ?(Z|[+-]\d\d(?::?\d\d)?)?)?$/;
 const DURATION = /^(-?\d{1,3}:\d\d(?::\d\d)?)(\.\d+)?$/;

@@ -1,16 +1,13 @@
 import { formatLine, losesDigits } from '../../../base/json.ts';
 import { show } from '../../../base/user-code.ts';
+import { Decimal } from '../../../table/decimal.ts';
 import { shortestFloat } from '../../../table/shortest-float.ts';
 import { type ColumnDefinition, hasText } from '../catalog/definition.ts';
 import { storedGeometry } from './geometry-values.ts';
+import type { Misfit } from './misfit.ts';
 import { durationText, momentText } from './time-values.ts';
 
 export type SqlValue = null | number | bigint | string | Uint8Array;
-
-/** What a column takes, in place of a value that it does not. */
-export interface Misfit {
-  readonly wanted: string;
-}
 
 const JSON_STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/g;
 const LONG_NUMBER = /-?[\d.]{17,}(?:e[+-]?\d+)?/gi;
@@ -114,20 +111,17 @@ function withinRange(value: SqlValue | Misfit, { size, unsigned }: ColumnDefinit
 }
 
 function decimalOf(value: unknown, { size, scale }: ColumnDefinition): SqlValue | Misfit {
-  const text = typeof value === 'string' || typeof value === 'bigint' ? String(value) : plainDigits(value);
-  const [, whole, fraction = ''] = /^-?(\d+)(?:\.(\d+))?$/.exec(text) ?? [];
-  const fits =
-    whole && !/[1-9]/.test(whole.slice(0, Math.max(whole.length - size + scale, 0)) + fraction.slice(scale));
-  return fits
-    ? text
+  const decimal = exactDecimal(value);
+  return decimal?.withScale(scale)?.fits(size)
+    ? decimal.toString()
     : { wanted: `a number with ${size - scale} digits before the point, and up to ${scale} after it` };
 }
 
-/** Small numbers print with an exponent. Beyond 2^53, digits may already be lost. */
-function plainDigits(value: unknown): string {
-  if (typeof value !== 'number' || Math.abs(value) > Number.MAX_SAFE_INTEGER) return '';
-  const [, sign, first, rest = '', places] = /^(-?)(\d)(?:\.(\d+))?e-(\d+)$/.exec(String(value)) ?? [];
-  return places ? `${sign}0.${'0'.repeat(Number(places) - 1)}${first}${rest}` : String(value);
+function exactDecimal(value: unknown): Decimal | null {
+  if (typeof value === 'string' || typeof value === 'bigint') return Decimal.parse(String(value), 'plain');
+  // Small numbers print with an exponent. Beyond 2^53, digits may already be lost.
+  const isExact = typeof value === 'number' && Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+  return isExact ? Decimal.parse(String(value), 'scientific') : null;
 }
 
 /** The server would take a number, also as text, for the place of a label. */

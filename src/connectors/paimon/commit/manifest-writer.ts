@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { sumOf } from '../../../base/collections.ts';
-import { encodeAvro } from '../format/avro.ts';
+import { encodeAvro } from '../../../formats/avro.ts';
 import {
   ADD,
   MANIFEST_LIST_SCHEMA,
@@ -16,7 +16,7 @@ import { Partitioning } from '../format/partitions.ts';
 import { manifestStats } from '../format/stats.ts';
 import { compareValues } from '../format/stored-row.ts';
 import { manifestKey, type TableFolder } from '../format/table-folder.ts';
-import type { ManifestSettings } from '../upkeep/settings.ts';
+import type { ManifestSettings } from '../upkeep-settings.ts';
 
 export interface WrittenFile {
   readonly name: string;

@@ -2,7 +2,7 @@ import { TailraceError } from '../../../base/errors.ts';
 import { type ManifestEntry, recordCount } from '../format/manifests.ts';
 import { jsonFile, type SchemaFile, type Snapshot } from '../format/metadata.ts';
 import { EARLIEST_HINT, LATEST_HINT, snapshotKey, type TableFolder } from '../format/table-folder.ts';
-import type { ManifestSettings } from '../upkeep/settings.ts';
+import type { ManifestSettings } from '../upkeep-settings.ts';
 import { ManifestWriter, type SchemaEntries } from './manifest-writer.ts';
 
 const MAX_LOST_RACES = 20;

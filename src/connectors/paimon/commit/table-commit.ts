@@ -1,15 +1,15 @@
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import { TailraceError } from '../../../base/errors.ts';
-import type { Logger } from '../../../base/log.ts';
 import { consumerKey, writeConsumer } from '../format/consumers.ts';
 import { removalOf } from '../format/manifests.ts';
 import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
-import { BUCKET, type TableProperties } from '../options.ts';
+import { BUCKET } from '../options.ts';
 import { settingsOf } from '../table-settings.ts';
+import type { Author } from './author.ts';
 import { type BoundWrite, createSchemas, planSchemas, type SchemaPlan, underFile } from './bind-schema.ts';
 import { dropTable } from './drop-table.ts';
-import { History, markOfStep, type Owner } from './history.ts';
+import { History, markOfStep } from './history.ts';
 import { type CommitMark, type EmptyStep } from '../../../replication/contracts/staged.ts';
 import type { StagedTable, TableReceipt, WriteStep } from './messages.ts';
 import { commitAfter, type Delta, untilWon, writeHints } from './next-snapshot.ts';
@@ -17,12 +17,6 @@ import { commitTag } from './tag-commit.ts';
 import { Partitioning } from '../format/partitions.ts';
 
 const UNTOUCHED: TableReceipt = { lastCommit: undefined, snapshot: 0 };
-
-export interface Author extends Owner {
-  readonly commitUser: string;
-  readonly properties: TableProperties;
-  readonly log: Logger;
-}
 
 /** Steps that readers see at once, in at most one snapshot. No data file comes before a step that empties. */
 type Joined = readonly (WriteStep | EmptyStep)[];

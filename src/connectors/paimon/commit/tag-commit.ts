@@ -3,12 +3,12 @@ import { displayName } from '../../../table/schema.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { createTag, findTag, FIRST_DETACHED_ID } from '../format/tags.ts';
 import { settingsOf } from '../table-settings.ts';
+import type { Author } from './author.ts';
 import { planSchemas, underFile } from './bind-schema.ts';
 import { History, markOfStep } from './history.ts';
 import { type CommitMark } from '../../../replication/contracts/staged.ts';
 import type { TableReceipt, TagStep } from './messages.ts';
 import { detachedSnapshot } from './next-snapshot.ts';
-import type { Author } from './table-commit.ts';
 
 /** Makes the tag of a commit's step, once: its name is the same in every replay, and what destroys comes after it. */
 export async function commitTag(

@@ -1,3 +1,4 @@
+import { putBigEndian } from '../../../table/big-endian.ts';
 import type { ColumnVector } from '../../../table/column-vector.ts';
 import { timestampPrecision } from '../../../table/types.ts';
 
@@ -148,15 +149,4 @@ export class BinaryRowEncoder {
     for (let i = at >> 2; i < this.#length >> 2; i++) this.#words[i] = 0;
     return at;
   }
-}
-
-/** Writes the low `size` bytes of the number whose words start at `first`, the highest byte first. */
-export function putBigEndian(
-  words: Int32Array,
-  first: number,
-  to: Uint8Array,
-  at: number,
-  size: number,
-): void {
-  for (let i = 0; i < size; i++) to[at + size - 1 - i] = words[first + (i >> 2)]! >> (8 * (i & 3));
 }

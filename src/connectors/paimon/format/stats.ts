@@ -1,16 +1,8 @@
 import { sumOf } from '../../../base/collections.ts';
-import type { RawValue } from '../../../table/column-vector.ts';
+import type { ColumnStats } from '../../../formats/parquet/column-stats.ts';
 import type { ColumnType } from '../../../table/schema.ts';
 import type { Stats } from './manifests.ts';
 import { compareValues, decodeStoredRow, encodeStoredRow } from './stored-row.ts';
-
-/** Readers skip files by these, so a bound may be loose or null (unknown), but never too tight. */
-export interface ColumnStats {
-  readonly type: ColumnType;
-  readonly min: RawValue;
-  readonly max: RawValue;
-  readonly nullCount: number;
-}
 
 export function manifestStats(columns: readonly ColumnStats[]): Stats {
   const types = columns.map(({ type }) => type);

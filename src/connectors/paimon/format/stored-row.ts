@@ -1,3 +1,4 @@
+import { fromBigEndian } from '../../../table/big-endian.ts';
 import { ColumnVector, type RawValue } from '../../../table/column-vector.ts';
 import { compareFloats } from '../../../table/runs/row-order.ts';
 import type { ColumnType } from '../../../table/schema.ts';
@@ -18,10 +19,6 @@ export function compareRows(a: readonly RawValue[], b: readonly RawValue[]): num
   let order = 0;
   for (let i = 0; order === 0 && i < a.length; i++) order = compareValues(a[i]!, b[i]!);
   return order;
-}
-
-export function fromBigEndian(bytes: Uint8Array): bigint {
-  return BigInt.asIntN(8 * bytes.length, BigInt(`0x0${Buffer.from(bytes).toString('hex')}`));
 }
 
 export function encodeStoredRow(values: readonly RawValue[], types: readonly ColumnType[]): Buffer {

@@ -1,10 +1,11 @@
 import { messageOf, TailraceError } from '../../../base/errors.ts';
 import type { TableName } from '../../../table/schema.ts';
 import { type ByteRange, listNumbered, type ObjectStore } from '../../../storage/object-store.ts';
-import { decodeAvro } from './avro.ts';
+import { decodeAvro } from '../../../formats/avro.ts';
 import { type ManifestEntry, type ManifestFile, replay } from './manifests.ts';
 import { FIRST_SNAPSHOT, type SchemaFile, type Snapshot } from './metadata.ts';
 import { DamagedFile } from '../../../replication/contracts/damaged-file.ts';
+import { unreadable } from './refusals.ts';
 
 export const DATABASE_SUFFIX = '.db';
 export const LATEST_HINT = 'snapshot/LATEST';
@@ -110,7 +111,7 @@ export class TableFolder {
   }
 
   manifestList(name: string): Promise<ManifestFile[]> {
-    return this.load(manifestKey(name), decodeAvro<ManifestFile>);
+    return this.load(manifestKey(name), decodeManifest<ManifestFile>);
   }
 
   /** The manifests that describe a snapshot's files, oldest first. */
@@ -119,7 +120,7 @@ export class TableFolder {
   }
 
   manifest({ _FILE_NAME }: ManifestFile): Promise<ManifestEntry[]> {
-    return this.load(manifestKey(_FILE_NAME), decodeAvro<ManifestEntry>);
+    return this.load(manifestKey(_FILE_NAME), decodeManifest<ManifestEntry>);
   }
 
   /** What is left of the entries of these manifests, once each removal has cancelled the addition before it. */
@@ -193,4 +194,8 @@ function parseJson<T extends object>(bytes: Buffer, required: readonly (keyof T 
   const absent = required.find((field) => (parsed?.[field] ?? null) === null);
   if (absent) throw new Error(`it has no "${absent}"`);
   return parsed!;
+}
+
+function decodeManifest<T>(bytes: Buffer): T[] {
+  return decodeAvro(bytes, (codec) => unreadable(`A manifest compressed with ${codec}`));
 }

@@ -1,3 +1,5 @@
+import type { RowChange } from '../../../table/change.ts';
+
 // What TypeScript makes of columns that are given as SQL. docs/paimon-jobs.md has the table of types.
 
 type Sized<Name extends string> = Name | `${Name}(${number})`;
@@ -59,17 +61,4 @@ export type InputRow<Given extends Columns, Key> = {
  * An `upsert` is a row of which the table does not say whether it replaces another. `snapshot` is the id of the
  * snapshot, and `committedAt` its time in epoch milliseconds.
  */
-export type Change<Row = Record<string, unknown>> =
-  | ChangeOf<'snapshot', null, Row, null>
-  | ChangeOf<'insert', null, Row, number>
-  | ChangeOf<'upsert', null, Row, number>
-  | ChangeOf<'update', Row, Row, number>
-  | ChangeOf<'delete', Row, null, number>;
-
-type ChangeOf<Op, Before, After, Time> = {
-  readonly op: Op;
-  readonly before: Before;
-  readonly after: After;
-  readonly snapshot: number;
-  readonly committedAt: Time;
-};
+export type Change<Row = Record<string, unknown>> = RowChange<Row, { snapshot: number }>;

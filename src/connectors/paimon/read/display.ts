@@ -1,14 +1,16 @@
 import type { ChangeBatch } from '../../../table/change-batch.ts';
-import type { ColumnVector } from '../../../table/column-vector.ts';
-import { shortestFloat } from '../../../table/shortest-float.ts';
-import { elementsOf, valueText } from '../../../table/value-text.ts';
+import type { ColumnType } from '../../../table/schema.ts';
+import { isBinary } from '../../../table/types.ts';
+import { valueText } from '../../../table/value-text.ts';
+import type { ReadValue } from '../../../table/values/conversion.ts';
+import { valueReader } from '../../../table/values/value-reader.ts';
 import type { Snapshot } from '../format/metadata.ts';
 import type { TableReader } from './table-reader.ts';
 
 /** A value for people and other programs. A bigint stands only for a BIGINT that a number cannot hold. */
 export type Cell = null | boolean | number | bigint | string | readonly Cell[];
 
-export interface Change {
+export interface ShownChange {
   readonly snapshot: number;
   /** One of the row kinds of a `ChangeBatch`. */
   readonly kind: number;
@@ -25,7 +27,7 @@ export async function* shownRows(
 export async function* shownChanges(
   table: TableReader,
   snapshots: Iterable<Snapshot> | AsyncIterable<Snapshot>,
-): AsyncGenerator<Change[]> {
+): AsyncGenerator<ShownChange[]> {
   for await (const snapshot of snapshots) {
     for await (const batch of table.changes(snapshot))
       yield displayRows(batch).map((row, index) => ({
@@ -37,27 +39,17 @@ export async function* shownChanges(
 }
 
 export function displayRows({ columns, length }: ChangeBatch): Cell[][] {
-  return Array.from({ length }, (_, row) => columns.map((column) => cellAt(column, row)));
+  const readers = columns.map(({ type }) => cellReader(type));
+  return Array.from({ length }, (_, row) =>
+    columns.map((column, place) => (column.nulls[row] ? null : readers[place]!(column, row))),
+  );
 }
 
-function cellAt(column: ColumnVector, row: number): Cell {
-  const value = column.get(row);
-  if (value === null) return null;
-  switch (column.type.name) {
-    case 'BOOLEAN':
-      return value === 1;
-    case 'TINYINT':
-    case 'SMALLINT':
-    case 'INT':
-    case 'DOUBLE':
-      return value as number;
-    case 'BIGINT':
-      return Number.isSafeInteger(Number(value)) ? Number(value) : (value as bigint);
-    case 'FLOAT':
-      return shortestFloat(value as number);
-    case 'ARRAY<STRING>':
-      return elementsOf(value as Buffer);
-    default:
-      return valueText(value, column.type);
-  }
+function cellReader(type: ColumnType): ReadValue<Cell> {
+  if (isBinary(type)) return (vector, row) => valueText(vector.get(row)!, type);
+  if (type.name !== 'BIGINT') return valueReader(type) as ReadValue<Cell>;
+  return (vector, row) => {
+    const value = vector.get(row) as bigint;
+    return Number.isSafeInteger(Number(value)) ? Number(value) : value;
+  };
 }

@@ -10,7 +10,7 @@ import { decodeStoredRow } from '../format/stored-row.ts';
 import { RECORD_FIELDS } from '../format/system-fields.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { describeType, parseType } from '../format/types.ts';
-import { readParquet } from '../parquet/file-reader.ts';
+import { readParquet } from '../../../formats/parquet/file-reader.ts';
 import { type Block, type Run, underSchema } from '../../../table/runs/block.ts';
 import { targetOf } from '../table-schema.ts';
 
@@ -61,7 +61,12 @@ export class TableFiles {
     const hasKey = written.primaryKeys.length > 0;
     const key = new Partitioning(written).keyOf(entry);
     const read = (start: number, end: number): Promise<Buffer> => folder.loadRange(key, { start, end });
-    const file = { size: Number(_FILE_SIZE), rowCount: Number(_ROW_COUNT), read };
+    const file = {
+      size: Number(_FILE_SIZE),
+      rowCount: Number(_ROW_COUNT),
+      read,
+      refuseCodec: (codec: string) => unreadable(`A data file compressed with ${codec}`),
+    };
     let next = Number(_MIN_SEQUENCE_NUMBER);
     try {
       for await (const { vectors, readAhead } of readParquet(file, [

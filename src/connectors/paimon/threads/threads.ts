@@ -3,14 +3,14 @@ import { deserialize, serialize } from 'node:v8';
 import type { WorkerPool } from '../../../runtime/contracts/sink.ts';
 import type { Shard } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
-import { type Rewrite, rewrite, type Rewritten } from '../upkeep/compaction.ts';
+import { type Rewrite, rewrite, type Rewritten } from '../compaction/rewrite.ts';
 import { type Flush, type ShardWriter, shardWriter } from '../write/shard-writer.ts';
-import type * as errands from './errands.ts';
-import { pack } from './parcel.ts';
+import type * as tasks from './tasks.ts';
+import { pack } from './packed-flush.ts';
 
-type Errands = typeof errands;
+type Tasks = typeof tasks;
 
-const ERRANDS = 'connectors/paimon/threads/errands.js';
+const TASKS_MODULE = 'connectors/paimon/threads/tasks.js';
 
 /** Has the heavy work on a shard done by that shard's worker, or on this thread in a job without workers. */
 export class Threads {
@@ -40,7 +40,7 @@ export class Threads {
         table,
         shard: serialize(shard),
         keys,
-        parcel: pack(flush, rows),
+        packed: pack(flush, rows),
       });
   }
 
@@ -50,13 +50,13 @@ export class Threads {
     return this.#send(this.workerOf(folder, task.choice.inputs[0]!), 'rewriteShard', input, signal);
   }
 
-  #send<Name extends keyof Errands, Result>(
+  #send<Name extends keyof Tasks, Result>(
     worker: number,
     name: Name,
-    input: Parameters<Errands[Name]>[0],
+    input: Parameters<Tasks[Name]>[0],
     signal?: AbortSignal,
   ): Promise<Result> {
-    return this.workerPool!.run(worker, { module: ERRANDS, name, input }, signal).then(
+    return this.workerPool!.run(worker, { module: TASKS_MODULE, name, input }, signal).then(
       (result) => deserialize(result as Uint8Array) as Result,
     );
   }

@@ -10,7 +10,7 @@ import { requireWritableFields, targetOf } from '../table-schema.ts';
 import { settingsOf } from '../table-settings.ts';
 import { Compactor } from './compactor.ts';
 import { Expiry } from './expiry.ts';
-import { bytesOf } from './pick.ts';
+import { bytesOf } from '../compaction/pick.ts';
 
 export interface TableSize {
   readonly files: number;

@@ -6,10 +6,17 @@ import { identityOf, type ManifestEntry } from '../format/manifests.ts';
 import { shardId } from '../format/partitions.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { Threads } from '../threads/threads.ts';
-import type { CompactionSettings, Rewrite, Rewritten } from './compaction.ts';
+import type { CompactionSettings, Rewrite, Rewritten } from '../compaction/rewrite.ts';
 import { LiveFiles } from './live-files.ts';
-import { bytesOf, type Choice, pickRuns, pickSmallFiles, sortedRuns, untouchedRuns } from './pick.ts';
-import type { UpkeepSettings } from './settings.ts';
+import {
+  bytesOf,
+  type Choice,
+  pickRuns,
+  pickSmallFiles,
+  sortedRuns,
+  untouchedRuns,
+} from '../compaction/pick.ts';
+import type { UpkeepSettings } from '../upkeep-settings.ts';
 
 /** A round ends, and is committed, once it has taken files of this size for each thread, or has this many shards. */
 const ROUND_BYTES = 64 * 2 ** 20;

@@ -13,7 +13,7 @@ import {
 } from '../format/table-folder.ts';
 import { tagKey, tagsOf } from '../format/tags.ts';
 import { branchRoots, fileNamesOf, filesOfState, metadataOf, taggedSnapshots } from './references.ts';
-import type { Retention } from './settings.ts';
+import type { Retention } from '../upkeep-settings.ts';
 
 /** A consumer that keeps a snapshot this much longer than its options would is worth a warning. */
 const LONG_HELD_MS = 24 * 3_600_000;

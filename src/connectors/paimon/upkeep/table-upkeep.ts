@@ -22,7 +22,7 @@ export interface UpkeepTools {
   readonly log: Logger;
   readonly threads: Threads;
   readonly startedMs: number;
-  readonly lanes: LimitFunction;
+  readonly concurrencyLimit: LimitFunction;
   /** Called after each turn of any table. */
   readonly onProgress: () => void;
   readonly onFailure: (error: TailraceError) => void;
@@ -113,10 +113,10 @@ export class TableUpkeep {
   }
 
   async #work(signal: AbortSignal): Promise<void> {
-    const { lanes, onProgress, onFailure } = this.tools;
+    const { concurrencyLimit, onProgress, onFailure } = this.tools;
     try {
       do {
-        await inTurn(lanes, signal, () => this.#turn(signal));
+        await inTurn(concurrencyLimit, signal, () => this.#turn(signal));
         onProgress();
       } while (this.#isDue);
     } catch (error) {

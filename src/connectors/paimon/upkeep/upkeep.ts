@@ -5,8 +5,8 @@ import type { Catalog } from '../warehouse.ts';
 import { TableUpkeep, type UpkeepTools } from './table-upkeep.ts';
 import type { SinkUpkeep, WriterView } from '../../../replication/contracts/table-sink.ts';
 
-/** So many tables are looked after at once. */
-const LANES = 8;
+/** How many tables are compacted or expired at once. */
+const MAX_CONCURRENT_TABLES = 8;
 /** Tags and snapshots also expire in a table that gets no commits. */
 const IDLE_TURN_MS = 3_600_000;
 
@@ -28,7 +28,7 @@ export class Upkeep implements SinkUpkeep {
     this.#tools = {
       ...tools,
       startedMs: Date.now(),
-      lanes: pLimit(LANES),
+      concurrencyLimit: pLimit(MAX_CONCURRENT_TABLES),
       onProgress: () => this.#waiting.splice(0).forEach((wake) => wake()),
       onFailure: (error) => void (this.#firstFailure ??= error),
     };

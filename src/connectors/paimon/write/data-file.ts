@@ -11,9 +11,9 @@ import { manifestStats } from '../format/stats.ts';
 import { KEY_FIELD_ID_BASE, KEY_PREFIX, RECORD_FIELDS, SEQUENCE_TYPE } from '../format/system-fields.ts';
 import { isNullable, parseType } from '../format/types.ts';
 import type { FileSettings } from '../options.ts';
-import { type Chunk, ChunkEncoder } from '../parquet/chunk-encoder.ts';
-import { parquetFile } from '../parquet/file-encoder.ts';
-import type { ParquetField } from '../parquet/schema.ts';
+import { type Chunk, ChunkEncoder } from '../../../formats/parquet/chunk-encoder.ts';
+import { parquetFile } from '../../../formats/parquet/file-encoder.ts';
+import type { ParquetField } from '../../../formats/parquet/schema.ts';
 
 export type FileDescription = Omit<DataFile, '_FILE_NAME'>;
 
@@ -34,7 +34,7 @@ export function sequenceVector(length: number, sequenceOf: (row: number) => numb
 /** Turns rows of one schema into Paimon data files. Changelog files have the same form. */
 export class DataFileEncoder {
   /** The sequence number, the kind and the table's columns. Only a table with a key stores the first two. */
-  readonly #fields: readonly ParquetField[];
+  readonly #fields: readonly (ParquetField & { readonly id: number })[];
   /** Indexes into the table's columns. */
   readonly #key: readonly number[];
   readonly #chunks: ChunkEncoder;
@@ -43,7 +43,7 @@ export class DataFileEncoder {
   constructor(
     private readonly schema: SchemaFile,
     compress: Compress,
-    settings: FileSettings,
+    { zstdLevel, packsIntegers }: FileSettings,
   ) {
     const values = schema.fields.map(({ id, name, type }) => ({
       id,
@@ -53,7 +53,12 @@ export class DataFileEncoder {
     }));
     this.#fields = [...RECORD_FIELDS, ...values];
     this.#key = trimmedKey(schema).map((key) => values.findIndex(({ name }) => name === key));
-    this.#chunks = new ChunkEncoder(compress, settings);
+    this.#chunks = new ChunkEncoder({
+      codec: 'ZSTD',
+      compress: (bytes) => compress(bytes, zstdLevel),
+      packsIntegers,
+      usesDictionaries: false,
+    });
   }
 
   /** `rows` choose from the batch, in key order, and there is at least one. */
@@ -61,9 +66,9 @@ export class DataFileEncoder {
     const selection = { inKeyOrder: rows, inBufferOrder: rows.toSorted() };
     const chunks: Chunk[] = [];
     for (const [index, vector] of [sequences, ...batch.vectors].entries()) {
-      const { name, nullable } = this.#fields[index]!;
-      const chunk = this.#chunks.encode(vector, selection, nullable);
-      if (!nullable && chunk.stats.nullCount > 0) throw this.#nullRefusal(batch, name);
+      const field = this.#fields[index]!;
+      const chunk = this.#chunks.encode(vector, selection, field);
+      if (!field.nullable && chunk.stats.nullCount > 0) throw this.#nullRefusal(batch, field.name);
       chunks.push(chunk);
       await this.#pacer.breathe();
     }

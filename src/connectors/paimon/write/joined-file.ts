@@ -8,8 +8,14 @@ import type { Stats } from '../format/manifests.ts';
 import { type SchemaFile, trimmedKey } from '../format/metadata.ts';
 import { joinStats } from '../format/stats.ts';
 import { parseType } from '../format/types.ts';
-import { encodeFooter, type Footer, MAGIC, readFooter, type ReadRange } from '../parquet/footer.ts';
-import { cached, PageReader, READ_BYTES, spanOf } from '../parquet/page-reader.ts';
+import {
+  encodeFooter,
+  type Footer,
+  MAGIC,
+  readFooter,
+  type ReadRange,
+} from '../../../formats/parquet/footer.ts';
+import { cached, PageReader, READ_BYTES, spanOf } from '../../../formats/parquet/page-reader.ts';
 import type { FileDescription } from './data-file.ts';
 
 // The parts of a footer that joining changes, by their Thrift ids. A parsed footer would lose the exact statistics.

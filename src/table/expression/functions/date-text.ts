@@ -11,7 +11,7 @@ import type { Context } from '../typing/context.ts';
 import { convert } from '../typing/convert.ts';
 import { constant, type Operand, partial, prepared, strict } from '../typing/operand.ts';
 import { BIGINT, DATE, INT, STRING, TIME, TIMESTAMP, TIMESTAMP_LTZ } from '../typing/type-rules.ts';
-import { divide } from '../values/decimal.ts';
+import { divide } from '../../decimal.ts';
 import { type Builtin, define } from './builtin.ts';
 import { clock } from './dates.ts';
 

@@ -4,7 +4,7 @@ import { isFloating } from '../../types.ts';
 import { checkedInteger } from '../typing/arithmetic.ts';
 import { constant, type Operand, strict } from '../typing/operand.ts';
 import { decimalType, INT, STRING } from '../typing/type-rules.ts';
-import type { Decimal } from '../values/decimal.ts';
+import type { Decimal } from '../../decimal.ts';
 import { decimalOfFloating, exactOf, floatingOf } from '../values/numbers.ts';
 import { type Builtin, define } from './builtin.ts';
 

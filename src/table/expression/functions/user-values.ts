@@ -6,7 +6,7 @@ import { type Calculation, type Value } from '../compiled.ts';
 import { fromNanos, isInCalendar, nanosOfMillis } from '../time/civil.ts';
 import { readSpelling } from '../time/spelling.ts';
 import { type DecimalType } from '../typing/type-rules.ts';
-import { Decimal } from '../values/decimal.ts';
+import { Decimal } from '../../decimal.ts';
 import { floatingOf, integerOf } from '../values/numbers.ts';
 
 /** Takes what a user's function returned. */
@@ -96,8 +96,8 @@ function readArray(result: unknown): Value | undefined {
 function readDecimal(result: unknown, { precision, scale }: DecimalType): Decimal | undefined {
   const exact =
     typeof result === 'string' || typeof result === 'bigint' ? Decimal.parse(String(result)) : null;
-  const scaled = exact?.round(scale);
-  return scaled?.fits(precision) && scaled.compare(exact!) === 0 ? scaled : undefined;
+  const scaled = exact?.withScale(scale);
+  return scaled?.fits(precision) ? scaled : undefined;
 }
 
 function readTemporal(result: unknown, type: ColumnType): Value | undefined {

@@ -6,7 +6,7 @@ import {
   NANOS_PER_MILLI,
   NANOS_PER_SECOND,
 } from '../../../base/time-units.ts';
-import { divide } from '../values/decimal.ts';
+import { divide } from '../../decimal.ts';
 
 /** About 250,000 years, which a Date and a timestamp in microseconds both hold. */
 const MAX_NANOS = 8n * 10n ** 21n;

@@ -3,7 +3,7 @@ import { show } from '../../../base/user-code.ts';
 import type { ColumnType } from '../../schema.ts';
 import { fitsInteger, isBinary, isFloating, isInteger, isNumeric, isText, typeText } from '../../types.ts';
 import type { Value } from '../compiled.ts';
-import { Decimal } from '../values/decimal.ts';
+import { Decimal } from '../../decimal.ts';
 import { javaTrim } from '../values/java-text.ts';
 import {
   compareNumbers,

@@ -2,7 +2,7 @@ import { TailraceError } from '../../../base/errors.ts';
 import type { ColumnType } from '../../schema.ts';
 import { isBinary, isFloating, isInteger, isNumeric, typeText } from '../../types.ts';
 import type { Value } from '../compiled.ts';
-import { Decimal } from '../values/decimal.ts';
+import { Decimal } from '../../decimal.ts';
 import { compareNumbers } from '../values/numbers.ts';
 import { readBoolean } from './cast.ts';
 import type { Context } from './context.ts';

@@ -1,6 +1,6 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { fitsInteger } from '../../types.ts';
-import { Decimal } from '../values/decimal.ts';
+import { Decimal } from '../../decimal.ts';
 import { integerOf } from '../values/numbers.ts';
 import type { Context } from './context.ts';
 import { constant, type Operand } from './operand.ts';

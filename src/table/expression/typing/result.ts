@@ -1,7 +1,7 @@
 import { TailraceError } from '../../../base/errors.ts';
 import { fitsInteger, typeText } from '../../types.ts';
 import type { Expression } from '../parsing/syntax.ts';
-import type { Decimal } from '../values/decimal.ts';
+import type { Decimal } from '../../decimal.ts';
 import { overflow } from './arithmetic.ts';
 import type { Context } from './context.ts';
 import { type Operand, partial, strict } from './operand.ts';

@@ -3,7 +3,7 @@ import { shortestFloat } from '../../shortest-float.ts';
 import { dateText, timestampText } from '../../value-text.ts';
 import type { Calculation } from '../compiled.ts';
 import { nanosOfMillis } from '../time/civil.ts';
-import type { Decimal } from './decimal.ts';
+import type { Decimal } from '../../decimal.ts';
 
 /** How Java prints a value of this type, which is what Flink CDC's CAST to text gives. */
 export function javaTextOf(type: ColumnType): Calculation<string> {

@@ -1,6 +1,6 @@
 import type { ColumnType } from '../../schema.ts';
 import { shortestFloat } from '../../shortest-float.ts';
-import { Decimal } from './decimal.ts';
+import { Decimal } from '../../decimal.ts';
 
 export type Numeric = number | bigint | Decimal;
 

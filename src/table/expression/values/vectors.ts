@@ -1,11 +1,13 @@
-import { type ColumnVector, NULL_ELEMENT } from '../../column-vector.ts';
+import { type ColumnVector } from '../../column-vector.ts';
 import type { Column, ColumnType } from '../../schema.ts';
 import { isText } from '../../types.ts';
-import { elementsOf, nanosPerUnit } from '../../value-text.ts';
+import { nanosPerUnit } from '../../value-text.ts';
+import type { ReadValue } from '../../values/conversion.ts';
+import { readText, valueReader } from '../../values/value-reader.ts';
 import type { Compiled, Value } from '../compiled.ts';
 import { fromNanos } from '../time/civil.ts';
 import { readSpelling } from '../time/spelling.ts';
-import { Decimal, divide } from './decimal.ts';
+import { Decimal, divide } from '../../decimal.ts';
 
 /** Reads `row.columns[index]`. A date that is kept as text, or a flag that is kept as a number, has its usual type. */
 export function columnAt({ type, nullable, spells }: Column, index: number): Compiled {
@@ -30,20 +32,18 @@ export function writerOf(type: ColumnType): (vector: ColumnVector, value: Value)
 }
 
 /** The text of an instant is in UTC. A zero date gives NULL. */
-function spellingReaderOf(type: ColumnType): (vector: ColumnVector, row: number) => Value {
-  const [readText, valueOf] = [readerOf({ name: 'STRING' }), fromNanos(type)];
+function spellingReaderOf(type: ColumnType): ReadValue<Value> {
+  const valueOf = fromNanos(type);
   return (vector, row) => {
-    const reading = readSpelling(readText(vector, row) as string);
+    const reading = readSpelling(readText(vector, row));
     return reading && valueOf(reading.local);
   };
 }
 
-function readerOf(type: ColumnType): (vector: ColumnVector, row: number) => Value {
-  if (isText(type))
-    return (vector, row) => vector.data.bytes.toString('utf8', vector.start(row), vector.words[row]);
+/** Expressions calculate with exact decimals, days, milliseconds and nanoseconds, where a job gets text. */
+function readerOf(type: ColumnType): ReadValue<Value> {
+  if (isText(type)) return readText;
   switch (type.name) {
-    case 'BOOLEAN':
-      return ({ words }, row) => words[row] !== 0;
     case 'DECIMAL':
       return (vector, row) => new Decimal(vector.get(row) as bigint, type.scale);
     case 'TIMESTAMP':
@@ -51,8 +51,9 @@ function readerOf(type: ColumnType): (vector: ColumnVector, row: number) => Valu
       const unit = nanosPerUnit(type.precision);
       return (vector, row) => (vector.get(row) as bigint) * unit;
     }
+    case 'BOOLEAN':
     case 'ARRAY<STRING>':
-      return (vector, row) => elementsOf(vector.get(row) as Buffer);
+      return valueReader(type) as ReadValue<Value>;
     default:
       return (vector, row) => vector.get(row);
   }
@@ -64,7 +65,7 @@ function presentWriterOf(type: ColumnType): (vector: ColumnVector, value: never)
     case 'BOOLEAN':
       return (vector, value: boolean) => vector.pushWord(Number(value));
     case 'DECIMAL':
-      return (vector, value: Decimal) => vector.push(value.unscaled);
+      return (vector, value: Decimal) => vector.pushBigint(value.unscaled);
     case 'TIMESTAMP':
     case 'TIMESTAMP_LTZ': {
       const unit = nanosPerUnit(type.precision);
@@ -75,16 +76,8 @@ function presentWriterOf(type: ColumnType): (vector: ColumnVector, value: never)
       // Buckets go by the bits of a key, and a NaN that was calculated can have any.
       return (vector, value: number) => vector.push(Number.isNaN(value) ? NaN : value);
     case 'ARRAY<STRING>':
-      return writeArray;
+      return (vector, value: readonly (string | null)[]) => vector.pushArray(value);
     default:
       return (vector, value: number | bigint | Buffer) => vector.push(value);
   }
-}
-
-function writeArray(vector: ColumnVector, elements: readonly (string | null)[]): void {
-  for (const element of elements) {
-    vector.data.int32(element === null ? NULL_ELEMENT : Buffer.byteLength(element));
-    if (element !== null) vector.data.text(element);
-  }
-  vector.endBytes();
 }

@@ -2,11 +2,12 @@ import type { Sink, SinkCommitter, SinkContext } from '../../../../runtime/contr
 import { makeFolder, syncFolder } from '../../../../storage/disk.ts';
 import { LocalStore } from '../../../../storage/local-store.ts';
 import type { ObjectStore } from '../../../../storage/object-store.ts';
-import type { Layout } from '../formats/encoding.ts';
+import type { Layout } from '../../../../formats/record-encoding.ts';
 import type { WriteSettings } from '../options.ts';
 import { TimeReporter, watermarkOf, withReports, type WriterTimes } from './completion.ts';
 import { LineFileWriter, publishLineFile, type StagedFile } from './line-files.ts';
-import { SpoolWriter, type StagedSpools } from './spool-writer.ts';
+import { SpoolWriter } from './spool-writer.ts';
+import type { StagedSpools } from './spools.ts';
 import { Staging } from './staging.ts';
 import { takeOver } from './take-over.ts';
 

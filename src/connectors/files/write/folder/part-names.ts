@@ -1,6 +1,6 @@
 import { pathSegment } from '../../../../base/names.ts';
 import type { SinkContext } from '../../../../runtime/contracts/sink.ts';
-import type { Layout } from '../formats/encoding.ts';
+import type { Layout } from '../../../../formats/record-encoding.ts';
 
 // A part:         <sink>-<state>-<checkpoint>[_<number>].<format>[.gz], so that names sort in the order of writing.
 // A staged part: .<sink>-<state>-<attempt>-<count>[_<instance>].staged

@@ -2,15 +2,15 @@ import fs from 'node:fs/promises';
 import path from 'node:path';
 import { mapConcurrently } from '../../../../base/concurrency.ts';
 import { TailraceError } from '../../../../base/errors.ts';
+import { openEncoding } from '../../../../formats/open-encoding.ts';
 import type { SinkContext } from '../../../../runtime/contracts/sink.ts';
 import { makeFolder, syncFolder } from '../../../../storage/disk.ts';
 import { LocalStore } from '../../../../storage/local-store.ts';
-import { openEncoding } from '../formats/encoding.ts';
 import type { LateRecords, Roll } from '../options.ts';
 import { isComplete } from './completion.ts';
 import { partName } from './part-names.ts';
 import { type Part, rollParts, type StoredChunk } from './rolling.ts';
-import type { StagedSpools } from './spool-writer.ts';
+import type { StagedSpools } from './spools.ts';
 import type { Ledger, Staging } from './staging.ts';
 import { reopenFolders, writeSuccessFile } from './success-files.ts';
 

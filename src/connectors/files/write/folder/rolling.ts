@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { sumOf } from '../../../../base/collections.ts';
-import type { Layout } from '../formats/encoding.ts';
+import type { Layout } from '../../../../formats/record-encoding.ts';
 import type { Roll } from '../options.ts';
-import type { StagedSpools } from './spool-writer.ts';
+import type { StagedSpools } from './spools.ts';
 
 export interface StoredChunk {
   /** Shared by its chunks. */

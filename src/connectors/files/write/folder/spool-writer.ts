@@ -1,32 +1,11 @@
+import { openEncoding, withColumns } from '../../../../formats/open-encoding.ts';
 import type { SinkWriter } from '../../../../runtime/contracts/sink.ts';
-import { type Chunk, type Encoding, type Layout, openEncoding, withColumns } from '../formats/encoding.ts';
+import { type Chunk, type Encoding, type Layout } from '../../../../formats/record-encoding.ts';
 import type { WriteSettings } from '../options.ts';
-import type { TimeReport, TimeReporter } from './completion.ts';
+import type { TimeReporter } from './completion.ts';
 import { partitioner } from './partitions.ts';
+import type { Spool, StagedSpools } from './spools.ts';
 import type { Staging } from './staging.ts';
-
-/** One staged file, with the chunks of any number of folders one after another. */
-export interface Spool {
-  readonly name: string;
-  /** When its first and its last record were written. */
-  readonly sinceMs: number;
-  readonly untilMs: number;
-  readonly chunks: readonly { readonly folder: string; readonly bytes: number; readonly partBytes: number }[];
-}
-
-export interface StagedSpools {
-  /** Version 2 has no `time`. */
-  readonly version: 2 | 3;
-  readonly layout: Layout;
-  readonly frameBytes: number;
-  /** Empty if the committer only has to look for parts that are due. */
-  readonly spools: readonly Spool[];
-  readonly atMs: number;
-  /** The writer's input is over. */
-  readonly isLast: boolean;
-  /** For `_SUCCESS` files. */
-  readonly time?: TimeReport;
-}
 
 /** About this much is kept in memory, however many folders it is for. */
 const BUFFER_BYTES = 16 * 2 ** 20;

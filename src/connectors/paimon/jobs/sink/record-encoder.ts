@@ -12,14 +12,15 @@ import type { ColumnVector } from '../../../../table/column-vector.ts';
 import type { Effect } from '../../../../table/input-change.ts';
 import type { Column, TableSchema } from '../../../../table/schema.ts';
 import { typeText } from '../../../../table/types.ts';
-import { cellWriter, type WriteCell } from './write-cells.ts';
+import type { WriteValue } from '../../../../table/values/conversion.ts';
+import { valueWriter } from '../../../../table/values/value-writer.ts';
 
 type Fields = Readonly<Record<string, unknown>>;
 
 /** Checks a job's records, and gathers them in a batch. After an error the batch is of no use. */
 export class RecordEncoder {
   readonly batch: ChangeBatch;
-  readonly #writers: WriteCell[];
+  readonly #writers: WriteValue[];
   readonly #names: string[];
 
   constructor(
@@ -27,7 +28,7 @@ export class RecordEncoder {
     private readonly writesChangelog: boolean,
   ) {
     this.batch = new ChangeBatch(schema);
-    this.#writers = schema.columns.map(({ type }) => cellWriter(type));
+    this.#writers = schema.columns.map(({ type }) => valueWriter(type));
     this.#names = schema.columns.map(({ name }) => name);
   }
 

@@ -1,24 +1,15 @@
 import { TailraceError } from '../../../../base/errors.ts';
 import { appendReshaped, type Feeds } from '../../../../table/cast.ts';
 import { ChangeBatch } from '../../../../table/change-batch.ts';
-import type { ColumnVector } from '../../../../table/column-vector.ts';
-import type { Column, ColumnType } from '../../../../table/schema.ts';
-import { shortestFloat } from '../../../../table/shortest-float.ts';
-import { holds, isBinary, isText, typeText } from '../../../../table/types.ts';
-import { elementsOf, valueText } from '../../../../table/value-text.ts';
-
-export type Row = Record<string, unknown>;
-
-/** Reads a value that is not null. The result shares no memory with the vector. */
-type ReadCell = (vector: ColumnVector, row: number) => unknown;
+import type { Column } from '../../../../table/schema.ts';
+import { holds, typeText } from '../../../../table/types.ts';
+import { type Row, RowReader } from '../../../../table/values/row-reader.ts';
 
 /** Makes objects of the rows of one schema. */
 export class RowMaker {
   readonly #columns: readonly Column[];
   readonly #feeds: Feeds | undefined;
-  readonly #readers: ReadCell[];
-  /** Copying it gives every row one shape, and makes even a column named `__proto__` an ordinary field. */
-  readonly #nullRow: Row;
+  readonly #reader: RowReader;
 
   /** Throws if the `stored` columns cannot be read as the `wanted` ones. `table` is for messages. */
   constructor(
@@ -28,23 +19,21 @@ export class RowMaker {
   ) {
     this.#columns = wanted ?? stored;
     this.#feeds = wanted?.map((column) => feedOf(column, stored, table));
-    this.#readers = this.#columns.map(({ type }) => cellReader(type));
-    this.#nullRow = Object.fromEntries(this.#columns.map(({ name }) => [name, null]));
+    this.#reader = new RowReader(this.#columns);
   }
 
-  /** Gives what makes the object of each row of the batch. */
+  /** Returns a function that makes the object of the batch's row at an index. */
   rowsOf(batch: ChangeBatch): (index: number) => Row {
     const vectors = this.#project(batch).columns;
-    const [columns, readers] = [this.#columns, this.#readers];
+    // Only the job's own NOT NULL needs checking, and only in a column that has a null.
+    const suspects = this.#columns.flatMap(({ name, nullable }, place) => {
+      const { nulls } = vectors[place]!;
+      return this.#feeds && !nullable && nulls.includes(1) ? [{ name, nulls }] : [];
+    });
     return (index) => {
-      const row = { ...this.#nullRow };
-      for (let place = 0; place < columns.length; place++) {
-        const vector = vectors[place]!;
-        const { name, nullable } = columns[place]!;
-        if (vector.nulls[index] === 0) row[name] = readers[place]!(vector, index);
-        else if (!nullable && this.#feeds) throw this.#misfit(name, 'has NULL in it', 'Remove its NOT NULL');
-      }
-      return row;
+      for (const { name, nulls } of suspects)
+        if (nulls[index]) throw this.#misfit(name, 'has NULL in it', 'Remove its NOT NULL');
+      return this.#reader.read(vectors, index);
     };
   }
 
@@ -75,26 +64,4 @@ function feedOf({ name, type }: Column, stored: readonly Column[], table: string
       ? `column ${name} is ${typeText(type)} in the job and ${typeText(actual)} in ${table}. Declare it as that, or wider.`
       : `columns has ${name}, and ${table} has only ${stored.map((it) => it.name).join(', ')}. Rename or remove it.`,
   );
-}
-
-function cellReader(type: ColumnType): ReadCell {
-  if (isText(type))
-    return (vector, row) => vector.data.bytes.toString('utf8', vector.start(row), vector.words[row]);
-  if (isBinary(type)) return (vector, row) => Buffer.from(vector.get(row) as Buffer);
-  switch (type.name) {
-    case 'BOOLEAN':
-      return ({ words }, row) => words[row] === 1;
-    case 'TINYINT':
-    case 'SMALLINT':
-    case 'INT':
-    case 'BIGINT':
-    case 'DOUBLE':
-      return (vector, row) => vector.get(row);
-    case 'FLOAT':
-      return (vector, row) => shortestFloat(vector.get(row) as number);
-    case 'ARRAY<STRING>':
-      return (vector, row) => elementsOf(vector.get(row) as Buffer);
-    default:
-      return (vector, row) => valueText(vector.get(row)!, type);
-  }
 }

@@ -1,0 +1,108 @@
+import { mapConcurrently } from '../../base/concurrency.ts';
+import { TailraceError } from '../../base/errors.ts';
+import { pathSegment } from '../../base/names.ts';
+import { displayName, tableId, type TableName, tableNameOf } from '../../table/schema.ts';
+import type { Commit, SinkCommitter } from '../../runtime/contracts/sink.ts';
+import type { Author } from './commit/author.ts';
+import { jsonFile } from './format/metadata.ts';
+import { BadFile } from './format/table-folder.ts';
+import type { Upkeep } from './upkeep/upkeep.ts';
+import type { Catalog } from './warehouse.ts';
+import { History } from './commit/history.ts';
+import {
+  checkVersion,
+  type CommitMark,
+  NO_MEMORY,
+  stagedTables,
+  VERSION,
+} from '../../replication/contracts/staged.ts';
+import type { Receipt, Staged, StagedTable, TableReceipt } from './commit/messages.ts';
+import { TableCommit } from './commit/table-commit.ts';
+
+/** The key, in the warehouse, of the file that says which snapshots belong to a job's last checkpoint. */
+const momentKey = (job: string): string => `.tailrace/${pathSegment(job)}.json`;
+
+/** Publishes what a checkpoint staged, table by table. Every step can be repeated after a crash. */
+export class PaimonCommitter implements SinkCommitter<Staged, Receipt> {
+  constructor(
+    private readonly catalog: Catalog,
+    private readonly author: Author,
+    private readonly upkeep: Upkeep,
+    private readonly job: string,
+    /** Whether the user has asked for the table to be read again. */
+    private readonly isAskedFor?: (name: TableName) => Promise<boolean>,
+  ) {}
+
+  async commit({ checkpointId, staged, receipt }: Commit<Staged, Receipt>): Promise<Receipt> {
+    checkVersion(receipt);
+    const tables = new Map(receipt?.tables);
+    for (const part of staged) {
+      const mark = { identifier: checkpointId, token: part.token };
+      const ofPart = stagedTables(part);
+      const receipts = await mapConcurrently(ofPart, (table) =>
+        this.#commitTable(table, mark, tables.get(tableId(table.name))),
+      );
+      for (const [index, after] of receipts.entries()) {
+        if (after) tables.set(tableId(ofPart[index]!.name), after);
+        else tables.delete(tableId(ofPart[index]!.name));
+      }
+    }
+    await this.#recordMoment(checkpointId, tables);
+    // Only now, so that upkeep never holds a commit up.
+    for (const { name, memory } of staged.flatMap(stagedTables)) this.upkeep.of(name).start(memory?.source);
+    return { version: VERSION, tables };
+  }
+
+  settle(): Promise<void> {
+    return this.upkeep.settle();
+  }
+
+  close(): Promise<void> {
+    return this.upkeep.stop();
+  }
+
+  async #commitTable(
+    table: StagedTable,
+    mark: CommitMark,
+    receipt: TableReceipt | undefined,
+  ): Promise<TableReceipt | undefined> {
+    const { name, steps, adopts } = table;
+    if (receipt?.needsResync && adopts === undefined) return receipt;
+    const upkeep = this.upkeep.of(name);
+    const author = { ...this.author, properties: this.author.properties.for(table.memory?.source) };
+    try {
+      return await upkeep.commit(steps, () =>
+        new TableCommit(this.catalog.folderOf(name), author, mark, receipt).run(table),
+      );
+    } catch (error) {
+      // What a restored checkpoint has pending must not stand in the way of the resync that is to mend the table.
+      const isLasting =
+        (error instanceof BadFile && error.isRepairable) ||
+        (error instanceof TailraceError && error.kind === 'state');
+      if (!isLasting || upkeep.isOpen || !(await this.isAskedFor?.(name))) throw error;
+      author.log.warn(
+        `${displayName(name)}: its last commit cannot be made, and the resync takes its place.`,
+      );
+      return {
+        lastCommit: undefined,
+        snapshot: 0,
+        memory: { ...NO_MEMORY, complete: false },
+        needsResync: true,
+      };
+    }
+  }
+
+  /** It comes last, so every snapshot that it names is there. */
+  async #recordMoment(checkpoint: number, receipts: Map<string, TableReceipt>): Promise<void> {
+    const tables = [];
+    for (const [id, receipt] of receipts) {
+      if (receipt.memory?.followed === false) continue;
+      const name = tableNameOf(id);
+      const snapshot =
+        receipt.snapshot ?? (await History.read(this.catalog.folderOf(name), this.author)).own?.id ?? 0;
+      receipts.set(id, { ...receipt, snapshot });
+      tables.push({ ...name, snapshot: snapshot || null, complete: receipt.memory?.complete ?? true });
+    }
+    await this.catalog.store?.write(momentKey(this.job), jsonFile({ version: 1, checkpoint, tables }));
+  }
+}

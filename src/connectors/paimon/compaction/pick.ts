@@ -1,0 +1,95 @@
+import { groupBy, sumOf } from '../../../base/collections.ts';
+import { identityOf, inSequenceOrder, type ManifestEntry } from '../format/manifests.ts';
+import { mergeStart } from '../format/merge-start.ts';
+import type { UpkeepSettings } from '../upkeep-settings.ts';
+
+/** Files of one shard that are to become one sorted run. */
+export interface Choice {
+  /** With a key, the newest run comes first. */
+  readonly inputs: readonly ManifestEntry[];
+  readonly level: number;
+  /** The shard has nothing older, so the records of deleted rows hide nothing any more. */
+  readonly isOldest: boolean;
+}
+
+interface SortedRun {
+  readonly level: number;
+  readonly files: readonly ManifestEntry[];
+  readonly bytes: number;
+}
+
+export const bytesOf = (files: readonly ManifestEntry[]): number =>
+  sumOf(files, ({ _FILE }) => _FILE._FILE_SIZE);
+
+/** Newest first. Each file at level 0 is a run, and so is each higher level. */
+export function sortedRuns(shard: readonly ManifestEntry[]): SortedRun[] {
+  const runs = groupBy(shard, (entry) => entry._FILE._LEVEL || entry);
+  const newest = ({ files }: SortedRun): number => Number(files[0]!._FILE._MAX_SEQUENCE_NUMBER);
+  return [...runs.values()]
+    .map((files) => ({ level: files[0]!._FILE._LEVEL, files, bytes: bytesOf(files) }))
+    .sort((a, b) => a.level - b.level || newest(b) - newest(a));
+}
+
+/**
+ * The oldest runs of a shard that have only `earlier` files. A table's writer keeps merging the newest runs, so a long
+ * compaction beside it can succeed only without those.
+ */
+export function untouchedRuns(
+  shard: readonly ManifestEntry[],
+  earlier: readonly ManifestEntry[],
+): ManifestEntry[] {
+  const known = new Set(earlier.map(identityOf));
+  const runs = sortedRuns(shard);
+  const touched = runs.findLastIndex(({ files }) => files.some((entry) => !known.has(identityOf(entry))));
+  return runs.slice(touched + 1).flatMap(({ files }) => files);
+}
+
+/** The newest runs of a shard with a key, if it has too many. `isFull` takes them all. */
+export function pickRuns(
+  shard: readonly ManifestEntry[],
+  settings: UpkeepSettings,
+  isFull: boolean,
+): Choice[] {
+  const runs = sortedRuns(shard);
+  let count = isFull ? runs.length : dueCount(runs, settings);
+  if (count === 0) return [];
+  // The result needs a level of its own above 0, and below those of the older runs.
+  while (count < runs.length && runs[count]!.level <= 1) count++;
+  const isOldest = count === runs.length;
+  const level = isOldest ? Math.max(settings.topLevel, runs.at(-1)!.level) : runs[count]!.level - 1;
+  return [{ inputs: runs.slice(0, count).flatMap(({ files }) => files), level, isOldest }];
+}
+
+function dueCount(runs: readonly SortedRun[], settings: UpkeepSettings): number {
+  const { compactAtRuns, maxAmplificationPercent, sizeRatioPercent } = settings;
+  if (runs.length < Math.max(compactAtRuns, 2)) return 0;
+  const newestBytes = (count: number): number => sumOf(runs.slice(0, count), ({ bytes }) => bytes);
+  if (100 * newestBytes(runs.length - 1) > maxAmplificationPercent * runs.at(-1)!.bytes) return runs.length;
+  // Enough runs to get back to the limit, and then each next one that is no larger than those before it together.
+  let count = runs.length - compactAtRuns + 1;
+  for (let bytes = newestBytes(count); count < runs.length; bytes += runs[count++]!.bytes)
+    if (100 * runs[count]!.bytes > (100 + sizeRatioPercent) * bytes) break;
+  return count > 1 ? count : 0;
+}
+
+/** Neighbouring small files of a shard without a key. */
+export function pickSmallFiles(
+  shard: readonly ManifestEntry[],
+  settings: UpkeepSettings,
+  isFull: boolean,
+): Choice[] {
+  const stretches: ManifestEntry[][] = [[]];
+  for (const entry of inSequenceOrder(shard)) {
+    if (entry._FILE._FILE_SIZE < settings.smallFileBytes) stretches.at(-1)!.push(entry);
+    else stretches.push([]);
+  }
+  const due = (files: ManifestEntry[]): ManifestEntry[] => {
+    if (isFull || bytesOf(files) >= settings.targetFileBytes) return files;
+    if (files.length < settings.compactAtFiles) return [];
+    return files.slice(mergeStart(files.map(({ _FILE }) => Number(_FILE._ROW_COUNT))));
+  };
+  return stretches
+    .map(due)
+    .filter((inputs) => inputs.length > 1)
+    .map((inputs) => ({ inputs, level: 0, isOldest: false }));
+}

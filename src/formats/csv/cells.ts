@@ -1,0 +1,187 @@
+import { messageOf } from '../../base/errors.ts';
+import { JsonLimitError } from '../../base/json-limits.ts';
+import { losesDigits, parseLine } from '../../base/json.ts';
+import type { CsvSettings } from './settings.ts';
+import type { ColumnFacts } from './layout.ts';
+import type { CellType, Field } from './columns.ts';
+import type { Dialect } from './dialect.ts';
+import { looksLikeNumber, plainNumber, smallInteger } from './numbers.ts';
+import { digitsFault, fillerAdvice, GIVE_TYPES, isKnownFiller, codePatternOf, noteText } from './untyped.ts';
+
+/** Why a cell has no value, and what to do. */
+export class Misfit {
+  constructor(readonly why: string) {}
+}
+
+const PLAIN_DECIMAL = /^-?(?:0|[1-9]\d*)\.\d+$/;
+const BOOLEANS = new Map([
+  ...['true', 't', 'yes', 'y', '1'].map((word) => [word, true] as const),
+  ...['false', 'f', 'no', 'n', '0'].map((word) => [word, false] as const),
+]);
+const TRUE_OR_FALSE = /^(?:true|false)$/i;
+const BEGINNINGS = { string: 'text', filler: 'text', number: 'a number', boolean: 'true or false' };
+
+/** Gives the cells of one column their values. What they show of the column goes into `facts`. */
+export class CellReader {
+  readonly #codePattern: RegExp | undefined;
+
+  constructor(
+    readonly field: Field,
+    private readonly facts: ColumnFacts,
+    private readonly settings: CsvSettings,
+    private readonly dialect: Dialect,
+  ) {
+    // Whoever names the decimal mark has said that such cells are numbers.
+    this.#codePattern = settings.decimal ? undefined : codePatternOf(field.name);
+    // The run before may have stopped at a filler, which the options now make null.
+    const { nullMarkers } = dialect;
+    if (
+      facts.type === 'filler' &&
+      nullMarkers.some((marker) => marker.trim() === (facts.filler ?? marker.trim()))
+    )
+      facts.type = facts.filler = undefined;
+  }
+
+  /** For a cell that holds a null marker. */
+  readNull(): unknown {
+    const { type, empty, isExtra } = this.field;
+    if (empty || isExtra) return empty === 'undefined' ? undefined : null;
+    return new Misfit(`That is null. Allow it: with '${type ?? 'string'}?' in columns, or in the schema.`);
+  }
+
+  /** The value, or a `Misfit`. */
+  read(cell: string): unknown {
+    const { type, empty } = this.field;
+    // A column that has one value throughout never settles.
+    if (!type && this.facts.type === 'filler' && cell === this.facts.filler) return cell;
+    const isText = (type ?? this.facts.type) === 'string';
+    const text = isText ? cell : cell.trim();
+    if (text === '' && !(this.dialect.isExport && this.#mayBeText())) {
+      if (empty) return empty === 'null' ? null : undefined;
+      if (!isText)
+        return new Misfit(
+          `Fill it in, or allow that: with '${type ?? 'string'}?' in columns, or in the schema.`,
+        );
+    }
+    if (isText) return cell;
+    const value = type ? this.#typed(type, text) : this.#untyped(cell, text);
+    const mayBeNull = value instanceof Misfit && text !== '' && isKnownFiller(text);
+    return mayBeNull ? new Misfit(`${value.why} ${fillerAdvice(cell)}`) : value;
+  }
+
+  #mayBeText(): boolean {
+    const type = this.field.type ?? this.facts.type ?? 'filler';
+    return type === 'string' || type === 'filler';
+  }
+
+  #typed(type: CellType, text: string): unknown {
+    switch (type) {
+      case 'string':
+        return text;
+      case 'number': {
+        const value = this.#number(text);
+        if (typeof value !== 'bigint') return value;
+        return new Misfit("A number would round it. Give the column the type 'bigint' or 'string'.");
+      }
+      case 'bigint': {
+        const plain = this.#plain(text);
+        return plain instanceof Misfit
+          ? plain
+          : (wholeOf(plain) ?? new Misfit('Give a whole number, with all its digits.'));
+      }
+      case 'boolean':
+        return BOOLEANS.get(text.toLowerCase()) ?? new Misfit('Give true or false, yes or no, or 1 or 0.');
+      case 'date': {
+        if (/^\d{1,7}(?:[.,]\d+)?$/.test(text))
+          return new Misfit(
+            "That could be a spreadsheet's count of days, or a year. Save the column as dates.",
+          );
+        const ms = this.settings.readTime(text);
+        if (typeof ms === 'string') return new Misfit(ms);
+        const date = new Date(ms);
+        return Number.isNaN(date.getTime()) ? new Misfit('No date is that far from 1970.') : date;
+      }
+      case 'json':
+        try {
+          return parseLine(text);
+        } catch (error) {
+          if (error instanceof JsonLimitError) return new Misfit(`That ${error.message}`);
+          return new Misfit(`That is not JSON (${messageOf(error)}).`);
+        }
+    }
+  }
+
+  /** A column keeps the type of its first value, so that no field is a number in one record and text in the next. */
+  #untyped(cell: string, text: string): unknown {
+    const integer = this.facts.type === 'number' ? smallInteger(text) : undefined;
+    if (integer !== undefined) return integer;
+    if (this.facts.type === 'number' && this.#hasPlainPoint(text)) return this.#exactNumber(text, text);
+    const type = looksLikeNumber(text) ? 'number' : TRUE_OR_FALSE.test(text) ? 'boolean' : 'string';
+    if (!this.facts.type && type === 'number' && /^\d+(?: \d+)+$/.test(text))
+      return new Misfit(`That could be a number or a code. ${GIVE_TYPES}`);
+    if (type === 'string' && (this.facts.type ?? 'filler') === 'filler') {
+      noteText(this.facts, text);
+      return cell;
+    }
+    this.facts.type ??= type;
+    if (type !== this.facts.type) {
+      const advice = this.facts.type === 'filler' ? ` ${fillerAdvice(this.facts.filler)}` : '';
+      return new Misfit(`The column began with ${BEGINNINGS[this.facts.type]}. ${GIVE_TYPES}${advice}`);
+    }
+    if (type !== 'number') return this.#typed(type, text);
+    const plain = this.#plain(text);
+    return plain instanceof Misfit ? plain : this.#exactNumber(text, plain);
+  }
+
+  #exactNumber(text: string, plain: string): number | bigint | Misfit {
+    const value = numberOf(plain);
+    const fault = typeof value === 'number' && digitsFault(text, plain, this.#codePattern);
+    return fault ? new Misfit(fault) : value;
+  }
+
+  /** The commonest spelling, which needs no rewriting. */
+  #hasPlainPoint(text: string): boolean {
+    return (this.settings.decimal ?? this.facts.decimal) === '.' && PLAIN_DECIMAL.test(text);
+  }
+
+  #number(text: string): number | bigint | Misfit {
+    const integer = smallInteger(text);
+    if (integer !== undefined) return integer;
+    const plain = this.#hasPlainPoint(text) ? text : this.#plain(text);
+    return plain instanceof Misfit ? plain : numberOf(plain);
+  }
+
+  #plain(text: string): string | Misfit {
+    const known = this.settings.decimal ?? this.facts.decimal;
+    const plain = known && plainNumber(text, known);
+    if (plain) return plain;
+    const [withPoint, withComma] = [plainNumber(text, '.'), plainNumber(text, ',')];
+    if (!withPoint && !withComma)
+      return new Misfit("That is not a number. Correct it, or give the column the type 'string'.");
+    if (known) {
+      const source = this.settings.decimal ? 'the option decimal says' : 'earlier cells of the column have';
+      return new Misfit(
+        `Its decimal mark is not '${known}', as ${source}. Correct it, or set the option decimal.`,
+      );
+    }
+    if (withPoint === withComma) return withPoint!;
+    // Where commas separate cells, a point is a decimal point.
+    if (withPoint && withComma && (this.dialect.delimiter !== ',' || text.includes(',')))
+      return new Misfit(
+        `That could be ${withPoint} or ${withComma}. Give files.read() the option decimal: '.' or ','.`,
+      );
+    this.facts.decimal = withPoint ? '.' : ',';
+    return (withPoint ?? withComma)!;
+  }
+}
+
+function numberOf(plain: string): number | bigint | Misfit {
+  const value = Number(plain);
+  if (Math.abs(value) <= Number.MAX_SAFE_INTEGER || (/e/i.test(plain) && !losesDigits(plain))) return value;
+  return wholeOf(plain) ?? new Misfit("It is too large for a number. Give the column the type 'string'.");
+}
+
+function wholeOf(plain: string): bigint | undefined {
+  const digits = /^(-?\d+)(?:\.0+)?$/.exec(plain)?.[1];
+  return digits === undefined ? undefined : BigInt(digits);
+}

@@ -1,0 +1,68 @@
+import { losesDigits } from '../../base/json.ts';
+import { show } from '../../base/user-code.ts';
+import type { ColumnFacts } from './layout.ts';
+import { looksLikeCode, SAFE_DIGITS } from './numbers.ts';
+
+// A column without a type is read as its cells suggest. These checks notice where that would change a value.
+
+export const GIVE_TYPES = "Give files.read() columns or a schema with its type, or columns: 'string'.";
+
+const KNOWN_FILLER =
+  /^(?:n[./]?a\.?|k\.?a\.?|nan|nil|null|none|unknown|missing|tbd|-?inf|[-–—.?*]*|\\N|#[a-z\d/]+[!?]|#n\/a)$/i;
+const MAX_FILLER_CHARS = 32;
+const NAME_OF_VERSIONS = /(?:^| )(?:version|ver|release|revision|rev|build|section|chapter|clause)s?\d*$/;
+const NAME_OF_AMOUNTS =
+  /(?:^| )(?:price|amount|total|subtotal|sum|cost|fee|tax|discount|balance|salary|revenue|rate|lat|latitude|lon|lng|longitude)s?\d*(?: |$)/;
+
+/** Notes a cell of text. Until a column has shown two different texts, the one may stand in for a missing number. */
+export function noteText(facts: ColumnFacts, text: string): void {
+  if (KNOWN_FILLER.test(text)) {
+    facts.type = 'filler';
+    facts.filler ??= text;
+    return;
+  }
+  const { filler = '' } = facts;
+  const isSecond = filler !== text && !KNOWN_FILLER.test(filler);
+  const isText = isSecond || text.length > MAX_FILLER_CHARS || looksLikeCode(text);
+  facts.type = isText ? 'string' : 'filler';
+  facts.filler = isText ? undefined : text;
+}
+
+export function fillerAdvice(filler: string | undefined): string {
+  return `If ${filler === undefined ? 'that text' : show(filler)} stands for null, give files.read() the option nullMarker${filler === undefined ? '' : `: ${show(filler)}`}.`;
+}
+
+export const isKnownFiller = (text: string): boolean => KNOWN_FILLER.test(text);
+
+/**
+ * The cells whose last zero may count in a column of this name, as that of the version 1.10 does. pandas writes the
+ * integer 7 as 7.0, and a sign, a comma or a separator of thousands shows a quantity.
+ */
+export function codePatternOf(column: string): RegExp | undefined {
+  const words = column
+    .replace(/(?<=[a-z])(?=[A-Z])|[\W_]+/g, ' ')
+    .trim()
+    .toLowerCase();
+  if (NAME_OF_VERSIONS.test(words)) return /^\d+\.\d*0$/;
+  return NAME_OF_AMOUNTS.test(words) ? undefined : /^\d+\.\d+0$/;
+}
+
+/** Why a number would not keep the digits of its cell. `plain` is the cell's `text` as JavaScript spells it. */
+export function digitsFault(
+  text: string,
+  plain: string,
+  codePattern: RegExp | undefined,
+): string | undefined {
+  if ((/e/i.test(plain) || plain.length > SAFE_DIGITS) && isRounded(plain))
+    return `A number would round it to ${Number(plain)}. ${GIVE_TYPES}`;
+  if (!text.endsWith('0') || !plain.includes('.') || !codePattern?.test(text)) return undefined;
+  return `As a number that is ${Number(plain)}, but the last zero could count, as in a version. If such cells are numbers, give files.read() the option decimal: '.'. Or give it columns or a schema with the type, or columns: 'string'.`;
+}
+
+/** A double that was printed with more digits than it needs, as by `%.17g`, is read back exactly. */
+function isRounded(plain: string): boolean {
+  if (!losesDigits(plain)) return false;
+  const digitsOf = (text: string): string => text.replace(/e.*|\D/gi, '').replace(/^0+/, '');
+  const digits = digitsOf(plain);
+  return digits.length > 100 || digitsOf(Number(plain).toPrecision(digits.length)) !== digits;
+}

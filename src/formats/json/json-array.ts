@@ -1,0 +1,176 @@
+import { TailraceError, unsupported } from '../../base/errors.ts';
+import { formatSize } from '../../base/format.ts';
+import { JsonLimitError } from '../../base/json-limits.ts';
+import { parseLine } from '../../base/json.ts';
+import type { BadRecord, RecordOrigin } from '../../operators/dead-letters.ts';
+import { BATCH_JSON_SIZE, jsonFault } from './json-lines.ts';
+import { RAW_BYTES_OF_OVERSIZED } from '../text/parser.ts';
+import { type Encoding, notEncodedAs } from '../text/encoding.ts';
+import { CR, LF } from '../text/lines.ts';
+
+// Only the bounds of items are found here, in bytes, so that a position can lie between any two. V8 parses each item.
+
+/** How far a JSON array has been read. */
+export interface ArrayProgress {
+  readonly expects: 'opening' | 'item' | 'comma' | 'nothing';
+  readonly items: number;
+}
+
+interface Content {
+  readonly name: string;
+  /** What has arrived, from the position on. */
+  readonly bytes: Buffer;
+  readonly encoding: Encoding;
+  readonly isEnd: boolean;
+}
+
+interface Items {
+  readonly records: unknown[];
+  readonly bad: BadRecord[];
+  readonly originOf: (index: number) => RecordOrigin;
+  /** How many bytes they and what lies between them take. */
+  readonly taken: number;
+  readonly lines: number;
+  readonly array: ArrayProgress;
+}
+
+interface Item {
+  readonly start: number;
+  readonly end: number;
+  readonly line: number;
+  readonly number: number;
+}
+
+const [TAB, SPACE, QUOTE, COMMA, BACKSLASH] = [0x09, 0x20, 0x22, 0x2c, 0x5c];
+const [OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
+
+const isSpace = (unit: number): boolean => unit === SPACE || unit === LF || unit === CR || unit === TAB;
+
+/** Undefined while there is only white space. */
+export function beginsArray(start: Buffer, encoding: Encoding): boolean | undefined {
+  const first = /[^\ufeff \t\r\n]/.exec(encoding.decode(start));
+  return first ? first[0] === '[' : undefined;
+}
+
+/** The whole items that the bytes begin with. A fault between items stops the job, since nothing shows where the next is. */
+export function readItems(
+  { name, bytes, encoding, isEnd }: Content,
+  from: { readonly lines: number; readonly array?: ArrayProgress },
+  { maxRecords, maxRecordBytes }: { maxRecords: number; maxRecordBytes: number },
+): Items {
+  if (encoding.reusesAscii)
+    throw unsupported(`A JSON array in ${encoding.name} (${name})`, 'Save the file as UTF-8.');
+  const { unitBytes, unitAt } = encoding;
+  const scanner = new Scanner(encoding, from.lines);
+  let { expects, items } = from.array ?? { expects: 'opening', items: 0 };
+  const records: unknown[] = [];
+  const bad: BadRecord[] = [];
+  const kept: Item[] = [];
+  const originOf = ({ start, end, line, number }: Item): RecordOrigin => ({
+    where: `${name}, line ${line}, item ${number}`,
+    raw: bytes.subarray(start, end),
+  });
+  const fault = (reason: string): TailraceError =>
+    new TailraceError('data', `${name}, line ${scanner.lines + 1}: ${reason}`);
+
+  let at = 0;
+  while (at + unitBytes <= bytes.length && at < BATCH_JSON_SIZE && records.length + bad.length < maxRecords) {
+    const unit = unitAt(bytes, at);
+    if (unit === LF) scanner.lines++;
+    if (expects === 'opening') expects = unit === OPEN_ARRAY ? 'item' : expects;
+    else if (isSpace(unit)) {
+      // It may stand anywhere.
+    } else if (expects === 'nothing') throw fault(TEXT_AFTER_ARRAY);
+    else if (unit === CLOSE_ARRAY) expects = 'nothing';
+    else if (expects === 'comma' && unit === COMMA) expects = 'item';
+    else if (expects === 'comma')
+      throw fault(
+        `item ${items} of the array is followed by neither a comma nor ]. Correct it and run again.`,
+      );
+    else if (unit === COMMA)
+      throw fault(`item ${items + 1} of the array is missing. Remove the extra comma.`);
+    else {
+      const line = scanner.lines + 1;
+      const end = scanner.endOfValue(bytes, at, Math.min(bytes.length, at + maxRecordBytes + unitBytes));
+      if (end === 'broken')
+        throw fault(`item ${items + 1} of the array has a string that its line does not close. Correct it.`);
+      if ((end ?? bytes.length) - at > maxRecordBytes)
+        throw fault(
+          `item ${items + 1} of the array is longer than the limit of ${formatSize(maxRecordBytes)}. Look for a ` +
+            'bracket that is not closed. The option maxRecordSize sets the limit.',
+        );
+      if (end === undefined) break;
+      const item = { start: at, end, line, number: ++items };
+      const parsed = parseItem(bytes.subarray(at, end), encoding);
+      if ('reason' in parsed) bad.push({ ...originOf(item), ...parsed });
+      else {
+        records.push(parsed.value);
+        kept.push(item);
+      }
+      [at, expects] = [end, 'comma'];
+      continue;
+    }
+    at += unitBytes;
+  }
+  if (at === 0 && isEnd)
+    throw fault(
+      `the file ends within its array, after ${items} whole items. Get a whole copy, and run again.`,
+    );
+  const array = { expects, items };
+  return {
+    records,
+    bad,
+    originOf: (index) => originOf(kept[index]!),
+    taken: at,
+    lines: scanner.lines,
+    array,
+  };
+}
+
+const TEXT_AFTER_ARRAY =
+  "text follows the end of the file's array. If each line is a record, give files.read() the option format: 'jsonl'.";
+
+function parseItem(raw: Buffer, encoding: Encoding): { value: unknown } | { reason: string; raw: Buffer } {
+  const text = encoding.decode(raw);
+  if (!encoding.isValid(raw, text)) return { reason: notEncodedAs(encoding), raw };
+  try {
+    return { value: parseLine(text) };
+  } catch (error) {
+    const reason = jsonFault(error, 'Correct it and run again.');
+    return { reason, raw: error instanceof JsonLimitError ? raw.subarray(0, RAW_BYTES_OF_OVERSIZED) : raw };
+  }
+}
+
+class Scanner {
+  constructor(
+    private readonly encoding: Encoding,
+    /** The line feeds that have been passed. */
+    public lines: number,
+  ) {}
+
+  /** Where the value at `start` ends. Undefined if it goes on beyond `limit`, and `'broken'` for a line feed in a string. */
+  endOfValue(bytes: Buffer, start: number, limit: number): number | 'broken' | undefined {
+    const { unitBytes, unitAt } = this.encoding;
+    let [depth, lines, isInString] = [0, this.lines, false];
+    for (let at = start; at + unitBytes <= limit; at += unitBytes) {
+      const unit = unitBytes === 1 ? bytes[at]! : unitAt(bytes, at);
+      if (isInString) {
+        if (unit === BACKSLASH) at += unitBytes;
+        else if (unit === LF) return 'broken';
+        if (unit !== QUOTE) continue;
+        isInString = false;
+      } else if (depth === 0 && (unit === COMMA || unit === CLOSE_ARRAY || isSpace(unit))) return at;
+      else if (unit === CLOSE_ARRAY || unit === CLOSE_OBJECT) depth--;
+      else {
+        if (unit === QUOTE) isInString = true;
+        else if (unit === OPEN_ARRAY || unit === OPEN_OBJECT) depth++;
+        else if (unit === LF) lines++;
+        continue;
+      }
+      if (depth > 0) continue;
+      this.lines = lines;
+      return at + unitBytes;
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,140 @@
+import { ByteWriter as ThriftBuffer } from 'hyparquet-writer/src/bytewriter.js';
+import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
+import { crc32 } from 'node:zlib';
+import type { ColumnVector } from '../../table/column-vector.ts';
+import { type ColumnStats, columnStats } from './column-stats.ts';
+import { dictionaryOf } from './dictionary.ts';
+import { type Page, PageEncoder } from './page-encoder.ts';
+import { type ParquetField, physicalType } from './schema.ts';
+
+export interface ChunkSettings {
+  readonly codec: 'ZSTD' | 'SNAPPY';
+  readonly compress: (bytes: Uint8Array) => Uint8Array;
+  /** Whether integers may be delta-encoded, which some older readers lack. */
+  readonly packsIntegers: boolean;
+  /** Whether a column whose values repeat gets a dictionary. */
+  readonly usesDictionaries: boolean;
+}
+
+interface EncodedPage {
+  readonly header: Uint8Array;
+  readonly body: Uint8Array;
+}
+
+/** The pages of one column. They name neither a field nor an offset, so a file can hold them twice. */
+export interface Chunk {
+  readonly pages: readonly EncodedPage[];
+  readonly codec: ChunkSettings['codec'];
+  /** If so, it is the first page. */
+  readonly hasDictionary: boolean;
+  readonly encodings: ReadonlySet<Page['encoding']>;
+  readonly valueCount: number;
+  readonly unpackedSize: number;
+  readonly stats: ColumnStats;
+}
+
+type PageType = 'DATA_PAGE' | 'DICTIONARY_PAGE';
+
+const PAGE_BYTES = 2 ** 20;
+/** A reader holds a page of each column, so pages of narrow values must not be longer than this. */
+const PAGE_ROWS = 16_384;
+
+/** The rows of one row group. */
+export interface Selection {
+  readonly inKeyOrder: Int32Array;
+  /** The same rows as they lie in memory, which is much quicker to scan where order does not matter. */
+  readonly inBufferOrder: Int32Array;
+}
+
+/** Encodes columns, which must not change while it is in use. */
+export class ChunkEncoder {
+  readonly #pages: PageEncoder;
+  readonly #hasNulls = new WeakMap<ColumnVector, boolean>();
+  #present = new Int32Array(0);
+
+  constructor(private readonly settings: ChunkSettings) {
+    this.#pages = new PageEncoder(settings.packsIntegers);
+  }
+
+  encode(column: ColumnVector, { inKeyOrder: rows, inBufferOrder }: Selection, field: ParquetField): Chunk {
+    const { codec, compress, usesDictionaries } = this.settings;
+    const { nullable, physical = physicalType(column.type) } = field;
+    const present = this.#presentRows(column, inBufferOrder);
+    const stats = columnStats(column, present, rows.length);
+    const dictionary = usesDictionaries ? dictionaryOf(column, present) : undefined;
+    const pages: EncodedPage[] = [];
+    const encodings = new Set<Page['encoding']>();
+    let valueCount = 0;
+    let unpackedSize = 0;
+    const addPage = (type: PageType, page: Page): void => {
+      const packed = compress(page.body);
+      const header = pageHeader(type, page, packed);
+      pages.push({ header, body: packed });
+      encodings.add(page.encoding);
+      unpackedSize += header.length + page.body.length;
+    };
+    if (dictionary) addPage('DICTIONARY_PAGE', this.#pages.encodeDictionary(column, dictionary, physical));
+    const storage = { nullable, physical, dictionary };
+    for (let start = 0, end; start < rows.length; start = end) {
+      end = pageEnd(column, rows, start);
+      const ofPage = rows.subarray(start, end);
+      const page = this.#pages.encode(column, ofPage, this.#presentRows(column, ofPage), storage);
+      addPage('DATA_PAGE', page);
+      valueCount += page.valueCount;
+    }
+    return {
+      pages,
+      codec,
+      hasDictionary: dictionary !== undefined,
+      encodings,
+      valueCount,
+      unpackedSize,
+      stats,
+    };
+  }
+
+  /** The rows that are not null: `rows` itself, or an array that is good until the next call. */
+  #presentRows(column: ColumnVector, rows: Int32Array): Int32Array {
+    const { nulls, length } = column;
+    if (!this.#hasNulls.has(column))
+      this.#hasNulls.set(column, Buffer.from(nulls.buffer, 0, length).includes(1));
+    if (!this.#hasNulls.get(column)) return rows;
+    if (this.#present.length < rows.length) this.#present = new Int32Array(rows.length);
+    const present = this.#present;
+    let count = 0;
+    for (let i = 0; i < rows.length; i++) {
+      present[count] = rows[i]!;
+      count += nulls[rows[i]!]! ^ 1;
+    }
+    return present.subarray(0, count);
+  }
+}
+
+/** A page ends with the row that fills it, however large that is. */
+function pageEnd(column: ColumnVector, rows: Int32Array, start: number): number {
+  const limit = Math.min(rows.length, start + PAGE_ROWS);
+  if (column.layout !== 'bytes') return limit;
+  let end = start;
+  for (let size = 0; end < limit && size < PAGE_BYTES; end++) {
+    size += 4 + column.words[rows[end]!]! - column.start(rows[end]!);
+  }
+  return end;
+}
+
+function pageHeader(type: PageType, { body, encoding, valueCount }: Page, packed: Uint8Array): Uint8Array {
+  const values = { num_values: valueCount, encoding };
+  const thrift = new ThriftBuffer(64);
+  writePageHeader(thrift, {
+    type,
+    uncompressed_page_size: body.length,
+    compressed_page_size: packed.length,
+    // Thrift's integers are signed.
+    crc: crc32(packed) | 0,
+    ...(type === 'DICTIONARY_PAGE'
+      ? { dictionary_page_header: values }
+      : {
+          data_page_header: { ...values, definition_level_encoding: 'RLE', repetition_level_encoding: 'RLE' },
+        }),
+  });
+  return thrift.getBytes();
+}

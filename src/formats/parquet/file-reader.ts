@@ -1,0 +1,81 @@
+import type { ColumnMetaData, RowGroup } from 'hyparquet';
+import { getSchemaPath } from 'hyparquet/src/schema.js';
+import { sumOf } from '../../base/collections.ts';
+import { Pacer } from '../../base/concurrency.ts';
+import { loadZstd } from '../../base/zstd.ts';
+import type { ColumnVector } from '../../table/column-vector.ts';
+import type { Column } from '../../table/schema.ts';
+import { ChunkReader } from './chunk-reader.ts';
+import { readFooter, type ReadRange } from './footer.ts';
+import { PageDecoder } from './page-decoder.ts';
+import { cached, PageReader, READ_BYTES, spanOf } from './page-reader.ts';
+
+export interface ParquetSource {
+  readonly size: number;
+  readonly rowCount: number;
+  readonly read: ReadRange;
+  /** Makes the error for a compression that cannot be read. */
+  readonly refuseCodec: (codec: string) => Error;
+}
+
+export interface Slice {
+  /** Of one length, in the order in which they were asked for. */
+  readonly vectors: readonly ColumnVector[];
+  /** The bytes that the reader holds besides. */
+  readonly readAhead: number;
+}
+
+const READABLE_CODECS = new Set(['ZSTD', 'SNAPPY', 'UNCOMPRESSED']);
+
+/** Some columns of a Parquet file, a page of each at a time. */
+export async function* readParquet(
+  file: ParquetSource,
+  columns: readonly Pick<Column, 'name' | 'type'>[],
+): AsyncGenerator<Slice, void> {
+  const read = await cached(file.read, { start: 0, end: file.size });
+  const footer = await readFooter(read, file.size);
+  const { metadata } = footer;
+  if (Number(metadata.num_rows) !== file.rowCount)
+    throw new Error(`its manifest gives it ${file.rowCount} rows`);
+  const compressors = { ZSTD: (await loadZstd()).unpack };
+  const pacer = new Pacer();
+  for (const group of metadata.row_groups) {
+    const byName = chunksOf(group);
+    const chunks = columns.map(({ name }) => byName.get(name) ?? fail(`it has no column ${name}`));
+    const { start, end } = spanOf(chunks);
+    const readGroup = await cached(read, { start, end });
+    const readers = chunks.map((chunk, index) => {
+      if (!READABLE_CODECS.has(chunk.codec)) throw file.refuseCodec(chunk.codec);
+      const path = getSchemaPath(metadata.schema, chunk.path_in_schema);
+      // Of a large row group, each column gets its share at a time.
+      const share = Math.ceil((Number(chunk.total_compressed_size) / (end - start)) * READ_BYTES);
+      return new ChunkReader(
+        new PageReader(footer, chunk, readGroup, share),
+        new PageDecoder(columns[index]!.type, path, chunk.codec, compressors),
+      );
+    });
+    for (let left = Number(group.num_rows); left > 0;) {
+      for (const reader of readers) {
+        await reader.fill();
+        await pacer.breathe();
+      }
+      const length = Math.min(left, ...readers.map(({ available }) => available));
+      const vectors = readers.map((reader) => reader.take(length));
+      left -= length;
+      yield {
+        vectors,
+        readAhead: Math.min(file.size, READ_BYTES) + sumOf(readers, ({ pageBytes }) => pageBytes),
+      };
+    }
+  }
+}
+
+function chunksOf({ columns }: RowGroup): Map<string, ColumnMetaData> {
+  return new Map(
+    columns.flatMap(({ meta_data }) => (meta_data ? [[meta_data.path_in_schema[0]!, meta_data]] : [])),
+  );
+}
+
+function fail(fault: string): never {
+  throw new Error(fault);
+}

@@ -1,0 +1,116 @@
+import type { ColumnMetaData } from 'hyparquet';
+import { parquetHeader } from 'hyparquet/src/column.js';
+import { crc32 } from 'node:zlib';
+import { viewOf } from '../../base/byte-writer.ts';
+import type { ByteRange } from '../../storage/object-store.ts';
+import type { Footer, ReadRange } from './footer.ts';
+import { decodeHeaderChecksums, type HeaderChecksum } from './header-checksums.ts';
+import type { PageHeader } from './page-decoder.ts';
+
+/** A page as the file has it. */
+export interface StoredPage {
+  readonly header: PageHeader;
+  readonly headerBytes: Buffer;
+  readonly body: Buffer;
+}
+
+type Head = Omit<StoredPage, 'body'>;
+
+const USUAL_HEADER_BYTES = 1024;
+/** A file or row group of up to this size is read with one request. */
+export const READ_BYTES = 4 * 2 ** 20;
+
+export function chunkRange(chunk: ColumnMetaData): ByteRange {
+  const start = Number(chunk.dictionary_page_offset || chunk.data_page_offset);
+  return { start, end: start + Number(chunk.total_compressed_size) };
+}
+
+/** From the first of these chunks to the last. */
+export function spanOf(chunks: readonly ColumnMetaData[]): ByteRange {
+  const ranges = chunks.map(chunkRange);
+  return { start: Math.min(...ranges.map((it) => it.start)), end: Math.max(...ranges.map((it) => it.end)) };
+}
+
+/** Reads a part of the file at once, if it is small. */
+export async function cached(read: ReadRange, { start, end }: ByteRange): Promise<ReadRange> {
+  if (end - start > READ_BYTES) return read;
+  const bytes = await read(start, end);
+  return async (from, to) => bytes.subarray(from - start, to - start);
+}
+
+/** Gives the pages of one column in one row group, each only if it matches the checksums that it has. */
+export class PageReader {
+  /** What has been read of the file and is not yet given. It ends at `#position`. */
+  #bytes: Buffer = Buffer.alloc(0);
+  #position: number;
+  readonly #end: number;
+  readonly #checksums: readonly HeaderChecksum[] | undefined;
+  #count = 0;
+  readonly column: string;
+
+  constructor(
+    footer: Footer,
+    chunk: ColumnMetaData,
+    private readonly read: ReadRange,
+    private readonly readBytes: number,
+  ) {
+    ({ start: this.#position, end: this.#end } = chunkRange(chunk));
+    this.#checksums = footer.hasChecksum ? decodeHeaderChecksums(chunk) : undefined;
+    this.column = chunk.path_in_schema[0]!;
+  }
+
+  get isOver(): boolean {
+    return this.#bytes.length === 0 && this.#position === this.#end;
+  }
+
+  async next(): Promise<StoredPage> {
+    const { header, headerBytes } = await (this.#checksums
+      ? this.#checkedHead(this.#checksums[this.#count++])
+      : this.#uncheckedHead());
+    await this.#require(header.compressed_page_size);
+    const body = this.#take(header.compressed_page_size);
+    if (header.crc !== undefined && header.crc >>> 0 !== crc32(body))
+      throw new Error(`a page of column ${this.column} does not match its checksum`);
+    return { header, headerBytes, body };
+  }
+
+  async #checkedHead(checksum: HeaderChecksum | undefined): Promise<Head> {
+    await this.#require(checksum?.length ?? 0);
+    const headerBytes = this.#take(checksum?.length ?? 0);
+    if (checksum?.crc !== crc32(headerBytes))
+      throw new Error(`a page header of column ${this.column} does not match its checksum`);
+    return { header: parquetHeader({ view: viewOf(headerBytes), offset: 0 }), headerBytes };
+  }
+
+  /** A header does not tell its size, and statistics can make it large. */
+  async #uncheckedHead(): Promise<Head> {
+    for (let size = USUAL_HEADER_BYTES; ; size *= 16) {
+      await this.#require(size);
+      const isAllThere = this.#position === this.#end;
+      // A view of its own, because the parser would look beyond the end of a shared one.
+      const reader = { view: viewOf(new Uint8Array(this.#bytes.subarray(0, size))), offset: 0 };
+      try {
+        const header = parquetHeader(reader);
+        if (reader.offset < size) return { header, headerBytes: this.#take(reader.offset) };
+      } catch (error) {
+        if (isAllThere && size >= this.#bytes.length) throw error;
+      }
+    }
+  }
+
+  #take(count: number): Buffer {
+    const taken = this.#bytes.subarray(0, count);
+    this.#bytes = this.#bytes.subarray(count);
+    return taken;
+  }
+
+  /** Has this many bytes at hand, or all that are left. */
+  async #require(count: number): Promise<void> {
+    const missing = count - this.#bytes.length;
+    if (missing <= 0 || this.#position === this.#end) return;
+    const end = Math.min(this.#end, this.#position + Math.max(missing + USUAL_HEADER_BYTES, this.readBytes));
+    const more = await this.read(this.#position, end);
+    this.#bytes = this.#bytes.length === 0 ? more : Buffer.concat([this.#bytes, more]);
+    this.#position = end;
+  }
+}
