@@ -71,7 +71,10 @@ const SLICE_BYTES = 1024;
 /** Unpacks piece by piece, for frames whose content need not fit in memory. */
 export function* unzstdPieces(compressed: Uint8Array): Generator<Uint8Array> {
   try {
-    if (zstdDecompressSync) return yield unpackNatively(compressed, MAX_PIECE_BYTES);
+    if (zstdDecompressSync) {
+      yield unpackNatively(compressed, MAX_PIECE_BYTES);
+      return;
+    }
   } catch (error) {
     // Node has no synchronous stream, so larger content is left to fzstd.
     if (codeOf(error) !== 'ERR_BUFFER_TOO_LARGE') throw error;

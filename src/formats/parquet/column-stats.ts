@@ -4,7 +4,7 @@ import type { ColumnType } from '../../table/schema.ts';
 import { isText } from '../../table/types.ts';
 import { columnOrder, compareBytes, compareInt64, floatsOf } from '../../table/runs/row-order.ts';
 
-/** Readers skip files by these, so a bound may be loose or null (unknown), but never too tight. */
+/** Readers skip files and row groups by these, so a bound may be loose or null (unknown), but never too tight. */
 export interface ColumnStats {
   readonly type: ColumnType;
   readonly min: RawValue;

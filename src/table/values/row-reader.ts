@@ -21,9 +21,10 @@ export class RowReader {
 
   read(vectors: readonly ColumnVector[], index: number): Row {
     const row = { ...this.#nullRow };
+    const [names, readers] = [this.#names, this.readers];
     for (let column = 0; column < vectors.length; column++) {
       const vector = vectors[column]!;
-      if (vector.nulls[index] === 0) row[this.#names[column]!] = this.readers[column]!(vector, index);
+      if (vector.nulls[index] === 0) row[names[column]!] = readers[column]!(vector, index);
     }
     return row;
   }

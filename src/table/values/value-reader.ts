@@ -1,7 +1,7 @@
 import type { ColumnType } from '../schema.ts';
 import { shortestFloat } from '../shortest-float.ts';
 import { isBinary, isText } from '../types.ts';
-import { elementsOf, valueText } from '../value-text.ts';
+import { decimalText, elementsOf, valueText } from '../value-text.ts';
 import type { ReadValue } from './conversion.ts';
 
 export const readText: ReadValue<string> = (vector, row) =>
@@ -23,6 +23,8 @@ export function valueReader(type: ColumnType): ReadValue {
       return (vector, row) => vector.get(row);
     case 'FLOAT':
       return (vector, row) => shortestFloat(vector.get(row) as number);
+    case 'DECIMAL':
+      return (vector, row) => decimalText(vector.get(row) as bigint, type.scale);
     case 'ARRAY<STRING>':
       return (vector, row) => elementsOf(vector.get(row) as Buffer);
     default:

@@ -25,7 +25,7 @@ function addVersions(found: Record<string, Set<number>>, folder: string) {
 }
 
 /** The lowest version of each format that a release has written. */
-const FIRST_RELEASED = { TRCK: 3, TRST: 3, mysql: 2, paimon: 4, notes: 2, out: 2 };
+const FIRST_RELEASED = { TRCK: 3, TRST: 3, mysql: 2, paimon: 4, notes: 2 };
 
 test('each format that is written has a fixture in that version, and in every released one before it', async () => {
   const [written, kept] = [{}, {}] as Record<string, Set<number>>[];

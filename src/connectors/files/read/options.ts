@@ -6,7 +6,7 @@ import { show } from '../../../base/user-code.ts';
 import type { CsvSettings } from '../../../formats/csv/settings.ts';
 import type { Schema } from '../../../runtime/contracts/validated.ts';
 import type { S3Options } from '../../../storage/open-store.ts';
-import { type Columns, type Shape, shapeOfColumns } from '../../../formats/csv/columns.ts';
+import { type Columns, shapeOfColumns } from '../../../formats/csv/columns.ts';
 import type { DialectOptions } from '../../../formats/csv/dialect.ts';
 import type { DecimalMark } from '../../../formats/csv/numbers.ts';
 import { shapeOfSchema } from '../../../formats/csv/schema-shape.ts';

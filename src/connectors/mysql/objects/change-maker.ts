@@ -26,7 +26,7 @@ export interface Piece {
 /** Turns the batches of a read, one for each table, into objects in the binlog's order. */
 export class ChangeMaker {
   readonly #tables = new Map<TableSchema, TableObjects>();
-  /** The next one is last. */
+  /** In reverse order, so that the next run can be popped. */
   #runs: Run[] = [];
   readonly #pieceChanges: number;
   #endedTransactions = 0;

@@ -16,7 +16,7 @@ import { bytesOf, type Choice } from './pick.ts';
 import type { UpkeepSettings } from '../upkeep-settings.ts';
 import { allRows } from '../../../table/runs/shards.ts';
 
-/** Of rows in memory. Larger row groups would be little quicker to read. */
+/** The size of a row group's rows in memory. Larger row groups would be little quicker to read. */
 const ROW_GROUP_BYTES = 24 * 2 ** 20;
 /** Row groups of at least this size on disk are copied as they are, where no other file has keys among theirs. */
 const COPIED_BYTES = 2 ** 19;
@@ -38,7 +38,7 @@ export interface Rewritten {
   readonly written: readonly string[];
 }
 
-/** Makes a choice one run, on the thread that calls it. If it fails, it leaves no file. */
+/** Merges the chosen files into one sorted run, on the calling thread. If it fails, it leaves no file. */
 export async function rewrite(
   folder: TableFolder,
   { schema, settings, choice }: Rewrite,

@@ -8,8 +8,8 @@ import { type ShardFiles, shardWriter } from '../write/shard-writer.ts';
 import { type PackedFlush, unpack } from './packed-flush.ts';
 import { allRows } from '../../../table/runs/shards.ts';
 
-// What a worker does for a sink. Whatever has Buffers in it travels serialized: a clone would make plain arrays of
-// them, and copy all the memory that they are views of.
+// The tasks that a worker runs for a sink. Values that contain Buffers are sent serialized, since a structured clone
+// would turn the Buffers into plain arrays and copy all the memory that they are views of.
 
 export interface WriteTask {
   readonly table: StoreAddress;

@@ -12,11 +12,11 @@ type Tasks = typeof tasks;
 
 const TASKS_MODULE = 'connectors/paimon/threads/tasks.js';
 
-/** Has the heavy work on a shard done by that shard's worker, or on this thread in a job without workers. */
+/** Writes and compacts each shard on that shard's worker, or on this thread in a job without workers. */
 export class Threads {
   constructor(private readonly workerPool?: WorkerPool) {}
 
-  /** How many share the work. */
+  /** The number of threads that share the work. */
   get size(): number {
     return this.workerPool?.size ?? 1;
   }

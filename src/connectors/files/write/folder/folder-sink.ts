@@ -52,7 +52,7 @@ export function folderSink<T>(target: ObjectStore, settings: WriteSettings<T>): 
   };
 }
 
-/** What is pending may have been staged under other options, so it takes both kinds. */
+/** Commits both line files and spools, since a pending checkpoint may have been staged under other options. */
 function committer(
   staging: Staging,
   context: SinkContext,

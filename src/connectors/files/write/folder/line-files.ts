@@ -7,6 +7,7 @@ import { ifPresent, syncFolder } from '../../../../storage/disk.ts';
 import { instanceSuffix, partName, stagedName } from './part-names.ts';
 
 // Plain JSON Lines in a local folder need no joining: a staged file is a whole part, and a rename publishes it.
+// That is why this writer exists beside the spool writer, which copies every byte once more.
 
 export interface StagedFile {
   readonly version: 1;

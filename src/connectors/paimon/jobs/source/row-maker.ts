@@ -26,12 +26,13 @@ export class RowMaker {
   rowsOf(batch: ChangeBatch): (index: number) => Row {
     const vectors = this.#project(batch).columns;
     // Only the job's own NOT NULL needs checking, and only in a column that has a null.
-    const suspects = this.#columns.flatMap(({ name, nullable }, place) => {
+    const withNulls = this.#columns.flatMap(({ name, nullable }, place) => {
       const { nulls } = vectors[place]!;
       return this.#feeds && !nullable && nulls.includes(1) ? [{ name, nulls }] : [];
     });
+    if (withNulls.length === 0) return (index) => this.#reader.read(vectors, index);
     return (index) => {
-      for (const { name, nulls } of suspects)
+      for (const { name, nulls } of withNulls)
         if (nulls[index]) throw this.#misfit(name, 'has NULL in it', 'Remove its NOT NULL');
       return this.#reader.read(vectors, index);
     };
