@@ -1,6 +1,6 @@
 import type { ColumnVector } from '../column-vector.ts';
 
-// Jobs see the values of a table as the JavaScript values that docs/paimon-jobs.md lists. A conversion is chosen once for
+// Jobs see the values of a table as the JavaScript values that docs/connectors/paimon-jobs.md lists. A conversion is chosen once for
 // each column, so that no row pays for the choice.
 
 /** Reads a value that is not null. The result shares no memory with the vector. */

@@ -3,7 +3,7 @@ import { readText, valueReader } from '../../../table/values/value-reader.ts';
 import type { ColumnTarget } from '../catalog/captured-table.ts';
 
 /**
- * Reads a column as docs/mysql-jobs.md lists. The type of the result depends on MySQL's definition alone, so the cases here
+ * Reads a column as docs/connectors/mysql-jobs.md lists. The type of the result depends on MySQL's definition alone, so the cases here
  * are those in which the vector's own type would give another.
  */
 export function cellReader({ column, type }: ColumnTarget): ReadValue {

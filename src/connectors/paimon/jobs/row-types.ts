@@ -1,6 +1,6 @@
 import type { RowChange } from '../../../table/change.ts';
 
-// What TypeScript makes of columns that are given as SQL. docs/paimon-jobs.md has the table of types.
+// What TypeScript makes of columns that are given as SQL. docs/connectors/paimon-jobs.md has the table of types.
 
 type Sized<Name extends string> = Name | `${Name}(${number})`;
 
