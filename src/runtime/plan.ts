@@ -137,6 +137,12 @@ export class Plan {
   /** Given the source instances that emit no watermark, returns them and the step instances that only they feed. */
   idleInstances(sources: readonly string[]): Set<string> {
     const idle = new Set(sources);
+    // A source with no split in any lane may be about to end. The timers that then fire must not come late to a later step.
+    for (const { id } of nodesOf(this.graph, 'source').filter(({ time }) => time)) {
+      const instances = Array.from({ length: this.instancesOf(id) }, (_, lane) => instanceKey(id, lane));
+      if (instances.every((instance) => idle.has(instance)))
+        for (const instance of instances) idle.delete(instance);
+    }
     for (const step of nodesOf(this.graph, 'step').filter(({ time }) => !time)) {
       const routes = this.routes.filter(({ to }) => to === step);
       for (let lane = 0; lane < this.instancesOf(step.id); lane++) {

@@ -39,6 +39,13 @@ if (REPLAY) {
     TIMEOUT_MS,
   );
 
+  test.each([531, 1520, 3149])(
+    'a restart after the last split was read makes no timer late (seed %d)',
+    async (seed) => {
+      expect((await checkSeed(seed)).failure).toBeUndefined();
+    },
+  );
+
   test('a seed gives the same trace each time, and no other seed gives it', async () => {
     const seeds = Array.from({ length: 16 }, (_, index) => 5 * index);
     const traces = new Map<number, string>();
