@@ -47,15 +47,15 @@ export interface LogPosition {
 export interface LogStart<Position> {
   /** Where to go on. Without it, the log opens at its end. */
   readonly position: Position | undefined;
-  /** The position that `--resync` has given up. */
+  /** The position that `--resync` has given up. Most logs ignore it; one may keep from it what it has learned of a table. */
   readonly abandoned: Position | undefined;
-  /** Call `describe` with this for each selected table that exists and that `position` lacks. */
+  /** `openLog` describes, with this cause, each selected table that `position` lacks and no coming event of the log creates. */
   readonly cause: CopyCause;
   /** The tables to follow. This can be narrower than the source's own `selects`. Forget those that it no longer has. */
   readonly selects: (name: TableName) => boolean;
   /** Only a `run` may keep anything on the server, or take the place of a reader that is there. */
   readonly purpose: 'run' | 'verify' | 'check';
-  /** Whether changes should have their `origins`. Rules need them for the time of a change, and to order merged tables. */
+  /** Whether each logged row must have an entry in the `origins` of its batch. Rules need them for the time of a change, and to order merged tables. */
   readonly withOrigins: boolean;
 }
 
@@ -81,7 +81,8 @@ export interface ChangeLog<Position = LogPosition> {
   wake(): void;
   /**
    * Has a coming read give a `define` with this `copy`, or a `missing` if there is no such table. The definition is the
-   * one at the reader's place, and the table's changes before it are left out. It is called before the first read.
+   * one at the reader's place, and the table's changes before it are left out. Replication calls it only before the first
+   * read, perhaps for a table that is waiting already, and then the later cause counts.
    */
   describe(name: TableName, copy: CopyCause): void;
   close(): Promise<void>;
@@ -103,7 +104,7 @@ export interface LogBatch<Position> {
   readonly events: readonly TableEvent[];
   /** Undefined in the middle of a transaction. */
   readonly position: Position | undefined;
-  /** It has passed all that the log held when it was opened. */
+  /** It has passed at least all that the log held when it was opened, or when it last reconnected. */
   readonly caughtUp: boolean;
   /** Tables that DDL has named without giving an event. A chunk of them is read again. */
   readonly touched?: readonly TableName[];
@@ -116,14 +117,14 @@ export type Key = readonly RawValue[];
 /** Reads tables in chunks, without locks. read/snapshot.ts has the steps, and says why they are exact. */
 export interface ChunkReader<Mark = unknown> {
   readonly chunkRows: number;
-  /** The rows after a key, in the server's order of keys, as inserts. It can overlap with a `read` of the log. */
+  /** The rows after a key, in the server's order of keys, as inserts. Any other method may be called while it runs. */
   readChunk(table: TableSchema, after: Key | undefined, limit: number): Promise<Chunk>;
   /** The end of the log. All that an earlier chunk has seen lies before it. */
   highMark(): Promise<Mark>;
   hasReached(mark: Mark): boolean;
   /** For all tables together. */
   readonly maxRowsPerSecond?: number;
-  /** While it is true, no chunk is read and no copy begins. */
+  /** While it is true, no chunk is read and no copy begins. A `read` must return when it turns false. */
   readonly isBusy?: boolean;
   /** For a server that logs a commit before queries see it: waits until they see all that the log has given. */
   waitUntilVisible?(): Promise<void>;
@@ -136,8 +137,8 @@ export interface ChunkReader<Mark = unknown> {
   redefineAfter?(error: unknown, table: TableSchema): boolean;
   /** For progress reports. */
   estimateRows?(tables: readonly TableName[]): Promise<number[]>;
-  /** Nothing is left to copy for now. */
-  release?(): void;
+  /** Closes the connections of chunks. A later `readChunk` opens them again. */
+  disconnect?(): void;
 }
 
 export interface Chunk {

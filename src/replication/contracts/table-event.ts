@@ -18,7 +18,7 @@ export interface Definition {
   readonly statement?: string;
   /**
    * Present if a copy begins. Every row of the table is then sent, mixed with the later changes, up
-   * to a `copied`. A row that is not sent is gone. Another beginning starts the copy over.
+   * to a `copied` or any other notice. A row that is not sent is gone. Another beginning starts the copy over.
    */
   readonly copy?: CopyCause;
   /**
@@ -28,6 +28,7 @@ export interface Definition {
   readonly widenedBy?: 'log' | 'copy';
 }
 
+/** A source sets only `reason`, `lostRows`, `changedColumns` and `hasUnloggedDdl`, and passes on the causes that it is given. */
 export interface CopyCause {
   /** Absent for the first copy, and for a table that was just created. */
   readonly reason?: CopyReason;

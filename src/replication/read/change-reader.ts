@@ -52,8 +52,8 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
   #announcements: ChangeEvent[];
   /** The beginnings of copies that the reader has decided on. They go before the next changes. */
   #begun: TableEvent[] = [];
-  /** It waits here if the server is lost before it has placed the keys. */
-  #unplaced: LogBatch<Position> | undefined;
+  /** A batch of the log is kept here if the server is lost while it is asked which chunks the keys lie in. */
+  #unadmitted: LogBatch<Position> | undefined;
   #isMidTransaction = false;
   /** Tables copied since the last time that nothing was left to copy. */
   #copiedTables = 0;
@@ -142,7 +142,7 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
   }
 
   async read(): Promise<SourceBatch<ChangeEvent, ReaderPosition<Position>>> {
-    const batch = await this.#readWithRetries();
+    const batch = await this.#next();
     const records = [...this.#announcements, ...batch.records];
     this.#announcements = [];
     this.#emittedRows += countRows(records);
@@ -187,20 +187,23 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
     return { emitted: this.#emittedRows, snapshot, readingAtMs: this.log.readingAt };
   }
 
-  async #readWithRetries(): Promise<SourceBatch<ChangeEvent, ReaderPosition<Position>>> {
+  async #next(): Promise<SourceBatch<ChangeEvent, ReaderPosition<Position>>> {
     const { signal, log } = this.context;
     for (;;) {
       if (this.#failures > 0) await pause(backoffMs(this.#failures), signal);
-      try {
-        const batch = await this.#step();
-        [this.#failures, this.#lostAt] = [0, undefined];
-        this.#caughtUpAt = 'position' in batch && batch.caughtUp ? batch.position : undefined;
-        return batch;
-      } catch (error) {
+      const wasCopying = this.#isCopying;
+      // Only what asks the server is tried again. Once a batch has been taken apart, a retry would lose it.
+      const batch = await this.#readAdmitted().catch(async (error: unknown) => {
         this.#lostAt ??= Date.now();
         if (signal.aborted || !(await this.log.recover?.(error, ++this.#failures))) throw error;
         this.#snapshot?.disconnect();
         log.warn(`${messageOf(error)} Reconnecting in ${formatDuration(backoffMs(this.#failures))}.`);
+      });
+      if (batch) {
+        [this.#failures, this.#lostAt] = [0, undefined];
+        const output = this.#outputOf(batch, wasCopying);
+        this.#caughtUpAt = 'position' in output && output.caughtUp ? output.position : undefined;
+        return output;
       }
       // An outage must not pass for a quiet input, during which event time may move on with the clock.
       const position = this.#caughtUpAt;
@@ -209,14 +212,26 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
     }
   }
 
-  async #step(): Promise<SourceBatch<ChangeEvent, ReaderPosition<Position>>> {
+  /** The log's next batch, with its changes as the snapshot lets them pass. */
+  async #readAdmitted(): Promise<LogBatch<Position>> {
+    const batch = (this.#unadmitted ??= await this.#readLog());
+    const changes = (await this.#snapshot?.admit(batch.changes)) ?? batch.changes;
+    this.#unadmitted = undefined;
+    return { ...batch, changes };
+  }
+
+  #outputOf(
+    batch: LogBatch<Position>,
+    wasCopying: boolean,
+  ): SourceBatch<ChangeEvent, ReaderPosition<Position>> {
     const snapshot = this.#snapshot;
-    const wasCopying = this.#isCopying;
-    const batch = (this.#unplaced ??= await this.#readLog());
-    const changes = (await snapshot?.admit(batch.changes)) ?? batch.changes;
     const holdWatermark = wasCopying || this.#undescribed.length > 0;
-    const records: ChangeEvent[] = [...this.#begun, ...changes, ...this.#follow(batch.events, batch.touched)];
-    [this.#begun, this.#unplaced, this.#isMidTransaction] = [[], undefined, !batch.position];
+    const records: ChangeEvent[] = [
+      ...this.#begun,
+      ...batch.changes,
+      ...this.#follow(batch.events, batch.touched),
+    ];
+    [this.#begun, this.#isMidTransaction] = [[], !batch.position];
     this.derivations.push(...(batch.derivations ?? []));
     if (!batch.position) return { records, holdWatermark, midTransaction: true };
     if (snapshot?.isReady) records.push(...this.#releaseChunk(snapshot));
@@ -260,7 +275,8 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
 
   #releaseChunk(snapshot: Snapshot): ChangeEvent[] {
     const events = snapshot.release();
-    if (events.length > 1) this.#copiedTables++;
+    if (events.some((event) => !(event instanceof ChangeBatch) && event.kind === 'copied'))
+      this.#copiedTables++;
     if (this.#isCopying) return events;
     const [rows, tables] = [formatCount(snapshot.rows, 'row'), formatCount(this.#copiedTables, 'table')];
     this.#inform(`Read ${rows} of ${tables}. Following the ${this.source.logName}.`);

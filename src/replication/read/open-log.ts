@@ -69,8 +69,8 @@ export async function openLog<Position extends LogPosition>(
 
   const waiting = log.waiting.map(({ name }) => name);
   const known = new Set([...log.tables, ...waiting].map(tableId));
-  if (copyAll) for (const name of waiting) log.describe(name, copyAll);
-  // The sink has to hear of the tables that are gone, too. Those that are named may have a wrong definition.
+  if (copyAll && !startsOver) for (const name of waiting) log.describe(name, copyAll);
+  // After --resync the sink must hear of the tables that are gone. With --table, the saved definition may be what is wrong.
   const described = startsOver
     ? savedTables.filter((name) => selects(name) && !known.has(tableId(name)))
     : (asked?.tables ?? []);

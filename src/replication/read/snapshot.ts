@@ -109,7 +109,8 @@ export class Snapshot {
   /** Steps 1 to 3, unless a chunk is waiting or it is too soon. The log must stand between transactions. */
   async fetch(): Promise<void> {
     const [copy] = this.#copies;
-    if (!copy || this.#chunk || this.chunks.isBusy) return;
+    if (!copy) return this.limits.throttle.stop();
+    if (this.#chunk || this.chunks.isBusy) return;
     const { chunkRows, throttle } = this.limits;
     const { table, after, limit = chunkRows } = copy;
     const early = await this.#early?.result;
@@ -194,7 +195,8 @@ export class Snapshot {
   disconnect(): void {
     this.#chunk = undefined;
     this.#isQuiet = false;
-    this.chunks.release?.();
+    this.limits.throttle.stop();
+    this.chunks.disconnect?.();
   }
 
   #follow(event: TableEvent): TableEvent {

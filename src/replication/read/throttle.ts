@@ -18,12 +18,24 @@ export class Throttle {
     return Math.ceil((this.rowsPerSecond * CHUNK_MS) / 1000);
   }
 
-  /** Whether a select may begin. If not, `wake` is called once it may. */
+  /** Whether a select may begin. If not, `wake` is called once it may, and then again until this is asked once more. */
   admits(): boolean {
-    clearTimeout(this.#timer);
+    this.stop();
     const waitMs = this.#opensAtMs - performance.now();
-    if (waitMs > 0) this.#timer = setTimeout(this.wake, Math.ceil(waitMs)).unref();
+    if (waitMs > 0) this.#wakeAfter(Math.ceil(waitMs));
     return waitMs <= 0;
+  }
+
+  stop(): void {
+    clearTimeout(this.#timer);
+  }
+
+  /** A wake is lost if it comes just before a read begins to wait. */
+  #wakeAfter(ms: number): void {
+    this.#timer = setTimeout(() => {
+      this.#wakeAfter(CHUNK_MS);
+      this.wake();
+    }, ms).unref();
   }
 
   /** Counts the rows that a select reads, whether or not they are used. */

@@ -110,8 +110,12 @@ class MemoryLog implements ChangeLog<Position> {
       isMidTransaction = !isLast;
       if (!schema) continue;
       if (!changes.has(schema)) changes.set(schema, new ChangeBatch(schema));
-      if (before) addRow(changes.get(schema)!, before, after ? UPDATE_BEFORE : DELETE);
-      if (after) addRow(changes.get(schema)!, after, before ? UPDATE_AFTER : INSERT);
+      const batch = changes.get(schema)!;
+      if (before) addRow(batch, before, after ? UPDATE_BEFORE : DELETE);
+      if (after) addRow(batch, after, before ? UPDATE_AFTER : INSERT);
+      // This log has no clock, so its offset stands for the time.
+      const origin = { sequence: this.#offset, transaction: this.#offset, committedAt: this.#offset };
+      while (this.start.withOrigins && batch.origins.length < batch.length) batch.origins.push(origin);
     }
     this.#hasCaughtUp = this.#offset === log.length && !this.database.isBusy;
     const position = isMidTransaction ? undefined : { version: 1, offset: this.#offset, tables: this.tables };

@@ -111,10 +111,11 @@ export class LiveLog extends MySqlLog {
     return true;
   }
 
+  /** A later `control` connects again, which is how `recover` works. */
   override async close(): Promise<void> {
     this.#control?.close();
     this.#control = undefined;
-    this.chunks.release();
+    this.chunks.disconnect();
     this.#describer.disconnect();
     this.#check.disconnect();
     this.zoneColumns.disconnect();

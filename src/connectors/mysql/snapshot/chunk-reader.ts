@@ -106,7 +106,7 @@ export class MySqlChunks implements ChunkReader<LogOffset> {
     }
   }
 
-  release(): void {
+  disconnect(): void {
     this.#query.close();
   }
 }
