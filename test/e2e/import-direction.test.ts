@@ -19,7 +19,7 @@ test.each([
   ['state/x.ts', "export * from '../index.ts';", ['state may not import from index.ts.']],
   ['api/x.ts', "export { run } from '../cli/run.ts';", ['api may not import from cli.']],
   ['hosts/x.ts', "await import('../replication/x.ts');", ['hosts may not import from replication.']],
-  ['cli/x.ts', "import '../support/cli.ts';", ['cli may not import from ...']],
+  ['cli/x.ts', "import '../../test/support/cli.ts';", ['cli may not import from ...']],
   ['connectors/mysql/x.ts', "import '../paimon/sink.ts';", ['The mysql connector may not import paimon.']],
   ['connectors/mysql/a/x.ts', "import '../y.ts'; import '../../../table/schema.ts';", []],
   ['hosts/x.ts', "import 'node:fs'; import './run-job.ts'; import '../base/log.ts';", []],

@@ -83,6 +83,6 @@ test('importing tailrace loads no database code, and no dependency at all', asyn
   const sources = [...code.matchAll(/^\/\/ (src\/.*)/gm)].map(([, file]) => file);
   expect(sources).toContain('src/hosts/run-job.ts');
   const engine =
-    /^src\/(index\.ts|base|storage|state|operators|runtime|savepoints|api|hosts|connectors\/(files|memory|callbacks))/;
+    /^src\/(index\.ts|base|storage|state|operators|runtime|savepoints|api|hosts|table|formats|connectors\/(files|memory|callbacks))/;
   expect(sources.filter((file) => !engine.test(file))).toEqual([]);
 });
