@@ -125,9 +125,9 @@ export class Task {
     return this.parts.outbox?.canSend ?? false;
   }
 
-  /** Flushes the buffered output, full or not, to the tasks that have given credit. */
-  send(): void {
-    this.parts.outbox?.sendWithoutWaiting();
+  /** Flushes the buffered output of an idle task, however little it is. */
+  send(): Promise<void> {
+    return this.#run(this.#send(this.parts.outbox?.flush('idle')));
   }
 
   /** The processing time at which `tick` next has something to do. */

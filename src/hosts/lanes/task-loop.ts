@@ -104,7 +104,7 @@ export class TaskLoop {
       this.parts.control.update();
     } else if (isIdle) {
       if (task.canSend && this.#sendAt <= clock.now()) {
-        task.send();
+        await clock.busy(() => task.send());
         this.#sendAt = clock.now() + this.parts.lingerMs;
       }
       await clock.sleepUntil(task.canSend ? Math.min(wakeAt, this.#sendAt) : wakeAt);
@@ -114,8 +114,7 @@ export class TaskLoop {
   /** Sleeps until it is woken, without firing timers. */
   #rest(): Promise<void> {
     const { task, clock } = this.parts;
-    task.send();
-    return clock.busy(() => clock.sleepUntil(Infinity));
+    return clock.busy(() => task.send().then(() => clock.sleepUntil(Infinity)));
   }
 
   async #pass(id: number): Promise<void> {

@@ -17,6 +17,7 @@ export class ChannelWriter {
   credit: number;
   /** A message of this size is sent without waiting for more. */
   readonly fullSize: number;
+  readonly leadsToSlowStep: boolean;
   readonly #builder = new BatchBuilder();
   #route: Route | undefined;
   #isCombined = false;
@@ -29,8 +30,17 @@ export class ChannelWriter {
     maxRecords: number,
   ) {
     this.fullSize = Math.min(maxRecords, BATCH_RECORDS);
+    this.leadsToSlowStep = maxRecords < BATCH_RECORDS;
     // A channel to a slow step gets one credit, because a barrier waits behind everything that is in flight.
-    this.credit = maxRecords < BATCH_RECORDS ? 1 : CHANNEL_CREDIT;
+    this.credit = this.leadsToSlowStep ? 1 : CHANNEL_CREDIT;
+  }
+
+  /**
+   * Whether an idle task sends its buffer. It waits for credit, which keeps messages small and barriers quick behind a slow
+   * sink. It does not wait for a slow step, since that would stall its other branches.
+   */
+  get isSentWhenIdle(): boolean {
+    return this.size > 0 && (this.credit > 0 || !this.leadsToSlowStep);
   }
 
   /** The number of buffered records and marks. */
@@ -86,9 +96,9 @@ export class Outbox {
     signal.addEventListener('abort', this.#bell.ring);
   }
 
-  /** Whether `sendWithoutWaiting` has something to do. */
+  /** Whether `flush('idle')` has something to do. */
   get canSend(): boolean {
-    for (const { size, credit } of this.#writers.values()) if (size > 0 && credit > 0) return true;
+    for (const writer of this.#writers.values()) if (writer.isSentWhenIdle) return true;
     return false;
   }
 
@@ -108,17 +118,14 @@ export class Outbox {
     });
   }
 
-  /** Flushes the buffers, full or not, of the channels that have credit. */
-  sendWithoutWaiting(): void {
-    for (const writer of this.#writers.values()) if (writer.size > 0 && writer.credit > 0) this.#send(writer);
-  }
-
-  /** Sends the messages that are full, or everything. Yields whenever it has to wait. */
-  *flush(everything = false): Iterable<Promise<void>> {
+  /** Sends the messages that are full, those of an idle task, or all. Yields whenever it has to wait. */
+  *flush(which: 'full' | 'idle' | 'all' = 'full'): Iterable<Promise<void>> {
     for (let isWaiting = true; isWaiting;) {
       isWaiting = false;
       for (const writer of this.#writers.values()) {
-        if (writer.size < (everything ? 1 : writer.fullSize)) continue;
+        const isDue =
+          which === 'idle' ? writer.isSentWhenIdle : writer.size >= (which === 'all' ? 1 : writer.fullSize);
+        if (!isDue) continue;
         if (writer.credit === 0) isWaiting = true;
         else this.#send(writer);
       }
@@ -130,7 +137,7 @@ export class Outbox {
 
   /** Flushes all data, and then sends `message` on every channel. */
   *announce(message: ChannelMessage): Iterable<Promise<void>> {
-    yield* this.flush(true);
+    yield* this.flush('all');
     for (const { to } of this.#writers.values()) this.network.send(this.task, to, message);
   }
 
