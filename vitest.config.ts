@@ -22,7 +22,7 @@ const QUICK = [
   'e2e/{examples/fraud-rules,frozen/*,pipeline/demo,simulator/*}',
   'hosts/**/!(savepoints)',
   'operators/{!(invariance|older-formats|types),cep/integer-text,cep/refusals}',
-  '{pipeline,replication,runtime}/*',
+  '{pipeline,replication,runtime}/!(contracts)',
   'state/!(large-state)',
   'storage/s3/options',
   'table/**/!(exact)',
