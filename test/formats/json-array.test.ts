@@ -23,6 +23,8 @@ test('any array gives its items, however it is indented, encoded and cut into pi
   const sizes = fc.array(fc.integer({ min: 1, max: 40 }), { minLength: 1 });
   const property = fc.asyncProperty(items, fc.nat(2), encode, sizes, async (items, indent, encode, sizes) => {
     const text = JSON.stringify(items, null, indent);
+    // Such a whole number becomes a bigint, which JSON.parse does not give.
+    fc.pre(!/(?<![.\d])\d{16,}(?![.e\d])/.test(text));
     const { records, bad } = await readAll(
       files.read(inPieces(encode(text), sizes), { format: 'json' }),
       sizes[0],
