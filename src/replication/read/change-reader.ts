@@ -33,15 +33,15 @@ const TRIAL_CHUNK_ROWS = 100;
 
 /** The rows of a source's tables and then their changes and schema changes, each exactly once, and in order within a table. */
 export class ChangeReader<Position extends LogPosition = LogPosition> {
-  readonly log: ChangeLog<Position>;
+  readonly changeLog: ChangeLog<Position>;
   /** The tables that were defined at the start. */
   readonly tables: readonly TableSchema[];
   /** The other tables that were selected then. A coming event defines or ends each, unless it cannot be copied. */
-  readonly undefinedTables: readonly TableName[];
+  readonly waitingTables: readonly TableName[];
   /** Those whose copy was under way then. */
   readonly copying: readonly TableName[];
   readonly tableWatch: TableProgress = new TableProgress(this);
-  /** For a reader with rules, which takes them after each read. */
+  /** Tables that DDL has made from other tables. The router takes them after each read. */
   readonly derivations: Derivation[] = [];
   /** Undefined if the source has only a log. */
   readonly #snapshot: Snapshot | undefined;
@@ -50,10 +50,10 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
   readonly #estimates = new Map<string, number>();
   /** Empty batches that name the tables to the sink. */
   #announcements: ChangeEvent[];
-  /** The beginnings of copies that the reader has decided on. They go before the next changes. */
-  #begun: TableEvent[] = [];
+  /** The `define` events of copies that the reader itself has started. They go before the next changes. */
+  #copyStarts: TableEvent[] = [];
   /** A batch of the log is kept here if the server is lost while it is asked which chunks the keys lie in. */
-  #unadmitted: LogBatch<Position> | undefined;
+  #batchToRetry: LogBatch<Position> | undefined;
   #isMidTransaction = false;
   /** Tables copied since the last time that nothing was left to copy. */
   #copiedTables = 0;
@@ -70,12 +70,12 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
     private readonly source: ChangeSource<Position>,
     private readonly options: ReadOptions,
     private readonly context: LogContext,
-    { log, tables, undefinedTables, snapshot, served }: OpenedLog<Position>,
+    { log, tables, waitingTables, snapshot, served }: OpenedLog<Position>,
   ) {
     const { chunks } = log;
-    this.log = log;
+    this.changeLog = log;
     this.tables = tables;
-    this.undefinedTables = undefinedTables;
+    this.waitingTables = waitingTables;
     if (chunks) {
       const isTrial = options.purpose === 'check';
       const throttle = new Throttle(isTrial ? undefined : chunks.maxRowsPerSecond, () => log.wake());
@@ -94,10 +94,10 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
       );
     this.copying = this.copies.map(({ database, table }) => ({ database, table }));
     this.#requests = new ResyncRequests(served, options.startOver?.id);
-    // A copy of every table announces them by itself, and the sink may take them in no other way.
+    // With copyAll the sink must first hear of each table through its copy, since its stored schema may be far behind.
     this.#announcements = options.copyAll ? [] : tables.map((table) => new ChangeBatch(table));
     const copy = options.purpose === 'verify' ? {} : options.copyAll;
-    if (copy) this.#begun = this.#follow(tables.map((table) => ({ kind: 'define', table, copy })));
+    if (copy) this.#copyStarts = this.#follow(tables.map((table) => ({ kind: 'define', table, copy })));
   }
 
   static async open<Position extends LogPosition>(
@@ -127,7 +127,7 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
   }
 
   get unreadSince(): number | undefined {
-    return this.log.readingAt ?? this.#lostAt;
+    return this.changeLog.readingAt ?? this.#lostAt;
   }
 
   /** Has a copy of these tables begin in a coming read, in place of those that were asked for before. Call it between reads. */
@@ -154,23 +154,23 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
   close(): Promise<void> {
     this.#stopReporting?.();
     this.#snapshot?.disconnect();
-    return this.log.close();
+    return this.changeLog.close();
   }
 
   async #start(): Promise<void> {
     const { log, signal } = this.context;
     const paused = new Set(
-      this.log.waiting.flatMap(({ name, isPaused }) => (isPaused ? [tableId(name)] : [])),
+      this.changeLog.waiting.flatMap(({ name, isPaused }) => (isPaused ? [tableId(name)] : [])),
     );
-    const copies = [...this.copies, ...this.undefinedTables.filter((name) => !paused.has(tableId(name)))];
-    const estimates = copies.length > 0 ? await this.log.chunks?.estimateRows?.(copies) : undefined;
+    const copies = [...this.copies, ...this.waitingTables.filter((name) => !paused.has(tableId(name)))];
+    const estimates = copies.length > 0 ? await this.changeLog.chunks?.estimateRows?.(copies) : undefined;
     estimates?.forEach((rows, index) => this.#estimates.set(tableId(copies[index]!), rows));
     const about = estimates ? ` with about ${formatCount(sumOf(estimates, Number), 'row')}` : '';
     const done = this.#snapshot?.rows ? `, of which ${this.#snapshot.rows} are done` : '';
     if (copies.length > 0) this.#inform(`Copying ${formatCount(copies.length, 'table')}${about}${done}.`);
     else if (this.#snapshot) this.#inform(`Following the ${this.source.logName}.`);
     await this.options.watchRequests?.(
-      (open) => void (this.#requests.update(open) && this.log.wake()),
+      (open) => void (this.#requests.update(open) && this.changeLog.wake()),
       signal,
     );
     const logName = this.options.purpose === 'verify' ? undefined : this.source.logName;
@@ -184,7 +184,7 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
       rows: this.#snapshot!.rows,
       estimatedRows: sumOf([...this.#estimates.values()], Number),
     };
-    return { emitted: this.#emittedRows, snapshot, readingAtMs: this.log.readingAt };
+    return { emitted: this.#emittedRows, snapshot, readingAtMs: this.changeLog.readingAt };
   }
 
   async #next(): Promise<SourceBatch<ChangeEvent, ReaderPosition<Position>>> {
@@ -193,9 +193,9 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
       if (this.#failures > 0) await pause(backoffMs(this.#failures), signal);
       const wasCopying = this.#isCopying;
       // Only what asks the server is tried again. Once a batch has been taken apart, a retry would lose it.
-      const batch = await this.#readAdmitted().catch(async (error: unknown) => {
+      const batch = await this.#readThroughSnapshot().catch(async (error: unknown) => {
         this.#lostAt ??= Date.now();
-        if (signal.aborted || !(await this.log.recover?.(error, ++this.#failures))) throw error;
+        if (signal.aborted || !(await this.changeLog.recover?.(error, ++this.#failures))) throw error;
         this.#snapshot?.disconnect();
         log.warn(`${messageOf(error)} Reconnecting in ${formatDuration(backoffMs(this.#failures))}.`);
       });
@@ -213,10 +213,10 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
   }
 
   /** The log's next batch, with its changes as the snapshot lets them pass. */
-  async #readAdmitted(): Promise<LogBatch<Position>> {
-    const batch = (this.#unadmitted ??= await this.#readLog());
+  async #readThroughSnapshot(): Promise<LogBatch<Position>> {
+    const batch = (this.#batchToRetry ??= await this.#readLog());
     const changes = (await this.#snapshot?.admit(batch.changes)) ?? batch.changes;
-    this.#unadmitted = undefined;
+    this.#batchToRetry = undefined;
     return { ...batch, changes };
   }
 
@@ -225,16 +225,16 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
     wasCopying: boolean,
   ): SourceBatch<ChangeEvent, ReaderPosition<Position>> {
     const snapshot = this.#snapshot;
-    const holdWatermark = wasCopying || this.#undescribed.length > 0;
+    const holdWatermark = wasCopying || this.#tablesBeingDescribed.length > 0;
     const records: ChangeEvent[] = [
-      ...this.#begun,
+      ...this.#copyStarts,
       ...batch.changes,
       ...this.#follow(batch.events, batch.touched),
     ];
-    [this.#begun, this.#isMidTransaction] = [[], !batch.position];
+    [this.#copyStarts, this.#isMidTransaction] = [[], !batch.position];
     this.derivations.push(...(batch.derivations ?? []));
     if (!batch.position) return { records, holdWatermark, midTransaction: true };
-    if (snapshot?.isReady) records.push(...this.#releaseChunk(snapshot));
+    if (snapshot?.isReady) records.push(...this.#emitChunk(snapshot));
     const position = Object.freeze({
       version: POSITION_VERSION,
       log: batch.position,
@@ -245,18 +245,18 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
   }
 
   async #readLog(): Promise<LogBatch<Position>> {
-    if (this.#isMidTransaction) return this.log.read(true);
-    if (this.#begun.length === 0 && !this.log.chunks?.isBusy) this.#beginRequested();
-    if (this.#begun.length === 0) await this.#snapshot?.fetch();
-    return this.log.read(this.#begun.length === 0 && !this.#snapshot?.isReady);
+    if (this.#isMidTransaction) return this.changeLog.read(true);
+    if (this.#copyStarts.length === 0 && !this.changeLog.chunks?.isBusy) this.#beginRequested();
+    if (this.#copyStarts.length === 0) await this.#snapshot?.fetch();
+    return this.changeLog.read(this.#copyStarts.length === 0 && !this.#snapshot?.isReady);
   }
 
   /** A table that is not defined now is gone, or will be copied anyway. */
   #beginRequested(): void {
     const requested = this.#requests.take();
     if (requested.length === 0) return;
-    const tables = new Map(this.log.tables.map((table) => [this.#idOf(table), table]));
-    this.#begun = this.#follow(
+    const tables = new Map(this.changeLog.tables.map((table) => [this.#idOf(table), table]));
+    this.#copyStarts = this.#follow(
       requested.flatMap(({ name, copy }) => {
         const table = tables.get(this.#idOf(name));
         return table ? [{ kind: 'define', table, copy }] : [];
@@ -273,8 +273,8 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
     return followed;
   }
 
-  #releaseChunk(snapshot: Snapshot): ChangeEvent[] {
-    const events = snapshot.release();
+  #emitChunk(snapshot: Snapshot): ChangeEvent[] {
+    const events = snapshot.emitChunk();
     if (events.some((event) => !(event instanceof ChangeBatch) && event.kind === 'copied'))
       this.#copiedTables++;
     if (this.#isCopying) return events;
@@ -286,16 +286,16 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
     return events;
   }
 
-  get #undescribed(): TableName[] {
-    return this.log.waiting.flatMap(({ name, isPaused }) => (isPaused ? [] : [name]));
+  get #tablesBeingDescribed(): TableName[] {
+    return this.changeLog.waiting.flatMap(({ name, isPaused }) => (isPaused ? [] : [name]));
   }
 
   get #isCopying(): boolean {
-    return this.#snapshot?.current !== undefined || this.#undescribed.length > 0;
+    return this.#snapshot?.current !== undefined || this.#tablesBeingDescribed.length > 0;
   }
 
   #idOf(name: TableName): string {
-    return this.log.idOf?.(name) ?? tableId(name);
+    return this.changeLog.idOf?.(name) ?? tableId(name);
   }
 
   /** `verify` copies nothing, and has its own report. */

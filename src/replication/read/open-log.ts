@@ -31,8 +31,9 @@ export interface OpenedLog<Position> {
   /** Those whose saved definition holds. */
   readonly tables: readonly TableSchema[];
   /** The other selected tables that the log knows of. */
-  readonly undefinedTables: readonly TableName[];
+  readonly waitingTables: readonly TableName[];
   readonly snapshot: SavedSnapshot | undefined;
+  /** The ids of the requests for a resync that have been taken up. */
   readonly served: readonly string[];
 }
 
@@ -86,7 +87,7 @@ export async function openLog<Position extends LogPosition>(
   return {
     log,
     tables: log.tables.filter((table) => !outdated.has(tableId(table))),
-    undefinedTables: [...others.values()],
+    waitingTables: [...others.values()],
     snapshot: kept?.snapshot,
     served: [...(kept?.served ?? []), ...(asked ? [asked.id] : [])],
   };

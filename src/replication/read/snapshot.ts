@@ -172,7 +172,7 @@ export class Snapshot {
   }
 
   /** Step 5, once `isReady`, between transactions. */
-  release(): ChangeEvent[] {
+  emitChunk(): ChangeEvent[] {
     const { copy, result, end, changes } = this.#chunk!;
     this.#chunk = undefined;
     if ('error' in result) {

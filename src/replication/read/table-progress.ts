@@ -6,7 +6,7 @@ import type { ChangeLog } from '../contracts/change-source.ts';
 
 /** What a reader knows of its tables at this moment. */
 export interface TableStatus {
-  readonly log: Pick<ChangeLog, 'tables' | 'waiting'>;
+  readonly changeLog: Pick<ChangeLog, 'tables' | 'waiting'>;
   /** The copies that are not finished. The first is being read. */
   readonly copies: readonly (TableName & NonNullable<TableMetrics['copy']>)[];
   /** Changes that were committed since then may be unread. Undefined at the end of the log. */
@@ -60,11 +60,11 @@ export class TableProgress implements TableWatch {
   }
 
   metrics(): TableMetrics[] {
-    const { log, copies, unreadSince = Infinity } = this.reader;
+    const { changeLog, copies, unreadSince = Infinity } = this.reader;
     const copyOf = new Map(copies.map((copy) => [this.#historyOf(copy), copy]));
     const phases = new Map<History, TableMetrics['phase']>([
-      ...log.tables.map((table) => [this.#historyOf(table), 'following'] as const),
-      ...log.waiting.map(
+      ...changeLog.tables.map((table) => [this.#historyOf(table), 'following'] as const),
+      ...changeLog.waiting.map(
         ({ name, isPaused }) => [this.#historyOf(name), isPaused ? 'paused' : 'queued'] as const,
       ),
     ]);

@@ -22,16 +22,16 @@ import type { Names } from '../contracts/names.ts';
  * - `due`: the sink expects a copy of it, which the source has to be asked for.
  * - `paused`: the source leaves it out until it can be copied.
  */
-export type Standing = 'current' | 'copying' | 'due' | 'paused';
+export type CopyStatus = 'current' | 'copying' | 'due' | 'paused';
 
 /** What has happened to a source table. With `leave`, it is no longer selected, or no longer routed here. */
-export type News = Redefinition | Notice | { readonly kind: 'leave'; readonly table: TableName };
+export type SourceUpdate = Redefinition | Notice | { readonly kind: 'leave'; readonly table: TableName };
 
 /** One of the source tables of a target. */
 export interface Member {
   /** After its transform. */
   schema: TableSchema | undefined;
-  standing: Standing;
+  status: CopyStatus;
 }
 
 /** What a target knows of its rows. A step changes it. */
@@ -84,16 +84,16 @@ export class MergeStep {
     private readonly settings: MergeSettings,
   ) {}
 
-  run(news: readonly News[]): TableEvent[] {
+  run(updates: readonly SourceUpdate[]): TableEvent[] {
     const { name, merge } = this;
     const [before, wasCopying] = [merge.schema, this.#isCopying];
-    for (const item of news) this.#take(item);
+    for (const item of updates) this.#take(item);
     if (merge.members.size + merge.strangers.length === 0) {
       if (this.settings.policy.withholder('drop.table')) merge.remnants = before?.columns ?? [];
       else [merge.schema, merge.remnants] = [undefined, []];
       return [{ kind: 'drop', table: name, statement: this.#statement }];
     }
-    if (news.some(({ kind }) => kind !== 'copied')) merge.schema = this.#schemaAfter(before);
+    if (updates.some(({ kind }) => kind !== 'copied')) merge.schema = this.#schemaAfter(before);
     const { schema } = merge;
     if (!schema) return [];
     if (!isDeepStrictEqual(schema.columns, before?.columns)) this.#statement ??= this.#arrival;
@@ -114,41 +114,41 @@ export class MergeStep {
   }
 
   get #isCopying(): boolean {
-    return [...this.merge.members.values()].some(({ standing }) => standing !== 'current');
+    return [...this.merge.members.values()].some(({ status }) => status !== 'current');
   }
 
-  #take(news: News): void {
-    const id = tableId(news.table);
+  #take(update: SourceUpdate): void {
+    const id = tableId(update.table);
     const member = this.merge.members.get(id);
-    if (news.kind === 'define') return this.#define(id, member, news);
-    const { table } = news;
-    if (news.kind === 'leave' || news.kind === 'missing') {
+    if (update.kind === 'define') return this.#define(id, member, update);
+    const { table } = update;
+    if (update.kind === 'leave' || update.kind === 'missing') {
       this.merge.members.delete(id);
       this.merge.strangers = [...this.merge.strangers, id];
       const { names, log } = this.settings;
-      if (news.kind === 'missing')
+      if (update.kind === 'missing')
         log.warn(
           `${names.source} has no table ${displayName(table)}, and its ${names.log} has no statement that dropped it. Its rows stay in ${displayName(this.name)}.`,
         );
       return this.#lose({ reason: { kind: 'merged-table-left', table }, lostBy: 'selection' }, true);
     }
     const { policy } = this.settings;
-    this.#statement ??= news.statement;
-    const { statement } = news;
+    this.#statement ??= update.statement;
+    const { statement } = update;
     const reason: CopyReason =
       statement === undefined ? { kind: 'merged-table-paused', table } : { kind: 'statement', statement };
-    if (news.kind === 'drop') {
+    if (update.kind === 'drop') {
       this.merge.members.delete(id);
       this.#lose({ reason, lostBy: 'drop' }, !!policy.withholder('drop.table'));
     } else if (!member) return;
-    else if (news.kind === 'pause') {
-      member.standing = 'paused';
+    else if (update.kind === 'pause') {
+      member.status = 'paused';
       this.#cause ??= { reason };
-    } else if (news.kind === 'truncate') {
-      member.standing = 'current';
+    } else if (update.kind === 'truncate') {
+      member.status = 'current';
       this.#fresh.add(member);
       this.#lose({ reason }, !!policy.withholder('truncate.table'));
-    } else if (member.standing !== 'due') member.standing = 'current';
+    } else if (member.status !== 'due') member.status = 'current';
   }
 
   /** Rows that stay are read for nothing but to mark them, which only `verify` and later copies need. */
@@ -165,8 +165,8 @@ export class MergeStep {
 
   #define(id: string, known: Member | undefined, event: Redefinition): void {
     const { table, copy, statement, isDue } = event;
-    const member = known ?? { schema: undefined, standing: 'current' };
-    const { schema: before, standing } = member;
+    const member = known ?? { schema: undefined, status: 'current' };
+    const { schema: before, status } = member;
     this.merge.members.set(id, member);
     member.schema = table;
     this.#widenedBy ??= event.widenedBy;
@@ -176,10 +176,10 @@ export class MergeStep {
       if (indexOfName(table.columns, name) < 0) this.#dropped.push(name);
     this.#welcome(id, catchesUp(copy));
     if (!copy) return void (before && this.#altered.push({ member, before, event }));
-    member.standing = isDue ? 'due' : 'copying';
+    member.status = isDue ? 'due' : 'copying';
     if (!isDue) this.#fresh.add(member);
     const { changedColumns, ...cause } = copy;
-    if (standing === 'due' && statement === undefined && changedColumns?.length === 0) return;
+    if (status === 'due' && statement === undefined && changedColumns?.length === 0) return;
     const placing = [
       ...keyNames(table),
       ...(table.traits?.partitionKeys ?? []),
@@ -209,8 +209,8 @@ export class MergeStep {
 
   /** The same object if nothing has changed. */
   #schemaAfter(before: TableSchema | undefined): TableSchema | undefined {
-    const known = [...this.merge.members.values()].flatMap(({ schema, standing }) =>
-      schema && standing !== 'paused' ? [schema] : [],
+    const known = [...this.merge.members.values()].flatMap(({ schema, status }) =>
+      schema && status !== 'paused' ? [schema] : [],
     );
     const { merge } = this;
     if (this.#hasDeparture && before) {
@@ -252,7 +252,7 @@ export class MergeStep {
       });
     for (const { member, before: old, event } of this.#altered) {
       if (event.widenedBy || !this.#needsRefill(old, event, after)) continue;
-      member.standing = 'due';
+      member.status = 'due';
       this.#cause ??= { reason: { kind: 'merged-columns', statement } };
     }
   }
@@ -276,8 +276,8 @@ export class MergeStep {
     const others = [...this.merge.members.values()].filter((member) => !this.#fresh.has(member));
     if (!this.#isWhole && others.length > 0)
       return wasCopying || this.#isCopying ? { ...cause, isPartial: true } : undefined;
-    const due = others.filter(({ standing }) => standing !== 'paused');
-    for (const member of due) member.standing = 'due';
+    const due = others.filter(({ status }) => status !== 'paused');
+    for (const member of due) member.status = 'due';
     const tables = formatCount(this.merge.members.size, 'table');
     if (due.length > 0)
       this.settings.log.info(

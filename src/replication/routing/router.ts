@@ -12,7 +12,7 @@ import {
 } from '../contracts/table-event.ts';
 import { type Inheritances, InheritedRules } from './inherited-rules.ts';
 import { inLogOrder } from './log-order.ts';
-import type { MergeSettings, News, Standing } from './merge-step.ts';
+import type { MergeSettings, SourceUpdate, CopyStatus } from './merge-step.ts';
 import { targetsOf } from './route.ts';
 import { hasRules, type Rules } from './rules.ts';
 import { type SavedSource, SourceTable } from './source-table.ts';
@@ -75,20 +75,20 @@ export class Router {
     { defined, copying, waiting }: SourceTables,
     earlier?: { readonly routing?: SavedRouting; readonly tables: readonly TableName[] },
   ): TableEvent[] {
-    const standings = new Map<string, Standing>([
+    const statuses = new Map<string, CopyStatus>([
       ...defined.map((name) => [tableId(name), 'current'] as const),
       ...copying.map((name) => [tableId(name), 'copying'] as const),
       ...waiting.map((name) => [tableId(name), 'paused'] as const),
     ]);
     const saved =
-      earlier && (earlier.routing ?? unrouted([...standings.keys(), ...earlier.tables.map(tableId)]));
+      earlier && (earlier.routing ?? unrouted([...statuses.keys(), ...earlier.tables.map(tableId)]));
     checkRoutingVersion(saved);
     this.#inherited.saved = saved?.inherited ?? this.#inherited.saved;
     this.#earlier = earlier?.routing && new Set(earlier.routing.sources.keys());
     for (const [id, source] of saved?.sources ?? [])
-      if (standings.has(id)) this.#sourceOf(tableNameOf(id)).saved = source;
-    const news = new Map<TargetTable, News[]>();
-    for (const [id, target] of saved?.targets ?? []) this.#restore(id, target, standings, news);
+      if (statuses.has(id)) this.#sourceOf(tableNameOf(id)).saved = source;
+    const updates = new Map<TargetTable, SourceUpdate[]>();
+    for (const [id, target] of saved?.targets ?? []) this.#restore(id, target, statuses, updates);
     for (const table of defined) {
       const source = this.#sourceOf(table);
       const { rule, fingerprint } = source.saved;
@@ -98,10 +98,10 @@ export class Router {
         const isAsBefore =
           !saved || (isMember && rule === source.saved.rule && fingerprint === source.saved.fingerprint);
         const copy: CopyCause = { reason: { kind: 'rule-changed', rule: isMember ? 'transform' : 'route' } };
-        add(news, target, isAsBefore ? definition : { ...definition, copy, isDue: true });
+        add(updates, target, isAsBefore ? definition : { ...definition, copy, isDue: true });
       }
     }
-    return this.#deliver(news);
+    return this.#deliver(updates);
   }
 
   /** Call it before the events of the statement that made one table from another. */
@@ -113,15 +113,15 @@ export class Router {
   route(records: readonly ChangeEvent[], now: number): ChangeEvent[] {
     const routed: ChangeEvent[][] = [];
     for (let at = 0; at < records.length;) {
-      const news = new Map<TargetTable, News[]>();
+      const updates = new Map<TargetTable, SourceUpdate[]>();
       const batches: ChangeBatch[] = [];
       for (; at < records.length && !(records[at] instanceof ChangeBatch); at++)
-        this.#hear(records[at] as TableEvent, news);
+        this.#hear(records[at] as TableEvent, updates);
       for (; records[at] instanceof ChangeBatch; at++) batches.push(records[at] as ChangeBatch);
       // In an archive, a table appears with its rows.
       for (const { schema } of batches)
-        if (this.#sourceOf(schema).schema !== schema) this.#hear({ kind: 'define', table: schema }, news);
-      if (news.size > 0) routed.push(this.#deliver(news));
+        if (this.#sourceOf(schema).schema !== schema) this.#hear({ kind: 'define', table: schema }, updates);
+      if (updates.size > 0) routed.push(this.#deliver(updates));
       routed.push(this.#routeRows(batches, now));
     }
     return routed.flat();
@@ -146,11 +146,11 @@ export class Router {
     return [...rows.values()].flatMap(inLogOrder);
   }
 
-  #hear(event: TableEvent, news: Map<TargetTable, News[]>): void {
+  #hear(event: TableEvent, updates: Map<TargetTable, SourceUpdate[]>): void {
     if (event.kind === 'define' && this.#isNewcomer(event)) this.#inherited.deriveByColumns(event.table);
     const transformed =
       event.kind === 'define' ? this.#sourceOf(event.table).define(event, this.#inherited) : event;
-    for (const target of this.#targetsOf(event.table)) add(news, target, transformed);
+    for (const target of this.#targetsOf(event.table)) add(updates, target, transformed);
     if (!endsTable(event)) return;
     this.#inherited.remember(event.table, true);
     this.#sources.delete(tableId(event.table));
@@ -163,9 +163,9 @@ export class Router {
     return copy?.takesOver ? this.#earlier !== undefined : (statement ?? copy?.reason) !== undefined;
   }
 
-  #deliver(news: ReadonlyMap<TargetTable, News[]>): TableEvent[] {
+  #deliver(updates: ReadonlyMap<TargetTable, SourceUpdate[]>): TableEvent[] {
     this.#summary = undefined;
-    return [...news].flatMap(([target, items]) => {
+    return [...updates].flatMap(([target, items]) => {
       const events = target.follow(items);
       const { members, sole } = target.saved;
       if (members.length === 0 && sole === tableId(target.name)) this.#targets.delete(sole);
@@ -177,23 +177,23 @@ export class Router {
   #restore(
     id: string,
     saved: SavedTarget,
-    standings: ReadonlyMap<string, Standing>,
-    news: Map<TargetTable, News[]>,
+    statuses: ReadonlyMap<string, CopyStatus>,
+    updates: Map<TargetTable, SourceUpdate[]>,
   ): void {
     const stays = (member: string): boolean =>
-      standings.has(member) && this.#routesOf(tableNameOf(member)).some((name) => tableId(name) === id);
+      statuses.has(member) && this.#routesOf(tableNameOf(member)).some((name) => tableId(name) === id);
     const leaving = saved.members.filter((member) => !stays(member));
     const name = tableNameOf(id);
     const isDeserted = leaving.length > 0 && leaving.length === saved.members.length;
-    if (isDeserted && leaving.some((member) => standings.has(member)))
+    if (isDeserted && leaving.some((member) => statuses.has(member)))
       this.#warn(
         `The tables that were routed to ${displayName(name)} go elsewhere now. Their rows in it stay as they are.`,
       );
     const now = isDeserted ? { ...saved, members: [], left: leaving } : saved;
-    const target = new TargetTable(name, now, (member) => standings.get(member) ?? 'current', this.settings);
+    const target = new TargetTable(name, now, (member) => statuses.get(member) ?? 'current', this.settings);
     this.#targets.set(id, target);
     for (const member of isDeserted ? [] : leaving)
-      add(news, target, { kind: 'leave', table: tableNameOf(member) });
+      add(updates, target, { kind: 'leave', table: tableNameOf(member) });
   }
 
   #sourceOf({ database, table }: TableName): SourceTable {

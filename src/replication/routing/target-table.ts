@@ -4,7 +4,13 @@ import { ChangeBatch } from '../../table/change-batch.ts';
 import { displayName, tableId, type TableName, tableNameOf, type TableSchema } from '../../table/schema.ts';
 import { endsTable, type CopyCause, type Notice, type TableEvent } from '../contracts/table-event.ts';
 import { indexOfName } from '../../table/target-schema.ts';
-import { type Merge, type MergeSettings, MergeStep, type News, type Standing } from './merge-step.ts';
+import {
+  type Merge,
+  type MergeSettings,
+  MergeStep,
+  type SourceUpdate,
+  type CopyStatus,
+} from './merge-step.ts';
 import type { Redefinition } from './source-table.ts';
 import { reasonText } from '../contracts/copy-reason.ts';
 
@@ -28,14 +34,14 @@ export class TargetTable {
   constructor(
     readonly name: TableName,
     { members, due, sole, left, ...rest }: SavedTarget,
-    standingOf: (id: string) => Standing,
+    statusOf: (id: string) => CopyStatus,
     private readonly settings: MergeSettings,
   ) {
     this.#merge = { ...rest, members: new Map() };
     for (const id of members) {
-      const standing = standingOf(id);
-      const isDue = standing !== 'paused' && due.includes(id);
-      this.#merge.members.set(id, { schema: undefined, standing: isDue ? 'due' : standing });
+      const status = statusOf(id);
+      const isDue = status !== 'paused' && due.includes(id);
+      this.#merge.members.set(id, { schema: undefined, status: isDue ? 'due' : status });
     }
     [this.#sole, this.#left] = [sole, left];
   }
@@ -46,7 +52,7 @@ export class TargetTable {
 
   get saved(): SavedTarget {
     const { members, ...rest } = this.#merge;
-    const due = [...members].flatMap(([id, { standing }]) => (standing === 'due' ? [id] : []));
+    const due = [...members].flatMap(([id, { status }]) => (status === 'due' ? [id] : []));
     return { ...rest, members: [...members.keys()], due, sole: this.#sole, left: this.#left };
   }
 
@@ -54,22 +60,22 @@ export class TargetTable {
     return this.#merge.members.has(source);
   }
 
-  /** All the news between two batches at once, so that the sink does not see the steps between. */
-  follow(news: readonly News[]): TableEvent[] {
-    const ids = new Set(news.map(({ table }) => tableId(table)));
+  /** All the updates between two batches at once, so that the sink does not see the steps between. */
+  follow(updates: readonly SourceUpdate[]): TableEvent[] {
+    const ids = new Set(updates.map(({ table }) => tableId(table)));
     const leaves = this.#left
       .filter((id) => !ids.has(id))
-      .map((id): News => ({ kind: 'leave', table: tableNameOf(id) }));
+      .map((id): SourceUpdate => ({ kind: 'leave', table: tableNameOf(id) }));
     this.#left = [];
     if ([...ids].some((id) => id !== this.#sole)) this.#sole = undefined;
     if (this.#sole === undefined)
-      return new MergeStep(this.name, this.#merge, this.settings).run([...leaves, ...news]);
-    return news.flatMap((it) => this.#forward(it as Redefinition | Notice) ?? []);
+      return new MergeStep(this.name, this.#merge, this.settings).run([...leaves, ...updates]);
+    return updates.flatMap((it) => this.#forward(it as Redefinition | Notice) ?? []);
   }
 
   /** Undefined for rows of a copy that has been given up. */
   rowsOf(source: string, rows: ChangeBatch): ChangeBatch | undefined {
-    const isDue = this.#merge.members.get(source)!.standing === 'due';
+    const isDue = this.#merge.members.get(source)!.status === 'due';
     if (isDue && rows.role === 'copied') return undefined;
     const schema = this.#merge.schema!;
     if (schema === rows.schema && !isDue) return rows;
@@ -87,13 +93,13 @@ export class TargetTable {
 
   #forward(event: Redefinition | Notice): TableEvent | undefined {
     const id = this.#sole!;
-    const member = this.#merge.members.get(id) ?? { schema: undefined, standing: 'current' };
-    const wasDue = member.standing === 'due';
+    const member = this.#merge.members.get(id) ?? { schema: undefined, status: 'current' };
+    const wasDue = member.status === 'due';
     this.#merge.members.set(id, member);
     if (event.kind !== 'define') {
       if (event.kind === 'copied' && wasDue) return undefined;
       if (endsTable(event)) this.#forget(id);
-      member.standing = event.kind === 'pause' ? 'paused' : 'current';
+      member.status = event.kind === 'pause' ? 'paused' : 'current';
       return { ...event, table: this.name };
     }
     const { isDue, ...definition } = event;
@@ -101,7 +107,7 @@ export class TargetTable {
     const before = member.schema;
     member.schema = table;
     this.#merge.schema = id === tableId(this.name) ? table : { ...table, ...this.name };
-    if (copy) member.standing = isDue ? 'due' : 'copying';
+    if (copy) member.status = isDue ? 'due' : 'copying';
     if (isDue)
       this.settings.log.info(
         `Filling ${displayName(this.name)} from ${displayName(tableNameOf(id))}, because ${reasonText(copy!.reason!)}`,

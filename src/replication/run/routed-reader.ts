@@ -62,7 +62,7 @@ export class RoutedReader {
         { ...options, copyAll, withOrigins: hasRules(rules) },
         context,
       );
-      const tables = { defined: reader.tables, copying: reader.copying, waiting: reader.undefinedTables };
+      const tables = { defined: reader.tables, copying: reader.copying, waiting: reader.waitingTables };
       const drops = saved ? withheldDrops(pipeline, saved, [...tables.defined, ...tables.waiting]) : [];
       // The tables may be far from the source's, so the sink must hear of them only with their copy.
       const defined = router
@@ -79,7 +79,7 @@ export class RoutedReader {
 
   /** The source tables whose changes are passed over, until they can be copied. */
   get waiting(): TableName[] {
-    return this.reader.log.waiting.map(({ name }) => name);
+    return this.reader.changeLog.waiting.map(({ name }) => name);
   }
 
   get inherited(): Inheritances | undefined {

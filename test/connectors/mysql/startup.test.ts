@@ -64,7 +64,7 @@ async function readSource(options: ChangeSource) {
       untilCaughtUp: true,
     },
   );
-  const { tables: first, waiting } = reader.log.catalog.saved;
+  const { tables: first, waiting } = reader.changeLog.catalog.saved;
   const ids: number[] = [];
   try {
     for (let caughtUp = false; !caughtUp;) {
@@ -77,7 +77,7 @@ async function readSource(options: ChangeSource) {
     ended.abort();
     await reader.close();
   }
-  return { ids, first, waiting, last: reader.log.catalog.saved.tables, log: log.lines.join('\n') };
+  return { ids, first, waiting, last: reader.changeLog.catalog.saved.tables, log: log.lines.join('\n') };
 }
 
 const idsFrom = async (pipeline: Pipeline, keys: Keys) =>

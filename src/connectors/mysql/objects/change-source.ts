@@ -63,7 +63,7 @@ class ObjectReader implements SourceReader<Change, Position> {
     private readonly batches: ChangeReader<MySqlPosition>,
     maxRecords: number,
   ) {
-    this.#log = batches.log as MySqlLog;
+    this.#log = batches.changeLog as MySqlLog;
     this.#maker = new ChangeMaker(this.#log.catalog, maxRecords);
   }
 
