@@ -67,6 +67,21 @@ const pairs =
     return takesTimeouts ? all.union(matches.timedOut.map(({ a }) => `timeout ${a?.at}`)) : all;
   };
 
+test('the end of a published session is kept only until the watermark passes it', async () => {
+  const t = await testOf(counts(session(5), 0, { merge }));
+  const closedKeys = () =>
+    t
+      .entries('w')
+      .filter(({ name }) => name === 'closed by the end of input')
+      .map(({ key }) => key);
+  await t.feed('in', at(0));
+  await t.end();
+  await t.restart();
+  expect(closedKeys()).toEqual(['a']);
+  await t.feed('in', [event('b', 100)]);
+  expect(closedKeys()).toEqual([]);
+});
+
 test('a later run completes a partial match, within its deadline', async () => {
   expect(await secondRun(pairs(false), at(1), at(2))).toEqual(['1 2']);
   expect(await secondRun(pairs(false), at(1), at(6))).toEqual([]);
