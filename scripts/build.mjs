@@ -26,7 +26,7 @@ const installed = process.argv.includes('--installed')
 const CLEAN_INSTALL = ['ci', '--include=dev', '--ignore-scripts', '--no-global', '--no-dry-run'];
 if (!installed) run('npm', CLEAN_INSTALL, { shell: process.platform === 'win32' });
 
-const ENTRY_POINTS = ['index', 'mysql', 'paimon', 'kafka', 'testing/index'];
+const ENTRY_POINTS = ['index', 'mysql', 'paimon', 'iceberg', 'kafka', 'query', 'testing/index'];
 const COMMONJS = 'dist/commonjs';
 const STAMP = 'dist/.built';
 const inputs = [

@@ -6,8 +6,8 @@ import { build } from 'rolldown';
 
 /** The build carries those that come only as ES modules, and Valibot, as the ES build does. */
 const CARRIED = ['hyparquet', 'hyparquet-writer', 'p-limit', 'yocto-queue', 'valibot'];
-/** An ES module that the user installs, a package that calls `import()`, and an addon that a process must load only once. */
-const LOADED_OUTSIDE = ['@platformatic/kafka', '@aws-sdk/client-s3', 'lmdb'];
+/** An ES module that the user installs, a package that calls `import()`, and addons that a process must load only once. */
+const LOADED_OUTSIDE = ['@platformatic/kafka', '@aws-sdk/client-s3', 'lmdb', '@duckdb/node-api'];
 
 const SHIMS = path.resolve('src/commonjs');
 const REALMS = path.join(SHIMS, 'realms.ts');

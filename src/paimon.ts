@@ -8,9 +8,9 @@ import {
   type WriteOptions,
 } from './connectors/paimon/jobs/job-options.ts';
 
-import type { Change, Columns, InputRow, RowOf } from './connectors/paimon/jobs/row-types.ts';
-import { tableSink } from './connectors/paimon/jobs/sink/table-sink.ts';
-import { tableSource } from './connectors/paimon/jobs/source/table-source.ts';
+import { tableSink } from './connectors/paimon/jobs/table-sink.ts';
+import { type Change, tableSource } from './connectors/paimon/jobs/table-source.ts';
+import type { Columns, InputRow, RowOf } from './lake/jobs/row-types.ts';
 import type { Sink } from './runtime/contracts/sink.ts';
 import type { Source } from './runtime/contracts/source.ts';
 

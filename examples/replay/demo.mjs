@@ -3,6 +3,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
+import { createRequire } from 'node:module';
 import os from 'node:os';
 import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -15,13 +16,14 @@ const folder = fs.mkdtempSync(path.resolve(keepIn ?? os.tmpdir(), 'tailrace-demo
 const JOBS = ['pipeline.yaml', path.join(root, 'examples/fraud/mysql-job.ts')];
 const TABLE = 'warehouse/shop.db/orders';
 const ALERTS = path.join(folder, 'out/mysql');
+const SQL = 'SELECT status, count(*) AS orders, sum(total) AS total FROM shop.orders GROUP BY ALL ORDER BY total DESC';
 const commands = [];
 
 const say = (text) => console.log(`\n# ${text}`);
 const arrive = (file) => fs.cpSync(path.join(root, 'examples/replay', file), path.join(folder, file));
 
 function start(...args) {
-  console.log(`$ tailrace ${args.join(' ').replace(root, '')}`);
+  console.log(`$ tailrace ${args.map((it) => (it === SQL ? `"${it}"` : it)).join(' ').replace(root, '')}`);
   const child = spawn(process.execPath, [path.join(root, 'dist/cli/main.js'), ...args], {
     cwd: folder,
     env: { ...process.env, MYSQL_HOST: undefined, BINLOG_ARCHIVE: 'binlog' },
@@ -45,6 +47,15 @@ async function waitUntil(condition) {
     const ended = commands.find(({ child }) => child.exitCode !== null || child.signalCode !== null);
     if (ended) throw new Error(`tailrace run ended early:\n${ended.log}`);
     await setTimeout(2);
+  }
+}
+
+/** It is an optional peer, which a clone has. */
+function hasDuckDb() {
+  try {
+    return Boolean(createRequire(import.meta.url).resolve('@duckdb/node-api'));
+  } catch {
+    return false;
   }
 }
 
@@ -93,6 +104,10 @@ try {
   await finish('read', TABLE, '--changelog');
   say('The alerts: every fraud, once. The last three began before the kill.');
   printAlerts();
+  if (hasDuckDb()) {
+    say('SQL on the lake: what the orders are worth, by their status.');
+    await finish('query', 'warehouse', SQL);
+  }
 } finally {
   await killAll();
   if (!keepIn) fs.rmSync(folder, { recursive: true, force: true });

@@ -128,22 +128,54 @@ command('verify', () => import('./commands/verify.ts'), 'pipeline.yaml --repair'
   )
   .option('--state <dir>', STATE_HELP);
 
+const formatOption = (): Option =>
+  oneOf(['table', 'jsonl', 'csv'], '--format <format>', 'how to print').default('table');
+const GUARD_FLAG = [
+  '--no-formula-guard',
+  "in CSV, put no ' before text that a spreadsheet would run as a formula",
+] as const;
+
+command('query', () => import('./commands/query.ts'), 'pipeline.yaml "SELECT count(*) FROM shop.orders"')
+  .description(
+    'run SQL on the tables of a pipeline or warehouse, all as of one moment; it needs @duckdb/node-api',
+  )
+  .argument('<pipeline.yaml or warehouse>')
+  .argument('<sql>', "in DuckDB's dialect, with tables named as in shop.orders")
+  .option('--tag <name>', 'read each table that has this tag as the tag has it')
+  .addOption(formatOption())
+  .option(...GUARD_FLAG)
+  .addOption(
+    new Option('--output <file.parquet>', 'write the result as Parquet, in place of printing it').conflicts(
+      'format',
+    ),
+  );
+
 /** These flags choose among the snapshots of a table, which a tag does too. */
 const SNAPSHOT_FLAGS = ['snapshot', 'changelog', 'follow'];
 
 command('read', () => import('./commands/read.ts'), 'warehouse/shop.db/orders --changelog --format jsonl')
   .description("print the rows of a Paimon or Iceberg table, or Paimon's changelog")
-  .argument('<table dir>', 'such as warehouse/shop.db/orders')
+  .argument('<table dir>', 'such as warehouse/shop.db/orders, or pipeline.yaml with --table')
+  .option('--table <database.table>', "with a pipeline's file, the table of its sink")
   .option('--snapshot <n>', 'read this snapshot (default: the newest)', snapshotId)
   .addOption(new Option('--tag <name>', 'read the table as this tag has it').conflicts(SNAPSHOT_FLAGS))
   .addOption(new Option('--tags', "list the table's tags").conflicts(['tag', ...SNAPSHOT_FLAGS]))
   .option('--changelog', 'print the changes in place of the rows')
   .option('--follow', 'go on to print the changes of each new snapshot, until Ctrl-C')
-  .addOption(oneOf(['table', 'jsonl', 'csv'], '--format <format>', 'how to print').default('table'));
+  .addOption(formatOption())
+  .option(...GUARD_FLAG);
 
 command('compact', () => import('./commands/compact.ts'), 'warehouse/shop.db/orders')
   .description('merge all files of a Paimon or Iceberg table, also while it is being written')
-  .argument('<table dir>', 'such as warehouse/shop.db/orders');
+  .argument('<table dir>', 'such as warehouse/shop.db/orders, or pipeline.yaml with --table')
+  .option('--table <database.table>', "with a pipeline's file, the table of its sink");
+
+command('purge', () => import('./commands/purge.ts'), 'pipeline.yaml --dry-run')
+  .description('erase all but the present rows from the lake and the state, also while the pipeline runs')
+  .argument('<pipeline.yaml>')
+  .option('--table <database.table>', 'purge only this table of the lake; can be repeated', collect)
+  .option('--dry-run', 'say what history would go, and change nothing')
+  .option('--state <dir>', STATE_HELP);
 
 /** These flags of flink-cdc.sh are refused. */
 const REFUSED_FLAGS = {

@@ -3,6 +3,7 @@ import { refusal } from '../base/errors.ts';
 import { type CatalogTable, loadExisting } from '../connectors/iceberg/catalog/catalog.ts';
 import { HadoopCatalog, HadoopTable } from '../connectors/iceberg/catalog/hadoop.ts';
 import { type Metadata } from '../connectors/iceberg/format/metadata.ts';
+import { IcebergSink } from '../connectors/iceberg/sink.ts';
 import type { SchemaFile, Snapshot } from '../connectors/paimon/format/metadata.ts';
 import {
   DATABASE_SUFFIX,
@@ -13,7 +14,8 @@ import {
 import { folderName } from '../lake/folder-names.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 import { openStore } from '../storage/open-store.ts';
-import { type TableName } from '../table/schema.ts';
+import { displayName, type TableName } from '../table/schema.ts';
+import { PIPELINE_FILE } from './load-job.ts';
 
 export interface PaimonLocation {
   readonly format: 'paimon';
@@ -30,9 +32,35 @@ export interface IcebergLocation {
   readonly metadata: Metadata;
 }
 
-/** The table in a folder or at an `s3://` address. */
-export async function openTable(location: string): Promise<PaimonLocation | IcebergLocation> {
-  const folder = new TableFolder(openStore(location));
+/** The table in a folder or at an `s3://` address, or the one of this name in the sink of a pipeline's file. */
+export async function openTable(
+  location: string,
+  name: string | undefined,
+): Promise<PaimonLocation | IcebergLocation> {
+  if (PIPELINE_FILE.test(location)) return openInSink(location, name);
+  if (name !== undefined)
+    throw refusal("--table goes with a pipeline's YAML file. With a table's folder, leave it out.");
+  return openFolder(openStore(location), location);
+}
+
+async function openInSink(
+  file: string,
+  wanted: string | undefined,
+): Promise<PaimonLocation | IcebergLocation> {
+  const { sink } = await (await import('../pipeline/pipeline-file.ts')).readPipeline(file);
+  const names = await sink.listTables(() => true);
+  const name = names.find((it) => displayName(it) === wanted);
+  if (!name)
+    throw refusal(
+      `Give --table with one of the tables that the sink of ${file} has${names.length > 0 ? `: ${names.map(displayName).sort().join(', ')}` : ', once it has any'}.`,
+    );
+  if (!(sink instanceof IcebergSink)) return openFolder(sink.table(name).store, file);
+  const table = sink.catalog.table(name);
+  return { format: 'iceberg', name, table, metadata: (await table.load())!.metadata };
+}
+
+async function openFolder(store: ObjectStore, location: string): Promise<PaimonLocation | IcebergLocation> {
+  const folder = new TableFolder(store);
   const { schema, snapshot } = (await ifFolder(folder.current())) ?? {};
   if (schema) return { format: 'paimon', folder, schema, snapshot };
   const table = new HadoopTable(folder.store);

@@ -19,7 +19,11 @@ import type { ReadValue } from '../table/values/conversion.ts';
 import { valueReader } from '../table/values/value-reader.ts';
 import { alignedTable } from './print.ts';
 
-export type Format = 'table' | 'jsonl' | 'csv';
+export interface PrintFlags {
+  readonly format: 'table' | 'jsonl' | 'csv';
+  /** False leaves text in CSV as it is, even if a spreadsheet would run it as a formula. */
+  readonly formulaGuard?: boolean;
+}
 
 type Batch = readonly (readonly Cell[])[];
 type Batches = AsyncIterable<Batch> | Iterable<Batch>;
@@ -29,21 +33,25 @@ const CHANGE_COLUMNS: readonly Column[] = [
   { name: 'kind', type: { name: 'CHAR', length: 2 }, nullable: false },
 ];
 
-export function formatRows(format: Format, columns: readonly Column[], rows: Batches): AsyncIterable<string> {
-  if (format !== 'jsonl') return formatGrid(format, columns, rows);
+export function formatRows(
+  flags: PrintFlags,
+  columns: readonly Column[],
+  rows: Batches,
+): AsyncIterable<string> {
+  if (flags.format !== 'jsonl') return formatGrid(flags, columns, rows);
   const object = jsonObject(columns);
   return mapBatches(rows, (batch) => batch.map((row) => `${object(row)}\n`).join(''));
 }
 
 export function formatChanges(
-  format: Format,
+  flags: PrintFlags,
   columns: readonly Column[],
   changes: AsyncIterable<readonly ShownChange[]>,
 ): AsyncIterable<string> {
-  if (format !== 'jsonl') {
+  if (flags.format !== 'jsonl') {
     const cells = ({ snapshot, kind, row }: ShownChange): Cell[] => [snapshot, KIND_NAMES[kind]!, ...row];
     const rows = mapBatches(changes, (batch) => batch.map(cells));
-    return formatGrid(format, [...CHANGE_COLUMNS, ...columns], rows);
+    return formatGrid(flags, [...CHANGE_COLUMNS, ...columns], rows);
   }
   const object = jsonObject(columns);
   const line = ({ snapshot, kind, row }: ShownChange): string =>
@@ -51,7 +59,11 @@ export function formatChanges(
   return mapBatches(changes, (batch) => batch.map(line).join(''));
 }
 
-async function* formatGrid(format: Format, columns: readonly Column[], rows: Batches): AsyncIterable<string> {
+async function* formatGrid(
+  { format, formulaGuard = true }: PrintFlags,
+  columns: readonly Column[],
+  rows: Batches,
+): AsyncIterable<string> {
   if (format === 'table') {
     const headings = columns.map(({ name, type }) => ({ name, alignRight: isNumeric(type) }));
     const textsOf = (row: readonly Cell[]): string[] => row.map((cell) => plainText(cell) ?? 'NULL');
@@ -60,8 +72,10 @@ async function* formatGrid(format: Format, columns: readonly Column[], rows: Bat
     return;
   }
   // A kind such as +I looks like a formula, but it is ours and is printed as it is.
-  const holdsText = columns.map((column) => isText(column.type) && !CHANGE_COLUMNS.includes(column));
-  yield csvLines([columns.map(({ name }) => name)], () => true);
+  const holdsText = columns.map(
+    (column) => formulaGuard && isText(column.type) && !CHANGE_COLUMNS.includes(column),
+  );
+  yield csvLines([columns.map(({ name }) => name)], () => formulaGuard);
   yield* mapBatches(rows, (batch) => csvLines(batch, (index) => holdsText[index]!));
 }
 
@@ -81,6 +95,11 @@ function jsonObject(columns: readonly Column[]): (row: readonly Cell[]) => strin
 }
 
 function jsonText(cell: Cell): string {
+  if (Array.isArray(cell)) return `[${cell.map(jsonText).join()}]`;
+  if (cell !== null && typeof cell === 'object')
+    return `{${Object.entries(cell)
+      .map(([name, field]) => `${JSON.stringify(name)}:${jsonText(field)}`)
+      .join()}}`;
   if (typeof cell !== 'number' && typeof cell !== 'bigint') return JSON.stringify(cell);
   // JSON has no number for NaN and the infinities.
   return Number.isFinite(Number(cell)) ? plainText(cell)! : `"${cell}"`;
@@ -88,7 +107,7 @@ function jsonText(cell: Cell): string {
 
 function plainText(cell: Cell): string | null {
   if (cell === null) return null;
-  if (Array.isArray(cell)) return JSON.stringify(cell);
+  if (typeof cell === 'object') return jsonText(cell);
   return Object.is(cell, -0) ? '-0' : String(cell);
 }
 
@@ -101,14 +120,13 @@ export async function* mapBatches<In, Out>(
 
 const POLL_MS = 250;
 
-interface FollowRequest {
+interface FollowRequest extends PrintFlags {
   readonly folder: TableFolder;
   /** The table's newest schema. */
   readonly schema: SchemaFile;
   /** Where to begin. Defaults to the newest snapshot's rows, or to the oldest one's changes. */
   readonly chosen: Snapshot | undefined;
   readonly changelog: boolean;
-  readonly format: Format;
   readonly signal: AbortSignal;
 }
 
@@ -130,7 +148,7 @@ export async function* followedText(request: FollowRequest): AsyncGenerator<stri
     }
   }
   for (;;) {
-    yield* formatChanges(format, columns, whileColumnsStay());
+    yield* formatChanges(request, columns, whileColumnsStay());
     if (!changed) return;
     if (format === 'csv') throw secondHeader(changed);
     if (format === 'table') yield '\n';
@@ -172,8 +190,8 @@ function secondHeader({ snapshot: { id } }: Rows): TailraceError {
   );
 }
 
-/** A value for people and other programs. A bigint stands only for a BIGINT that a number cannot hold. */
-export type Cell = null | boolean | number | bigint | string | readonly Cell[];
+/** A value for people and other programs. In a table's rows, a bigint stands only for a BIGINT that a number cannot hold. */
+export type Cell = null | boolean | number | bigint | string | Cell[] | { readonly [field: string]: Cell };
 
 interface ShownChange {
   readonly snapshot: number;

@@ -5,6 +5,10 @@ import type { ObjectStore } from '../storage/object-store.ts';
 /** A lease that a crash has left lapses after this long. */
 export const LEASE_MS = 10 * 60_000;
 
+export async function isLeased(store: ObjectStore, key: string): Promise<boolean> {
+  return Date.now() - ((await store.stat(key))?.modifiedMs ?? 0) <= LEASE_MS;
+}
+
 /** Writes a file and keeps it fresh. Returns the function that deletes it. */
 export async function holdLease(
   store: ObjectStore,

@@ -1,4 +1,5 @@
 import { transientError } from '../base/errors.ts';
+import { retryIfDamaged } from '../replication/contracts/table-sink.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
 
 const MAX_LOST_RACES = 20;
@@ -9,7 +10,7 @@ export async function retryOnConflict<T>(
   attempt: () => Promise<T | undefined>,
 ): Promise<T> {
   for (let lost = 0; lost < MAX_LOST_RACES; lost++) {
-    const outcome = await attempt();
+    const outcome = await retryIfDamaged(attempt);
     if (outcome !== undefined) return outcome;
   }
   throw transientError(

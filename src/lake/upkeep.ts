@@ -5,7 +5,7 @@ import { formatCount } from '../base/format.ts';
 import type { Logger } from '../base/log.ts';
 import type { Step } from '../replication/contracts/staged.ts';
 import { attributeToTable } from '../replication/contracts/table-fault.ts';
-import { DamagedFile, type SinkUpkeep, type WriterView } from '../replication/contracts/table-sink.ts';
+import { DamagedFile, retryIfDamaged, type SinkUpkeep, type WriterView } from '../replication/contracts/table-sink.ts';
 import { displayName, tableId, type TableName, type TableSchema } from '../table/schema.ts';
 
 /** What a format does to keep one table in shape. `Upkeep` says when. */
@@ -34,11 +34,11 @@ const MOST_RUNS = 1000;
 const IDLE_TURN_MS = 3_600_000;
 
 /** The upkeep of a sink's tables during one attempt. Its committer starts the work, and its writer waits for it. */
-export class Upkeep implements SinkUpkeep {
+export class Upkeep<Maintenance extends TableMaintenance = TableMaintenance> implements SinkUpkeep {
   readonly startedMs = Date.now();
   readonly concurrencyLimit = pLimit(MAX_CONCURRENT_TABLES);
   firstFailure: TailraceError | undefined;
-  readonly #tables = new Map<string, TableUpkeep>();
+  readonly #tables = new Map<string, TableUpkeep<Maintenance>>();
   readonly #waiting: (() => void)[] = [];
   readonly #idleTurns = setInterval(
     () => this.#tables.forEach((table) => table.startIfIdle()),
@@ -47,7 +47,7 @@ export class Upkeep implements SinkUpkeep {
 
   constructor(
     readonly log: Logger,
-    private readonly maintenanceOf: (name: TableName) => TableMaintenance,
+    private readonly maintenanceOf: (name: TableName) => Maintenance,
   ) {}
 
   /** Called after each turn of any table. */
@@ -55,7 +55,7 @@ export class Upkeep implements SinkUpkeep {
     for (const wake of this.#waiting.splice(0)) wake();
   }
 
-  of(name: TableName): TableUpkeep {
+  of(name: TableName): TableUpkeep<Maintenance> {
     const id = tableId(name);
     if (!this.#tables.has(id)) this.#tables.set(id, new TableUpkeep(name, this.maintenanceOf(name), this));
     return this.#tables.get(id)!;
@@ -102,7 +102,7 @@ export class Upkeep implements SinkUpkeep {
 }
 
 /** Expires, compacts and sweeps one table, behind its commits. */
-class TableUpkeep {
+class TableUpkeep<Maintenance extends TableMaintenance> {
   #source: TableSchema | undefined;
   #isDue = false;
   #isCommitting = false;
@@ -115,7 +115,7 @@ class TableUpkeep {
 
   constructor(
     private readonly table: TableName,
-    private readonly maintenance: TableMaintenance,
+    readonly maintenance: Maintenance,
     private readonly all: Upkeep,
   ) {}
 
@@ -195,7 +195,7 @@ class TableUpkeep {
 
   async #turn(signal: AbortSignal): Promise<void> {
     this.#isDue = false;
-    const outcome = await this.maintenance.turn(this.#source, signal);
+    const outcome = await retryIfDamaged(() => this.maintenance.turn(this.#source, signal));
     if (outcome === 'due') this.#isDue = true;
     if (outcome !== 'absent' && this.#writer && Date.now() >= (this.#sweptMs ?? 0) + ORPHAN_AGE_MS)
       await this.#sweep(this.#writer);

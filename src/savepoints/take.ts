@@ -34,8 +34,9 @@ export async function takeSavepoint(
     const request = new Request<SavepointRequest>(state, savepointKind(runId), options.log);
     try {
       await request.send({ stop: options.stop });
-      const checkpoint =
-        (await resultOf(request, state, options.signal)) ?? (await lastOf(runId, state, options));
+      const result = await resultOf(request, state, options.signal);
+      if (options.signal.aborted) throw transientError('Interrupted, so no savepoint is written.');
+      const checkpoint = result ?? (await lastOf(runId, state, options));
       if (!checkpoint) continue;
       await writeSavepoint(checkpoint, state, folder);
       warnOfPending(checkpoint, options.log);
@@ -44,6 +45,17 @@ export async function takeSavepoint(
       await request.withdraw();
     }
   }
+}
+
+/** Has a run take a checkpoint now, and resolves to whether it has. */
+export async function askForCheckpoint(
+  state: ObjectStore,
+  runId: string,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const request = new Request<SavepointRequest>(state, savepointKind(runId));
+  await request.send({ stop: false });
+  return (await resultOf(request, state, signal).finally(() => request.withdraw())) !== undefined;
 }
 
 function warnOfPending({ nodes }: Checkpoint, log: Logger): void {
@@ -64,7 +76,7 @@ export async function requireCheckpoint(state: ObjectStore): Promise<Checkpoint>
   );
 }
 
-/** Waits for the job's checkpoint. Resolves to undefined if the run stops answering. */
+/** Waits for the job's checkpoint. Resolves to undefined if the run stops answering, or the signal is aborted. */
 async function resultOf(
   request: Request<SavepointRequest>,
   state: ObjectStore,
@@ -72,7 +84,7 @@ async function resultOf(
 ): Promise<Checkpoint | undefined> {
   for (let silentPolls = 0; silentPolls < patiencePolls(state);) {
     await pause(ASKER_POLL_MS, signal);
-    if (signal.aborted) throw transientError('Interrupted, so no savepoint is written.');
+    if (signal.aborted) break;
     silentPolls = (await request.takeAnswer()) ? 0 : silentPolls + 1;
     const result = await request.result();
     if (result) return decodeCheckpoint(result, state.locate());

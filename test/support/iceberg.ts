@@ -16,6 +16,7 @@ import { elementsOf } from '../../src/table/value-text.ts';
 import { displayRows } from '../../src/cli/read-formats.ts';
 import type { MySqlServer } from './mysql-server.ts';
 import { describeWithMySql, newPipeline, type Settings } from './pipeline.ts';
+import { expectQueryToRead } from './query.ts';
 import { CATALOG_REGION, CATALOG_USER, type Seaweed, startSeaweed } from './seaweed.ts';
 import { recordingLog } from './workspace.ts';
 
@@ -217,10 +218,13 @@ export async function newLake(
     ...{ seaweed, tableDir, openSink, tables, rows, open, compact, askPyiceberg, expectSameReads },
     metadata: async (table: string) => (await open(table)).metadata,
     tags: async (table: string) => tagsOf((await open(table)).metadata),
-    /** Every table equals MySQL, for all three readers. */
+    /** Every table equals MySQL, for all four readers. */
     async expectMirror() {
       await lake.verify(0);
-      for (const table of await tables()) await expectSameReads(table);
+      for (const table of await tables()) {
+        await expectSameReads(table);
+        await expectQueryToRead(lake.file, { database, table }, await rows(table));
+      }
     },
   };
 }

@@ -171,6 +171,7 @@ function pipelineFiles(database: string, settings: Settings, isChecked = true) {
     catchUp: (options?: CliOptions) => finish(run(), 0, options),
     resync: (...flags: string[]) => finish(run('--resync', ...flags), 0),
     verify: (code: number, ...flags: string[]) => finish(['verify', file, ...flags], code),
+    purge: (code: number, ...flags: string[]) => finish(['purge', file, ...flags], code),
     /** Runs, expects a failure at run time, and returns the log. */
     failure: (options?: CliOptions) => finish(run('--retries', '0'), 1, options),
     /** The same for a configuration error. */

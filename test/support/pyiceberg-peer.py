@@ -126,6 +126,10 @@ def expire(table):
     table.maintenance.expire_snapshots().by_ids(older).commit()
 
 
+def tag(table, name, snapshot):
+    table.manage_snapshots().create_tag(snapshot, name).commit()
+
+
 def append(table, row):
     table.append(pa.Table.from_pylist([row], schema=table.schema().as_arrow()))
 
@@ -135,7 +139,7 @@ def add_column(table, name):
         update.add_column(name, StringType())
 
 
-VERBS = {verb.__name__: verb for verb in (rows, misplaced, compact, expire, append, add_column)}
+VERBS = {verb.__name__: verb for verb in (rows, misplaced, compact, expire, tag, append, add_column)}
 
 for line in sys.stdin:
     request = json.loads(line)

@@ -2,14 +2,14 @@ import { formatCount } from '../../base/format.ts';
 import { stderrLogger } from '../../base/log.ts';
 import { OpenTable } from '../../connectors/iceberg/open-table.ts';
 import { compactTable as compactIceberg } from '../../connectors/iceberg/upkeep/full-compaction.ts';
-import { compactTable } from '../../connectors/paimon/upkeep/compactor.ts';
+import { compactTable } from '../../connectors/paimon/upkeep/full-compaction.ts';
 import { type TableSize } from '../../lake/compaction-choice.ts';
 import { KeyCacheBudget } from '../../lake/key-lookup.ts';
 import { EXIT_CODES, stopSignal } from '../exit.ts';
 import { openTable } from '../open-table.ts';
 
-export default async function compact(tableDir: string): Promise<void> {
-  const found = await openTable(tableDir);
+export default async function compact(tableDir: string, flags: { readonly table?: string }): Promise<void> {
+  const found = await openTable(tableDir, flags.table);
   const signal = stopSignal('Stopping. The compactions that have finished are kept.');
   try {
     const { before, after, hasChanged } = await (found.format === 'paimon'

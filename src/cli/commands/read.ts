@@ -17,26 +17,26 @@ import {
   type Cell,
   displayRows,
   followedText,
-  type Format,
   formatChanges,
   formatRows,
   mapBatches,
+  type PrintFlags,
   shownChanges,
   shownRows,
 } from '../read-formats.ts';
 
-interface Flags {
+interface Flags extends PrintFlags {
+  table?: string;
   snapshot?: number;
   tag?: string;
   tags?: boolean;
   changelog?: boolean;
   follow?: boolean;
-  format: Format;
 }
 
 export default async function read(tableDir: string, flags: Flags): Promise<void> {
   const signal = flags.follow ? stopSignal('Stopping.') : undefined;
-  const found = await openTable(tableDir);
+  const found = await openTable(tableDir, flags.table);
   return found.format === 'paimon' ? readPaimon(found, flags, signal) : readIceberg(found, flags);
 }
 
@@ -59,7 +59,7 @@ async function readIceberg({ name, table, metadata }: IcebergLocation, flags: Fl
   const tagged = chosenTag(tags, flags, table.store);
   const chosen = flags.snapshot === undefined ? tagged : iceberg.requireSnapshot(metadata, flags.snapshot);
   const reader = new iceberg.TableReader(name, table.store, metadata, chosen);
-  await printAll(formatRows(flags.format, reader.target.columns, mapBatches(reader.rows(), displayRows)));
+  await printAll(formatRows(flags, reader.target.columns, mapBatches(reader.rows(), displayRows)));
 }
 
 async function readPaimon(
@@ -82,11 +82,11 @@ async function readPaimon(
         'Create it with changelog-producer set to input to get every change.',
     );
   }
-  const { format, changelog = false } = flags;
-  if (signal) return printAll(followedText({ folder, schema, chosen, changelog, format, signal }));
+  const { changelog = false } = flags;
+  if (signal) return printAll(followedText({ ...flags, folder, schema, chosen, changelog, signal }));
   const text = changelog
-    ? formatChanges(format, table.columns, shownChanges(table, chosen ? [chosen] : retainedSnapshots(folder)))
-    : formatRows(format, table.columns, shownRows(table, chosen ?? latest));
+    ? formatChanges(flags, table.columns, shownChanges(table, chosen ? [chosen] : retainedSnapshots(folder)))
+    : formatRows(flags, table.columns, shownRows(table, chosen ?? latest));
   await printAll(text);
 }
 
@@ -105,7 +105,7 @@ interface ListedTag {
   readonly expiresMs: number;
 }
 
-function printTags({ format }: Flags, tags: readonly ListedTag[]): Promise<void> {
+function printTags(flags: Flags, tags: readonly ListedTag[]): Promise<void> {
   const timeOf = (ms = Infinity): Cell => (ms <= MAX_TIME_MS ? formatTime(ms) : null);
   const rows = tags.map(({ name, number, createdMs, expiresMs }) => [
     name,
@@ -113,7 +113,7 @@ function printTags({ format }: Flags, tags: readonly ListedTag[]): Promise<void>
     timeOf(createdMs),
     timeOf(expiresMs),
   ]);
-  return printAll(formatRows(format, TAG_COLUMNS, [rows]));
+  return printAll(formatRows(flags, TAG_COLUMNS, [rows]));
 }
 
 /** The snapshot that `--tag` names, if it is given. */

@@ -8,7 +8,14 @@ import { ImportCheck, type Modules } from './import-check.ts';
 import { importNotesPlugin, listenToImports } from './import-notes.ts';
 
 /** The package's subpaths, with their built files. */
-const SUBPATHS = { mysql: 'mysql.js', paimon: 'paimon.js', kafka: 'kafka.js', testing: 'testing/index.js' };
+const SUBPATHS = {
+  mysql: 'mysql.js',
+  paimon: 'paimon.js',
+  iceberg: 'iceberg.js',
+  kafka: 'kafka.js',
+  query: 'query.js',
+  testing: 'testing/index.js',
+};
 
 /** Loads a module through the compiler, with the paths of its tsconfig.json, and refuses a misspelt import. */
 export async function importCompiled(file: string): Promise<unknown> {

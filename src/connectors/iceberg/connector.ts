@@ -25,7 +25,7 @@ import { checkEndpoint } from '../../storage/s3/options.ts';
 import type { Catalog } from './catalog/catalog.ts';
 import { HadoopCatalog } from './catalog/hadoop.ts';
 import { RestClient } from './catalog/rest-client.ts';
-import { RestCatalog } from './catalog/rest.ts';
+import { delegationHeaders, RestCatalog } from './catalog/rest.ts';
 import { type SigningOptions } from './catalog/sigv4.ts';
 import { IcebergSink } from './sink.ts';
 
@@ -93,6 +93,7 @@ const KEYS = {
 
 const VERDICTS: readonly KeyVerdict[] = [
   { keys: [/^sink\.compaction\./], notice: 'Tailrace compacts its tables by itself.' },
+  { keys: ['job.id.prefix'], notice: 'Tailrace knows its commits by the id of its state.' },
   {
     keys: [/^catalog\.properties\.(io-impl$|cache[.-]|clients$|lock[.-])/],
     notice: "It tunes Iceberg's Java library.",
@@ -148,19 +149,11 @@ function restCatalog(options: Options, s3: S3Options | undefined, block: BlockCo
   const isSigned =
     options['catalog.properties.rest.sigv4-enabled'] ??
     options['catalog.properties.rest.auth.type'] === 'sigv4';
-  const headers = Array.from(
-    options['catalog.properties.header.*'],
-    ([name, value]) => [name.toLowerCase(), value] as const,
-  );
-  // A user who gives keys for S3 may lack the right to have others vended.
-  const delegation: Record<string, string> = s3?.accessKey
-    ? {}
-    : { 'x-iceberg-access-delegation': 'vended-credentials' };
   const client = new RestClient({
     uri: options[URI] ?? block.missing(URI),
     warehouse: options[WAREHOUSE],
     prefix: options['catalog.properties.prefix'],
-    headers: { ...delegation, ...Object.fromEntries(headers) },
+    headers: delegationHeaders([...options['catalog.properties.header.*']], s3),
     token: options['catalog.properties.token'],
     oauth:
       credential === undefined

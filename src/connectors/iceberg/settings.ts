@@ -62,18 +62,19 @@ export function settingsOf(...layers: readonly (Properties | undefined)[]): Sett
 }
 
 /** Returns what a new table stores, and throws at a property that Tailrace cannot honour. */
-export function propertiesForNewTable(given: Properties): Properties {
+export function propertiesForNewTable(
+  given: Properties,
+  label = (name: string): string => PREFIX + name,
+): Properties {
   for (const [name, value] of Object.entries(given)) {
     if (FIXED.has(name) && value.toLowerCase() !== FIXED.get(name))
-      throw refusal(
-        `${PREFIX}${name} is "${value}", and Tailrace writes only ${FIXED.get(name)}. Remove it.`,
-      );
+      throw refusal(`${label(name)} is "${value}", and Tailrace writes only ${FIXED.get(name)}. Remove it.`);
     if (/^(tag|snapshot)\./.test(name))
       throw refusal(
-        `${PREFIX}${name} is Paimon's. For Iceberg, give history.expire.max-ref-age-ms for tags, and history.expire.max-snapshot-age-ms for snapshots.`,
+        `${label(name)} is Paimon's. For Iceberg, give history.expire.max-ref-age-ms for tags, and history.expire.max-snapshot-age-ms for snapshots.`,
       );
     if (PATH_PROPERTIES.test(name) || name.startsWith('tailrace.'))
-      throw refusal(`${PREFIX}${name} is for Tailrace to choose. Remove it.`);
+      throw refusal(`${label(name)} is for Tailrace to choose. Remove it.`);
   }
   settingsOf(given);
   const stored = Object.entries(given).filter(([name]) => name !== 'format-version');

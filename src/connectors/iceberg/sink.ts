@@ -1,28 +1,29 @@
 import { mapConcurrently } from '../../base/concurrency.ts';
-import { LakeCommitter } from '../../lake/committer.ts';
+import { isTransient, messageOf } from '../../base/errors.ts';
+import { writeCheckpointRecord } from '../../lake/checkpoint-record.ts';
 import { KeyCacheBudget } from '../../lake/key-lookup.ts';
+import type { Lake } from '../../lake/lake.ts';
 import type { PartitionKeys } from '../../lake/partition-keys.ts';
-import { perAttempt } from '../../lake/per-attempt.ts';
-import { Upkeep } from '../../lake/upkeep.ts';
+import type { TablePurge } from '../../lake/table-purge.ts';
+import type { ScanChoice, TableScan } from '../../lake/table-scan.ts';
 import { type Finding, findingsOf } from '../../replication/contracts/findings.ts';
+import type { Receipt } from '../../replication/contracts/staged.ts';
 import { onSinkTable } from '../../replication/contracts/table-fault.ts';
-import { type SinkFiles, type TableSink, unlessDamaged } from '../../replication/contracts/table-sink.ts';
+import { type SinkFiles, unlessDamaged } from '../../replication/contracts/table-sink.ts';
 import { SchemaDecisions, type SchemaPolicy } from '../../replication/evolution/schema-policy.ts';
 import type { SinkContext } from '../../runtime/contracts/sink.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import type { S3Options } from '../../storage/open-store.ts';
-import { displayName, tableId, type TableName, type TableSchema } from '../../table/schema.ts';
+import { displayName, type TableName, type TableSchema } from '../../table/schema.ts';
 import { indexOfName } from '../../table/target-schema.ts';
 import { type Catalog, isPlaceholder } from './catalog/catalog.ts';
-import { TableCommit } from './commit/table-commit.ts';
-import type { StagedFile } from './files/flush.ts';
 import type { Properties } from './format/metadata.ts';
 import { OpenTable } from './open-table.ts';
 import { parsePartition } from './partition-spec.ts';
-import { propertiesForNewTable, settingsOf } from './settings.ts';
-import { IcebergTable } from './table.ts';
-import type { TableShape } from './table-schema.ts';
-import { IcebergMaintenance } from './upkeep/maintenance.ts';
+import { scanTable } from './scan.ts';
+import { propertiesForNewTable } from './settings.ts';
+import { IcebergTables } from './tables.ts';
+import { IcebergPurge } from './upkeep/purge.ts';
 
 export interface IcebergSinkOptions {
   readonly catalog: Catalog;
@@ -34,32 +35,21 @@ export interface IcebergSinkOptions {
 }
 
 /** The sink of a pipeline: the tables of one Iceberg catalog. */
-export class IcebergSink implements TableSink<TableShape, StagedFile> {
+export class IcebergSink extends IcebergTables implements Lake {
   readonly type = 'iceberg';
-  readonly name = 'Iceberg';
-  readonly usesWorkers = true;
   readonly catalog: Catalog;
   readonly s3: S3Options | undefined;
   readonly partitionKeys: PartitionKeys;
-  readonly #properties: Properties;
-  readonly #partitions: PartitionKeys;
-
-  readonly #attempt = perAttempt((context) => {
-    const [tables, budget] = [new Map<string, OpenTable>(), new KeyCacheBudget()];
-    const open = (name: TableName): OpenTable => {
-      if (!tables.has(tableId(name)))
-        tables.set(tableId(name), new OpenTable(name, this.catalog.table(name), budget));
-      return tables.get(tableId(name))!;
-    };
-    const upkeep = new Upkeep(
-      context.log,
-      (name) => new IcebergMaintenance(open(name), this.#propertiesFor, context),
-    );
-    return { open, upkeep };
-  });
 
   constructor({ catalog, s3, properties = {}, partitions = new Map() }: IcebergSinkOptions) {
-    [this.catalog, this.s3, this.#properties, this.#partitions] = [catalog, s3, properties, partitions];
+    super({
+      tableOf: (name) => catalog.table(name),
+      properties,
+      takeOver: 'to make it equal to the source again, run with --resync.',
+      partitionsOf: (name) => partitions.get(displayName(name)),
+      afterCheckpoint: (context) => checkpointRecorder(catalog, context),
+    });
+    [this.catalog, this.s3] = [catalog, s3];
     this.partitionKeys = new Map(
       Array.from(partitions, ([table, texts]) => [table, texts.map((text) => parsePartition(text).column)]),
     );
@@ -73,51 +63,28 @@ export class IcebergSink implements TableSink<TableShape, StagedFile> {
     return this.catalog.store;
   }
 
-  get bufferBytes(): number {
-    return settingsOf(this.#properties).writeBufferBytes;
-  }
-
-  table(name: TableName, source?: TableSchema, context?: SinkContext): IcebergTable {
-    const options = {
-      properties: this.#propertiesFor(source),
-      partitions: this.#partitions.get(displayName(name)),
-    };
-    return new IcebergTable(name, this.catalog.table(name), options, context);
-  }
-
-  openCommitter(
-    context: SinkContext,
-    isAskedFor?: (name: TableName) => Promise<boolean>,
-  ): LakeCommitter<TableShape, StagedFile> {
-    const { stateId, log } = context;
-    const { open, upkeep } = this.#attempt(context);
-    return new LakeCommitter(
-      {
-        publish: (table, mark, receipt) => {
-          const properties = this.#propertiesFor(table.memory?.source);
-          return new TableCommit(open(table.name), { stateId, log, properties }, mark).run(table, receipt);
-        },
-      },
-      upkeep,
-      isAskedFor,
-    );
-  }
-
-  upkeep(context: SinkContext): Upkeep {
-    return this.#attempt(context).upkeep;
-  }
-
   async listTables(isWanted: (name: TableName) => boolean): Promise<TableName[]> {
     const names = await this.catalog.listTables(isWanted);
     const loaded = await mapConcurrently(names, (name) => unlessDamaged(this.catalog.table(name).load()));
     return names.filter((_, index) => !loaded[index] || !isPlaceholder(loaded[index].metadata));
   }
 
+  scan(name: TableName, choice: ScanChoice): Promise<TableScan | undefined> {
+    return scanTable(this.catalog.table(name), name, choice);
+  }
+
+  purgeOf(name: TableName): TablePurge {
+    return new IcebergPurge(
+      new OpenTable(name, this.catalog.table(name), new KeyCacheBudget()),
+      this.destination.properties,
+    );
+  }
+
   check(schemas: readonly TableSchema[], policy: SchemaPolicy, isFirstRun: boolean): Promise<Finding[]> {
     return findingsOf(async () => {
-      propertiesForNewTable(this.#properties);
+      propertiesForNewTable(this.destination.properties);
       await this.catalog.check();
-      const findings = [...this.#partitions.keys()]
+      const findings = [...this.partitionKeys.keys()]
         .filter((table) => !schemas.some((it) => displayName(it) === table))
         .map((table): Finding => ({
           severity: 'warning',
@@ -143,14 +110,28 @@ export class IcebergSink implements TableSink<TableShape, StagedFile> {
     const table = this.table(schema, schema);
     const existing = await table.latestSchema();
     const definition = { kind: 'define', table: schema } as const;
-    propertiesForNewTable(this.#propertiesFor(schema));
+    propertiesForNewTable(this.propertiesFor(schema));
     if (existing) table.targetOf(existing);
     if (isFirstRun)
       table.plan(existing, undefined, definition, new SchemaDecisions(policy, definition, this.name));
   }
+}
 
-  readonly #propertiesFor = (source: TableSchema | undefined): Properties => ({
-    ...this.#properties,
-    ...Object.fromEntries(source?.traits?.options ?? []),
-  });
+/** The tables are right without that record, so a catalog that has no place for it stops nothing. */
+function checkpointRecorder(
+  { store, warehouse }: Catalog,
+  context: SinkContext,
+): (checkpoint: number, receipts: Receipt['tables']) => Promise<void> {
+  let isRefused = false;
+  return async (checkpoint, receipts) => {
+    try {
+      if (!isRefused) await writeCheckpointRecord(store, context, checkpoint, receipts);
+    } catch (error) {
+      if (warehouse || isTransient(error)) throw error;
+      isRefused = true;
+      context.log.warn(
+        `tailrace query cannot read the tables as of one moment, since the table tailrace.pipelines cannot be written. ${messageOf(error)}`,
+      );
+    }
+  };
 }

@@ -2,7 +2,6 @@ import { refusal } from '../../base/errors.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import type { ChangeBatch } from '../../table/change-batch.ts';
 import { resized } from '../../table/runs/block.ts';
-import { mergeRuns } from '../../table/runs/merge.ts';
 import type { TableName } from '../../table/schema.ts';
 import type { TargetSchema } from '../../table/target-schema.ts';
 import { DataFiles } from './files/data-files.ts';
@@ -49,16 +48,7 @@ export class TableReader {
     const files = contents.data
       .toSorted((a, b) => Number(a.sequence_number! - b.sequence_number!))
       .map(({ data_file: file }) => [file, deleted.get(file.file_path)] as const);
-    const parts =
-      target.primaryKey.length > 0
-        ? [
-            mergeRuns(
-              files.map((file) => reader.runOf(...file)),
-              target,
-            ),
-          ]
-        : files.map((file) => reader.blocksOf(...file));
-    for (const blocks of parts) for await (const { rows } of resized(blocks, BATCH_BYTES)) yield rows;
+    for await (const { rows } of resized(reader.rowsOf(files), BATCH_BYTES)) yield rows;
   }
 }
 

@@ -16,7 +16,7 @@ import { ONLY_SHARD, ShardRuns, type TableLayout, UNSHARDED } from '../../table/
 import type { TableName, TableSchema } from '../../table/schema.ts';
 import { newTarget, type TargetSchema } from '../../table/target-schema.ts';
 import { type CatalogTable, loadExisting } from './catalog/catalog.ts';
-import { findConflict, sequenceNumberOf, tokensOf } from './commit/ownership.ts';
+import { findConflict, type Owner, sequenceNumberOf, tokensOf } from './commit/ownership.ts';
 import { requireStaged, type WriteStep } from './commit/table-commit.ts';
 import { schemaOf } from './commit/transaction.ts';
 import { DataFiles, lastSequenceOf } from './files/data-files.ts';
@@ -44,7 +44,7 @@ interface CurrentSnapshot extends TableSnapshot {
 }
 
 /** What the user asks of a table. */
-export interface TableOptions {
+export interface TableOptions extends Pick<Owner, 'takeOver'> {
   readonly properties: Properties;
   /** Undefined if `partition.key` does not name the table. */
   readonly partitions: readonly string[] | undefined;
@@ -106,6 +106,7 @@ export class IcebergTable implements SinkTable<TableShape, StagedFile> {
       return stateError(`${label} lacks a commit that was given up. Run with --resync.`);
     const conflict = findConflict(label, metadata, {
       stateId,
+      takeOver: this.options.takeOver,
       receipt,
       pending: pending.map(({ token }) => token),
     });

@@ -1,17 +1,23 @@
 import { refusal, unsupported } from '../../base/errors.ts';
 import { parseInteger, parseSize } from '../../base/units.ts';
 import type { TableSchema } from '../../table/schema.ts';
-import { UPKEEP_OPTIONS, upkeepSettings } from './upkeep-settings.ts';
+import { parseBoolean, UPKEEP_OPTIONS, upkeepSettings } from './upkeep-settings.ts';
 
 export type Options = ReadonlyMap<string, string>;
 
 export const BUCKET = 'bucket';
 export const BUCKET_KEY = 'bucket-key';
 export const CHANGELOG_PRODUCER = 'changelog-producer';
+export const DELETION_VECTORS = 'deletion-vectors.enabled';
+const TARGET_ROWS = 'dynamic-bucket.target-row-num';
+const MAX_DYNAMIC_BUCKETS = 'dynamic-bucket.max-buckets';
+const STATS_MODE = 'metadata.stats-mode';
 const ZSTD_LEVEL = 'file.compression.zstd-level';
 const PARQUET_VERSION = 'parquet.writer.version';
 const WRITE_BUFFER_SIZE = 'write-buffer-size';
 
+/** The value of `bucket` with which rows get their buckets only in a later compaction. */
+export const POSTPONED = '-2';
 const DEFAULT_BUCKETS = '4';
 const MAX_BUCKETS = 2 ** 20;
 const MAX_WRITE_BUFFER_BYTES = 2 ** 30;
@@ -26,7 +32,6 @@ export const FIXED = new Map([
   ['file.compression', 'zstd'],
   ['manifest.format', 'avro'],
   ['manifest.compression', 'zstd'],
-  ['metadata.stats-mode', 'truncate(16)'],
   ['metadata.stats-keep-first-n-columns', '-1'],
   ['data-file.prefix', 'data-'],
   ['data-file.external-paths.strategy', 'none'],
@@ -36,7 +41,7 @@ export const FIXED = new Map([
   ['changelog-file.stats-mode', 'truncate(16)'],
   ['write.sequence-number-init-mode', 'scan'],
   ...`chain-table.enabled changelog-producer.row-deduplicate data-evolution.enabled data-file.thin-mode
-      deduplicate.ignore-delete deletion-vectors.enabled file.suffix.include.compression first-row.ignore-delete
+      deduplicate.ignore-delete file.suffix.include.compression first-row.ignore-delete
       force-lookup ignore-delete ignore-update-before partial-update.ignore-delete pk-clustering-override
       primary-key.nullable row-tracking.enabled sequence.snapshot-ordering`
     .split(/\s+/)
@@ -60,11 +65,22 @@ const IF_STORED =
   'Do that with ALTER TABLE in Flink or Spark, and never by hand: its files may depend on it. If Paimon refuses, copy the rows into a new table.';
 
 /** These say how to write, and not what a table is, so the user's values also hold for a table that exists. */
-const TUNING = new Set([ZSTD_LEVEL, PARQUET_VERSION, WRITE_BUFFER_SIZE, ...UPKEEP_OPTIONS]);
+const TUNING = new Set([
+  STATS_MODE,
+  TARGET_ROWS,
+  MAX_DYNAMIC_BUCKETS,
+  ZSTD_LEVEL,
+  PARQUET_VERSION,
+  WRITE_BUFFER_SIZE,
+  ...UPKEEP_OPTIONS,
+]);
 const LAYOUT = new Set([
   BUCKET,
   BUCKET_KEY,
   CHANGELOG_PRODUCER,
+  DELETION_VECTORS,
+  'deletion-vectors.bitmap64',
+  'index-file-in-data-file-dir',
   'partition.legacy-name',
   'partition.default-name',
 ]);
@@ -74,16 +90,29 @@ export interface FileSettings {
   readonly zstdLevel: number;
   /** Whether integers may be delta-encoded, which Parquet's first version and some older readers lack. */
   readonly packsIntegers: boolean;
+  /** What manifests say of a file's values. A number asks for bounds too, with up to so many characters of text. */
+  readonly statsMode: 'none' | 'counts' | number;
+}
+
+export interface DynamicBuckets {
+  readonly targetRows: number;
+  readonly maxBuckets: number | undefined;
 }
 
 /** What a table's options ask of its writer. */
 export interface WriteSettings extends FileSettings {
   readonly partitionKeys: readonly string[];
-  /** -1 for a table without a key whose rows all go to bucket 0. */
+  /** -1 for dynamic buckets, and for a table without a key whose rows all go to bucket 0. */
   readonly bucketCount: number;
+  readonly dynamicBuckets: DynamicBuckets | undefined;
   /** Undefined stands for the primary key without the partition columns. */
   readonly bucketKey: readonly string[] | undefined;
+  readonly changelogProducer: 'none' | 'input' | 'lookup';
+  /** Whether each flush writes changelog files. */
   readonly writesChangelog: boolean;
+  readonly hasDeletionVectors: boolean;
+  /** Whether new files need a `LookupCompaction`. */
+  readonly needsLookup: boolean;
 }
 
 /** Refuses options that we cannot honour. `label` turns an option's name into where the user finds it. */
@@ -101,9 +130,11 @@ export function writeSettings(
     throw unsupported(`${label(name)} = ${value}`, isStored ? `${remedy} ${IF_STORED}` : remedy);
   }
   const buckets = options.get(BUCKET) ?? '-1';
-  const mode = hasKey && floatingBuckets(buckets);
-  if (mode)
-    throw unsupported(`${label(BUCKET)} = ${buckets} (${mode} buckets)`, 'Use a fixed number, such as 4.');
+  if (buckets === POSTPONED)
+    throw unsupported(
+      `${label(BUCKET)} = ${buckets} (postponed buckets)`,
+      'Use a fixed number, such as 4, or -1.',
+    );
   const bucketCount = buckets === '-1' ? -1 : parseInteger(buckets, label(BUCKET), 1, MAX_BUCKETS);
   const bucketKey = options.get(BUCKET_KEY)?.trim() ? options.get(BUCKET_KEY)!.split(',') : undefined;
   if (!hasKey && bucketCount > 0 !== (bucketKey !== undefined)) {
@@ -111,9 +142,20 @@ export function writeSettings(
       `${label(BUCKET)} and ${BUCKET_KEY} go together in a table without a primary key. Give both, or neither.`,
     );
   }
+  const isDynamic = hasKey && bucketCount < 0;
+  if (isDynamic && bucketKey)
+    throw refusal(
+      `${label(BUCKET_KEY)} needs a fixed number of buckets. Remove it, or set ${BUCKET} to one.`,
+    );
+  const hasDeletionVectors = parseBoolean(options.get(DELETION_VECTORS) ?? 'false', label(DELETION_VECTORS));
+  if (hasDeletionVectors && !hasKey)
+    throw unsupported(`${label(DELETION_VECTORS)} in a table without a primary key`, 'Remove it.');
   const producer = changelogProducer(options);
-  if (producer !== 'none' && producer !== 'input') {
-    throw unsupported(`${label(CHANGELOG_PRODUCER)} = ${producer}`, 'Use input, which gives every change.');
+  if (producer !== 'none' && producer !== 'input' && producer !== 'lookup') {
+    throw unsupported(
+      `${label(CHANGELOG_PRODUCER)} = ${producer}`,
+      'Use input, which gives every change, or lookup.',
+    );
   }
   if (producer !== 'none' && !hasKey) {
     throw refusal(`${label(CHANGELOG_PRODUCER)} needs a table with a primary key. Remove it.`);
@@ -125,8 +167,13 @@ export function writeSettings(
   return {
     packsIntegers: version.includes('2'),
     bucketCount,
+    dynamicBuckets: isDynamic ? dynamicBucketsOf(options, label) : undefined,
     bucketKey,
+    changelogProducer: producer,
     writesChangelog: producer === 'input',
+    hasDeletionVectors,
+    needsLookup: hasDeletionVectors || producer === 'lookup',
+    statsMode: parseStatsMode(options.get(STATS_MODE) ?? 'truncate(16)', label(STATS_MODE)),
     zstdLevel: parseInteger(options.get(ZSTD_LEVEL) ?? 1, label(ZSTD_LEVEL), -22, 22),
   };
 }
@@ -135,9 +182,25 @@ export function changelogProducer(options: Options): string {
   return options.get(CHANGELOG_PRODUCER)?.toLowerCase() ?? 'none';
 }
 
-/** The name of a mode in which the key alone does not give a row's bucket. */
-export function floatingBuckets(buckets = '-1'): string | undefined {
-  return buckets === '-1' ? 'dynamic' : buckets === '-2' ? 'postponed' : undefined;
+function dynamicBucketsOf(options: Options, label: (name: string) => string): DynamicBuckets {
+  const most = options.get(MAX_DYNAMIC_BUCKETS) ?? '-1';
+  return {
+    targetRows: parseInteger(
+      options.get(TARGET_ROWS) ?? 2_000_000,
+      label(TARGET_ROWS),
+      1,
+      Number.MAX_SAFE_INTEGER,
+    ),
+    maxBuckets: most === '-1' ? undefined : parseInteger(most, label(MAX_DYNAMIC_BUCKETS), 1, 2 ** 15 - 1),
+  };
+}
+
+function parseStatsMode(text: string, name: string): FileSettings['statsMode'] {
+  const mode = text.toLowerCase();
+  if (mode === 'none' || mode === 'counts') return mode;
+  const chars = mode === 'full' ? Infinity : Number(/^truncate\((\d+)\)$/.exec(mode)?.[1]);
+  if (chars > 0) return chars;
+  throw refusal(`${name} is "${text}". Give none, counts, full, or a length as in truncate(16).`);
 }
 
 const propertyLabel = (name: string): string => `table.properties.${name}`;

@@ -1,22 +1,24 @@
 import { refusal } from '../../base/errors.ts';
 import { folderName, nameOfFolder } from '../../lake/folder-names.ts';
+import type { Lake } from '../../lake/lake.ts';
 import { type PartitionKeys } from '../../lake/partition-keys.ts';
+import type { TablePurge } from '../../lake/table-purge.ts';
+import type { ScanChoice, TableScan } from '../../lake/table-scan.ts';
 import { type Finding, findingsOf } from '../../replication/contracts/findings.ts';
 import { onSinkTable } from '../../replication/contracts/table-fault.ts';
-import type { TableSink } from '../../replication/contracts/table-sink.ts';
 import { type SchemaPolicy, SchemaDecisions } from '../../replication/evolution/schema-policy.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import { isOnS3, openStore, type S3Options } from '../../storage/open-store.ts';
 import { requireWritableFolder } from '../../storage/writable.ts';
 import { displayName, type TableName, type TableSchema } from '../../table/schema.ts';
-import type { ManifestEntry } from './format/manifests.ts';
-import type { SchemaFile } from './format/metadata.ts';
 import { DATABASE_SUFFIX, TableFolder, tablesIn } from './format/table-folder.ts';
 import { TableProperties } from './options.ts';
 import { partitionColumns } from './partition-key.ts';
+import { scanTable } from './read/scan.ts';
 import { withStoredNames } from './stored-names.ts';
 import { tableWarnings } from './table-settings.ts';
 import { PaimonTables } from './tables.ts';
+import { PaimonPurge } from './upkeep/purge.ts';
 
 const MAX_NAME_BYTES = 255 - DATABASE_SUFFIX.length;
 
@@ -33,7 +35,7 @@ export interface PaimonSinkOptions {
 }
 
 /** The sink of a pipeline. It is Paimon's filesystem catalog: a folder for each database, and in it one for each table. */
-export class PaimonSink extends PaimonTables implements TableSink<SchemaFile, ManifestEntry> {
+export class PaimonSink extends PaimonTables implements Lake {
   readonly type = 'paimon';
   readonly s3: S3Options | undefined;
   readonly partitionKeys: PartitionKeys;
@@ -73,6 +75,14 @@ export class PaimonSink extends PaimonTables implements TableSink<SchemaFile, Ma
       );
     }
     return names;
+  }
+
+  scan(name: TableName, choice: ScanChoice): Promise<TableScan | undefined> {
+    return scanTable(this.destination.folderOf(name), name, choice);
+  }
+
+  purgeOf(name: TableName): TablePurge {
+    return new PaimonPurge(this.destination.folderOf(name));
   }
 
   check(schemas: readonly TableSchema[], policy: SchemaPolicy, isFirstRun: boolean): Promise<Finding[]> {

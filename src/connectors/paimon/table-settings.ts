@@ -7,7 +7,8 @@ import {
   BUCKET,
   BUCKET_KEY,
   CHANGELOG_PRODUCER,
-  floatingBuckets,
+  DELETION_VECTORS,
+  POSTPONED,
   type TableProperties,
   type WriteSettings,
   writeSettings,
@@ -40,10 +41,11 @@ export function requireWritableTable(
       `It needs the partition columns in its key. ${TO_FIXED_BUCKETS}`,
     );
   }
-  const layout = ({ bucketCount, bucketKey, writesChangelog }: WriteSettings): Record<string, string> => ({
-    [BUCKET]: String(bucketCount),
-    [BUCKET_KEY]: (bucketKey ?? trimmedKey(schema)).join(),
-    [CHANGELOG_PRODUCER]: writesChangelog ? 'input' : 'none',
+  const layout = (settings: WriteSettings): Record<string, string> => ({
+    [BUCKET]: String(settings.bucketCount),
+    [BUCKET_KEY]: (settings.bucketKey ?? trimmedKey(schema)).join(),
+    [CHANGELOG_PRODUCER]: settings.changelogProducer,
+    [DELETION_VECTORS]: String(settings.hasDeletionVectors),
   });
   const wanted = layout(properties.settings);
   for (const [name, actual] of Object.entries(layout(settingsOf(folder, properties, schema)))) {
@@ -68,8 +70,8 @@ export function settingsOf(
   const label = (name: string): string =>
     tuning.has(name) ? properties.label(name) : `In ${folder.label}, the option ${name}`;
   const hasKey = schema.primaryKeys.length > 0;
-  const mode = hasKey && floatingBuckets(options.get(BUCKET));
-  if (mode) throw unsupported(`Writing to ${folder.label}, which has ${mode} buckets,`, TO_FIXED_BUCKETS);
+  if (options.get(BUCKET) === POSTPONED)
+    throw unsupported(`Writing to ${folder.label}, which has postponed buckets,`, TO_FIXED_BUCKETS);
   return {
     ...writeSettings(options, label, hasKey, true),
     ...upkeepSettings((name) => options.get(name), label, hasKey),

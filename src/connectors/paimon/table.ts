@@ -1,3 +1,4 @@
+import { groupBy } from '../../base/collections.ts';
 import { mapConcurrently } from '../../base/concurrency.ts';
 import { dataError, stateError, TailraceError } from '../../base/errors.ts';
 import type { Definition } from '../../replication/contracts/table-event.ts';
@@ -10,6 +11,7 @@ import { integerVector } from '../../table/column-vector.ts';
 import { ShardRuns, type TableLayout } from '../../table/runs/shards.ts';
 import { displayName, type TableName, type TableSchema } from '../../table/schema.ts';
 import { newTarget, type TargetSchema } from '../../table/target-schema.ts';
+import { DynamicBucketWriter } from './buckets/dynamic-buckets.ts';
 import { History, tableGone } from './commit/history.ts';
 import type { WriteStep } from './commit/messages.ts';
 import { requireStaged } from './commit/table-commit.ts';
@@ -17,7 +19,8 @@ import type { Destination } from './destination.ts';
 import { takeLease } from './format/consumers.ts';
 import type { ManifestEntry } from './format/manifests.ts';
 import { sameLayout, type SchemaFile, type Snapshot, standsFor, TOKEN_PROPERTY } from './format/metadata.ts';
-import { Partitioning, type Shard } from './format/partitions.ts';
+import { Partitioning, type Shard, shardId } from './format/partitions.ts';
+import { SnapshotIndex } from './format/snapshot-index.ts';
 import { TableFolder } from './format/table-folder.ts';
 import { BUCKET_KEY, type TableProperties, type WriteSettings } from './options.ts';
 import { partitionColumns, withPartitionKey, withStoredLengths } from './partition-key.ts';
@@ -34,6 +37,7 @@ const MAX_FOLDER_NAME_BYTES = 255;
 export class PaimonTable extends TableFolder implements SinkTable<SchemaFile, ManifestEntry> {
   readonly resyncFolder = 'resync';
   readonly properties: TableProperties;
+  readonly #dynamicBuckets = new DynamicBucketWriter(this);
 
   constructor(
     /** `paimon.write` keeps the name that its state knows, which need not be the one in the path. */
@@ -125,9 +129,9 @@ export class PaimonTable extends TableFolder implements SinkTable<SchemaFile, Ma
     return { target, source, schema, rebuilt: false, unfilled: [], retired: new Map(), converts: false };
   }
 
-  writeFiles(
+  async writeFiles(
     batch: ChangeBatch,
-    { schema, firstSequence, withChangelog, newKey }: FileWrite<SchemaFile>,
+    { schema, firstSequence, withChangelog, staged, newKey }: FileWrite<SchemaFile, ManifestEntry>,
   ): Promise<ShardFiles<ManifestEntry>[]> {
     const settings = this.#settingsOf(schema);
     const sequences = integerVector(batch.length, (row) => firstSequence + row);
@@ -138,7 +142,10 @@ export class PaimonTable extends TableFolder implements SinkTable<SchemaFile, Ma
       sequences,
     });
     const partitioning = new Partitioning(schema);
-    return mapConcurrently(shardsOf(batch, settings), async (rows) => {
+    const shards = settings.dynamicBuckets
+      ? await this.#dynamicBuckets.shardsOf(batch, schema, settings, staged)
+      : shardsOf(batch, settings);
+    return mapConcurrently(shards, async (rows) => {
       const folder = this.#checkedFolder(partitioning.folderOf(rows.shard));
       const data = newKey(folder, 'data', '.parquet');
       const changelog = withChangelog ? newKey(folder, 'changelog', '.parquet') : undefined;
@@ -160,15 +167,22 @@ export class PaimonTable extends TableFolder implements SinkTable<SchemaFile, Ma
     staged: readonly WriteStep[],
   ): Promise<ShardRuns> {
     const [files, runs] = [new TableFiles(this, schema), new ShardRuns()];
-    for (const entry of snapshot ? await this.liveFiles(snapshot) : [])
-      runs.add(shardOf(entry), files.runOf(entry));
-    for (const step of staged) {
-      for (const entry of step.data) {
-        // One that is gone was published, compacted and expired. The committer notices any other loss.
-        if (await this.store.stat(this.keyOf(entry, step.schema)))
-          runs.add(shardOf(entry), files.runOf(entry, step.schema));
-      }
+    // A key lies in only one of the dynamic buckets, so replication can take them all for one.
+    const isDynamic = this.#settingsOf(schema).dynamicBuckets !== undefined;
+    const placeOf = (entry: Shard): ReturnType<typeof shardOf> =>
+      shardOf(isDynamic ? { ...entry, _BUCKET: 0 } : entry);
+    const index = await SnapshotIndex.read(this, schema, snapshot);
+    for (const shard of groupBy(snapshot ? await this.liveFiles(snapshot) : [], shardId).values()) {
+      const deleted = await index.deletedRowsOf(shard[0]!);
+      for (const run of files.runsOf(shard, deleted)) runs.add(placeOf(shard[0]!), run);
     }
+    const stagedFiles = staged.flatMap((step) => step.data.map((entry) => ({ entry, written: step.schema })));
+    const isThere = await mapConcurrently(stagedFiles, ({ entry, written }) =>
+      this.store.stat(this.keyOf(entry, written)),
+    );
+    // One that is gone was published with all before it, compacted and expired. The committer notices any other loss.
+    for (const { entry, written } of stagedFiles.slice(isThere.lastIndexOf(undefined) + 1))
+      runs.add(placeOf(entry), files.runOf(entry, { written }));
     return runs;
   }
 

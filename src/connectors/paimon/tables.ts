@@ -1,15 +1,16 @@
-import { checkName, pathSegment } from '../../base/names.ts';
+import { checkName } from '../../base/names.ts';
+import { writeCheckpointRecord } from '../../lake/checkpoint-record.ts';
 import { LakeCommitter } from '../../lake/committer.ts';
+import { KeyCacheBudget } from '../../lake/key-lookup.ts';
 import { perAttempt } from '../../lake/per-attempt.ts';
 import { Upkeep } from '../../lake/upkeep.ts';
 import type { WritableTables } from '../../replication/contracts/table-sink.ts';
 import type { SinkContext } from '../../runtime/contracts/sink.ts';
-import { type TableName, tableNameOf, type TableSchema } from '../../table/schema.ts';
-import type { Receipt } from './commit/messages.ts';
+import { type TableName, type TableSchema } from '../../table/schema.ts';
 import { TableCommit } from './commit/table-commit.ts';
 import type { Author, Destination } from './destination.ts';
 import type { ManifestEntry } from './format/manifests.ts';
-import { jsonFile, type SchemaFile } from './format/metadata.ts';
+import type { SchemaFile } from './format/metadata.ts';
 import { PaimonTable } from './table.ts';
 import { PaimonMaintenance } from './upkeep/maintenance.ts';
 
@@ -20,7 +21,8 @@ export class PaimonTables implements WritableTables<SchemaFile, ManifestEntry> {
   #destination: Destination | undefined;
   readonly upkeep = perAttempt((context) => {
     const author = this.#authorOf(context);
-    return new Upkeep(context.log, (name) => new PaimonMaintenance(author.folderOf(name), author));
+    const budget = new KeyCacheBudget();
+    return new Upkeep(context.log, (name) => new PaimonMaintenance(author.folderOf(name), author, budget));
   });
 
   /** `open` is called at the first use, so that a check can report its refusals beside others. */
@@ -38,18 +40,18 @@ export class PaimonTables implements WritableTables<SchemaFile, ManifestEntry> {
     context: SinkContext,
     isAskedFor?: (name: TableName) => Promise<boolean>,
   ): LakeCommitter<SchemaFile, ManifestEntry> {
-    const author = this.#authorOf(context);
+    const [author, upkeep] = [this.#authorOf(context), this.upkeep(context)];
     return new LakeCommitter(
       {
         publish(table, mark, receipt) {
           const properties = author.properties.for(table.memory?.source);
-          return new TableCommit(author.folderOf(table.name), { ...author, properties }, mark, receipt).run(
-            table,
-          );
+          const { maintenance } = upkeep.of(table.name);
+          return new TableCommit(maintenance, { ...author, properties }, mark, receipt).run(table);
         },
-        afterCheckpoint: (checkpoint, receipts) => recordCheckpoint(author, checkpoint, receipts),
+        afterCheckpoint: async (checkpoint, receipts) =>
+          author.store && writeCheckpointRecord(author.store, context, checkpoint, receipts),
       },
-      this.upkeep(context),
+      upkeep,
       isAskedFor,
     );
   }
@@ -64,20 +66,4 @@ export class PaimonTables implements WritableTables<SchemaFile, ManifestEntry> {
     const commitUser = `${commitUserPrefix}-${stateId}`;
     return { ...this.destination, job, stateId, log, workerPool, commitUser };
   }
-}
-
-/** Records in the warehouse which snapshots belong to this checkpoint. It comes last, so all of those are there. */
-async function recordCheckpoint(
-  { store, job, folderOf }: Author,
-  checkpoint: number,
-  receipts: Receipt['tables'],
-): Promise<void> {
-  const tables = [...receipts]
-    .filter(([, { memory }]) => memory?.followed !== false)
-    .map(([id, { snapshot, memory }]) => ({
-      ...folderOf(tableNameOf(id)).name,
-      snapshot: snapshot || null,
-      complete: memory?.complete ?? true,
-    }));
-  await store?.write(`.tailrace/${pathSegment(job)}.json`, jsonFile({ version: 1, checkpoint, tables }));
 }

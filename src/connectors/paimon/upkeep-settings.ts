@@ -95,7 +95,7 @@ export function upkeepSettings(
 export const UPKEEP_OPTIONS = new Set<string>();
 upkeepSettings((name) => void UPKEEP_OPTIONS.add(name), String, true);
 
-function parseBoolean(text: string, name: string): boolean {
+export function parseBoolean(text: string, name: string): boolean {
   if (/^(true|false)$/i.test(text.trim())) return /true/i.test(text);
   throw refusal(`${name} is "${text}". Give true or false.`);
 }

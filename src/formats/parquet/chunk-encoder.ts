@@ -15,6 +15,8 @@ export interface ChunkSettings {
   readonly packsIntegers: boolean;
   /** Whether a column whose values repeat gets a dictionary. */
   readonly usesDictionaries: boolean;
+  /** How many characters the bounds of text may have, if not the usual number. */
+  readonly textBoundChars?: number;
 }
 
 interface EncodedPage {
@@ -78,10 +80,10 @@ export class ChunkEncoder {
     rows: Int32Array,
     inBufferOrder: Int32Array,
   ): Promise<Chunk> {
-    const { codec, compress, usesDictionaries } = this.settings;
+    const { codec, compress, usesDictionaries, textBoundChars } = this.settings;
     const { nullable, physical = physicalType(column.type) } = field;
     const present = this.#presentRows(column, inBufferOrder);
-    const stats = columnStats(column, present, rows.length);
+    const stats = columnStats(column, present, rows.length, textBoundChars);
     const dictionary = usesDictionaries ? dictionaryOf(column, present) : undefined;
     const pages: Promise<EncodedPage>[] = [];
     const encodings = new Set<Page['encoding']>();

@@ -18,21 +18,26 @@ const UNKNOWN: Bounds = [null, null];
 const TEXT_BOUND_CHARS = 16;
 const MAX_CHAR_BYTES = 4;
 
-/** `present` are the rows, out of `rowCount`, that are not null. */
-export function columnStats(column: ColumnVector, present: Int32Array, rowCount: number): ColumnStats {
-  const [min, max] = present.length === 0 ? UNKNOWN : boundsOf(column, present);
+/** `present` are the rows, out of `rowCount`, that are not null. The bounds of text have up to `textChars` characters. */
+export function columnStats(
+  column: ColumnVector,
+  present: Int32Array,
+  rowCount: number,
+  textChars = TEXT_BOUND_CHARS,
+): ColumnStats {
+  const [min, max] = present.length === 0 ? UNKNOWN : boundsOf(column, present, textChars);
   return { type: column.type, min, max, nullCount: rowCount - present.length };
 }
 
 // Every value passes through one of these loops, so the common layouts each have their own.
-function boundsOf(column: ColumnVector, rows: Int32Array): Bounds {
+function boundsOf(column: ColumnVector, rows: Int32Array, textChars: number): Bounds {
   const { layout, type } = column;
   if (layout === 'float32' || layout === 'float64') return floatBounds(floatsOf(column), rows);
   // Java keeps no bounds for binary data and arrays either.
   if (layout === 'bytes' && !isText(type)) return UNKNOWN;
   const [min, max] = EXTREMES[layout](column, rows);
   const bounds = [column.get(min), column.get(max)] as const;
-  return isText(type) ? shortened(bounds[0] as Buffer, bounds[1] as Buffer) : bounds;
+  return isText(type) ? shortened(bounds[0] as Buffer, bounds[1] as Buffer, textChars) : bounds;
 }
 
 /** The rows that hold the least and the greatest value. */
@@ -107,18 +112,18 @@ function orderedExtremes(column: ColumnVector, rows: Int32Array): Extremes {
 }
 
 /** Bounds of text that are small enough for metadata. */
-function shortened(min: Buffer, max: Buffer): Bounds {
-  const ceiling = textCeiling(max);
-  return ceiling ? [Buffer.from(leadingChars(min).join('')), ceiling] : UNKNOWN;
+function shortened(min: Buffer, max: Buffer, count: number): Bounds {
+  const ceiling = textCeiling(max, count);
+  return ceiling ? [Buffer.from(leadingChars(min, count).join('')), ceiling] : UNKNOWN;
 }
 
-function leadingChars(text: Buffer): string[] {
-  return [...text.toString('utf8', 0, TEXT_BOUND_CHARS * MAX_CHAR_BYTES)].slice(0, TEXT_BOUND_CHARS);
+function leadingChars(text: Buffer, count: number): string[] {
+  return [...text.toString('utf8', 0, count * MAX_CHAR_BYTES)].slice(0, count);
 }
 
 /** Short text that does not sort before `text`, if there is any. */
-function textCeiling(text: Buffer): Buffer | undefined {
-  const chars = leadingChars(text);
+function textCeiling(text: Buffer, count: number): Buffer | undefined {
+  const chars = leadingChars(text, count);
   if (Buffer.byteLength(chars.join('')) === text.length) return text;
   while (chars.length > 0) {
     const code = chars.pop()!.codePointAt(0)!;

@@ -108,7 +108,10 @@ function nulls({ type }: WantedColumn, length: number): ColumnVector {
 }
 
 /** What the file calls each column. */
-function storedNames({ schema }: FileMetaData, columns: readonly WantedColumn[]): (string | undefined)[] {
+export function storedNames(
+  { schema }: FileMetaData,
+  columns: readonly WantedColumn[],
+): (string | undefined)[] {
   const byId = new Map(schema.slice(1).map(({ field_id, name }) => [field_id, name]));
   if (byId.size === 1 && byId.has(undefined) && columns.some(({ id }) => id !== undefined))
     throw new Error('its columns have no field ids');
@@ -194,7 +197,7 @@ const USUAL_HEADER_BYTES = 1024;
 /** A file or row group of up to this size is read with one request. */
 export const READ_BYTES = 4 * 2 ** 20;
 
-function chunkRange(chunk: ColumnMetaData): ByteRange {
+export function chunkRange(chunk: ColumnMetaData): ByteRange {
   const start = Number(chunk.dictionary_page_offset || chunk.data_page_offset);
   return { start, end: start + Number(chunk.total_compressed_size) };
 }

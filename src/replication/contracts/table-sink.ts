@@ -92,7 +92,7 @@ export interface SinkTable<Schema extends StoredSchema = StoredSchema, File = un
   ): TablePlan<Schema>;
 
   /** Writes files that nothing names yet. The batch has the schema's fields, and at least one row. */
-  writeFiles(batch: ChangeBatch, write: FileWrite<Schema>): Promise<{ data: File; changelog?: File }[]>;
+  writeFiles(batch: ChangeBatch, write: FileWrite<Schema, File>): Promise<{ data: File; changelog?: File }[]>;
   /** Its key in `store`. */
   keyOf(file: File, schema: Schema): string;
   lastSequenceOf(file: File): number;
@@ -137,11 +137,20 @@ export interface TablePlan<Schema = StoredSchema> extends Evolved {
   readonly source: TableSchema;
 }
 
-export interface FileWrite<Schema> {
+/** What a writer has staged since it last emptied its table. The first of it may be published by now. */
+export interface StagedRows<Schema extends StoredSchema = StoredSchema, File = unknown> {
+  readonly writes: readonly WriteStep<Schema, File>[];
+  /** Whether the table's newest snapshot may still have the rows from before that. */
+  readonly replacesAll: boolean;
+}
+
+export interface FileWrite<Schema extends StoredSchema, File = unknown> {
   readonly schema: Schema;
   /** The sequence number of the first row. Each further row has the next. */
   readonly firstSequence: number;
   readonly withChangelog: boolean;
+  /** For a lake in which the place of a row depends on those before it. */
+  readonly staged: () => StagedRows<Schema, File>;
   /** Names a new file, which is deleted again if no checkpoint gets it. */
   readonly newKey: (folder: string, kind: string, extension: string) => string;
 }
@@ -179,4 +188,17 @@ export function unlessDamaged<T>(reading: Promise<T>): Promise<T | undefined> {
   return reading.catch((error: unknown) =>
     error instanceof DamagedFile ? undefined : Promise.reject(error),
   );
+}
+
+const MAX_REREADS = 2;
+
+/** Another process can expire a snapshot between the reads of its files, so only damage that stays is reported. */
+export async function retryIfDamaged<T>(read: () => Promise<T>): Promise<T> {
+  for (let rereads = 0; ; rereads++) {
+    try {
+      return await read();
+    } catch (error) {
+      if (!(error instanceof DamagedFile) || rereads === MAX_REREADS) throw error;
+    }
+  }
 }

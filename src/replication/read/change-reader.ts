@@ -169,7 +169,10 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
 
   /** Spares the server the copy of a table whose rows are not wanted, unless they have to be stored. */
   cancelCopy(table: TableName): void {
-    if (!this.rows.stored.has(table)) this.#snapshot?.cancel(table);
+    if (this.rows.stored.has(table) || !this.#snapshot?.isCopying(table)) return;
+    this.#snapshot.follow([{ kind: 'pause', table }]);
+    // That may have been the last copy, and only another batch can say that the reader has caught up.
+    this.changeLog.wake();
   }
 
   /**
@@ -326,6 +329,7 @@ export class ChangeReader<Position extends LogPosition = LogPosition> {
 
   /** A table that is not defined now is gone, or will be copied anyway. */
   #beginRequested(): void {
+    if (this.#requests.asksForErasure) this.rows.store.eraseRemoved();
     const requested = [...this.rows.copiesToBegin(this.#isCopying), ...this.#requests.take()];
     if (requested.length === 0) return;
     const tables = new Map(this.changeLog.tables.map((table) => [this.#idOf(table), table]));

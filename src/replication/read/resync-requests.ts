@@ -43,6 +43,11 @@ export class ResyncRequests {
     return open.some(({ id }) => !this.served.includes(id));
   }
 
+  /** Whether one that is not served yet is from `requestErasure`. */
+  get asksForErasure(): boolean {
+    return this.#open.some(({ id, tables }) => tables.length === 0 && !this.served.includes(id));
+  }
+
   /** The copies that have to begin. They count as served from here on. */
   take(): { name: TableName; copy: CopyCause }[] {
     const repairs = this.#open.filter(({ id }) => !this.served.includes(id));
@@ -72,6 +77,11 @@ export async function requestResync(
   const request = new Request<TableName[]>(state, KIND);
   await request.send(tables.map(({ database, table }) => ({ database, table })));
   return request;
+}
+
+/** A request without tables has the rows that were removed from the row store erased from its files. */
+export function requestErasure(state: ObjectStore): Promise<Request<TableName[]>> {
+  return requestResync(state, []);
 }
 
 export function readResyncs(state: ObjectStore): Promise<OpenRequest<TableName[]>[]> {

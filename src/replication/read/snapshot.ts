@@ -219,11 +219,6 @@ export class Snapshot implements CopyProgress {
     await this.#awaitLog({ copy, result, end });
   }
 
-  /** Drops a copy whose rows nobody takes. */
-  cancel(table: TableName): void {
-    if (this.isCopying(table)) this.follow([{ kind: 'pause', table }]);
-  }
-
   /** Step 4: returns the changes to pass on. If it fails, it can be called again with the same batches. */
   async admit(batches: readonly ChangeBatch[]): Promise<ChangeBatch[]> {
     const chunk = this.#chunk;

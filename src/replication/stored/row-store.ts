@@ -127,7 +127,7 @@ export class RowStore {
   dropSpace(space: number): void {
     this.#counts.delete(space);
     for (const segment of this.#segments.values())
-      if (segment.liveBytes.delete(space)) segment.hasDroppedSpace = true;
+      if (segment.liveBytes.delete(space)) segment.mustBeRewritten = true;
   }
 
   /** Begins a record. Append its hashes as 32-bit numbers, and then its value; then call `end`. */
@@ -188,6 +188,11 @@ export class RowStore {
           yield segment.id * SLOTS + slot;
   }
 
+  /** The next checkpoint's files have no record that is removed by now. */
+  eraseRemoved(): void {
+    for (const segment of this.#segments.values()) segment.mustBeRewritten ||= segment.removed.some(Boolean);
+  }
+
   /** The files of a checkpoint. Their contents can be fetched, one at a time, until the next call. */
   files(): StateFileSet {
     this.#compact();
@@ -244,8 +249,8 @@ export class RowStore {
       const { record, at } = this.buffer;
       slots = paddedLength(record.readInt32LE(at)) / SLOT_BYTES;
       const space = record.readInt32LE(at + SPACE_AT);
-      if (!this.#counts.has(space)) continue;
-      if (segment.isRemoved(slot)) segment.count(space, 0);
+      if (!this.#counts.has(space)) segment.mustBeRewritten = true;
+      else if (segment.isRemoved(slot)) segment.count(space, 0);
       else yield slot;
     }
   }
@@ -268,7 +273,7 @@ export class RowStore {
   #compact(): void {
     const liveOf = ({ liveBytes }: Segment): number => sumOf([...liveBytes.values()], Number);
     const isWasteful = (segment: Segment): boolean =>
-      segment.hasDroppedSpace || liveOf(segment) < segment.size / 2;
+      segment.mustBeRewritten || liveOf(segment) < segment.size / 2;
     if (this.#head && isWasteful(this.#head)) this.#seal();
     const sealed = [...this.#segments.values()].filter((segment) => segment !== this.#head);
     const small = sealed.filter(({ size }) => size < this.limits.segmentBytes / 4);

@@ -28,7 +28,8 @@ export class Segment {
   removed = new Int32Array(0);
   /** For each space that it has records of, the bytes of those that are not removed. */
   readonly liveBytes = new Map<number, number>();
-  hasDroppedSpace = false;
+  /** It has values that the next checkpoint must not keep. */
+  mustBeRewritten = false;
   #content: ByteWriter | TempFile;
 
   constructor(

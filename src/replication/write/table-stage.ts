@@ -6,7 +6,7 @@ import type { TagCause } from '../evolution/loss.ts';
 import type { StagedTable, Step, StoredSchema, TableMemory, WriteStep } from '../contracts/staged.ts';
 import { BlockFiles } from '../resync/block-files.ts';
 import type { ShardRuns, TableLayout } from '../../table/runs/shards.ts';
-import { DamagedFile, type SinkTable, type TableSnapshot } from '../contracts/table-sink.ts';
+import { DamagedFile, retryIfDamaged, type SinkTable, type StagedRows, type TableSnapshot } from '../contracts/table-sink.ts';
 
 /** A table as it will be once all that is staged is published. Nothing that it writes is visible before that. */
 export class TableStage {
@@ -45,8 +45,10 @@ export class TableStage {
     table.requireWritable?.(schema);
     this.schema = schema;
     this.#createdAt = await table.createdAt();
-    const latest = await table.latestSnapshot();
-    const files = await (latest && table.filesOf(latest, schema))?.catch((error: unknown) => {
+    const files = await retryIfDamaged(async () => {
+      const latest = await table.latestSnapshot();
+      return latest && table.filesOf(latest, schema);
+    }).catch((error: unknown) => {
       if (!(error instanceof DamagedFile)) throw error;
       [this.#damage, this.hasFiles] = [error, true];
     });
@@ -153,12 +155,7 @@ export class TableStage {
     return work().finally(unpin);
   }
 
-  /** The keys of the files that a step adds. */
-  readonly fileKeysOf = (step: Step): string[] => {
-    const write = step.kind === 'tag' ? step.logged : step;
-    if (write?.kind !== 'write') return [];
-    return [...write.data, ...write.changelog].map((file) => this.table.keyOf(file, write.schema));
-  };
+  readonly fileKeysOf = (step: Step): string[] => fileKeysOf(this.table, step);
 
   /** Stages a data file for each shard that has changes. The batch has the schema's fields, and at least one row. */
   async write(batch: ChangeBatch, isChange = true): Promise<void> {
@@ -239,6 +236,7 @@ export class TableStage {
       schema: this.schema!,
       firstSequence,
       withChangelog,
+      staged: () => stagedRowsOf(this.#unpublished()),
       newKey: this.#newKey,
     });
   }
@@ -273,6 +271,13 @@ export class TableStage {
   };
 }
 
+/** The keys of the files that a step adds. */
+export function fileKeysOf(table: SinkTable, step: Step): string[] {
+  const write = step.kind === 'tag' ? step.logged : step;
+  if (write?.kind !== 'write') return [];
+  return [...write.data, ...write.changelog].map((file) => table.keyOf(file, write.schema));
+}
+
 function addFiles(step: WriteStep, files: readonly { data: unknown; changelog?: unknown }[]): void {
   for (const { data, changelog } of files) {
     step.data.push(data);
@@ -295,7 +300,14 @@ export async function storedRuns(
   snapshot: () => Promise<TableSnapshot | undefined>,
   steps: readonly Step[],
 ): Promise<ShardRuns> {
+  const { writes, replacesAll } = stagedRowsOf(steps);
+  return table.storedRuns(schema, replacesAll ? undefined : await snapshot(), writes);
+}
+
+function stagedRowsOf(steps: readonly Step[]): StagedRows {
   const restart = steps.findLastIndex(({ kind }) => kind === 'empty' || kind === 'drop');
-  const writes = steps.slice(restart + 1).filter((step) => step.kind === 'write');
-  return table.storedRuns(schema, restart < 0 ? await snapshot() : undefined, writes);
+  return {
+    writes: steps.slice(restart + 1).filter((step) => step.kind === 'write'),
+    replacesAll: restart >= 0,
+  };
 }

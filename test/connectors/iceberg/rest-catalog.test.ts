@@ -22,7 +22,7 @@ async function behindGateway(newLake: NewLake) {
     's3.access-key-id': credentials.accessKeyId,
     's3.secret-access-key': credentials.secretAccessKey,
   };
-  const gateway = { tokens: 0, repliesToLose: 0 };
+  const gateway = { tokens: 0, repliesToLose: 0, beforeExpiry: async () => {} };
   const usesLeft: Record<string, number> = {};
 
   async function answer(
@@ -37,6 +37,7 @@ async function behindGateway(newLake: NewLake) {
       return [200, JSON.stringify({ access_token: `granted-token-${gateway.tokens}`, expires_in: 3600 })];
     }
     if (!(usesLeft[headers.authorization!]-- > 0)) return [401, 'Expired'];
+    if (body.includes('remove-snapshots')) await gateway.beforeExpiry();
     const request = { method: method!, headers: {}, body: body || undefined };
     const response = await fetch(uri + url, { ...request, headers: await sign(uri + url, request) });
     const reply = await response.text();
@@ -59,12 +60,13 @@ async function behindGateway(newLake: NewLake) {
   onTestFinished(() => void server.close().closeAllConnections());
 
   const unsigned = Object.keys(sink).filter((key) => /\.(rest|s3|client)\./.test(key));
-  const logIn = (secret: string) =>
+  const logIn = (secret: string, more = {}) =>
     lake.configure({
       sink: {
         ...Object.fromEntries(unsigned.map((key) => [key, undefined])),
         'catalog.properties.uri': `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
         'catalog.properties.credential': `me:${secret}`,
+        ...more,
       },
     });
   logIn(SECRET);
@@ -102,6 +104,22 @@ describeWithIceberg(
       await lake.catchUp();
       expect(gateway.repliesToLose).toBeLessThanOrEqual(0);
       expect((await lake.metadata('t')).snapshots).toHaveLength(2);
+      await lake.expectMirror();
+    });
+
+    test('keeps a tag that another engine makes while its snapshot is being expired', async () => {
+      const { lake, gateway, logIn } = await behindGateway(newLake);
+      await lake.catchUp();
+      const snapshot = (await lake.metadata('t'))['current-snapshot-id'];
+      gateway.beforeExpiry = async () => {
+        gateway.beforeExpiry = async () => {};
+        await lake.askPyiceberg('tag', 't', { name: 'audit', snapshot });
+      };
+      logIn(SECRET, { 'table.properties.history.expire.max-snapshot-age-ms': 0, 'table.properties.history.expire.min-snapshots-to-keep': 1 });
+      await lake.sql('DELETE FROM t WHERE id = 1');
+      expect(await lake.catchUp()).toContain('audit was made while its snapshot expired');
+      expect(await lake.rows('t', 'audit')).toHaveLength(2);
+      expect(await lake.askPyiceberg('rows', 't', { tag: 'audit' })).toMatchObject({ rows: { length: 2 } });
       await lake.expectMirror();
     });
 

@@ -10,7 +10,7 @@ import { expect, test } from 'vitest';
 import { BadFile, TableFolder } from '../../../src/connectors/paimon/format/table-folder.ts';
 import { readFooter } from '../../../src/formats/parquet/footer.ts';
 import { TableFiles } from '../../../src/connectors/paimon/read/table-files.ts';
-import { compactTable } from '../../../src/connectors/paimon/upkeep/compactor.ts';
+import { compactTable } from '../../../src/connectors/paimon/upkeep/full-compaction.ts';
 import { LocalStore } from '../../../src/storage/local-store.ts';
 import type { ByteRange } from '../../../src/storage/object-store.ts';
 import { tableRows } from '../../support/paimon.ts';

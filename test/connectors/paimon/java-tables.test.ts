@@ -74,6 +74,7 @@ describe.skipIf(!PAIMON_DATA)('against Paimon’s Java core', () => {
     'append_with_multiple_ts_precision_and_timezone',
     'escaped_partitions',
     'pk_table_scan_and_read_mor',
+    'pk_table_with_alter_table',
     'schema_evolution',
   ])('%s has the rows that Java reads', async (table) => {
     const expected = jsonLines(table, 'expected-java.jsonl').map((row) => shown(row, columnTypes(table)));
@@ -107,12 +108,6 @@ describe.skipIf(!PAIMON_DATA)('against Paimon’s Java core', () => {
       row: Object.values(change.row),
     }));
     expect(byKey(changes)).toEqual(byKey(expected));
-  });
-
-  test('deletion vectors are refused by name', async () => {
-    await expect(tableRows(data('pk_table_with_alter_table'))).rejects.toThrow(
-      /deletion-vectors.enabled = true is not supported/,
-    );
   });
 
   test('types and manifest schemas are spelled as Java spells them', () => {

@@ -6,7 +6,7 @@ import { BEHAVIORS, SchemaPolicy } from '../../../src/replication/evolution/sche
 import type { ChangeEvent } from '../../../src/replication/contracts/table-event.ts';
 import { holds, widensInPlace } from '../../../src/table/types.ts';
 import { parseType } from '../../../src/connectors/paimon/format/types.ts';
-import { compactTable } from '../../../src/connectors/paimon/upkeep/compactor.ts';
+import { compactTable } from '../../../src/connectors/paimon/upkeep/full-compaction.ts';
 import { tableChangelog, tableRows } from '../../support/paimon.ts';
 import { recordingLog } from '../../support/workspace.ts';
 import { open } from './upkeep/support.ts';

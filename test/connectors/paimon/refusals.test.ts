@@ -47,10 +47,11 @@ async function existingTable(changes: object = {}, warehouse = tempFolder()) {
 }
 
 test.each([
-  ['bucket', '-1', /dynamic buckets/],
+  ['bucket', '-2', /postponed buckets/],
   ['bucket', '0', /whole number from 1/],
-  ['changelog-producer', 'lookup', /Use input/],
-  ['deletion-vectors.enabled', 'true', /Set it to false/],
+  ['changelog-producer', 'full-compaction', /Use input/],
+  ['deletion-vectors.enabled', 'yes', /Give true or false/],
+  ['metadata.stats-mode', 'truncate(0)', /Give none, counts, full/],
   ['file.format', 'orc', /Set it to parquet/],
   ['file.compression.zstd-level', 'high', /whole number/],
   ['merge-engine', 'partial-update', /Set it to deduplicate/],
@@ -152,8 +153,8 @@ test.each([
   [{ fields: [ID, { ...NAME, type: 'BIGINT' }] }, /name is STRING in the source and BIGINT in/],
   [{ fields: [ID, NAME, { id: 2, name: 'm', type: 'MULTISET<INT>' }] }, /MULTISET<INT>, of column m/],
   [{ partitionKeys: ['name'] }, /partitioned by name/],
-  [{ options: {} }, /has dynamic buckets, is not supported.*'bucket' = '4'.*INSERT INTO/s],
-  [{ options: { bucket: '4', 'deletion-vectors.enabled': 'true' } }, /deletion-vectors.enabled = true/],
+  [{ options: { bucket: '-2' } }, /has postponed buckets, is not supported.*'bucket' = '4'.*INSERT INTO/s],
+  [{ options: { bucket: '4', 'merge-engine': 'first-row' } }, /merge-engine = first-row/],
   [{ version: 2, options: { bucket: '4' } }, /file.format = orc/],
 ])('an existing table with %j is refused', async (changes, message) =>
   expectRefused(await existingTable(changes), ITEMS, {}, message),

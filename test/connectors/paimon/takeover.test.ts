@@ -87,13 +87,12 @@ describe.skipIf(!PAIMON_DATA)('a table that Java wrote', () => {
   });
 });
 
-test('a table with dynamic buckets is read, and refused for writing with the way to migrate it', async () => {
+test('a table with postponed buckets is refused for writing with the way to migrate it', async () => {
   const warehouse = tempFolder();
   const [sink, table] = [await openSink(warehouse), folderOf(warehouse)];
   await sink.checkpoint(item(1), item(2));
-  editJson(path.join(table, 'schema/schema-0'), { options: { bucket: '-1' } });
-  expect(await tableRows(table)).toHaveLength(2);
-  const steps = /has dynamic buckets, is not supported.*1\. Stop its writer.*3\. Copy the rows/s;
+  editJson(path.join(table, 'schema/schema-0'), { options: { bucket: '-2' } });
+  const steps = /has postponed buckets, is not supported.*1\. Stop its writer.*3\. Copy the rows/s;
   await expect((await openSink(warehouse, {}, sink.state)).write(item(3))).rejects.toThrow(steps);
   expect(await runCli(['compact', table])).toMatchObject({ code: 2, stderr: expect.stringMatching(steps) });
 });

@@ -17,8 +17,8 @@ slowTest(
     ]);
     expect(stderr).toContain('Resuming "replay"');
     expect(stderr).toContain('Resuming "fraud-mysql"');
-    const [untilResumed, table, changelog, alerts] = stdout.split(
-      /# The table\.|# Its changelog|# The alerts/,
+    const [untilResumed, table, changelog, alerts, answer] = stdout.split(
+      /# The table\.|# Its changelog|# The alerts|# SQL on the lake/,
     );
     expect(untilResumed).toMatch(/^rapid-payments +ada/m);
     expect(untilResumed).not.toContain('unusual-amount');
@@ -47,6 +47,7 @@ slowTest(
         .join()
         .replaceAll(' ', ''),
     ).toBe('+I1,+I2,+I3,-U1,+U1,+I4,-D2,-U1,+U1,+I5');
+    expect(answer).toMatch(/shipped +1 +39.90\nnew +2 +25.25\npaid +1 +12.75\n$/);
     const database = path.join(folder, fs.readdirSync(folder)[0], 'warehouse/shop.db');
     expect(await tableRows(path.join(database, 'activity'))).toHaveLength(14);
     for (const name of ['orders', 'activity']) {

@@ -314,7 +314,7 @@ describeWithMySql('transforms', (server) => {
       { filter: 'n + 1' },
       { projection: 'id, op_ts' },
       { filter: "name LIKE 'a%'" },
-      { 'table-options': 'bucket=-1' },
+      { 'table-options': 'bucket=-2' },
       {},
     ];
     const { check, refusal, warehouse } = await newPipeline(
@@ -332,7 +332,7 @@ describeWithMySql('transforms', (server) => {
       /error: .*the filter for db\d+.c: .*BOOLEAN/,
       /error: .*metadata.list: op_ts/,
       /warning: .*the filter: .*LIKE/,
-      /error: bucket in table-options = -1 \(dynamic buckets\) is not supported/,
+      /error: bucket in table-options = -2 \(postponed buckets\) is not supported/,
       /warning: .*this rule applies to no selected table/,
       /warning: db\d+.a is copied, because patterns heed letter case/,
       /notice: .*:\d+: source.connection.pool.size has no effect/,

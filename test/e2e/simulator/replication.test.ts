@@ -49,6 +49,10 @@ if (REPLAY) {
     scaled(4, 120) * 60_000,
   );
 
+  test('a run catches up although a fenced one has halted the last table that it had to copy', async () => {
+    expect((await checkHistory(2651)).failure).toBeUndefined();
+  });
+
   const BUGS: Record<string, () => void> = {
     'a chunk does not wait for its high mark'() {
       const isReady = Object.getOwnPropertyDescriptor(Snapshot.prototype, 'isReady')!.get!;

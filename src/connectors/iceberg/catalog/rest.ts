@@ -37,6 +37,15 @@ interface TableReply {
 
 const segment = (name: string): string => encodeURIComponent(folderName(name));
 
+/** The user's headers, and one that asks for credentials. A user who gives keys for S3 may lack the right to those. */
+export function delegationHeaders(
+  given: readonly (readonly [string, string])[],
+  s3: S3Options | undefined,
+): Properties {
+  const delegation = s3?.accessKey ? [] : [['x-iceberg-access-delegation', 'vended-credentials'] as const];
+  return Object.fromEntries([...delegation, ...given].map(([name, value]) => [name.toLowerCase(), value]));
+}
+
 /** A catalog behind Iceberg's REST protocol. A database is a namespace of one level. */
 export class RestCatalog implements Catalog {
   readonly #tables = new Map<string, RestTable>();

@@ -14,7 +14,6 @@ import {
 
 /** Only so many commits can be pending at once. */
 const KEPT_TOKENS = 16;
-const TAKE_OVER = 'to make it equal to the source again, run with --resync.';
 
 /** The properties that record a commit, which has brought the table to this metadata. */
 export function propertiesOfCommit(
@@ -42,6 +41,8 @@ export function sequenceNumberOf(metadata: Metadata): number {
 
 export interface Owner {
   readonly stateId: string;
+  /** Ends a message: how to go on with a table that is not as the state left it. */
+  readonly takeOver: string;
   readonly receipt: Pick<TableReceipt, 'lastCommit'> | undefined;
   /** The tokens of later commits, which may have been made. */
   readonly pending?: readonly string[];
@@ -58,12 +59,12 @@ export function findConflict(
   if (!metadata) {
     if (!owner.receipt || owner.adopts !== undefined) return undefined;
     return stateError(
-      `${label} is gone. It was deleted, or it was in another place before. Put the table back; or, ${TAKE_OVER}`,
+      `${label} is gone. It was deleted, or it was in another place before. Put the table back; or, ${owner.takeOver}`,
     );
   }
   const fault =
     owner.adopts === undefined ? disagreement(metadata, owner) : otherWriter(metadata, owner.adopts);
-  return fault === undefined ? undefined : stateError(`${label} ${fault}; or, ${TAKE_OVER}`);
+  return fault === undefined ? undefined : stateError(`${label} ${fault}; or, ${owner.takeOver}`);
 }
 
 function disagreement(metadata: Metadata, { stateId, receipt, pending = [] }: Owner): string | undefined {
@@ -104,7 +105,7 @@ function otherWriter(metadata: Metadata, since: number): string | undefined {
   );
 }
 
-function changesRows({ summary }: Snapshot): boolean {
+export function changesRows({ summary }: Snapshot): boolean {
   return summary.operation === 'append'
     ? (summary['added-records'] ?? '0') !== '0'
     : summary.operation !== 'replace';

@@ -9,7 +9,7 @@ import type { TargetSchema } from '../../../table/target-schema.ts';
 import { typeText } from '../../../table/types.ts';
 import { keyFields, keyRangeOf, mayOverlap, readColumns } from '../files/data-files.ts';
 import { pathsOf, writeDeleteFile } from '../files/delete-files.ts';
-import { PositionsByFile } from '../files/positions.ts';
+import { PositionsByFile } from '../../../lake/positions.ts';
 import { type ContentFile, partitionId, type FileWithSpec } from '../format/manifests.ts';
 import type { TableCache } from '../open-table.ts';
 import type { Transaction } from './transaction.ts';
@@ -43,7 +43,7 @@ export class ReplacedRows {
       const range = keyRangeOf(data_file, target);
       return ranges.some((other) => mayOverlap(range, other));
     });
-    if (candidates.length === 0) return;
+    if (candidates.length === 0 || target.primaryKey.length === 0) return;
     const fields = keyFields(target);
     const keys = await this.#sortedKeys(rows, target);
     const keyText = fields.map(({ id, type }) => `${id} ${typeText(type)}`).join();

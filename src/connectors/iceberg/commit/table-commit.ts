@@ -11,14 +11,14 @@ import type { ObjectStore } from '../../../storage/object-store.ts';
 import { isPlaceholder, type Loaded, loadExisting, PLACEHOLDER } from '../catalog/catalog.ts';
 import { pathsOf } from '../files/delete-files.ts';
 import type { StagedFile } from '../files/flush.ts';
-import { PositionsByFile } from '../files/positions.ts';
+import { PositionsByFile } from '../../../lake/positions.ts';
 import type { FileWithSpec } from '../format/manifests.ts';
-import { currentSnapshot, OWN, type Properties, type Snapshot } from '../format/metadata.ts';
+import { currentSnapshot, type Metadata, OWN, type Properties, type Snapshot } from '../format/metadata.ts';
 import { NO_CONTENTS } from '../format/table-folder.ts';
 import type { OpenTable } from '../open-table.ts';
 import { settingsOf, propertiesForNewTable } from '../settings.ts';
 import { shapeFingerprint, shapeOf, type TableShape, targetOf } from '../table-schema.ts';
-import { findConflict, propertiesOfCommit, sequenceNumberOf, tokensOf } from './ownership.ts';
+import { findConflict, type Owner, propertiesOfCommit, sequenceNumberOf, tokensOf } from './ownership.ts';
 import { ReplacedRows } from './replaced-rows.ts';
 import { schemaOf, Transaction } from './transaction.ts';
 
@@ -28,8 +28,7 @@ type StagedTable = staged.StagedTable<TableShape, StagedFile>;
 type TableReceipt = staged.TableReceipt<TableShape, StagedFile>;
 type RowStep = WriteStep | staged.EmptyStep;
 
-export interface Author {
-  readonly stateId: string;
+export interface Author extends Pick<Owner, 'stateId' | 'takeOver'> {
   readonly log: Logger;
   /** Those that the user has given for the table. */
   readonly properties: Properties;
@@ -66,9 +65,8 @@ export class TableCommit {
     const { table, author, mark } = this;
     const loaded = await table.catalog.load();
     const existing = loaded && !isPlaceholder(loaded.metadata) ? loaded.metadata : undefined;
-    if (existing && tokensOf(existing).includes(mark.token))
-      return { lastCommit: mark, snapshot: sequenceNumberOf(existing) };
-    const conflict = findConflict(table.label, existing, { stateId: author.stateId, receipt, adopts });
+    if (existing && tokensOf(existing).includes(mark.token)) return this.#receiptAt(existing);
+    const conflict = findConflict(table.label, existing, { ...author, receipt, adopts });
     if (conflict) throw conflict;
     const firstShape = steps.find((step) => step.kind === 'write')?.schema;
     if (!existing && !firstShape) return { lastCommit: undefined };
@@ -92,7 +90,15 @@ export class TableCommit {
     transaction.setProperties(propertiesOfCommit(transaction.metadata, author.stateId, mark));
     if (!(await transaction.commit())) return undefined;
     for (const notice of notices) author.log.info(notice);
-    return { lastCommit: mark, snapshot: sequenceNumberOf(transaction.metadata) };
+    return this.#receiptAt(transaction.metadata);
+  }
+
+  #receiptAt(metadata: Metadata): TableReceipt {
+    return {
+      lastCommit: this.mark,
+      snapshot: sequenceNumberOf(metadata),
+      schemaId: metadata['current-schema-id'],
+    };
   }
 
   #begin(base: Loaded): Transaction {
@@ -191,6 +197,7 @@ export class TableCommit {
     const isAppend = deletes.length === 0 && (lastEmpty < 0 || detachedShape !== undefined);
     const summary = {
       operation: isAppend ? 'append' : data.length > 0 ? 'overwrite' : 'delete',
+      [OWN.stateId]: this.author.stateId,
       [OWN.checkpoint]: String(this.mark.identifier),
       ...(unpublishedFiles.length > 0 && {
         [OWN.stagedFiles]: unpublishedFiles.map(({ key }) => key).join(),

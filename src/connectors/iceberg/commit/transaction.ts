@@ -44,6 +44,8 @@ export interface Delta {
   readonly added: readonly FileWithSpec[];
   /** Paths. */
   readonly removed: ReadonlySet<string>;
+  /** No manifest of the parent is kept, since one can have the bounds of a file that was removed. */
+  readonly dropsHistory?: boolean;
   readonly summary: Properties & { readonly operation: 'append' | 'overwrite' | 'delete' | 'replace' };
 }
 
@@ -165,6 +167,21 @@ export class Transaction {
     return snapshot;
   }
 
+  /** Adds a snapshot with the files of one that the table no longer has, and returns its id. */
+  addCopyOf(original: Snapshot): number {
+    const { metadata } = this;
+    const id = randomInt(1, SNAPSHOT_ID_LIMIT);
+    const snapshot = {
+      ...original,
+      'snapshot-id': id,
+      'parent-snapshot-id': undefined,
+      'sequence-number': metadata['last-sequence-number'] + 1,
+      'timestamp-ms': Math.max(Date.now(), metadata['last-updated-ms']),
+    };
+    this.apply({ action: 'add-snapshot', snapshot });
+    return id;
+  }
+
   /** Resolves to false if another commit came first. */
   async commit(): Promise<boolean> {
     if (await this.table.commit(this.base, this.#updates)) return true;
@@ -178,13 +195,13 @@ export class Transaction {
 
   /** Each kind of file gets at most one new manifest, with its changes and with those manifests that are merged. */
   async #manifestsOf(
-    { before, added, removed }: Delta,
+    { before, added, removed, dropsHistory }: Delta,
     head: Omit<Snapshot, 'summary'>,
   ): Promise<Manifest[]> {
     const kindOf = ({ specId, data_file }: FileWithSpec): string => `${data_file.content} ${specId}`;
     const isRemoved = ({ data_file }: Entry): boolean => removed.has(data_file.file_path);
     const older = before.manifests.filter(({ entries }) => entries.length > 0);
-    const rewritten = new Set(older.filter(({ entries }) => entries.some(isRemoved)));
+    const rewritten = new Set(older.filter(({ entries }) => dropsHistory || entries.some(isRemoved)));
     for (const ofKind of groupBy(older, ({ entries }) => kindOf(entries[0]!)).values()) {
       const small = ofKind
         .filter(({ manifest }) => manifest.manifest_length < LARGE_MANIFEST_BYTES)

@@ -8,7 +8,8 @@ import { sortBlocks } from '../../../lake/sort-blocks.ts';
 import { UNKNOWN_SEQUENCE } from '../../../replication/resync/kept-rows.ts';
 import { ChangeBatch, DELETE, INSERT, KIND_TYPE } from '../../../table/change-batch.ts';
 import { ColumnVector, type RawValue } from '../../../table/column-vector.ts';
-import { type Block, BlockBuilder, type Run } from '../../../table/runs/block.ts';
+import { type Block, type Run } from '../../../table/runs/block.ts';
+import { mergeRuns } from '../../../table/runs/merge.ts';
 import { compareValues } from '../../../table/runs/row-order.ts';
 import type { TargetField, TargetSchema } from '../../../table/target-schema.ts';
 import { boundOf, type ContentFile } from '../format/manifests.ts';
@@ -17,7 +18,7 @@ import { damageOf, type TableFolder, unreadable } from '../format/table-folder.t
 import { decodeBound } from '../format/types.ts';
 import type { TableShape } from '../table-schema.ts';
 import type { FileField } from './file-writer.ts';
-import type { Positions } from './positions.ts';
+import { type Positions, rowsAt } from '../../../lake/positions.ts';
 
 /**
  * Our data files are sorted by key, and have this column beside the table's: the number of each row's last change. Its
@@ -110,11 +111,21 @@ export class DataFiles {
         ...vectors.slice(0, -1),
       ]);
       const block = { rows, sequences: sequencesOf(vectors.at(-1)!), readAhead };
-      const live = new BlockBuilder();
-      for (const [from, to] of deleted?.gapsWithin([start, start + length]) ?? [[start, start + length]])
-        live.add(block, from - start, to - start);
-      if (live.length > 0) yield { ...live.build(), readAhead };
+      const live = deleted ? rowsAt(block, start, (position) => !deleted.has(position)) : block;
+      if (live) yield live;
     }
+  }
+
+  /** The live rows of some files: in key order, or without a key file by file. */
+  async *rowsOf(
+    files: readonly (readonly [ContentFile, Positions | undefined])[],
+  ): AsyncGenerator<Block, void> {
+    if (this.target.primaryKey.length > 0)
+      yield* mergeRuns(
+        files.map((file) => this.runOf(...file)),
+        this.target,
+      );
+    else for (const file of files) yield* this.blocksOf(...file);
   }
 
   /** With `removesKeys`, the file is a staged one that has only keys. */

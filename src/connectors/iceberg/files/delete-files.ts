@@ -7,7 +7,7 @@ import { ancestry, currentSnapshot, type Metadata, type SnapshotId } from '../fo
 import type { Contents, TableFolder } from '../format/table-folder.ts';
 import { readColumns } from './data-files.ts';
 import { type FileField, FileWriter } from './file-writer.ts';
-import { PositionsByFile } from './positions.ts';
+import { PositionsByFile } from '../../../lake/positions.ts';
 
 const PATH: FileField = { id: 2_147_483_546, name: 'file_path', type: { name: 'STRING' }, nullable: false };
 const POSITION: FileField = { id: 2_147_483_545, name: 'pos', type: { name: 'BIGINT' }, nullable: false };

@@ -3,7 +3,6 @@ import { Pacer } from '../../../base/pacer.ts';
 import { deleteUnneeded, WARN_LATER } from '../../../storage/clean-up.ts';
 import { integerVector } from '../../../table/column-vector.ts';
 import { resized } from '../../../table/runs/block.ts';
-import { mergeRuns } from '../../../table/runs/merge.ts';
 import { allRows } from '../../../table/runs/shards.ts';
 import type { TargetSchema } from '../../../table/target-schema.ts';
 import { type ContentFile, DATA } from '../format/manifests.ts';
@@ -12,7 +11,7 @@ import type { Settings } from '../settings.ts';
 import type { TableShape } from '../table-schema.ts';
 import { DataFiles, fileFields } from './data-files.ts';
 import { FileWriter } from './file-writer.ts';
-import { Positions } from './positions.ts';
+import { Positions } from '../../../lake/positions.ts';
 
 /** The size of a row group's rows in memory. Larger row groups would be little quicker to read. */
 const ROW_GROUP_BYTES = 24 * 2 ** 20;
@@ -37,8 +36,8 @@ export async function rewrite(
   signal: AbortSignal,
 ): Promise<ContentFile[]> {
   const reader = new DataFiles(folder, target);
-  const runs = inputs.map(({ file, deleted }) => reader.runOf(file, new Positions(deleted)));
-  const groups = resized(mergeRuns(runs, target), Math.min(ROW_GROUP_BYTES, settings.targetFileBytes));
+  const files = inputs.map(({ file, deleted }) => [file, new Positions(deleted)] as const);
+  const groups = resized(reader.rowsOf(files), Math.min(ROW_GROUP_BYTES, settings.targetFileBytes));
   const [stem, pacer, { partition }] = [randomUUID(), new Pacer(), inputs[0]!.file];
   const [keys, written]: [string[], ContentFile[]] = [[], []];
   try {

@@ -1,4 +1,5 @@
 import { deserialize, serialize } from 'node:v8';
+import { sumOf } from '../../../base/collections.ts';
 import { callWorker, type WorkerInput, workerOfTable } from '../../../lake/worker-calls.ts';
 import type { WorkerPool } from '../../../runtime/contracts/sink.ts';
 import type { ObjectStore } from '../../../storage/object-store.ts';
@@ -10,6 +11,7 @@ import { type FilePlan, type Flush, type StagedFile, writeFiles } from './flush.
 import { type Rewrite, rewrite } from './rewrite.ts';
 
 const MODULE = 'connectors/iceberg/files/tasks.js';
+const LONG_MERGE_BYTES = 512 * 2 ** 20;
 
 type NamedPlans = readonly (FilePlan & { readonly key: string })[];
 
@@ -37,7 +39,9 @@ export function rewriteOn(
   task: Rewrite,
   signal: AbortSignal,
 ): Promise<ContentFile[]> {
-  if (!pool) return rewrite(folder, task, signal);
+  // A worker keeps the credentials that it is given, and a catalog's may expire during a long merge.
+  const isLong = sumOf(task.inputs, ({ file }) => file.file_size_in_bytes) > LONG_MERGE_BYTES;
+  if (!pool || (isLong && folder.store.address().s3?.sessionToken)) return rewrite(folder, task, signal);
   const input = { folder: folder.store.address(), task: serialize([folder.location, task]) };
   const worker = (workerOfTable(pool, folder.store) + 1) % pool.size;
   return callWorker(pool, worker, { module: MODULE, name: 'rewriteTask', input }, signal);

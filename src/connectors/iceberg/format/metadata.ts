@@ -53,6 +53,12 @@ export interface Ref {
   readonly 'max-ref-age-ms'?: number | bigint;
 }
 
+/** Other engines write these. */
+interface StatisticsFile {
+  readonly 'snapshot-id': SnapshotId;
+  readonly 'statistics-path': string;
+}
+
 /** It keeps the fields that are not named here. */
 export interface Metadata {
   readonly 'format-version': number;
@@ -76,6 +82,8 @@ export interface Metadata {
     readonly 'snapshot-id': SnapshotId;
     readonly 'timestamp-ms': number;
   }[];
+  readonly statistics?: readonly StatisticsFile[];
+  readonly 'partition-statistics'?: readonly StatisticsFile[];
   readonly 'metadata-log'?: readonly { readonly 'metadata-file': string; readonly 'timestamp-ms': number }[];
 }
 
@@ -184,8 +192,14 @@ export function withUpdate(metadata: Metadata, update: Update): Metadata {
       const removed = new Set(update['snapshot-ids']);
       // A log with a gap would answer a question about an earlier time with the wrong snapshot.
       const gap = log.findLastIndex((entry) => removed.has(entry['snapshot-id']));
-      const kept = snapshots.filter((snapshot) => !removed.has(snapshot['snapshot-id']));
-      return { ...metadata, snapshots: kept, 'snapshot-log': log.slice(gap + 1) };
+      const isKept = (item: Pick<Snapshot, 'snapshot-id'>): boolean => !removed.has(item['snapshot-id']);
+      return {
+        ...metadata,
+        snapshots: snapshots.filter(isKept),
+        'snapshot-log': log.slice(gap + 1),
+        statistics: metadata.statistics?.filter(isKept),
+        'partition-statistics': metadata['partition-statistics']?.filter(isKept),
+      };
     }
     case 'set-properties':
       return { ...metadata, properties: { ...properties, ...update.updates } };

@@ -2,7 +2,7 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { groupBy } from '../../../base/collections.ts';
 import { inTurn } from '../../../base/concurrency.ts';
 import type { Logger } from '../../../base/log.ts';
-import type { RowRange } from '../../../formats/parquet/file-reader.ts';
+import { isLeased } from '../../../lake/lease.ts';
 import { retryOnConflict } from '../../../lake/retry-on-conflict.ts';
 import type { WorkerPool } from '../../../runtime/contracts/sink.ts';
 import { deleteUnneeded } from '../../../storage/clean-up.ts';
@@ -10,7 +10,7 @@ import { loadExisting } from '../catalog/catalog.ts';
 import { addDeleteFile, ReplacedRows } from '../commit/replaced-rows.ts';
 import { Transaction } from '../commit/transaction.ts';
 import { pathsOf, readDeleteFile } from '../files/delete-files.ts';
-import { Positions, PositionsByFile } from '../files/positions.ts';
+import { Positions, PositionsByFile } from '../../../lake/positions.ts';
 import type { Rewrite } from '../files/rewrite.ts';
 import { rewriteOn } from '../files/tasks.ts';
 import { type Entry, partitionId, type FileWithSpec } from '../format/manifests.ts';
@@ -19,6 +19,7 @@ import type { Contents } from '../format/table-folder.ts';
 import type { OpenTable } from '../open-table.ts';
 import type { Settings } from '../settings.ts';
 import { shapeOf, targetOf } from '../table-schema.ts';
+import { PURGE_LEASE } from './leases.ts';
 import { pickDataFiles, pickDeleteFiles, sortedRuns } from './pick.ts';
 
 /** A round commits after this many partitions, so that a stop loses little. */
@@ -43,17 +44,19 @@ export class Compactor {
   /** The sorted runs of the partition that has most. */
   mostRuns = 0;
 
+  /** That of a purge holds the lease that stops the others. */
   constructor(
     private readonly table: OpenTable,
     private readonly log: Logger,
     private readonly workerPool?: WorkerPool,
+    private readonly isPurge = false,
   ) {}
 
   /** Resolves to whether there was anything to do. `full` are the paths of files to merge whether or not they are due. */
   async round(settings: Settings, signal: AbortSignal, full?: ReadonlySet<string>): Promise<boolean> {
     const { table } = this;
     const plan = await this.lock(() => this.#plan(settings, full));
-    if (!plan) return false;
+    if (!plan || (await this.#yieldsToPurge())) return false;
     const { folder } = table.cacheFor(plan.metadata);
     const done: Rewritten[] = [];
     const discard = (): Promise<unknown> =>
@@ -78,6 +81,10 @@ export class Compactor {
     return true;
   }
 
+  async #yieldsToPurge(): Promise<boolean> {
+    return !this.isPurge && isLeased(this.table.store, PURGE_LEASE);
+  }
+
   async #plan(
     settings: Settings,
     full: ReadonlySet<string> | undefined,
@@ -85,7 +92,7 @@ export class Compactor {
     const { table } = this;
     const { metadata } = (await loadExisting(table.catalog)) ?? {};
     const shape = metadata && shapeOf(metadata);
-    if (!shape?.key.length) return undefined;
+    if (!shape) return undefined;
     const target = targetOf(table.name, shape);
     const { folder, deleted } = table.cacheFor(metadata!);
     const contents = await folder.contentsOf(currentSnapshot(metadata!), metadata!);
@@ -120,7 +127,7 @@ export class Compactor {
   /** A round is `overtaken`, and dropped, if another commit has removed one of its files. */
   async #tryToCommit(done: readonly Rewritten[]): Promise<'committed' | 'overtaken' | undefined> {
     const loaded = await loadExisting(this.table.catalog);
-    if (!loaded) return 'overtaken';
+    if (!loaded || (await this.#yieldsToPurge())) return 'overtaken';
     const { metadata } = loaded;
     const cache = this.table.cacheFor(metadata);
     const before = await cache.folder.contentsOf(currentSnapshot(metadata), metadata);
@@ -135,13 +142,11 @@ export class Compactor {
     for (const { unit, outputs } of done) {
       const rows = unit.inputs.map(({ file, deleted: known }) => ({
         file,
-        ranges: rangesSince(new Positions(known), deleted.of(file.file_path)),
+        ranges: deleted.of(file.file_path).without(new Positions(known)).ranges(),
       }));
-      await replaced.delete(
-        rows.filter(({ ranges }) => ranges.length > 0),
-        outputs,
-        unit.target,
-      );
+      const since = rows.filter(({ ranges }) => ranges.length > 0);
+      if (since.length > 0 && unit.shape.key.length === 0) return 'overtaken';
+      await replaced.delete(since, outputs, unit.target);
     }
     const added = [...done.flatMap(({ outputs }) => outputs), ...(await replaced.write(transaction))];
 
@@ -157,14 +162,4 @@ export class Compactor {
     await transaction.addSnapshot({ before, added, removed, summary: { operation: 'replace' } });
     return (await transaction.commit()) ? 'committed' : undefined;
   }
-}
-
-function rangesSince(known: Positions, now: Positions): RowRange[] {
-  const ranges: [number, number][] = [];
-  for (const position of now) {
-    if (known.has(position)) continue;
-    if (ranges.at(-1)?.[1] === position) ranges.at(-1)![1]++;
-    else ranges.push([position, position + 1]);
-  }
-  return ranges;
 }

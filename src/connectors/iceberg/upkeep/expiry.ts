@@ -8,7 +8,8 @@ import { ancestry, MAIN, type Metadata, OWN, type Snapshot, snapshotOf } from '.
 import type { TableFolder } from '../format/table-folder.ts';
 import type { OpenTable } from '../open-table.ts';
 import type { Settings } from '../settings.ts';
-import { oldestLeased } from './leases.ts';
+import { activeLeases } from './leases.ts';
+import { restoreLostRefs } from './lost-refs.ts';
 
 /** Each expiry is a commit, so it waits until the oldest snapshot has outlived its time by this share. */
 const LATE_SHARE = 0.1;
@@ -18,42 +19,55 @@ interface Expired {
   readonly snapshots: readonly Snapshot[];
 }
 
+/** What to expire beyond the settings, and from which sequence number on to expire nothing. */
+interface Choice {
+  readonly tags: readonly string[];
+  readonly keptFrom: number;
+}
+
 /** Removes old tags and snapshots from the metadata. Resolves to the work of deleting the files that only those needed. */
 export async function expire(
   table: OpenTable,
   known: Metadata,
   settings: Settings,
   log: Logger,
+  choice: Choice = { tags: [], keptFrom: Infinity },
 ): Promise<(() => Promise<unknown>) | undefined> {
-  const late = expiredIn(
-    known,
-    { ...settings, snapshotMs: (1 + LATE_SHARE) * settings.snapshotMs },
-    Infinity,
-  );
+  const late = expiredIn(known, { ...settings, snapshotMs: (1 + LATE_SHARE) * settings.snapshotMs }, choice);
   if (late.refs.length + late.snapshots.length === 0) return undefined;
   const result = await retryOnConflict(table, async () => {
     const loaded = await loadExisting(table.catalog);
     if (!loaded) return null;
-    const { refs, snapshots } = expiredIn(loaded.metadata, settings, await oldestLeased(table.store, log));
+    const leased = (await activeLeases(table.store, log)).map(({ keptFrom }) => keptFrom);
+    const { refs, snapshots } = expiredIn(loaded.metadata, settings, {
+      ...choice,
+      keptFrom: Math.min(choice.keptFrom, ...leased),
+    });
     if (refs.length + snapshots.length === 0) return null;
-    const { folder } = table.cacheFor(loaded.metadata);
-    const transaction = new Transaction(table.catalog, folder, loaded);
+    const transaction = new Transaction(table.catalog, table.cacheFor(loaded.metadata).folder, loaded);
     for (const name of refs) transaction.apply({ action: 'remove-snapshot-ref', 'ref-name': name });
     transaction.removeSnapshots(snapshots);
-    return (await transaction.commit()) ? { folder, snapshots, metadata: transaction.metadata } : undefined;
+    return (await transaction.commit()) ? { base: loaded.metadata, snapshots } : undefined;
   });
-  return result ? () => deleteFilesOf(result.folder, result.snapshots, result.metadata, log) : undefined;
+  if (!result) return undefined;
+  const metadata = await restoreLostRefs(table, result.base, result.snapshots, log);
+  return () => deleteFilesOf(table.cacheFor(metadata).folder, result.snapshots, metadata, log);
 }
 
-/** A snapshot stays until its successor is old, so that a read of it has that long. Those from `leased` on all stay. */
-function expiredIn(metadata: Metadata, { snapshotMs, minSnapshots }: Settings, leased: number): Expired {
+/** A snapshot stays until its successor is old, so that a read of it has that long. */
+function expiredIn(
+  metadata: Metadata,
+  { snapshotMs, minSnapshots }: Settings,
+  { tags, keptFrom }: Choice,
+): Expired {
   const now = Date.now();
   const refs: string[] = [];
   const kept = new Set<Snapshot | undefined>();
   for (const [name, ref] of Object.entries(metadata.refs ?? {})) {
     const head = snapshotOf(metadata, ref['snapshot-id']);
     if (name === MAIN || !head) continue;
-    if (now - head['timestamp-ms'] > Number(ref['max-ref-age-ms'] ?? Infinity)) refs.push(name);
+    if (tags.includes(name) || now - head['timestamp-ms'] > Number(ref['max-ref-age-ms'] ?? Infinity))
+      refs.push(name);
     else for (const snapshot of ref.type === 'tag' ? [head] : ancestry(metadata, head)) kept.add(snapshot);
   }
   const history = [...ancestry(metadata)];
@@ -61,7 +75,7 @@ function expiredIn(metadata: Metadata, { snapshotMs, minSnapshots }: Settings, l
   for (const snapshot of history.slice(0, minSnapshots)) kept.add(snapshot);
   const isOld = (snapshot: Snapshot): boolean =>
     now - (successors.get(snapshot) ?? snapshot)['timestamp-ms'] >= snapshotMs &&
-    snapshot['sequence-number'] < leased;
+    snapshot['sequence-number'] < keptFrom;
   return {
     refs,
     snapshots: (metadata.snapshots ?? []).filter((snapshot) => !kept.has(snapshot) && isOld(snapshot)),

@@ -15,6 +15,7 @@ export async function compactTable(
   table: OpenTable,
   signal: AbortSignal,
   log: Logger,
+  isPurge = false,
 ): Promise<CompactionResult> {
   const { metadata } = (await table.catalog.load())!;
   const before = await contentsOf(table);
@@ -27,7 +28,7 @@ export async function compactTable(
       ? files
       : [],
   );
-  const compactor = new Compactor(table, log);
+  const compactor = new Compactor(table, log, undefined, isPurge);
   let hasChanged = false;
   while (await compactor.round(settingsOf(metadata.properties), signal, pathsOf(due))) hasChanged = true;
   return { before: sizeOf(before), after: sizeOf(await contentsOf(table)), hasChanged };

@@ -16,7 +16,7 @@ import { expire, pathsUsedBy } from './expiry.ts';
 const STALL_ABOVE_RUNS = 32;
 
 /** The kinds of file that Tailrace writes before a commit. Whatever else is in a table is left alone. */
-const SWEPT =
+export const SWEPT =
   /^(data\/((data|deletes|compacted|staged\/keys)-[^/]+\.parquet|resync\/rows-[^/]+)|metadata\/[^/]+\.avro)$/;
 
 export class IcebergMaintenance implements TableMaintenance {

@@ -3,7 +3,7 @@ import { dueCount, type MergeTriggers } from '../../../lake/compaction-choice.ts
 import { compareValues } from '../../../table/runs/row-order.ts';
 import type { TargetSchema } from '../../../table/target-schema.ts';
 import { keyRangeOf, mayOverlap } from '../files/data-files.ts';
-import type { PositionsByFile } from '../files/positions.ts';
+import type { PositionsByFile } from '../../../lake/positions.ts';
 import { runNameOf } from '../files/rewrite.ts';
 import type { Entry } from '../format/manifests.ts';
 
@@ -40,7 +40,9 @@ export function sortedRuns(
       furthest = file;
   }
   const unsettled = ranged.filter(
-    ({ entry }) => bytesOf([entry]) < LARGE_SHARE * targetFileBytes || overlapping.has(entry),
+    ({ entry }) =>
+      bytesOf([entry]) < LARGE_SHARE * targetFileBytes ||
+      (target.primaryKey.length > 0 && overlapping.has(entry)),
   );
   return Array.from(groupBy(unsettled, ({ run }) => run).values(), (run) =>
     run.map(({ entry }) => entry),

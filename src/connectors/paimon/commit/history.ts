@@ -1,7 +1,7 @@
 import { stateError, TailraceError } from '../../../base/errors.ts';
 import type { CommitMark } from '../../../replication/contracts/staged.ts';
 import type { Author } from '../destination.ts';
-import { type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
+import { changesRows, isOfState, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 
 /** The state that writes to a table. */
@@ -26,12 +26,14 @@ export class History {
     let foreignWrite: Snapshot | undefined;
     let own: Snapshot | undefined;
     for (let at = latest; at && at.id > (adopted ?? 0); at = await folder.snapshot(at.id - 1)) {
-      if (isOf(owner, at)) {
+      if (isOfState(at, owner.stateId)) {
         own = at;
         break;
       }
       if (changesRows(at)) foreignWrite = at;
     }
+    // A purge puts a snapshot in the place of ours, and may have expired that one since the newest was read.
+    if (!own && latest && (await folder.hasSnapshot(latest.id + 1))) return History.read(folder, owner, adopted);
     return new History(folder, owner, latest, own, foreignWrite, adopted);
   }
 
@@ -44,7 +46,7 @@ export class History {
     if (!own) return undefined;
     let snapshot: Snapshot | undefined = own;
     for (; snapshot; snapshot = await this.folder.snapshot(snapshot.id - 1)) {
-      if (!isOf(this.owner, snapshot)) continue;
+      if (!isOfState(snapshot, this.owner.stateId)) continue;
       if (matches(snapshot, commit)) return snapshot;
       if (snapshot.commitIdentifier < commit.identifier || stepsAfter(snapshot, commit) < 0) return undefined;
     }
@@ -117,11 +119,6 @@ export function tableGone(folder: TableFolder, takeOver: string): TailraceError 
   );
 }
 
-/** Only the end of the commit user counts, because its prefix may change between runs. */
-function isOf({ stateId }: Owner, { commitUser }: Snapshot): boolean {
-  return commitUser.endsWith(`-${stateId}`);
-}
-
 function matches({ commitIdentifier, properties }: Snapshot, { identifier, token }: CommitMark): boolean {
   return commitIdentifier === identifier && properties?.[TOKEN_PROPERTY] === token;
 }
@@ -140,9 +137,4 @@ function stepsAfter({ commitIdentifier, properties }: Snapshot, { identifier, to
   const [own, ownStep = 0] = properties?.[TOKEN_PROPERTY]?.split('/') ?? [];
   const [marked, markedStep = 0] = token.split('/');
   return commitIdentifier === identifier && own === marked ? Number(ownStep) - Number(markedStep) : NaN;
-}
-
-function changesRows({ commitKind, deltaRecordCount }: Snapshot): boolean {
-  if (commitKind === 'APPEND') return deltaRecordCount !== 0;
-  return commitKind !== 'COMPACT' && commitKind !== 'ANALYZE';
 }

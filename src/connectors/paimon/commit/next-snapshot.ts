@@ -6,6 +6,8 @@ import { mergeStart } from '../../../lake/compaction-choice.ts';
 import { deleteUnneeded } from '../../../storage/clean-up.ts';
 import {
   ADD,
+  INDEX_MANIFEST_SCHEMA,
+  type IndexEntry,
   MANIFEST_LIST_SCHEMA,
   MANIFEST_SCHEMA,
   type ManifestEntry,
@@ -79,8 +81,12 @@ export interface Delta {
   readonly schema: SchemaFile;
   readonly data: readonly ManifestEntry[];
   readonly changelog: readonly SchemaEntries[];
+  /** All index files of the snapshot, unless it has those of the one before. */
+  readonly index?: readonly IndexEntry[];
   /** The snapshot has no file of the one before, and does not list their removal. */
   readonly abandonsFiles?: boolean;
+  /** Its manifests have only the live files, and it has no statistics of the table. */
+  readonly dropsHistory?: boolean;
   readonly about: Pick<Snapshot, 'commitUser' | 'commitIdentifier' | 'commitKind' | 'properties'>;
 }
 
@@ -97,11 +103,11 @@ export class ManifestWriter {
   /** Writes the manifests of the snapshot that follows `latest`, and returns what its own file is to hold. */
   async snapshotAfter(
     latest: Snapshot | undefined,
-    { schema, data, changelog, abandonsFiles, about }: Delta,
+    { schema, data, changelog, index, abandonsFiles, dropsHistory, about }: Delta,
   ): Promise<Snapshot> {
     // The entries of an emptied table are left behind, since their keys may be of another type.
     const kept = abandonsFiles || latest?.totalRecordCount === 0 ? undefined : latest;
-    const base = await this.#baseList(kept ? await this.folder.manifestsOf(kept) : [], schema);
+    const base = await this.#baseList(kept ? await this.folder.manifestsOf(kept) : [], schema, dropsHistory);
     const delta = await this.#listOfEntries([{ schema, entries: data }]);
     const changed = changelog.flatMap(({ entries }) => entries);
     const changes = changed.length > 0 ? await this.#listOfEntries(changelog) : undefined;
@@ -115,16 +121,21 @@ export class ManifestWriter {
       deltaManifestListSize: delta.size,
       changelogManifestList: changes?.name,
       changelogManifestListSize: changes?.size,
-      indexManifest: latest?.indexManifest ?? undefined,
+      indexManifest: index ? await this.#indexManifest(index) : (latest?.indexManifest ?? undefined),
       timeMillis: Date.now(),
       totalRecordCount: (kept?.totalRecordCount ?? 0) + recordCount(data),
       deltaRecordCount: recordCount(data),
       changelogRecordCount: recordCount(changed),
       watermark: latest?.watermark ?? undefined,
       // As in Java, statistics last until the schema changes.
-      statistics: (latest?.schemaId === schema.id && latest.statistics) || undefined,
+      statistics: (!dropsHistory && latest?.schemaId === schema.id && latest.statistics) || undefined,
       ...about,
     };
+  }
+
+  async #indexManifest(entries: readonly IndexEntry[]): Promise<string | undefined> {
+    if (entries.length === 0) return undefined;
+    return (await this.#write('index-manifest', await encodeAvro(INDEX_MANIFEST_SCHEMA, entries))).name;
   }
 
   /** A list of new manifests with these entries. */
@@ -135,8 +146,12 @@ export class ManifestWriter {
   }
 
   /** A list that means the same as these manifests. Every commit adds one, so now and then some are merged. */
-  async #baseList(manifests: readonly ManifestFile[], schema: SchemaFile): Promise<WrittenFile> {
-    const start = this.#mergeStart(manifests);
+  async #baseList(
+    manifests: readonly ManifestFile[],
+    schema: SchemaFile,
+    mergesAll = false,
+  ): Promise<WrittenFile> {
+    const start = mergesAll ? 0 : this.#mergeStart(manifests);
     const merged = await this.#manifests(await this.folder.entries(manifests.slice(start)), schema);
     return this.#list([...manifests.slice(0, start), ...merged]);
   }

@@ -8,14 +8,14 @@ import type { CommitMark, DropStep, EmptyStep } from '../../../replication/contr
 import { cleanUp, deleteUnneeded } from '../../../storage/clean-up.ts';
 import type { Author } from '../destination.ts';
 import { consumerKey, writeConsumer } from '../format/consumers.ts';
-import { removalOf } from '../format/manifests.ts';
 import { optionsOf, type SchemaFile, type Snapshot, TOKEN_PROPERTY } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
 import { schemaKey, type TableFolder } from '../format/table-folder.ts';
 import { createTag, findTag, FIRST_DETACHED_ID } from '../format/tags.ts';
 import { BUCKET } from '../options.ts';
 import { settingsOf } from '../table-settings.ts';
-import { createSchemas, planSchemas, type SchemaPlan, withBoundSchema } from './bind-schema.ts';
+import { createSchemas, planSchemas, withBoundSchema } from './bind-schema.ts';
+import { FileCommit, type Indexers } from './file-commit.ts';
 import { History, markOfStep } from './history.ts';
 import type { StagedTable, TableReceipt, TagStep, WriteStep } from './messages.ts';
 import { commitAfter, type Delta, ManifestWriter, writeHints } from './next-snapshot.ts';
@@ -27,15 +27,20 @@ type Joined = readonly (WriteStep | EmptyStep)[];
 
 /** Takes one table through the steps of one checkpoint. */
 export class TableCommit {
+  private readonly folder: TableFolder;
   #receipt: TableReceipt;
   #mustExist: boolean;
+  /** The newest one that was seen. */
+  #schema: SchemaFile | undefined;
 
+  /** The caller holds the compactor's lock. */
   constructor(
-    private readonly folder: TableFolder,
+    private readonly indexers: Indexers,
     private readonly author: Author,
     private readonly commit: CommitMark,
     receipt: TableReceipt | undefined,
   ) {
+    this.folder = indexers.compactor.folder;
     this.#receipt = receipt ?? UNTOUCHED;
     this.#mustExist = receipt !== undefined;
   }
@@ -48,7 +53,7 @@ export class TableCommit {
       if (step.kind === 'tag') await this.#tag(step, index);
       else if (step.kind === 'drop') {
         await dropTable(this.folder, step, this.author.log);
-        [this.#receipt, this.#mustExist] = [UNTOUCHED, false];
+        [this.#receipt, this.#mustExist, this.#schema] = [UNTOUCHED, false, undefined];
       } else {
         joined.push(step);
         if (!step.joinsNext) await this.#publish(joined.splice(0), markOfStep(this.commit, index));
@@ -73,6 +78,7 @@ export class TableCommit {
   async #tag(step: TagStep, index: number): Promise<void> {
     const { cause, atMs, logged } = step;
     const { folder, author, commit } = this;
+    await this.#lookUp();
     const history = await History.read(folder, author, this.#receipt.adopted);
     if (history.isPast(markOfStep(commit, index))) return;
     const name = tagName(step, commit, index);
@@ -80,11 +86,17 @@ export class TableCommit {
       const wanted = logged ? [logged.schema] : [];
       const { bound, newest } = await planSchemas(folder, wanted, undefined, true, author);
       history.requireEndsWith(this.#receipt.lastCommit);
-      const { retention, manifests } = settingsOf(folder, author.properties, newest);
+      const settings = settingsOf(folder, author.properties, newest);
+      const { retention, manifests } = settings;
       // A change of columns needs no snapshot, so the newest schema can be later than the snapshot's own.
       let snapshot = history.latest && { ...history.latest, schemaId: newest.id };
       if (logged) {
-        const delta = { ...withBoundSchema(logged, bound[0]!), changelog: [], about: this.#about('APPEND') };
+        const write = withBoundSchema(logged, bound[0]!);
+        const { data } = await new FileCommit(this.indexers, write.schema, [write], {
+          ...settings,
+          changelogProducer: 'none',
+        }).readable();
+        const delta = { schema: write.schema, data, changelog: [], about: this.#about('APPEND') };
         const detached = await new ManifestWriter(folder, manifests).snapshotAfter(undefined, delta);
         snapshot = { ...detached, id: FIRST_DETACHED_ID + atMs * 1000 + (index % 1000) };
       }
@@ -102,6 +114,21 @@ export class TableCommit {
   /** It can lose a race to a compaction job, or to an older run that is publishing this very commit. */
   async #publish(steps: Joined, mark: CommitMark): Promise<void> {
     this.#receipt = await retryOnConflict(this.folder, () => this.#tryToPublish(steps, mark));
+    if (!steps.some((step) => step.kind === 'write' && step.data.length > 0) || !(await this.#lookUp()))
+      return;
+    // Other engines see the new rows only from the snapshot of the lookup on.
+    const next = await this.folder.snapshot(this.#receipt.snapshot! + 1);
+    if (next?.commitKind === 'COMPACT') this.#receipt = { ...this.#receipt, snapshot: next.id };
+  }
+
+  /** Resolves to whether the table is one that has lookup compactions. */
+  async #lookUp(): Promise<boolean> {
+    const { folder } = this;
+    const schema = (this.#schema ??= await folder.latestSchema());
+    const settings = schema && settingsOf(folder, this.author.properties, schema);
+    if (!settings?.needsLookup || settings.writeOnly) return false;
+    await this.indexers.compactor.lookUp(settings);
+    return true;
   }
 
   async #tryToPublish(steps: Joined, mark: CommitMark): Promise<TableReceipt | undefined> {
@@ -109,6 +136,7 @@ export class TableCommit {
     const receipt = this.#receipt;
     const wanted = steps.flatMap((step) => (step.kind === 'write' && step.schema) || []);
     const plan = await planSchemas(folder, wanted, receipt.schemaId, this.#mustExist, author);
+    this.#schema = plan.newest;
     const schemaId = plan.bound.at(-1)?.id ?? receipt.schemaId;
     if (steps.every((step) => step.kind === 'write' && step.data.length === 0))
       return (await createSchemas(folder, plan)) ? { ...receipt, schemaId } : undefined;
@@ -121,46 +149,35 @@ export class TableCommit {
       return { lastCommit: mark, schemaId, snapshot: found === 'expired' ? own!.id : found.id };
     }
     history.requireEndsWith(receipt.lastCommit);
-    const delta = await this.#deltaOf(steps, plan, mark, latest);
+    const writes = steps
+      .filter((step) => step.kind === 'write')
+      .map((step, index) => withBoundSchema(step, plan.bound[index]!));
+    for (const write of writes) await requireStaged(folder, plan.newest, write);
+    const settings = settingsOf(folder, author.properties, plan.newest);
+    const files = new FileCommit(this.indexers, plan.newest, writes, settings);
+    const empties = steps.filter((step) => step.kind === 'empty');
+    const abandonsFiles = empties.some((step) => step.abandonsFiles);
+    const delta = {
+      ...(await (empties.length > 0
+        ? files.replacing(latest, abandonsFiles, author.log)
+        : files.addedTo(latest))),
+      about: {
+        ...this.#about(empties.length > 0 ? 'OVERWRITE' : 'APPEND'),
+        properties: { [TOKEN_PROPERTY]: mark.token },
+      },
+    };
     // A crash can come between a commit and its pin, so the first one is pinned ahead.
     if (!own) await writeConsumer(folder, author.commitUser, (latest?.id ?? 0) + 1);
-    const { manifests } = settingsOf(folder, author.properties, plan.newest);
     // Other engines read with the newest schema, so nothing may come between that and its snapshot.
-    const published = await commitAfter(folder, latest, delta, manifests, author.log, ({ id }) =>
+    const published = await commitAfter(folder, latest, delta, settings.manifests, author.log, ({ id }) =>
       createSchemas(folder, plan, id),
     );
-    if (!published) return undefined;
+    if (!published) return void (await deleteUnneeded(folder.store, files.written, author.log));
     await pinAndHint(folder, published, published);
     // A pin under an earlier prefix would hold expiry back for ever.
     if (own && own.commitUser !== author.commitUser)
       await deleteUnneeded(folder.store, [consumerKey(own.commitUser)], author.log);
     return { lastCommit: mark, schemaId, snapshot: published.id };
-  }
-
-  async #deltaOf(
-    steps: Joined,
-    { bound, newest }: SchemaPlan,
-    { token }: CommitMark,
-    latest: Snapshot | undefined,
-  ): Promise<Delta> {
-    const { folder } = this;
-    const writes = steps
-      .filter((step) => step.kind === 'write')
-      .map((step, index) => withBoundSchema(step, bound[index]!));
-    for (const write of writes) await requireStaged(folder, newest, write);
-    const empties = steps.filter((step) => step.kind === 'empty');
-    const abandonsFiles = empties.some((step) => step.abandonsFiles);
-    const removed = latest && empties.length > 0 && !abandonsFiles ? await folder.liveFiles(latest) : [];
-    return {
-      schema: newest,
-      data: [...removed.map(removalOf), ...writes.flatMap(({ data }) => data)],
-      changelog: writes.map(({ schema, changelog }) => ({ schema, entries: changelog })),
-      abandonsFiles,
-      about: {
-        ...this.#about(empties.length > 0 ? 'OVERWRITE' : 'APPEND'),
-        properties: { [TOKEN_PROPERTY]: token },
-      },
-    };
   }
 }
 

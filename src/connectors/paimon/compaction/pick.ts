@@ -1,6 +1,7 @@
 import { groupBy, sumOf } from '../../../base/collections.ts';
 import { dueCount, mergeStart } from '../../../lake/compaction-choice.ts';
 import { identityOf, inSequenceOrder, type ManifestEntry } from '../format/manifests.ts';
+import type { WriteSettings } from '../options.ts';
 import type { UpkeepSettings } from '../upkeep-settings.ts';
 
 /** Files of one shard that are to become one sorted run. */
@@ -8,8 +9,8 @@ export interface CompactUnit {
   /** With a key, the newest run comes first. */
   readonly inputs: readonly ManifestEntry[];
   readonly level: number;
-  /** The shard has no older run, so delete records have nothing left to cancel and can be dropped. */
-  readonly isOldest: boolean;
+  /** Delete records have nothing left to cancel: the shard has no older run, or deletion vectors do their work. */
+  readonly dropsDeletions: boolean;
 }
 
 interface SortedRun {
@@ -51,24 +52,56 @@ export function pickRuns(
   isFull: boolean,
 ): CompactUnit[] {
   const runs = sortedRuns(shard);
-  let count = isFull ? runs.length : dueCount(runs, settings);
-  if (count === 0) return [];
-  // The result needs a level of its own above 0, and below those of the older runs.
-  while (count < runs.length && runs[count]!.level <= 1) count++;
-  const isOldest = count === runs.length;
-  const level = isOldest ? Math.max(settings.topLevel, runs.at(-1)!.level) : runs[count]!.level - 1;
-  return [{ inputs: runs.slice(0, count).flatMap(({ files }) => files), level, isOldest }];
+  const count = isFull ? runs.length : dueCount(runs, settings);
+  return count === 0 ? [] : [unitOf(runs, count, settings.topLevel)];
 }
 
-/** Neighbouring small files of a shard without a key. */
-export function pickSmallFiles(
+/** Lookups need level 1, and merges need two more below the top one. */
+const LEAST_TOP_LEVEL = 4;
+
+const topLevelOf = ({ topLevel }: UpkeepSettings): number => Math.max(topLevel, LEAST_TOP_LEVEL);
+
+/** The files that a lookup compaction takes: those of level 0, and as few others as will do. */
+export function pickLevelZero(
+  shard: readonly ManifestEntry[],
+  settings: UpkeepSettings & WriteSettings,
+): CompactUnit {
+  const runs = sortedRuns(shard);
+  const unit = unitOf(runs, runs.filter(({ level }) => level === 0).length, topLevelOf(settings));
+  return { ...unit, dropsDeletions: unit.dropsDeletions || settings.hasDeletionVectors };
+}
+
+/** Like `pickRuns`, in a table with lookups. It leaves them level 1, so that they need not wait for a long merge. */
+export function pickBesideLookups(
   shard: readonly ManifestEntry[],
   settings: UpkeepSettings,
   isFull: boolean,
 ): CompactUnit[] {
+  const topLevel = topLevelOf(settings);
+  const compactAtRuns = Math.min(settings.compactAtRuns, topLevel - 2);
+  const older = shard.filter(({ _FILE }) => _FILE._LEVEL > (isFull ? 0 : 1));
+  return pickRuns(older, { ...settings, topLevel, compactAtRuns }, isFull);
+}
+
+function unitOf(runs: readonly SortedRun[], count: number, topLevel: number): CompactUnit {
+  // The result needs a level of its own above 0, and below those of the older runs.
+  while (count < runs.length && runs[count]!.level <= 1) count++;
+  const takesAll = count === runs.length;
+  const level = takesAll ? Math.max(topLevel, runs.at(-1)!.level) : runs[count]!.level - 1;
+  return { inputs: runs.slice(0, count).flatMap(({ files }) => files), level, dropsDeletions: takesAll };
+}
+
+/** Neighbouring small files of a shard without a key, and those of `outdated` schemas. */
+export function pickSmallFiles(
+  shard: readonly ManifestEntry[],
+  settings: UpkeepSettings,
+  isFull: boolean,
+  outdated?: ReadonlySet<number>,
+): CompactUnit[] {
+  const isOutdated = ({ _FILE }: ManifestEntry): boolean => outdated?.has(Number(_FILE._SCHEMA_ID)) ?? false;
   const stretches: ManifestEntry[][] = [[]];
   for (const entry of inSequenceOrder(shard)) {
-    if (entry._FILE._FILE_SIZE < settings.smallFileBytes) stretches.at(-1)!.push(entry);
+    if (entry._FILE._FILE_SIZE < settings.smallFileBytes || isOutdated(entry)) stretches.at(-1)!.push(entry);
     else stretches.push([]);
   }
   const due = (files: ManifestEntry[]): ManifestEntry[] => {
@@ -78,6 +111,6 @@ export function pickSmallFiles(
   };
   return stretches
     .map(due)
-    .filter((inputs) => inputs.length > 1)
-    .map((inputs) => ({ inputs, level: 0, isOldest: false }));
+    .filter((inputs) => inputs.length > 1 || inputs.some(isOutdated))
+    .map((inputs) => ({ inputs, level: 0, dropsDeletions: false }));
 }

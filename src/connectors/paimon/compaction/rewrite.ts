@@ -2,16 +2,16 @@ import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { inTurn, mapConcurrently } from '../../../base/concurrency.ts';
 import { Pacer } from '../../../base/pacer.ts';
+import { Positions, PositionsByFile } from '../../../lake/positions.ts';
 import { cleanUp, WARN_LATER } from '../../../storage/clean-up.ts';
-import { integerVector, type RawValue } from '../../../table/column-vector.ts';
+import { integerVector } from '../../../table/column-vector.ts';
 import { type Block, liveRows, resized } from '../../../table/runs/block.ts';
 import { mergeRuns } from '../../../table/runs/merge.ts';
-import { compareRows } from '../../../table/runs/row-order.ts';
 import { allRows } from '../../../table/runs/shards.ts';
-import { type ManifestEntry, removalOf } from '../format/manifests.ts';
+import { type ManifestEntry, nameOf, removalOf } from '../format/manifests.ts';
 import type { SchemaFile } from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
-import type { FileSettings } from '../options.ts';
+import type { WriteSettings } from '../options.ts';
 import { TableFiles } from '../read/table-files.ts';
 import type { UpkeepSettings } from '../upkeep-settings.ts';
 import { DataFileEncoder } from '../write/data-file.ts';
@@ -26,12 +26,23 @@ const COPIED_BYTES = 2 ** 19;
 const HEAVY_BYTES = 2 ** 20;
 const heavyMerges = pLimit(2);
 
-export type CompactionSettings = UpkeepSettings & FileSettings;
+export type CompactionSettings = UpkeepSettings & WriteSettings;
 
 export interface Rewrite {
   readonly schema: SchemaFile;
   readonly settings: CompactionSettings;
   readonly unit: CompactUnit;
+  /** The bits of the deletion vectors, by the names of those inputs that have one. */
+  readonly deleted: ReadonlyMap<string, Uint8Array>;
+  /** See `TableFiles`. */
+  readonly unpublished?: readonly SchemaFile[];
+  /** The ids of the schemas whose files must not be kept as they are, since they have dropped columns. */
+  readonly outdated?: ReadonlySet<number>;
+}
+
+export function bitsOf({ inputs }: CompactUnit, deleted = new PositionsByFile()): Rewrite['deleted'] {
+  const names = inputs.map(nameOf).filter((name) => deleted.has(name));
+  return new Map(names.map((name) => [name, deleted.of(name).bits]));
 }
 
 export interface Rewritten {
@@ -75,7 +86,7 @@ class Compaction {
     private readonly task: Rewrite,
     private readonly signal: AbortSignal,
   ) {
-    this.#files = new TableFiles(folder, task.schema);
+    this.#files = new TableFiles(folder, task.schema, task.unpublished);
   }
 
   /** Returns the entries that make the unit one run. There are none if it is that already. */
@@ -101,24 +112,19 @@ class Compaction {
 
   /** Whether every record of a file belongs in the result as it is. */
   #keepsAll({ entry, isApart }: Input): boolean {
-    return isApart && (!this.task.unit.isOldest || entry._FILE._DELETE_ROW_COUNT === 0n);
+    const { unit, deleted, outdated } = this.task;
+    const { _DELETE_ROW_COUNT, _SCHEMA_ID } = entry._FILE;
+    if (!isApart || deleted.has(nameOf(entry)) || outdated?.has(Number(_SCHEMA_ID))) return false;
+    return !unit.dropsDeletions || _DELETE_ROW_COUNT === 0n;
   }
 
   /** Groups of files, in key order, that overlap no other group. A large file that overlaps none is by itself. */
   #sections(inputs: readonly ManifestEntry[]): Input[][] {
-    const ranges = inputs
-      .map((entry) => ({ entry, range: this.#files.keyRange(entry) }))
-      .sort((a, b) => compareRows(a.range[0], b.range[0]));
     const sections: Input[][] = [[]];
-    let reach: RawValue[] | undefined;
-    for (const [index, { entry, range }] of ranges.entries()) {
-      const next = ranges[index + 1]?.range[0];
-      const overlaps =
-        (reach && compareRows(range[0], reach) <= 0) || (next && compareRows(next, range[1]) <= 0);
-      if (!overlaps && entry._FILE._FILE_SIZE >= this.task.settings.smallFileBytes)
-        sections.push([{ entry, isApart: true }], []);
-      else sections.at(-1)!.push({ entry, isApart: !overlaps });
-      if (!reach || compareRows(range[1], reach) > 0) reach = range[1];
+    for (const input of this.#files.inKeyOrder(inputs)) {
+      if (input.isApart && input.entry._FILE._FILE_SIZE >= this.task.settings.smallFileBytes)
+        sections.push([input], []);
+      else sections.at(-1)!.push(input);
     }
     return sections.filter((section) => section.length > 0);
   }
@@ -141,7 +147,8 @@ class Compaction {
   async #copyOf(entry: ManifestEntry): Promise<Part | undefined> {
     const { _FILE_SIZE, _SCHEMA_ID, _VALUE_STATS_COLS, _EXTERNAL_PATH } = entry._FILE;
     const { schema, settings } = this.task;
-    const isAlike = Number(_SCHEMA_ID) === schema.id && !_VALUE_STATS_COLS && !_EXTERNAL_PATH;
+    const hasSameStats = settings.statsMode === 'none' ? _VALUE_STATS_COLS?.length === 0 : !_VALUE_STATS_COLS;
+    const isAlike = Number(_SCHEMA_ID) === schema.id && hasSameStats && !_EXTERNAL_PATH;
     // If plain integers are asked for, the file is encoded again, since it may have packed ones.
     if (!isAlike || !settings.packsIntegers || _FILE_SIZE < COPIED_BYTES) return undefined;
     const key = this.#files.partitioning.keyOf(entry);
@@ -165,10 +172,13 @@ class Compaction {
 
   async *#rowsOf(entries: readonly ManifestEntry[]): AsyncGenerator<Block, void> {
     const files = this.#files;
-    const runs = this.#hasKey && entries.map((entry) => files.runOf(entry));
+    const deleted = new PositionsByFile(
+      [...this.task.deleted].map(([name, bits]) => [name, new Positions(bits)]),
+    );
+    const runs = this.#hasKey && files.runsOf(entries, deleted);
     const blocks = runs ? mergeRuns(runs, files.target) : files.oneByOne(entries);
     const pacer = new Pacer();
-    for await (const block of this.task.unit.isOldest ? liveRows(blocks) : blocks) {
+    for await (const block of this.task.unit.dropsDeletions ? liveRows(blocks) : blocks) {
       this.signal.throwIfAborted();
       yield block;
       await pacer.yieldIfDue();

@@ -1,6 +1,6 @@
 import { sumOf } from '../../../base/collections.ts';
 
-// The records of manifests and manifest lists, as Java Paimon's Avro schemas define them.
+// The records of manifests, manifest lists and index manifests, as Java Paimon's Avro schemas define them.
 
 /** An Avro schema. `value` is never set: it only tells the compiler what the schema decodes to. */
 type Avro<Value> = (string | object) & { readonly value?: Value };
@@ -72,12 +72,36 @@ const MANIFEST_FILE = record('record', {
   _MAX_ROW_ID: optional(LONG),
 });
 
+/** Where an index file has the deletion vector of a data file: that file's name, an offset and a length. */
+const VECTOR_RANGE = record('record__DELETIONS_VECTORS_RANGES', {
+  f0: STRING,
+  f1: INT,
+  f2: INT,
+  _CARDINALITY: optional(LONG),
+});
+
+const INDEX_ENTRY = record('record', {
+  _VERSION: INT,
+  _KIND: INT,
+  _PARTITION: BYTES,
+  _BUCKET: INT,
+  _INDEX_TYPE: STRING,
+  _FILE_NAME: STRING,
+  _FILE_SIZE: LONG,
+  _ROW_COUNT: LONG,
+  _DELETIONS_VECTORS_RANGES: optional(array(optional(VECTOR_RANGE))),
+  _EXTERNAL_PATH: optional(STRING),
+});
+
+export const INDEX_MANIFEST_SCHEMA = JSON.stringify(INDEX_ENTRY);
 export const MANIFEST_SCHEMA = JSON.stringify(MANIFEST_ENTRY);
 export const MANIFEST_LIST_SCHEMA = JSON.stringify(MANIFEST_FILE);
 
 export type ManifestEntry = ValueOf<typeof MANIFEST_ENTRY>;
 /** An entry of a manifest list. */
 export type ManifestFile = ValueOf<typeof MANIFEST_FILE>;
+export type IndexEntry = ValueOf<typeof INDEX_ENTRY>;
+export type VectorRange = ValueOf<typeof VECTOR_RANGE>;
 export type DataFile = ManifestEntry['_FILE'];
 export type Stats = DataFile['_KEY_STATS'];
 
@@ -87,6 +111,8 @@ export const ADD = 0;
 const REMOVE = 1;
 /** A stored row without fields. */
 export const NO_PARTITION = Buffer.alloc(12);
+
+export const nameOf = ({ _FILE }: ManifestEntry): string => _FILE._FILE_NAME;
 
 /** Identifies a file. The level is included, so that one commit can move a file from one level to another. */
 export function identityOf({ _PARTITION, _BUCKET, _FILE }: ManifestEntry): string {

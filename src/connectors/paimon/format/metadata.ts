@@ -61,6 +61,16 @@ export function isOurs({ properties }: Snapshot): boolean {
   return properties?.[TOKEN_PROPERTY] !== undefined;
 }
 
+/** Only the end of the commit user counts, because its prefix may change between runs. */
+export function isOfState({ commitUser }: Snapshot, stateId: string): boolean {
+  return commitUser.endsWith(`-${stateId}`);
+}
+
+export function changesRows({ commitKind, deltaRecordCount }: Snapshot): boolean {
+  if (commitKind === 'APPEND') return deltaRecordCount !== 0;
+  return commitKind !== 'COMPACT' && commitKind !== 'ANALYZE';
+}
+
 // The columns that a data file of a primary-key table has before the table's own: a copy of the key, and a record's
 // sequence number and kind.
 
@@ -109,6 +119,10 @@ export function jsonFile(value: object): Buffer {
     (_, name: string, minus: string) => name + String(minus ? -(2n ** 63n) : 2n ** 63n - 1n),
   );
   return Buffer.from(text);
+}
+
+export function isSet({ options }: SchemaFile, flag: string): boolean {
+  return options[flag]?.toLowerCase() === 'true';
 }
 
 /** A table's options, with the defaults that older versions of the schema file had. */

@@ -20,11 +20,13 @@ function encodeStoredRow(values: readonly RawValue[], types: readonly ColumnType
 }
 
 export function decodeStoredRow(stored: Buffer, types: readonly ColumnType[]): RawValue[] {
+  return types.map((type, field) => decodeStoredValue(stored, field, type));
+}
+
+export function decodeStoredValue(stored: Buffer, field: number, type: ColumnType): RawValue {
   const row = stored.subarray(4);
-  return types.map((type, field) => {
-    const isNull = row[1 + (field >> 3)]! & (1 << (field & 7));
-    return isNull ? null : decodeSlot(row, headerBytes(types.length) + 8 * field, type);
-  });
+  const isNull = row[1 + (field >> 3)]! & (1 << (field & 7));
+  return isNull ? null : decodeSlot(row, headerBytes(stored.readInt32BE()) + 8 * field, type);
 }
 
 function decodeSlot(row: Buffer, slot: number, type: ColumnType): RawValue {

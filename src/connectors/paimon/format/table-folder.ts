@@ -3,12 +3,14 @@ import { decodeAvro } from '../../../formats/avro.ts';
 import { DamagedFile } from '../../../replication/contracts/table-sink.ts';
 import { type ByteRange, listNumbered, type ObjectStore } from '../../../storage/object-store.ts';
 import type { TableName } from '../../../table/schema.ts';
-import { type ManifestEntry, type ManifestFile, replay } from './manifests.ts';
+import { type IndexEntry, type ManifestEntry, type ManifestFile, replay } from './manifests.ts';
 import { FIRST_SNAPSHOT, type SchemaFile, type Snapshot } from './metadata.ts';
 
 export const DATABASE_SUFFIX = '.db';
 export const LATEST_HINT = 'snapshot/LATEST';
 export const EARLIEST_HINT = 'snapshot/EARLIEST';
+/** While `tailrace purge` holds it, no other process of ours merges the table's files. */
+export const PURGE_LEASE = 'tailrace-purge-lease';
 
 export const schemaKey = (id: number): string => `schema/schema-${id}`;
 export const snapshotKey = (id: number): string => `snapshot/snapshot-${id}`;
@@ -132,6 +134,10 @@ export class TableFolder {
 
   async liveFiles(snapshot: Snapshot): Promise<ManifestEntry[]> {
     return this.entries(await this.manifestsOf(snapshot));
+  }
+
+  async indexEntries({ indexManifest }: Snapshot): Promise<IndexEntry[]> {
+    return indexManifest ? this.load(manifestKey(indexManifest), decodeManifest<IndexEntry>) : [];
   }
 
   /** Decodes a file that the table needs, and names it if it is missing or damaged. */

@@ -1,12 +1,11 @@
 import type { ColumnType } from '../../../table/schema.ts';
+import { parseTypeText } from '../../../table/parse-type-text.ts';
 import { typeText } from '../../../table/types.ts';
 
 /** A type as a schema file holds it: SQL text, or an object for a nested type. */
 export type TypeJson = string | { readonly type: string; readonly element?: TypeJson };
 
 const NOT_NULL = ' NOT NULL';
-const NUMBERS = ['TINYINT', 'SMALLINT', 'INT', 'BIGINT', 'FLOAT', 'DOUBLE'] as const;
-const WITHOUT_SIZE = [...NUMBERS, 'BOOLEAN', 'DATE', 'STRING', 'BYTES', 'ARRAY<STRING>'] as const;
 
 export function typeJson(type: ColumnType, nullable: boolean): TypeJson {
   const suffix = nullable ? '' : NOT_NULL;
@@ -27,23 +26,5 @@ export function isNullable(json: TypeJson): boolean {
 
 /** Undefined for a type that Tailrace does not have. */
 export function parseType(json: TypeJson): ColumnType | undefined {
-  const text = describeType(json).replace(/ NOT NULL$/, '');
-  const [, name, size, scale, zone] =
-    /^([A-Z<>]+)(?:\((\d+)(?:, ?(\d+))?\))?( WITH LOCAL TIME ZONE)?$/.exec(text) ?? [];
-  const plain = WITHOUT_SIZE.find((it) => it === name);
-  switch (name) {
-    case 'CHAR':
-    case 'VARCHAR':
-    case 'BINARY':
-    case 'VARBINARY':
-      return { name, length: Number(size ?? 1) };
-    case 'TIME':
-      return { name, precision: Number(size ?? 0) };
-    case 'TIMESTAMP':
-      return { name: zone ? 'TIMESTAMP_LTZ' : name, precision: Number(size ?? 6) };
-    case 'DECIMAL':
-      return { name, precision: Number(size ?? 10), scale: Number(scale ?? 0) };
-    default:
-      return plain && { name: plain };
-  }
+  return parseTypeText(describeType(json).replace(/ NOT NULL$/, ''));
 }

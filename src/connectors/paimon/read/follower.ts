@@ -113,7 +113,10 @@ export class Follower {
       const current = await this.#readerOf(snapshot.schemaId);
       const isRows = from.phase === 'rows';
       const shards = isRows
-        ? (await current.shards(snapshot)).map((entries) => ({ schemaId: snapshot.schemaId, entries }))
+        ? (await current.shardsBeforeChanges(snapshot)).map((entries) => ({
+            schemaId: snapshot.schemaId,
+            entries,
+          }))
         : await current.changeFiles(snapshot);
       if (!isRows && (await this.#hidesChanges(current, snapshot))) {
         this.settings.onOverwrite(
@@ -207,13 +210,13 @@ export class Follower {
   }
 }
 
-/** Other producers write a change only when they compact it, so the rows of a snapshot are ahead of the changelog. */
+/** A producer that waits for a full compaction leaves the rows of a snapshot ahead of its changelog. */
 export function requireFollowable(schema: SchemaFile): void {
   const producer = changelogProducer(optionsOf(schema));
-  if (producer === 'none' || producer === 'input') return;
+  if (['none', 'input', 'lookup'].includes(producer)) return;
   throw unsupported(
     `Following a table with ${CHANGELOG_PRODUCER} = ${producer}`,
-    'Have its writer use input or none.',
+    'Have its writer use input, lookup or none.',
   );
 }
 

@@ -1,10 +1,17 @@
-import { readParquet } from '../../../formats/parquet/file-reader.ts';
+import {
+  readParquet,
+  type RowRange,
+  type Slice,
+  type WantedColumn,
+} from '../../../formats/parquet/file-reader.ts';
+import { type Positions, type PositionsByFile, rowsAt } from '../../../lake/positions.ts';
 import { ChangeBatch, INSERT, KIND_TYPE } from '../../../table/change-batch.ts';
 import { ColumnVector, type RawValue } from '../../../table/column-vector.ts';
 import { type Block, BlockBuilder, type Run, underSchema } from '../../../table/runs/block.ts';
+import { compareRows } from '../../../table/runs/row-order.ts';
 import type { TableName } from '../../../table/schema.ts';
 import type { TargetSchema } from '../../../table/target-schema.ts';
-import { inSequenceOrder, type ManifestEntry } from '../format/manifests.ts';
+import { inSequenceOrder, type ManifestEntry, nameOf } from '../format/manifests.ts';
 import { RECORD_FIELDS, type SchemaFile, trimmedKey, typesOf } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
 import { decodeStoredRow } from '../format/stored-row.ts';
@@ -12,16 +19,30 @@ import { type TableFolder, unreadable } from '../format/table-folder.ts';
 import { describeType, parseType } from '../format/types.ts';
 import { targetOf } from '../table-schema.ts';
 
+/** Chosen rows that are closer than this are read together, since they mostly share their pages. */
+const BRIDGED_ROWS = 4096;
+
+interface FileChoice {
+  /** The schema of a file that is only staged. */
+  readonly written?: SchemaFile;
+  /** The rows to leave out, or else the only ones to read. */
+  readonly deleted?: Positions;
+  readonly only?: Positions;
+}
+
 /** Reads a table's data and changelog files as rows of one schema, whichever schema each was written under. */
 export class TableFiles {
   readonly target: TargetSchema;
   readonly partitioning: Partitioning;
-  readonly #schemas = new Map<bigint, SchemaFile>();
+  readonly #schemas: Map<number, SchemaFile>;
 
+  /** Files may have the ids of `unpublished` schemas, which the table need not have yet. */
   constructor(
-    private readonly folder: TableFolder,
+    readonly folder: TableFolder,
     readonly schema: SchemaFile,
+    readonly unpublished: readonly SchemaFile[] = [],
   ) {
+    this.#schemas = new Map(unpublished.map((it) => [it.id, it]));
     this.target = readableTarget(folder.name, schema);
     this.partitioning = new Partitioning(schema);
   }
@@ -39,54 +60,97 @@ export class TableFiles {
     return [whole(_FILE._MIN_KEY), whole(_FILE._MAX_KEY)];
   }
 
-  /** `written` is the schema of a file that is only staged. */
-  runOf(entry: ManifestEntry, written?: SchemaFile): Run {
-    return { firstKey: this.keyRange(entry)[0], blocks: () => this.blocksOf(entry, written) };
+  /** Files by their first keys, each with whether its keys are apart from those of all the others. */
+  inKeyOrder(entries: readonly ManifestEntry[]): { entry: ManifestEntry; isApart: boolean }[] {
+    const ranges = entries
+      .map((entry) => ({ entry, range: this.keyRange(entry) }))
+      .sort((a, b) => compareRows(a.range[0], b.range[0]));
+    let reach: RawValue[] | undefined;
+    return ranges.map(({ entry, range }, index) => {
+      const next = ranges[index + 1]?.range[0];
+      const overlaps =
+        (reach && compareRows(range[0], reach) <= 0) || (next && compareRows(next, range[1]) <= 0);
+      if (!reach || compareRows(range[1], reach) > 0) reach = range[1];
+      return { entry, isApart: !overlaps };
+    });
   }
 
-  async *oneByOne(entries: readonly ManifestEntry[]): AsyncGenerator<Block, void> {
-    for (const entry of entries) yield* this.blocksOf(entry);
+  runOf(entry: ManifestEntry, choice?: FileChoice): Run {
+    return { firstKey: this.keyRange(entry)[0], blocks: () => this.blocksOf(entry, choice) };
   }
 
-  async *blocksOf(entry: ManifestEntry, written?: SchemaFile): AsyncGenerator<Block, void> {
-    const { folder, target } = this;
-    const { _FILE_SIZE, _ROW_COUNT, _MIN_SEQUENCE_NUMBER, _SCHEMA_ID } = requireReadable(entry);
-    written ??= await this.#schemaOf(_SCHEMA_ID);
+  runsOf(entries: readonly ManifestEntry[], deleted: PositionsByFile): Run[] {
+    return entries.map((entry) => this.runOf(entry, { deleted: deleted.get(nameOf(entry)) }));
+  }
+
+  async *oneByOne(entries: readonly ManifestEntry[], deleted?: PositionsByFile): AsyncGenerator<Block, void> {
+    for (const entry of entries) yield* this.blocksOf(entry, { deleted: deleted?.get(nameOf(entry)) });
+  }
+
+  async *blocksOf(entry: ManifestEntry, choice: FileChoice = {}): AsyncGenerator<Block, void> {
+    const { target } = this;
+    const { deleted, only, written = await this.schemaOf(entry) } = choice;
     // Names change and are reused; only the id of a field lasts.
     const wanted = written.fields.filter(({ id }) => target.columns.some((field) => field.id === id));
     const primaryKeys = written.primaryKeys.filter((key) => wanted.some(({ name }) => name === key));
     const stored = readableTarget(target, { ...written, fields: wanted, primaryKeys });
     const hasKey = written.primaryKeys.length > 0;
-    const key = new Partitioning(written).keyOf(entry);
-    const read = (start: number, end: number): Promise<Buffer> => folder.loadRange(key, { start, end });
-    const file = {
-      size: Number(_FILE_SIZE),
-      rowCount: Number(_ROW_COUNT),
-      read,
-      refuseCodec: (codec: string) => unreadable(`A data file compressed with ${codec}`),
-    };
     const columns = [...(hasKey ? RECORD_FIELDS : []), ...stored.columns].map(({ name, type }) => ({
       name,
       type,
     }));
-    let next = Number(_MIN_SEQUENCE_NUMBER);
-    try {
-      for await (const { length, vectors, readAhead } of readParquet(file, columns)) {
-        const sequences = hasKey ? numbersOf(vectors[0]!) : new Float64Array(length).map(() => next++);
-        const rows = new ChangeBatch(
-          stored,
-          hasKey ? vectors.slice(1) : [ColumnVector.repeating(KIND_TYPE, INSERT, length), ...vectors],
-        );
-        yield { rows: underSchema(rows, stored, target), sequences, readAhead };
-      }
-    } catch (error) {
-      throw folder.explain(key, error);
+    const isKept = only ? (at: number) => only.has(at) : deleted && ((at: number) => !deleted.has(at));
+    const first = Number(entry._FILE._MIN_SEQUENCE_NUMBER);
+    for await (const slice of this.#read(entry, written, columns, only?.ranges(BRIDGED_ROWS))) {
+      const { start, length, vectors, readAhead } = slice;
+      const sequences = hasKey
+        ? numbersOf(vectors[0]!)
+        : new Float64Array(length).map((_, row) => first + start + row);
+      const rows = new ChangeBatch(
+        stored,
+        hasKey ? vectors.slice(1) : [ColumnVector.repeating(KIND_TYPE, INSERT, length), ...vectors],
+      );
+      const block = { rows, sequences, readAhead };
+      const kept = isKept ? rowsAt(block, start, isKept) : block;
+      if (kept) yield { ...kept, rows: underSchema(kept.rows, stored, target) };
     }
   }
 
-  async #schemaOf(id: bigint): Promise<SchemaFile> {
-    if (!this.#schemas.has(id)) this.#schemas.set(id, await this.folder.schema(Number(id)));
+  /** The columns of the key, without those of the partition. */
+  async *keysOf(entry: ManifestEntry, ranges?: readonly RowRange[]): AsyncGenerator<Slice, void> {
+    const written = await this.schemaOf(entry);
+    const types = typesOf(this.schema, trimmedKey(this.schema));
+    const columns = trimmedKey(written).map((name, place) => ({ name, type: types[place]! }));
+    yield* this.#read(entry, written, columns, ranges);
+  }
+
+  /** The one that the file was written under. */
+  async schemaOf({ _FILE }: ManifestEntry): Promise<SchemaFile> {
+    const id = Number(_FILE._SCHEMA_ID);
+    if (!this.#schemas.has(id)) this.#schemas.set(id, await this.folder.schema(id));
     return this.#schemas.get(id)!;
+  }
+
+  async *#read(
+    entry: ManifestEntry,
+    written: SchemaFile,
+    columns: readonly WantedColumn[],
+    ranges: readonly RowRange[] | undefined,
+  ): AsyncGenerator<Slice, void> {
+    const { folder } = this;
+    const { _FILE_SIZE, _ROW_COUNT } = requireReadable(entry);
+    const key = new Partitioning(written).keyOf(entry);
+    const file = {
+      size: Number(_FILE_SIZE),
+      rowCount: Number(_ROW_COUNT),
+      read: (start: number, end: number) => folder.loadRange(key, { start, end }),
+      refuseCodec: (codec: string) => unreadable(`A data file compressed with ${codec}`),
+    };
+    try {
+      yield* readParquet(file, columns, ranges);
+    } catch (error) {
+      throw folder.explain(key, error);
+    }
   }
 }
 
@@ -96,7 +160,7 @@ function readableTarget(table: TableName, schema: SchemaFile): TargetSchema {
   return targetOf(table, schema);
 }
 
-function requireReadable({ _FILE }: ManifestEntry): ManifestEntry['_FILE'] {
+export function requireReadable({ _FILE }: ManifestEntry): ManifestEntry['_FILE'] {
   const { _FILE_NAME, _EXTERNAL_PATH, _MAX_SEQUENCE_NUMBER } = _FILE;
   if (_EXTERNAL_PATH) throw unreadable(`A data file outside its table (${_EXTERNAL_PATH})`);
   if (!_FILE_NAME.endsWith('.parquet')) throw unreadable(`The file format ${_FILE_NAME.split('.').at(-1)}`);

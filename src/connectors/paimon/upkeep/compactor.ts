@@ -2,60 +2,70 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { groupBy } from '../../../base/collections.ts';
 import { mapConcurrently } from '../../../base/concurrency.ts';
 import type { Logger } from '../../../base/log.ts';
-import { type CompactionResult, type TableSize } from '../../../lake/compaction-choice.ts';
+import { KeyCacheBudget } from '../../../lake/key-lookup.ts';
+import { isLeased } from '../../../lake/lease.ts';
 import { retryOnConflict } from '../../../lake/retry-on-conflict.ts';
 import { cleanUp } from '../../../storage/clean-up.ts';
-import { commitAfter, writeHints } from '../commit/next-snapshot.ts';
+import { commitAfter, type Delta, writeHints } from '../commit/next-snapshot.ts';
+import { isAtLevelZero, LookupCompaction } from '../compaction/lookup.ts';
 import {
   bytesOf,
   type CompactUnit,
+  pickBesideLookups,
   pickRuns,
   pickSmallFiles,
   sortedRuns,
   untouchedRuns,
 } from '../compaction/pick.ts';
-import type { CompactionSettings, Rewrite, Rewritten } from '../compaction/rewrite.ts';
-import { takeLease } from '../format/consumers.ts';
-import { identityOf, type ManifestEntry, recordCount, replay } from '../format/manifests.ts';
-import type { SchemaFile, Snapshot } from '../format/metadata.ts';
+import { bitsOf, type CompactionSettings, type Rewrite, type Rewritten } from '../compaction/rewrite.ts';
+import { identityOf, type ManifestEntry } from '../format/manifests.ts';
+import type { SchemaFile } from '../format/metadata.ts';
 import { shardId } from '../format/partitions.ts';
-import { type TableFolder, unlessMissing } from '../format/table-folder.ts';
-import { TableProperties } from '../options.ts';
-import { alignTimePrecision, requireWritableFields, targetOf } from '../table-schema.ts';
-import { settingsOf } from '../table-settings.ts';
+import { SnapshotIndex } from '../format/snapshot-index.ts';
+import { PURGE_LEASE, type TableFolder } from '../format/table-folder.ts';
+import { TableFiles } from '../read/table-files.ts';
 import { Threads } from '../threads/tasks.ts';
-import type { UpkeepSettings } from '../upkeep-settings.ts';
-import { Expiry } from './expiry.ts';
+import { LiveFiles } from './live-files.ts';
 
 /** A round ends, and is committed, once it has taken files of this size for each thread, or has this many shards. */
 const ROUND_BYTES = 64 * 2 ** 20;
 const ROUND_SHARDS = 256;
-/** After more commits than this, it is quicker to read all manifests than their deltas. */
-const MAX_DELTAS = 30;
 
 /** A table's files, by `shardId`. */
-type Shards = Map<string, ManifestEntry[]>;
+export type Shards = Map<string, ManifestEntry[]>;
+
+interface FullCompaction {
+  /** Files to compact whether or not they are due. A shard leaves it when that is done. */
+  readonly left: Shards;
+  /** It holds the lease that stops other compactions, and takes a shard again if it had to leave files out. */
+  readonly isPurge: boolean;
+}
 
 /** A round is `overtaken`, and dropped, if the table has changed under it. */
 type Outcome = 'idle' | 'committed' | 'overtaken';
+
+type Merge = Rewritten & { readonly task: Rewrite };
 
 /** Compacts one table, a round at a time. A round is a snapshot of its own, and no checkpoint knows of it. */
 export class Compactor {
   /** Held by whoever in this process commits to the table, so that they do not race each other. */
   readonly lock: LimitFunction = pLimit(1);
-  /** The newest snapshot that was read, and its files by identity. */
-  #snapshot: Snapshot | undefined;
-  readonly #live = new Map<string, ManifestEntry>();
+  readonly lookups: LookupCompaction;
+  readonly #live: LiveFiles;
   /** The number of sorted runs in each shard, with those that were committed since the table was last read. */
   readonly #runCounts = new Map<string, number>();
   #mostRuns = 0;
 
   constructor(
-    private readonly folder: TableFolder,
+    readonly folder: TableFolder,
     private readonly commitUser: string,
     private readonly log: Logger,
     private readonly threads = new Threads(),
-  ) {}
+    budget = new KeyCacheBudget(),
+  ) {
+    this.#live = new LiveFiles(folder);
+    this.lookups = new LookupCompaction(threads, budget);
+  }
 
   /** The sorted runs of the shard that has most. */
   get mostRuns(): number {
@@ -66,45 +76,80 @@ export class Compactor {
     for (const entry of entries) this.#count(shardId(entry), (this.#runCounts.get(shardId(entry)) ?? 0) + 1);
   }
 
-  /** `full` has, by shard, files to compact whether or not they are due. A shard leaves it when that is done. */
-  async round(settings: CompactionSettings, signal: AbortSignal, full?: Shards): Promise<Outcome> {
-    const shards = await this.shards();
-    const snapshot = this.#snapshot;
-    const isDue = (id: string, files: ManifestEntry[]): boolean =>
-      full?.has(id) ?? files.length >= Math.min(settings.compactAtRuns, settings.compactAtFiles);
-    const due = [...shards].filter(([id, files]) => isDue(id, files)).map(([id]) => id);
-    if (due.length === 0) return 'idle';
+  /** Commits a lookup compaction, if the table needs one. Call it with the lock held. */
+  async lookUp(settings: CompactionSettings): Promise<boolean> {
+    const { folder } = this;
+    if (!settings.needsLookup) return false;
+    return retryOnConflict(folder, async () => {
+      const live = [...(await this.#look()).values()].flat();
+      if (!live.some(isAtLevelZero)) return false;
+      const latest = this.#live.snapshot!;
+      const schema = await folder.schema(latest.schemaId);
+      const [index, written] = [await SnapshotIndex.read(folder, schema, latest), [] as string[]];
+      const scope = { files: new TableFiles(folder, schema), settings, index, written };
+      const { data, changelog } = await this.lookups.run(scope, live);
+      if (
+        await this.#tryToCommit(
+          { schema, data, changelog: [{ schema, entries: changelog }] },
+          index,
+          settings,
+        )
+      )
+        return true;
+      await this.#discard(written);
+      return undefined;
+    });
+  }
+
+  async round(settings: CompactionSettings, signal: AbortSignal, full?: FullCompaction): Promise<Outcome> {
+    const [shards, snapshot] = await this.lock(
+      async () => [await this.#look(), this.#live.snapshot] as const,
+    );
+    const leastFiles = settings.needsLookup ? 2 : Math.min(settings.compactAtRuns, settings.compactAtFiles);
+    for (const id of full?.left.keys() ?? []) if (!shards.has(id)) full!.left.delete(id);
+    const due = [...shards]
+      .filter(([id, files]) => full?.left.has(id) ?? files.length >= leastFiles)
+      .map(([id]) => id);
+    if (due.length === 0 || (await this.#yieldsToPurge(full))) return 'idle';
     // The newest schema can be ahead of the rows: it may have another key, for a table that is about to be emptied.
-    const schema = await this.folder.schema(snapshot!.schemaId);
-    const pick = schema.primaryKeys.length > 0 ? pickRuns : pickSmallFiles;
-    const taken: string[] = [];
+    const current = full && (await this.folder.current());
+    const schema =
+      current?.snapshot?.id === snapshot!.id ? current.schema! : await this.folder.schema(snapshot!.schemaId);
+    const pick = settings.needsLookup
+      ? pickBesideLookups
+      : schema.primaryKeys.length > 0
+        ? pickRuns
+        : pickSmallFiles;
+    const [taken, partial] = [[] as string[], new Set<string>()];
     const units: CompactUnit[] = [];
-    const results: Rewritten[] = [];
+    const merges: Merge[] = [];
     const isValid = (now: Shards): boolean => units.every((unit) => stillFits(unit, shards, now));
-    const discard = async (): Promise<void> => {
-      const keys = results.flatMap(({ written }) => written);
-      await cleanUp(
-        mapConcurrently(keys, (key) => this.folder.store.delete(key)),
-        this.log,
-      );
-    };
+    const discard = (): Promise<void> => this.#discard(merges.flatMap(({ written }) => written));
     try {
+      const index = settings.hasDeletionVectors
+        ? await SnapshotIndex.read(this.folder, schema, snapshot)
+        : undefined;
+      const outdated = full && (await schemasWithDroppedColumns(this.folder, schema));
       const waiting = due.sort((a, b) => this.#runCounts.get(b)! - this.#runCounts.get(a)!).reverse();
       const maxBytes = ROUND_BYTES * this.threads.size;
       // A unit can turn out to be one run already, and only a round that has found no work at all is idle.
-      while (waiting.length > 0 && results.every(({ entries }) => entries.length === 0)) {
+      while (waiting.length > 0 && merges.every(({ entries }) => entries.length === 0)) {
         const rewrites: Rewrite[] = [];
         for (let bytes = 0; waiting.length > 0 && bytes < maxBytes && rewrites.length < ROUND_SHARDS;) {
           const id = waiting.pop()!;
           taken.push(id);
-          const files = full ? untouchedRuns(shards.get(id)!, full.get(id)!) : shards.get(id)!;
-          for (const unit of pick(files, settings, full !== undefined)) {
+          const wanted = full?.left.get(id);
+          const files = wanted ? untouchedRuns(shards.get(id)!, wanted) : shards.get(id)!;
+          if (files.length !== wanted?.length || (settings.needsLookup && files.some(isAtLevelZero)))
+            partial.add(id);
+          for (const unit of pick(files, settings, full !== undefined, outdated)) {
             units.push(unit);
-            rewrites.push({ schema, settings, unit });
+            const deleted = bitsOf(unit, await index?.deletedRowsOf(unit.inputs[0]!));
+            rewrites.push({ schema, settings, unit, deleted, outdated });
             bytes += bytesOf(unit.inputs);
           }
         }
-        await this.#rewriteAll(rewrites, results, signal);
+        await this.#rewriteAll(rewrites, merges, signal);
       }
     } catch (error) {
       await discard();
@@ -112,13 +157,19 @@ export class Compactor {
       if (signal.aborted || isValid(await this.shards())) throw error;
       return 'overtaken';
     }
-    const delta = results.flatMap(({ entries }) => entries);
-    if (delta.length > 0 && !(await this.lock(() => this.#commit(delta, isValid, settings)))) {
+    const hasWork = merges.some(({ entries }) => entries.length > 0);
+    const mayCommit = async (): Promise<boolean> =>
+      isValid(await this.#look()) && !(await this.#yieldsToPurge(full));
+    if (hasWork && !(await this.lock(() => this.#commit(merges, mayCommit)))) {
       await discard();
       return 'overtaken';
     }
-    for (const id of taken) full?.delete(id);
-    return delta.length > 0 ? 'committed' : 'idle';
+    const now = full?.isPurge ? await this.shards() : undefined;
+    for (const id of taken) {
+      if (now?.has(id) && partial.has(id)) full!.left.set(id, now.get(id)!);
+      else full?.left.delete(id);
+    }
+    return hasWork ? 'committed' : 'idle';
   }
 
   /** The table's files now, by shard. */
@@ -126,14 +177,18 @@ export class Compactor {
     return this.lock(() => this.#look());
   }
 
-  /** Each thread takes one at a time. After a failure no more are begun, and `results` has those that are done. */
-  async #rewriteAll(rewrites: readonly Rewrite[], results: Rewritten[], signal: AbortSignal): Promise<void> {
+  async #yieldsToPurge(full: FullCompaction | undefined): Promise<boolean> {
+    return !full?.isPurge && isLeased(this.folder.store, PURGE_LEASE);
+  }
+
+  /** Each thread takes one at a time. After a failure no more are begun, and `merges` has those that are done. */
+  async #rewriteAll(rewrites: readonly Rewrite[], merges: Merge[], signal: AbortSignal): Promise<void> {
     const { folder, threads } = this;
     const failures: unknown[] = [];
     const queues = groupBy(rewrites, ({ unit }) => threads.workerOf(folder, unit.inputs[0]!));
     const drain = async (queue: readonly Rewrite[]): Promise<void> => {
-      for (const next of queue)
-        if (failures.length === 0) results.push(await threads.rewrite(folder, next, signal));
+      for (const task of queue)
+        if (failures.length === 0) merges.push({ ...(await threads.rewrite(folder, task, signal)), task });
     };
     await Promise.all(
       [...queues.values()].map((queue) => drain(queue).catch((error: unknown) => void failures.push(error))),
@@ -141,17 +196,9 @@ export class Compactor {
     if (failures.length > 0) throw failures[0];
   }
 
-  /** Brings the files up to date, by reading only what has changed if it can. Call it with the lock held. */
+  /** Call it with the lock held. */
   async #look(): Promise<Shards> {
-    const latest = await this.folder.latestSnapshot();
-    let entries = latest && (await unlessMissing(deltasBetween(this.folder, this.#snapshot, latest)));
-    if (!entries) {
-      entries = latest ? await this.folder.liveFiles(latest) : [];
-      this.#live.clear();
-    }
-    replay(this.#live, entries);
-    this.#snapshot = latest;
-    const shards = groupBy(this.#live.values(), shardId);
+    const shards = groupBy(await this.#live.read(), shardId);
     this.#runCounts.clear();
     this.#mostRuns = 0;
     for (const [id, files] of shards) this.#count(id, sortedRuns(files).length);
@@ -163,47 +210,49 @@ export class Compactor {
     this.#mostRuns = Math.max(this.#mostRuns, runs);
   }
 
-  #commit(
-    data: readonly ManifestEntry[],
-    isValid: (shards: Shards) => boolean,
-    { manifests }: UpkeepSettings,
-  ): Promise<boolean> {
-    const { folder, commitUser } = this;
+  #commit(merges: readonly Merge[], mayCommit: () => Promise<boolean>): Promise<boolean> {
+    const { folder } = this;
+    const { settings, schema: written } = merges[0]!.task;
     return retryOnConflict(folder, async () => {
-      if (!isValid(await this.#look())) return false;
-      const latest = this.#snapshot!;
-      const schema = await folder.schema(latest.schemaId);
-      const about = { commitUser, commitIdentifier: latest.id + 1, commitKind: 'COMPACT' } as const;
-      const snapshot = await commitAfter(
-        folder,
-        latest,
-        { schema, data, changelog: [], about },
-        manifests,
-        this.log,
-      );
-      if (!snapshot) return undefined;
-      await writeHints(folder, snapshot);
-      return true;
+      if (!(await mayCommit())) return false;
+      const latest = this.#live.snapshot!;
+      const schema = await folder.schema(Math.max(latest.schemaId, written.id));
+      const index = settings.hasDeletionVectors
+        ? await SnapshotIndex.read(folder, schema, latest)
+        : undefined;
+      for (const { task, entries } of index ? merges : [])
+        await this.lookups.carryOver({ files: new TableFiles(folder, schema), index: index! }, task, entries);
+      const data = merges.flatMap(({ entries }) => entries);
+      return (await this.#tryToCommit({ schema, data, changelog: [] }, index, settings)) || undefined;
     });
   }
-}
 
-/** Undefined if they do not lead from the known snapshot to the latest. */
-async function deltasBetween(
-  folder: TableFolder,
-  known: Snapshot | undefined,
-  latest: Snapshot,
-): Promise<ManifestEntry[] | undefined> {
-  if (!known || latest.id < known.id || latest.id > known.id + MAX_DELTAS) return undefined;
-  const deltas: ManifestEntry[][] = [];
-  let snapshot: Snapshot | undefined = latest;
-  for (; snapshot && snapshot.id > known.id; snapshot = await folder.snapshot(snapshot.id - 1)) {
-    // Its delta need not list the files that it removes.
-    if (snapshot.commitKind === 'OVERWRITE') return undefined;
-    deltas.unshift(await folder.listedEntries(snapshot.deltaManifestList));
+  /** Builds on the snapshot that was read last. It resolves to false if another came first. */
+  async #tryToCommit(
+    delta: Pick<Delta, 'schema' | 'data' | 'changelog'>,
+    index: SnapshotIndex | undefined,
+    { manifests }: CompactionSettings,
+  ): Promise<boolean> {
+    const { folder, commitUser, log } = this;
+    const latest = this.#live.snapshot!;
+    const about = { commitUser, commitIdentifier: latest.id + 1, commitKind: 'COMPACT' } as const;
+    const snapshot = await commitAfter(
+      folder,
+      latest,
+      { ...delta, index: index?.changedEntries, about },
+      manifests,
+      log,
+    );
+    await (snapshot ? writeHints(folder, snapshot) : this.#discard(index?.written ?? []));
+    return snapshot !== undefined;
   }
-  // After a rollback, or in a new table of the same name, that id is another snapshot.
-  return snapshot?.deltaManifestList === known.deltaManifestList ? deltas.flat() : undefined;
+
+  async #discard(keys: readonly string[]): Promise<void> {
+    await cleanUp(
+      mapConcurrently(keys, (key) => this.folder.store.delete(key)),
+      this.log,
+    );
+  }
 }
 
 /** Whether a unit's files are all still live, and its shard has gained files only at level 0 or below theirs. */
@@ -218,41 +267,10 @@ function stillFits({ inputs }: CompactUnit, before: Shards, now: Shards): boolea
   );
 }
 
-/**
- * Makes each shard one sorted run without the records of deleted rows. The table's writer may go on meanwhile, and what
- * it merges is left out. A table that says `write-only` has no one else to expire it.
- */
-export async function compactTable(
-  folder: TableFolder,
-  schema: SchemaFile,
-  signal: AbortSignal,
-  log: Logger,
-): Promise<CompactionResult> {
-  const settings = settingsOf(folder, new TableProperties(new Map()), schema);
-  requireWritableFields(targetOf(folder.name, schema));
-  await alignTimePrecision(folder, schema);
-  const compactor = new Compactor(folder, 'tailrace-compaction', log);
-  const release = await takeLease(folder, log);
-  let result: CompactionResult;
-  try {
-    const shards = await compactor.shards();
-    const left = new Map(shards);
-    let hasChanged = false;
-    const round = async (): Promise<boolean | undefined> => {
-      const outcome = await compactor.round(settings, signal, left);
-      return outcome === 'overtaken' ? undefined : outcome === 'committed';
-    };
-    while (await retryOnConflict(folder, round)) hasChanged = true;
-    result = { before: sizeOf(shards), after: sizeOf(await compactor.shards()), hasChanged };
-  } finally {
-    await release();
-  }
-  const expiry = new Expiry(folder, (message) => log.warn(message), log);
-  while (settings.writeOnly && (await expiry.run(settings.retention)) > 0) signal.throwIfAborted();
-  return result;
-}
-
-function sizeOf(shards: Shards): TableSize {
-  const entries = [...shards.values()].flat();
-  return { files: entries.length, bytes: bytesOf(entries), records: recordCount(entries) };
+async function schemasWithDroppedColumns(folder: TableFolder, schema: SchemaFile): Promise<Set<number>> {
+  const present = new Set(schema.fields.map(({ id }) => id));
+  const earlier = await mapConcurrently(Array(schema.id).keys(), (id) => folder.schema(id));
+  return new Set(
+    earlier.filter(({ fields }) => fields.some(({ id }) => !present.has(id))).map(({ id }) => id),
+  );
 }

@@ -7,6 +7,7 @@ import { pruneConsumers, slowestConsumer } from '../format/consumers.ts';
 import { ADD, type ManifestEntry, type ManifestFile } from '../format/manifests.ts';
 import { isOurs, type Snapshot } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
+import { indexKeyOf } from '../format/snapshot-index.ts';
 import {
   BadFile,
   EARLIEST_HINT,
@@ -16,7 +17,15 @@ import {
 } from '../format/table-folder.ts';
 import { tagKey, tagsOf } from '../format/tags.ts';
 import type { Retention } from '../upkeep-settings.ts';
-import { branchRoots, fileNamesOf, namesIn, stateOf, taggedSnapshots } from './sweep.ts';
+import {
+  allNamesOf,
+  branchRoots,
+  fileNamesOf,
+  indexNamesOf,
+  namesIn,
+  stateOf,
+  taggedSnapshots,
+} from './sweep.ts';
 
 /** A consumer that keeps a snapshot this much longer than its options would is worth a warning. */
 const LONG_HELD_MS = 24 * 3_600_000;
@@ -43,11 +52,11 @@ export class Expiry {
     this.#tagsDueMs = 0;
   }
 
-  /** Runs one pass, and returns how many snapshots it has expired. */
-  async run(retention: Retention): Promise<number> {
+  /** Runs one pass, and returns how many snapshots it has expired. Those from `keptFrom` on stay. */
+  async run(retention: Retention, keptFrom = Infinity): Promise<number> {
     try {
       if (retention.expiresTags && Date.now() >= this.#tagsDueMs) await this.#expireTags();
-      return await this.#pass(retention);
+      return await this.#pass(retention, keptFrom);
     } catch (error) {
       if (!(error instanceof BadFile)) throw error;
       // Java writes consumers and tags in place, and expires too, so only a fault that comes twice is reported.
@@ -67,9 +76,9 @@ export class Expiry {
     this.#tagsDueMs = dueMs;
   }
 
-  async #pass(retention: Retention): Promise<number> {
+  async #pass(retention: Retention, keptFrom: number): Promise<number> {
     const { store } = this.folder;
-    const snapshots = await this.#due(retention);
+    const snapshots = await this.#due(retention, keptFrom);
     const oldest = snapshots.pop();
     if (!oldest || snapshots.length === 0) return 0;
     const unneeded = await this.#unneeded(snapshots, oldest);
@@ -88,7 +97,10 @@ export class Expiry {
   }
 
   /** The snapshots to expire, and then the first to stay. */
-  async #due({ minCount, maxCount, timeMs, perPass, consumerMs }: Retention): Promise<Snapshot[]> {
+  async #due(
+    { minCount, maxCount, timeMs, perPass, consumerMs }: Retention,
+    keptFrom: number,
+  ): Promise<Snapshot[]> {
     const { folder } = this;
     // The snapshots are read before the consumers, so a lease that is taken meanwhile is on one that stays anyway.
     const latest = await folder.latestSnapshot();
@@ -103,7 +115,7 @@ export class Expiry {
         `${folder.store.locate(key)} has kept snapshots from expiring for over a day. If its reader is gone, delete it.`,
       );
     const snapshots = [earliest];
-    const lastId = Math.min(latest.id - minCount + 1, needed, earliest.id + perPass);
+    const lastId = Math.min(latest.id - minCount + 1, needed, keptFrom, earliest.id + perPass);
     for (let id = earliest.id + 1; id <= lastId; id++) {
       const successor = await folder.snapshot(id);
       // A snapshot is in use until its successor comes, so the time counts from then.
@@ -116,7 +128,10 @@ export class Expiry {
   /** The keys of the files that go with `expired`. */
   async #unneeded(expired: readonly Snapshot[], oldest: Snapshot): Promise<string[]> {
     const { folder } = this;
-    const kept = await namesIn(folder, stateOf(oldest), 'manifests');
+    const kept = [
+      ...(await namesIn(folder, stateOf(oldest), 'manifests')),
+      ...(await indexNamesOf(folder, oldest)),
+    ];
     const users = [new Set(kept), ...(await this.#protectedFiles(expired[0]!.id, oldest.id))];
     const isUnneeded = (name: string): boolean => !users.some((names) => names.has(name));
     const { metadata, entries } = await filesLeftBehind(folder, expired, oldest);
@@ -127,7 +142,15 @@ export class Expiry {
       for (const entry of ofSchema)
         keys.push(...fileNamesOf(entry).map((name) => `${partitioning.folderOf(entry)}/${name}`));
     }
-    return [...keys, ...[...metadata].filter(isUnneeded).map(manifestKey)];
+    const indexes = new Map(expired.map((snapshot) => [snapshot.indexManifest, snapshot]));
+    for (const [name, snapshot] of indexes) {
+      if (!name || !isUnneeded(name)) continue;
+      metadata.add(name);
+      const schema = await folder.schema(snapshot.schemaId);
+      for (const entry of (await unlessDamaged(folder.indexEntries(snapshot))) ?? [])
+        if (isUnneeded(entry._FILE_NAME) && !entry._EXTERNAL_PATH) keys.push(indexKeyOf(schema, entry));
+    }
+    return [...new Set(keys), ...[...metadata].filter(isUnneeded).map(manifestKey)];
   }
 
   /** A file is live in consecutive snapshots, so of the tags before `from` only the last can share one with these. */
@@ -140,7 +163,7 @@ export class Expiry {
     this.#protected = new Map();
     for (const snapshot of [...near, ...(await branchRoots(folder))]) {
       const list = snapshot.deltaManifestList;
-      this.#protected.set(list, known.get(list) ?? new Set(await namesIn(folder, stateOf(snapshot), 'data')));
+      this.#protected.set(list, known.get(list) ?? new Set(await allNamesOf(folder, snapshot)));
     }
     return [...this.#protected.values()];
   }

@@ -1,6 +1,8 @@
 import { onceEach } from '../../../base/log.ts';
+import type { KeyCacheBudget } from '../../../lake/key-lookup.ts';
 import type { TableMaintenance } from '../../../lake/upkeep.ts';
 import { displayName, type TableName, type TableSchema } from '../../../table/schema.ts';
+import { HashIndexes } from '../buckets/hash-indexes.ts';
 import type { Step } from '../commit/messages.ts';
 import type { Author } from '../destination.ts';
 import { pruneConsumers } from '../format/consumers.ts';
@@ -13,17 +15,19 @@ import { sweep } from './sweep.ts';
 
 export class PaimonMaintenance implements TableMaintenance {
   stallAboveRuns = Infinity;
-  readonly #compactor: Compactor;
+  readonly compactor: Compactor;
+  readonly hashIndexes = new HashIndexes();
   readonly #expiry: Expiry;
 
   constructor(
     private readonly folder: TableFolder,
     private readonly author: Author,
+    budget: KeyCacheBudget,
   ) {
     const { commitUser, log, workerPool } = author;
     const warn = onceEach((message) => log.warn(`${displayName(folder.name)}: ${message}`));
     // Compactions get a commit user of their own, because the writer's newest snapshot must be its last commit.
-    this.#compactor = new Compactor(folder, `${commitUser}-compaction`, log, new Threads(workerPool));
+    this.compactor = new Compactor(folder, `${commitUser}-compaction`, log, new Threads(workerPool), budget);
     this.#expiry = new Expiry(folder, warn, log, commitUser);
   }
 
@@ -32,14 +36,14 @@ export class PaimonMaintenance implements TableMaintenance {
   }
 
   get mostRuns(): number {
-    return this.#compactor.mostRuns;
+    return this.compactor.mostRuns;
   }
 
   commit<T>(steps: readonly Step[], publish: () => Promise<T>): Promise<T> {
     if (steps.some(({ kind }) => kind === 'tag')) this.#expiry.noteNewTag();
-    return this.#compactor.lock(async () => {
+    return this.compactor.lock(async () => {
       const result = await publish();
-      this.#compactor.noteAdded(steps.flatMap((step) => (step.kind === 'write' ? step.data : [])));
+      this.compactor.noteAdded(steps.flatMap((step) => (step.kind === 'write' ? step.data : [])));
       return result;
     });
   }
@@ -52,8 +56,10 @@ export class PaimonMaintenance implements TableMaintenance {
     this.stallAboveRuns =
       settings.writeOnly || schema.primaryKeys.length === 0 ? Infinity : settings.stallAboveRuns;
     if (settings.writeOnly) return 'idle';
+    // Another engine may have left files at level 0.
+    await this.compactor.lock(() => this.compactor.lookUp(settings));
     const hasMoreToExpire = (await this.#expiry.run(settings.retention)) === settings.retention.perPass;
-    return (await this.#compactor.round(settings, signal)) !== 'idle' || hasMoreToExpire ? 'due' : 'idle';
+    return (await this.compactor.round(settings, signal)) !== 'idle' || hasMoreToExpire ? 'due' : 'idle';
   }
 
   async sweep(beforeMs: number, isSpared: (key: string) => boolean): Promise<number> {

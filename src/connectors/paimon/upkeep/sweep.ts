@@ -9,8 +9,8 @@ import { snapshotKey, type TableFolder, unlessMissing } from '../format/table-fo
 import { tagsOf } from '../format/tags.ts';
 
 /** The kinds of file that Tailrace writes before a commit. Whatever else is in a table is left alone. */
-const SWEPT =
-  /^(manifest\/manifest-[^/]+|resync\/rows-[^/]+|([^/]+=[^/]*\/)*bucket-\d+\/(data|changelog)-[^/]+)$/;
+export const SWEPT =
+  /^(manifest\/(index-)?manifest|index\/index|resync\/rows|([^/]+=[^/]*\/)*bucket-\d+\/(data|changelog|index))-[^/]+$/;
 
 /** Deletes the files from before a time that nothing names, apart from those that are spared. Returns how many. */
 export async function sweep(
@@ -36,16 +36,17 @@ export async function sweep(
 }
 
 /** The newest snapshot comes first, as it mostly accounts for every old file. */
-async function* namesInUse(folder: TableFolder): AsyncGenerator<string[]> {
+export async function* namesInUse(folder: TableFolder): AsyncGenerator<string[]> {
   const latest = await folder.latestSnapshot();
-  if (latest) yield await namesIn(folder, stateOf(latest), 'data');
+  if (latest) yield await allNamesOf(folder, latest);
   for (const branch of ['', ...(await branchesOf(folder))]) {
     const snapshots = await snapshotsIn(folder, `${branch}snapshot`, 'snapshot-');
-    for (const tag of await taggedSnapshots(folder, branch))
-      yield await namesIn(folder, stateOf(tag), 'data');
+    for (const tag of await taggedSnapshots(folder, branch)) yield await allNamesOf(folder, tag);
     for (const [index, snapshot] of snapshots.entries()) {
       const follows = snapshots[index - 1]?.id === snapshot.id - 1;
       yield await namesIn(folder, stateOf(snapshot), follows ? 'manifests' : 'data');
+      if (snapshot.indexManifest !== snapshots[index - 1]?.indexManifest)
+        yield await indexNamesOf(folder, snapshot);
       if (follows) yield await namesIn(folder, [snapshot.deltaManifestList], 'data');
       if (snapshot.changelogManifestList)
         yield await namesIn(folder, [snapshot.changelogManifestList], 'data');
@@ -91,12 +92,23 @@ export async function namesIn(
   return [...lists, ...manifests.map(({ _FILE_NAME }) => _FILE_NAME), ...entries.flatMap(fileNamesOf)];
 }
 
+/** The names of a snapshot's index manifest and index files. */
+export async function indexNamesOf(folder: TableFolder, snapshot: Snapshot): Promise<string[]> {
+  const names = (await folder.indexEntries(snapshot)).map(({ _FILE_NAME }) => _FILE_NAME);
+  return snapshot.indexManifest ? [snapshot.indexManifest, ...names] : [];
+}
+
+/** The names of all files that a read of the snapshot's rows needs. */
+export async function allNamesOf(folder: TableFolder, snapshot: Snapshot): Promise<string[]> {
+  return [...(await namesIn(folder, stateOf(snapshot), 'data')), ...(await indexNamesOf(folder, snapshot))];
+}
+
 export async function taggedSnapshots(folder: TableFolder, branch = ''): Promise<Snapshot[]> {
   return (await tagsOf(folder, branch)).map(({ snapshot }) => snapshot);
 }
 
 /** The folders of the branches, each with a slash. They share the table's manifest and data folders. */
-async function branchesOf({ store }: TableFolder): Promise<string[]> {
+export async function branchesOf({ store }: TableFolder): Promise<string[]> {
   return (await store.list('branch'))
     .filter((name) => name.startsWith('branch-'))
     .map((name) => `branch/${name}/`);

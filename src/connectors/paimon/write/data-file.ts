@@ -1,6 +1,7 @@
 import { dataError, TailraceError } from '../../../base/errors.ts';
 import { compressInBackground } from '../../../base/zstd.ts';
 import { ChunkEncoder } from '../../../formats/parquet/chunk-encoder.ts';
+import type { ColumnStats } from '../../../formats/parquet/column-stats.ts';
 import { parquetFile } from '../../../formats/parquet/file-encoder.ts';
 import type { ParquetField } from '../../../formats/parquet/schema.ts';
 import { type ChangeBatch, removesRow } from '../../../table/change-batch.ts';
@@ -39,8 +40,9 @@ export class DataFileEncoder {
 
   constructor(
     private readonly schema: SchemaFile,
-    { zstdLevel, packsIntegers }: FileSettings,
+    private readonly settings: FileSettings,
   ) {
+    const { zstdLevel, packsIntegers, statsMode } = settings;
     const values = schema.fields.map(({ id, name, type }) => ({
       id,
       name,
@@ -54,6 +56,7 @@ export class DataFileEncoder {
       compress: (bytes) => compressInBackground(bytes, zstdLevel),
       packsIntegers,
       usesDictionaries: false,
+      textBoundChars: typeof statsMode === 'number' ? statsMode : undefined,
     });
   }
 
@@ -78,7 +81,7 @@ export class DataFileEncoder {
       _MIN_KEY: keys.stored(rows[0]!),
       _MAX_KEY: keys.stored(rows.at(-1)!),
       _KEY_STATS: manifestStats(this.#key.map((index) => values[index]!)),
-      _VALUE_STATS: manifestStats(values),
+      ...this.#valueStats(values),
       _MIN_SEQUENCE_NUMBER: sequence!.min as bigint,
       _MAX_SEQUENCE_NUMBER: sequence!.max as bigint,
       _SCHEMA_ID: BigInt(this.schema.id),
@@ -89,6 +92,13 @@ export class DataFileEncoder {
       _FILE_SOURCE: FROM_APPEND,
     };
     return { bytes, description };
+  }
+
+  #valueStats(columns: readonly ColumnStats[]): Pick<FileDescription, '_VALUE_STATS' | '_VALUE_STATS_COLS'> {
+    const { statsMode } = this.settings;
+    if (statsMode === 'none') return { _VALUE_STATS: manifestStats([]), _VALUE_STATS_COLS: [] };
+    const unbounded = (stats: ColumnStats): ColumnStats => ({ ...stats, min: null, max: null });
+    return { _VALUE_STATS: manifestStats(statsMode === 'counts' ? columns.map(unbounded) : columns) };
   }
 
   /** Arranges one item for each of `#fields` in the order of the file's columns, where a copy of the key comes first. */

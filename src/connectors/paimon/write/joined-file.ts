@@ -73,8 +73,8 @@ async function* checkedPages(footer: Footer, read: ReadRange): AsyncGenerator<Ui
 }
 
 /**
- * Makes one data file of the row groups of several, without decoding them. They have one schema, and follow each other
- * in key order.
+ * Makes one data file of the row groups of several, without decoding them. They have one schema and statistics
+ * of the same columns, and follow each other in key order.
  */
 export class JoinedFile {
   size = MAGIC.length;
@@ -117,14 +117,15 @@ export class JoinedFile {
       const files = parts.map((part) => ({ stats: part[of], rowCount: part._ROW_COUNT }));
       return joinStats(files, typesOf(this.schema, columns));
     };
-    const columns = this.schema.fields.map(({ name }) => name);
+    const { _VALUE_STATS_COLS } = parts[0]!;
     return {
       _FILE_SIZE: BigInt(this.size),
       _ROW_COUNT: this.#footer![ROW_COUNT],
       _MIN_KEY: parts[0]!._MIN_KEY,
       _MAX_KEY: parts.at(-1)!._MAX_KEY,
       _KEY_STATS: joined('_KEY_STATS', trimmedKey(this.schema)),
-      _VALUE_STATS: joined('_VALUE_STATS', columns),
+      _VALUE_STATS: joined('_VALUE_STATS', _VALUE_STATS_COLS ?? this.schema.fields.map(({ name }) => name)),
+      _VALUE_STATS_COLS,
       _MIN_SEQUENCE_NUMBER: BigInt(Math.min(...parts.map((part) => Number(part._MIN_SEQUENCE_NUMBER)))),
       _MAX_SEQUENCE_NUMBER: BigInt(Math.max(...parts.map((part) => Number(part._MAX_SEQUENCE_NUMBER)))),
       _SCHEMA_ID: BigInt(this.schema.id),

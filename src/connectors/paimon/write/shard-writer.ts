@@ -50,12 +50,12 @@ export function shardWriter(store: ObjectStore, { schema, settings, batch, seque
 }
 
 /** The indexes of a shard's rows in a batch, in the order of arrival. */
-interface ShardRows {
+export interface ShardRows {
   readonly shard: Shard;
   readonly rows: Int32Array;
 }
 
-/** Divides the rows of a batch by partition and bucket. */
+/** Divides the rows of a batch by partition and bucket. Dynamic buckets all count as bucket 0 here. */
 export function shardsOf(batch: ChangeBatch, settings: WriteSettings): ShardRows[] {
   const { partitionKeys, bucketKey, bucketCount } = settings;
   const hasher = new BinaryRowEncoder(
@@ -92,7 +92,7 @@ function rowsByPartition(columns: readonly ColumnVector[], rowCount: number): [B
 }
 
 /** The rows of each group that has any, in their order. `groups` has a number below `groupCount` for each row. */
-function grouped(rows: Int32Array, groups: Int32Array, groupCount: number): Map<number, Int32Array> {
+export function grouped(rows: Int32Array, groups: Int32Array, groupCount: number): Map<number, Int32Array> {
   const sizes = new Int32Array(groupCount);
   for (let i = 0; i < groups.length; i++) sizes[groups[i]!]!++;
   const ordered = new Int32Array(rows.length);

@@ -143,6 +143,7 @@ export function buildJar(classes: string, submission: Submission, bundle: Bundle
   const unneeded = [
     ...ONLY_FOR_COMMANDS,
     ...(submission.backend.kind === 'disk' ? [] : ['lmdb']),
+    ...(bundle?.code.includes('tailrace/query') ? [] : ['@duckdb/node-api']),
     ...(mayUseKafka ? [] : ['@platformatic/kafka']),
   ];
   for (const [place, file] of packageFiles(bundle?.packages ?? new Map(), unneeded))

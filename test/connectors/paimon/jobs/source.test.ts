@@ -225,8 +225,10 @@ test('a table that is rolled back, dropped or replaced stops the job', async () 
   await commit(paimon.write(table, KEYED), [[row(1)], [row(2)], [row(3)]]);
   expect(await resumed()).toMatch(/is another table/);
   expect(await message(readAll(read(table), { version: 2 }))).toMatch(/newer Tailrace/);
-  editJson(path.join(table, 'schema/schema-0'), { options: { bucket: '4', 'changelog-producer': 'lookup' } });
-  expect(await resumed()).toMatch(/changelog-producer = lookup is not supported/);
+  editJson(path.join(table, 'schema/schema-0'), {
+    options: { bucket: '4', 'changelog-producer': 'full-compaction' },
+  });
+  expect(await resumed()).toMatch(/changelog-producer = full-compaction is not supported/);
 });
 
 test.each(['input', 'none'])('a truncation with changelog-producer %s is never silent', async (producer) => {

@@ -8,7 +8,7 @@ import { SchemaPolicy } from '../../../../src/replication/evolution/schema-polic
 import type { ManifestEntry } from '../../../../src/connectors/paimon/format/manifests.ts';
 import { pickRuns, sortedRuns } from '../../../../src/connectors/paimon/compaction/pick.ts';
 import { upkeepSettings } from '../../../../src/connectors/paimon/upkeep-settings.ts';
-import { compactTable } from '../../../../src/connectors/paimon/upkeep/compactor.ts';
+import { compactTable } from '../../../../src/connectors/paimon/upkeep/full-compaction.ts';
 import { defineJob } from '../../../../src/index.ts';
 import { paimon } from '../../../../src/paimon.ts';
 import { listSource, range, run } from '../../../support/engine.ts';

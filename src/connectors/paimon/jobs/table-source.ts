@@ -1,18 +1,18 @@
-import { dataError, refusal, stateError, TailraceError } from '../../../../base/errors.ts';
+import { dataError, refusal, stateError, TailraceError } from '../../../base/errors.ts';
 import {
   MAIN_SPLIT,
   type Source,
   type SourceBatch,
   type SourceContext,
   type SourceReader,
-} from '../../../../runtime/contracts/source.ts';
-import { appendReshaped, type Feeds } from '../../../../table/cast.ts';
-import { ChangeBatch, DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../../table/change-batch.ts';
-import type { Column } from '../../../../table/schema.ts';
-import { holds, typeText } from '../../../../table/types.ts';
-import { type Row, RowReader } from '../../../../table/values/row-reader.ts';
-import { consumerKey, slowestConsumer, writeConsumer } from '../../format/consumers.ts';
-import type { TableFolder } from '../../format/table-folder.ts';
+} from '../../../runtime/contracts/source.ts';
+import { appendReshaped, type Feeds } from '../../../table/cast.ts';
+import { ChangeBatch, DELETE, INSERT, UPDATE_AFTER, UPDATE_BEFORE } from '../../../table/change-batch.ts';
+import type { Column } from '../../../table/schema.ts';
+import { holds, typeText } from '../../../table/types.ts';
+import { type Row, RowReader } from '../../../table/values/row-reader.ts';
+import { consumerKey, slowestConsumer, writeConsumer } from '../format/consumers.ts';
+import type { TableFolder } from '../format/table-folder.ts';
 import {
   checkPosition,
   Follower,
@@ -22,10 +22,18 @@ import {
   positionAt,
   requireFollowable,
   type Rows,
-} from '../../read/follower.ts';
-import { TableReader } from '../../read/table-reader.ts';
-import type { SourceSettings } from '../job-options.ts';
-import type { Change } from '../row-types.ts';
+} from '../read/follower.ts';
+import { TableReader } from '../read/table-reader.ts';
+import type { RowChange } from '../../../table/change.ts';
+import type { SourceSettings } from './job-options.ts';
+
+/**
+ * A row of the first snapshot, or a change to a row. It narrows by `op`.
+ *
+ * An `upsert` is a row of which the table does not say whether it replaces another. `snapshot` is the id of the
+ * snapshot, and `committedAt` its time in epoch milliseconds.
+ */
+export type Change<Row = Record<string, unknown>> = RowChange<Row, { snapshot: number }>;
 
 /** Objects take many times the memory of their columns, so only this many are made at once. */
 const PIECE_CHANGES = 4096;

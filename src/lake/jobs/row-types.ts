@@ -1,5 +1,3 @@
-import type { RowChange } from '../../../table/change.ts';
-
 // What TypeScript makes of columns that are given as SQL. docs/connectors/paimon-jobs.md has the table of types.
 
 type Sized<Name extends string> = Name | `${Name}(${number})`;
@@ -54,11 +52,3 @@ export type InputRow<Given extends Columns, Key> = {
     ? Input<Type>
     : Input<Given[Name]> | (Name extends Key ? never : null);
 };
-
-/**
- * A row of the first snapshot, or a change to a row. It narrows by `op`.
- *
- * An `upsert` is a row of which the table does not say whether it replaces another. `snapshot` is the id of the
- * snapshot, and `committedAt` its time in epoch milliseconds.
- */
-export type Change<Row = Record<string, unknown>> = RowChange<Row, { snapshot: number }>;

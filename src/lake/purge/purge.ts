@@ -1,0 +1,198 @@
+import { mapConcurrently } from '../../base/concurrency.ts';
+import { TailraceError } from '../../base/errors.ts';
+import { MILLIS_PER_DAY } from '../../base/units.ts';
+import { pause } from '../../base/waiting.ts';
+import { blockKeysOf, memoriesOf, type Step, stagedTables } from '../../replication/contracts/staged.ts';
+import type { Pipeline } from '../../replication/run/pipeline.ts';
+import { readSavedState, type SavedState } from '../../replication/run/saved-state.ts';
+import { isOwnTable, tablesNamed } from '../../replication/run/table-scope.ts';
+import { fileKeysOf } from '../../replication/write/table-stage.ts';
+import { cleanUp } from '../../storage/clean-up.ts';
+import type { ObjectInfo } from '../../storage/object-store.ts';
+import { displayName, tableId, type TableName } from '../../table/schema.ts';
+import { asLake, type Lake } from '../lake.ts';
+import { holdLease } from '../lease.ts';
+import type { Obstacle, PurgeContext, TableHistory, TablePurge } from '../table-purge.ts';
+import { purgeState, type StateContext } from './purge-state.ts';
+
+/** A reader that has moved within this time is taken to be running, and gets as long to move on. */
+const READER_PATIENCE_MS = 30_000;
+const READER_POLL_MS = 500;
+
+/** What a purge could not remove from a table. */
+export type Remnant =
+  | Obstacle
+  /** A copy or resync is under way, or the table is halted. */
+  | { readonly kind: 'incomplete' }
+  | { readonly kind: 'pending' }
+  | {
+      readonly kind: 'files';
+      readonly why: 'foreign' | 'maybe-staged' | 'denied';
+      readonly locations: readonly string[];
+    }
+  | { readonly kind: 'failure'; readonly error: TailraceError };
+
+export interface PlannedPurge {
+  readonly name: TableName;
+  readonly table: TablePurge;
+  readonly history: TableHistory;
+}
+
+export interface PurgeReport {
+  /** `absent`: there is no state. `busy`: the pipeline may be running, and has not answered. */
+  state(outcome: 'purged' | 'absent' | 'busy'): void;
+  table(purge: PlannedPurge, remnants: readonly Remnant[]): void;
+}
+
+/** The pipeline's tables in the lake, or those of them that are named, with their history. It changes nothing. */
+export async function planPurge(
+  pipeline: Pipeline,
+  saved: SavedState | undefined,
+  only: readonly string[] | undefined,
+): Promise<PlannedPurge[]> {
+  const lake = asLake(pipeline.sink, 'purge');
+  const known = saved && memoriesOf(saved);
+  const all = await lake.listTables(
+    (name) => known?.has(tableId(name)) || isOwnTable(pipeline, saved?.position, name),
+  );
+  const sources = (saved?.position.log.tables ?? []).filter((name) => pipeline.source.selects(name));
+  const chosen = only && new Set(tablesNamed(only, pipeline, sources, all).map(tableId));
+  const names = all
+    .filter((name) => chosen?.has(tableId(name)) ?? true)
+    .sort((a, b) => displayName(a).localeCompare(displayName(b)));
+  return mapConcurrently(names, async (name) => {
+    const table = lake.purgeOf(name);
+    return { name, table, history: await table.history() };
+  });
+}
+
+/**
+ * Leaves nothing of the rows and columns that were gone from the tables when it began.
+ *
+ * 1. It stops the merges of other processes, so that none undoes its own, and lists the tables' files.
+ * 2. The state loses its removed rows, and the pipeline publishes what it has staged.
+ * 3. Each table is rewritten, and loses its tags and earlier snapshots.
+ * 4. The files of step 1 that nothing names any more are deleted.
+ */
+export async function purge(
+  pipeline: Pipeline,
+  tables: readonly PlannedPurge[],
+  context: StateContext,
+  report: PurgeReport,
+): Promise<void> {
+  const { state, log } = context;
+  const lake = asLake(pipeline.sink, 'purge');
+  const leases = new Map<PlannedPurge, () => Promise<void>>();
+  const startedMs = Date.now();
+  try {
+    const listings = await mapConcurrently(tables, async (planned) => {
+      const { store, leaseKey } = planned.table;
+      leases.set(planned, await holdLease(store, leaseKey, Buffer.from('{"version":1}'), log));
+      return store.objects();
+    });
+    const before = await readSavedState(state, pipeline);
+    const saved = before && (await purgeState(pipeline, context));
+    report.state(saved ? 'purged' : before ? 'busy' : 'absent');
+    for (const [index, planned] of tables.entries()) {
+      const run = new TableRun(lake, planned, saved, {
+        ...context,
+        receipt: (saved ?? before)?.receipt?.tables.get(tableId(planned.name)),
+      });
+      const remnants = await run.purge(listings[index]!, startedMs).catch((error: unknown): Remnant[] => {
+        if (!(error instanceof TailraceError) || context.signal.aborted) throw error;
+        return [{ kind: 'failure', error }];
+      });
+      await leases.get(planned)!();
+      leases.delete(planned);
+      report.table(planned, remnants);
+    }
+  } finally {
+    await mapConcurrently(leases.values(), (release) => release());
+  }
+}
+
+/** Steps 3 and 4 for one table. */
+class TableRun {
+  /** Without `saved`, nobody knows which files are staged. */
+  constructor(
+    private readonly lake: Lake,
+    private readonly planned: PlannedPurge,
+    private readonly saved: SavedState | undefined,
+    private readonly context: PurgeContext & StateContext,
+  ) {}
+
+  async purge(listing: readonly ObjectInfo[], startedMs: number): Promise<Remnant[]> {
+    const { table, name } = this.planned;
+    await table.rewrite(this.context);
+    const remnants: Remnant[] = await this.#expire();
+    const memory = this.saved && memoriesOf(this.saved).get(tableId(name));
+    const isIncomplete = memory !== undefined && (!memory.complete || memory.resync !== undefined);
+    const staged = new Set([
+      ...this.#stagedKeys([...this.#pendingSteps, ...(memory?.held ?? [])]),
+      ...blockKeysOf(memory?.resync),
+    ]);
+    const knowsStaged = !isIncomplete && (await this.#isOwner());
+    if (isIncomplete) remnants.push({ kind: 'incomplete' });
+    if (listing.some(({ key }) => staged.has(key))) remnants.push({ kind: 'pending' });
+
+    const present = new Set((await table.store.objects()).map(({ key }) => key));
+    const left = new Map<Extract<Remnant, { kind: 'files' }>['why'], string[]>();
+    const unused = await table.unusedOf(listing.filter(({ key }) => present.has(key) && !staged.has(key)));
+    await mapConcurrently(unused, async ({ key, modifiedMs, isForeign }) => {
+      const isYoung = modifiedMs > startedMs - MILLIS_PER_DAY;
+      const why = isForeign ? (isYoung ? 'foreign' : undefined) : knowsStaged ? undefined : 'maybe-staged';
+      const outcome =
+        why ?? ((await cleanUp(table.store.delete(key), this.context.log)) ? undefined : 'denied');
+      if (outcome) left.set(outcome, [...(left.get(outcome) ?? []), table.store.locate(key)]);
+    });
+    if (knowsStaged) await table.store.discardUnfinished(startedMs, this.context.log);
+    // The folder of a partition is named by its values.
+    await cleanUp(table.store.prune(), this.context.log);
+    if (isIncomplete) left.delete('maybe-staged');
+    return [
+      ...remnants,
+      ...Array.from(left, ([why, locations]) => ({ kind: 'files', why, locations }) as const),
+    ];
+  }
+
+  async #expire(): Promise<Obstacle[]> {
+    const { table, history } = this.planned;
+    const { signal } = this.context;
+    const deadlineMs = Date.now() + READER_PATIENCE_MS;
+    const isMoving = (obstacle: Obstacle): boolean =>
+      obstacle.kind === 'reader' && obstacle.modifiedMs > Date.now() - READER_PATIENCE_MS;
+    for (;;) {
+      const obstacles = await table.expire(history.tags, this.context);
+      if (!obstacles.some(isMoving) || Date.now() > deadlineMs) return obstacles;
+      await pause(READER_POLL_MS, signal);
+      signal.throwIfAborted();
+    }
+  }
+
+  get #pendingSteps(): Step[] {
+    const id = tableId(this.planned.name);
+    return (this.saved?.pending ?? [])
+      .flatMap(stagedTables)
+      .flatMap(({ name, steps }) => (tableId(name) === id ? steps : []));
+  }
+
+  #stagedKeys(steps: readonly Step[]): string[] {
+    const table = this.lake.table(this.planned.name);
+    return steps.flatMap((step) => fileKeysOf(table, step));
+  }
+
+  /** A copy of the state says nothing of what the pipeline itself has staged. */
+  async #isOwner(): Promise<boolean> {
+    const { name } = this.planned;
+    const table = this.lake.table(name);
+    // A running pipeline can commit between the two reads, so only a state that stands still is found to differ.
+    for (let saved = this.saved; saved;) {
+      const pending = saved.pending.map(({ token }) => ({ token, steps: [] }));
+      const owner = { stateId: saved.stateId, receipt: saved.receipt?.tables.get(tableId(name)), pending };
+      if (!(await table.findConflict(owner, await table.latestSchema()))) return true;
+      const newest = await saved.newest();
+      saved = newest?.checkpointId === saved.checkpointId ? undefined : newest;
+    }
+    return false;
+  }
+}
