@@ -7,12 +7,23 @@ import { chartOf } from './chart.ts';
 import { COMPACTION } from './compaction.ts';
 import { GROWTH } from './growth.ts';
 import { ICEBERG, OLTP } from './oltp.ts';
+import { QUERY } from './query.ts';
 import { RECOVERY } from './recovery.ts';
 import { REPLICATION } from './replication.ts';
 import { BRIDGE } from './bridge.ts';
 import { STREAMING } from './streaming.ts';
 
-const BENCHMARKS = [...STREAMING, RECOVERY, BRIDGE, ...REPLICATION, OLTP, ICEBERG, ...COMPACTION, ...GROWTH];
+const BENCHMARKS = [
+  ...STREAMING,
+  RECOVERY,
+  BRIDGE,
+  ...REPLICATION,
+  OLTP,
+  ICEBERG,
+  ...COMPACTION,
+  ...QUERY,
+  ...GROWTH,
+];
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

@@ -1,10 +1,12 @@
-// node write-table.mjs <folder> <rows> <ordered or random>: writes an orders table, and leaves it uncompacted.
+// node write-table.mjs <folder> <rows> <ordered or random> [paimon or iceberg] [with-customers]
+// Writes an orders table, and leaves it uncompacted.
 import { createHash } from 'node:crypto';
-import { defineJob, runJob } from '../dist/index.js';
+import { defineJob, fromIterable, runJob } from '../dist/index.js';
+import { iceberg } from '../dist/iceberg.js';
 import { paimon } from '../dist/paimon.js';
 
-const [folder, rows, keys] = process.argv.slice(2);
-const BATCH_ROWS = 1000;
+const [folder, rows, keys, format = 'paimon', withCustomers] = process.argv.slice(2);
+const [BATCH_ROWS, CUSTOMERS] = [1000, 100_000];
 const columns = {
   id: 'BIGINT',
   customer: 'INT NOT NULL',
@@ -20,7 +22,7 @@ const columns = {
 
 function order(n) {
   const digest = createHash('md5').update(String(n)).digest();
-  const customer = digest.readUInt32LE(6) % 100_000;
+  const customer = digest.readUInt32LE(6) % CUSTOMERS;
   return {
     id: keys === 'random' ? digest.readUIntLE(0, 6) : n,
     customer,
@@ -40,10 +42,18 @@ const read = () =>
   done === Number(rows)
     ? 'end'
     : { records: Array.from({ length: BATCH_ROWS }, () => order(++done)), position: done };
-const sink = paimon.write(`${folder}/orders`, {
-  columns,
-  primaryKey: ['id'],
-  options: { 'write-only': 'true' },
+const WRITE_ONLY = { 'write-only': 'true' };
+const sinkOf = (table, columns) =>
+  format === 'paimon'
+    ? paimon.write(`${folder}/${table}`, { columns, primaryKey: ['id'], options: WRITE_ONLY })
+    : iceberg.write(`${folder}/${table}`, { columns, primaryKey: ['id'], properties: WRITE_ONLY });
+const job = defineJob('orders', (it) => {
+  it.from('orders', { open: () => ({ read }) }).to('table', sinkOf('orders', columns));
+  if (!withCustomers) return;
+  const customers = Array.from({ length: CUSTOMERS }, (_, id) => ({ id, country: `country ${id % 50}` }));
+  it.from('customers', fromIterable(customers)).to(
+    'other',
+    sinkOf('customers', { id: 'INT', country: 'STRING' }),
+  );
 });
-const job = defineJob('orders', (it) => it.from('orders', { open: () => ({ read }) }).to('table', sink));
 await runJob(job, { state: `${folder}/state`, checkpointInterval: '1h' });

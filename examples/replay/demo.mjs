@@ -16,14 +16,20 @@ const folder = fs.mkdtempSync(path.resolve(keepIn ?? os.tmpdir(), 'tailrace-demo
 const JOBS = ['pipeline.yaml', path.join(root, 'examples/fraud/mysql-job.ts')];
 const TABLE = 'warehouse/shop.db/orders';
 const ALERTS = path.join(folder, 'out/mysql');
-const SQL = 'SELECT status, count(*) AS orders, sum(total) AS total FROM shop.orders GROUP BY ALL ORDER BY total DESC';
+const SQL =
+  'SELECT status, count(*) AS orders, sum(total) AS total FROM shop.orders GROUP BY ALL ORDER BY total DESC';
 const commands = [];
 
 const say = (text) => console.log(`\n# ${text}`);
 const arrive = (file) => fs.cpSync(path.join(root, 'examples/replay', file), path.join(folder, file));
 
 function start(...args) {
-  console.log(`$ tailrace ${args.map((it) => (it === SQL ? `"${it}"` : it)).join(' ').replace(root, '')}`);
+  console.log(
+    `$ tailrace ${args
+      .map((it) => (it === SQL ? `"${it}"` : it))
+      .join(' ')
+      .replace(root, '')}`,
+  );
   const child = spawn(process.execPath, [path.join(root, 'dist/cli/main.js'), ...args], {
     cwd: folder,
     env: { ...process.env, MYSQL_HOST: undefined, BINLOG_ARCHIVE: 'binlog' },

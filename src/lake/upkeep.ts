@@ -5,7 +5,12 @@ import { formatCount } from '../base/format.ts';
 import type { Logger } from '../base/log.ts';
 import type { Step } from '../replication/contracts/staged.ts';
 import { attributeToTable } from '../replication/contracts/table-fault.ts';
-import { DamagedFile, retryIfDamaged, type SinkUpkeep, type WriterView } from '../replication/contracts/table-sink.ts';
+import {
+  DamagedFile,
+  retryIfDamaged,
+  type SinkUpkeep,
+  type WriterView,
+} from '../replication/contracts/table-sink.ts';
 import { displayName, tableId, type TableName, type TableSchema } from '../table/schema.ts';
 
 /** What a format does to keep one table in shape. `Upkeep` says when. */

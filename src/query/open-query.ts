@@ -155,9 +155,14 @@ export class OpenQuery {
   async *#batchesOf(result: DuckDBResult): AsyncGenerator<QueryValue[][], void> {
     const sources = this.#tables.flatMap(({ scan }) => scan.columns);
     const precisions = result.columnNames().map((name) => precisionOf(name, sources));
-    for (let chunk: DuckDBDataChunk | null; (chunk = await this.#explaining(result.fetchChunk())) && chunk.rowCount > 0;) {
+    for (
+      let chunk: DuckDBDataChunk | null;
+      (chunk = await this.#explaining(result.fetchChunk())) && chunk.rowCount > 0;
+    ) {
       this.options.signal?.throwIfAborted();
-      const columns = precisions.map((precision, index) => valuesOf(this.session.duckdb, chunk!.getColumnVector(index), precision));
+      const columns = precisions.map((precision, index) =>
+        valuesOf(this.session.duckdb, chunk!.getColumnVector(index), precision),
+      );
       yield Array.from({ length: chunk.rowCount }, (_, row) => columns.map((values) => values[row]!));
     }
     this.options.signal?.throwIfAborted();

@@ -14,7 +14,8 @@ const MAX_DAYS = 100_000_000;
 
 /** `precision` is the least number of digits after a second. */
 export function valuesOf(duckdb: DuckDb, vector: duck.DuckDBVector, precision: number): QueryValue[] {
-  const each = (valueAt: (row: number) => QueryValue): QueryValue[] => Array.from({ length: vector.itemCount }, (_, row) => valueAt(row));
+  const each = (valueAt: (row: number) => QueryValue): QueryValue[] =>
+    Array.from({ length: vector.itemCount }, (_, row) => valueAt(row));
   if (vector instanceof duckdb.DuckDBVarCharVector) {
     // The client's own decoder drops a byte order mark at the start of a value. A vector of text is laid out as one of bytes.
     return each((row) => {
@@ -29,8 +30,14 @@ export function valuesOf(duckdb: DuckDb, vector: duck.DuckDBVector, precision: n
     });
   }
   if (vector instanceof duckdb.DuckDBStructVector) {
-    const fields = vector.type.entryNames.map((name, index) => [name, valuesOf(duckdb, vector.entryVectorAt(index), precision)] as const);
-    return each((row) => (vector.isItemValid(row) ? Object.fromEntries(fields.map(([name, values]) => [name, values[row]!])) : null));
+    const fields = vector.type.entryNames.map(
+      (name, index) => [name, valuesOf(duckdb, vector.entryVectorAt(index), precision)] as const,
+    );
+    return each((row) =>
+      vector.isItemValid(row)
+        ? Object.fromEntries(fields.map(([name, values]) => [name, values[row]!]))
+        : null,
+    );
   }
   const convert = converterOf(duckdb, vector.type, precision);
   return each((row) => {

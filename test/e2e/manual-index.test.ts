@@ -35,7 +35,7 @@ test('every link of the manual leads somewhere, and the README lists every page'
 });
 
 test('the manual names every export and every metric', async () => {
-  const entries = ['index', 'mysql', 'paimon', 'kafka', 'testing/index'];
+  const entries = ['index', 'mysql', 'paimon', 'iceberg', 'kafka', 'query', 'testing/index'];
   const exported = (
     await Promise.all(entries.map((name) => import(path.join(ROOT, `dist/${name}.js`))))
   ).flatMap(Object.keys);

@@ -11,7 +11,8 @@ import { project, published, typeErrors } from '../support/engine.ts';
 const PAGES = [
   'start/tutorial',
   ...['jobs', 'state', 'time', 'windows', 'patterns', 'testing'].map((name) => `jobs/${name}`),
-  ...['connectors', 'writing-files'].map((name) => `connectors/${name}`),
+  ...['connectors', 'writing-files', 'iceberg-jobs'].map((name) => `connectors/${name}`),
+  'lake/query',
   ...['scaling', 'savepoints', 'operations'].map((name) => `operations/${name}`),
 ].map((name) => `docs/${name}.md`);
 const EXAMPLE = path.join(ROOT, 'examples/jobs/orders.ts');

@@ -28,9 +28,17 @@ const EXACT = [{ ids: 2n ** 63n + 1n, amount: '100000000000000000000000.09' }];
 
 test('it prints as tailrace read does, and says how fresh that is', async () => {
   const warehouse = await newWarehouse();
-  for (const flags of [[], ['--format', 'jsonl'], ['--format', 'csv'], ['--format', 'csv', '--no-formula-guard']]) {
+  for (const flags of [
+    [],
+    ['--format', 'jsonl'],
+    ['--format', 'csv'],
+    ['--format', 'csv', '--no-formula-guard'],
+  ]) {
     const read = await runWarm(['read', folderOf(warehouse, MONEY), ...flags], warehouse);
-    const { stdout, stderr } = await runWarm(['query', warehouse, 'FROM shop.money ORDER BY id', ...flags], warehouse);
+    const { stdout, stderr } = await runWarm(
+      ['query', warehouse, 'FROM shop.money ORDER BY id', ...flags],
+      warehouse,
+    );
     expect(stdout).toBe(read.stdout);
     expect(stdout.includes("'=1+1")).toBe(flags.at(-1) === 'csv');
     expect(stderr).toMatch(/^As of checkpoint 1, published at 20\S+Z\.\n$/);
@@ -42,8 +50,12 @@ test('sums of decimals and of 64-bit integers are exact, also in Parquet', async
   const file = path.join(tempFolder(), "it's.parquet");
   expect(await query(warehouse, SUMS)).toEqual(EXACT);
   expect(await queryToParquet(warehouse, SUMS, file)).toBe(1);
-  expect(await query(warehouse, 'SELECT ids::HUGEINT AS ids, amount FROM read_parquet($1)', { params: [file] })).toEqual(EXACT);
-  expect((await runWarm(['query', warehouse, 'FROM money', '--output', file], warehouse)).stderr).toContain('Wrote 2 rows');
+  expect(
+    await query(warehouse, 'SELECT ids::HUGEINT AS ids, amount FROM read_parquet($1)', { params: [file] }),
+  ).toEqual(EXACT);
+  expect((await runWarm(['query', warehouse, 'FROM money', '--output', file], warehouse)).stderr).toContain(
+    'Wrote 2 rows',
+  );
 });
 
 test('parameters stay values, and nested results keep their numbers', async () => {
@@ -52,14 +64,21 @@ test('parameters stay values, and nested results keep their numbers', async () =
   expect(await query(warehouse, 'SELECT $1 a, $2 b, $3 c, $4 d, $5 e, $6 f FROM items', { params })).toEqual([
     { a: params[0], b: 2n ** 40n, c: 1.5, d: '1970-01-01T00:00:00Z', e: Buffer.of(1), f: null },
   ]);
-  const { stdout } = await runWarm(['query', warehouse, "SELECT list({'id': id} ORDER BY id) AS ids FROM money", '--format', 'jsonl'], warehouse);
+  const { stdout } = await runWarm(
+    ['query', warehouse, "SELECT list({'id': id} ORDER BY id) AS ids FROM money", '--format', 'jsonl'],
+    warehouse,
+  );
   expect(stdout).toBe('{"ids":[{"id":2},{"id":9223372036854775807}]}\n');
 });
 
 test('it lists and describes tables, and runs statements that have no single plan', async () => {
   const warehouse = await newWarehouse();
   expect((await query(warehouse, 'SHOW ALL TABLES')).map(({ name }) => name)).toEqual(['items', 'money']);
-  expect((await query(warehouse, 'DESCRIBE shop.money')).map((it) => it.column_type)).toEqual(['BIGINT', 'DECIMAL(30,2)', 'VARCHAR']);
+  expect((await query(warehouse, 'DESCRIBE shop.money')).map((it) => it.column_type)).toEqual([
+    'BIGINT',
+    'DECIMAL(30,2)',
+    'VARCHAR',
+  ]);
   expect(await query(warehouse, 'PIVOT items ON name USING sum(id)')).toEqual([{ 'item 1': 1n }]);
   expect(await query(warehouse, "SET memory_limit = '1GB'; SELECT id FROM items")).toEqual([{ id: 1 }]);
 });
@@ -82,15 +101,24 @@ test('an error after the first rows ends the result with that error', async () =
 
 test('a table that cannot be read fails only the queries that read it', async () => {
   const warehouse = await newWarehouse();
-  editJson(path.join(folderOf(warehouse, ITEMS), 'schema/schema-0'), { options: { 'merge-engine': 'aggregation' } });
+  editJson(path.join(folderOf(warehouse, ITEMS), 'schema/schema-0'), {
+    options: { 'merge-engine': 'aggregation' },
+  });
   expect(await query(warehouse, 'SELECT count(*) AS items FROM money')).toEqual([{ items: 2n }]);
-  await expect(query(warehouse, 'FROM shop.items')).rejects.toThrow(/merge-engine = aggregation is not supported/);
-  expect(await runCli(['query', folderOf(warehouse), 'SELECT 1'])).toMatchObject({ code: 2, stderr: expect.stringContaining('the folder of a warehouse') });
+  await expect(query(warehouse, 'FROM shop.items')).rejects.toThrow(
+    /merge-engine = aggregation is not supported/,
+  );
+  expect(await runCli(['query', folderOf(warehouse), 'SELECT 1'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('the folder of a warehouse'),
+  });
 });
 
 test('Ctrl-C and a reader that stops early leave no temporary file', async () => {
   const [warehouse, TMPDIR] = [await newWarehouse(), tempFolder()];
-  const run = startCli(['query', warehouse, 'SELECT sum(hash(range)) FROM items, range(1e15::BIGINT)'], { env: { TMPDIR } });
+  const run = startCli(['query', warehouse, 'SELECT sum(hash(range)) FROM items, range(1e15::BIGINT)'], {
+    env: { TMPDIR },
+  });
   await run.logged(/As of/);
   expect((await run.kill('SIGINT')).code).toBe(130);
   expect(fs.readdirSync(TMPDIR)).toEqual([]);

@@ -16,52 +16,75 @@ import { scaled, SEED } from '../support/scale.ts';
 import { recordingLog, ROOT, tempFolder } from '../support/workspace.ts';
 
 const ORDERS = tableOf('orders', [['id', { name: 'INT' }]]);
-const ids = async (lake: string, sql: string, options = {}) => (await query(lake, sql, options)).map(({ id }) => id);
+const ids = async (lake: string, sql: string, options = {}) =>
+  (await query(lake, sql, options)).map(({ id }) => id);
 
 describe.each([
   ['fixed buckets', {}],
   ['files that nobody merges', { 'write-only': 'true', bucket: '2' }],
   ['dynamic buckets, deletion vectors and lookups', { ...DYNAMIC, ...VECTORS, ...LOOKUP }],
 ])('a Paimon table with %s', (_, properties) => {
-  test.each(Array.from({ length: scaled(1, 20) }, (_, index) => SEED + index))('gives the rows of random history %i, under any filter', async (seed) => {
-    const warehouse = tempFolder();
-    const { rows } = await writeHistory(warehouse, properties, seed, scaled(14, 50));
-    await expectQueryToRead(warehouse, ITEMS, rows);
-    const filters: [string, (row) => boolean][] = [
-      ['id BETWEEN 30 AND 60', ({ id }) => id >= 30 && id <= 60],
-      ["name < 'text 2'", ({ name }) => name < 'text 2'],
-      ['part = 1 AND id IN (1, 5, 99, 101)', ({ part, id }) => part === 1 && [1, 5, 99, 101].includes(id)],
-      [`name = '${rows[0].name}'`, ({ name }) => name === rows[0].name],
-    ];
-    for (const [filter, passes] of filters)
-      expect(linesOf(await query(warehouse, `FROM items WHERE ${filter}`)), filter).toEqual(linesOf(rows.filter(passes)));
-  });
+  test.each(Array.from({ length: scaled(1, 20) }, (_, index) => SEED + index))(
+    'gives the rows of random history %i, under any filter',
+    async (seed) => {
+      const warehouse = tempFolder();
+      const { rows } = await writeHistory(warehouse, properties, seed, scaled(14, 50));
+      await expectQueryToRead(warehouse, ITEMS, rows);
+      const filters: [string, (row) => boolean][] = [
+        ['id BETWEEN 30 AND 60', ({ id }) => id >= 30 && id <= 60],
+        ["name < 'text 2'", ({ name }) => name < 'text 2'],
+        ['part = 1 AND id IN (1, 5, 99, 101)', ({ part, id }) => part === 1 && [1, 5, 99, 101].includes(id)],
+        [`name = '${rows[0].name}'`, ({ name }) => name === rows[0].name],
+      ];
+      for (const [filter, passes] of filters)
+        expect(linesOf(await query(warehouse, `FROM items WHERE ${filter}`)), filter).toEqual(
+          linesOf(rows.filter(passes)),
+        );
+    },
+  );
 });
 
-test.skipIf(!PAIMON_DATA).each(['all_types_changelog', 'escaped_partitions', 'pk_table_scan_and_read_mor', 'pk_table_with_alter_table', 'schema_evolution'])(
-  "Java's table %s has the rows that tailrace read gives",
-  async (table) => {
-    const warehouse = tempFolder();
-    fs.mkdirSync(path.join(warehouse, 'java.db'));
-    fs.symlinkSync(path.join(PAIMON_DATA!, table), path.join(warehouse, 'java.db', table));
-    await expectQueryToRead(warehouse, { database: 'java', table }, await tableRows(path.join(PAIMON_DATA!, table)));
-  },
-);
+test
+  .skipIf(!PAIMON_DATA)
+  .each([
+    'all_types_changelog',
+    'escaped_partitions',
+    'pk_table_scan_and_read_mor',
+    'pk_table_with_alter_table',
+    'schema_evolution',
+  ])("Java's table %s has the rows that tailrace read gives", async (table) => {
+  const warehouse = tempFolder();
+  fs.mkdirSync(path.join(warehouse, 'java.db'));
+  fs.symlinkSync(path.join(PAIMON_DATA!, table), path.join(warehouse, 'java.db', table));
+  await expectQueryToRead(
+    warehouse,
+    { database: 'java', table },
+    await tableRows(path.join(PAIMON_DATA!, table)),
+  );
+});
 
 describeWithMySql('from MySQL', (server) => {
   test('every type has the value that tailrace read gives', async () => {
-    const pipeline = await newPipeline(server(), fs.readFileSync(path.join(ROOT, 'test/connectors/mysql/fixtures/all-types.sql'), 'utf8'));
+    const pipeline = await newPipeline(
+      server(),
+      fs.readFileSync(path.join(ROOT, 'test/connectors/mysql/fixtures/all-types.sql'), 'utf8'),
+    );
     await pipeline.catchUp();
     expect(pipeline.tables()).not.toEqual([]);
     for (const table of pipeline.tables())
-      await expectQueryToRead(pipeline.file, { database: pipeline.database, table }, await pipeline.rows(table));
+      await expectQueryToRead(
+        pipeline.file,
+        { database: pipeline.database, table },
+        await pipeline.rows(table),
+      );
   });
 });
 
 test('tables are read as of the last checkpoint that all of them have', async () => {
   const warehouse = tempFolder();
   const [sink, record] = [await openSink(warehouse), path.join(warehouse, '.tailrace/test.json')];
-  const count = 'SELECT (SELECT count(*) FROM shop.items) AS items, (SELECT count(*) FROM shop.orders) AS orders';
+  const count =
+    'SELECT (SELECT count(*) FROM shop.items) AS items, (SELECT count(*) FROM shop.orders) AS orders';
   await sink.checkpoint(item(1), batchOf(ORDERS));
   const first = fs.readFileSync(record);
   await sink.checkpoint(item(2), batchOf(ORDERS, [['+I', 2]]));
@@ -82,21 +105,37 @@ test('a tag gives its table as it was, and the others are named', async () => {
   const [[{ name: tag }], log] = [await tableTags(folderOf(warehouse)), recordingLog()];
   expect(await ids(warehouse, 'FROM items JOIN orders USING (id)', { tag, log })).toEqual([1]);
   expect(log.lines).toEqual([expect.stringContaining(`shop.orders has no tag ${tag}`)]);
-  await expect(query(warehouse, 'FROM items', { tag: 'other' })).rejects.toThrow(/No table of the query has the tag other/);
+  await expect(query(warehouse, 'FROM items', { tag: 'other' })).rejects.toThrow(
+    /No table of the query has the tag other/,
+  );
 });
 
 test('both formats join in one warehouse, whatever its path and its columns are called', async () => {
   const warehouse = path.join(tempFolder(), "it's [a] *lake=1?");
-  const odd = tableOf('o"dd', [['file_index', { name: 'INT' }], ['file_row_number', { name: 'STRING' }]]);
+  const odd = tableOf('o"dd', [
+    ['file_index', { name: 'INT' }],
+    ['file_row_number', { name: 'STRING' }],
+  ]);
   const sink = await openSink(warehouse, VECTORS);
-  await sink.checkpoint(batchOf(odd, [['+I', 1, 'a'], ['+I', 2, 'b'], ['+I', 3, 'c']]));
+  await sink.checkpoint(
+    batchOf(odd, [
+      ['+I', 1, 'a'],
+      ['+I', 2, 'b'],
+      ['+I', 3, 'c'],
+    ]),
+  );
   await sink.checkpoint(batchOf(odd, [['-D', 3, 'c']]));
   const options = { columns: { id: 'INT', name: 'STRING' }, primaryKey: ['id'], changes: true } as const;
   await commit(iceberg.write(path.join(warehouse, 'crm/people'), options), [
     [1, 2, 3].map((id) => insert(row(id))),
     [remove(row(1)), update(row(2), row(2, 'new'))],
   ]);
-  expect(await query(warehouse, 'SELECT name, file_row_number FROM crm.people JOIN shop."o""dd" ON id = file_index')).toEqual([{ name: 'new', file_row_number: 'b' }]);
+  expect(
+    await query(
+      warehouse,
+      'SELECT name, file_row_number FROM crm.people JOIN shop."o""dd" ON id = file_index',
+    ),
+  ).toEqual([{ name: 'new', file_row_number: 'b' }]);
 });
 
 test('a file that no filter lets through is not opened, but one that replaces its rows is', async () => {
@@ -117,8 +156,14 @@ test('a file that no filter lets through is not opened, but one that replaces it
 describeWithS3('on S3', (s3) => {
   test('only the pages of the columns that it needs are fetched', async () => {
     const warehouse = `${await s3().newBucket()}/lake`;
-    const rows = Array.from({ length: 20_000 }, (_, id) => row(id, crypto.randomUUID() + crypto.randomUUID()));
-    const options = { columns: { id: 'INT', name: 'STRING' }, primaryKey: ['id'], s3: s3Options(s3().endpoint) } as const;
+    const rows = Array.from({ length: 20_000 }, (_, id) =>
+      row(id, crypto.randomUUID() + crypto.randomUUID()),
+    );
+    const options = {
+      columns: { id: 'INT', name: 'STRING' },
+      primaryKey: ['id'],
+      s3: s3Options(s3().endpoint),
+    } as const;
     await commit(iceberg.write(`${warehouse}/shop/items`, options), [rows, [row(7, 'new')]]);
     const proxy = await startS3Proxy(s3());
     const fetchedBy = async (sql: string, expected: object[]) => {
@@ -127,8 +172,13 @@ describeWithS3('on S3', (s3) => {
       const ranges = proxy.requests.flatMap(({ headers }) => headers.range?.slice('bytes='.length) ?? []);
       return ranges.reduce((sum, range) => sum + Number(range.split('-')[1]) - parseInt(range), 0);
     };
-    const some = await fetchedBy('SELECT count(*) AS n, max(id) AS id FROM items', [{ n: 20_000n, id: 19_999 }]);
-    const all = await fetchedBy('SELECT name FROM items WHERE id IN (7, 8) ORDER BY id', [{ name: 'new' }, { name: rows[8].name }]);
+    const some = await fetchedBy('SELECT count(*) AS n, max(id) AS id FROM items', [
+      { n: 20_000n, id: 19_999 },
+    ]);
+    const all = await fetchedBy('SELECT name FROM items WHERE id IN (7, 8) ORDER BY id', [
+      { name: 'new' },
+      { name: rows[8].name },
+    ]);
     expect(some).toBeLessThan(all / 3);
   });
 });

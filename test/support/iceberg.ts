@@ -29,7 +29,7 @@ export function describeWithIceberg(
   catalogs = ['hadoop', 'rest'],
 ) {
   describe.skipIf(!inject('iceberg'))(name, () => {
-    afterAll(() => pyiceberg.stop());
+    afterAll(stopPyiceberg);
     describeWithMySql('from MySQL', (server) => {
       describe.each(catalogs)('in a %s catalog', (catalog) => {
         let seaweed: Seaweed | undefined;
@@ -73,6 +73,8 @@ const pyiceberg = {
     this.child = undefined;
   },
 };
+
+export const stopPyiceberg = () => pyiceberg.stop();
 
 /** A value as it is stored: bytes in hex, decimals unscaled, and times as counts. */
 function storedText(vector: ColumnVector, row: number) {

@@ -6,7 +6,13 @@ import type { TagCause } from '../evolution/loss.ts';
 import type { StagedTable, Step, StoredSchema, TableMemory, WriteStep } from '../contracts/staged.ts';
 import { BlockFiles } from '../resync/block-files.ts';
 import type { ShardRuns, TableLayout } from '../../table/runs/shards.ts';
-import { DamagedFile, retryIfDamaged, type SinkTable, type StagedRows, type TableSnapshot } from '../contracts/table-sink.ts';
+import {
+  DamagedFile,
+  retryIfDamaged,
+  type SinkTable,
+  type StagedRows,
+  type TableSnapshot,
+} from '../contracts/table-sink.ts';
 
 /** A table as it will be once all that is staged is published. Nothing that it writes is visible before that. */
 export class TableStage {

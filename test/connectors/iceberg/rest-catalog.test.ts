@@ -115,7 +115,10 @@ describeWithIceberg(
         gateway.beforeExpiry = async () => {};
         await lake.askPyiceberg('tag', 't', { name: 'audit', snapshot });
       };
-      logIn(SECRET, { 'table.properties.history.expire.max-snapshot-age-ms': 0, 'table.properties.history.expire.min-snapshots-to-keep': 1 });
+      logIn(SECRET, {
+        'table.properties.history.expire.max-snapshot-age-ms': 0,
+        'table.properties.history.expire.min-snapshots-to-keep': 1,
+      });
       await lake.sql('DELETE FROM t WHERE id = 1');
       expect(await lake.catchUp()).toContain('audit was made while its snapshot expired');
       expect(await lake.rows('t', 'audit')).toHaveLength(2);

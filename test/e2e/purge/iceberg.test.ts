@@ -9,7 +9,9 @@ describeWithIceberg('purge of Iceberg tables', (newLake) => {
     const lake = await newLake(TABLES);
     lake.configure({ sink: { 'partition.key': `${lake.database}.people:city` } });
     await lake.catchUp();
-    const stores = await Promise.all((await lake.tables()).map(async (table) => (await lake.open(table)).folder.store));
+    const stores = await Promise.all(
+      (await lake.tables()).map(async (table) => (await lake.open(table)).folder.store),
+    );
     expect(await holdersIn(...stores)).toContainEqual(expect.stringMatching(/\.avro$/));
     await purgeBesideRun(lake, scaled(1, 10));
     expect(await holdersIn(...stores, lake.state)).toEqual([]);

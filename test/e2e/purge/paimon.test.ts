@@ -27,9 +27,17 @@ describeWithMySql('purge of Paimon tables', (server) => {
   test('says what would go, then leaves no trace of it, and the stopped pipeline goes on', async () => {
     const lake = await newErasedLake();
     const before = await holdersIn(lake.warehouse, lake.state);
-    for (const kind of [/\/data-/, /\/changelog-/, /\/manifest-/, /city=!erased/, /\.tailrace\/copy\/state\//])
+    for (const kind of [
+      /\/data-/,
+      /\/changelog-/,
+      /\/manifest-/,
+      /city=!erased/,
+      /\.tailrace\/copy\/state\//,
+    ])
       expect(before).toContainEqual(expect.stringMatching(kind));
-    expect(await lake.purge(0, '--dry-run')).toMatch(/drafts would lose 3 snapshots back to 20.*; its changelog; the tag before-truncate-.*Nothing was changed/s);
+    expect(await lake.purge(0, '--dry-run')).toMatch(
+      /drafts would lose 3 snapshots back to 20.*; its changelog; the tag before-truncate-.*Nothing was changed/s,
+    );
     expect(await holdersIn(lake.warehouse, lake.state)).toEqual(before);
 
     expect(await lake.purge(0)).toContain('Purged 3 tables: only the present rows are left.');
@@ -57,13 +65,18 @@ describeWithMySql('purge of Paimon tables', (server) => {
   slowTest('names what it may not remove, and takes only the tables that are given', async () => {
     const lake = await newErasedLake();
     const [people, name] = [lake.tableDir('people'), `${lake.database}.people`];
-    const [consumer, note] = [path.join(people, 'consumer/consumer-reports'), path.join(people, 'export.csv')];
+    const [consumer, note] = [
+      path.join(people, 'consumer/consumer-reports'),
+      path.join(people, 'export.csv'),
+    ];
     fs.writeFileSync(consumer, '{"nextSnapshot":1}');
     fs.utimesSync(consumer, 0, 0);
     fs.writeFileSync(note, ERASED);
     const report = await lake.purge(1, '--table', name);
     expect(report).toContain(`if it is gone delete ${consumer}`);
-    expect(report).toContain(`another program has written within a day. Delete them once it is done:\n  ${note}`);
+    expect(report).toContain(
+      `another program has written within a day. Delete them once it is done:\n  ${note}`,
+    );
     for (const file of [consumer, note]) fs.rmSync(file);
     await lake.purge(0, '--table', name);
     expect(await holdersIn(people)).toEqual([]);

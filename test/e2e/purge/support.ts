@@ -29,16 +29,26 @@ export const ERASURES = `
 
 /** The files and folders that have the value in their names or, once they are decoded, in any part. */
 export async function holdersIn(...places: (string | ObjectStore)[]) {
-  const [copy, duckdb] = [path.join(tempFolder(), 'copy.parquet'), await (await DuckDBInstance.create()).connect()];
+  const [copy, duckdb] = [
+    path.join(tempFolder(), 'copy.parquet'),
+    await (await DuckDBInstance.create()).connect(),
+  ];
   const holders: string[] = [];
   for (const place of places) {
     const store = typeof place === 'string' ? new LocalStore(place) : place;
-    if (typeof place === 'string') holders.push(...fs.readdirSync(place, { recursive: true, encoding: 'utf8' }).filter((name) => name.includes(ERASED)));
+    if (typeof place === 'string')
+      holders.push(
+        ...fs
+          .readdirSync(place, { recursive: true, encoding: 'utf8' })
+          .filter((name) => name.includes(ERASED)),
+      );
     for (const { key } of await store.objects()) {
       const bytes = (await store.read(key)) ?? Buffer.alloc(0);
       let decoded = '';
       if (bytes.toString('latin1', 0, 3) === 'Obj')
-        decoded = JSON.stringify(decodeAvro(bytes, Error), (_, value) => (value?.type === 'Buffer' ? Buffer.from(value).toString() : typeof value === 'bigint' ? 0 : value));
+        decoded = JSON.stringify(decodeAvro(bytes, Error), (_, value) =>
+          value?.type === 'Buffer' ? Buffer.from(value).toString() : typeof value === 'bigint' ? 0 : value,
+        );
       if (bytes.toString('latin1', 0, 4) === 'PAR1') {
         fs.writeFileSync(copy, bytes);
         decoded = JSON.stringify((await duckdb.runAndReadAll('FROM read_parquet($1)', [copy])).getRowsJson());
@@ -52,7 +62,10 @@ export async function holdersIn(...places: (string | ObjectStore)[]) {
 
 interface Lake {
   sql(statements: string): Promise<unknown>;
-  start(flags?: string[]): { kill(signal: 'SIGTERM'): Promise<{ stderr: string }>; waitFor(what: string, condition: () => unknown): Promise<unknown> };
+  start(flags?: string[]): {
+    kill(signal: 'SIGTERM'): Promise<{ stderr: string }>;
+    waitFor(what: string, condition: () => unknown): Promise<unknown>;
+  };
   rows(table: string): Promise<object[]>;
   purge(code: number): Promise<string>;
 }
@@ -61,7 +74,9 @@ interface Lake {
 export async function purgeBesideRun(lake: Lake, rounds: number) {
   const run = lake.start(['--checkpoint-interval', '30ms']);
   await lake.sql(`${ERASURES}; INSERT INTO drafts VALUES (2, 'last')`);
-  await run.waitFor('the erasures are published', async () => JSON.stringify(await lake.rows('drafts')).includes('last'));
+  await run.waitFor('the erasures are published', async () =>
+    JSON.stringify(await lake.rows('drafts')).includes('last'),
+  );
   let isChanging = true;
   const changes = (async () => {
     for (let round = 0; isChanging; round++)

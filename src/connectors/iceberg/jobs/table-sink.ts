@@ -31,7 +31,10 @@ export function tableSink(settings: SinkSettings): Sink<unknown, Staged, Receipt
             `primaryKey is [${given.join(', ')}], but [${actual.join(', ')}] in ${labelOf(table)}`,
             'Make it the same',
           );
-        requireColumnsFit(withStoredTypes(schema), existing, labelOf(table), { widens: isPromotion, placing: actual });
+        requireColumnsFit(withStoredTypes(schema), existing, labelOf(table), {
+          widens: isPromotion,
+          placing: actual,
+        });
       }
       return { existing, writesChangelog: false };
     },

@@ -32,7 +32,9 @@ export class DynamicBucketWriter {
     for (const { shard, rows: ofPartition } of shardsOf(batch, settings)) {
       const { _PARTITION } = shard;
       const id = _PARTITION.toString('hex');
-      const assigner = this.#assigners.get(id) ?? (await retryIfDamaged(() => this.#load(_PARTITION, schema, settings, staged())));
+      const assigner =
+        this.#assigners.get(id) ??
+        (await retryIfDamaged(() => this.#load(_PARTITION, schema, settings, staged())));
       this.#assigners.set(id, assigner);
       used.add(id);
       const buckets = ofPartition.map((row) => assigner.bucketOf(hasher.hash(row)));

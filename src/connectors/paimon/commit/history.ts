@@ -33,7 +33,8 @@ export class History {
       if (changesRows(at)) foreignWrite = at;
     }
     // A purge puts a snapshot in the place of ours, and may have expired that one since the newest was read.
-    if (!own && latest && (await folder.hasSnapshot(latest.id + 1))) return History.read(folder, owner, adopted);
+    if (!own && latest && (await folder.hasSnapshot(latest.id + 1)))
+      return History.read(folder, owner, adopted);
     return new History(folder, owner, latest, own, foreignWrite, adopted);
   }
 
