@@ -142,6 +142,7 @@ command('query', () => import('./commands/query.ts'), 'pipeline.yaml "SELECT cou
   .argument('<pipeline.yaml or warehouse>')
   .argument('<sql>', "in DuckDB's dialect, with tables named as in shop.orders")
   .option('--tag <name>', 'read each table that has this tag as the tag has it')
+  .option('--memory-limit <size>', "spill to TMPDIR beyond this, such as 2gb (default: 80% of the machine's)")
   .addOption(formatOption())
   .option(...GUARD_FLAG)
   .addOption(

@@ -1,3 +1,4 @@
+import { stateError } from '../base/errors.ts';
 import type { Logger } from '../base/log.ts';
 import { deleteUnneeded } from '../storage/clean-up.ts';
 import type { ObjectStore } from '../storage/object-store.ts';
@@ -26,4 +27,11 @@ export async function holdLease(
     await renewing;
     await deleteUnneeded(store, [key], log);
   };
+}
+
+export async function refuseDuringPurge(store: ObjectStore, leaseKey: string): Promise<void> {
+  if (!(await isLeased(store, leaseKey))) return;
+  throw stateError(
+    `tailrace purge is compacting this table. If it was killed, delete ${store.locate(leaseKey)}.`,
+  );
 }

@@ -78,11 +78,12 @@ export function parsePipeline(file: PipelineFile): ParsedPipeline {
 
 async function readText(file: string): Promise<string> {
   const refuse = (why: string): TailraceError => refusal(`Cannot read ${file}: ${why}`);
-  const bytes = await fs
-    .stat(file)
-    .then(({ size }) => (size > MAX_FILE_BYTES ? undefined : fs.readFile(file)))
-    .catch((error: unknown) => Promise.reject(refuse(`${messageOf(error)}. Check the path.`)));
-  if (!bytes) throw refuse('it is over the limit of 1 MB. Is it a pipeline file?');
+  const unreadable = (error: unknown): Promise<never> =>
+    Promise.reject(refuse(`${messageOf(error)}. Check the path.`));
+  const stats = await fs.stat(file).catch(unreadable);
+  if (stats.isDirectory()) throw refuse("it is a folder. Give the pipeline's YAML file.");
+  if (stats.size > MAX_FILE_BYTES) throw refuse('it is over the limit of 1 MB. Is it a pipeline file?');
+  const bytes = await fs.readFile(file).catch(unreadable);
   if (bytes.length === 0) throw refuse('it is empty. Give it a source and a sink.');
   if (!isUtf8(bytes) || bytes.includes(0)) throw refuse('it is not UTF-8. Save it as UTF-8.');
   return bytes.toString();

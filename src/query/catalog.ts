@@ -26,7 +26,7 @@ export interface Catalog {
 }
 
 /** SQL that asks which tables there are. */
-const LISTS_TABLES = /\b(show|information_schema|duckdb_\w+)\b/i;
+export const LISTS_TABLES = /\b(show|information_schema|duckdb_\w+)\b/i;
 
 /** Opens the tables of a pipeline or warehouse that some SQL may name, all as of one moment. */
 export async function openCatalog(
@@ -88,7 +88,8 @@ function chooseSpelling<Table extends { readonly name: TableName; readonly lake:
       ? alike
       : alike.filter(({ name }) => sql.replaceAll('"', '').includes(displayName(name)));
   if (spelled.length === 1) return spelled[0]!;
+  const inBoth = new Set(alike.map(({ lake }) => lake)).size > 1;
   throw refusal(
-    `SQL cannot tell ${alike.map(({ name, lake }) => `${displayName(name)} in ${lake.name}`).join(' from ')}. Name only one of them, in its exact spelling, or give the YAML file of its pipeline.`,
+    `SQL cannot tell ${alike.map(({ name, lake }) => `${displayName(name)} in ${lake.name}`).join(' from ')}. Name only one of them, in its exact spelling${inBoth ? ', or give the YAML file of its pipeline' : ''}.`,
   );
 }

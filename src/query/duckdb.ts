@@ -12,10 +12,11 @@ export interface Session {
 }
 
 /** Starts DuckDB in this process. What does not fit in memory spills into `scratch`. */
-export async function openSession(scratch: string): Promise<Session> {
+export async function openSession(scratch: string, memoryBytes: number | undefined): Promise<Session> {
   const duckdb = await loadDuckDb();
   const instance = await duckdb.DuckDBInstance.create(':memory:', {
     temp_directory: scratch,
+    ...(memoryBytes !== undefined && { memory_limit: `${memoryBytes} bytes` }),
     autoinstall_known_extensions: 'false',
   });
   const connection = await instance.connect();
@@ -46,6 +47,8 @@ export function explained(error: unknown): unknown {
   const [, kind, rest] =
     /\b([A-Z][\w ]*?) Error: (.*)/s.exec(messageOf(error).replace(/^Failed to [\w ]+: /, '')) ?? [];
   if (error instanceof TailraceError || !kind) return error;
+  if (/only (delete from|update) base table|is of type View|is not a table/.test(rest!))
+    return refusal('The SQL is refused: a query cannot change a table of the lake.');
   const isOfText = ['Parser', 'Syntax', 'Binder', 'Catalog'].includes(kind);
   return isOfText ? refusal(`The SQL is refused: ${rest}`) : dataError(`The query failed: ${rest}`);
 }

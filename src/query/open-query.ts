@@ -4,11 +4,13 @@ import path from 'node:path';
 import type { DuckDBDataChunk, DuckDBResult, DuckDBValue } from '@duckdb/node-api';
 import { refusal } from '../base/errors.ts';
 import { type Logger, stderrLogger } from '../base/log.ts';
+import { parseSize } from '../base/units.ts';
 import { type CheckpointRecord, recordedTable } from '../lake/checkpoint-record.ts';
 import { type Column, displayName } from '../table/schema.ts';
-import { type Catalog, type NamedScan, openCatalog } from './catalog.ts';
-import { explained, identifier, literal, openSession, type Session } from './duckdb.ts';
+import { type Catalog, LISTS_TABLES, type NamedScan, openCatalog } from './catalog.ts';
+import { explained, identifier, openSession, type Session } from './duckdb.ts';
 import type { QueryOptions, QueryValue } from './options.ts';
+import { writeParquet } from './parquet-output.ts';
 import { planReads } from './plan.ts';
 import { TableViews } from './table-view.ts';
 import { parameterValue, precisionOf, printedTypeOf, valuesOf } from './values.ts';
@@ -41,11 +43,13 @@ export class OpenQuery {
   /** `location` is a pipeline's file or a warehouse. The caller must close the result. */
   static async open(location: string, sql: string, options: QueryOptions): Promise<OpenQuery> {
     if (sql.trim() === '') throw refusal('The SQL is empty. Try SHOW ALL TABLES.');
+    const memoryBytes =
+      options.memoryLimit === undefined ? undefined : parseSize(options.memoryLimit, 'The memory limit');
     const catalog = await openCatalog(location, sql, options);
     const scratch = await fs.mkdtemp(path.join(os.tmpdir(), 'tailrace-query-'));
     let [session, query]: [Session?, OpenQuery?] = [];
     try {
-      session = await openSession(scratch);
+      session = await openSession(scratch, memoryBytes);
       query = new OpenQuery(session, scratch, sql, options, catalog);
       await query.#explaining(query.#defineTables());
       return query;
@@ -71,21 +75,8 @@ export class OpenQuery {
   }
 
   /** Resolves to the number of rows. */
-  async writeParquet(file: string): Promise<number> {
-    const { connection, duckdb } = this.session;
-    const { HUGEINT, UHUGEINT } = duckdb.DuckDBTypeId;
-    const write = async (): Promise<number> => {
-      await connection.run(`CREATE TEMP TABLE tailrace_result AS ${this.sql}`, this.#boundValues);
-      const head = await connection.run('FROM tailrace_result LIMIT 0');
-      // DuckDB would write a sum of integers as a double.
-      const values = head.columnNames().map((name, index) => {
-        const isHuge = [HUGEINT, UHUGEINT].includes(head.columnTypeId(index));
-        return isHuge ? `${identifier(name)}::DECIMAL(38,0) AS ${identifier(name)}` : identifier(name);
-      });
-      const copy = `COPY (SELECT ${values.join()} FROM tailrace_result) TO ${literal(path.resolve(file))} (FORMAT parquet, COMPRESSION zstd)`;
-      return (await connection.run(copy)).rowsChanged;
-    };
-    return this.#explaining(write());
+  writeParquet(file: string): Promise<number> {
+    return this.#explaining(writeParquet(this.session, this.sql, this.#boundValues, file));
   }
 
   async close(): Promise<void> {
@@ -114,6 +105,9 @@ export class OpenQuery {
     this.#tables = tables.filter((table) => reads?.get(table)!.length !== 0);
     if (options.tag !== undefined) this.#requireTag(options.tag);
     this.#warnOfIncomplete();
+    if (LISTS_TABLES.test(this.sql))
+      for (const { name, error } of this.catalog.faults)
+        this.#log.warn(`${displayName(name)} is left out: ${error.message}`);
     const views = new TableViews(session, this.scratch, options.signal);
     for (const table of tables) await views.define(table, reads?.get(table));
     options.signal?.throwIfAborted();

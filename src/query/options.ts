@@ -17,6 +17,8 @@ export interface QueryOptions {
   readonly params?: readonly QueryParameter[];
   /** Reads each table that has this tag as the tag has it. */
   readonly tag?: string;
+  /** Such as `'2gb'`. Beyond it, DuckDB spills to disk. It defaults to 80% of the machine's memory. */
+  readonly memoryLimit?: string;
   /** How to reach a warehouse at `s3://`. A pipeline's file has its own settings. */
   readonly s3?: S3Options;
   readonly signal?: AbortSignal;
@@ -27,6 +29,7 @@ export interface QueryOptions {
 const OPTIONS = optionsObject({
   params: v.optional(v.array(v.unknown(), give('an array of values'))),
   tag: v.optional(v.string(give('the name of a tag'))),
+  memoryLimit: v.optional(v.string(give("a size such as '2gb'"))),
   s3: unchecked<S3Options>(),
   signal: unchecked<AbortSignal>(),
   log: unchecked<Logger>(),

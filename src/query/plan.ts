@@ -52,11 +52,15 @@ export async function planReads(
       .flat();
     const unsafe = optimizers.filter((name) => !SAFE_OPTIMIZERS.includes(name as string));
     await connection.run(`SET disabled_optimizers = ${literal(unsafe.join())}`);
-    const reply = await connection.runAndReadAll(
-      'SELECT json_serialize_plan($1::VARCHAR, optimize := true)',
-      [sql],
-    );
-    const { plans } = parseLine(reply.getRows()[0]![0] as string, 'round') as { plans?: Operator[] };
+    const plan = async (optimize: boolean): Promise<Operator[] | undefined> => {
+      const reply = await connection.runAndReadAll(
+        `SELECT json_serialize_plan($1::VARCHAR, optimize := ${optimize})`,
+        [sql],
+      );
+      return (parseLine(reply.getRows()[0]![0] as string, 'round') as { plans?: Operator[] }).plans;
+    };
+    // DuckDB fails to serialize some optimized plans, such as those on its own catalog.
+    const plans = (await plan(true)) ?? (await plan(false));
     return plans?.length === 1 && plans[0]!.type !== 'LOGICAL_CREATE_VIEW'
       ? readsIn(plans[0]!, tables, parameters)
       : undefined;

@@ -58,6 +58,14 @@ test('sums of decimals and of 64-bit integers are exact, also in Parquet', async
   );
 });
 
+test('a result that is larger than the memory limit spills to disk', async () => {
+  const sql =
+    "SELECT count(DISTINCT md5(range::TEXT)) AS n, current_setting('memory_limit') AS memory FROM items, range(1500000)";
+  expect(await query(await newWarehouse(), sql, { memoryLimit: '64mb' })).toEqual([
+    { n: 1_500_000n, memory: '64.0 MiB' },
+  ]);
+});
+
 test('parameters stay values, and nested results keep their numbers', async () => {
   const warehouse = await newWarehouse();
   const params = ["'; DROP VIEW items; --", 2 ** 40, 1.5, new Date(0), Buffer.of(1), null];
@@ -87,7 +95,7 @@ test.each([
   ['SELEC 1', /The SQL is refused: syntax error at or near/],
   ['FROM shop.mony', /Did you mean .*money/],
   ['SELECT amont FROM money', /"amont" not found.*amount/s],
-  ['DELETE FROM money', /The SQL is refused: Can only delete from base table/],
+  ['DELETE FROM money', /The SQL is refused: a query cannot change a table/],
   ['SELECT note::INT FROM money', /The query failed: Could not convert string '=1\+1'/],
   ['  ', /The SQL is empty/],
 ])('%j is refused with its cause', async (sql, message) => {

@@ -3,7 +3,16 @@ import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { iceberg } from '../../src/iceberg.ts';
 import { query } from '../../src/query.ts';
-import { batchOf, folderOf, item, ITEMS, openSink, tableOf } from '../connectors/paimon/harness.ts';
+import {
+  batchOf,
+  editJson,
+  folderOf,
+  item,
+  ITEMS,
+  openSink,
+  readJson,
+  tableOf,
+} from '../connectors/paimon/harness.ts';
 import { commit, insert, remove, row, update } from '../connectors/paimon/jobs/harness.ts';
 import { writeHistory } from '../connectors/paimon/modes/histories.ts';
 import { DYNAMIC, LOOKUP, VECTORS } from '../connectors/paimon/modes/support.ts';
@@ -151,6 +160,30 @@ test('a file that no filter lets through is not opened, but one that replaces it
   expect(await ids(warehouse, 'FROM items WHERE id = $1', { params: [11] })).toEqual([11]);
   expect(await ids(warehouse, "FROM items WHERE name IN ('x', 'y')")).toEqual([11]);
   await expect(query(warehouse, 'FROM items WHERE id = 1')).rejects.toThrow(/is missing from its table/);
+});
+
+test('a column that another engine has narrowed or turned into text is refused', async () => {
+  const warehouse = tempFolder();
+  await (
+    await openSink(warehouse)
+  ).checkpoint(
+    batchOf(
+      tableOf('items', [
+        ['id', { name: 'INT' }],
+        ['n', { name: 'INT' }],
+      ]),
+      [['+I', 1, 5]],
+    ),
+  );
+  const schema = (id: number) => path.join(folderOf(warehouse), `schema/schema-${id}`);
+  editJson(
+    schema(0),
+    { id: 1, fields: [readJson(schema(0)).fields[0], { id: 1, name: 'n', type: 'STRING' }] },
+    schema(1),
+  );
+  await expect(query(warehouse, "FROM items WHERE n > '400'")).rejects.toThrow(
+    /column n from INT to STRING is not supported/,
+  );
 });
 
 describeWithS3('on S3', (s3) => {

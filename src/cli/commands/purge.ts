@@ -1,6 +1,8 @@
 import { formatCount, formatTime } from '../../base/format.ts';
 import { stderrLogger as log } from '../../base/log.ts';
-import { type PlannedPurge, planPurge, purge as purgeTables, type Remnant } from '../../lake/purge/purge.ts';
+import { readCheckpointRecords } from '../../lake/checkpoint-record.ts';
+import { type PlannedPurge, planPurge, purge as purgeTables } from '../../lake/purge/purge.ts';
+import type { Remnant } from '../../lake/table-purge.ts';
 import { readPipeline } from '../../pipeline/pipeline-file.ts';
 import { pipelineState } from '../../replication/run/job.ts';
 import { readSavedState } from '../../replication/run/saved-state.ts';
@@ -15,6 +17,8 @@ type Flags = StateFlag & { readonly table?: readonly string[]; readonly dryRun?:
 const MAX_FILES_SHOWN = 20;
 const OUT_OF_REACH =
   "Savepoints, backups, a bucket's older versions and the source's own log are out of its reach.";
+const OTHER_TABLES =
+  'The other tables keep their history, and a cascade or a rename may have left the same values there. Without --table, it takes them all.';
 
 export default async function purge(file: string, flags: Flags): Promise<void> {
   const pipeline = await readPipeline(requirePipelineFile(file));
@@ -22,8 +26,14 @@ export default async function purge(file: string, flags: Flags): Promise<void> {
   const saved = await readSavedState(state, pipeline);
   const tables = await planPurge(pipeline, saved, flags.table);
   const noState = `${state.locate()} holds no state of this pipeline, so no stored row is erased. Give --state.`;
+  for (const { checkpoint, publishedAt, state: stateId } of await readCheckpointRecords(
+    pipeline.sink,
+    pipeline.name,
+  ))
+    if (publishedAt && stateId === saved?.stateId)
+      printLine(`The present rows are those of checkpoint ${checkpoint}, published at ${publishedAt}.`);
   if (flags.dryRun) {
-    for (const table of tables) printTable(table, 'would lose', table.history.obstacles, 'would keep');
+    for (const table of tables) printTable(table, 'would lose', table.history.remnants, 'would keep');
     printLine(
       saved
         ? `The state in ${state.locate()} would lose the stored rows that were deleted or replaced.`
@@ -49,7 +59,7 @@ export default async function purge(file: string, flags: Flags): Promise<void> {
           printLine(
             outcome === 'absent'
               ? noState
-              : `Not removed: the deleted rows in ${state.locate()}. The pipeline may be running, but is not reading. Purge again once it reads, or has stopped.`,
+              : `The state in ${state.locate()} keeps its deleted rows. ${STATE_REMEDIES[outcome]}`,
           );
         },
         table(table, remnants) {
@@ -69,6 +79,7 @@ export default async function purge(file: string, flags: Flags): Promise<void> {
       ? `\nPurged ${count}: only the present rows are left. ${OUT_OF_REACH}`
       : '\nNot all could be removed.',
   );
+  if (flags.table) printLine(OTHER_TABLES);
   if (!isWhole) process.exitCode = EXIT_CODES.failure;
 }
 
@@ -85,9 +96,14 @@ function printTable(
     ...(hasChangelog ? ['its changelog'] : []),
     ...(tags.length > 0 ? [`the ${tags.length === 1 ? 'tag' : 'tags'} ${tags.join(', ')}`] : []),
   ];
-  if (loses) printLine(`${displayName(name)} ${loses} ${lost.join('; ')}.`);
+  if (loses && snapshots + tags.length > 0) printLine(`${displayName(name)} ${loses} ${lost.join('; ')}.`);
   for (const remnant of remnants) printLine(`${displayName(name)} ${keeps} ${remnantText(remnant)}`);
 }
+
+const STATE_REMEDIES = {
+  busy: 'The pipeline may be running, but does not read or publish. Purge again once it does, or has stopped.',
+  denied: 'Grant s3:DeleteObject, and purge again.',
+} as const;
 
 const FILE_REMEDIES = {
   foreign: 'that another program has written within a day. Delete them once it is done',
@@ -100,10 +116,16 @@ function remnantText(remnant: Remnant): string {
   switch (remnant.kind) {
     case 'branch':
       return `its branch ${remnant.name}. Delete that with the engine that made it, and purge again.`;
+    case 'tag':
+      return `the tag ${remnant.name}, which is newer than the purge or may not be deleted. Purge again to remove it.`;
+    case 'snapshots':
+      return 'its older snapshots, which could not be expired. Mend what the warnings above name, and purge again.';
     case 'reader':
       return `the snapshots that a reader has yet to read. Let it catch up, or if it is gone delete ${remnant.location}. Then purge again.`;
     case 'protected':
       return 'all of its history, because gc.enabled is false. Set it to true, and purge again.';
+    case 'unfollowed':
+      return 'the rows that it had when the pipeline last wrote it, also those that the source has deleted since. Select it again and run the pipeline, or delete it from the lake. Then purge again.';
     case 'incomplete':
       return 'the files of a copy that is not complete. Purge again once tailrace verify passes.';
     case 'pending':

@@ -7,10 +7,10 @@ import { EXIT_CODES, stopSignal } from '../exit.ts';
 import { printAll } from '../print.ts';
 import { type Cell, formatRows, mapBatches, type PrintFlags } from '../read-formats.ts';
 
-type Flags = PrintFlags & { readonly tag?: string; readonly output?: string };
+type Flags = PrintFlags & { readonly tag?: string; readonly output?: string; readonly memoryLimit?: string };
 
 export default async function query(lake: string, sql: string, flags: Flags): Promise<void> {
-  const { tag, output } = flags;
+  const { tag, output, memoryLimit } = flags;
   if (output !== undefined && !/\.parquet$/i.test(output))
     throw refusal(
       '--output writes Parquet. End the name with .parquet, or use --format and redirect the output.',
@@ -18,7 +18,7 @@ export default async function query(lake: string, sql: string, flags: Flags): Pr
   const signal = stopSignal('Stopping.');
   let open: OpenQuery | undefined;
   try {
-    open = await OpenQuery.open(lake, sql, { tag, signal });
+    open = await OpenQuery.open(lake, sql, { tag, memoryLimit, signal });
     for (const { checkpoint, publishedAt } of open.records)
       if (publishedAt) log.info(`As of checkpoint ${checkpoint}, published at ${publishedAt}.`);
     if (output !== undefined)

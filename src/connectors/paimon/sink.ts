@@ -152,7 +152,7 @@ function nameNotices(schema: TableSchema, stored: TableName): Finding[] {
   );
   const table =
     displayName(stored) === displayName(schema) ? [] : [`It is ${displayName(stored)} in Paimon.`];
-  const message = `${displayName(schema)} has a name that Paimon cannot take. ${[...table, ...columns].join(' ')}`;
+  const message = `${displayName(schema)} has ${table.length > 0 ? 'a name' : 'a column name'} that Paimon cannot take. ${[...table, ...columns].join(' ')}`;
   return table.length + columns.length > 0 ? [{ severity: 'notice', message }] : [];
 }
 

@@ -33,59 +33,54 @@ export interface StateContext {
   readonly signal: AbortSignal;
 }
 
+/** `busy`: the pipeline may be running, and does not take part. `denied`: the old files may not be deleted. */
+export type StateOutcome = 'purged' | 'busy' | 'denied';
+
 /**
- * Erases the removed rows from a pipeline's state: through the running pipeline, or else by a checkpoint of its own. A
- * file that was staged before the call is then published, or named by the result, or of no use. The result is undefined if
- * the pipeline may be running and does not take part.
+ * Erases the removed rows from a pipeline's state: through the running pipeline, or else by a checkpoint of its own.
+ * Unless it is busy, a file that was staged before the call is then published, named by the checkpoint, or of no use.
  */
-export async function purgeState(pipeline: Pipeline, context: StateContext): Promise<SavedState | undefined> {
+export async function purgeState(pipeline: Pipeline, context: StateContext): Promise<StateOutcome> {
   const { state, signal } = context;
   const request = await requestErasure(state);
-  const patience = AbortSignal.timeout(PATIENCE_MS);
   try {
-    /** The first checkpoint that was seen without the removed rows. */
-    let erasedAt: number | undefined;
-    for (;;) {
+    /** The first checkpoint that was seen without the removed rows, and the first with all before that published. */
+    let [erasedAt, publishedAt]: [number?, number?] = [];
+    for (let patience = AbortSignal.timeout(PATIENCE_MS); ;) {
       const { runId } = await requireCheckpoint(state);
-      const isRunning = await askForCheckpoint(
-        state,
-        runId,
-        erasedAt ? signal : AbortSignal.any([signal, patience]),
-      );
+      const isRunning = await askForCheckpoint(state, runId, AbortSignal.any([signal, patience]));
       signal.throwIfAborted();
-      if (!erasedAt && patience.aborted) return undefined;
+      if (patience.aborted) return 'busy';
       const saved = (await readSavedState(state, pipeline))!;
       if (!isRunning && saved.runId === runId) {
-        if (await mayRunOnFlink(state, runId)) return undefined;
-        if (await eraseWhileStopped(pipeline, saved, context)) return saved;
-        continue;
+        const outcome = (await mayRunOnFlink(state, runId))
+          ? 'busy'
+          : await eraseWhileStopped(pipeline, saved, context);
+        if (outcome) return outcome;
+      } else if (erasedAt === undefined) {
+        if (saved.position.served.includes(request.id))
+          [erasedAt, patience] = [saved.checkpointId, AbortSignal.timeout(PATIENCE_MS)];
+      } else if (publishedAt === undefined) {
+        if (saved.firstPending > erasedAt) publishedAt = saved.checkpointId;
+      } else if (saved.checkpointId > publishedAt) {
+        const files = (await state.list(STATE_FOLDER)).filter((name) => checkpointIdOf(name) <= erasedAt!);
+        return await deleteHistory(await requireCheckpoint(state), publishedAt, files, context);
       }
-      if (saved.position.served.includes(request.id)) erasedAt ??= saved.checkpointId;
-      if (erasedAt === undefined || saved.firstPending <= erasedAt) continue;
-      // The checkpoint before the newest is kept too, and has the statistics of its staged files.
-      await askForCheckpoint(state, saved.runId, signal);
-      const newest = await requireCheckpoint(state);
-      await deleteUnnamed(
-        newest,
-        (await state.list(STATE_FOLDER)).filter((name) => checkpointIdOf(name) <= erasedAt!),
-        context,
-      );
-      return saved;
     }
   } finally {
     await request.withdraw();
   }
 }
 
-/** Resolves to false if a run has started meanwhile. The new checkpoint fences one that is only asleep. */
+/** Resolves to undefined if a run has started meanwhile. The new checkpoint fences one that is only asleep. */
 async function eraseWhileStopped(
   { source }: Pipeline,
   saved: SavedState,
   context: StateContext,
-): Promise<boolean> {
-  const { state, log } = context;
+): Promise<StateOutcome | undefined> {
+  const { state } = context;
   const [last, earlierFiles] = [await requireCheckpoint(state), await state.list(STATE_FOLDER)];
-  if (last.id !== saved.checkpointId) return false;
+  if (last.id !== saved.checkpointId) return undefined;
   const id = last.id + 1;
   const node = last.nodes.get(source.type) as SourceState;
   const files = await filesWithoutRemovedRows(saved, node, async (bytes) => {
@@ -99,12 +94,9 @@ async function eraseWhileStopped(
     runId: randomUUID(),
     nodes: new Map(last.nodes).set(source.type, { ...node, files }),
   };
-  if (!(await createCheckpoint(state, next))) return false;
-  const ids = await checkpointIds(state);
-  if (ids.at(-1) !== id) return false;
-  await deleteCheckpoints(state, ids.slice(0, -1), log);
-  await deleteUnnamed(next, earlierFiles, context);
-  return true;
+  if (!(await createCheckpoint(state, next))) return undefined;
+  if ((await checkpointIds(state)).at(-1) !== id) return undefined;
+  return deleteHistory(next, id, earlierFiles, context);
 }
 
 /** Files that are damaged are left out, and the next run reads their tables again. */
@@ -125,15 +117,17 @@ async function filesWithoutRemovedRows(
   }
 }
 
-async function deleteUnnamed(
-  { nodes }: Checkpoint,
-  names: readonly string[],
+/** Deletes the checkpoints before `keptFrom`, and those of these state files that the newest checkpoint lacks. */
+async function deleteHistory(
+  newest: Checkpoint,
+  keptFrom: number,
+  files: readonly string[],
   { state, log }: StateContext,
-): Promise<void> {
-  const needed = new Set(stateFilesOf(nodes).map(({ name }) => name));
-  await deleteUnneeded(
-    state,
-    names.filter((name) => !needed.has(name)).map((name) => `${STATE_FOLDER}/${name}`),
-    log,
-  );
+): Promise<StateOutcome> {
+  const needed = new Set(stateFilesOf(newest.nodes).map(({ name }) => name));
+  const older = (await checkpointIds(state)).filter((id) => id < keptFrom);
+  const keys = files.filter((name) => !needed.has(name)).map((name) => `${STATE_FOLDER}/${name}`);
+  return (await deleteCheckpoints(state, older, log)) && (await deleteUnneeded(state, keys, log))
+    ? 'purged'
+    : 'denied';
 }

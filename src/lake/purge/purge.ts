@@ -12,25 +12,13 @@ import type { ObjectInfo } from '../../storage/object-store.ts';
 import { displayName, tableId, type TableName } from '../../table/schema.ts';
 import { asLake, type Lake } from '../lake.ts';
 import { holdLease } from '../lease.ts';
-import type { Obstacle, PurgeContext, TableHistory, TablePurge } from '../table-purge.ts';
-import { purgeState, type StateContext } from './purge-state.ts';
+import type { PurgeContext, Remnant, TableHistory, TablePurge } from '../table-purge.ts';
+import { purgeState, type StateContext, type StateOutcome } from './purge-state.ts';
 
 /** A reader that has moved within this time is taken to be running, and gets as long to move on. */
 const READER_PATIENCE_MS = 30_000;
 const READER_POLL_MS = 500;
-
-/** What a purge could not remove from a table. */
-export type Remnant =
-  | Obstacle
-  /** A copy or resync is under way, or the table is halted. */
-  | { readonly kind: 'incomplete' }
-  | { readonly kind: 'pending' }
-  | {
-      readonly kind: 'files';
-      readonly why: 'foreign' | 'maybe-staged' | 'denied';
-      readonly locations: readonly string[];
-    }
-  | { readonly kind: 'failure'; readonly error: TailraceError };
+const EXPIRY_TRIES = 3;
 
 export interface PlannedPurge {
   readonly name: TableName;
@@ -39,8 +27,7 @@ export interface PlannedPurge {
 }
 
 export interface PurgeReport {
-  /** `absent`: there is no state. `busy`: the pipeline may be running, and has not answered. */
-  state(outcome: 'purged' | 'absent' | 'busy'): void;
+  state(outcome: StateOutcome | 'absent'): void;
   table(purge: PlannedPurge, remnants: readonly Remnant[]): void;
 }
 
@@ -62,16 +49,21 @@ export async function planPurge(
     .sort((a, b) => displayName(a).localeCompare(displayName(b)));
   return mapConcurrently(names, async (name) => {
     const table = lake.purgeOf(name);
-    return { name, table, history: await table.history() };
+    const history = await table.history();
+    const memory = known?.get(tableId(name));
+    const isUnfollowed =
+      !memory?.isDropped && (memory?.followed === false || !isOwnTable(pipeline, saved?.position, name));
+    const remnants: Remnant[] = isUnfollowed ? [{ kind: 'unfollowed' }] : [];
+    return { name, table, history: { ...history, remnants: [...history.remnants, ...remnants] } };
   });
 }
 
 /**
  * Leaves nothing of the rows and columns that were gone from the tables when it began.
  *
- * 1. It stops the merges of other processes, so that none undoes its own, and lists the tables' files.
+ * 1. It lists the tables' files.
  * 2. The state loses its removed rows, and the pipeline publishes what it has staged.
- * 3. Each table is rewritten, and loses its tags and earlier snapshots.
+ * 3. Each table is rewritten, while no other process merges its files, and loses its tags and earlier snapshots.
  * 4. The files of step 1 that nothing names any more are deleted.
  */
 export async function purge(
@@ -80,34 +72,27 @@ export async function purge(
   context: StateContext,
   report: PurgeReport,
 ): Promise<void> {
-  const { state, log } = context;
+  const { state, log, signal } = context;
   const lake = asLake(pipeline.sink, 'purge');
-  const leases = new Map<PlannedPurge, () => Promise<void>>();
   const startedMs = Date.now();
-  try {
-    const listings = await mapConcurrently(tables, async (planned) => {
-      const { store, leaseKey } = planned.table;
-      leases.set(planned, await holdLease(store, leaseKey, Buffer.from('{"version":1}'), log));
-      return store.objects();
-    });
-    const before = await readSavedState(state, pipeline);
-    const saved = before && (await purgeState(pipeline, context));
-    report.state(saved ? 'purged' : before ? 'busy' : 'absent');
-    for (const [index, planned] of tables.entries()) {
-      const run = new TableRun(lake, planned, saved, {
-        ...context,
-        receipt: (saved ?? before)?.receipt?.tables.get(tableId(planned.name)),
-      });
-      const remnants = await run.purge(listings[index]!, startedMs).catch((error: unknown): Remnant[] => {
-        if (!(error instanceof TailraceError) || context.signal.aborted) throw error;
+  const listings = await mapConcurrently(tables, ({ table }) => table.store.objects());
+  const outcome = (await readSavedState(state, pipeline)) ? await purgeState(pipeline, context) : 'absent';
+  report.state(outcome);
+  const settled = outcome === 'busy' ? undefined : await readSavedState(state, pipeline);
+  for (const [index, planned] of tables.entries()) {
+    const { name, table } = planned;
+    const saved = await readSavedState(state, pipeline);
+    const receipt = saved?.receipt?.tables.get(tableId(name));
+    const run = new TableRun(lake, planned, settled, { ...context, receipt });
+    const release = await holdLease(table.store, table.leaseKey, Buffer.from('{"version":1}'), log);
+    const remnants = await run
+      .purge(listings[index]!, startedMs)
+      .catch((error: unknown): Remnant[] => {
+        if (!(error instanceof TailraceError) || signal.aborted) throw error;
         return [{ kind: 'failure', error }];
-      });
-      await leases.get(planned)!();
-      leases.delete(planned);
-      report.table(planned, remnants);
-    }
-  } finally {
-    await mapConcurrently(leases.values(), (release) => release());
+      })
+      .finally(release);
+    report.table(planned, remnants);
   }
 }
 
@@ -122,7 +107,7 @@ class TableRun {
   ) {}
 
   async purge(listing: readonly ObjectInfo[], startedMs: number): Promise<Remnant[]> {
-    const { table, name } = this.planned;
+    const { table, name, history } = this.planned;
     await table.rewrite(this.context);
     const remnants: Remnant[] = await this.#expire();
     const memory = this.saved && memoriesOf(this.saved).get(tableId(name));
@@ -132,6 +117,7 @@ class TableRun {
       ...blockKeysOf(memory?.resync),
     ]);
     const knowsStaged = !isIncomplete && (await this.#isOwner());
+    remnants.push(...history.remnants.filter(({ kind }) => kind === 'unfollowed'));
     if (isIncomplete) remnants.push({ kind: 'incomplete' });
     if (listing.some(({ key }) => staged.has(key))) remnants.push({ kind: 'pending' });
 
@@ -155,15 +141,18 @@ class TableRun {
     ];
   }
 
-  async #expire(): Promise<Obstacle[]> {
+  async #expire(): Promise<Remnant[]> {
     const { table, history } = this.planned;
     const { signal } = this.context;
     const deadlineMs = Date.now() + READER_PATIENCE_MS;
-    const isMoving = (obstacle: Obstacle): boolean =>
-      obstacle.kind === 'reader' && obstacle.modifiedMs > Date.now() - READER_PATIENCE_MS;
-    for (;;) {
-      const obstacles = await table.expire(history.tags, this.context);
-      if (!obstacles.some(isMoving) || Date.now() > deadlineMs) return obstacles;
+    // Another process's expiry can get in the way of one pass.
+    const mayGo = (remnant: Remnant, tries: number): boolean =>
+      remnant.kind === 'reader'
+        ? remnant.modifiedMs > Date.now() - READER_PATIENCE_MS
+        : remnant.kind === 'snapshots' && tries < EXPIRY_TRIES;
+    for (let tries = 1; ; tries++) {
+      const remnants = await table.expire(history.tags, this.context);
+      if (!remnants.some((it) => mayGo(it, tries)) || Date.now() > deadlineMs) return remnants;
       await pause(READER_POLL_MS, signal);
       signal.throwIfAborted();
     }

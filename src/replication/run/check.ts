@@ -1,4 +1,5 @@
 import path from 'node:path';
+import { mapConcurrently } from '../../base/concurrency.ts';
 import { checkRules, type PlannedTarget } from '../routing/check-rules.ts';
 import type { ObjectStore } from '../../storage/object-store.ts';
 import { isOnS3 } from '../../storage/open-store.ts';
@@ -6,6 +7,7 @@ import type { SavedState } from './saved-state.ts';
 import type { Finding } from '../contracts/findings.ts';
 import type { TableSink } from '../contracts/table-sink.ts';
 import type { Pipeline } from './pipeline.ts';
+import { ResumeCheck } from './resume-check.ts';
 import { routedTo } from './table-scope.ts';
 import { tableId } from '../../table/schema.ts';
 
@@ -40,6 +42,8 @@ export async function checkPipeline(
     policy,
     !hasRun && !resync,
   );
+  const isRefused = ofSink.some(({ severity }) => severity === 'error');
+  const ofState = isRefused && !hasRun && !resync ? await freshStateFindings(pipeline, targets) : [];
   const halted = new Set(
     saved?.position.halted?.flatMap(({ name }) => routedTo(pipeline, name)).map(tableId),
   );
@@ -50,11 +54,19 @@ export async function checkPipeline(
       ...ofFile,
       ...findings,
       ...ofRules,
+      ...ofState,
       ...ofSink.filter((it) => !isLeftToRun(it)),
       ...unusedS3Options(sink, state),
     ],
     targets,
   };
+}
+
+/** A table may differ from its source only because another state has written it, so that is said first. */
+async function freshStateFindings(pipeline: Pipeline, targets: readonly PlannedTarget[]): Promise<Finding[]> {
+  const check = new ResumeCheck(pipeline);
+  const findings = await mapConcurrently(targets, ({ schema }) => check.check(schema, []));
+  return findings.flat().filter(({ kind }) => kind === 'fresh-state');
 }
 
 export function unusedS3Options(sink: TableSink, state: ObjectStore): Finding[] {

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { located } from '../../base/errors.ts';
 import { displayName, tableId, type TableName } from '../../table/schema.ts';
 import { type Finding, findingsOf } from '../contracts/findings.ts';
@@ -21,7 +22,11 @@ export class ResumeCheck {
 
   constructor(
     private readonly pipeline: Pipeline,
-    private readonly saved: SavedSink & { readonly stateId: string },
+    private readonly saved: SavedSink & { readonly stateId: string } = {
+      stateId: randomUUID(),
+      receipt: undefined,
+      pending: [],
+    },
   ) {
     this.#memories = memoriesOf(saved);
   }

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { graphOf } from '../../api/job.ts';
 import { groupBy } from '../../base/collections.ts';
 import { mapConcurrently } from '../../base/concurrency.ts';
@@ -113,10 +112,7 @@ async function checkTables(
   events: readonly TableEvent[],
   failedIds: ReadonlySet<string> | undefined,
 ): Promise<Map<string, Finding[]>> {
-  const resumeCheck = new ResumeCheck(
-    pipeline,
-    saved ?? { stateId: randomUUID(), receipt: undefined, pending: [] },
-  );
+  const resumeCheck = new ResumeCheck(pipeline, saved);
   const byTable = groupBy(events, ({ table }) => tableId(table));
   const staged = (saved?.pending ?? []).flatMap(stagedTables).map(({ name }) => name);
   const ids = failedIds ?? new Set([...[...planned, ...staged].map(tableId), ...byTable.keys()]);

@@ -17,12 +17,9 @@ export function checkpointIds(store: SmallStore): Promise<number[]> {
   return listNumbered(store, FOLDER, PREFIX);
 }
 
-export async function deleteCheckpoints(
-  store: SmallStore,
-  ids: readonly number[],
-  log?: Logger,
-): Promise<void> {
-  await deleteUnneeded(store, ids.map(keyOf), log);
+/** Resolves to whether that was allowed. */
+export function deleteCheckpoints(store: SmallStore, ids: readonly number[], log?: Logger): Promise<boolean> {
+  return deleteUnneeded(store, ids.map(keyOf), log);
 }
 
 /** The name of a state file starts with the checkpoint for which it was written. */

@@ -85,6 +85,20 @@ describeWithMySql('purge of Paimon tables', (server) => {
     expect(await lake.purge(1, '--state', 'elsewhere')).toContain('holds no state of this pipeline');
   });
 
+  slowTest('names a table that is no longer selected, until it has caught up again', async () => {
+    const lake = await newLake();
+    lake.configure({ source: { tables: `${lake.database}.orders,${lake.database}.people` } });
+    await lake.sql(ERASURES);
+    await lake.catchUp();
+    expect(await lake.purge(1)).toContain(
+      'drafts keeps the rows that it had when the pipeline last wrote it',
+    );
+    lake.configure({ source: { tables: `${lake.database}.\\.*` } });
+    await lake.catchUp();
+    expect(await lake.purge(0)).toContain('The present rows are those of checkpoint');
+    expect(await holdersIn(lake.warehouse, lake.state)).toEqual([]);
+  });
+
   slowTest('spares the files of a commit that a killed pipeline has yet to publish', async () => {
     const lake = await newLake();
     await lake.sql(ERASURES);

@@ -1,5 +1,5 @@
 import pLimit, { type LimitFunction } from 'p-limit';
-import { groupBy } from '../../../base/collections.ts';
+import { groupBy, sumOf } from '../../../base/collections.ts';
 import { inTurn } from '../../../base/concurrency.ts';
 import type { Logger } from '../../../base/log.ts';
 import { isLeased } from '../../../lake/lease.ts';
@@ -43,6 +43,8 @@ export class Compactor {
   readonly lock: LimitFunction = pLimit(1);
   /** The sorted runs of the partition that has most. */
   mostRuns = 0;
+  /** How many data files its commits have replaced. */
+  mergedFiles = 0;
 
   /** That of a purge holds the lease that stops the others. */
   constructor(
@@ -73,16 +75,28 @@ export class Compactor {
       signal.throwIfAborted();
     } catch (error) {
       await discard();
+      // Another process may have merged these files and expired them, or have aborted the upload.
+      if (!signal.aborted && (await this.#isOvertaken(plan.units))) return true;
       throw error;
     }
     // A commit that fails may have been made, so its files are left to the sweep.
     if ((await this.lock(() => retryOnConflict(table, () => this.#tryToCommit(done)))) === 'overtaken')
       await discard();
+    else this.mergedFiles += sumOf(plan.units, ({ inputs }) => inputs.length);
     return true;
   }
 
   async #yieldsToPurge(): Promise<boolean> {
     return !this.isPurge && isLeased(this.table.store, PURGE_LEASE);
+  }
+
+  async #isOvertaken(units: readonly Unit[]): Promise<boolean> {
+    const { metadata } = (await loadExisting(this.table.catalog)) ?? {};
+    if (!metadata) return true;
+    const live = pathsOf(
+      (await this.table.cacheFor(metadata).folder.contentsOf(currentSnapshot(metadata), metadata)).data,
+    );
+    return units.some(({ inputs }) => inputs.some(({ file }) => !live.has(file.file_path)));
   }
 
   async #plan(

@@ -1,5 +1,5 @@
 import { retryOnConflict } from '../../../lake/retry-on-conflict.ts';
-import type { Obstacle, PurgeContext, TableHistory, TablePurge } from '../../../lake/table-purge.ts';
+import type { PurgeContext, Remnant, TableHistory, TablePurge } from '../../../lake/table-purge.ts';
 import type { ObjectInfo, ObjectStore } from '../../../storage/object-store.ts';
 import type { Loaded } from '../catalog/catalog.ts';
 import { Transaction } from '../commit/transaction.ts';
@@ -40,7 +40,7 @@ export class IcebergPurge implements TablePurge {
       sinceMs: times[0],
       hasChangelog: false,
       tags: tagsOf(metadata).map(({ name }) => name),
-      obstacles: await this.#obstaclesBefore(metadata, Infinity),
+      remnants: await this.#remnantsBefore(metadata, Infinity),
     };
   }
 
@@ -60,7 +60,7 @@ export class IcebergPurge implements TablePurge {
     });
   }
 
-  async expire(tags: readonly string[], { log }: PurgeContext): Promise<Obstacle[]> {
+  async expire(tags: readonly string[], { log }: PurgeContext): Promise<Remnant[]> {
     const { metadata } = await this.#load();
     if (this.#deletesFiles(metadata)) {
       const settings = { ...settingsOf(metadata.properties), snapshotMs: -Infinity, minSnapshots: 1 };
@@ -71,7 +71,14 @@ export class IcebergPurge implements TablePurge {
         })
       )?.();
     }
-    return this.#obstaclesBefore((await this.#load()).metadata, this.#sequenceNumber);
+    const after = (await this.#load()).metadata;
+    const older = this.#deletesFiles(after)
+      ? tagsOf(after).filter(({ snapshot }) => snapshot['sequence-number'] < this.#sequenceNumber)
+      : [];
+    return [
+      ...(await this.#remnantsBefore(after, this.#sequenceNumber)),
+      ...older.map(({ name }) => ({ kind: 'tag', name }) as const),
+    ];
   }
 
   async unusedOf(objects: readonly ObjectInfo[]): Promise<(ObjectInfo & { isForeign: boolean })[]> {
@@ -97,7 +104,7 @@ export class IcebergPurge implements TablePurge {
     return settingsOf(metadata.properties, this.properties).deletesFiles;
   }
 
-  async #obstaclesBefore(metadata: Metadata, sequenceNumber: number): Promise<Obstacle[]> {
+  async #remnantsBefore(metadata: Metadata, sequenceNumber: number): Promise<Remnant[]> {
     if (!this.#deletesFiles(metadata)) return [{ kind: 'protected' }];
     const branches = Object.entries(metadata.refs ?? {}).filter(
       ([name, { type }]) => type === 'branch' && name !== MAIN,

@@ -13,7 +13,7 @@ import type { WriteStep } from './messages.ts';
 import type { Delta } from './next-snapshot.ts';
 
 /** What keeps a table's index files up to date. It lasts from one commit to the next, for the sake of its caches. */
-export interface Indexers {
+export interface IndexWriters {
   readonly hashIndexes: HashIndexes;
   readonly compactor: {
     readonly folder: TableFolder;
@@ -32,12 +32,12 @@ export class FileCommit {
 
   /** The steps have the ids that their schemas have in the table, or will have. */
   constructor(
-    private readonly indexers: Indexers,
+    private readonly indexWriters: IndexWriters,
     private readonly schema: SchemaFile,
     private readonly writes: readonly WriteStep[],
     private readonly settings: CompactionSettings,
   ) {
-    this.#folder = indexers.compactor.folder;
+    this.#folder = indexWriters.compactor.folder;
   }
 
   async addedTo(latest: Snapshot | undefined): Promise<FileDelta> {
@@ -54,7 +54,7 @@ export class FileCommit {
       latest && this.#looksUp && this.settings.changelogProducer === 'lookup'
         ? await this.#deletionsOf(latest, log)
         : [];
-    const { data, changelog } = await this.readable();
+    const { data, changelog } = await this.asWholeTable();
     return {
       schema: this.schema,
       data: [...removed.map(removalOf), ...data],
@@ -65,10 +65,10 @@ export class FileCommit {
   }
 
   /** The staged files as a whole table. One that needs lookups gets them now, or other engines would see it empty. */
-  async readable(): Promise<{ data: ManifestEntry[]; changelog: ManifestEntry[] }> {
+  async asWholeTable(): Promise<{ data: ManifestEntry[]; changelog: ManifestEntry[] }> {
     if (!this.#looksUp) return { data: this.#staged, changelog: [] };
     const scope = await this.#scopeOf(this.schema, undefined);
-    const { data, changelog } = await this.indexers.compactor.lookups.run(scope, this.#staged);
+    const { data, changelog } = await this.indexWriters.compactor.lookups.run(scope, this.#staged);
     const net = new Map<string, ManifestEntry>();
     replay(net, [...this.#staged, ...data]);
     return { data: [...net.values()], changelog };
@@ -88,7 +88,7 @@ export class FileCommit {
 
   async #indexWithNewKeys(base: Snapshot | undefined): Promise<SnapshotIndex> {
     const { index, files } = await this.#scopeOf(this.schema, base);
-    if (this.settings.dynamicBuckets) await this.indexers.hashIndexes.add(index, files, this.#staged);
+    if (this.settings.dynamicBuckets) await this.indexWriters.hashIndexes.add(index, files, this.#staged);
     this.written.push(...index.written);
     return index;
   }
@@ -101,7 +101,7 @@ export class FileCommit {
       return [
         {
           schema,
-          entries: await this.indexers.compactor.lookups.deleteAll(scope, await folder.liveFiles(latest)),
+          entries: await this.indexWriters.compactor.lookups.deleteAll(scope, await folder.liveFiles(latest)),
         },
       ];
     } catch (error) {

@@ -15,7 +15,7 @@ import { createTag, findTag, FIRST_DETACHED_ID } from '../format/tags.ts';
 import { BUCKET } from '../options.ts';
 import { settingsOf } from '../table-settings.ts';
 import { createSchemas, planSchemas, withBoundSchema } from './bind-schema.ts';
-import { FileCommit, type Indexers } from './file-commit.ts';
+import { FileCommit, type IndexWriters } from './file-commit.ts';
 import { History, markOfStep } from './history.ts';
 import type { StagedTable, TableReceipt, TagStep, WriteStep } from './messages.ts';
 import { commitAfter, type Delta, ManifestWriter, writeHints } from './next-snapshot.ts';
@@ -35,12 +35,12 @@ export class TableCommit {
 
   /** The caller holds the compactor's lock. */
   constructor(
-    private readonly indexers: Indexers,
+    private readonly indexWriters: IndexWriters,
     private readonly author: Author,
     private readonly commit: CommitMark,
     receipt: TableReceipt | undefined,
   ) {
-    this.folder = indexers.compactor.folder;
+    this.folder = indexWriters.compactor.folder;
     this.#receipt = receipt ?? UNTOUCHED;
     this.#mustExist = receipt !== undefined;
   }
@@ -92,10 +92,10 @@ export class TableCommit {
       let snapshot = history.latest && { ...history.latest, schemaId: newest.id };
       if (logged) {
         const write = withBoundSchema(logged, bound[0]!);
-        const { data } = await new FileCommit(this.indexers, write.schema, [write], {
+        const { data } = await new FileCommit(this.indexWriters, write.schema, [write], {
           ...settings,
           changelogProducer: 'none',
-        }).readable();
+        }).asWholeTable();
         const delta = { schema: write.schema, data, changelog: [], about: this.#about('APPEND') };
         const detached = await new ManifestWriter(folder, manifests).snapshotAfter(undefined, delta);
         snapshot = { ...detached, id: FIRST_DETACHED_ID + atMs * 1000 + (index % 1000) };
@@ -127,7 +127,7 @@ export class TableCommit {
     const schema = (this.#schema ??= await folder.latestSchema());
     const settings = schema && settingsOf(folder, this.author.properties, schema);
     if (!settings?.needsLookup || settings.writeOnly) return false;
-    await this.indexers.compactor.lookUp(settings);
+    await this.indexWriters.compactor.lookUp(settings);
     return true;
   }
 
@@ -154,7 +154,7 @@ export class TableCommit {
       .map((step, index) => withBoundSchema(step, plan.bound[index]!));
     for (const write of writes) await requireStaged(folder, plan.newest, write);
     const settings = settingsOf(folder, author.properties, plan.newest);
-    const files = new FileCommit(this.indexers, plan.newest, writes, settings);
+    const files = new FileCommit(this.indexWriters, plan.newest, writes, settings);
     const empties = steps.filter((step) => step.kind === 'empty');
     const abandonsFiles = empties.some((step) => step.abandonsFiles);
     const delta = {

@@ -73,7 +73,7 @@ export class LookupCompaction {
   }
 
   /** Moves the deletion vectors on past a merge. Rows of its inputs that were deleted while it ran go from its outputs too. */
-  async carryOver(
+  async applyLaterDeletes(
     { files, index }: Pick<LookupScope, 'files' | 'index'>,
     { unit: { inputs }, deleted: known }: Rewrite,
     delta: readonly ManifestEntry[],

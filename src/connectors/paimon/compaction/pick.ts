@@ -72,7 +72,7 @@ export function pickLevelZero(
 }
 
 /** Like `pickRuns`, in a table with lookups. It leaves them level 1, so that they need not wait for a long merge. */
-export function pickBesideLookups(
+export function pickAboveLevelOne(
   shard: readonly ManifestEntry[],
   settings: UpkeepSettings,
   isFull: boolean,

@@ -57,6 +57,9 @@ export interface Snapshot {
 /** The snapshot property that holds the token of a commit of ours. */
 export const TOKEN_PROPERTY = 'tailrace.commit-token';
 
+/** In the snapshot of a purge: the id of the last one before it that had anything for a streaming reader. */
+export const LAST_CHANGE_PROPERTY = 'tailrace.last-change';
+
 export function isOurs({ properties }: Snapshot): boolean {
   return properties?.[TOKEN_PROPERTY] !== undefined;
 }

@@ -1,7 +1,14 @@
 import { setTimeout } from 'node:timers/promises';
 import { stateError, TailraceError, unsupported } from '../../../base/errors.ts';
 import type { ChangeBatch } from '../../../table/change-batch.ts';
-import { isOurs, optionsOf, type SchemaFile, type Snapshot } from '../format/metadata.ts';
+import {
+  changesRows,
+  isOurs,
+  LAST_CHANGE_PROPERTY,
+  optionsOf,
+  type SchemaFile,
+  type Snapshot,
+} from '../format/metadata.ts';
 import type { TableFolder } from '../format/table-folder.ts';
 import { describeType } from '../format/types.ts';
 import { CHANGELOG_PRODUCER, changelogProducer } from '../options.ts';
@@ -181,9 +188,19 @@ export class Follower {
     if (own && own.deltaManifestList === at.mark) return next;
     const latestId = await this.#requireOnlyExpired(at, own);
     if (latestId < id) return undefined;
-    const found = next ?? (await this.folder.snapshot(id));
+    const found = next ?? (await this.folder.snapshot(id)) ?? (await this.#purgeAfter(at));
     if (found) return found;
     throw this.#expired(id);
+  }
+
+  /** The snapshot of a purge, if only compactions have come between the position and that. */
+  async #purgeAfter(at: Position): Promise<Snapshot | undefined> {
+    for (const id of await this.folder.snapshotIds()) {
+      const snapshot = await this.folder.snapshot(id);
+      if (snapshot && changesRows(snapshot)) break;
+      if (Number(snapshot?.properties?.[LAST_CHANGE_PROPERTY]) <= at.snapshot) return snapshot;
+    }
+    return undefined;
   }
 
   /** Throws unless only expiry took the position's snapshot, whose id `replacement` may have. Returns the newest id. */
@@ -205,7 +222,7 @@ export class Follower {
   #expired(id: number): TailraceError {
     const { startOver, retain } = this.settings;
     return stateError(
-      `snapshot ${id} of ${this.folder.label} expired before all of it was read. ${retain} Then, ${startOver}`,
+      `snapshot ${id} of ${this.folder.label} expired before all of it was read, or was purged. ${retain} Then, ${startOver}`,
     );
   }
 }

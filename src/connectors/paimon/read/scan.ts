@@ -4,6 +4,7 @@ import { type CheckpointRecord, recordedTable } from '../../../lake/checkpoint-r
 import { PositionsByFile } from '../../../lake/positions.ts';
 import type { MergeRole, ScanChoice, ScanFile, TableScan } from '../../../lake/table-scan.ts';
 import type { TableName } from '../../../table/schema.ts';
+import { holds } from '../../../table/types.ts';
 import { type ManifestEntry, nameOf } from '../format/manifests.ts';
 import {
   changesRows,
@@ -16,9 +17,9 @@ import {
 } from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
 import { decodeStoredValue } from '../format/stored-row.ts';
-import type { TableFolder } from '../format/table-folder.ts';
+import { type TableFolder, unreadable } from '../format/table-folder.ts';
 import { tagsOf } from '../format/tags.ts';
-import { parseType } from '../format/types.ts';
+import { describeType, parseType } from '../format/types.ts';
 import { DELETION_VECTORS } from '../options.ts';
 import { requireReadable, type TableFiles } from './table-files.ts';
 import { TableReader } from './table-reader.ts';
@@ -128,9 +129,13 @@ function scanFile(
 ): ScanFile {
   const { _FILE_SIZE, _ROW_COUNT, _KEY_STATS, _VALUE_STATS, _VALUE_STATS_COLS } = requireReadable(entry);
   const partitioning = new Partitioning(written);
-  const columns = schema.fields.map(({ id }) => {
+  const columns = schema.fields.map(({ id, name, type }) => {
     const field = written.fields.find((it) => it.id === id);
-    return field && { name: field.name, type: parseType(field.type)! };
+    const [from, to] = [field && parseType(field.type), parseType(type)!];
+    if (!field || (from && holds(to, from))) return field && { name: field.name, type: from! };
+    throw unreadable(
+      `The change of column ${name} from ${describeType(field.type)} to ${describeType(type)}`,
+    );
   });
   return {
     key: partitioning.keyOf(entry),

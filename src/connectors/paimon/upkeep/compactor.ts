@@ -11,11 +11,10 @@ import { isAtLevelZero, LookupCompaction } from '../compaction/lookup.ts';
 import {
   bytesOf,
   type CompactUnit,
-  pickBesideLookups,
+  pickAboveLevelOne,
   pickRuns,
   pickSmallFiles,
   sortedRuns,
-  untouchedRuns,
 } from '../compaction/pick.ts';
 import { bitsOf, type CompactionSettings, type Rewrite, type Rewritten } from '../compaction/rewrite.ts';
 import { identityOf, type ManifestEntry } from '../format/manifests.ts';
@@ -34,10 +33,12 @@ const ROUND_SHARDS = 256;
 /** A table's files, by `shardId`. */
 export type Shards = Map<string, ManifestEntry[]>;
 
-interface FullCompaction {
-  /** Files to compact whether or not they are due. A shard leaves it when that is done. */
-  readonly left: Shards;
-  /** It holds the lease that stops other compactions, and takes a shard again if it had to leave files out. */
+export interface FullCompaction {
+  /** The ids of the shards to compact whether or not they are due. A shard leaves it when that is done. */
+  readonly left: Set<string>;
+  /** The oldest runs of a shard, which are to become one. */
+  choose(id: string, files: ManifestEntry[]): ManifestEntry[];
+  /** It holds the lease that stops other compactions. */
   readonly isPurge: boolean;
 }
 
@@ -81,7 +82,7 @@ export class Compactor {
     const { folder } = this;
     if (!settings.needsLookup) return false;
     return retryOnConflict(folder, async () => {
-      const live = [...(await this.#look()).values()].flat();
+      const live = [...(await this.#refresh()).values()].flat();
       if (!live.some(isAtLevelZero)) return false;
       const latest = this.#live.snapshot!;
       const schema = await folder.schema(latest.schemaId);
@@ -103,10 +104,9 @@ export class Compactor {
 
   async round(settings: CompactionSettings, signal: AbortSignal, full?: FullCompaction): Promise<Outcome> {
     const [shards, snapshot] = await this.lock(
-      async () => [await this.#look(), this.#live.snapshot] as const,
+      async () => [await this.#refresh(), this.#live.snapshot] as const,
     );
     const leastFiles = settings.needsLookup ? 2 : Math.min(settings.compactAtRuns, settings.compactAtFiles);
-    for (const id of full?.left.keys() ?? []) if (!shards.has(id)) full!.left.delete(id);
     const due = [...shards]
       .filter(([id, files]) => full?.left.has(id) ?? files.length >= leastFiles)
       .map(([id]) => id);
@@ -116,11 +116,11 @@ export class Compactor {
     const schema =
       current?.snapshot?.id === snapshot!.id ? current.schema! : await this.folder.schema(snapshot!.schemaId);
     const pick = settings.needsLookup
-      ? pickBesideLookups
+      ? pickAboveLevelOne
       : schema.primaryKeys.length > 0
         ? pickRuns
         : pickSmallFiles;
-    const [taken, partial] = [[] as string[], new Set<string>()];
+    const taken: string[] = [];
     const units: CompactUnit[] = [];
     const merges: Merge[] = [];
     const isValid = (now: Shards): boolean => units.every((unit) => stillFits(unit, shards, now));
@@ -138,10 +138,7 @@ export class Compactor {
         for (let bytes = 0; waiting.length > 0 && bytes < maxBytes && rewrites.length < ROUND_SHARDS;) {
           const id = waiting.pop()!;
           taken.push(id);
-          const wanted = full?.left.get(id);
-          const files = wanted ? untouchedRuns(shards.get(id)!, wanted) : shards.get(id)!;
-          if (files.length !== wanted?.length || (settings.needsLookup && files.some(isAtLevelZero)))
-            partial.add(id);
+          const files = full?.choose(id, shards.get(id)!) ?? shards.get(id)!;
           for (const unit of pick(files, settings, full !== undefined, outdated)) {
             units.push(unit);
             const deleted = bitsOf(unit, await index?.deletedRowsOf(unit.inputs[0]!));
@@ -159,22 +156,18 @@ export class Compactor {
     }
     const hasWork = merges.some(({ entries }) => entries.length > 0);
     const mayCommit = async (): Promise<boolean> =>
-      isValid(await this.#look()) && !(await this.#yieldsToPurge(full));
+      isValid(await this.#refresh()) && !(await this.#yieldsToPurge(full));
     if (hasWork && !(await this.lock(() => this.#commit(merges, mayCommit)))) {
       await discard();
       return 'overtaken';
     }
-    const now = full?.isPurge ? await this.shards() : undefined;
-    for (const id of taken) {
-      if (now?.has(id) && partial.has(id)) full!.left.set(id, now.get(id)!);
-      else full?.left.delete(id);
-    }
+    for (const id of taken) full?.left.delete(id);
     return hasWork ? 'committed' : 'idle';
   }
 
   /** The table's files now, by shard. */
   shards(): Promise<Shards> {
-    return this.lock(() => this.#look());
+    return this.lock(() => this.#refresh());
   }
 
   async #yieldsToPurge(full: FullCompaction | undefined): Promise<boolean> {
@@ -196,8 +189,8 @@ export class Compactor {
     if (failures.length > 0) throw failures[0];
   }
 
-  /** Call it with the lock held. */
-  async #look(): Promise<Shards> {
+  /** Reads what has been committed since the last call. Call it with the lock held. */
+  async #refresh(): Promise<Shards> {
     const shards = groupBy(await this.#live.read(), shardId);
     this.#runCounts.clear();
     this.#mostRuns = 0;
@@ -221,7 +214,11 @@ export class Compactor {
         ? await SnapshotIndex.read(folder, schema, latest)
         : undefined;
       for (const { task, entries } of index ? merges : [])
-        await this.lookups.carryOver({ files: new TableFiles(folder, schema), index: index! }, task, entries);
+        await this.lookups.applyLaterDeletes(
+          { files: new TableFiles(folder, schema), index: index! },
+          task,
+          entries,
+        );
       const data = merges.flatMap(({ entries }) => entries);
       return (await this.#tryToCommit({ schema, data, changelog: [] }, index, settings)) || undefined;
     });

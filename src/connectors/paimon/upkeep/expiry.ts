@@ -25,7 +25,7 @@ import {
   namesIn,
   stateOf,
   taggedSnapshots,
-} from './sweep.ts';
+} from './files-in-use.ts';
 
 /** A consumer that keeps a snapshot this much longer than its options would is worth a warning. */
 const LONG_HELD_MS = 24 * 3_600_000;

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { groupBy } from '../../../base/collections.ts';
 import { retryOnConflict } from '../../../lake/retry-on-conflict.ts';
-import type { Obstacle, PurgeContext, TableHistory, TablePurge } from '../../../lake/table-purge.ts';
+import type { PurgeContext, Remnant, TableHistory, TablePurge } from '../../../lake/table-purge.ts';
 import { deleteUnneeded } from '../../../storage/clean-up.ts';
 import type { ObjectInfo, ObjectStore } from '../../../storage/object-store.ts';
 import { hashesOfKeys, union } from '../buckets/hash-indexes.ts';
@@ -9,7 +9,14 @@ import { commitAfter, writeHints } from '../commit/next-snapshot.ts';
 import type { CompactionSettings } from '../compaction/rewrite.ts';
 import { consumerKey, pruneConsumers, slowestConsumer, writeConsumer } from '../format/consumers.ts';
 import { nameOf } from '../format/manifests.ts';
-import { changesRows, isOurs, optionsOf, type SchemaFile, type Snapshot } from '../format/metadata.ts';
+import {
+  changesRows,
+  isOurs,
+  LAST_CHANGE_PROPERTY,
+  optionsOf,
+  type SchemaFile,
+  type Snapshot,
+} from '../format/metadata.ts';
 import { shardId } from '../format/partitions.ts';
 import { SnapshotIndex } from '../format/snapshot-index.ts';
 import { PURGE_LEASE, type TableFolder } from '../format/table-folder.ts';
@@ -18,8 +25,9 @@ import { changelogProducer } from '../options.ts';
 import { TableFiles } from '../read/table-files.ts';
 import { Compactor } from './compactor.ts';
 import { Expiry } from './expiry.ts';
-import { COMMAND_USER, compactFully, settingsForCommand } from './full-compaction.ts';
-import { branchesOf, namesInUse, SWEPT } from './sweep.ts';
+import { COMMAND_USER, compactForPurge, settingsForCommand } from './full-compaction.ts';
+import { branchesOf, namesInUse } from './files-in-use.ts';
+import { SWEPT } from './sweep.ts';
 
 /** These hold no values, or are accounted for otherwise. */
 const KEPT = /^(schema|snapshot|consumer|tag|branch)\//;
@@ -48,16 +56,16 @@ export class PaimonPurge implements TablePurge {
       sinceMs: (await folder.earliestSnapshot())?.timeMillis,
       hasChangelog: !!schema && changelogProducer(optionsOf(schema)) !== 'none',
       tags: (await tagsOf(folder)).map(({ name }) => name),
-      obstacles: await this.#obstaclesBefore(Infinity, write?.commitUser),
+      remnants: await this.#remnantsBefore(Infinity, write?.commitUser),
     };
   }
 
   async rewrite({ log, signal, receipt }: PurgeContext): Promise<void> {
     const { folder } = this;
-    const { snapshot: any, schema: first } = await folder.current();
-    if (!any || !first) return;
-    const settings = await settingsForCommand(folder, first);
-    await compactFully(new Compactor(folder, COMMAND_USER, log), settings, signal, true);
+    const current = await folder.current();
+    if (!current.snapshot || !current.schema) return;
+    const settings = await settingsForCommand(folder, current.schema);
+    await compactForPurge(new Compactor(folder, COMMAND_USER, log), settings, signal);
     const snapshot = await retryOnConflict(folder, async () => {
       const { snapshot: latest, schema } = await folder.current();
       const index = settings.dynamicBuckets && (await this.#indexOfPresentKeys(latest!, schema!));
@@ -67,7 +75,13 @@ export class PaimonPurge implements TablePurge {
         commitIdentifier = latest!.id + 1,
         properties,
       } = (await this.#lastOwnWrite(latest, receipt?.adopted ?? 0)) ?? {};
-      const about = { commitUser, commitIdentifier, commitKind: 'COMPACT', properties } as const;
+      const lastChange = { [LAST_CHANGE_PROPERTY]: String(await this.#lastChange(latest!)) };
+      const about = {
+        commitUser,
+        commitIdentifier,
+        commitKind: 'COMPACT',
+        properties: { ...properties, ...lastChange },
+      } as const;
       const delta = {
         schema: schema!,
         data: [],
@@ -84,7 +98,7 @@ export class PaimonPurge implements TablePurge {
     this.#rewritten = { snapshot, settings };
   }
 
-  async expire(tags: readonly string[], { log }: PurgeContext): Promise<Obstacle[]> {
+  async expire(tags: readonly string[], { log }: PurgeContext): Promise<Remnant[]> {
     const { folder, store } = this;
     await deleteUnneeded(
       store,
@@ -93,7 +107,7 @@ export class PaimonPurge implements TablePurge {
     );
     const changelogs = (await store.list('changelog')).map((name) => `changelog/${name}`);
     await deleteUnneeded(store, changelogs, log);
-    if (!this.#rewritten) return this.#obstaclesBefore(0);
+    if (!this.#rewritten) return this.#remnantsBefore(0);
     const { snapshot, settings } = this.#rewritten;
     if (isOurs(snapshot)) await writeConsumer(folder, snapshot.commitUser, snapshot.id);
     const expiry = new Expiry(folder, (message) => log.warn(message), log);
@@ -105,7 +119,12 @@ export class PaimonPurge implements TablePurge {
       expiresTags: false,
     };
     while ((await expiry.run(retention, snapshot.id)) > 0);
-    return this.#obstaclesBefore(snapshot.id);
+    const remnants = await this.#remnantsBefore(snapshot.id);
+    const isHeld = remnants.some(({ kind }) => kind === 'reader');
+    if (!isHeld && (await folder.snapshotIds())[0]! < snapshot.id) remnants.push({ kind: 'snapshots' });
+    for (const { name, snapshot: tagged } of await tagsOf(folder))
+      if (tagged.id < snapshot.id || tags.includes(name)) remnants.push({ kind: 'tag', name });
+    return remnants;
   }
 
   async unusedOf(objects: readonly ObjectInfo[]): Promise<(ObjectInfo & { isForeign: boolean })[]> {
@@ -130,6 +149,15 @@ export class PaimonPurge implements TablePurge {
     return undefined;
   }
 
+  async #lastChange(latest: Snapshot): Promise<number> {
+    for (let id = latest.id; ; id--) {
+      const snapshot = await this.folder.snapshot(id);
+      if (!snapshot || changesRows(snapshot) || snapshot.changelogManifestList) return id;
+      const noted = snapshot.properties?.[LAST_CHANGE_PROPERTY];
+      if (noted) return Number(noted);
+    }
+  }
+
   /** A hash index keeps the hash of a deleted key, which would confirm a guess at that key. */
   async #indexOfPresentKeys(latest: Snapshot, schema: SchemaFile): Promise<SnapshotIndex> {
     const { folder } = this;
@@ -148,9 +176,9 @@ export class PaimonPurge implements TablePurge {
   }
 
   /** The branches, and the consumers that need a snapshot before this one, apart from the pin of the `writer`. */
-  async #obstaclesBefore(id: number, writer?: string): Promise<Obstacle[]> {
+  async #remnantsBefore(id: number, writer?: string): Promise<Remnant[]> {
     const { folder, store } = this;
-    const obstacles = (await branchesOf(folder)).map((key): Obstacle => ({
+    const remnants = (await branchesOf(folder)).map((key): Remnant => ({
       kind: 'branch',
       name: key.slice('branch/branch-'.length, -1),
     }));
@@ -160,12 +188,12 @@ export class PaimonPurge implements TablePurge {
         (await slowestConsumer(folder, [key])).nextSnapshot >= id
       )
         continue;
-      obstacles.push({
+      remnants.push({
         kind: 'reader',
         location: store.locate(key),
         modifiedMs: (await store.stat(key))?.modifiedMs ?? 0,
       });
     }
-    return obstacles;
+    return remnants;
   }
 }

@@ -163,7 +163,9 @@ test('a job that does not fit its table is refused before it writes', async () =
   expect(await reopened({ columns: { ...COLUMNS, name: 'INT' } })).toMatch(
     /name is INT in the job and STRING in/,
   );
-  expect(await reopened({ columns: { ...COLUMNS, id: 'BIGINT' } })).toMatch(/of the key.* cannot change/);
+  expect(await reopened({ columns: { ...COLUMNS, id: 'BIGINT' } })).toMatch(
+    /where a row is stored cannot change/,
+  );
   expect(await reopened({ columns: { id: 'INT', Name: 'STRING' } })).toMatch(/lacks name/);
   expect(await reopened({ primaryKey: [] })).toMatch(/primaryKey is \[\], but \[id\]/);
   expect(await reopened({ options: { bucket: 2 } })).toMatch(/options\['bucket'\] is 2, but it is 4/);

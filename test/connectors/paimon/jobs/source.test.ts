@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { ChangeMaker } from '../../../../src/connectors/paimon/jobs/source/table-source.ts';
+import { ChangeMaker } from '../../../../src/connectors/paimon/jobs/table-source.ts';
 import { SchemaPolicy } from '../../../../src/replication/evolution/schema-policy.ts';
 import { type Change, paimon } from '../../../../src/paimon.ts';
 import { failureOf, range } from '../../../support/engine.ts';

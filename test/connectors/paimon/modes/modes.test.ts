@@ -2,8 +2,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { decodeStoredRow } from '../../../../src/connectors/paimon/format/stored-row.ts';
+import { PURGE_LEASE } from '../../../../src/connectors/paimon/format/table-folder.ts';
 import { Compactor } from '../../../../src/connectors/paimon/upkeep/compactor.ts';
 import {
+  compactForPurge,
   compactTable,
   settingsForCommand,
 } from '../../../../src/connectors/paimon/upkeep/full-compaction.ts';
@@ -136,12 +138,40 @@ describe('deletion vectors', () => {
       }
     }
     const compactor = new Compactor(folder, 'other', recordingLog(), new OvertakenThreads());
-    const full = { left: await compactor.shards(), isPurge: false };
+    const full = {
+      left: new Set((await compactor.shards()).keys()),
+      choose: (_, files) => files,
+      isPurge: false,
+    };
     expect(await compactor.round(await settingsForCommand(folder, reader.schema), NEVER, full)).toBe(
       'committed',
     );
     const ids = (await unmergedRows(table)).map(({ id }) => id);
     expect(ids).toEqual([...Array(100).keys()].filter((id) => id !== 2 && id !== 50));
+  });
+
+  test('a purge ends although a commit comes during each of its merges', async () => {
+    const warehouse = tempFolder();
+    const [sink, table] = [await openSink(warehouse, { ...VECTORS, bucket: '2' }), folderOf(warehouse)];
+    await sink.checkpoint(items(0, 100));
+    const { folder, reader } = await openTable(table);
+    await folder.store.write(PURGE_LEASE, Buffer.alloc(0));
+    for (let round = 0; round < 6; round++)
+      await sink.checkpoint(items(10 * round, 10 * round + 20, `round ${round}`));
+    let merges = 0;
+    class OvertakenThreads extends Threads {
+      override async rewrite(...args: Parameters<Threads['rewrite']>) {
+        await sink.checkpoint(items(200, 210, `merge ${++merges}`));
+        return super.rewrite(...args);
+      }
+    }
+    const compactor = new Compactor(folder, 'other', recordingLog(), new OvertakenThreads());
+    await compactForPurge(compactor, await settingsForCommand(folder, reader.schema), NEVER);
+    const stored = [];
+    for await (const { rows } of reader.files.oneByOne((await openTable(table)).files))
+      stored.push(...rows.columns[0].words.subarray(0, rows.length));
+    expect(stored.filter((id) => id < 100)).toHaveLength(100);
+    expect(await unmergedRows(table)).toHaveLength(110);
   });
 
   test('a damaged one is named, and no deleted row comes back', async () => {

@@ -71,9 +71,9 @@ test('whatever the sizes, runs stay few, and higher levels hold older rows', () 
       let [shard, sequence] = [[] as ManifestEntry[], 0n];
       for (const commit of sizes) {
         shard.push(...commit.map((size) => file(0, size, sequence++)));
-        for (const { inputs, level, isOldest } of pickRuns(shard, settings, false)) {
+        for (const { inputs, level, dropsDeletions } of pickRuns(shard, settings, false)) {
           shard = shard.filter((it) => !inputs.includes(it));
-          expect(isOldest).toBe(shard.length === 0);
+          expect(dropsDeletions).toBe(shard.length === 0);
           expect([
             level > 0,
             level <= settings.topLevel,

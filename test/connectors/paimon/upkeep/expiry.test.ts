@@ -224,13 +224,17 @@ test('a run sweeps away what failed commits left over a day ago, and nothing els
   const { table } = first;
   await first.advance(6);
   const pending = await first.prepare(first.next());
-  const kept = ['index/index-1', 'manifest/index-manifest-1', 'bucket-0/notes.txt', 'statistics/stat-1'];
+  const kept = ['bucket-0/notes.txt', 'statistics/stat-1'];
   kept.forEach((key) => put(table, key, 'theirs'));
   const needed = filesIn(table);
   await first.prepare(first.next());
-  ['manifest/manifest-1-0', 'manifest/manifest-list-1-1', 'resync/rows-1-0', 'bucket-1/.1.tmp'].forEach(
-    (key) => put(table, key, 'left'),
-  );
+  [
+    'manifest/manifest-1-0',
+    'manifest/manifest-list-1-1',
+    'index/index-1',
+    'resync/rows-1-0',
+    'bucket-1/.1.tmp',
+  ].forEach((key) => put(table, key, 'left'));
   for (const key of filesIn(table)) makeOld(path.join(table, key));
   makeOld(put(table, 'bucket-0/data-young-0.parquet', 'left'), 23);
   const orphans = filesIn(table).filter((key) => !needed.includes(key) && !key.includes('young'));
