@@ -122,6 +122,19 @@ test('a table that cannot be read fails only the queries that read it', async ()
   });
 });
 
+test('a question about the tables opens none of their data files', async () => {
+  const warehouse = await newWarehouse();
+  const files = fs
+    .readdirSync(warehouse, { recursive: true, encoding: 'utf8' })
+    .filter((it) => it.endsWith('.parquet'));
+  for (const file of files) fs.rmSync(path.join(warehouse, file));
+  await expect(query(warehouse, 'FROM money')).rejects.toThrow(/missing/);
+  expect(await query(warehouse, 'SELECT name FROM (SHOW ALL TABLES)')).toEqual([
+    { name: 'items' },
+    { name: 'money' },
+  ]);
+});
+
 test('Ctrl-C and a reader that stops early leave no temporary file', async () => {
   const [warehouse, TMPDIR] = [await newWarehouse(), tempFolder()];
   const run = startCli(['query', warehouse, 'SELECT sum(hash(range)) FROM items, range(1e15::BIGINT)'], {

@@ -3,6 +3,7 @@ import { TailraceError } from '../../base/errors.ts';
 import { MILLIS_PER_DAY } from '../../base/units.ts';
 import { pause } from '../../base/waiting.ts';
 import { blockKeysOf, memoriesOf, type Step, stagedTables } from '../../replication/contracts/staged.ts';
+import { retryIfDamaged } from '../../replication/contracts/table-sink.ts';
 import type { Pipeline } from '../../replication/run/pipeline.ts';
 import { readSavedState, type SavedState } from '../../replication/run/saved-state.ts';
 import { isOwnTable, tablesNamed } from '../../replication/run/table-scope.ts';
@@ -123,7 +124,8 @@ class TableRun {
 
     const present = new Set((await table.store.objects()).map(({ key }) => key));
     const left = new Map<Extract<Remnant, { kind: 'files' }>['why'], string[]>();
-    const unused = await table.unusedOf(listing.filter(({ key }) => present.has(key) && !staged.has(key)));
+    const candidates = listing.filter(({ key }) => present.has(key) && !staged.has(key));
+    const unused = await retryIfDamaged(() => table.unusedOf(candidates));
     await mapConcurrently(unused, async ({ key, modifiedMs, isForeign }) => {
       const isYoung = modifiedMs > startedMs - MILLIS_PER_DAY;
       const why = isForeign ? (isYoung ? 'foreign' : undefined) : knowsStaged ? undefined : 'maybe-staged';

@@ -108,6 +108,16 @@ describeWithMySql(
       ]);
     });
 
+    test('names a lost state first, where a column that it has widened differs too', async () => {
+      const pipeline = await newPipeline(
+        server(),
+        'CREATE TABLE t (id INT PRIMARY KEY, flag TINYINT(1)); INSERT INTO t VALUES (1, 2)',
+      );
+      await pipeline.catchUp();
+      fs.rmSync(pipeline.state, { recursive: true });
+      expect(await checked(pipeline)).toMatchObject(refused(/already holds rows.*is BOOLEAN in the source/s));
+    });
+
     test('refuses a state that is lost, older than the warehouse, or no place for one', async () => {
       const pipeline = await newPipeline(
         server(),

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { sumOf } from '../../../base/collections.ts';
+import { RESTART, transientError } from '../../../base/errors.ts';
 import type { Logger } from '../../../base/log.ts';
 import { encodeAvro } from '../../../formats/avro.ts';
 import { mergeStart } from '../../../lake/compaction-choice.ts';
@@ -15,7 +16,13 @@ import {
   RECORD_VERSION,
   recordCount,
 } from '../format/manifests.ts';
-import { jsonFile, type SchemaFile, type Snapshot } from '../format/metadata.ts';
+import {
+  jsonFile,
+  LAST_CHANGE_PROPERTY,
+  type SchemaFile,
+  type Snapshot,
+  TOKEN_PROPERTY,
+} from '../format/metadata.ts';
 import { Partitioning } from '../format/partitions.ts';
 import { statsOfRows } from '../format/stored-row.ts';
 import {
@@ -52,10 +59,28 @@ export async function commitAfter(
     !(await isOvertaken()) &&
     (!lastStep || (await lastStep(snapshot))) &&
     (await folder.store.create(snapshotKey(snapshot.id), jsonFile(snapshot)))
-  )
+  ) {
+    if (await isOvertaken()) await requireSeenByPurge(folder, snapshot);
     return snapshot;
+  }
   await manifests.discard(log);
   return undefined;
+}
+
+/**
+ * A purge expires snapshots in spite of the writer's pin. So a writer that stands still just before it creates its
+ * snapshot can take an id that was used and freed meanwhile. That snapshot is no part of the table, and is removed.
+ */
+async function requireSeenByPurge(folder: TableFolder, snapshot: Snapshot): Promise<void> {
+  const token = snapshot.properties?.[TOKEN_PROPERTY];
+  for (const id of (await folder.snapshotIds()).filter((id) => id > snapshot.id)) {
+    const properties = (await folder.snapshot(id))?.properties;
+    if (!properties?.[LAST_CHANGE_PROPERTY]) continue;
+    // The snapshot of a purge has the token of the last commit that it has seen.
+    if (token !== undefined && properties[TOKEN_PROPERTY] === token) return;
+    await folder.store.delete(snapshotKey(snapshot.id));
+    throw transientError(`${folder.label} was purged during a commit.`, { cause: RESTART });
+  }
 }
 
 export async function writeHints(folder: TableFolder, latest: Snapshot): Promise<void> {

@@ -1,12 +1,15 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { TableFolder } from '../../../../src/connectors/paimon/format/table-folder.ts';
 import { createTag } from '../../../../src/connectors/paimon/format/tags.ts';
 import { Follower, positionAt } from '../../../../src/connectors/paimon/read/follower.ts';
 import { PaimonPurge } from '../../../../src/connectors/paimon/upkeep/purge.ts';
 import { AccessDenied } from '../../../../src/storage/clean-up.ts';
 import { LocalStore } from '../../../../src/storage/local-store.ts';
+import { tableRows } from '../../../support/paimon.ts';
 import { recordingLog, tempFolder } from '../../../support/workspace.ts';
 import { folderOf, item, openSink } from '../harness.ts';
+
+const newContext = () => ({ log: recordingLog(), signal: new AbortController().signal, receipt: undefined });
 
 async function rewrittenTable() {
   const warehouse = tempFolder();
@@ -14,10 +17,7 @@ async function rewrittenTable() {
   for (const name of ['old', 'new']) await sink.checkpoint(item(1, name));
   await sink.close();
   const folder = new TableFolder(new LocalStore(folderOf(warehouse)));
-  const [purge, context] = [
-    new PaimonPurge(folder),
-    { log: recordingLog(), signal: new AbortController().signal, receipt: undefined },
-  ];
+  const [purge, context] = [new PaimonPurge(folder), newContext()];
   await purge.rewrite(context);
   return { folder, expire: () => purge.expire([], context) };
 }
@@ -46,3 +46,37 @@ test('a reader that has read the last change goes on, and one that has not is st
   await caughtUp.next();
   expect((await caughtUp.next()).value.position.snapshot).toBe((await folder.latestSnapshot())!.id);
 });
+
+test.each([
+  ['before', /was purged during a commit/],
+  ['after', undefined],
+])(
+  'a commit that stands still through a whole purge, %s it takes its id, is published once',
+  async (when, error) => {
+    const warehouse = tempFolder();
+    const sink = await openSink(warehouse);
+    for (const name of ['old', 'new']) await sink.checkpoint(item(1, name));
+    await sink.settle();
+    const folder = new TableFolder(new LocalStore(folderOf(warehouse)));
+    const pending = await sink.prepare(item(2));
+    const { create } = LocalStore.prototype;
+    const stall = vi.spyOn(LocalStore.prototype, 'create').mockImplementation(async function (
+      this: LocalStore,
+      key,
+      bytes,
+    ) {
+      stall.mockRestore();
+      const isCreated = when === 'after' && (await create.call(this, key, bytes));
+      const [purge, context] = [new PaimonPurge(folder), newContext()];
+      await purge.rewrite(context);
+      await purge.expire([], context);
+      return isCreated || create.call(this, key, bytes);
+    });
+    if (error) await expect(sink.commit(pending)).rejects.toThrow(error);
+    else await sink.commit(pending);
+    expect(await folder.snapshotIds()).toHaveLength(1);
+    await (await openSink(warehouse, {}, sink.state)).commit(pending);
+    expect((await tableRows(folderOf(warehouse))).map(({ id }) => id)).toEqual([1, 2]);
+    expect(await folder.snapshotIds()).toHaveLength(error ? 2 : 1);
+  },
+);
