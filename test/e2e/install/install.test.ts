@@ -158,7 +158,9 @@ describe.each(['tarball', 'git', 'link', 'global'] as const)('installed by %s', 
   test('a program can import every entry point', async () => {
     const cwd = newFolder();
     fs.cpSync(USER_FILES, cwd, { recursive: true });
-    expect(await run(cwd, process.execPath, ['program.mjs'])).toBe('[2,4] object object object pipeline\n');
+    expect(await run(cwd, process.execPath, ['program.mjs'])).toBe(
+      '[2,4] object object object object function pipeline\n',
+    );
   });
 
   // The same declarations come by each way, so each setting is tried on one more than the tarball.

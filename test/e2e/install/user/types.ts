@@ -9,9 +9,11 @@ import {
   type TimeOptions,
   type ValueState,
 } from 'tailrace';
+import { iceberg } from 'tailrace/iceberg';
 import { kafka } from 'tailrace/kafka';
 import { type Login, mysql } from 'tailrace/mysql';
 import { type Columns, paimon } from 'tailrace/paimon';
+import { query } from 'tailrace/query';
 import { testJob } from 'tailrace/testing';
 
 type Order = { id: number; at: number };
@@ -58,3 +60,8 @@ export const job = defineJob('typed', (job) => {
 
 // @ts-expect-error It takes a job.
 void testJob('typed');
+
+// @ts-expect-error: the SQL is text
+void query('lake', 1);
+// @ts-expect-error: it has no such function
+void iceberg.wirte;
