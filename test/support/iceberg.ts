@@ -97,6 +97,12 @@ function storedSql({ name, type }: Column) {
   return `toString(${type.name.startsWith('TIMESTAMP') ? 'toUnixTimestamp64Micro' : 'toInt64'}(${column}))`;
 }
 
+/** ClickHouse has no NULL for an array, and gives a time of day in whole seconds. */
+function asInClickHouse(value: unknown, { type }: Column) {
+  if (type.name === 'ARRAY<STRING>') return value ?? [];
+  return type.name === 'TIME' && value !== null ? String(Math.floor(Number(value) / 1e6)) : value;
+}
+
 const sortedLines = (rows: unknown[]) => rows.map((row) => JSON.stringify(row)).sort();
 
 export async function newLake(
@@ -182,10 +188,8 @@ export async function newLake(
     expect(columns, `${table} in pyiceberg`).toEqual(reader.target.columns.map(({ name }) => name));
     expect(sortedLines(rows), `${table} in pyiceberg`).toEqual(sortedLines(ours));
     if (tag) return;
-    // ClickHouse has no NULL for an array.
-    const isArray = reader.target.columns.map(({ type }) => type.name === 'ARRAY<STRING>');
     const inClickHouse = ours.map((row) =>
-      row.map((value, index) => (isArray[index] ? (value ?? []) : value)),
+      row.map((value, index) => asInClickHouse(value, reader.target.columns[index])),
     );
     let read;
     try {

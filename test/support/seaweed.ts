@@ -1,14 +1,35 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
+import http from 'node:http';
+import type { AddressInfo } from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import pLimit from 'p-limit';
 import { freePort } from './mysql-server.ts';
 import { until } from './workspace.ts';
 
 export const CATALOG_USER = { accessKey: 'tailrace-test', secretKey: 'catalog-secret-never-logged' };
 export const CATALOG_REGION = 'us-east-1';
 const BUCKET = 'lake';
+
+/** SeaweedFS 4.18 accepts both of two commits that race, and drops one. So this proxy lets one through at a time. */
+async function inTurns(target: string) {
+  const turn = pLimit(1);
+  const proxy = http.createServer(async (request, response) => {
+    const { method, headers, url } = request;
+    const forward = async (body: Buffer) => {
+      const [reply] = await once(http.request(target + url, { method, headers }).end(body), 'response');
+      response.writeHead(reply.statusCode, reply.headers).end(await buffer(reply));
+    };
+    await buffer(request)
+      .then((body) => (method === 'POST' ? turn(forward, body) : forward(body)))
+      .catch(() => response.destroy());
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  return proxy;
+}
 
 /** A real Iceberg REST catalog with its S3 store, on loopback. */
 export async function startSeaweed(weed: string) {
@@ -47,16 +68,18 @@ export async function startSeaweed(weed: string) {
   const kill = () => child.kill('SIGKILL');
   process.once('exit', kill);
 
-  const [uri, endpoint] = ['s3.port.iceberg', 's3.port'].map((name) => `http://127.0.0.1:${ports[name]}`);
+  const [direct, endpoint] = ['s3.port.iceberg', 's3.port'].map((name) => `http://127.0.0.1:${ports[name]}`);
   await until('SeaweedFS has started', () => {
     if (child.exitCode !== null) throw new Error(`SeaweedFS did not start:\n${log}`);
-    return fetch(`${uri}/v1/config`).then(Boolean, () => false);
+    return fetch(`${direct}/v1/config`).then(Boolean, () => false);
   });
   const master = `-master=127.0.0.1:${ports['master.port']}.${ports['master.port.grpc']}`;
   const input = `s3tables.bucket -create -name ${BUCKET} -account admin\n`;
   const { stdout, stderr } = spawnSync(weed, ['shell', master], { ...where, input, encoding: 'utf8' });
   if (!stdout.includes('ARN')) throw new Error(`SeaweedFS made no table bucket:\n${stdout}${stderr}`);
 
+  const proxy = await inTurns(direct);
+  const uri = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`;
   return {
     uri,
     endpoint,
@@ -76,6 +99,7 @@ export async function startSeaweed(weed: string) {
       'catalog.properties.s3.secret-access-key': CATALOG_USER.secretKey,
     },
     async remove() {
+      proxy.close().closeAllConnections();
       process.off('exit', kill);
       if (kill()) await once(child, 'exit');
       fs.rmSync(folder, { recursive: true, force: true });

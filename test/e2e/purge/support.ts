@@ -88,6 +88,6 @@ export async function purgeBesideRun(lake: Lake, rounds: number) {
   } finally {
     isChanging = false;
     await changes;
+    expect.soft((await run.kill('SIGTERM')).stderr).not.toMatch(/warning|error|Retry|halted/);
   }
-  expect((await run.kill('SIGTERM')).stderr).not.toMatch(/warning|error|Retry|halted/);
 }
