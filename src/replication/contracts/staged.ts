@@ -139,6 +139,7 @@ export interface CommitMark {
 
 /** What this state has done to a table. Having one at all means that the table must exist. */
 export interface TableReceipt<Schema extends StoredSchema = StoredSchema, File = unknown> {
+  /** A commit that has no step and adopts nothing leaves it as it is, since a writer may open the table only later. */
   readonly lastCommit: CommitMark | undefined;
   /** See `adopts`. It holds until this state's first snapshot after that. */
   readonly adopted?: number;

@@ -49,8 +49,11 @@ if (REPLAY) {
     scaled(4, 120) * 60_000,
   );
 
-  test('a run catches up although a fenced one has halted the last table that it had to copy', async () => {
-    expect((await checkHistory(2651)).failure).toBeUndefined();
+  test.each([
+    [2651, 'the last table that it had to copy'],
+    [74178, 'a table that it opens only after a commit'],
+  ])('in history %i, a run catches up although a fenced one has halted %s', async (seed) => {
+    expect((await checkHistory(seed)).failure).toBeUndefined();
   });
 
   const BUGS: Record<string, () => void> = {

@@ -36,7 +36,8 @@ export class MemoryLake {
   readonly #applied = new Set<string>();
 
   /** Does nothing the second time. */
-  commit(token: string, { name, steps, obsolete }: StagedTable<Schema, File>): void {
+  commit(token: string, staged: StagedTable<Schema, File>): void {
+    const { name, steps, obsolete } = staged;
     const id = tableId(name);
     if (this.#applied.has(token + id)) return;
     this.#applied.add(token + id);
@@ -55,7 +56,7 @@ export class MemoryLake {
         table.changelog.push(...step.changelog);
       }
     }
-    if (this.tables.has(id)) this.tables.get(id)!.token = token;
+    if (this.tables.has(id) && marksTable(staged)) this.tables.get(id)!.token = token;
     for (const key of obsolete) this.objects.delete(`${folderOf(name)}/${key}`);
   }
 
@@ -74,3 +75,6 @@ export class MemoryLake {
     if (missing) throw new TailraceError('state', `the staged file ${missing.key} is missing.`);
   }
 }
+
+export const marksTable = ({ steps, adopts }: StagedTable<Schema, File>): boolean =>
+  steps.length > 0 || adopts !== undefined;

@@ -15,7 +15,7 @@ import {
 } from '../../../src/table/runs/shards.ts';
 import { displayName, tableId, type TableName, tableNameOf } from '../../../src/table/schema.ts';
 import { newTarget, type TargetSchema } from '../../../src/table/target-schema.ts';
-import { type File, folderOf, type MemoryLake, type Schema } from './lake.ts';
+import { type File, folderOf, type MemoryLake, type Schema, marksTable } from './lake.ts';
 import { direct, type Io, memoryStore } from './store.ts';
 
 /** Even keys lie in one bucket, and odd keys in the other. */
@@ -57,7 +57,9 @@ export function memorySink(
             if (!table.memory) receipts.delete(tableId(table.name));
             else
               receipts.set(tableId(table.name), {
-                lastCommit: { identifier: checkpointId, token },
+                lastCommit: marksTable(table)
+                  ? { identifier: checkpointId, token }
+                  : receipts.get(tableId(table.name))?.lastCommit,
                 memory: table.memory,
               });
           }
