@@ -129,6 +129,8 @@ describeWithMySql('the manual', (server) => {
     expect(JSON.parse(fs.readFileSync(path.join(cwd, 'warehouse/.tailrace/shop.json'), 'utf8'))).toEqual({
       ...shown,
       checkpoint: expect.any(Number),
+      state: expect.stringMatching(/^[0-9a-f-]{36}$/),
+      publishedAt: expect.stringMatching(/^\d{4}-.*Z$/),
       tables: [
         { ...shown.tables[0], snapshot: null },
         { ...shown.tables[1], snapshot: 2 },
