@@ -3,13 +3,8 @@ import { dataError, TailraceError } from '../base/errors.ts';
 import { stderrLogger } from '../base/log.ts';
 import type { SchemaFile, Snapshot } from '../connectors/paimon/format/metadata.ts';
 import type { TableFolder } from '../connectors/paimon/format/table-folder.ts';
-import {
-  Follower,
-  type Piece,
-  positionAt,
-  requireFollowable,
-  type Rows,
-} from '../connectors/paimon/read/follower.ts';
+import { Follower, type Piece, requireFollowable, type Rows } from '../connectors/paimon/read/follower.ts';
+import { positionAt } from '../connectors/paimon/read/position.ts';
 import { TableReader } from '../connectors/paimon/read/table-reader.ts';
 import { type ChangeBatch, INSERT, KIND_NAMES } from '../table/change-batch.ts';
 import type { Column, ColumnType } from '../table/schema.ts';

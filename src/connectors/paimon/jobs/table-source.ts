@@ -13,16 +13,8 @@ import { holds, typeText } from '../../../table/types.ts';
 import { type Row, RowReader } from '../../../table/values/row-reader.ts';
 import { consumerKey, slowestConsumer, writeConsumer } from '../format/consumers.ts';
 import type { TableFolder } from '../format/table-folder.ts';
-import {
-  checkPosition,
-  Follower,
-  neededSnapshot,
-  type Piece,
-  type Position,
-  positionAt,
-  requireFollowable,
-  type Rows,
-} from '../read/follower.ts';
+import { Follower, type Piece, requireFollowable, type Rows } from '../read/follower.ts';
+import { checkPosition, neededSnapshot, type Position, positionAt } from '../read/position.ts';
 import { TableReader } from '../read/table-reader.ts';
 import type { RowChange } from '../../../table/change.ts';
 import type { SourceSettings } from './job-options.ts';

@@ -1,7 +1,8 @@
 import { expect, test, vi } from 'vitest';
 import { TableFolder } from '../../../../src/connectors/paimon/format/table-folder.ts';
 import { createTag } from '../../../../src/connectors/paimon/format/tags.ts';
-import { Follower, positionAt } from '../../../../src/connectors/paimon/read/follower.ts';
+import { Follower } from '../../../../src/connectors/paimon/read/follower.ts';
+import { positionAt } from '../../../../src/connectors/paimon/read/position.ts';
 import { PaimonPurge } from '../../../../src/connectors/paimon/upkeep/purge.ts';
 import { AccessDenied } from '../../../../src/storage/clean-up.ts';
 import { LocalStore } from '../../../../src/storage/local-store.ts';
