@@ -9,7 +9,8 @@ import {
 } from './connectors/paimon/jobs/job-options.ts';
 
 import { tableSink } from './connectors/paimon/jobs/table-sink.ts';
-import { type Change, tableSource } from './connectors/paimon/jobs/table-source.ts';
+import type { Change } from './connectors/paimon/jobs/change.ts';
+import { tableSource } from './connectors/paimon/jobs/table-source.ts';
 import type { Columns, InputRow, RowOf } from './lake/jobs/row-types.ts';
 import type { Sink } from './runtime/contracts/sink.ts';
 import type { Source } from './runtime/contracts/source.ts';

@@ -16,16 +16,8 @@ import type { TableFolder } from '../format/table-folder.ts';
 import { Follower, type Piece, requireFollowable, type Rows } from '../read/follower.ts';
 import { checkPosition, neededSnapshot, type Position, positionAt } from '../read/position.ts';
 import { TableReader } from '../read/table-reader.ts';
-import type { RowChange } from '../../../table/change.ts';
+import type { Change } from './change.ts';
 import type { SourceSettings } from './job-options.ts';
-
-/**
- * A row of the first snapshot, or a change to a row. It narrows by `op`.
- *
- * An `upsert` is a row of which the table does not say whether it replaces another. `snapshot` is the id of the
- * snapshot, and `committedAt` its time in epoch milliseconds.
- */
-export type Change<Row = Record<string, unknown>> = RowChange<Row, { snapshot: number }>;
 
 /** Objects take many times the memory of their columns, so only this many are made at once. */
 const PIECE_CHANGES = 4096;
